@@ -1,0 +1,1 @@
+"""Faultbook compiles a catalog of errors into classes, a reference and tests."""

@@ -1,0 +1,1 @@
+"""An inference runtime for CUDA devices and CPUs."""

@@ -1,0 +1,1 @@
+"""A simulated GPU: a stand-in CUDA driver that executes PTX."""
