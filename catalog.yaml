@@ -1,0 +1,682 @@
+# Every failure of the runtime. `make generate` turns this file into generated/.
+# The language is described in docs/generator/catalog.md.
+#
+# yaml-language-server: $schema=generator/faultbook/catalog.schema.json
+
+package: faultbook_errors
+title: Error reference
+doc: Every error that the Faultbook runtime raises.
+base:
+  name: FaultbookError
+  doc: The root of every error that the runtime raises.
+output:
+  line_length: 100
+skip_frames: [faultbook_llm.device]
+triggers:
+  path: tests/triggers
+  missing: skip
+include:
+  - catalog/statuses.yaml
+
+features:
+  cuda:
+    doc: NVIDIA GPUs, through the `cuda12` or `cuda13` extra.
+
+# Exit statuses follow sysexits.h.
+categories:
+  DeviceError:
+    doc: A device, or the driver beneath it, fails or cannot be had.
+    exit: 69
+    http: 503
+  DeviceBufferError:
+    doc: A buffer is used in a way that its shape, type or place does not allow.
+    exit: 70
+  KernelError:
+    doc: A kernel cannot be compiled, found or launched.
+    exit: 70
+  CheckpointError:
+    doc: A checkpoint cannot be read, or is not what its config promises.
+    exit: 65
+  OperationError:
+    doc: An operation refuses its operands.
+    exit: 65
+  PlanningError:
+    doc: The model asks for something that the runtime cannot carry out.
+    exit: 65
+  SessionError:
+    doc: Backend-neutral session or K/V planning fails. Its members say how.
+    exit: 70
+
+errors:
+  # FB00xx: the driver and poison
+
+  DriverError:
+    code: FB0001
+    category: DeviceError
+    doc: A CUDA driver entry point answered with a status other than zero.
+    message: "{op} failed with {status_name} ({status})"
+    help: Run `faultbook-llm doctor` to check the driver, and `faultbook explain {status}` for the status.
+    fields:
+      op: {type: str, doc: The entry point.}
+      status: {type: int, doc: The `CUresult` that it answered.}
+    example: {op: cuMemAlloc, status: 1}
+  NvrtcError:
+    code: FB0002
+    category: DeviceError
+    doc: An NVRTC entry point answered with a status other than zero.
+    message: "{op} failed with {status_name} ({status})"
+    help: Run `faultbook-llm doctor` to check that NVRTC is installed and matches the driver.
+    fields:
+      op: {type: str, doc: The entry point.}
+      status: {type: int, doc: The `nvrtcResult` that it answered.}
+    example: {op: nvrtcCompileProgram, status: 5}
+  DevicePoison:
+    code: FB0003
+    category: DeviceError
+    doc: The device is unusable until the process ends. The first fault is this error's cause.
+    message: "the device is unusable until this process ends: {reason}"
+    help: Restart the process. If the fault comes back, check the GPU's health with `nvidia-smi -q`.
+    fields:
+      reason: {type: str, doc: The first fault.}
+    poison: always
+    example: {reason: cuStreamSynchronize failed with CUDA_ERROR_ILLEGAL_ADDRESS (700)}
+  CudaError:
+    code: FB0004
+    category: DeviceError
+    feature: cuda
+    doc: A context, stream or other general CUDA call failed.
+    message: "CUDA error: {source}"
+    help: Run `faultbook-llm doctor` to check the driver, or pass `--device cpu`.
+    source: {type: DriverError, convert: true}
+    example:
+      source: {op: cuStreamCreate, status: 201}
+  NativeError:
+    code: FB0005
+    category: DeviceError
+    doc: The CUDA binding itself raised, because there is no driver library or it lacks an entry point.
+    transparent: true
+    help: Install or update the NVIDIA driver, or pass `--device cpu`.
+    source: Exception
+    example: {source: "libcuda.so.1: cannot open shared object file"}
+  BackendFailure:
+    code: FB0006
+    doc: The backend-neutral form of any error here, for callers that know no catalog.
+    message: "the inference backend failed: {message}"
+    help: This error's cause has the details and its own help.
+    fields:
+      message: {type: str, doc: The text of the original error.}
+    example: {message: no CUDA device has the number 3}
+  OutOfMemory:
+    code: FB0007
+    category: DeviceError
+    doc: The device has too little free memory, even after the allocator emptied its cache.
+    message: "out of device memory (bytes requested: {requested:,}; free: {free:,}; total: {total:,})"
+    help: Free the device's memory, shorten the context, or use a smaller or quantized model.
+    fields:
+      requested: {type: int | None, default: null, if_none: unknown, doc: Bytes asked for.}
+      free: {type: int | None, default: null, if_none: unknown, doc: Bytes free at the time.}
+      total: {type: int | None, default: null, if_none: unknown, doc: Bytes that the device has.}
+    bases: [MemoryError]
+    retryable: true
+    example: {requested: 4294967296, free: 1073741824, total: 8589934592}
+  ForkedProcess:
+    code: FB0008
+    category: DeviceError
+    doc: A device that was opened before `fork` is used in the child, where it no longer works.
+    message: "the device was opened in process {parent} and cannot be used in its fork, process {child}"
+    help: Start workers with `multiprocessing.get_context("spawn")`, or open the device after the fork.
+    fields:
+      parent: {type: int, doc: The id of the process that opened the device.}
+      child: {type: int, doc: The id of this process.}
+    exit: 70
+    example: {parent: 4100, child: 4107}
+
+  # FB01xx: devices and buffers
+
+  InvalidDevice:
+    code: FB0101
+    category: DeviceError
+    doc: The text does not name a device.
+    message: "{device!r} is not a device"
+    help: Use `auto`, `cpu`, `cuda`, or `cuda:N` for the GPU numbered N.
+    fields:
+      device: {type: str, doc: The text that was given.}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+    example: {device: "tpu:0"}
+  DeviceUnavailable:
+    code: FB0102
+    category: DeviceError
+    doc: No CUDA device has that number.
+    message: "no CUDA device has the number {ordinal}"
+    help: "`nvidia-smi -L` lists the GPUs. Check CUDA_VISIBLE_DEVICES, or pass `--device cpu`."
+    fields:
+      ordinal: {type: int, doc: The number asked for.}
+    example: {ordinal: 3}
+  ShapeMismatch:
+    code: FB0103
+    category: DeviceBufferError
+    doc: The two sides of a copy have different shapes.
+    message: "expected shape {expected}, but got {actual}"
+    help: Reshape one side, or allocate the buffer with shape {actual}.
+    fields:
+      expected: "tuple[int, ...]"
+      actual: "tuple[int, ...]"
+    bases: [ValueError]
+    example: {expected: [4, 64], actual: [64, 4]}
+  SizeMismatch:
+    code: FB0104
+    category: DeviceBufferError
+    doc: The two sides of a copy have different byte counts.
+    message: "expected {expected} bytes, but got {actual}"
+    help: Copy between buffers of one size, or take a view of the larger one.
+    fields: {expected: int, actual: int}
+    bases: [ValueError]
+    example: {expected: 1024, actual: 512}
+  TypeMismatch:
+    code: FB0105
+    category: DeviceBufferError
+    doc: A buffer is viewed as another element type than its own.
+    message: "expected elements of type {expected}, but got {actual}"
+    help: Convert the data to {expected} first.
+    fields: {expected: str, actual: str}
+    bases: [TypeError]
+    example: {expected: float32, actual: bfloat16}
+  CopyFailed:
+    code: FB0106
+    category: DeviceError
+    doc: A transfer to, from or within a device failed.
+    message: "a copy failed: {reason}"
+    help: Run `faultbook-llm doctor` to check the device.
+    fields: {reason: str}
+    example: {reason: cuMemcpyHtoD failed with CUDA_ERROR_INVALID_VALUE (1)}
+  NotAllocated:
+    code: FB0107
+    category: DeviceBufferError
+    doc: A lazily allocated buffer is read before any write, or after its release.
+    message: the buffer holds no memory, as it was never written or has been released
+    help: Write to the buffer before reading it, and do not use it after releasing it.
+  NotCpuAccessible:
+    code: FB0108
+    category: DeviceBufferError
+    doc: A zero-copy host view is asked of device memory.
+    message: the buffer is in device memory, which the host cannot view in place
+    help: Copy the buffer to the host instead.
+  NdarrayShape:
+    code: FB0109
+    category: DeviceBufferError
+    doc: NumPy cannot give a view the requested shape.
+    message: "the buffer cannot take that shape: {source}"
+    help: Ask for a shape with as many elements as the buffer holds.
+    source: Exception
+    bases: [ValueError]
+    example: {source: "cannot reshape array of size 12 into shape (5,2)"}
+  InvalidView:
+    code: FB0110
+    category: DeviceBufferError
+    doc: A view reaches outside its buffer.
+    message: "a view of size {size} at offset {offset} does not fit a buffer of size {buffer_size}"
+    help: Keep the offset at zero or more, and offset plus size at most {buffer_size}.
+    fields: {offset: int, size: int, buffer_size: int}
+    bases: [ValueError]
+    example: {offset: 96, size: 64, buffer_size: 128}
+  RuntimeFailure:
+    code: FB0111
+    category: DeviceError
+    doc: The CPU device or a worker failed at run time.
+    message: "the runtime failed: {message}"
+    help: Check the system's limits on memory and threads, then try again.
+    fields: {message: str}
+    exit: 71
+    http: 500
+    example: {message: cannot start a worker thread}
+
+  # FB02xx: checkpoints
+
+  CheckpointIo:
+    code: FB0201
+    category: CheckpointError
+    doc: Reading a checkpoint failed. This is still an OSError, with its errno and filename.
+    transparent: true
+    help: Check that the file is there and that you may read it.
+    source: {type: OSError, convert: true}
+    fields:
+      path: {type: str | Path | None, default: null, doc: The file that was being read.}
+    bases: [OSError]
+    exit: 74
+    example: {source: Permission denied, path: model/model.safetensors}
+  ModelError:
+    code: FB0202
+    category: CheckpointError
+    doc: A header, config or tokenizer file cannot be parsed.
+    transparent: true
+    help: Mend the file, or download it again.
+    source: Exception
+    fields:
+      path: {type: str | Path | None, default: null, doc: The file.}
+      key: {type: str | None, default: null, doc: The key or tensor within it.}
+    example: {source: "Expecting value: line 1 column 1 (char 0)", path: model/config.json}
+  InvalidTensorSize:
+    code: FB0203
+    category: CheckpointError
+    doc: A tensor's shape and dtype disagree with its byte range.
+    message: "tensor {name} needs {expected} bytes, but the file holds {actual}"
+    help: Download the checkpoint again.
+    fields:
+      name: str
+      expected: {type: int, doc: Bytes that shape and dtype call for.}
+      actual: {type: int, doc: Bytes in the tensor's range.}
+    bases: [ValueError]
+    example: {name: lm_head.weight, expected: 4096, actual: 2048}
+  IntegerConversion:
+    code: FB0204
+    category: CheckpointError
+    doc: A dimension or offset does not fit a kernel's integer argument.
+    transparent: true
+    help: Check the value against the model's published config.
+    source: Exception
+    fields:
+      key: {type: str | None, default: null, doc: The config key or argument.}
+    example: {source: 4294967296 does not fit a 32-bit integer, key: hidden_size}
+  FloatConversion:
+    code: FB0205
+    category: CheckpointError
+    doc: A config scalar is not a finite float32.
+    transparent: true
+    help: Check the value against the model's published config.
+    source: Exception
+    fields:
+      key: {type: str | None, default: null, doc: The config key.}
+    example: {source: 1e+60 is not a finite float32, key: rope_theta}
+  UnsupportedDType:
+    code: FB0206
+    category: CheckpointError
+    doc: The loader has no such storage type.
+    message: "the storage type {dtype} is not supported"
+    help: Use a BF16, F16 or F32 checkpoint, or one in a supported quantized format.
+    fields: {dtype: str}
+    example: {dtype: C64}
+  InvalidTensorConversion:
+    code: FB0207
+    category: CheckpointError
+    doc: A cast on the device is given buffers of unequal length.
+    message: "cannot cast {input} elements into a buffer of {output}"
+    help: Give the output as many elements as the input.
+    fields: {input: int, output: int}
+    example: {input: 4096, output: 2048}
+  DuplicateTensor:
+    code: FB0208
+    category: CheckpointError
+    doc: A tensor's name appears twice, in one file or across shards.
+    message: "tensor {name} appears twice in the checkpoint"
+    help: Remove shards that belong to another checkpoint from the folder, or download it again.
+    fields: {name: str}
+    example: {name: model.norm.weight}
+  MissingTensor:
+    code: FB0209
+    category: CheckpointError
+    doc: A tensor that the model needs is absent.
+    message: "the checkpoint has no tensor {name}"
+    help: Check that every shard is there, and that the config belongs to these weights.
+    fields: {name: str}
+    example: {name: lm_head.weight}
+  DTypeMismatch:
+    code: FB0210
+    category: CheckpointError
+    doc: A tensor has the wrong storage type for its role, or for a read on the host.
+    message: "tensor {name} must be stored as {expected}"
+    help: Check that the config's quantization settings describe these weights.
+    fields: {name: str, expected: str}
+    example: {name: model.layers.0.mlp.up_proj.weight, expected: U32}
+  CheckpointNotFound:
+    code: FB0211
+    category: CheckpointError
+    doc: There is no checkpoint at that path, or under that name on the hub.
+    message: "no checkpoint at {path}: {reason}"
+    help: Give a folder that holds config.json and safetensors files, or a hub name such as `owner/model`.
+    fields:
+      path: {type: str | Path, doc: The path or hub name.}
+      reason: {type: str, default: it does not exist}
+    bases: [FileNotFoundError]
+    exit: 66
+    http: 404
+    example: {path: models/smol}
+  TruncatedCheckpoint:
+    code: FB0212
+    category: CheckpointError
+    doc: A file ends before the last byte that its header promises.
+    message: "{path} is cut short: {missing:,} bytes are missing"
+    help: Delete the file and download it again.
+    fields:
+      path: str | Path
+      missing: {type: int, doc: How many bytes are missing from its end.}
+    example: {path: model/model-00002-of-00003.safetensors, missing: 1048576}
+
+  # FB03xx: kernels
+
+  CompilationFailed:
+    code: FB0301
+    category: KernelError
+    doc: NVRTC or the C compiler rejected a source, or its result could not be loaded.
+    message: "compilation failed at {location}: {message}"
+    help: Run `faultbook-llm doctor` to check the compiler.
+    fields:
+      message: {type: str, doc: What failed and the compiler's log.}
+    location: true
+    example: {message: 'gemv.cu(12): error: identifier "row" is undefined'}
+  ExecutionFailed:
+    code: FB0302
+    category: KernelError
+    doc: A kernel launch failed.
+    message: "{message} at {location}"
+    help: Run `faultbook-llm doctor`. If the device is sound, report this with the model's config.
+    fields:
+      message: {type: str, doc: The kernel's name and what went wrong.}
+    location: true
+    example: {message: "kernel gemv failed: cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE (1)"}
+  CudaKernelRegInfoNotFound:
+    code: FB0303
+    category: KernelError
+    feature: cuda
+    doc: The registry has no record of the function's register use, from which launch limits come.
+    message: "no register-use record for {func_name} in module {module}, at {location}"
+    help: Check the function's name, or delete the kernel cache so that the module is rebuilt.
+    fields: {module: str, func_name: str}
+    location: true
+    example: {module: gemv, func_name: gemv_bf16}
+  CudaKernelMetaNotFound:
+    code: FB0304
+    category: KernelError
+    feature: cuda
+    doc: The registry has no build of the function for this compute capability.
+    message: "no build of {func_name} in module {module} for sm_{cap}, at {location}"
+    help: Use a GPU of compute capability 7.5 or later, or pass `--device cpu`.
+    fields:
+      module: str
+      func_name: str
+      cap: {type: int, doc: The compute capability; 8.9 is 89.}
+    location: true
+    example: {module: gemv, func_name: gemv_bf16, cap: 61}
+  LaunchConfigError:
+    code: FB0305
+    category: KernelError
+    doc: A grid, block, register or shared-memory demand exceeds the device's limits. Checked before the launch.
+    message: "invalid launch at {location}: {msg}"
+    help: Launch with a smaller grid or block, or with less shared memory.
+    fields: {msg: str}
+    location: true
+    example: {msg: a block of 2048 threads is past the limit of 1024}
+  LoadFunction:
+    code: FB0306
+    category: KernelError
+    doc: A module lacks an entry point, from a stale cache or because host and kernel are out of step.
+    message: "cannot load {name} from module {module}: {source}"
+    help: Check the entry point's name. If it is right, reinstall faultbook.
+    fields:
+      name: {type: str, doc: The entry point.}
+      module: str
+    source: [DriverError, Exception]
+    example:
+      name: gemv_bf61
+      module: gemv
+      source: {op: cuModuleGetFunction, status: 500}
+
+  # FB04xx: operations
+
+  InvalidLinearWeight:
+    code: FB0401
+    category: OperationError
+    doc: A dense weight is not [out, in].
+    message: "weight {name} must have shape {expected}, but has {actual}"
+    help: Check that the config belongs to these weights.
+    fields:
+      name: str
+      expected: "tuple[int, ...]"
+      actual: "tuple[int, ...]"
+    example: {name: lm_head.weight, expected: [49152, 576], actual: [576, 49152]}
+  InvalidQuantizedTensor:
+    code: FB0402
+    category: OperationError
+    doc: Packed codes, scales or biases have the wrong shape.
+    message: "quantized tensor {name} must have shape {expected}, but has {actual}"
+    help: Check that the config's bits and group size describe these weights.
+    fields:
+      name: str
+      expected: "tuple[int, ...]"
+      actual: "tuple[int, ...]"
+    example: {name: lm_head.scales, expected: [49152, 9], actual: [49152, 18]}
+  InvalidMatrixIndex:
+    code: FB0403
+    category: OperationError
+    doc: An expert index is outside its bank.
+    message: "matrix {index} is outside a bank of {matrices}"
+    help: Use an index from zero to one below {matrices}.
+    fields: {index: int, matrices: int}
+    bases: [IndexError]
+    example: {index: 8, matrices: 8}
+  InvalidQuantizedGemv:
+    code: FB0404
+    category: OperationError
+    doc: The bits, group size or dimensions of a quantized product are unusable.
+    message: "cannot run the quantized product: {reason}"
+    help: Quantize the model again with supported bits and a group size that divides its rows.
+    fields: {reason: str}
+    example: {reason: a group size of 48 does not divide 512 columns}
+  QuantizedGemvLengthMismatch:
+    code: FB0405
+    category: OperationError
+    doc: An operand is shorter than the planned shape needs.
+    message: "operand {operand} needs {expected} elements, but has {actual}"
+    help: Give {operand} at least {expected} elements.
+    fields: {operand: str, expected: int, actual: int}
+    example: {operand: scales, expected: 4608, actual: 2304}
+  InvalidNvFp4:
+    code: FB0406
+    category: OperationError
+    doc: A matrix breaks NVFP4's 16-value block layout, or lacks its scales.
+    message: "invalid NVFP4 matrix: {reason}"
+    help: Download the checkpoint again, or make one with `faultbook-llm quantize --format nvfp4`.
+    fields: {reason: str}
+    example: {reason: 72 columns are not a multiple of 16}
+  InvalidDecoderKernel:
+    code: FB0407
+    category: OperationError
+    doc: A norm or rotary operation has an impossible geometry or epsilon.
+    message: "invalid decoder operation: {reason}"
+    help: Check the head size and the norm's epsilon in the model's config.
+    fields: {reason: str}
+    example: {reason: "rotary embedding needs an even head size, not 63"}
+  InvalidVisionKernel:
+    code: FB0408
+    category: OperationError
+    doc: An image, patch grid or image span does not fit the operation.
+    message: "invalid image input: {reason}"
+    help: Check the image, and that the prompt has one place for each image.
+    fields: {reason: str}
+    http: 400
+    example: {reason: a side of 500 pixels is not a multiple of the patch size 16}
+  InvalidPagedKv:
+    code: FB0409
+    category: OperationError
+    doc: Pages, block tables, heads or positions disagree.
+    message: "invalid paged K/V cache: {reason}"
+    help: Check the head counts in the model's config, and the cache's page size.
+    fields: {reason: str}
+    example: {reason: 9 query heads cannot share 2 K/V heads}
+  InvalidRouter:
+    code: FB0410
+    category: OperationError
+    doc: The expert count, top-k or router tensors are unusable.
+    message: "invalid expert router: {reason}"
+    help: Check the expert counts in the model's config against its weights.
+    fields: {reason: str}
+    example: {reason: cannot pick 9 of 8 experts}
+  InvalidSampling:
+    code: FB0411
+    category: OperationError
+    doc: A sampling policy is out of range, or cannot run on the device.
+    message: "invalid sampling: {reason}"
+    help: Use a temperature of 0 or more, and a top_p above 0 and at most 1.
+    fields: {reason: str}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+    example: {reason: "top_p must be above 0 and at most 1, not 1.5"}
+  InvalidToken:
+    code: FB0412
+    category: OperationError
+    doc: A token id, in any parameter, is outside the vocabulary. Checked on the host.
+    message: "token {token} is outside the vocabulary of {vocab}"
+    help: Use ids from this model's own tokenizer, from zero to one below {vocab}.
+    fields:
+      token: int
+      vocab: {type: int, doc: The size of the vocabulary.}
+    bases: [ValueError]
+    http: 400
+    example: {token: 50000, vocab: 49152}
+  NonFiniteLogits:
+    code: FB0413
+    category: OperationError
+    doc: The model's output holds NaN or infinity, so no token can be chosen.
+    message: "the logits at position {position} are not finite"
+    help: The weights are probably damaged. Download the checkpoint again.
+    fields: {position: int}
+    example: {position: 17}
+
+  # FB05xx: planning
+
+  UnsupportedGatedActivation:
+    code: FB0501
+    category: PlanningError
+    doc: The config names an activation that has no kernel.
+    message: "the activation {activation!r} is not supported"
+    help: Use a model of a supported family.
+    fields: {activation: str}
+    example: {activation: relu2}
+  UnsupportedDecoderLayer:
+    code: FB0502
+    category: PlanningError
+    doc: The config describes a layer, or a key that changes the maths, that the runtime lacks.
+    message: "this model is not supported: {reason}"
+    help: Use a model of a supported family.
+    fields: {reason: str}
+    example: {reason: unknown RoPE kind 'longrope'}
+  UnsupportedVisionContract:
+    code: FB0503
+    category: PlanningError
+    doc: A vision tower is present, but the runtime has no complete path for it.
+    message: "this model's vision tower is not supported: {reason}"
+    help: Prompt without an image, or use a supported vision model.
+    fields: {reason: str}
+    example: {reason: the connector is not a pixel shuffle}
+  MissingCapability:
+    code: FB0504
+    category: PlanningError
+    doc: Lowering finds no kernel for an operation, storage and geometry.
+    message: "no kernel runs {operation} on {storage} with {geometry}; it needs {requirement}"
+    help: Use another device, or a checkpoint in another format.
+    fields: {operation: str, storage: str, geometry: str, requirement: str}
+    example:
+      operation: attention
+      storage: bfloat16
+      geometry: head size 512
+      requirement: a head size of at most 256
+  InvalidExecutionPlan:
+    code: FB0505
+    category: PlanningError
+    doc: The planner refuses a request as a whole.
+    message: "cannot plan this request: {reason}"
+    help: Change the request as the message says, and send it again.
+    fields: {reason: str}
+    bases: [ValueError]
+    http: 400
+    example: {reason: the prompt is empty}
+
+  # FB06xx: sessions
+
+  InvalidState:
+    code: FB0601
+    category: SessionError
+    doc: A model or session is closed, unknown, or used from two places at once.
+    message: "invalid state: {reason}"
+    help: Use a model inside its `with` block, and from one place at a time.
+    fields: {reason: str}
+    http: 409
+    example: {reason: the model is closed}
+  ContextOverflow:
+    code: FB0602
+    category: SessionError
+    doc: A sequence is longer than the model's context.
+    message: "{tokens} tokens do not fit the context of {limit}"
+    help: Shorten the prompt, or ask for fewer new tokens.
+    fields:
+      tokens: {type: int, doc: The sequence's length.}
+      limit: {type: int, doc: The longest that the model takes.}
+    bases: [ValueError]
+    exit: 65
+    http: 400
+    example: {tokens: 9000, limit: 8192}
+  KvCacheExhausted:
+    code: FB0603
+    category: SessionError
+    doc: The K/V cache has too few free pages for a sequence.
+    message: "the K/V cache has {free} free pages, but {needed} are needed"
+    help: Try again when other requests have finished, or shorten the prompt.
+    fields: {needed: int, free: int}
+    retryable: true
+    exit: 75
+    http: 503
+    example: {needed: 64, free: 12}
+
+# At each boundary that starts from DriverError, the driver's table goes first: a poisoning
+# status becomes DevicePoison, and status 2 becomes OutOfMemory.
+boundaries:
+  general:
+    doc: For context, stream and other general driver calls.
+    from: DriverError
+    to: CudaError
+  opening:
+    doc: For the calls that open a device.
+    from: DriverError
+    to: CudaError
+    fields: {ordinal: int}
+    statuses:
+      CUDA_ERROR_NO_DEVICE: DeviceUnavailable
+      CUDA_ERROR_INVALID_DEVICE: DeviceUnavailable
+  allocating:
+    doc: For allocations.
+    from: DriverError
+    to: CudaError
+    fields: {requested: int}
+  transferring:
+    doc: For copies to, from and within a device.
+    from: DriverError
+    to:
+      error: CopyFailed
+      with: {reason: "{source}"}
+  compiling:
+    doc: For compiling and for loading modules.
+    from: [DriverError, NvrtcError]
+    to:
+      error: CompilationFailed
+      with: {message: "module {module}: {source}"}
+    fields: {module: str}
+  looking_up:
+    doc: For finding an entry point in a module.
+    from: DriverError
+    to: LoadFunction
+    fields: {name: str, module: str}
+  launching:
+    doc: For kernel launches.
+    from: DriverError
+    to:
+      error: ExecutionFailed
+      with: {message: "kernel {kernel} failed: {source}"}
+    fields: {kernel: str}
+  backend:
+    doc: For programs that embed several back ends. Keeps the cause and the poison.
+    from: FaultbookError
+    to:
+      error: BackendFailure
+      with: {message: "{source}"}

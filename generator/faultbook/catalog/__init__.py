@@ -1,0 +1,1 @@
+"""The front end: YAML text -> tree -> checked shape -> checked model. Start at `load`."""

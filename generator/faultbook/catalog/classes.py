@@ -1,0 +1,245 @@
+"""Reading the root, the categories and the errors."""
+
+import builtins
+from collections.abc import Collection
+from typing import Any, Literal
+
+from faultbook.catalog.fields import constructor_fields, read_fields
+from faultbook.catalog.hierarchy import Ancestry, parents_first
+from faultbook.catalog.messages import check_template
+from faultbook.catalog.model import Catalog, ErrorClass, Mixin, Source
+from faultbook.catalog.names import builtin_exception, check_dotted, snake_case
+from faultbook.catalog.namespace import Namespace
+from faultbook.catalog.shape import warn_of_cut_text
+from faultbook.catalog.tree import Table, Text, long_form, new_table, new_text
+from faultbook.catalog.types import Type, TypeReader
+from faultbook.diagnostics import Report
+
+# Generated code also runs on Python 3.10, and on every system.
+_UNPORTABLE = ("ExceptionGroup", "BaseExceptionGroup", "PythonFinalizationError", "WindowsError")
+_BUILTIN_EXCEPTIONS = [name for name in vars(builtins) if builtin_exception(name)]
+
+
+class ClassReader:
+    def __init__(self, catalog: Catalog, document: Table, names: Namespace, report: Report) -> None:
+        self.bodies: dict[ErrorClass, Table] = {}
+        self._catalog = catalog
+        self._report = report
+        self._names = names
+        self._classes: dict[str, ErrorClass] = {}
+        self._codes: dict[str, Text] = {}
+        default_root = new_text("Error", document.span._replace(end_line=-1))
+        base = long_form(document.get("base", default_root), "name")
+        self._declare(base.get("name", default_root), "root", base)
+        for name, body in document.table("categories").items():
+            self._declare(name, "category", body)
+        for name, body in document.table("errors").items():
+            self._declare(name, "error", body)
+        self._refused = document.table("categories").refused | document.table("errors").refused
+        self.types = TypeReader(self._classes, report)
+
+    def read(self) -> None:
+        """Fill in `catalog.classes`: declarations first, then what follows from descent."""
+        for cls, body in self.bodies.items():
+            self._read_identity(cls, body)
+            self._read_ancestry(cls, body)
+            self._read_settings(cls, body)
+            cls.own_fields = read_fields(body, self.types, self._report)
+        ancestry = Ancestry(self._report)
+        slugs: set[str] = set()
+        for cls in parents_first(list(self.bodies), self._report):
+            body = self.bodies[cls]
+            ancestry.place(cls, body.get("bases", body.get("parents", cls)).span)
+            self._settle_message(cls, body)
+            cls.fields = constructor_fields(cls, self._report)
+            cls.slug = snake_case(cls.name)
+            while cls.slug in slugs:
+                cls.slug += "_"
+            slugs.add(cls.slug)
+            self._catalog.classes[cls.name] = cls
+
+    def check(self) -> None:
+        """Check what needs the status tables to be known."""
+        for cls, body in self.bodies.items():
+            types = template_types(cls)
+            for key in ("message", "help"):
+                if key in body and "fields" not in body.refused:
+                    check_template(body.get(key), types, f"`{cls.name}`", self._report)
+            if (
+                cls.own.get("poison") == "source"
+                and body.get("poison") == "status"
+                and not cls.table
+            ):
+                hint = "name it as the `error` of a table under `statuses`"
+                self._report.error(
+                    body.get("poison").span, f"`{cls.name}` has no status table", hint
+                )
+            if cls.deferred and self._catalog.output.single_module:
+                message = f"`{cls.name}` derives from a feature's class, so it needs its own module"
+                self._report.error(cls.span, message, "remove `layout: module`, or the feature")
+
+    def find(self, name: Text, what: str = "class") -> ErrorClass | None:
+        if name not in self._classes and name not in self._refused:
+            hint = (
+                "an outside class goes under `bases`"
+                if "." in name or builtin_exception(name)
+                else ""
+            )
+            hint = hint if what in ("category", "parent") else ""
+            suggestion = hint or self._report.suggest(name, self._classes)
+            self._report.error(name.span, f"unknown {what} `{name}`", suggestion)
+        return self._classes.get(name)
+
+    def exception_type(self, name: Text, classes: Collection[str] | None = None) -> str | None:
+        """Resolve to a catalog name or a dotted one; builtins become `builtins.X`."""
+        classes = self._classes if classes is None else classes
+        if name in classes:
+            return str(name)
+        if found := builtin_exception(name):
+            if found.__name__ not in _UNPORTABLE:
+                return f"builtins.{found.__name__}"
+            self._report.error(name.span, f"`{name}` is not in every Python from 3.10 on")
+        elif "." in name and not name.startswith("builtins."):
+            return str(name) if check_dotted(name, "a class", self._report) else None
+        elif name in self._classes:
+            hint = f"did you mean `parents: [{name}]`?"
+            self._report.error(name.span, f"`{name}` is in this catalog, not outside it", hint)
+        elif name not in self._refused:
+            dotted = "an outside class goes by its dotted name, such as `json.JSONDecodeError`"
+            hint = self._report.suggest(name, [*_BUILTIN_EXCEPTIONS, *classes], dotted)
+            self._report.error(name.span, f"unknown exception class `{name}`", hint)
+        return None
+
+    def _declare(self, name: Text, kind: Literal["root", "category", "error"], body: Any) -> None:
+        claimed = self._names.claim(name, "a class")
+        if claimed or kind == "root":
+            cls = self._classes[name] = ErrorClass(str(name), kind, name.span)
+            self.bodies[cls] = body if isinstance(body, Table) else new_table(name.span)
+
+    def _read_identity(self, cls: ErrorClass, body: Table) -> None:
+        for key in ("message", "help", "doc"):
+            if key in body:
+                warn_of_cut_text(body.get(key), self._report)
+        cls.doc = str(body.get("doc", "")).strip()
+        cls.deprecated = str(body.get("deprecated", "")).strip() or None
+        if cls.deprecated and body.get("deprecated").truth is not None:
+            hint = "for example `deprecated: Use NotFound instead.`"
+            self._report.error(body.get("deprecated").span, "`deprecated` takes advice", hint)
+        former = body.texts("renamed_from")
+        cls.renamed_from = tuple(str(n) for n in former if self._names.claim(n, "a class"))
+        if (code := body.get("code")) is None:
+            return
+        cls.code = str(code)
+        if not code.isprintable() or not code or " " in code or len(code) > 64:
+            self._report.error(code.span, "a code is one word of at most 64 characters")
+        elif code in self._catalog.retired_codes:
+            self._report.error(code.span, f"the code `{code}` is retired", "codes are never reused")
+        elif code in self._codes:
+            first = (self._codes[code].span, "it is first used here")
+            self._report.error(code.span, f"the code `{code}` is used twice", related=first)
+        self._codes.setdefault(code, code)
+
+    def _read_ancestry(self, cls: ErrorClass, body: Table) -> None:
+        named = [self.find(name, "category") for name in body.texts("category")]
+        named += [self.find(name, "parent") for name in body.texts("parents")]
+        cls.parents = list(dict.fromkeys(parent for parent in named if parent))
+        if body.flag("root") is False and cls.parents:
+            hint = "only the topmost class outside the root needs it"
+            self._report.error(body.key("root").span, "`root: false` goes with no parent", hint)
+        if not cls.parents and cls.kind != "root" and body.flag("root") is not False:
+            cls.parents = [next(iter(self.bodies))]
+        bases = [self.exception_type(name, ()) for name in body.texts("bases")]
+        cls.bases = tuple(base for base in bases if base)
+        if not cls.parents and not cls.bases:
+            cls.bases = ("builtins.Exception",)
+        mixin = long_form(body.get("mixin", new_table(body.span)), "class")
+        name = mixin.get("class")
+        if name is not None and "." not in name:
+            hint = f"for example `my_library.mixins.{name}`"
+            self._report.error(name.span, "a mixin goes by its dotted name", hint)
+        elif name is not None and check_dotted(name, "a mixin", self._report):
+            cls.mixin = Mixin(str(name), frozenset(map(str, mixin.texts("replaces"))))
+
+    def _read_settings(self, cls: ErrorClass, body: Table) -> None:
+        own = cls.own
+        own.update({key: body.get(key).integer for key in ("exit", "http") if key in body})
+        own.update({key: body.flag(key) for key in ("retryable", "location") if key in body})
+        if "help" in body:
+            own["help"] = str(body.get("help")).strip()
+        if "poison" in body:
+            own["poison"] = str(body.get("poison")).replace("status", "source")
+        if (feature := body.get("feature")) in self._catalog.features:
+            own["feature"] = str(feature)
+        elif feature is not None:
+            hint = self._report.suggest(feature, self._catalog.features, "add it under `features`")
+            self._report.error(feature.span, f"unknown feature `{feature}`", hint)
+        if "source" in body:
+            own["source"] = self._read_source(body)
+        if cls.mixin and "constructor" in cls.mixin.replaces:
+            own["handwritten_constructor"] = True
+        elif any(key in body for key in ("fields", "source", "location")):
+            own["handwritten_constructor"] = False
+
+    def _read_source(self, owner: Table) -> Source:
+        body = long_form(owner.get("source"), "type")
+        if body.get("type") == []:
+            self._report.error(body.get("type").span, "a source needs at least one type")
+        types = [self.exception_type(name) for name in body.texts("type")]
+        return Source(
+            types=tuple(dict.fromkeys(name for name in types if name)),
+            span=body.get("type", body).span,
+            doc=str(body.get("doc", "")).strip(),
+            convert=bool(body.flag("convert")),
+            optional=bool(body.flag("optional")),
+        )
+
+    def _settle_message(self, cls: ErrorClass, body: Table) -> None:
+        """Set `own["message"]`: a template, "" for a mixin's, or None for the caller's."""
+        replaces = cls.mixin.replaces if cls.mixin else frozenset()
+        given = ["message"] if "message" in body else []
+        given += [key for key in ("transparent", "freeform") if body.flag(key)]
+        if len(given) > 1:
+            message = f"`{cls.name}` has both `{given[0]}` and `{given[1]}`"
+            self._report.error(body.key(given[1]).span, message, "its text comes from one of them")
+        if "message" in given and "message" in replaces:
+            message = "the mixin replaces this message"
+            self._report.error(body.key("message").span, message, "remove one of them")
+        if "message" in given:
+            # A block scalar ends in a line break that nobody means.
+            cls.own["message"] = str(body.get("message")).rstrip("\n")
+            if not cls.own["message"]:
+                self._report.error(body.get("message").span, "this message is empty")
+        elif "transparent" in given:
+            cls.own["message"] = "{source}"
+            if not cls.source and not body.mentions("source"):
+                cls.own["source"] = Source(("builtins.Exception",), cls.span, "", False, False)
+        elif "freeform" in given or ("constructor" in replaces and cls.freeform):
+            cls.own["message"] = None
+        elif "message" in replaces:
+            cls.own["message"] = ""
+        if "message" in cls.own:
+            cls.own["transparent"] = given[:1] == ["transparent"]
+        elif cls.kind == "error" and (
+            cls.setting("message", 0) == 0 or body.flag("freeform") is False
+        ):
+            cls.own["message"] = ""
+            if not body.refused & {"message", "transparent", "freeform"} and not _is_orphan(
+                cls, body
+            ):
+                hint = "or `transparent: true` to show a source's, or `freeform: true`"
+                self._report.error(cls.span, f"`{cls.name}` needs a `message`", hint)
+
+
+def _is_orphan(cls: ErrorClass, body: Table) -> bool:
+    """Whether a parent that might have given the message could not be found."""
+    known = {ancestor.name for ancestor in cls.lineage}
+    return any(name not in known for name in body.texts("parents"))
+
+
+def template_types(cls: ErrorClass) -> dict[str, Type]:
+    """What a message or a help text may show, and as which type."""
+    shown_as = {"source": Type("builtins.Exception"), "location": Type("str")}
+    types = {field.name: shown_as.get(field.role, field.type) for field in cls.fields}
+    if cls.table:
+        types["status_name"] = Type("str")
+    return types

@@ -1,0 +1,86 @@
+"""Checking message templates against the fields that they may show."""
+
+import re
+from collections.abc import Mapping
+from string import Formatter
+
+from faultbook.catalog.names import python_name
+from faultbook.catalog.tree import Text
+from faultbook.catalog.types import Type
+from faultbook.catalog.values import is_outside, sample
+from faultbook.diagnostics import Report, listed
+
+MAX_WIDTH = 1000
+
+_BRACES = "for a literal brace, double it: `{{` or `}}`"
+
+
+def placeholders(template: str) -> list[str]:
+    """The names that a checked template shows."""
+    return [name for _, name, _, _ in Formatter().parse(template) if name]
+
+
+def check_template(text: Text, types: Mapping[str, Type], owner: str, report: Report) -> bool:
+    try:
+        pieces = list(Formatter().parse(text))
+    except ValueError:
+        paired = re.sub(r"\{\{|\}\}|\{[^{}]*\}", lambda found: " " * len(found.group()), text)
+        stray = re.search("[{}]", paired)
+        span = text.span.narrowed(text[stray.start() :][:8] if stray else "{")
+        report.error(span, "this brace does not belong to a placeholder", _BRACES)
+        return False
+    sound = True
+    for _, name, spec, conversion in pieces:
+        if name is not None and (
+            fault := _fault(name, spec or "", conversion, types, owner, report)
+        ):
+            written = name + (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "")
+            report.error(text.span.narrowed(f"{{{written}}}"), *fault)
+            sound = False
+    return sound
+
+
+def _fault(
+    name: str,
+    spec: str,
+    conversion: str | None,
+    types: Mapping[str, Type],
+    owner: str,
+    report: Report,
+) -> tuple[str, str] | None:
+    if not name or name.isdigit():
+        return "a placeholder must name a field", f"give it a name; {_BRACES}"
+    if re.fullmatch(r"\w+[.\[].*", name):
+        return "a placeholder cannot read attributes or items", "make the value a field of its own"
+    if name not in types:
+        known = f"its fields are {listed(types)}" if types else "declare it under `fields`"
+        renamed = [field for field in types if python_name(field) == name]
+        hint = report.suggest(name, renamed or types, known if name.isidentifier() else _BRACES)
+        return f"{owner} has no field `{name}`", hint
+    if conversion not in (None, "r", "s", "a"):
+        return f"unknown conversion `!{conversion}`", "the conversions are `!r`, `!s` and `!a`"
+    if "{" in spec:
+        return "a format spec cannot hold a placeholder", ""
+    if any(len(run) > 9 or int(run) > MAX_WIDTH for run in re.findall(r"\d+", spec)):
+        return f"this width or precision is past the limit of {MAX_WIDTH}", ""
+    kind = Type("str") if conversion else types[name]
+    if spec and not _fits(spec, kind):
+        hint = f"did you mean `{{{name}!s:{spec}}}`?" if _fits(spec, Type("str")) else ""
+        return f"the format `{spec}` does not fit `{name}`, which is shown as `{kind}`", hint
+    return None
+
+
+def _fits(spec: str, kind: Type) -> bool:
+    """None is exempt, since it shows as itself. An outside type has its own rules."""
+    for option in kind.options:
+        is_exception = option.name.startswith("builtins.")
+        if option.name in ("None", "object", "typing.Any"):
+            continue
+        if is_outside(option) and not is_exception:
+            continue
+        for value in option.choices or [object() if is_exception else sample(option, "text")]:
+            try:
+                format(value, spec)
+            except (TypeError, ValueError, OverflowError):
+                return False
+    return True

@@ -1,0 +1,42 @@
+"""The top-level names of the generated package, each of which can be taken once."""
+
+import builtins
+import keyword
+
+from faultbook.catalog.names import PACKAGE_API, builtin_exception, check_identifier
+from faultbook.catalog.tree import Text
+from faultbook.diagnostics import Report
+
+# What generated code imports or calls at its top level.
+_INTERNAL = {
+    *PACKAGE_API,
+    *(name for name in vars(builtins) if name.islower() and not builtin_exception(name)),
+    *("Any", "Callable", "FrameType", "Literal", "Mapping", "Sequence", "TracebackType"),
+    *("TYPE_CHECKING", "TypeVar", "annotations", "builtins", "get_ident", "overload"),
+    *("pathlib", "sys", "typing"),
+}
+
+
+class Namespace:
+    def __init__(self, report: Report) -> None:
+        self.taken: dict[str, Text] = {}
+        self._report = report
+
+    def claim(self, name: Text, what: str) -> bool:
+        if not check_identifier(name, what, self._report):
+            return False
+        if keyword.iskeyword(name):
+            self._report.error(name.span, f"`{name}` is a Python keyword", "choose another name")
+        elif name in _INTERNAL:
+            message = f"generated code needs the name `{name}` for itself"
+            self._report.error(name.span, message, "choose another name")
+        elif name in self.taken:
+            first = (self.taken[name].span, "it is first taken here")
+            hint = (
+                "the root class is `Error` unless `base` names another" if name == "Error" else ""
+            )
+            self._report.error(name.span, f"the name `{name}` is taken twice", hint, first)
+        else:
+            self.taken[name] = name
+            return True
+        return False

@@ -1,0 +1,93 @@
+"""Text to tree, with YAML's syntax errors explained in the catalog's terms."""
+
+import json
+import re
+
+import yaml
+
+from faultbook.catalog.encoding import source_file
+from faultbook.catalog.tree import Budget, Composer, Node, Unreadable
+from faultbook.diagnostics import Report, SourceFile, Span
+
+# Each repair parses the file again, so their number is bounded by the text that they cost.
+REPAIR_BYTES = 4 * 1024 * 1024
+MAX_REPAIRS = 50
+
+_PROSE = re.compile(r"(\s*(?:- )?(?:message|help|doc|title|deprecated): +)([^\s|>].*)")
+_BRACKETED_TYPE = re.compile(r"(?<=: )[\w. |]+\[[^{}:]*\](?: *\| *[\w.]+)*(?= *[,}])")
+_SURROGATE_PAIR = re.compile(r"\\\\|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})")
+
+
+def parse(name: str, text: str, budget: Budget, report: Report) -> Node | None:
+    """Return None, after a diagnostic, if the text holds no readable document."""
+    file = source_file(name, text)
+    if text.lstrip().startswith("{"):
+        text = _SURROGATE_PAIR.sub(_joined, text)
+    spent = budget.nodes, budget.text
+    for _ in range(1 + min(MAX_REPAIRS, REPAIR_BYTES // (len(text) + 1))):
+        budget.nodes, budget.text = spent
+        try:
+            node = Composer(text, file, budget, report).document()
+        except Unreadable:
+            return None
+        except yaml.MarkedYAMLError as error:
+            repaired = _explain(error, source_file(name, text).lines, file, report)
+            if repaired is None:
+                return None
+            text = "\n".join(repaired)
+            continue
+        if node is None:
+            report.error(Span(file, 0, 0, 0, 1), "this file is empty", "try `faultbook init`")
+        return node
+    return None
+
+
+def _joined(found: re.Match[str]) -> str:
+    """JSON spells an emoji as two escapes, which YAML refuses. One escape does the same."""
+    if len(found.group()) == 2:
+        return found.group()
+    char = json.loads(f'"{found.group()}"')
+    return f"\\U{ord(char):08x}"
+
+
+def _explain(
+    error: yaml.MarkedYAMLError, lines: list[str], file: SourceFile, report: Report
+) -> list[str] | None:
+    """Report the error. If quotes would mend it, return the mended lines, to look further."""
+    mark = error.problem_mark or error.context_mark
+    number, column = (mark.line, mark.column) if mark else (0, 0)
+    line = lines[number] if number < len(lines) else ""
+    prose = _PROSE.fullmatch(line.rstrip())
+    if prose and column >= prose.start(2) and not _is_scalar(prose.group(2)):
+        start, end, what = *prose.span(2), "text"
+    elif (typed := _BRACKETED_TYPE.search(line)) and typed.start() <= column <= typed.end():
+        start, end, what = *typed.span(), "type"
+    else:
+        span = Span(file, number, column, number, column + 1)
+        related = None
+        if (opening := error.context_mark) and opening.line != number and error.context:
+            place = Span(file, opening.line, opening.column, opening.line, opening.column + 1)
+            related = (place, f"{error.context} that starts here")
+        hint = "indent with spaces, not tabs" if "\t" in line[: column + 1] else ""
+        report.error(span, f"this is not valid YAML: {error.problem}", hint, related)
+        return None
+    value = line[start:end]
+    if what == "text" and len(value) > 1 and value[0] == value[-1] == '"':
+        value = value[1:-1]
+    safe = quoted(value)
+    span = Span(file, number, start, number, end)
+    report.error(span, f"YAML cannot read this {what} as it is written", f"quote it: {safe}")
+    return [*lines[:number], line[:start] + safe + line[end:], *lines[number + 1 :]]
+
+
+def _is_scalar(value: str) -> bool:
+    try:
+        return len(list(yaml.parse(f"key: {value}", Loader=yaml.SafeLoader))) == 8
+    except yaml.YAMLError:
+        return False
+
+
+def quoted(text: str) -> str:
+    if '"' in text or "\\" in text:
+        return "'" + text.replace("'", "''") + "'"
+    return f'"{text}"'

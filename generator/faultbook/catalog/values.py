@@ -1,0 +1,137 @@
+"""Defaults and examples: YAML read as a value of a field's type, and made-up values."""
+
+import math
+from pathlib import PurePosixPath
+from typing import Any
+
+from faultbook.catalog.tree import Items, Node, Table, Text
+from faultbook.catalog.types import ELLIPSIS, LITERAL, OBJECT, PATH, SCALARS, SEQUENCES, Type
+from faultbook.diagnostics import Report
+
+_CONTAINERS: dict[str, Any] = {"list": list, "set": set, "frozenset": frozenset, "tuple": tuple}
+_ANYTHING = ("object", "typing.Any")
+_SAMPLES = {"int": 3, "float": 1.5, "bool": True, "bytes": b"data", "None": None}
+
+
+class _Mismatch(Exception):
+    def __init__(self, node: Node, expected: Type) -> None:
+        self.node, self.expected = node, expected
+
+
+def is_outside(kind: Type) -> bool:
+    """Whether a catalog cannot spell a value of this type."""
+    return kind.name not in (*SCALARS, *SEQUENCES, *_ANYTHING, "dict", PATH, LITERAL, "|")
+
+
+def read_value(node: Node, kind: Type, report: Report, *, example: bool) -> Any:
+    """In an example, any value may stand in for one of an outside type."""
+    try:
+        return _read(node, kind, example)
+    except _Mismatch as mismatch:
+        found, expected = mismatch.node, mismatch.expected
+        hint = ""
+        if any(map(is_outside, expected.options)):
+            hint = "the only default for an outside type is null, with `| None` in the type"
+        elif isinstance(found, Text) and found.is_null:
+            hint = f"did you mean the type `{expected} | None`?"
+        elif isinstance(found, Text) and expected.choices:
+            hint = report.suggest(found, map(str, expected.choices))
+        report.error(found.span, f"this is not a value of type `{expected}`", hint)
+        return sample(kind, "value")
+
+
+def sample(kind: Type, name: str) -> Any:
+    """Make up a value, for a field that the example leaves out."""
+    kind = kind.options[0]
+    if kind.name in _SAMPLES:
+        return _SAMPLES[kind.name]
+    if kind.choices:
+        return kind.choices[0]
+    if kind.name == PATH:
+        return PurePosixPath(name)
+    if kind.name == "dict":
+        key, item = (sample(arg, name) for arg in kind.args)
+        return {key: item} if _hashable(key) else {}
+    if kind.name in _CONTAINERS:
+        items = [sample(arg, name) for arg in kind.args if arg != ELLIPSIS]
+        fits = "set" not in kind.name or _hashable(items[0])
+        return _CONTAINERS[kind.name](items if fits else [])
+    return f"<{name}>"
+
+
+def _hashable(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_hashable, value))
+    return not isinstance(value, list | dict | set)
+
+
+def _read(node: Node, kind: Type, example: bool) -> Any:
+    if len(kind.options) > 1:
+        # Anything reads as text, so the types that take any text are tried last.
+        for option in sorted(kind.options, key=_greed):
+            try:
+                return _read(node, option, example)
+            except _Mismatch:
+                continue
+    elif kind.name in _ANYTHING or (example and is_outside(kind)):
+        return _read_untyped(node, example)
+    elif isinstance(node, Text):
+        return _read_scalar(node, kind)
+    elif isinstance(node, Items) and kind.name in _CONTAINERS:
+        fixed = kind.name == "tuple" and kind.args[-1] != ELLIPSIS
+        types = kind.args if fixed else kind.args[:1] * len(node)
+        if len(types) == len(node):
+            items = [_read(item, each, example) for item, each in zip(node, types, strict=True)]
+            if "set" not in kind.name or all(map(_hashable, items)):
+                return _CONTAINERS[kind.name](items)
+    elif isinstance(node, Table) and kind.name == "dict":
+        keys, values = kind.args
+        return {_read(k, keys, example): _read(v, values, example) for k, v in node.items()}
+    raise _Mismatch(node, kind)
+
+
+def _greed(kind: Type) -> int:
+    order = ("None", LITERAL, "bool", "int", "float", *SEQUENCES, "dict", "str", PATH, "bytes")
+    return order.index(kind.name) if kind.name in order else len(order)
+
+
+def _read_untyped(node: Node, example: bool) -> Any:
+    if isinstance(node, Items):
+        return [_read(item, OBJECT, example) for item in node]
+    if isinstance(node, Table):
+        return {str(key): _read(item, OBJECT, example) for key, item in node.items()}
+    if node.plain and node.lower() in ("true", "false"):
+        return node.truth
+    guesses = ("None", "int", "float", "str")
+    return _read(node, Type("|", tuple(map(Type, guesses))), example)
+
+
+def _read_scalar(text: Text, kind: Type) -> Any:
+    match kind.name:
+        case "str":
+            return str(text)
+        case "bytes":
+            return text.encode()
+        case "pathlib.Path":
+            return PurePosixPath(str(text))
+        case "None" if text.is_null:
+            return None
+        case "bool" if text.truth is not None:
+            return text.truth
+        case "int" if text.plain and text.integer is not None:
+            return text.integer
+        case "float" if text.plain and (number := _float(text)) is not None:
+            return number
+    for choice in kind.choices:
+        spelt = text.truth if isinstance(choice, bool) else text.integer
+        if choice == (text if isinstance(choice, str) else spelt):
+            return choice
+    raise _Mismatch(text, kind)
+
+
+def _float(text: str) -> float | None:
+    special = {".inf": math.inf, "-.inf": -math.inf, ".nan": math.nan}
+    try:
+        return special.get(text.lower()) or float(text)
+    except ValueError:
+        return None

@@ -1,0 +1,159 @@
+"""Faults found in a user's files, and how they are shown."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning"]
+
+# Near-name search reads every candidate, so a catalog full of faults must not pay it for each.
+MAX_SUGGESTIONS = 50
+SHOWN_COLUMNS = 120
+
+
+@dataclass(frozen=True, eq=False)
+class SourceFile:
+    name: str
+    lines: list[str]
+
+
+class Span(NamedTuple):
+    """A stretch of a file. Lines and columns count from zero."""
+
+    file: SourceFile
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    def __str__(self) -> str:
+        return f"{self.file.name}:{self.line + 1}:{self.column + 1}"
+
+    def narrowed(self, text: str) -> "Span":
+        """The first place inside this span that spells `text`, or else the whole span."""
+        pattern = re.compile(
+            rf"(?<!\w){re.escape(text)}" if text[:1].isalnum() else re.escape(text)
+        )
+        for number in range(self.line, min(self.end_line + 1, len(self.file.lines))):
+            line = self.file.lines[number]
+            start = self.column if number == self.line else 0
+            end = self.end_column if number == self.end_line else len(line)
+            if found := pattern.search(line, start, end):
+                return Span(self.file, number, found.start(), number, found.end())
+        return self
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    severity: Severity
+    span: Span
+    message: str
+    hint: str = ""
+    related: tuple[Span, str] | None = None
+
+    def lines(self) -> list[tuple[str, str]]:
+        """Each line to print, after the name of its style."""
+        heading = printable(f"{self.span}: {self.severity}: {self.message}")
+        lines = [(str(self.severity), heading), *_excerpt(self.span, self.severity)]
+        if self.related:
+            span, note = self.related
+            lines += [("note", printable(f"{span}: note: {note}")), *_excerpt(span, "note")]
+        if self.hint:
+            lines.append(("hint", printable(f"  help: {self.hint}")))
+        return lines
+
+    def __str__(self) -> str:
+        return "\n".join(text for _, text in self.lines())
+
+
+class FaultbookFailure(Exception):
+    """A command cannot go on. The text is for the user."""
+
+
+class CatalogFailure(FaultbookFailure):
+    """A catalog has faults."""
+
+    def __init__(self, diagnostics: list[Diagnostic]) -> None:
+        super().__init__(diagnostics)
+        self.diagnostics = diagnostics
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.diagnostics))
+
+
+@dataclass
+class Report:
+    """Collects diagnostics, so that one run shows them all."""
+
+    _found: dict[Diagnostic, None] = field(default_factory=dict)
+    _suggestions: int = 0
+
+    def error(
+        self, span: Span, message: str, hint: str = "", related: tuple[Span, str] | None = None
+    ) -> None:
+        self._found[Diagnostic("error", span, message, hint, related)] = None
+
+    def warning(self, span: Span, message: str, hint: str = "") -> None:
+        self._found[Diagnostic("warning", span, message, hint)] = None
+
+    def suggest(self, word: str, candidates: Iterable[str], otherwise: str = "") -> str:
+        self._suggestions += 1
+        if self._suggestions > MAX_SUGGESTIONS:
+            return otherwise
+        return did_you_mean(word, candidates) or otherwise
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        return sorted(self._found, key=lambda d: (d.span.file.name, d.span.line, d.span.column))
+
+    def raise_if_failed(self) -> None:
+        if any(found.severity == "error" for found in self._found):
+            raise CatalogFailure(self.diagnostics)
+
+
+def did_you_mean(word: str, candidates: Iterable[str]) -> str:
+    folded = {candidate.lower(): candidate for candidate in candidates if candidate != word}
+    near = difflib.get_close_matches(word.lower()[:100], folded, n=1, cutoff=0.7)
+    return f"did you mean `{folded[near[0]]}`?" if near else ""
+
+
+def listed(names: Iterable[str], joint: str = "and") -> str:
+    *others, last = [f"`{name}`" for name in names]
+    return f"{', '.join(others)} {joint} {last}" if others else last
+
+
+def printable(text: str) -> str:
+    """Keep a file's control characters from reaching the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def display_width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(_char_width(char) for char in text)
+
+
+def _char_width(char: str) -> int:
+    if unicodedata.category(char) in ("Mn", "Me", "Cf"):
+        return 0
+    return 2 if unicodedata.east_asian_width(char) in "WF" else 1
+
+
+def _excerpt(span: Span, style: str) -> list[tuple[str, str]]:
+    if span.line >= len(span.file.lines):
+        return []
+    line = span.file.lines[span.line]
+    end = span.end_column if span.end_line == span.line else len(line)
+    # Minified JSON is one long line, so show a window around the fault.
+    first = span.column - SHOWN_COLUMNS // 2 if span.column > SHOWN_COLUMNS - 20 else 0
+    shown = printable(line[first : first + SHOWN_COLUMNS]).replace("\t", " ")
+    indent = display_width(shown[: span.column - first])
+    carets = "^" * max(1, display_width(shown[span.column - first : end - first]))
+    number = str(span.line + 1)
+    return [
+        ("source", f"  {number} | {shown}".rstrip()),
+        (style, f"  {' ' * len(number)} | {' ' * indent}{carets}"),
+    ]

@@ -1,0 +1,174 @@
+"""Turning the exceptions of a block or a function into catalog errors."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+
+from ._catalog import _catalog, _locate
+from ._fault import _Fault, _python_name
+from ._text import _fill
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+    from types import TracebackType
+    from typing import Any, TypeVar
+
+    _C = TypeVar("_C", bound=Callable[..., Any])
+
+
+def _loaded(kind: type | str) -> Any:
+    """Resolve a dotted name. A module that nobody imported has raised nothing."""
+    if not isinstance(kind, str):
+        return kind
+    if "." not in kind and kind not in _catalog.deferred:
+        return _catalog.find(kind)
+    if "." not in kind:
+        module = _catalog.module + _catalog.deferred[kind]
+        return getattr(sys.modules.get(module), kind, None)
+    owner, _, name = kind.rpartition(".")
+    found = sys.modules.get(owner)
+    if found is None and "." in owner:
+        found = _loaded(owner)
+    return getattr(found, name, None)
+
+
+class _Rule:
+    """One conversion: which exceptions it takes, and the error that it makes."""
+
+    def __init__(
+        self,
+        source: type | str,
+        target: type[_Fault] | str,
+        *,
+        statuses: tuple[int, ...] = (),
+        if_poisoned: bool = False,
+        texts: Mapping[str, str] | None = None,
+    ) -> None:
+        self.source = source
+        self.target = target
+        self.statuses = statuses
+        self.if_poisoned = if_poisoned
+        self.texts = texts or {}
+
+    def distance(self, error: builtins.BaseException) -> int | None:
+        """How far up the ancestry of `error` this rule matches; None if nowhere."""
+        source = _loaded(self.source)
+        if source not in type(error).__mro__:
+            return None
+        # A catalog error that is also an OSError has been converted already.
+        if isinstance(error, _Fault) and not issubclass(source, _Fault):
+            return None
+        if self.statuses and getattr(error, "status", None) not in self.statuses:
+            return None
+        if self.if_poisoned and not getattr(error, "poisoned", False):
+            return None
+        return type(error).__mro__.index(source)
+
+    def apply(
+        self,
+        error: builtins.BaseException,
+        given: Mapping[str, object],
+    ) -> _Fault | None:
+        """Make the new error, or return None if `error` must go on as it is."""
+        cls = self.target
+        target = _catalog.find(cls) if isinstance(cls, str) else cls
+        if isinstance(error, target) and not issubclass(_loaded(self.source), target):
+            return None
+        if target._poison == "never" and getattr(error, "poisoned", False):
+            return None
+        known = {**given, "source": error} if target._sources else dict(given)
+        for name, template in self.texts.items():
+            known[name] = _fill(template, {"source": error, **given})
+        if target._located:
+            known["location"] = _locate(None, error.__traceback__)
+        passed = [name for name in known if name in target._fields]
+        made: _Fault = target(**{_python_name(name): known[name] for name in passed})
+        return made
+
+
+class Boundary:
+    """Converts the exceptions that leave a `with` block or a decorated function."""
+
+    __slots__ = ("_given", "_rules")
+
+    def __init__(self, rules: Sequence[_Rule], given: Mapping[str, object]) -> None:
+        self._rules = rules
+        self._given = given
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(
+        self,
+        kind: type[builtins.BaseException] | None,
+        error: builtins.BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        if error is None:
+            return
+        ranked = [(rule.distance(error), n) for n, rule in enumerate(self._rules)]
+        matches = [(far, n) for far, n in ranked if far is not None]
+        if matches:
+            converted = self._rules[min(matches)[1]].apply(error, self._given)
+            if converted is not None:
+                raise converted from error
+
+    def __call__(self, function: _C) -> _C:
+        import functools
+        import inspect
+
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        def generator(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return (yield from function(*args, **kwargs))
+
+        async def coroutine(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return await function(*args, **kwargs)
+
+        async def async_generator(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                inner = function(*args, **kwargs)
+                step = inner.asend(None)
+                while True:
+                    try:
+                        item = await step
+                    except builtins.StopAsyncIteration:
+                        return
+                    try:
+                        step = inner.asend((yield item))
+                    except builtins.GeneratorExit:
+                        await inner.aclose()
+                        raise
+                    except builtins.BaseException as thrown:  # noqa: BLE001, RUF100
+                        step = inner.athrow(thrown)
+
+        wrapper: Any = plain
+        if inspect.isgeneratorfunction(function):
+            wrapper = generator
+        elif inspect.iscoroutinefunction(function):
+            wrapper = coroutine
+        elif inspect.isasyncgenfunction(function):
+            wrapper = async_generator
+        functools.update_wrapper(wrapper, function)
+        decorated: _C = wrapper
+        return decorated
+
+
+def _context(error: type[_Fault], /, **fields: object) -> Boundary:
+    """Convert the declared sources of `error` into it, adding these fields."""
+    if not error._sources:
+        text = f"{error.__name__} declares no source, so nothing converts to it"
+        raise builtins.TypeError(text)
+    names = {_python_name(name): name for name in error._fields}
+    # Checked on entry, so that a misspelling does not wait for the first failure.
+    for name in fields:
+        if name not in names or name == "source":
+            raise builtins.TypeError(f"{error.__name__} takes no field {name!r} here")
+    given = {names[name]: value for name, value in fields.items()}
+    return Boundary([_Rule(source, error) for source in error._sources], given)
