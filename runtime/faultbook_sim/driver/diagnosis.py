@@ -1,0 +1,187 @@
+"""Puts the engine's record of a fault into words."""
+
+import re
+
+from ..engine.structures import READ, SITE_SHIFT, SPACES, WRITE, FaultKind, RawLaunch
+from ..ptx.syntax import SourceLine, Trace
+from ..records import Dim3, Fault
+from ..translate.program import REGION_SHIFT
+from .allocations import AddressSpace
+from .images import Function
+from .status import Status
+
+_STATUSES = {
+    "out-of-bounds": Status.ILLEGAL_ADDRESS,
+    "use-after-free": Status.ILLEGAL_ADDRESS,
+    "misaligned": Status.MISALIGNED_ADDRESS,
+    "assert": Status.ASSERT,
+    "timeout": Status.LAUNCH_TIMEOUT,
+}
+_REPORTS = {
+    FaultKind.OUT_OF_BOUNDS: ("out-of-bounds", "{access} {place}"),
+    FaultKind.MISALIGNED: ("misaligned", "{access} {place}"),
+    FaultKind.UNINITIALIZED: ("uninitialized", "{access} finds nothing written {place}"),
+    FaultKind.RACE: (
+        "race",
+        "{access} {place} has no barrier between it and {other}'s {other_verb}",
+    ),
+    FaultKind.COPY_IN_FLIGHT: (
+        "race",
+        "{access} {place} comes before {other} has waited for its cp.async",
+    ),
+    FaultKind.BARRIER_SKIPPED: (
+        "divergent-barrier",
+        "{other} exited without reaching this barrier",
+    ),
+    FaultKind.BARRIER_SPLIT: ("divergent-barrier", "{other} waits at a different barrier"),
+    FaultKind.BAD_BARRIER: (
+        "divergent-barrier",
+        "the barrier's number or thread count is invalid, or differs between warps",
+    ),
+    FaultKind.DEADLOCK: ("deadlock", "this thread and {other} wait for threads that cannot arrive"),
+    FaultKind.NOT_IN_MASK: ("divergent-warp", "the mask {mask:#010x} leaves out the calling lane"),
+    FaultKind.ABSENT_LANE: (
+        "divergent-warp",
+        "the shuffle reads lane {other_lane}, which has exited or is not in the mask {mask:#010x}",
+    ),
+    FaultKind.PARTIAL_WARP: (
+        "divergent-warp",
+        "all 32 lanes must execute this together, and lane {other_lane} does not",
+    ),
+    FaultKind.ASSERTION: ("assert", "`{assertion}` failed"),
+    FaultKind.TRAP: ("trap", "the kernel trapped"),
+    FaultKind.STOPPED: ("timeout", "the kernel was still running when its time ran out"),
+}
+_TOOLKIT_HEADER = re.compile(r"/(nvidia|cuda[^/]*)/(.+/)?include/|__nv_nvrtc_builtin_header")
+
+
+def user_line(trace: Trace) -> SourceLine | None:
+    """The innermost line that is not in one of CUDA's headers."""
+    return next(
+        (line for line in trace if not _TOOLKIT_HEADER.search(line.file)),
+        trace[0] if trace else None,
+    )
+
+
+def _verb(access: int) -> str:
+    return (
+        "atomic update"
+        if access & READ and access & WRITE
+        else "read"
+        if access & READ
+        else "write"
+    )
+
+
+def _readable(symbol: str) -> str:
+    """The last name in a mangled one: `tile` for `_ZZ4gemmE4tile`."""
+    for found in re.finditer(r"E(\d+)", symbol if symbol.startswith("_Z") else ""):
+        rest, length = symbol[found.end() :], int(found[1])
+        if len(rest) >= length and re.fullmatch(r"(_+\d+_?)?", rest[length:]):
+            return rest[:length]
+    return symbol
+
+
+def _within(offset: int, what: str) -> str:
+    return (
+        f"{-offset} bytes before the {what}" if offset < 0 else f"at offset {offset} of the {what}"
+    )
+
+
+class _Scene:
+    def __init__(self, launch: RawLaunch, function: Function, memory: AddressSpace) -> None:
+        self.launch, self.fault, self.function, self.memory = launch, launch.fault, function, memory
+
+    def thread(self, index: int) -> Dim3:
+        x, y, _ = self.launch.block
+        return (index % x, index // x % y, index // x // y)
+
+    def trace(self, access: int) -> Trace:
+        site = access >> SITE_SHIFT
+        return (
+            self.function.module.image.trace(self.function.translation.sites[site - 1])
+            if site
+            else ()
+        )
+
+    def where(self, access: int) -> list[str]:
+        if not (site := access >> SITE_SHIFT):
+            return []
+        instruction = self.function.translation.sites[site - 1]
+        lines = [
+            f"{'inlined at' if i else 'at'} {line}" for i, line in enumerate(self.trace(access))
+        ]
+        lines = lines or ["at an unknown line (compile with -lineinfo)"]
+        return [*lines, f"PTX line {instruction.line}: {instruction}"]
+
+    def place(self) -> str:
+        address, space = self.fault.address, SPACES[self.fault.space]
+        if space == "global":
+            return self._global_place(address)
+        if space == "shared":
+            return self._shared_place(address)
+        if space == "local":
+            return f"at offset {address} of the {self.launch.local_size} bytes of local memory"
+        return f"at offset {address} of the {self.launch.param_size} bytes of parameters"
+
+    def _global_place(self, address: int) -> str:
+        allocation = self.memory.containing(address) or self.memory.nearest(address)
+        if allocation is None:
+            hint = "a null pointer" if address < 1 << 20 else "neither device nor pinned memory"
+            return f"at {address:#x}, which is {hint}"
+        place = _within(address - allocation.address, allocation.describe())
+        if allocation.native is None:
+            return f"{place}, which was freed"
+        if allocation.context is not self.function.context:
+            return f"{place}, which belongs to another context"
+        return place
+
+    def _shared_place(self, address: int) -> str:
+        program = self.function.translation.program
+        region = (address + (1 << REGION_SHIFT - 1)) >> REGION_SHIFT
+        offset = address - (region << REGION_SHIFT)
+        if region == 1:
+            what = f"{self.launch.dynamic_shared} bytes of dynamic shared memory"
+            return _within(offset - program.dynamic_offset, what)
+        if 0 <= region - 2 < len(program.shared):
+            variable, start = program.shared[region - 2]
+            what = f"shared variable {_readable(variable.name)} of {variable.size} bytes"
+            return _within(offset - start, what)
+        return f"at {address:#x}, which is not in shared memory"
+
+
+def diagnose(launch: RawLaunch, function: Function, memory: AddressSpace) -> Fault:
+    scene, raw = _Scene(launch, function, memory), launch.fault
+    kind, template = _REPORTS[FaultKind(raw.kind)]
+    file, _, assertion = raw.text.decode(errors="replace").partition("\n")
+    other = f"thread {scene.thread(raw.other_thread)}"
+    message = template.format(
+        access=f"a {_verb(raw.access)} of {raw.access & 0xFF} bytes".replace("a a", "an a"),
+        place=scene.place(),
+        other=other,
+        other_verb=_verb(raw.other_access),
+        other_lane=raw.other_thread % 32,
+        mask=raw.address,
+        assertion=assertion,
+    )
+    source, where = user_line(scene.trace(raw.access)), scene.where(raw.access)
+    if kind == "assert":
+        source = SourceLine(file, raw.address)
+        where = [f"at {source}"]
+    elif kind == "out-of-bounds" and SPACES[raw.space] == "global":
+        allocation = memory.nearest(raw.address)
+        kind = "use-after-free" if allocation and allocation.native is None else kind
+    if "{other}" in template and (elsewhere := scene.where(raw.other_access)):
+        where += [f"{other} was", *(f"  {line}" for line in elsewhere)]
+    block, thread = (raw.block[0], raw.block[1], raw.block[2]), scene.thread(raw.thread)
+    return Fault(
+        kind=kind,
+        status=int(_STATUSES.get(kind, Status.LAUNCH_FAILED)),
+        message=message,
+        kernel=function.name,
+        block=block,
+        thread=thread,
+        file=source.file if source else None,
+        line=source.line if source else None,
+        details=(f"in kernel {function.name}, block {block}, thread {thread}", *where),
+    )

@@ -1,0 +1,1 @@
+"""The native half of the simulator: memory, the thread scheduler and the checks."""

@@ -1,0 +1,162 @@
+// Shared memory: bounds, races, reads of what was never written, and cp.async.
+//
+// Each granule keeps stamps of its last write and of two recent reads. A stamp holds the clock,
+// the instruction and the thread. Two accesses race when no barrier of both threads lies between
+// their stamps, so a race is found whichever of them happened to run first. The clock runs on from
+// block to block, which spares clearing the stamps.
+#include <string.h>
+
+#include "engine.h"
+
+enum { THREAD_BITS = 0x3ff, STAMP_STRONG = STRONG, STAMP_IN_FLIGHT = 0x800 };
+
+INLINE u64 time_stamp(u32 time) { return (u64)time << 32; }
+
+INLINE u64 stamp_of(const Thread* t, u32 access) {
+  return time_stamp(block_of(t)->clock) | (access & (~0u << SITE_SHIFT | STRONG)) | t->index;
+}
+
+void reset_shared(Block* b) {
+  if (b->clock >> 31 || b->copying) {
+    // Copies that were never awaited have left stamps that no clock would outdate.
+    memset(b->cells, 0, sizeof(Cell) * (b->clock >> 31 ? MAX_SHARED : b->copying));
+    for (u32 i = 0; i < MAX_THREADS; i++) b->copies[i].count = 0;
+    b->copying = 0;
+  }
+  if (b->clock >> 31) {
+    memset(b->warps, 0, sizeof b->warps);
+    b->clock = 0;
+  }
+  b->started = b->fenced = ++b->clock;
+  if (!(b->launch->checks & CHECK_UNINITIALIZED)) memset(b->shared, 0xff, b->launch->total_shared);
+}
+
+static int ordered(const Block* b, u32 thread, u64 earlier, u32 earlier_kind) {
+  u32 other = earlier & THREAD_BITS, time = earlier >> 32, lane = thread % WARP;
+  const Warp* warp = &b->warps[thread / WARP];
+  if (other / WARP != thread / WARP) return time < warp->warp_synced[other / WARP];
+  if (time < warp->synced || time < warp->lane_synced[lane][other % WARP]) return 1;
+  // A shuffle or a vote does not publish writes, but reads before it have had their values.
+  return earlier_kind == READ &&
+         (time < warp->met ||
+          (time < warp->lane_met[lane] && warp->lane_met_mask[lane] >> other % WARP & 1));
+}
+
+static void check_order(Thread* t, u32 address, u32 access, u64 earlier, u32 earlier_kind) {
+  Block* b = block_of(t);
+  if (!(b->launch->checks & CHECK_RACES)) return;
+  u32 other = earlier & THREAD_BITS, in_flight = earlier & STAMP_IN_FLIGHT;
+  if (!in_flight && (other == t->index || access & earlier & STRONG ||
+                     ordered(b, t->index, earlier, earlier_kind))) {
+    return;
+  }
+  b->fault.other_thread = other;
+  b->fault.other_access = ACCESS((u32)earlier >> SITE_SHIFT, earlier_kind, 0);
+  fail(t, in_flight ? COPY_IN_FLIGHT : RACE, SHARED, address, access);
+}
+
+// Keeps the newest reader and one other, of another warp if there is one: a later write that is
+// ordered after both is very nearly always ordered after all.
+INLINE void note_reader(Cell* cell, u64 stamp, u64 fenced) {
+  u64 last = cell->reads[0];
+  if (last >= fenced && (last ^ stamp) & THREAD_BITS) {
+    u64 other = cell->reads[1], warp_bits = THREAD_BITS & -WARP;
+    if ((last ^ stamp) & warp_bits || other < fenced || !((other ^ stamp) & warp_bits)) {
+      cell->reads[1] = last;
+    }
+  }
+  cell->reads[0] = stamp;
+}
+
+INLINE Cell* cell_at(Block* b, u32 address) {
+  return &b->cells[(address & low_bits(REGION_SHIFT)) >> b->launch->granule_shift];
+}
+
+INLINE void track(Thread* t, u32 address, u32 access) {
+  Block* b = block_of(t);
+  u32 granule = 1 << b->launch->granule_shift, end = address + SIZE_OF(access);
+  u64 stamp = stamp_of(t, access), fenced = time_stamp(b->fenced), started = time_stamp(b->started);
+  for (Cell* cell = cell_at(b, address); address < end; cell++, address += granule) {
+    if (cell->write >= fenced) {
+      check_order(t, address, access, cell->write, WRITE);
+    } else if (UNLIKELY(cell->write < started) && access & READ &&
+               b->launch->checks & CHECK_UNINITIALIZED) {
+      fail(t, UNINITIALIZED, SHARED, address, access);
+    }
+    if (!(access & WRITE)) {
+      note_reader(cell, stamp, fenced);
+      continue;
+    }
+    if (cell->reads[0] >= fenced) {
+      check_order(t, address, access, cell->reads[0], READ);
+      if (cell->reads[1] >= fenced) check_order(t, address, access, cell->reads[1], READ);
+    }
+    cell->write = stamp;
+  }
+}
+
+u8* sim_shared(Thread* t, u64 wide_address, u32 access) {
+  Block* b = block_of(t);
+  const Launch* launch = b->launch;
+  u32 address = wide_address, region = (address >> REGION_SHIFT) - 1;
+  u32 offset = address & low_bits(REGION_SHIFT);
+  if (UNLIKELY(region >= launch->region_count || offset < launch->regions[region].begin ||
+               offset + SIZE_OF(access) > launch->regions[region].end)) {
+    fail(t, OUT_OF_BOUNDS, SHARED, address, access);
+  }
+  if (UNLIKELY(offset & (SIZE_OF(access) - 1))) fail(t, MISALIGNED, SHARED, address, access);
+  if (launch->checks & (CHECK_RACES | CHECK_UNINITIALIZED)) {
+    if (access & WRITE) {
+      track(t, address, access);
+    } else {
+      track(t, address, access & ~WRITE);  // the same, but specialized for the commonest case
+    }
+  }
+  if (UNLIKELY(launch->counting)) count_access(t, SHARED, 0, offset, access);
+  return b->shared + offset;
+}
+
+static Cell* restamp(Block* b, const Copy* copy, u64 stamp) {
+  Cell* cell = cell_at(b, copy->address);
+  for (u32 n = SIZE_OF(copy->access) >> b->launch->granule_shift; n; n--) cell++->write = stamp;
+  return cell;
+}
+
+// The bytes land only when they are awaited, the latest moment that the hardware may choose.
+void sim_copy_async(Thread* t, u64 to, u64 from, u32 present, u32 access) {
+  Block* b = block_of(t);
+  Copies* copies = &b->copies[t->index];
+  u32 size = SIZE_OF(access), site = access >> SITE_SHIFT;
+  if (present > size) fail(t, OUT_OF_BOUNDS, GLOBAL, from, ACCESS(site, READ, size));
+  if (copies->count == copies->capacity) {
+    copies->capacity = 2 * copies->capacity + 8;
+    copies->pending = resize(copies->pending, copies->capacity * sizeof(Copy));
+  }
+  Copy copy = {.address = to, .access = access, .group = copies->group};
+  if (present == size) {
+    memcpy(copy.data, inline_global(t, from, ACCESS(site, READ, size)), size);
+  } else if (present) {
+    memcpy(copy.data, reach_global(t, from, ACCESS(site, READ, present), size), present);
+  }
+  sim_shared(t, to, access);
+  u32 reach = restamp(b, &copy, stamp_of(t, access) | time_stamp(~0u) | STAMP_IN_FLIGHT) - b->cells;
+  if (reach > b->copying) b->copying = reach;
+  copies->pending[copies->count++] = copy;
+}
+
+void sim_commit_copies(Thread* t) { block_of(t)->copies[t->index].group++; }
+
+void sim_await_copies(Thread* t, u32 groups_left) {
+  Block* b = block_of(t);
+  Copies* copies = &b->copies[t->index];
+  u32 done = 0;
+  for (; done < copies->count && copies->group - copies->pending[done].group > groups_left;
+       done++) {
+    const Copy* copy = &copies->pending[done];
+    memcpy(b->shared + (copy->address & low_bits(REGION_SHIFT)), copy->data, SIZE_OF(copy->access));
+    restamp(b, copy, stamp_of(t, copy->access));
+  }
+  if (!done) return;
+  copies->count -= done;
+  memmove(copies->pending, copies->pending + done, copies->count * sizeof(Copy));
+}

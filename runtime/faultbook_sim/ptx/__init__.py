@@ -1,0 +1,1 @@
+"""Reads PTX, as text or out of a CUBIN."""

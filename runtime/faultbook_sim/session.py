@@ -1,0 +1,82 @@
+"""The simulated GPU inside the current process."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from .options import CHECKS, Failure, Options, parse_size
+from .records import Fault, Launch
+
+if TYPE_CHECKING:
+    from .driver.state import Driver
+
+
+class SimulatedGpu:
+    """A view of the driver that `simulated_gpu` put in place. It stays readable afterwards."""
+
+    def __init__(self, driver: "Driver") -> None:
+        self._driver = driver
+
+    @property
+    def calls(self) -> list[str]:
+        """The entry points called so far, in order, without version suffixes."""
+        return self._driver.log.calls
+
+    @property
+    def faults(self) -> list[Fault]:
+        return self._driver.log.faults
+
+    @property
+    def launches(self) -> list[Launch]:
+        """The kernels that have run. Work runs when it is waited for, so synchronize first."""
+        return self._driver.log.launches
+
+    def fail(self, failure: str) -> None:
+        """Arms OP:STATUS[:NTH[+]], counting calls from now."""
+        self._driver.injector.arm(Failure.parse(failure))
+
+    def leaks(self) -> list[str]:
+        """Describes each thing that the program made or retained and has not given back."""
+        return self._driver.leaks()
+
+
+def _as_tuple(items: str | Iterable[str]) -> tuple[str, ...]:
+    return (items,) if isinstance(items, str) else tuple(items)
+
+
+@contextmanager
+def simulated_gpu(
+    *,
+    arch: str = Options.arch,
+    memory: int | str = Options.memory,
+    devices: int = Options.devices,
+    fail: Iterable[str] = (),
+    seed: int | None = None,
+    refuse_cubins: bool = False,
+    driver_version: str | None = None,
+    checks: Iterable[str] = CHECKS,
+    counters: bool = False,
+    timeout: float | None = None,
+) -> Iterator[SimulatedGpu]:
+    """Makes a fresh simulated GPU the CUDA driver of this process, for the length of the block.
+
+    The arguments are the options of the `faultbook-sim` command. Raises ValueError for a bad one,
+    and SimulatorError if NVIDIA's driver is already loaded or there is no C compiler.
+    """
+    # Imported late, as pytest imports this module in every project that has it installed.
+    from .driver.dispatch import installed
+
+    options = Options(
+        arch=arch,
+        memory=parse_size(memory),
+        devices=devices,
+        fail=tuple(map(Failure.parse, _as_tuple(fail))),
+        seed=seed,
+        refuse_cubins=refuse_cubins,
+        driver_version=driver_version,
+        checks=_as_tuple(checks),
+        counters=counters,
+        timeout=timeout,
+    )
+    with installed(options) as driver:
+        yield SimulatedGpu(driver)

@@ -1,0 +1,216 @@
+"""Loads, stores, atomics, address conversion and cp.async."""
+
+from ..errors import InvalidPtx, Unsupported
+from ..ptx.syntax import type_bits
+from .floats import pack
+from .operands import Address, Operand, Register, Symbol
+from .statement import (
+    FLOATS,
+    HALVES,
+    INTEGERS,
+    Statement,
+    c_type,
+    from_bits,
+    items_of,
+    to_bits,
+    translates,
+)
+
+_SPACES = {
+    "global": "global",
+    "const": "global",
+    "shared": "shared",
+    "shared::cta": "shared",
+    "local": "local",
+    "param": "param",
+    "param::entry": "param",
+    "param::func": "param",
+}
+_WINDOWS = {"shared": "SHARED_SLOT", "local": "LOCAL_SLOT", "param": "PARAM_SLOT"}
+_CACHE_HINTS = (
+    *("nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "weak", "L1::no_allocate"),
+    *(f"L2::{size}B" for size in (64, 128, 256)),
+    *(f"L{n}::evict_{when}" for n in (1, 2) for when in ("normal", "unchanged", "first", "last")),
+)
+_SCOPES = ("cta", "cluster", "gpu", "sys")
+_ORDERS = ("volatile", "relaxed", "acquire", "release", "acq_rel", "sc")
+_VECTORS = ("v2", "v4", "v8")
+_FENCE = "__atomic_thread_fence(__ATOMIC_SEQ_CST);"
+_UPDATES = {
+    "add": "old + value",
+    "and": "old & value",
+    "or": "old | value",
+    "xor": "old ^ value",
+    "min": "old < value ? old : value",
+    "max": "old > value ? old : value",
+    "inc": "old >= value ? 0 : old + 1",
+    "dec": "old == 0 || old > value ? value : old - 1",
+    "exch": "value",
+    "cas": "old == value ? swap : old",
+}
+
+
+def take_space(s: Statement) -> str:
+    return _SPACES.get(s.take(*_SPACES) or "", "generic")
+
+
+def _take_hints(s: Statement) -> None:
+    s.ignore(*_CACHE_HINTS, *_SCOPES)
+    if s.take("L2::cache_hint"):
+        s.operands = s.operands[:-1]
+
+
+def _generic(address: str, space: str) -> str:
+    return f"(SLOT_BASE({_WINDOWS[space]}) + (u32){address})" if space in _WINDOWS else address
+
+
+def address_of(s: Statement, operand: Operand, space: str, *, generic: bool = False) -> str:
+    """The address within `space`, or on request as a generic one."""
+    if not isinstance(operand, Address):
+        raise InvalidPtx("an operand is not an address")
+    address = f"({s.read(operand.base, 'u64')} + {operand.offset}ll)"
+    if isinstance(operand.base, Symbol) and space == "generic":
+        return _generic(address, operand.base.space)
+    return _generic(address, space) if generic else address
+
+
+def _reach(s: Statement, operand: Operand, space: str, flags: str, size: int) -> str:
+    """A checked pointer to the bytes."""
+    if space == "param" and isinstance(operand, Address) and isinstance(operand.base, Symbol):
+        symbol = operand.base
+        space = symbol.space  # a device function's parameters are in local memory
+        if 0 <= operand.offset <= symbol.size - size:
+            area = "t->local" if space == "local" else "(u8*)t->place->params"
+            return f"{area} + {symbol.expression} + {operand.offset}"
+    if space in ("shared", "generic"):
+        s.shared_width = size
+    prefix = "inline" if s.inline and space in ("global", "generic") else "sim"
+    return (
+        f"{prefix}_{space}(t, {address_of(s, operand, space)}, ACCESS({s.site}, {flags}, {size}))"
+    )
+
+
+@translates("ld", "ldu", "st")
+def _load_or_store(s: Statement) -> None:
+    _take_hints(s)
+    space, order, type_ = take_space(s), s.take(*_ORDERS), s.need("b128", *INTEGERS, *FLOATS)
+    s.take(*_VECTORS)
+    stores = s.opcode == "st"
+    values, address = reversed(s.operands) if stores else s.operands
+    items = items_of(values)
+    flags = ("WRITE" if stores else "READ") + (" | STRONG" if order else "")
+    if order and not stores and s.in_loop:
+        s.pause()
+    pointer = _reach(s, address, space, flags, type_bits(type_) // 8 * len(items))
+    element = ("volatile " if order else "") + c_type(type_)
+    s.emit(f"{element}* p = (void*)({pointer});")
+    if order == "release":
+        s.emit(_FENCE)
+    for i, item in enumerate(items):
+        if stores:
+            s.emit(f"p[{i}] = {s.read(item, type_)};")
+        else:
+            s.write(item, type_, f"p[{i}]")
+    if order == "acquire":
+        s.emit(_FENCE)
+
+
+def _update(s: Statement, operation: str, type_: str) -> str:
+    if type_ in INTEGERS or (operation, type_) == ("add", "f64"):
+        return _UPDATES[operation]
+    if (operation, type_) == ("add", "f32"):
+        return "flush_f32(flush_f32(old) + flush_f32(value))" if s.has("global") else "old + value"
+    if operation != "add":
+        raise Unsupported
+    s.take("noftz")
+    format_, one = ("BF16", 0x3F80) if type_.startswith("bf") else ("F16", 0x3C00)
+    sums = [
+        f"sim_half_fma((u16)(old >> {shift}), {one}, (u16)(value >> {shift}), {format_}, 0)"
+        for shift in range(0, type_bits(type_), 16)
+    ]
+    return pack(sums, 16)
+
+
+@translates("atom", "red")
+def _atomic(s: Statement) -> None:
+    _take_hints(s)
+    s.ignore(*_ORDERS, *_VECTORS)  # all are sequentially consistent here
+    operation, type_ = s.need(*_UPDATES), s.need(*INTEGERS, *FLOATS, *HALVES)
+    update = _update(s, operation, type_)
+    returns = s.opcode == "atom"
+    address, values, *swap = s.operands[returns:]
+    items, word = items_of(values), f"u{type_bits(type_)}"
+    if returns and s.in_loop:
+        s.pause()
+    flags = "WRITE | STRONG" if operation == "exch" else "READ | WRITE | STRONG"
+    pointer = _reach(s, address, take_space(s), flags, type_bits(type_) // 8 * len(items))
+    s.emit(f"{word}* p = (void*)({pointer});")
+    for i, item in enumerate(items):
+        s.emit(f"{{ {c_type(type_)} old, value = {s.read(item, type_)};")
+        if swap:
+            s.emit(f"{c_type(type_)} swap = {s.read(swap[0], type_)};")
+        s.emit(f"{word} seen = __atomic_load_n(p + {i}, __ATOMIC_RELAXED);")
+        s.emit(f"do old = {from_bits('seen', type_)};")
+        s.emit(f"while (!SWAP_IF_SEEN(p + {i}, &seen, {to_bits(update, type_)}));")
+        if returns:
+            s.write(items_of(s.operands[0])[i], type_, "old")
+        s.emit("}")
+
+
+@translates("membar", "fence")
+def _fence(s: Statement) -> None:
+    s.ignore("gl", *_SCOPES, *_ORDERS)
+    s.emit(_FENCE)
+
+
+@translates("prefetch", "prefetchu")
+def _prefetch(s: Statement) -> None:
+    s.ignore("L1", "L2", *_SPACES, *_CACHE_HINTS)
+
+
+@translates("createpolicy")
+def _cache_policy(s: Statement) -> None:
+    s.ignore("fractional", "range", "global", *_CACHE_HINTS)
+    s.result(s.need("b64"), "0")
+
+
+@translates("cvta")
+def _convert_address(s: Statement) -> None:
+    to_space, space, type_ = s.take("to"), take_space(s), s.need("u64")
+    (address,) = s.sources(type_)
+    if not to_space:
+        s.result(type_, _generic(address, space))
+    else:
+        s.result(type_, f"(u32){address}" if space in _WINDOWS else address)
+
+
+@translates("isspacep")
+def _test_space(s: Statement) -> None:
+    space = _SPACES[s.need("global", "shared", "shared::cta", "local", "param")]
+    (address,) = s.sources("u64")
+    window = _WINDOWS.get(space)
+    s.result("pred", f"in_window({address}, {window})" if window else f"is_global({address})")
+
+
+@translates("cp")
+def _copy_async(s: Statement) -> None:
+    s.need("async")
+    if s.has("bulk", "mbarrier"):
+        raise Unsupported
+    if s.take("commit_group"):
+        s.emit("sim_commit_copies(t);")
+    elif s.take("wait_group"):
+        s.emit(f"sim_await_copies(t, {s.read(s.operands[0], 'u32')});")
+    elif s.take("wait_all"):
+        s.emit("sim_commit_copies(t); sim_await_copies(t, 0);")
+    else:
+        _take_hints(s)
+        to, source, size_operand, *rest = s.operands
+        addresses = f"{address_of(s, to, take_space(s))}, {address_of(s, source, take_space(s))}"
+        size = s.shared_width = s.constant(size_operand)
+        present = str(size)
+        if rest and isinstance(rest[0], Register) and rest[0].bits == 1:
+            present = f"{s.read(rest[0], 'pred')} ? 0 : {size}"
+        elif rest:
+            present = s.read(rest[0], "u32")
+        s.emit(f"sim_copy_async(t, {addresses}, {present}, ACCESS({s.site}, WRITE, {size}));")
