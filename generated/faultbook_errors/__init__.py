@@ -5,7 +5,15 @@ from __future__ import annotations
 
 from ._boundary import Boundary, _context, _Rule
 from ._catalog import Location, _catalog
-from ._fault import _Fault, _Status, by_code, exit_code, http_status, is_retryable, status_name
+from ._fault import (
+    _Fault,
+    _Status,
+    by_code,
+    exit_code,
+    http_status,
+    is_retryable,
+    status_name,
+)
 from ._wire import from_dict, to_problem
 
 # Importing `typing` would cost more than all the rest of this module.

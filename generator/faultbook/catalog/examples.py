@@ -128,7 +128,7 @@ def _placeholder(
             return None
     elif value is None and field.if_none is not None:
         return field.if_none
-    if _varies(value, conversion is None or conversion == "s"):
+    if _varies(value):
         return None
     try:
         return format(Formatter().convert_field(value, conversion), spec)
@@ -136,15 +136,13 @@ def _placeholder(
         return str(value)
 
 
-def _varies(value: object, as_text: bool) -> bool:
-    """Whether a value shows differently from one system or run to the next."""
+def _varies(value: object) -> bool:
+    """Whether a value shows differently from one run to the next."""
     if isinstance(value, set | frozenset) and len(value) > 1:
         return True
     if isinstance(value, dict):
         value = [*value, *value.values()]
-    if isinstance(value, list | tuple | set | frozenset):
-        return any(_varies(item, False) for item in value)
-    return hasattr(value, "__fspath__") and not as_text
+    return isinstance(value, list | tuple | set | frozenset) and any(map(_varies, value))
 
 
 def _values(

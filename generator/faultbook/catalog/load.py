@@ -70,9 +70,7 @@ def _read_settings(path: Path, document: Table, report: Report) -> Catalog:
 
 
 def _read_output(folder: Path, output: Table, report: Report) -> Output:
-    templates = output.get("templates")
-    if templates is not None and not (folder / templates).is_dir():
-        report.error(templates.span, f"there is no folder `{folder / templates}`")
+    templates = _relative(output, "templates", "", report)
     return Output(
         folder=folder / (_relative(output, "dir", "generated", report) or "."),
         code=_relative(output, "code", ".", report),
@@ -80,7 +78,7 @@ def _read_output(folder: Path, output: Table, report: Report) -> Output:
         tests=_relative(output, "tests", "tests", report),
         single_module=output.get("layout") == "module",
         line_length=output.get("line_length").integer if "line_length" in output else 88,
-        templates=None if templates is None else folder / templates,
+        templates=folder / templates if templates else None,
     )
 
 
@@ -93,7 +91,7 @@ def _relative(table: Table, key: str, default: str, report: Report) -> str | Non
     path = PurePosixPath(text.replace("\\", "/"))
     if path.is_absolute() or re.match(r"[A-Za-z]:", text) or not text.isprintable():
         report.error(text.span, f"`{key}` must be a relative path")
-    elif ".." in path.parts and key not in ("dir", "path"):
+    elif ".." in path.parts and key not in ("dir", "path", "templates"):
         hint = "point `dir` at a folder that holds all the output"
         report.error(text.span, f"`{key}` must stay inside the output folder", hint)
     return str(path)

@@ -107,6 +107,18 @@ class ErrorClass:
         return table
 
     @property
+    def exit(self) -> int:
+        return int(self.setting("exit", 1))
+
+    @property
+    def http(self) -> int:
+        return int(self.setting("http", 500))
+
+    @property
+    def retryable(self) -> bool:
+        return bool(self.setting("retryable"))
+
+    @property
     def poison(self) -> str:
         return str(self.setting("poison", "source"))
 

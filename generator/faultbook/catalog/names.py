@@ -13,6 +13,7 @@ __all__ = [
     "builtin_exception",
     "check_dotted",
     "check_identifier",
+    "is_identifier",
     "python_name",
     "snake_case",
     "split_dotted",
@@ -36,6 +37,10 @@ PACKAGE_API = (
 
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _DOTTED = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
+
+
+def is_identifier(name: str) -> bool:
+    return len(name) <= MAX_NAME and bool(_IDENTIFIER.fullmatch(name))
 
 
 def check_identifier(name: Text, what: str, report: Report) -> bool:

@@ -3,7 +3,7 @@
 import builtins
 import keyword
 
-from faultbook.catalog.names import PACKAGE_API, builtin_exception, check_identifier
+from faultbook.catalog.names import PACKAGE_API, builtin_exception, check_identifier, is_identifier
 from faultbook.catalog.tree import Text
 from faultbook.diagnostics import Report
 
@@ -15,6 +15,10 @@ _INTERNAL = {
     *("TYPE_CHECKING", "TypeVar", "annotations", "builtins", "get_ident", "overload"),
     *("pathlib", "sys", "typing"),
 }
+
+
+def is_available(name: str) -> bool:
+    return is_identifier(name) and not keyword.iskeyword(name) and name not in _INTERNAL
 
 
 class Namespace:

@@ -53,7 +53,7 @@ def _home(cls: ErrorClass) -> str:
 
 def _main_module(catalog: Catalog, templates: Templates) -> str:
     layout = Layout(catalog.output.line_length)
-    imports = Imports(catalog, layout)
+    imports = Imports(catalog)
     writer = ClassWriter(catalog, imports, layout)
     functions = FunctionWriter(catalog, imports, writer, layout)
     classes = list(catalog.classes.values())
@@ -141,7 +141,7 @@ def _import_support(catalog: Catalog, imports: Imports) -> list[str]:
 
 def _feature_module(catalog: Catalog, classes: list[ErrorClass], templates: Templates) -> str:
     layout = Layout(catalog.output.line_length)
-    imports = Imports(catalog, layout)
+    imports = Imports(catalog)
     writer = ClassWriter(catalog, imports, layout)
     written = [writer.write(cls) for cls in classes]
     here = set(classes)

@@ -11,9 +11,10 @@ from faultbook.emit.python import Code, Group, Layout, String, annotation, impor
 
 
 class Imports:
-    def __init__(self, catalog: Catalog, layout: Layout) -> None:
+    def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._layout = layout
+        # Narrow lines with trailing commas are left alone, whatever the line length.
+        self._layout = Layout(88)
         self._aliases: dict[tuple[str, str], str] = {}
         # Module -> names taken from it; "" stands for the module itself.
         self.needed: dict[str, set[str]] = {}

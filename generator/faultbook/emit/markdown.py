@@ -1,1 +1,69 @@
-FILTERS: dict[str, object] = {}
+"""A catalog's text as Markdown that shows that text, on GitHub and in MkDocs alike."""
+
+import re
+
+# Backslashes work for these in both dialects. The others become character references.
+_BACKSLASHED = "\\`*_{}[]#+!-.>"
+_SPECIAL = re.compile(
+    r"[\\`*{}\[\]<>&|~^$#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])"
+    # What opens a list, a rule or an admonition at the start of a line.
+    r"|^[-+!=:?/]|(?<=^\d)[.)]|(?<=\d\d)[.)](?= |$)"
+)
+_CODE_SPAN = re.compile(r"(?<!`)`([^`]+)`(?!`)")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def text(value: object) -> str:
+    """One line in which nothing is markup."""
+    return _escaped(_one_line(value))
+
+
+def code(value: object) -> str:
+    line = _one_line(value)
+    if not line:
+        return ""
+    # The dialects disagree about a pipe inside backticks in a table.
+    return f"<code>{_escaped(line)}</code>" if re.search(r"[`|<\\]", line) else f"`{line}`"
+
+
+def inline(value: str) -> str:
+    """One line, in which backticks mark code."""
+    pieces = _CODE_SPAN.split(_one_line(value))
+    return "".join(code(each) if n % 2 else _escaped(each) for n, each in enumerate(pieces))
+
+
+def prose(value: str) -> str:
+    return "\n\n".join(inline(paragraph) for paragraph in re.split(r"\n\s*\n", value.strip()))
+
+
+def summary(value: str) -> str:
+    return inline(re.split(r"\n\s*\n", value.strip())[0])
+
+
+def block(value: str, language: str = "text") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", value))])
+    return f"{fence}{language}\n{_CONTROL.sub(chr(0xFFFD), value)}\n{fence}"
+
+
+def _one_line(value: object) -> str:
+    return _CONTROL.sub("\ufffd", " ".join(str(value).split()))
+
+
+def _escaped(line: str) -> str:
+    return _SPECIAL.sub(_escape, line)
+
+
+def _escape(found: re.Match[str]) -> str:
+    char = found.group()
+    named = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+    return named.get(char) or (f"\\{char}" if char in _BACKSLASHED else f"&#{ord(char)};")
+
+
+FILTERS = {
+    "text": text,
+    "code": code,
+    "inline": inline,
+    "prose": prose,
+    "summary": summary,
+    "block": block,
+}

@@ -54,7 +54,8 @@ def dict_of(pairs: Iterable[tuple[Code, Code]]) -> Group:
     return Group("{", tuple(Prefixed(f"{flat(key)}: ", value) for key, value in pairs), "}")
 
 
-def literal(value: object) -> Code:
+def literal(value: object, path: str = "pathlib.Path") -> Code:
+    """`path` is the class that paths are spelt with."""
     match value:
         case str():
             return String(value)
@@ -65,15 +66,15 @@ def literal(value: object) -> Code:
         case float():
             return repr(value).replace("e+", "e")
         case PurePath():
-            return call("pathlib.Path", String(str(value)))
+            return call(path, String(str(value)))
         case dict():
-            return dict_of((literal(key), literal(item)) for key, item in value.items())
+            return dict_of((literal(key, path), literal(item, path)) for key, item in value.items())
         case list():
-            return list_of(map(literal, value))
+            return list_of(literal(item, path) for item in value)
         case tuple():
-            return tuple_of(map(literal, value))
+            return tuple_of(literal(item, path) for item in value)
         case set() | frozenset():
-            items = Group("{", tuple(map(literal, sorted(value, key=repr))), "}")
+            items = Group("{", tuple(literal(item, path) for item in sorted(value, key=repr)), "}")
             if isinstance(value, set):
                 return items if value else "set()"
             return call("frozenset", items) if value else "frozenset()"
@@ -102,10 +103,10 @@ def annotation(kind: Type) -> str:
 def import_order(name: str) -> tuple[int, list[str | int]]:
     """Ruff's order for `__all__`: constants, classes, the rest; numbers by value."""
     rank = 0 if len(name) > 1 and name.isupper() else 1 if name[0].isupper() else 2
-    return rank, _natural(name)
+    return rank, natural_order(name)
 
 
-def _natural(name: str) -> list[str | int]:
+def natural_order(name: str) -> list[str | int]:
     parts: list[str | int] = []
     for text, digits in re.findall(r"(\D*)(\d*)", name):
         # A run with a leading zero is compared digit by digit.

@@ -21,6 +21,8 @@ class Templates:
         loaders = [built_in, jinja2.PrefixLoader({"faultbook": built_in})]
         self._overrides = catalog.output.templates
         if self._overrides is not None:
+            if not self._overrides.is_dir():
+                raise FaultbookFailure(f"`output.templates` names no folder: {self._overrides}")
             overrides = jinja2.FileSystemLoader(self._overrides, encoding="utf-8-sig")
             self._check_names(overrides.list_templates(), built_in.list_templates())
             loaders.insert(0, overrides)

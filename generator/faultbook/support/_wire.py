@@ -48,7 +48,7 @@ def to_problem(error: _Fault, *, instance: str | None = None) -> dict[str, Any]:
     data = error.to_dict()
     status = http_status(error)
     if _catalog.url:
-        kind, title = f"{_catalog.url}{data['error']}/", data["error"]
+        kind, title = f"{_catalog.url}errors/{data['error']}", data["error"]
     else:
         # The RFC asks for the status's own phrase where there is no page to link to.
         phrases = {known.value: known.phrase for known in HTTPStatus}

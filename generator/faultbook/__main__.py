@@ -1,0 +1,3 @@
+from faultbook.cli import main
+
+main()

@@ -1,0 +1,250 @@
+"""Comparing two catalogs. A change is breaking if code that works today could notice it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from faultbook.catalog.model import Boundary, Catalog, ErrorClass, Field, Rule, StatusTable
+from faultbook.catalog.names import builtin_exception
+from faultbook.diagnostics import printable
+
+BREAKING, COMPATIBLE = True, False
+
+_Found = Iterator[tuple[bool, str]]
+
+
+@dataclass(frozen=True)
+class Change:
+    breaking: bool
+    subject: str
+    text: str
+
+    def __str__(self) -> str:
+        kind = "breaking" if self.breaking else "compatible"
+        return printable(f"{kind}: {self.subject}: {self.text}")
+
+
+def compare(old: Catalog, new: Catalog) -> list[Change]:
+    """Breaking changes come first."""
+    changes = [
+        Change(breaking, subject, text)
+        for subject, found in _Comparison(old, new).subjects()
+        for breaking, text in found
+    ]
+    return sorted(changes, key=lambda change: not change.breaking)
+
+
+class _Comparison:
+    def __init__(self, old: Catalog, new: Catalog) -> None:
+        self._old = old
+        self._new = new
+        self._reachable = {name: c for c in new.classes.values() for name in c.renamed_from}
+        self._reachable |= new.classes
+        self._new_codes = {cls.code: cls for cls in new.errors if cls.code}
+
+    def subjects(self) -> Iterator[tuple[str, _Found]]:
+        old, new = self._old, self._new
+        yield "catalog", self._settings()
+        for cls in old.classes.values():
+            yield cls.name, self._class(cls)
+        kept = {self._now(name) for name in old.classes}
+        for name in new.classes:
+            if name not in kept:
+                yield name, iter([(COMPATIBLE, "added")])
+        yield "converting()", self._conversions()
+        checks = {table.check: table for table in new.tables.values()}
+        for table in old.tables.values():
+            yield f"{table.check}()", self._table(table, checks.pop(table.check, None))
+        for name, boundary in old.boundaries.items():
+            yield f"{name}()", self._boundary(boundary, new.boundaries.get(name))
+        for name in (*checks, *(name for name in new.boundaries if name not in old.boundaries)):
+            yield f"{name}()", iter([(COMPATIBLE, "added")])
+
+    def _now(self, name: str) -> str:
+        """What the new catalog calls the class that the old one calls `name`."""
+        return self._reachable[name].name if name in self._reachable else name
+
+    def _settings(self) -> _Found:
+        yield from _changed("package", self._old.package, self._new.package)
+        yield from _changed(
+            "url of problem types", self._old.url, self._new.url, bool(self._old.url)
+        )
+        for code in self._old.retired_codes:
+            if code in self._new_codes:
+                yield BREAKING, f"the retired code {code} is used by {self._new_codes[code].name}"
+
+    def _class(self, old: ErrorClass) -> _Found:
+        new = self._reachable.get(old.name)
+        heir = self._new_codes.get(old.code or "")
+        if new is None:
+            hint = f"; if {heir.name} is its new name, add `renamed_from`" if heir else ""
+            yield BREAKING, f"removed{hint}"
+            return
+        if new.name != old.name:
+            yield COMPATIBLE, f"renamed to {new.name}; the old name still works, with a warning"
+        for name in old.renamed_from:
+            if self._reachable.get(name) is not new:
+                yield BREAKING, f"its former name {name} no longer works"
+        yield from _changed("code", old.code, new.code, old.code is not None)
+        yield from self._ancestors(old, new)
+        yield from self._fields(old.fields, new.fields, old.positional, new.positional)
+        yield from _changed("freeform", old.freeform, new.freeform)
+        yield from _changed("poison", old.poison_rule, new.poison_rule)
+        yield from _changed("exit", old.exit, new.exit)
+        yield from _changed("http", old.http, new.http)
+        yield from _changed("retryable", old.retryable, new.retryable)
+        yield from _changed(
+            "mixin", old.mixin and old.mixin.name, new.mixin and new.mixin.name, bool(old.mixin)
+        )
+        yield from _changed(
+            "handwritten constructor", old.handwritten_constructor, new.handwritten_constructor
+        )
+        yield from _changed("feature", old.setting("feature"), new.setting("feature"), new.deferred)
+        if old.deprecated != new.deprecated:
+            yield COMPATIBLE, "deprecated" if new.deprecated else "no longer deprecated"
+        for key in ("message", "help"):
+            if old.own.get(key) != new.own.get(key):
+                yield COMPATIBLE, f"{key} reworded"
+        if old.doc != new.doc:
+            yield COMPATIBLE, "doc reworded"
+
+    def _ancestors(self, old: ErrorClass, new: ErrorClass) -> _Found:
+        before = [self._now(cls.name) for cls in old.lineage[1:]] + _outside(old)
+        after = [cls.name for cls in new.lineage[1:]] + _outside(new)
+        for name in before:
+            if name not in after:
+                yield BREAKING, f"no longer derives from {name.removeprefix('builtins.')}"
+        for name in after:
+            if name not in before:
+                yield COMPATIBLE, f"now derives from {name.removeprefix('builtins.')}"
+
+    def _fields(
+        self,
+        old: Sequence[Field],
+        new: Sequence[Field],
+        old_positional: Sequence[Field],
+        new_positional: Sequence[Field],
+    ) -> _Found:
+        remaining = {field.name: field for field in new}
+        for field in old:
+            if (now := remaining.pop(field.name, None)) is None:
+                yield BREAKING, f"field {field.name} removed"
+            else:
+                yield from self._field(field, now)
+        for field in remaining.values():
+            yield (
+                field.required,
+                f"{'required' if field.required else 'optional'} field {field.name} added",
+            )
+        kept = {field.name for field in new}
+        before = [field.name for field in old_positional if field.name in kept]
+        after = [field.name for field in new_positional]
+        if after[: len(before)] != before:
+            yield (
+                BREAKING,
+                f"field order changed from ({', '.join(before)}) to ({', '.join(after)})",
+            )
+
+    def _field(self, old: Field, new: Field) -> _Found:
+        what = f"field {old.name}"
+        before, after = ({self._now(str(each)) for each in f.type.options} for f in (old, new))
+        # Fields are both read and written, so a wider type breaks as a narrower one does.
+        if before != after:
+            yield BREAKING, f"{what} changed type from {old.type} to {new.type}"
+        if old.required != new.required:
+            yield new.required, f"{what} is {'now' if new.required else 'no longer'} required"
+        elif repr(old.default) != repr(new.default):
+            yield COMPATIBLE, f"{what} has a new default"
+        if old.sensitive != new.sensitive:
+            yield BREAKING, f"{what} is {'now' if new.sensitive else 'no longer'} redacted"
+
+    def _conversions(self) -> _Found:
+        before = {
+            self._now(r.source): self._now(r.target.error.name) for r in self._old.conversions
+        }
+        after = {rule.source: rule.target.error.name for rule in self._new.conversions}
+        for source, target in before.items():
+            yield from _changed(f"result for {_short(source)}", target, after.get(source))
+        for source, target in after.items():
+            if source not in before:
+                cls = builtin_exception(source)
+                above = [f"builtins.{each.__name__}" for each in cls.__mro__] if cls else []
+                above += [
+                    each.name for each in getattr(self._new.classes.get(source), "lineage", ())
+                ]
+                was = next((before[name] for name in above if name in before), None)
+                caught_still = was in (None, *(c.name for c in self._new.classes[target].lineage))
+                suffix = f", not {was}" if was else ""
+                yield not caught_still, f"{_short(source)} now becomes {target}{suffix}"
+
+    def _table(self, old: StatusTable, new: StatusTable | None) -> _Found:
+        if new is None:
+            yield BREAKING, "removed"
+            return
+        yield from _changed("error", self._now(old.error.name), new.error.name)
+        before, after = (sorted(t.success) if t.success else "non-negative" for t in (old, new))
+        yield from _changed("success", before, after)
+        for number, status in old.values.items():
+            if (now := new.values.get(number)) is None:
+                yield BREAKING, f"status {number} removed"
+                continue
+            yield from _changed(f"name of status {number}", status.name, now.name)
+            yield from _changed(f"poison of status {number}", status.poison, now.poison)
+        for number, status in new.values.items():
+            if number not in old.values:
+                yield (
+                    status.poison,
+                    f"status {number} added{', and poisons' if status.poison else ''}",
+                )
+
+    def _boundary(self, old: Boundary, new: Boundary | None) -> _Found:
+        if new is None:
+            yield BREAKING, "removed"
+            return
+        positional = ([f for f in each.fields if not f.keyword_only] for each in (old, new))
+        yield from self._fields(old.fields, new.fields, *positional)
+        before = {
+            (self._now(source), case): self._now(name)
+            for (source, case), name in _outcomes(old.rules).items()
+        }
+        after = _outcomes(new.rules)
+        for source, case in {**before, **after}:
+            was = before.get((source, case), before.get((source, "")))
+            now = after.get((source, case), after.get((source, "")))
+            still = now is not None and was in (
+                None,
+                *(c.name for c in self._new.classes[now].lineage),
+            )
+            yield from _changed(f"result for {_short(source)}{case}", was, now, not still)
+
+
+def _changed(what: str, old: object, new: object, breaking: bool = True) -> _Found:
+    if old != new:
+        yield breaking, f"{what} changed from {_spelt(old)} to {_spelt(new)}"
+
+
+def _spelt(value: object) -> str:
+    return (
+        "none"
+        if value in (None, "")
+        else str(value).lower()
+        if isinstance(value, bool)
+        else str(value)
+    )
+
+
+def _short(name: str) -> str:
+    return name.removeprefix("builtins.")
+
+
+def _outside(cls: ErrorClass) -> list[str]:
+    builtins = [f"builtins.{base.__name__}" for base in cls.builtin_ancestors]
+    return list(dict.fromkeys([*cls.outside_ancestors, *builtins]))
+
+
+def _outcomes(rules: Sequence[Rule]) -> dict[tuple[str, str], str]:
+    outcomes = {}
+    for rule in rules:
+        cases = [f" with status {number}" for number in rule.statuses]
+        for case in cases or [" when poisoned" if rule.if_poisoned else ""]:
+            outcomes[rule.source, case] = rule.target.error.name
+    return outcomes

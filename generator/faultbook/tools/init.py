@@ -1,0 +1,45 @@
+"""Writing a first catalog."""
+
+import re
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+
+from faultbook.catalog.shape import schema_text
+from faultbook.diagnostics import FaultbookFailure
+
+SCHEMA_FILE = "catalog.schema.json"
+
+
+def start_catalog(path: Path, module: str | None) -> list[str]:
+    """Write the catalog, and the schema beside it. Returns what `module` has that it lacks."""
+    if path.exists():
+        raise FaultbookFailure(f"{path} already exists; name another file, or remove it")
+    left_behind: list[str] = []
+    if module is None:
+        text = files("faultbook").joinpath("starter.yaml").read_text(encoding="utf-8")
+        text = text.replace("my_errors", _package_name(path.parent))
+    else:
+        from faultbook.tools.adopt import draft_catalog
+
+        text, left_behind = draft_catalog(module)
+    with path.open("x", encoding="utf-8", newline="\n") as file:
+        file.write(f"# yaml-language-server: $schema={SCHEMA_FILE}\n\n{text}")
+    schema = path.with_name(SCHEMA_FILE)
+    if not schema.exists():
+        schema.write_text(schema_text(), encoding="utf-8", newline="\n")
+    return left_behind
+
+
+def _package_name(folder: Path) -> str:
+    name = re.sub(r"[^a-z0-9]+", "_", _project_name(folder).lower()).strip("_")[:60]
+    return f"{name}_errors" if name[:1].isalpha() else "my_errors"
+
+
+def _project_name(folder: Path) -> str:
+    try:
+        settings = tomllib.loads((folder / "pyproject.toml").read_text(encoding="utf-8-sig"))
+        return str(settings["project"]["name"])
+    except (OSError, ValueError, KeyError, TypeError):
+        # The name is only a suggestion, so any trouble with the file leaves the folder's.
+        return folder.resolve().name

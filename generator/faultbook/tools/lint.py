@@ -1,0 +1,254 @@
+"""Checking Python code against a catalog, without running it."""
+
+import ast
+import re
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from faultbook.catalog.model import Catalog, ErrorClass, Rule
+from faultbook.catalog.names import PACKAGE_API, builtin_exception
+from faultbook.diagnostics import Diagnostic, FaultbookFailure, Report, Span, listed
+from faultbook.python_source import span_of
+from faultbook.tools.calls import check_arguments
+from faultbook.tools.symbols import Module, Symbols, read_modules
+
+RULES = ("never-raised", "bypass", "wrong-field")
+
+_ALLOW = re.compile(r"#\s*faultbook:\s*allow\[([^\]]*)\]")
+# These are how Python's own protocols speak, not failures of a library.
+_PROTOCOL = {
+    f"builtins.{name}"
+    for name in (
+        *("GeneratorExit", "KeyboardInterrupt", "NotImplementedError"),
+        *("StopAsyncIteration", "StopIteration", "SystemExit"),
+    )
+}
+_ATTRIBUTE_HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__delattr__")
+# A class that is passed to one of these is looked at, not raised.
+_INSPECTORS = ("isinstance", "issubclass", "raises", "suppress", "cast")
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+def lint_paths(catalog: Catalog, paths: list[Path], ignored: list[str]) -> list[Diagnostic]:
+    for rule in ignored:
+        if rule not in RULES:
+            raise FaultbookFailure(f"there is no rule `{rule}`; the rules are {listed(RULES)}")
+    linter = _Linter(catalog, ignored)
+    modules = read_modules(paths, catalog.package, linter.report)
+    if not modules and not linter.report.diagnostics:
+        raise FaultbookFailure(f"there are no Python files to lint in {', '.join(map(str, paths))}")
+    symbols = Symbols(catalog, linter.exported, modules)
+    for module in modules:
+        _ModuleCheck(linter, symbols, module).run()
+    linter.report_unraised()
+    return linter.report.diagnostics
+
+
+class _Linter:
+    def __init__(self, catalog: Catalog, ignored: list[str]) -> None:
+        self.catalog = catalog
+        self.report = Report()
+        self.raised: set[ErrorClass] = set()
+        self.classes = {old: c for c in catalog.classes.values() for old in c.renamed_from}
+        self.classes |= catalog.classes
+        self.checks = {table.check: table for table in catalog.tables.values()}
+        self.exported = {*self.classes, *self.checks, *catalog.boundaries, *PACKAGE_API}
+        self._ignored = ignored
+
+    def find(self, rule: str, span: Span, message: str, hint: str, lines: Iterable[int]) -> None:
+        """Report, unless one of `lines`, or a comment just above them, allows it."""
+        numbers = list(lines)
+        texts = [span.file.lines[number] for number in numbers]
+        above = numbers[0] - 1
+        while above >= 0 and span.file.lines[above].lstrip().startswith("#"):
+            texts.append(span.file.lines[above])
+            above -= 1
+        allowed = re.findall(r"[\w-]+", " ".join(_ALLOW.findall("\n".join(texts))))
+        if rule not in allowed and rule not in self._ignored:
+            self.report.error(span, f"{message} [{rule}]", hint)
+
+    def report_unraised(self) -> None:
+        reached = {ancestor for cls in self.raised for ancestor in cls.lineage}
+        for cls in self.catalog.errors:
+            if cls not in reached and not cls.deprecated:
+                hint = "raise it, remove it, or mark it `# faultbook: allow[never-raised]`"
+                message = f"`{cls.name}` is never raised"
+                self.find("never-raised", cls.span, message, hint, [cls.span.line])
+
+
+class _ModuleCheck:
+    def __init__(self, linter: _Linter, symbols: Symbols, module: Module) -> None:
+        self._linter = linter
+        self._symbols = symbols
+        self._module = module
+        self._parents = {
+            child: node for node in ast.walk(module.tree) for child in ast.iter_child_nodes(node)
+        }
+
+    def run(self) -> None:
+        for node in self._parents:
+            if isinstance(node, ast.Raise) and node.exc is not None:
+                self._check_raise(node, node.exc)
+            elif isinstance(node, ast.Call):
+                self._check_call(node)
+            elif isinstance(node, ast.Name | ast.Attribute):
+                self._check_reference(node)
+            elif isinstance(node, ast.ImportFrom):
+                for alias in node.names:
+                    local = ast.Name(alias.asname or alias.name)
+                    self._check_exists(alias, self._member(local))
+
+    def _member(self, node: ast.expr) -> str | None:
+        return self._symbols.member(self._symbols.resolve(self._module, node))
+
+    def _enclosing(self, node: ast.AST) -> list[ast.AST]:
+        found = [node]
+        while found[-1] in self._parents:
+            found.append(self._parents[found[-1]])
+        return found
+
+    def _find(
+        self, rule: str, node: ast.expr | ast.keyword | ast.alias, message: str, hint: str
+    ) -> None:
+        statement = next(each for each in self._enclosing(node) if isinstance(each, ast.stmt))
+        # Of a compound statement, only the heading counts.
+        last = (node if hasattr(statement, "body") else statement).end_lineno or node.lineno
+        lines = range(min(statement.lineno, node.lineno) - 1, last)
+        self._linter.find(rule, span_of(self._module.file, node), message, hint, lines)
+
+    def _check_exists(self, node: ast.expr | ast.alias, name: str | None) -> None:
+        linter = self._linter
+        if name and name not in linter.exported and not name.startswith("_"):
+            message = f"the catalog has no `{name}`"
+            self._find("wrong-field", node, message, linter.report.suggest(name, linter.exported))
+
+    def _check_reference(self, node: ast.Name | ast.Attribute) -> None:
+        """Any use that may lead to a raise counts as one, since errors get passed around."""
+        name = self._member(node)
+        if isinstance(node, ast.Attribute):
+            self._check_exists(node, name)
+        if name is None:
+            return
+        linter = self._linter
+        linter.raised |= {rule.target.error for rule in self._rules(name)}
+        if name in linter.checks:
+            linter.raised.add(linter.checks[name].error)
+        if name in linter.classes and not self._only_inspects(node):
+            linter.raised.add(linter.classes[name])
+
+    def _only_inspects(self, node: ast.expr) -> bool:
+        parent = self._parents[node]
+        if isinstance(parent, ast.Tuple | ast.BinOp | ast.Subscript):
+            return self._only_inspects(parent)
+        if isinstance(parent, ast.Call) and node is not parent.func:
+            return getattr(parent.func, "id", getattr(parent.func, "attr", "")) in _INSPECTORS
+        if isinstance(parent, ast.AnnAssign):
+            return node is parent.annotation
+        if isinstance(parent, ast.Attribute):
+            return parent.attr == "code"
+        return isinstance(
+            parent, (ast.ExceptHandler, ast.MatchClass, ast.Compare, ast.arg, *_FUNCTIONS)
+        )
+
+    def _rules(self, name: str | None) -> Sequence[Rule]:
+        catalog = self._linter.catalog
+        if name in catalog.boundaries:
+            return catalog.boundaries[name].rules
+        return catalog.conversions if name == "converting" else ()
+
+    def _context_class(self, call: ast.Call) -> ErrorClass | None:
+        if self._member(call.func) != "context" or not call.args:
+            return None
+        return self._linter.classes.get(self._member(call.args[0]) or "")
+
+    def _check_call(self, call: ast.Call) -> None:
+        name = self._member(call.func) or ""
+        cls, wrapper = self._linter.classes.get(name), self._context_class(call)
+        if cls and not cls.handwritten_constructor:
+            faults = check_arguments(
+                call, name, cls.fields, None if cls.freeform else cls.positional
+            )
+        elif boundary := self._linter.catalog.boundaries.get(name):
+            positional = [field for field in boundary.fields if not field.keyword_only]
+            faults = check_arguments(call, name, boundary.fields, positional)
+        elif wrapper and wrapper.source:
+            fields = [field for field in wrapper.fields if field.role == "field"]
+            faults = check_arguments(call, wrapper.name, fields, None)
+        elif wrapper:
+            faults = iter([(call.args[0], f"`{wrapper.name}` declares no source", "")])
+        else:
+            return
+        for node, message, hint in faults:
+            self._find("wrong-field", node, message, hint)
+
+    def _check_raise(self, statement: ast.Raise, value: ast.expr) -> None:
+        enclosing = self._enclosing(statement)
+        scope = next(each for each in enclosing if isinstance(each, (*_FUNCTIONS, ast.Module)))
+        for name in self._raised_classes(value, scope):
+            ancestors = self._symbols.ancestors(name)
+            is_hook = getattr(scope, "name", "") in _ATTRIBUTE_HOOKS
+            if name in _PROTOCOL or (is_hook and name == "builtins.AttributeError"):
+                continue
+            if any(map(self._symbols.member, ancestors)):
+                continue
+            if not ancestors & {"builtins.BaseException"}:
+                ancestors |= {"builtins.Exception", "builtins.BaseException"}
+            if ancestors.isdisjoint(self._handled(enclosing[: enclosing.index(scope) + 1])):
+                hint = "raise a catalog error, or mark the line `# faultbook: allow[bypass]`"
+                message = f"`{name.rpartition('.')[2]}` is not in the catalog"
+                self._find("bypass", getattr(value, "func", value), message, hint)
+
+    def _raised_classes(self, value: ast.expr, scope: ast.AST) -> list[str]:
+        """The classes that `raise value` surely makes. What a function returns is not known."""
+        made = [value.body, value.orelse] if isinstance(value, ast.IfExp) else [value]
+        if isinstance(value, ast.Name):
+            made += [
+                node.value
+                for node in ast.walk(scope)
+                if isinstance(node, ast.Assign)
+                and any(getattr(target, "id", None) == value.id for target in node.targets)
+            ]
+        names = []
+        for node in made:
+            while isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "with_traceback":
+                node = getattr(node.func, "value", node)
+            name = self._symbols.resolve(self._module, getattr(node, "func", node))
+            if name and self._is_class(name):
+                names.append(name)
+        return names
+
+    def _is_class(self, name: str) -> bool:
+        last = name.rpartition(".")[2].lstrip("_")
+        looks_like_one = (last[:1].isupper() and not last.isupper()) or last in ("error", "timeout")
+        return bool(looks_like_one or builtin_exception(name) or self._symbols.definition(name))
+
+    def _handled(self, enclosing: list[ast.AST]) -> set[str]:
+        """The classes that are caught or converted before they leave the function."""
+        handled: set[str | None] = set()
+        calls: list[ast.expr] = []
+        for inner, node in pairwise(enclosing):
+            if isinstance(node, ast.With | ast.AsyncWith):
+                calls += [item.context_expr for item in node.items]
+            elif isinstance(node, _FUNCTIONS):
+                calls += node.decorator_list
+            elif isinstance(node, ast.Try) and inner in node.body:
+                for handler in filter(_absorbs, node.handlers):
+                    kinds = getattr(
+                        handler.type, "elts", [handler.type or ast.Name("BaseException")]
+                    )
+                    handled |= {self._symbols.resolve(self._module, kind) for kind in kinds}
+        for call in calls:
+            if isinstance(call, ast.Call):
+                handled |= {rule.source for rule in self._rules(self._member(call.func))}
+                cls = self._context_class(call)
+                handled |= set(cls.source.types if cls and cls.source else ())
+        return set(filter(None, handled))
+
+
+def _absorbs(handler: ast.ExceptHandler) -> bool:
+    """Whether what the handler catches is never raised again as it is."""
+    raises = (node for node in ast.walk(handler) if isinstance(node, ast.Raise))
+    return not any(
+        each.exc is None or getattr(each.exc, "id", "") == handler.name for each in raises
+    )
