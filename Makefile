@@ -26,3 +26,26 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+
+.PHONY: check-catalog docs test-browser test-example bench-generator
+
+check-catalog: $(INSTALLED)
+	$(BIN)/faultbook generate catalog.yaml --out generated --check
+	$(BIN)/faultbook lint runtime/faultbook_llm
+
+docs: $(INSTALLED)
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
+# Needs Chromium or Chrome on PATH, or its path in CHROMIUM.
+test-browser: docs
+	$(BIN)/pip install --quiet --editable ".[browser]"
+	$(BIN)/pytest -q tests/generator/site_in_browser.py
+
+test-example: $(INSTALLED)
+	$(BIN)/faultbook generate examples/settings/catalog.yaml
+	$(BIN)/faultbook lint examples/settings/src --catalog examples/settings/catalog.yaml
+	$(BIN)/mypy examples/settings/src
+	$(BIN)/pytest -q examples/settings
+
+bench-generator: $(INSTALLED)
+	$(BIN)/python benchmarks/generator.py
