@@ -73,7 +73,7 @@ errors:
     category: DeviceError
     doc: The device is unusable until the process ends. The first fault is this error's cause.
     message: "the device is unusable until this process ends: {reason}"
-    help: Restart the process. If the fault comes back, check the GPU's health with `nvidia-smi -q`.
+    help: Restart the process. If the fault comes back, set FAULTBOOK_SYNC_LAUNCHES=1 to learn which kernel causes it, and check the GPU with `nvidia-smi -q`.
     fields:
       reason: {type: str, doc: The first fault.}
     poison: always
@@ -128,6 +128,51 @@ errors:
       child: {type: int, doc: The id of this process.}
     exit: 70
     example: {parent: 4100, child: 4107}
+  IncompatibleDriver:
+    code: FB0009
+    category: DeviceError
+    doc: The NVIDIA driver is a major version older than the installed NVRTC, so it can run nothing that NVRTC makes.
+    message: "the driver serves CUDA {driver}, but kernels are compiled for CUDA {compiler}"
+    help: Update the driver. For a CUDA 12 driver, install the `cuda12` extra in a new environment instead, with `pip install ".[cuda12]"` in the Faultbook checkout.
+    fields: {driver: str, compiler: str}
+    example: {driver: "12.4", compiler: "13.0"}
+  UnsupportedDevice:
+    code: FB0010
+    category: DeviceError
+    doc: The GPU is older than the kernels allow.
+    message: "{device} is too old; the supported targets are {supported}"
+    help: Use a GPU of compute capability 7.5 or later, or pass `--device cpu`.
+    fields: {device: str, supported: str}
+    example: {device: "Tesla P100, sm_60", supported: "sm_75, sm_80, sm_90"}
+  MissingCompiler:
+    code: FB0011
+    category: DeviceError
+    doc: The CPU device compiles its kernels when they are first used, and finds no C compiler.
+    message: "no C compiler works: {reason}"
+    help: Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook checkout.
+    fields: {reason: str}
+    example: {reason: "CC names gcc-99, which was not found"}
+  MissingExtra:
+    code: FB0012
+    doc: A feature needs a package from one of the optional extras.
+    message: "{module} is not installed; it comes with the {extra} extra"
+    help: Run `pip install ".[{extra}]"` in the Faultbook checkout.
+    fields:
+      extra: str
+      module: {type: str, doc: The module that could not be imported.}
+    bases: [ImportError]
+    exit: 69
+    example: {extra: llm, module: numpy}
+  InvalidSetting:
+    code: FB0013
+    doc: An option or an environment variable has a value that it cannot take.
+    message: "{name} is {value}, but must be {expected}"
+    help: Set {name} to {expected}, or leave it out.
+    fields: {name: str, value: str, expected: str}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+    example: {name: threads, value: "0", expected: a whole number from 1 to 1024}
 
   # FB01xx: devices and buffers
 
@@ -194,13 +239,13 @@ errors:
     category: DeviceBufferError
     doc: A lazily allocated buffer is read before any write, or after its release.
     message: the buffer holds no memory, as it was never written or has been released
-    help: Write to the buffer before reading it, and do not use it after releasing it.
+    help: Write to the buffer first, or call `allocate()` if a kernel is to fill it. Do not use it after `release()`.
   NotCpuAccessible:
     code: FB0108
     category: DeviceBufferError
     doc: A zero-copy host view is asked of device memory.
     message: the buffer is in device memory, which the host cannot view in place
-    help: Copy the buffer to the host instead.
+    help: Call `read()` to get a copy on the host.
   NdarrayShape:
     code: FB0109
     category: DeviceBufferError
@@ -276,6 +321,7 @@ errors:
     source: Exception
     fields:
       key: {type: str | None, default: null, doc: The config key or argument.}
+      path: {type: str | Path | None, default: null, doc: The config file.}
     example: {source: 4294967296 does not fit a 32-bit integer, key: hidden_size}
   FloatConversion:
     code: FB0205
@@ -286,6 +332,7 @@ errors:
     source: Exception
     fields:
       key: {type: str | None, default: null, doc: The config key.}
+      path: {type: str | Path | None, default: null, doc: The config file.}
     example: {source: 1e+60 is not a finite float32, key: rope_theta}
   UnsupportedDType:
     code: FB0206
@@ -350,6 +397,53 @@ errors:
       path: str | Path
       missing: {type: int, doc: How many bytes are missing from its end.}
     example: {path: model/model-00002-of-00003.safetensors, missing: 1048576}
+  UnusedTensor:
+    code: FB0213
+    category: CheckpointError
+    doc: The checkpoint holds a weight that the model, as its config describes it, would ignore.
+    message: "the checkpoint has tensor {name}, but its config gives it no part in the model"
+    help: Check that the config belongs to these weights, above all its layer count and bias flags.
+    fields: {name: str}
+    example: {name: model.layers.0.self_attn.q_proj.bias}
+  MissingTokenizer:
+    code: FB0214
+    category: CheckpointError
+    doc: Text was given or asked for, but the checkpoint has no tokenizer.
+    message: "{path} has no tokenizer.json, so the model can work only with token ids"
+    help: Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load that with transformers and call `save_pretrained`.
+    fields: {path: str | Path}
+    exit: 66
+    http: 400
+    example: {path: models/smol}
+  MissingChatTemplate:
+    code: FB0215
+    category: CheckpointError
+    doc: A conversation was given to a model that has no chat template, as most base models do not.
+    message: "{path} has no chat template"
+    help: Give the prompt as plain text, with `--raw` or `generate`, or use the model's instruct version.
+    fields: {path: str | Path}
+    http: 400
+    example: {path: models/smol}
+  HubAccessDenied:
+    code: FB0216
+    category: CheckpointError
+    doc: The Hugging Face hub refuses to serve a model, usually because it is gated.
+    message: "the hub denies access to {name}"
+    help: Check the name. If the model is gated, accept its terms at https://huggingface.co/{name}, then run `hf auth login` or set HF_TOKEN.
+    fields: {name: str}
+    exit: 77
+    example: {name: meta-llama/Llama-3.2-1B}
+  HubUnreachable:
+    code: FB0217
+    category: CheckpointError
+    doc: A model is not in the local cache, and the Hugging Face hub cannot be reached.
+    message: "{name} is not cached, and the hub cannot be reached: {reason}"
+    help: Check the network and that HF_HUB_OFFLINE is unset, or give a local folder.
+    fields: {name: str, reason: str}
+    retryable: true
+    exit: 69
+    http: 503
+    example: {name: HuggingFaceTB/SmolLM2-135M-Instruct, reason: offline mode is enabled}
 
   # FB03xx: kernels
 
@@ -358,7 +452,7 @@ errors:
     category: KernelError
     doc: NVRTC or the C compiler rejected a source, or its result could not be loaded.
     message: "compilation failed at {location}: {message}"
-    help: Run `faultbook-llm doctor` to check the compiler.
+    help: If the source is yours, mend what the log names. Otherwise run `faultbook-llm doctor` to check the compiler.
     fields:
       message: {type: str, doc: What failed and the compiler's log.}
     location: true
@@ -368,7 +462,7 @@ errors:
     category: KernelError
     doc: A kernel launch failed.
     message: "{message} at {location}"
-    help: Run `faultbook-llm doctor`. If the device is sound, report this with the model's config.
+    help: Check the arguments against the kernel's parameters. If the kernel is not yours, run `faultbook-llm doctor`.
     fields:
       message: {type: str, doc: The kernel's name and what went wrong.}
     location: true
@@ -379,7 +473,7 @@ errors:
     feature: cuda
     doc: The registry has no record of the function's register use, from which launch limits come.
     message: "no register-use record for {func_name} in module {module}, at {location}"
-    help: Check the function's name, or delete the kernel cache so that the module is rebuilt.
+    help: Check the function's name. Only `__global__` functions have a record, and C++ names are mangled unless declared `extern "C"`.
     fields: {module: str, func_name: str}
     location: true
     example: {module: gemv, func_name: gemv_bf16}
@@ -389,7 +483,7 @@ errors:
     feature: cuda
     doc: The registry has no build of the function for this compute capability.
     message: "no build of {func_name} in module {module} for sm_{cap}, at {location}"
-    help: Use a GPU of compute capability 7.5 or later, or pass `--device cpu`.
+    help: Ask about a CUDA module and a capability that the installed NVRTC can compile for, such as 80 or 90.
     fields:
       module: str
       func_name: str
@@ -449,7 +543,7 @@ errors:
     category: OperationError
     doc: An expert index is outside its bank.
     message: "matrix {index} is outside a bank of {matrices}"
-    help: Use an index from zero to one below {matrices}.
+    help: Check the expert count in the model's config against its weights.
     fields: {index: int, matrices: int}
     bases: [IndexError]
     example: {index: 8, matrices: 8}
@@ -499,7 +593,7 @@ errors:
     category: OperationError
     doc: Pages, block tables, heads or positions disagree.
     message: "invalid paged K/V cache: {reason}"
-    help: Check the head counts in the model's config, and the cache's page size.
+    help: Check the head counts in the model's config.
     fields: {reason: str}
     example: {reason: 9 query heads cannot share 2 K/V heads}
   InvalidRouter:
@@ -515,7 +609,7 @@ errors:
     category: OperationError
     doc: A sampling policy is out of range, or cannot run on the device.
     message: "invalid sampling: {reason}"
-    help: Use a temperature of 0 or more, and a top_p above 0 and at most 1.
+    help: Change that setting, or leave it out to get its default.
     fields: {reason: str}
     bases: [ValueError]
     exit: 64
@@ -541,6 +635,16 @@ errors:
     help: The weights are probably damaged. Download the checkpoint again.
     fields: {position: int}
     example: {position: 17}
+  InvalidPrompt:
+    code: FB0414
+    category: OperationError
+    doc: A prompt or a conversation is empty, has the wrong form, or is refused by the chat template.
+    message: "invalid prompt: {reason}"
+    help: Give some text, a list of token ids, or a list of messages that each have a role and a content.
+    fields: {reason: str}
+    bases: [ValueError]
+    http: 400
+    example: {reason: it has no tokens}
 
   # FB05xx: planning
 
@@ -549,7 +653,7 @@ errors:
     category: PlanningError
     doc: The config names an activation that has no kernel.
     message: "the activation {activation!r} is not supported"
-    help: Use a model of a supported family.
+    help: Use a model whose MLP is gated by SiLU or GELU.
     fields: {activation: str}
     example: {activation: relu2}
   UnsupportedDecoderLayer:
@@ -557,7 +661,7 @@ errors:
     category: PlanningError
     doc: The config describes a layer, or a key that changes the maths, that the runtime lacks.
     message: "this model is not supported: {reason}"
-    help: Use a model of a supported family.
+    help: Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that does not need this. `faultbook-llm inspect` lists every obstacle.
     fields: {reason: str}
     example: {reason: unknown RoPE kind 'longrope'}
   UnsupportedVisionContract:
@@ -573,7 +677,7 @@ errors:
     category: PlanningError
     doc: Lowering finds no kernel for an operation, storage and geometry.
     message: "no kernel runs {operation} on {storage} with {geometry}; it needs {requirement}"
-    help: Use another device, or a checkpoint in another format.
+    help: Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle.
     fields: {operation: str, storage: str, geometry: str, requirement: str}
     example:
       operation: attention
@@ -585,20 +689,20 @@ errors:
     category: PlanningError
     doc: The planner refuses a request as a whole.
     message: "cannot plan this request: {reason}"
-    help: Change the request as the message says, and send it again.
+    help: Change `--max-context` or `--kv-memory`, or leave them out to get what fits.
     fields: {reason: str}
     bases: [ValueError]
     http: 400
-    example: {reason: the prompt is empty}
+    example: {reason: "max_context is 9000, but the model was made for at most 8192 tokens"}
 
   # FB06xx: sessions
 
   InvalidState:
     code: FB0601
     category: SessionError
-    doc: A model or session is closed, unknown, or used from two places at once.
+    doc: A device, model, session or stream is closed, or busy with something else.
     message: "invalid state: {reason}"
-    help: Use a model inside its `with` block, and from one place at a time.
+    help: Use it inside its `with` block, and let one use end before the next begins.
     fields: {reason: str}
     http: 409
     example: {reason: the model is closed}
@@ -618,14 +722,15 @@ errors:
   KvCacheExhausted:
     code: FB0603
     category: SessionError
-    doc: The K/V cache has too few free pages for a sequence.
-    message: "the K/V cache has {free} free pages, but {needed} are needed"
-    help: Try again when other requests have finished, or shorten the prompt.
-    fields: {needed: int, free: int}
-    retryable: true
-    exit: 75
-    http: 503
-    example: {needed: 64, free: 12}
+    doc: A request needs more pages than the whole K/V cache has, so waiting would not help it.
+    message: "the request needs {needed} K/V pages, but the cache has {total}"
+    help: Load the model with a larger `--kv-memory`, shorten the prompt, or ask for fewer new tokens.
+    fields:
+      needed: {type: int, doc: Pages of 16 tokens for the prompt and the new tokens.}
+      total: int
+    exit: 65
+    http: 400
+    example: {needed: 64, total: 12}
 
 # At each boundary that starts from DriverError, the driver's table goes first: a poisoning
 # status becomes DevicePoison, and status 2 becomes OutOfMemory.

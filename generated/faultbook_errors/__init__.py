@@ -45,6 +45,9 @@ __all__ = [
     "FaultbookError",
     "FloatConversion",
     "ForkedProcess",
+    "HubAccessDenied",
+    "HubUnreachable",
+    "IncompatibleDriver",
     "IntegerConversion",
     "InvalidDecoderKernel",
     "InvalidDevice",
@@ -53,10 +56,12 @@ __all__ = [
     "InvalidMatrixIndex",
     "InvalidNvFp4",
     "InvalidPagedKv",
+    "InvalidPrompt",
     "InvalidQuantizedGemv",
     "InvalidQuantizedTensor",
     "InvalidRouter",
     "InvalidSampling",
+    "InvalidSetting",
     "InvalidState",
     "InvalidTensorConversion",
     "InvalidTensorSize",
@@ -69,7 +74,11 @@ __all__ = [
     "LoadFunction",
     "Location",
     "MissingCapability",
+    "MissingChatTemplate",
+    "MissingCompiler",
+    "MissingExtra",
     "MissingTensor",
+    "MissingTokenizer",
     "ModelError",
     "NativeError",
     "NdarrayShape",
@@ -89,8 +98,10 @@ __all__ = [
     "TypeMismatch",
     "UnsupportedDType",
     "UnsupportedDecoderLayer",
+    "UnsupportedDevice",
     "UnsupportedGatedActivation",
     "UnsupportedVisionContract",
+    "UnusedTensor",
     "allocating",
     "backend",
     "by_code",
@@ -365,7 +376,8 @@ class DevicePoison(DeviceError):
     code = "FB0003"
     _message = "the device is unusable until this process ends: {reason}"
     _help = (
-        "Restart the process. If the fault comes back, check the GPU's health with `nvidia-smi -q`."
+        "Restart the process. If the fault comes back, set FAULTBOOK_SYNC_LAUNCHES=1 to learn "
+        "which kernel causes it, and check the GPU with `nvidia-smi -q`."
     )
     _poison = "always"
     _fields = ("reason",)
@@ -480,6 +492,91 @@ class ForkedProcess(DeviceError):
         self.child = child
 
 
+class IncompatibleDriver(DeviceError):
+    """The NVIDIA driver is a major version older than the installed NVRTC, so it can run nothing
+    that NVRTC makes.
+    """
+
+    code = "FB0009"
+    _message = "the driver serves CUDA {driver}, but kernels are compiled for CUDA {compiler}"
+    _help = (
+        "Update the driver. For a CUDA 12 driver, install the `cuda12` extra in a new environment "
+        'instead, with `pip install ".[cuda12]"` in the Faultbook checkout.'
+    )
+    _fields = ("driver", "compiler")
+    __match_args__ = ("driver", "compiler")
+
+    def __init__(self, driver: str, compiler: str) -> None:
+        self.driver = driver
+        self.compiler = compiler
+
+
+class UnsupportedDevice(DeviceError):
+    """The GPU is older than the kernels allow."""
+
+    code = "FB0010"
+    _message = "{device} is too old; the supported targets are {supported}"
+    _help = "Use a GPU of compute capability 7.5 or later, or pass `--device cpu`."
+    _fields = ("device", "supported")
+    __match_args__ = ("device", "supported")
+
+    def __init__(self, device: str, supported: str) -> None:
+        self.device = device
+        self.supported = supported
+
+
+class MissingCompiler(DeviceError):
+    """The CPU device compiles its kernels when they are first used, and finds no C compiler."""
+
+    code = "FB0011"
+    _message = "no C compiler works: {reason}"
+    _help = (
+        'Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook '
+        "checkout."
+    )
+    _fields = ("reason",)
+    __match_args__ = ("reason",)
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+class MissingExtra(FaultbookError, ImportError):
+    """A feature needs a package from one of the optional extras.
+
+    Attributes:
+        module: The module that could not be imported.
+    """
+
+    code = "FB0012"
+    _message = "{module} is not installed; it comes with the {extra} extra"
+    _help = 'Run `pip install ".[{extra}]"` in the Faultbook checkout.'
+    _exit = 69
+    _fields = ("extra", "module")
+    __match_args__ = ("extra", "module")
+
+    def __init__(self, extra: str, module: str) -> None:
+        self.extra = extra
+        self.module = module
+
+
+class InvalidSetting(FaultbookError, ValueError):
+    """An option or an environment variable has a value that it cannot take."""
+
+    code = "FB0013"
+    _message = "{name} is {value}, but must be {expected}"
+    _help = "Set {name} to {expected}, or leave it out."
+    _exit = 64
+    _http = 400
+    _fields = ("name", "value", "expected")
+    __match_args__ = ("name", "value", "expected")
+
+    def __init__(self, name: str, value: str, expected: str) -> None:
+        self.name = name
+        self.value = value
+        self.expected = expected
+
+
 class InvalidDevice(DeviceError, ValueError):
     """The text does not name a device.
 
@@ -576,7 +673,10 @@ class NotAllocated(DeviceBufferError):
 
     code = "FB0107"
     _message = "the buffer holds no memory, as it was never written or has been released"
-    _help = "Write to the buffer before reading it, and do not use it after releasing it."
+    _help = (
+        "Write to the buffer first, or call `allocate()` if a kernel is to fill it. Do not use it "
+        "after `release()`."
+    )
 
     def __init__(self) -> None:
         pass
@@ -587,7 +687,7 @@ class NotCpuAccessible(DeviceBufferError):
 
     code = "FB0108"
     _message = "the buffer is in device memory, which the host cannot view in place"
-    _help = "Copy the buffer to the host instead."
+    _help = "Call `read()` to get a copy on the host."
 
     def __init__(self) -> None:
         pass
@@ -717,19 +817,26 @@ class IntegerConversion(CheckpointError):
 
     Attributes:
         key: The config key or argument.
+        path: The config file.
     """
 
     code = "FB0204"
     _message = "{source}"
     _help = "Check the value against the model's published config."
-    _fields = ("source", "key")
+    _fields = ("source", "key", "path")
     _transparent = True
-    __match_args__ = ("source", "key")
+    __match_args__ = ("source", "key", "path")
     _sources = (Exception,)
 
-    def __init__(self, source: Exception, key: str | None = None) -> None:
+    def __init__(
+        self,
+        source: Exception,
+        key: str | None = None,
+        path: str | pathlib.Path | None = None,
+    ) -> None:
         self.source = source
         self.key = key
+        self.path = path
         self._wrap(source)
         self._note_fields()
 
@@ -739,19 +846,26 @@ class FloatConversion(CheckpointError):
 
     Attributes:
         key: The config key.
+        path: The config file.
     """
 
     code = "FB0205"
     _message = "{source}"
     _help = "Check the value against the model's published config."
-    _fields = ("source", "key")
+    _fields = ("source", "key", "path")
     _transparent = True
-    __match_args__ = ("source", "key")
+    __match_args__ = ("source", "key", "path")
     _sources = (Exception,)
 
-    def __init__(self, source: Exception, key: str | None = None) -> None:
+    def __init__(
+        self,
+        source: Exception,
+        key: str | None = None,
+        path: str | pathlib.Path | None = None,
+    ) -> None:
         self.source = source
         self.key = key
+        self.path = path
         self._wrap(source)
         self._note_fields()
 
@@ -864,6 +978,90 @@ class TruncatedCheckpoint(CheckpointError):
         self.missing = missing
 
 
+class UnusedTensor(CheckpointError):
+    """The checkpoint holds a weight that the model, as its config describes it, would ignore."""
+
+    code = "FB0213"
+    _message = "the checkpoint has tensor {name}, but its config gives it no part in the model"
+    _help = (
+        "Check that the config belongs to these weights, above all its layer count and bias flags."
+    )
+    _fields = ("name",)
+    __match_args__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class MissingTokenizer(CheckpointError):
+    """Text was given or asked for, but the checkpoint has no tokenizer."""
+
+    code = "FB0214"
+    _message = "{path} has no tokenizer.json, so the model can work only with token ids"
+    _help = (
+        "Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load "
+        "that with transformers and call `save_pretrained`."
+    )
+    _exit = 66
+    _http = 400
+    _fields = ("path",)
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+
+
+class MissingChatTemplate(CheckpointError):
+    """A conversation was given to a model that has no chat template, as most base models do not."""
+
+    code = "FB0215"
+    _message = "{path} has no chat template"
+    _help = (
+        "Give the prompt as plain text, with `--raw` or `generate`, or use the model's instruct "
+        "version."
+    )
+    _http = 400
+    _fields = ("path",)
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+
+
+class HubAccessDenied(CheckpointError):
+    """The Hugging Face hub refuses to serve a model, usually because it is gated."""
+
+    code = "FB0216"
+    _message = "the hub denies access to {name}"
+    _help = (
+        "Check the name. If the model is gated, accept its terms at https://huggingface.co/{name}, "
+        "then run `hf auth login` or set HF_TOKEN."
+    )
+    _exit = 77
+    _fields = ("name",)
+    __match_args__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class HubUnreachable(CheckpointError):
+    """A model is not in the local cache, and the Hugging Face hub cannot be reached."""
+
+    code = "FB0217"
+    _message = "{name} is not cached, and the hub cannot be reached: {reason}"
+    _help = "Check the network and that HF_HUB_OFFLINE is unset, or give a local folder."
+    _exit = 69
+    _http = 503
+    _retryable = True
+    _fields = ("name", "reason")
+    __match_args__ = ("name", "reason")
+
+    def __init__(self, name: str, reason: str) -> None:
+        self.name = name
+        self.reason = reason
+
+
 class CompilationFailed(KernelError):
     """NVRTC or the C compiler rejected a source, or its result could not be loaded.
 
@@ -873,7 +1071,10 @@ class CompilationFailed(KernelError):
 
     code = "FB0301"
     _message = "compilation failed at {location}: {message}"
-    _help = "Run `faultbook-llm doctor` to check the compiler."
+    _help = (
+        "If the source is yours, mend what the log names. Otherwise run `faultbook-llm doctor` to "
+        "check the compiler."
+    )
     _fields = ("message", "location")
     _located = True
     __match_args__ = ("message",)
@@ -893,7 +1094,8 @@ class ExecutionFailed(KernelError):
     code = "FB0302"
     _message = "{message} at {location}"
     _help = (
-        "Run `faultbook-llm doctor`. If the device is sound, report this with the model's config."
+        "Check the arguments against the kernel's parameters. If the kernel is not yours, run "
+        "`faultbook-llm doctor`."
     )
     _fields = ("message", "location")
     _located = True
@@ -909,7 +1111,10 @@ class CudaKernelRegInfoNotFound(KernelError):
 
     code = "FB0303"
     _message = "no register-use record for {func_name} in module {module}, at {location}"
-    _help = "Check the function's name, or delete the kernel cache so that the module is rebuilt."
+    _help = (
+        "Check the function's name. Only `__global__` functions have a record, and C++ names are "
+        'mangled unless declared `extern "C"`.'
+    )
     _fields = ("module", "func_name", "location")
     _located = True
     __match_args__ = ("module", "func_name")
@@ -929,7 +1134,10 @@ class CudaKernelMetaNotFound(KernelError):
 
     code = "FB0304"
     _message = "no build of {func_name} in module {module} for sm_{cap}, at {location}"
-    _help = "Use a GPU of compute capability 7.5 or later, or pass `--device cpu`."
+    _help = (
+        "Ask about a CUDA module and a capability that the installed NVRTC can compile for, such "
+        "as 80 or 90."
+    )
     _fields = ("module", "func_name", "cap", "location")
     _located = True
     __match_args__ = ("module", "func_name", "cap")
@@ -1021,7 +1229,7 @@ class InvalidMatrixIndex(OperationError, IndexError):
 
     code = "FB0403"
     _message = "matrix {index} is outside a bank of {matrices}"
-    _help = "Use an index from zero to one below {matrices}."
+    _help = "Check the expert count in the model's config against its weights."
     _fields = ("index", "matrices")
     __match_args__ = ("index", "matrices")
 
@@ -1105,7 +1313,7 @@ class InvalidPagedKv(OperationError):
 
     code = "FB0409"
     _message = "invalid paged K/V cache: {reason}"
-    _help = "Check the head counts in the model's config, and the cache's page size."
+    _help = "Check the head counts in the model's config."
     _fields = ("reason",)
     __match_args__ = ("reason",)
 
@@ -1131,7 +1339,7 @@ class InvalidSampling(OperationError, ValueError):
 
     code = "FB0411"
     _message = "invalid sampling: {reason}"
-    _help = "Use a temperature of 0 or more, and a top_p above 0 and at most 1."
+    _help = "Change that setting, or leave it out to get its default."
     _exit = 64
     _http = 400
     _fields = ("reason",)
@@ -1173,12 +1381,29 @@ class NonFiniteLogits(OperationError):
         self.position = position
 
 
+class InvalidPrompt(OperationError, ValueError):
+    """A prompt or a conversation is empty, has the wrong form, or is refused by the chat template."""
+
+    code = "FB0414"
+    _message = "invalid prompt: {reason}"
+    _help = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    _http = 400
+    _fields = ("reason",)
+    __match_args__ = ("reason",)
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
 class UnsupportedGatedActivation(PlanningError):
     """The config names an activation that has no kernel."""
 
     code = "FB0501"
     _message = "the activation {activation!r} is not supported"
-    _help = "Use a model of a supported family."
+    _help = "Use a model whose MLP is gated by SiLU or GELU."
     _fields = ("activation",)
     __match_args__ = ("activation",)
 
@@ -1191,7 +1416,10 @@ class UnsupportedDecoderLayer(PlanningError):
 
     code = "FB0502"
     _message = "this model is not supported: {reason}"
-    _help = "Use a model of a supported family."
+    _help = (
+        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
+        "does not need this. `faultbook-llm inspect` lists every obstacle."
+    )
     _fields = ("reason",)
     __match_args__ = ("reason",)
 
@@ -1217,7 +1445,9 @@ class MissingCapability(PlanningError):
 
     code = "FB0504"
     _message = "no kernel runs {operation} on {storage} with {geometry}; it needs {requirement}"
-    _help = "Use another device, or a checkpoint in another format."
+    _help = (
+        "Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle."
+    )
     _fields = ("operation", "storage", "geometry", "requirement")
     __match_args__ = ("operation", "storage", "geometry", "requirement")
 
@@ -1233,7 +1463,7 @@ class InvalidExecutionPlan(PlanningError, ValueError):
 
     code = "FB0505"
     _message = "cannot plan this request: {reason}"
-    _help = "Change the request as the message says, and send it again."
+    _help = "Change `--max-context` or `--kv-memory`, or leave them out to get what fits."
     _http = 400
     _fields = ("reason",)
     __match_args__ = ("reason",)
@@ -1243,11 +1473,11 @@ class InvalidExecutionPlan(PlanningError, ValueError):
 
 
 class InvalidState(SessionError):
-    """A model or session is closed, unknown, or used from two places at once."""
+    """A device, model, session or stream is closed, or busy with something else."""
 
     code = "FB0601"
     _message = "invalid state: {reason}"
-    _help = "Use a model inside its `with` block, and from one place at a time."
+    _help = "Use it inside its `with` block, and let one use end before the next begins."
     _http = 409
     _fields = ("reason",)
     __match_args__ = ("reason",)
@@ -1278,20 +1508,26 @@ class ContextOverflow(SessionError, ValueError):
 
 
 class KvCacheExhausted(SessionError):
-    """The K/V cache has too few free pages for a sequence."""
+    """A request needs more pages than the whole K/V cache has, so waiting would not help it.
+
+    Attributes:
+        needed: Pages of 16 tokens for the prompt and the new tokens.
+    """
 
     code = "FB0603"
-    _message = "the K/V cache has {free} free pages, but {needed} are needed"
-    _help = "Try again when other requests have finished, or shorten the prompt."
-    _exit = 75
-    _http = 503
-    _retryable = True
-    _fields = ("needed", "free")
-    __match_args__ = ("needed", "free")
+    _message = "the request needs {needed} K/V pages, but the cache has {total}"
+    _help = (
+        "Load the model with a larger `--kv-memory`, shorten the prompt, or ask for fewer new "
+        "tokens."
+    )
+    _exit = 65
+    _http = 400
+    _fields = ("needed", "total")
+    __match_args__ = ("needed", "total")
 
-    def __init__(self, needed: int, free: int) -> None:
+    def __init__(self, needed: int, total: int) -> None:
         self.needed = needed
-        self.free = free
+        self.total = total
 
 
 def checked(op: str, status: int) -> None:
@@ -1416,11 +1652,23 @@ if TYPE_CHECKING:
         """Convert the declared sources of the error into it, adding these fields."""
 
     @overload
-    def context(_error: type[FloatConversion], /, *, key: str | None = None) -> Boundary:
+    def context(
+        _error: type[FloatConversion],
+        /,
+        *,
+        key: str | None = None,
+        path: str | pathlib.Path | None = None,
+    ) -> Boundary:
         """Convert the declared sources of the error into it, adding these fields."""
 
     @overload
-    def context(_error: type[IntegerConversion], /, *, key: str | None = None) -> Boundary:
+    def context(
+        _error: type[IntegerConversion],
+        /,
+        *,
+        key: str | None = None,
+        path: str | pathlib.Path | None = None,
+    ) -> Boundary:
         """Convert the declared sources of the error into it, adding these fields."""
 
     @overload
@@ -1472,6 +1720,11 @@ _catalog.codes = {
     "FB0006": "BackendFailure",
     "FB0007": "OutOfMemory",
     "FB0008": "ForkedProcess",
+    "FB0009": "IncompatibleDriver",
+    "FB0010": "UnsupportedDevice",
+    "FB0011": "MissingCompiler",
+    "FB0012": "MissingExtra",
+    "FB0013": "InvalidSetting",
     "FB0101": "InvalidDevice",
     "FB0102": "DeviceUnavailable",
     "FB0103": "ShapeMismatch",
@@ -1495,6 +1748,11 @@ _catalog.codes = {
     "FB0210": "DTypeMismatch",
     "FB0211": "CheckpointNotFound",
     "FB0212": "TruncatedCheckpoint",
+    "FB0213": "UnusedTensor",
+    "FB0214": "MissingTokenizer",
+    "FB0215": "MissingChatTemplate",
+    "FB0216": "HubAccessDenied",
+    "FB0217": "HubUnreachable",
     "FB0301": "CompilationFailed",
     "FB0302": "ExecutionFailed",
     "FB0303": "CudaKernelRegInfoNotFound",
@@ -1514,6 +1772,7 @@ _catalog.codes = {
     "FB0411": "InvalidSampling",
     "FB0412": "InvalidToken",
     "FB0413": "NonFiniteLogits",
+    "FB0414": "InvalidPrompt",
     "FB0501": "UnsupportedGatedActivation",
     "FB0502": "UnsupportedDecoderLayer",
     "FB0503": "UnsupportedVisionContract",
