@@ -1,1 +1,52 @@
-"""An inference runtime for CUDA devices and CPUs."""
+"""An inference runtime for CUDA devices and CPUs. Its errors are those of `faultbook_errors`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .device import Buffer, Device, Graph, Kernel, KernelUsage, Module, open_device
+    from .engine.loading import load
+    from .engine.model import Model
+    from .engine.sampling import Sampling
+    from .engine.sequence import TokenLogprobs
+    from .engine.stream import Completion, Stream
+
+__all__ = [
+    "Buffer",
+    "Completion",
+    "Device",
+    "Graph",
+    "Kernel",
+    "KernelUsage",
+    "Model",
+    "Module",
+    "Sampling",
+    "Stream",
+    "TokenLogprobs",
+    "load",
+    "open_device",
+]
+
+# Names are imported when first used, so that `--help` is quick and the device layer needs
+# nothing but NumPy.
+_HOMES = dict.fromkeys(__all__, ".device") | {
+    "Completion": ".engine.stream",
+    "Model": ".engine.model",
+    "Sampling": ".engine.sampling",
+    "Stream": ".engine.stream",
+    "TokenLogprobs": ".engine.sequence",
+    "load": ".engine.loading",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ._extras import needs_extra
+
+        with needs_extra("llm"):
+            return getattr(import_module(_HOMES[name], __name__), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,198 @@
+"""What a kind of device must provide, and the guard that every use of it passes through."""
+
+from __future__ import annotations
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+
+from numpy.typing import NDArray
+
+from faultbook_errors import ForkedProcess, InvalidState
+
+from .allocator import Allocator
+
+if TYPE_CHECKING:
+    from .arguments import Arguments
+    from .buffer import Storage
+    from .registry import KernelUsage
+
+Dim3 = tuple[int, int, int]
+
+
+class Memory(NamedTuple):
+    free: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    text: str
+    headers: tuple[tuple[str, str], ...]
+    defines: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(
+        cls, name: str, text: str, headers: Mapping[str, str], defines: Mapping[str, object]
+    ) -> Source:
+        macros = {key: str(int(v) if isinstance(v, bool) else v) for key, v in defines.items()}
+        return cls(name, text, tuple(sorted(headers.items())), tuple(sorted(macros.items())))
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    entry: Entry
+    grid: Dim3
+    block: Dim3
+    shared: int
+    arguments: Arguments
+
+
+class Entry(ABC):
+    """A kernel that has been found in a loaded program."""
+
+    name: str
+
+    @abstractmethod
+    def check(self, launch: Launch) -> None:
+        """Refuse a launch whose shape or arguments do not fit."""
+
+
+class Program(ABC):
+    """Compiled source, loaded on a device."""
+
+    @abstractmethod
+    def find(self, name: str) -> Entry: ...
+
+    @abstractmethod
+    def usage(self, name: str, capability: int | None) -> KernelUsage: ...
+
+
+class Recording(NamedTuple):
+    replay: Callable[[], None]
+    destroy: Callable[[], None]
+
+
+class Backend(ABC):
+    """Raw operations on addresses. Callers hold `with backend:` around each."""
+
+    kind: ClassVar[Literal["cpu", "cuda"]]
+    description: str
+    # Threads on the CPU; multiprocessors on a GPU.
+    parallelism: int
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.allocator = Allocator(self)
+        # Collects launches in place of running them, while a graph is being captured.
+        self.captured: list[Launch] | None = None
+        # Counts explicit releases, so that graphs know when to check their buffers again.
+        self.releases = 0
+        self.closed = False
+        self._pid = os.getpid()
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> Self:
+        # Also checked before locking, because a forked child may have inherited the lock held.
+        self.check_usable()
+        self._lock.acquire()
+        try:
+            self.check_usable()
+            self._activate()
+        except BaseException:
+            self._lock.release()
+            raise
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        try:
+            self._deactivate(error)
+        finally:
+            self._lock.release()
+
+    @property
+    def forked(self) -> bool:
+        return os.getpid() != self._pid
+
+    @property
+    def usable(self) -> bool:
+        return not (self.closed or self.forked or self.poisoned)
+
+    @property
+    def poisoned(self) -> bool:
+        return False
+
+    def check_usable(self) -> None:
+        if self.forked:
+            raise ForkedProcess(self._pid, os.getpid())
+        if self.closed:
+            raise InvalidState(f"device {self.name} is closed")
+
+    def outside_capture(self, action: str) -> None:
+        if self.captured is not None:
+            raise InvalidState(f"{action} cannot be captured in a graph; only launches can")
+
+    def close(self, earlier: BaseException | None = None) -> None:
+        """Give everything back. A failure is only noted on `earlier`, if that is propagating."""
+        if self.forked:
+            return
+        with self._lock:
+            if not self.closed:
+                self.closed = True
+                self._shut_down(earlier)
+
+    def host_memory(self, storage: Storage) -> NDArray[Any] | None:
+        """The bytes themselves, where the host can address them."""
+        return None
+
+    def _activate(self) -> None:  # noqa: B027
+        """Make the device current on this thread."""
+
+    def _deactivate(self, earlier: BaseException | None) -> None:  # noqa: B027
+        """Undo `_activate`."""
+
+    @abstractmethod
+    def _shut_down(self, earlier: BaseException | None) -> None: ...
+
+    @abstractmethod
+    def memory(self) -> Memory: ...
+
+    @abstractmethod
+    def allocate(self, size: int) -> int: ...
+
+    @abstractmethod
+    def free(self, address: int) -> None: ...
+
+    @abstractmethod
+    def upload(self, address: int, array: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def download(self, address: int, array: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def copy(self, target: int, source: int, size: int) -> None: ...
+
+    @abstractmethod
+    def zero(self, address: int, size: int) -> None: ...
+
+    @abstractmethod
+    def load(self, source: Source) -> Program: ...
+
+    @abstractmethod
+    def launch(self, launch: Launch) -> None: ...
+
+    @abstractmethod
+    def record(self, launches: Sequence[Launch]) -> Recording: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...

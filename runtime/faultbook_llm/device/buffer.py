@@ -1,0 +1,210 @@
+"""Typed device memory, allocated when it is first written."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import ml_dtypes  # noqa: F401  (teaches NumPy the names bfloat16 and float8_e4m3fn)
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from faultbook_errors import (
+    CopyFailed,
+    IntegerConversion,
+    InvalidView,
+    NdarrayShape,
+    NotAllocated,
+    NotCpuAccessible,
+    ShapeMismatch,
+    SizeMismatch,
+    TypeMismatch,
+    UnsupportedDType,
+)
+
+from .allocator import Block
+
+if TYPE_CHECKING:
+    from .device import Device
+
+Shape = int | Sequence[int]
+
+
+def as_shape(shape: Shape) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape if isinstance(shape, Sequence) else (shape,)))
+    except TypeError as error:
+        raise NdarrayShape(error) from error
+    if any(size < 0 for size in sizes):
+        raise NdarrayShape(ValueError(f"shape {sizes} has a negative size"))
+    return sizes
+
+
+def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    try:
+        known = np.dtype(dtype)
+    except (TypeError, ValueError) as error:
+        raise UnsupportedDType(str(dtype)) from error
+    if known.hasobject or not known.isnative or not known.itemsize:
+        raise UnsupportedDType(str(known))
+    return known
+
+
+class Storage:
+    """The memory behind a buffer and its views."""
+
+    __slots__ = ("block", "borrowed", "device", "released", "size")
+
+    def __init__(self, device: Device, size: int, borrowed: NDArray[Any] | None = None) -> None:
+        self.device = device
+        self.size = size
+        self.borrowed = borrowed
+        self.block = None if borrowed is None else Block(borrowed.ctypes.data, size)
+        self.released = False
+        if size >= 1 << 63:
+            overflow = OverflowError(f"{size} bytes do not fit a 64-bit size")
+            raise IntegerConversion(overflow, key="buffer size")
+
+    def address(self) -> int:
+        if self.block is None:
+            raise NotAllocated()
+        return self.block.address
+
+    def allocate(self) -> None:
+        if self.block is None and not self.released:
+            with self.device._backend as backend:
+                # Drivers refuse an empty allocation.
+                self.block = self.block or backend.allocator.take(max(self.size, 1))
+
+    def release(self) -> None:
+        block, self.block, self.released = self.block, None, True
+        if block is not None and self.borrowed is None:
+            self.device._backend.allocator.give_back(block)
+        self.borrowed = None
+
+    __del__ = release
+
+
+class Buffer:
+    """A C-ordered array on a device. Make one with `Device.buffer` or `Device.upload`."""
+
+    __slots__ = ("_offset", "_storage", "dtype", "shape", "size")
+
+    def __init__(
+        self, storage: Storage, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int = 0
+    ) -> None:
+        self._storage = storage
+        self._offset = offset
+        self.shape = shape
+        self.dtype = dtype
+        self.size = math.prod(shape)
+
+    def __repr__(self) -> str:
+        return f"<Buffer {self.dtype}{list(self.shape)} on {self.device.name}>"
+
+    @property
+    def device(self) -> Device:
+        return self._storage.device
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def allocated(self) -> bool:
+        return self._storage.block is not None
+
+    def allocate(self) -> Self:
+        """Take memory without filling it, as a kernel's output needs."""
+        self._storage.allocate()
+        return self
+
+    def view(self, offset: int, shape: Shape, dtype: DTypeLike | None = None) -> Buffer:
+        """The elements from `offset` on, sharing this memory. `dtype` states what is expected."""
+        if dtype is not None:
+            self._check_dtype(as_dtype(dtype))
+        sizes = as_shape(shape)
+        if offset < 0 or offset + math.prod(sizes) > self.size:
+            raise InvalidView(offset, math.prod(sizes), self.size)
+        return Buffer(self._storage, sizes, self.dtype, self._offset + offset * self.dtype.itemsize)
+
+    def write(self, array: NDArray[Any]) -> Self:
+        array = np.asarray(array, order="C")
+        self._check_like(array)
+        return self._write(array)
+
+    def write_bytes(self, data: bytes | bytearray | memoryview) -> Self:
+        array = np.frombuffer(data, np.uint8)
+        if array.nbytes != self.nbytes:
+            raise SizeMismatch(self.nbytes, array.nbytes)
+        return self._write(array)
+
+    def zero(self) -> Self:
+        with self.device._backend as backend:
+            backend.outside_capture("zeroing a buffer")
+            backend.zero(self.allocate()._address(), self.nbytes)
+        return self
+
+    def copy_from(self, source: Buffer) -> Self:
+        self._check_like(source)
+        if source.device is not self.device:
+            return self._write(source.read())
+        with self.device._backend as backend:
+            backend.outside_capture("a copy")
+            origin, target = source._address(), self.allocate()._address()
+            if abs(origin - target) < self.nbytes:
+                raise CopyFailed("the source and the target overlap")
+            backend.copy(target, origin, self.nbytes)
+        return self
+
+    def read(self) -> NDArray[Any]:
+        """A copy on the host, once all earlier work has finished."""
+        with self.device._backend as backend:
+            backend.outside_capture("a read")
+            address = self._address()
+            array = np.empty(self.shape, self.dtype)
+            backend.download(address, array)
+        return array
+
+    def numpy(self, shape: Shape | None = None) -> NDArray[Any]:
+        """The memory itself, with no copy. Only the CPU has that to give."""
+        with self.device._backend as backend:
+            memory = backend.host_memory(self._storage)
+        if memory is None:
+            raise NotCpuAccessible()
+        flat = memory[self._offset : self._offset + self.nbytes].view(self.dtype)
+        try:
+            return flat.reshape(self.shape if shape is None else shape)
+        except (TypeError, ValueError) as error:
+            raise NdarrayShape(error) from error
+
+    def release(self) -> None:
+        """Give the memory back now. The buffer and all its views are unusable afterwards."""
+        backend = self.device._backend
+        if backend.usable:
+            with backend:
+                self._storage.release()
+                backend.releases += 1
+                backend.allocator.trim()
+        else:
+            self._storage.release()
+
+    def _address(self) -> int:
+        return self._storage.address() + self._offset
+
+    def _write(self, array: NDArray[Any]) -> Self:
+        with self.device._backend as backend:
+            backend.outside_capture("a write")
+            backend.upload(self.allocate()._address(), array)
+        return self
+
+    def _check_dtype(self, dtype: np.dtype[Any]) -> None:
+        if dtype != self.dtype:
+            raise TypeMismatch(str(self.dtype), str(dtype))
+
+    def _check_like(self, other: Buffer | NDArray[Any]) -> None:
+        self._check_dtype(other.dtype)
+        if other.shape != self.shape:
+            raise ShapeMismatch(self.shape, other.shape)

@@ -1,0 +1,118 @@
+"""Builds C source into shared libraries, and loads them."""
+
+import ctypes
+import importlib.util
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache as remember
+from pathlib import Path
+
+from faultbook_errors import CompilationFailed, MissingCompiler
+
+from .. import cache
+from ..backend import Source
+
+# Contraction would let the rounding of a sum depend on which tile shape computes it.
+_FLAGS = "-O3 -std=gnu11 -shared -fPIC -pthread -ffp-contract=off -fno-math-errno -Wno-psabi"
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    version: str
+
+    def library(
+        self, source: Source, flags: Sequence[str] = (), *, rebuild: bool = False
+    ) -> tuple[bytes, bool]:
+        """The library's image, and whether it came from the cache."""
+        options = [*_FLAGS.split(), *flags, *(f"-D{key}={value}" for key, value in source.defines)]
+        target = (platform.system(), platform.machine(), platform.libc_ver())
+        key = cache.key(source.text, source.headers, options, self.command, self.version, target)
+        if not rebuild and (image := cache.read(key)) is not None:
+            return image, True
+        try:
+            image = self._run(source, options)
+        except OSError as error:
+            raise CompilationFailed(f"cannot build {source.name}: {error}") from error
+        cache.write(key, image)
+        return image, False
+
+    def _run(self, source: Source, options: list[str]) -> bytes:
+        # The name shows in the compiler's messages, but must not act as a path or an option.
+        main = re.sub(r"\W", "_", source.name.removesuffix(".c"), flags=re.ASCII)[:80] + ".c"
+        with tempfile.TemporaryDirectory(prefix="faultbook-") as scratch:
+            for name, text in (*source.headers, (main, source.text)):
+                path = Path(scratch, name)
+                if Path(name).is_absolute() or ".." in path.parts:
+                    raise CompilationFailed(f"header name {name!r} points outside the build")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text, encoding="utf-8", errors="replace")
+            done = _run([*self.command, *options, "-I.", main, "-o", "library.so", "-lm"], scratch)
+            if done.returncode:
+                log = done.stdout.strip() or f"exit status {done.returncode}"
+                raise CompilationFailed(f"{self.command[0]} rejected {source.name}:\n{log}\n")
+            return Path(scratch, "library.so").read_bytes()
+
+
+def _run(command: Sequence[str], folder: str | None = None) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+        check=False,
+    )
+
+
+def find_compiler() -> Compiler:
+    """`$CC`, else `cc`, else the ziglang package."""
+    if chosen := os.environ.get("CC", "").strip():
+        try:
+            program, *options = shlex.split(chosen)
+        except ValueError as error:
+            raise MissingCompiler(f"CC={chosen} is not a command: {error}") from error
+        if not (path := shutil.which(program)):
+            raise MissingCompiler(f"CC names {program}, which was not found")
+        return _probe((str(Path(path).absolute()), *options))
+    if path := shutil.which("cc"):
+        return _probe((path,))
+    if importlib.util.find_spec("ziglang"):
+        return _probe((sys.executable, "-m", "ziglang", "cc"))
+    raise MissingCompiler("CC is not set, cc is not on PATH, and ziglang is not installed")
+
+
+@remember
+def _probe(command: tuple[str, ...]) -> Compiler:
+    try:
+        done = _run([*command, "--version"])
+    except OSError as error:
+        raise MissingCompiler(f"{shlex.join(command)} cannot be run: {error}") from error
+    if done.returncode:
+        detail = done.stdout.strip() or f"exit status {done.returncode}"
+        raise MissingCompiler(f"{shlex.join(command)} --version fails: {detail}")
+    return Compiler(command, done.stdout.partition("\n")[0])
+
+
+def open_library(name: str, image: bytes) -> ctypes.CDLL:
+    """Load from a private copy, so that no one can replace the file beneath running code."""
+    failures = []
+    # Some systems mount their temporary folder with execution turned off.
+    for parent in (None, cache.folder()):
+        try:
+            with tempfile.TemporaryDirectory(prefix="faultbook-", dir=parent) as scratch:
+                path = Path(scratch, "library.so")
+                path.write_bytes(image)
+                return ctypes.CDLL(str(path))
+        except OSError as error:
+            failures.append(error)
+    raise CompilationFailed(f"cannot load {name}: {failures[0]}") from failures[0]

@@ -1,0 +1,115 @@
+"""The one way into the CUDA driver, and the latch that closes it after a poisoning fault."""
+
+import logging
+import os
+import re
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from cuda.bindings import driver as api
+
+from faultbook_errors import (
+    DevicePoison,
+    DriverError,
+    FaultbookError,
+    ForkedProcess,
+    NativeError,
+    checked,
+    general,
+)
+
+logger = logging.getLogger(__name__)
+
+__all__ = ["Driver", "api", "call_binding"]
+
+_UNKNOWN_STATUS = re.compile(r"(\d+) is not a valid \w*[Rr]esult")
+
+
+def call_binding(
+    library: ModuleType, check: Callable[[str, int], None], op: str, *arguments: object
+) -> Any:
+    """Call an entry point, check its status, and return its other results."""
+    try:
+        status, *results = getattr(library, op)(*arguments)
+    except Exception as error:
+        # The bindings raise ValueError for a status that is newer than they are.
+        if not (unknown := _UNKNOWN_STATUS.fullmatch(str(error))):
+            raise NativeError(error) from error
+        status, results = int(unknown[1]), []
+    check(op, status)
+    return results[0] if len(results) == 1 else results
+
+
+class _Latch:
+    """The health of one GPU. Every handle shares its primary context, and so its fate."""
+
+    def __init__(self) -> None:
+        self.pid = os.getpid()
+        self.lock = threading.Lock()
+        self.handles: weakref.WeakSet[Driver] = weakref.WeakSet()
+        self.fault: DriverError | None = None
+        self.reason = ""
+
+
+_latches: dict[int, _Latch] = {}
+
+
+class Driver:
+    """One handle's calls. Callers put a boundary around them."""
+
+    def __init__(self, ordinal: int) -> None:
+        self._name = f"cuda:{ordinal}"
+        # A child cannot use any GPU once its parent has initialized the driver.
+        for latch in list(_latches.values()):
+            if latch.pid != os.getpid():
+                raise ForkedProcess(latch.pid, os.getpid())
+        self._latch = _latches.setdefault(ordinal, _Latch())
+        with self._latch.lock:
+            self._latch.handles.add(self)
+        # Kernels launched since the last synchronization that succeeded.
+        self.unfinished: Counter[str] = Counter()
+
+    @property
+    def poisoned(self) -> bool:
+        return self._latch.fault is not None
+
+    def check(self) -> None:
+        if self._latch.fault is not None:
+            raise DevicePoison(self._latch.reason) from self._latch.fault
+
+    def __call__(self, op: str, *arguments: object) -> Any:
+        self.check()
+        try:
+            return call_binding(api, checked, op, *arguments)
+        except DriverError as error:
+            if error.poisoned:
+                self._poison(error)
+                self.check()
+            raise
+
+    def undo(self, op: str, *arguments: object) -> None:
+        """A clean-up call. It gets a second try, since its resource is otherwise lost for good."""
+        try:
+            with general():
+                self(op, *arguments)
+        except FaultbookError as error:
+            if error.poisoned or not isinstance(error.__cause__, DriverError):
+                raise
+            logger.warning("trying again: %s", error)
+            with general():
+                self(op, *arguments)
+
+    def _poison(self, fault: DriverError) -> None:
+        with self._latch.lock:
+            if self._latch.fault is not None:
+                return
+            launches = [item for h in self._latch.handles for item in list(h.unfinished.items())]
+            self._latch.reason = f"{fault} on {self._name}"
+            if launches:
+                listed = ", ".join(name + f" ({n} times)" * (n > 1) for name, n in launches)
+                self._latch.reason += f"; launched since the last good synchronization: {listed}"
+            self._latch.fault = fault

@@ -1,0 +1,43 @@
+"""Launches that are recorded once and replayed many times."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from faultbook_errors import InvalidState, NotAllocated
+
+from .backend import Launch, Recording
+
+if TYPE_CHECKING:
+    from .device import Device
+
+
+class Graph:
+    """What `Device.capture` returns. It keeps the buffers that it uses alive."""
+
+    def __init__(self, device: Device, launches: Sequence[Launch], recording: Recording) -> None:
+        self._device = device
+        self._recording: Recording | None = recording
+        self._storages = {s for launch in launches for s in launch.arguments.storages}
+        self._releases_seen = -1
+        self.kernels = tuple(launch.entry.name for launch in launches)
+
+    def replay(self) -> None:
+        with self._device._backend as backend:
+            backend.outside_capture("a replay")
+            if self._recording is None:
+                raise InvalidState("the graph is closed")
+            # The addresses are baked in, so a released buffer would be a use after free.
+            if self._releases_seen != backend.releases:
+                if any(storage.released for storage in self._storages):
+                    raise NotAllocated()
+                self._releases_seen = backend.releases
+            self._recording.replay()
+
+    def close(self) -> None:
+        recording, self._recording = self._recording, None
+        if recording is not None and self._device._backend.usable:
+            with self._device._backend:
+                recording.destroy()
+        self._storages = set()

@@ -1,0 +1,79 @@
+"""Compiled source, and the kernels in it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from faultbook_errors import LaunchConfigError
+
+from .arguments import Argument, Arguments
+from .backend import Dim3, Entry, Launch, Program
+from .registry import KernelUsage
+
+if TYPE_CHECKING:
+    from .device import Device
+
+
+class Module:
+    """What `Device.compile` returns."""
+
+    def __init__(self, device: Device, program: Program) -> None:
+        self._device = device
+        self._program = program
+        self._kernels: dict[str, Kernel] = {}
+
+    def kernel(self, name: str) -> Kernel:
+        with self._device._backend:
+            if name not in self._kernels:
+                self._kernels[name] = Kernel(self._device, self._program.find(name))
+            return self._kernels[name]
+
+    def usage(self, name: str, capability: int | None = None) -> KernelUsage:
+        """The compiler's report on a kernel, for this device or another compute capability."""
+        return self._program.usage(name, capability)
+
+
+class Kernel:
+    def __init__(self, device: Device, entry: Entry) -> None:
+        self._device = device
+        self._entry = entry
+
+    @property
+    def name(self) -> str:
+        return self._entry.name
+
+    def launch(
+        self,
+        *arguments: Argument,
+        grid: int | Sequence[int],
+        block: int | Sequence[int] = 1,
+        shared: int = 0,
+    ) -> None:
+        """Check the launch and queue it. On the CPU, `grid` is the number of tasks."""
+        with self._device._backend as backend:
+            packed = Arguments(self.name, self._device, arguments)
+            (shared,) = self._sizes("shared memory", shared, least=0)
+            launch = Launch(
+                self._entry, self._dim3("grid", grid), self._dim3("block", block), shared, packed
+            )
+            self._entry.check(launch)
+            if backend.captured is None:
+                backend.launch(launch)
+            else:
+                backend.captured.append(launch)
+
+    def _dim3(self, what: str, value: int | Sequence[int]) -> Dim3:
+        x, y, z, *_ = *self._sizes(what, value, least=1), 1, 1
+        return x, y, z
+
+    def _sizes(self, what: str, value: int | Sequence[int], least: int) -> list[int]:
+        given = value if isinstance(value, tuple | list) else [value]
+        sizes = [operator.index(size) if hasattr(size, "__index__") else -1 for size in given]
+        if not 1 <= len(sizes) <= 3 or min(sizes) < least:
+            raise LaunchConfigError(
+                f"{self.name} has {what} {value!r}, but sizes are whole numbers "
+                f"from {least}, in up to three dimensions"
+            )
+        return sizes

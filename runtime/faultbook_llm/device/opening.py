@@ -1,0 +1,85 @@
+"""Turns a device spec into an open device."""
+
+import ctypes
+import logging
+import re
+import warnings
+from pathlib import Path
+
+from faultbook_errors import DeviceUnavailable, FaultbookError, InvalidDevice
+
+from .._extras import needs_extra
+from .backend import Backend
+from .cpu.backend import CpuBackend
+from .device import Device
+
+logger = logging.getLogger(__name__)
+
+_SPEC = re.compile(r"auto|cpu|(?:cuda|gpu)(?::(?P<ordinal>[0-9]{1,9}))?", re.ASCII | re.IGNORECASE)
+
+
+def open_device(device: str = "auto", *, threads: int | None = None) -> Device:
+    """Open `auto`, `cpu`, `cuda[:N]` or `gpu[:N]`. Only `auto` ever falls back to the CPU.
+
+    `threads` is for the CPU, and defaults to the physical cores that the process may use.
+    """
+    spec = _SPEC.fullmatch(device) if isinstance(device, str) else None
+    if spec is None:
+        raise InvalidDevice(str(device))
+    if device.lower() == "auto":
+        opened = _choose(threads)
+    elif device.lower() == "cpu":
+        opened = Device(CpuBackend(threads), "it was asked for")
+    else:
+        opened = Device(_open_cuda(int(spec["ordinal"] or 0)), "it was asked for")
+    logger.info("using %s (%s), because %s", opened.name, opened.description, opened.reason)
+    return opened
+
+
+def installed_driver() -> tuple[int, int] | None:
+    """The CUDA version that the driver serves, found without the bindings. None with no driver."""
+    version = ctypes.c_int()
+    try:
+        status = ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    except (OSError, AttributeError):
+        return None
+    return (version.value // 1000, version.value % 1000 // 10) if status == 0 else None
+
+
+def cuda_extra() -> str:
+    return "cuda12" if (installed_driver() or (13, 0)) < (13, 0) else "cuda13"
+
+
+def gpu_is_present() -> bool:
+    return Path("/dev/nvidiactl").exists()
+
+
+def _open_cuda(ordinal: int) -> Backend:
+    with needs_extra(cuda_extra()):
+        from .cuda.backend import CudaBackend
+    return CudaBackend(ordinal)
+
+
+def _choose(threads: int | None) -> Device:
+    if installed_driver() is None:
+        reason = "there is no NVIDIA driver"
+        if gpu_is_present():
+            warnings.warn(
+                "an NVIDIA GPU is present, but libcuda.so.1 cannot be loaded, so the CPU is used. "
+                "Run `faultbook-llm doctor`; in a container, start it with `--gpus all`.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+        return Device(CpuBackend(threads), reason)
+    try:
+        return Device(_open_cuda(0), "it is the first CUDA device")
+    except DeviceUnavailable:
+        reason = "the NVIDIA driver sees no GPU"
+    except FaultbookError as error:
+        reason = f"the GPU is unusable: {error}"
+        warnings.warn(
+            f"using the CPU, because {reason}. {error.help} Run `faultbook-llm doctor` for more.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return Device(CpuBackend(threads), reason)
