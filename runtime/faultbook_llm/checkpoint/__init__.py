@@ -1,0 +1,1 @@
+"""Finding and reading checkpoints on the host: files, configs, tensors and their layouts."""

@@ -1,0 +1,93 @@
+"""Typed access to a config, with errors that name the file and the key."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from faultbook_errors import FloatConversion, IntegerConversion, ModelError
+
+from .files import malformed, read_object
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+class Config:
+    """A JSON object. A null counts as absent, and the keys that were read are remembered."""
+
+    def __init__(self, values: Mapping[str, Any], path: Path, prefix: str = "") -> None:
+        self.values = values
+        self.path = path
+        self._prefix = prefix
+        self._read: set[str] = set()
+
+    @classmethod
+    def read(cls, path: Path, *, optional: bool = False) -> Config:
+        return cls({} if optional and not path.exists() else read_object(path), path)
+
+    def __contains__(self, key: str) -> bool:
+        return self.get(key) is not None
+
+    def get(self, key: str) -> Any:
+        self._read.add(key)
+        return self.values.get(key)
+
+    def unread(self) -> dict[str, Any]:
+        return {k: v for k, v in self.values.items() if k not in self._read and v is not None}
+
+    def name(self, key: str) -> str:
+        return self._prefix + key
+
+    def invalid(self, key: str, expected: str) -> ModelError:
+        value = self.values.get(key)
+        found = "missing" if value is None else reprlib.repr(value)
+        return malformed(
+            self.path, f"{self.name(key)} must be {expected}, but is {found}", self.name(key)
+        )
+
+    def _typed(self, key: str, default: Any, kinds: tuple[type, ...], expected: str) -> Any:
+        value = self.get(key)
+        value = default if value is None else value
+        if type(value) not in kinds:
+            raise self.invalid(key, expected)
+        return value
+
+    def integer(self, key: str, default: int | None = None, *, least: int = 1) -> int:
+        expected = f"a whole number of at least {least}"
+        value = self._typed(key, default, (int, float), expected)
+        if value % 1 != 0 or value < least:
+            raise self.invalid(key, expected)
+        if value >= 1 << 31:
+            overflow = OverflowError(f"{self.name(key)} is {value}, too large for a 32-bit integer")
+            raise IntegerConversion(overflow, path=str(self.path), key=self.name(key))
+        return int(value)
+
+    def number(self, key: str, default: float | None = None, *, positive: bool = True) -> float:
+        value = self._typed(key, default, (int, float), "a number")
+        if not abs(value) <= _FLOAT32_MAX:
+            problem = f"{self.name(key)} is {reprlib.repr(value)}, which is not a finite float32"
+            raise FloatConversion(ValueError(problem), path=str(self.path), key=self.name(key))
+        if positive and not np.float32(value) > 0:
+            raise self.invalid(key, "above zero")
+        return float(value)
+
+    def flag(self, key: str, default: bool = False) -> bool:
+        return bool(self._typed(key, default, (bool,), "true or false"))
+
+    def text(self, key: str, default: str | None = None) -> str:
+        return str(self._typed(key, default, (str,), "text"))
+
+    def items(self, key: str, kind: type) -> list[Any]:
+        """A list. A lone value counts as a list of one."""
+        value = self.get(key)
+        items = [] if value is None else value if isinstance(value, list) else [value]
+        if any(type(item) is not kind for item in items):
+            raise self.invalid(key, f"a list of {kind.__name__}")
+        return items
+
+    def section(self, key: str) -> Config:
+        return Config(self._typed(key, {}, (dict,), "an object"), self.path, f"{self.name(key)}.")

@@ -1,0 +1,99 @@
+"""Reads the small files of a checkpoint, as people and tools really save them."""
+
+import json
+import re
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from faultbook_errors import CheckpointIo, FaultbookError, ModelError
+
+MAX_FILE_BYTES = 100_000_000
+MAX_NESTING = 64
+
+_LFS_POINTER = b"version https://git-lfs"
+_STRINGS = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+
+
+def malformed(path: Path, problem: str, key: str | None = None) -> ModelError:
+    return ModelError(ValueError(problem), path=str(path), key=key)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    """Open a file for reading. Failures inside the block name the file too."""
+    try:
+        # Opening a pipe would wait for ever.
+        if stat.S_ISFIFO(path.stat().st_mode):
+            raise malformed(path, f"{path.name} is a pipe, not a file")
+        with path.open("rb") as file:
+            if file.peek(len(_LFS_POINTER)).startswith(_LFS_POINTER):
+                raise malformed(
+                    path,
+                    f"{path.name} is a Git LFS pointer, not the file itself; "
+                    "run `git lfs pull` in its folder",
+                )
+            yield file
+    except FaultbookError:
+        raise
+    except OSError as error:
+        raise CheckpointIo(error, path=str(path)) from error
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, 16 or 32, with or without a byte order mark."""
+    with opened(path) as file:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise malformed(
+                path, f"{path.name} is larger than the limit of {MAX_FILE_BYTES:,} bytes"
+            )
+        data = file.read()
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise ModelError(error, path=str(path)) from error
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    def repeated(key: str, first: object, second: object) -> None:
+        if first != second:
+            raise malformed(path, f"{key} appears twice, with different values", key)
+
+    return parse_object(read_text(path), path, repeated)
+
+
+def parse_object(
+    text: str, path: Path, repeated: Callable[[str, object, object], None]
+) -> dict[str, Any]:
+    """Parse a JSON object, calling `repeated` for a key that the parser would silently replace."""
+
+    def build(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        built: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in built:
+                repeated(key, built[key], value)
+            built[key] = value
+        return built
+
+    if _nesting(text) > MAX_NESTING:
+        raise malformed(path, f"the JSON nests deeper than the limit of {MAX_NESTING} levels")
+    try:
+        value = json.loads(text, object_pairs_hook=build)
+    except FaultbookError:
+        raise
+    except ValueError as error:
+        raise malformed(path, f"{path.name} is not valid JSON: {error}") from error
+    if not isinstance(value, dict):
+        raise malformed(path, f"{path.name} must hold a JSON object")
+    return value
+
+
+def _nesting(text: str) -> int:
+    brackets = np.frombuffer(re.sub(r"[^][{}]+", "", _STRINGS.sub("", text)).encode(), np.uint8)
+    # Of the four brackets, the two that open have this bit set.
+    steps = (brackets & 2).astype(np.int8) - 1
+    return int(steps.cumsum(dtype=np.int32).max(initial=0))

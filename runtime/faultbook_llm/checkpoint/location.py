@@ -1,0 +1,56 @@
+"""Turns what the user typed into a local folder."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from faultbook_errors import CheckpointIo, CheckpointNotFound, FaultbookError
+
+from . import hub
+from .shards import other_format
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Location:
+    """A folder with a config. A hub model's weights are fetched only once they are wanted."""
+
+    name: str
+    folder: Path
+    on_hub: bool = False
+
+    @property
+    def has_weights(self) -> bool:
+        return not self.on_hub or hub.has_weights(self.folder)
+
+    def fetch_weights(self, progress: bool) -> None:
+        if not self.has_weights:
+            hub.fetch_weights(self.name, self.folder, progress)
+
+
+def locate(model: str | os.PathLike[str]) -> Location:
+    if not isinstance(model, str | os.PathLike) or not (name := os.fspath(model)) or "\0" in name:
+        raise CheckpointNotFound(repr(model), "a model is a folder or a Hugging Face name")
+    path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path's raises for an unknown user)
+    try:
+        if path.is_dir():
+            return Location(name, _with_config(path))
+        if path.exists():
+            reason = other_format([path.name]) or "this is a file; give the folder that holds it"
+            raise CheckpointNotFound(name, reason)
+    except FaultbookError:
+        raise
+    except OSError as error:
+        raise CheckpointIo(error, path=name) from error
+    if not isinstance(model, str) or not _HUB_NAME.fullmatch(name):
+        raise CheckpointNotFound(name, "there is no such folder, and hub names are owner/model")
+    return Location(name, hub.fetch_metadata(name), on_hub=True)
+
+
+def _with_config(folder: Path) -> Path:
+    if not (folder / "config.json").exists():
+        reason = other_format([path.name for path in folder.iterdir()])
+        raise CheckpointNotFound(str(folder), reason or "the folder has no config.json")
+    return folder

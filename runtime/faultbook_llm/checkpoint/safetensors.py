@@ -1,0 +1,170 @@
+"""Parses safetensors headers and maps tensors. Unlike the library's, its errors name the cause."""
+
+from __future__ import annotations
+
+import math
+import mmap
+import os
+import reprlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from faultbook_errors import (
+    DTypeMismatch,
+    DuplicateTensor,
+    FaultbookError,
+    InvalidTensorSize,
+    ModelError,
+    TruncatedCheckpoint,
+    UnsupportedDType,
+)
+
+from .files import MAX_FILE_BYTES, malformed, opened, parse_object
+
+MAX_DIMENSIONS = 32
+
+DTYPES: dict[str, np.dtype[Any]] = {
+    "BOOL": np.dtype(np.bool_),
+    "BF16": np.dtype(ml_dtypes.bfloat16),
+    "F8_E4M3": np.dtype(ml_dtypes.float8_e4m3fn),
+    "F8_E5M2": np.dtype(ml_dtypes.float8_e5m2),
+    **{f"F{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+    **{f"I{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+}
+FLOATS = ("BF16", "F16", "F32")
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """Where a tensor lies. It holds no data and no open file."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    path: Path
+    offset: int
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * DTYPES[self.dtype].itemsize
+
+    def blame(self, error: FaultbookError) -> FaultbookError:
+        error.add_note(f"tensor {self.name} is in {self.path}")
+        return error
+
+    def expect(self, *dtypes: str) -> Tensor:
+        if self.dtype not in dtypes:
+            error = DTypeMismatch(self.name, " or ".join(dtypes))
+            error.add_note(f"it is stored as {self.dtype}")
+            raise self.blame(error)
+        return self
+
+    def rows(self, first: int, count: int) -> Tensor:
+        """Some rows, counting through every axis but the last."""
+        offset = self.offset + first * self.shape[-1] * DTYPES[self.dtype].itemsize
+        return replace(self, shape=(count, self.shape[-1]), offset=offset)
+
+    def map(self) -> NDArray[Any]:
+        """A read-only array on the file's own pages, which are let go with the array."""
+        if not self.nbytes:
+            return np.empty(self.shape, DTYPES[self.dtype])
+        with opened(self.path) as file:
+            # Touching a mapping past the end of its file would kill the process.
+            size = os.fstat(file.fileno()).st_size
+            if size < self.offset + self.nbytes:
+                raise TruncatedCheckpoint(str(self.path), self.offset + self.nbytes - size)
+            lead = self.offset % mmap.ALLOCATIONGRANULARITY
+            mapping = mmap.mmap(
+                file.fileno(),
+                lead + self.nbytes,
+                flags=mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0),
+                prot=mmap.PROT_READ,
+                offset=self.offset - lead,
+            )
+        return np.frombuffer(mapping, DTYPES[self.dtype], offset=lead).reshape(self.shape)
+
+
+def read_header(path: Path) -> dict[str, Tensor]:
+    with opened(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        start = file.read(8)
+        if len(start) < 8:
+            raise TruncatedCheckpoint(str(path), 8 - size)
+        length = int.from_bytes(start, "little")
+        if length > MAX_FILE_BYTES:
+            raise malformed(path, _explain_start(path, start, length))
+        if 8 + length > size:
+            raise TruncatedCheckpoint(str(path), 8 + length - size)
+        raw = file.read(length)
+
+    def repeated(key: str, first: object, second: object) -> None:
+        if not isinstance(first, dict) or key == "__metadata__":
+            raise malformed(path, f"the header has the key {key} twice", key)
+        error = DuplicateTensor(key)
+        error.add_note(f"it is listed twice in {path}")
+        raise error
+
+    try:
+        entries = parse_object(raw.decode(), path, repeated)
+    except UnicodeDecodeError as error:
+        raise ModelError(error, path=str(path)) from error
+    entries.pop("__metadata__", None)
+    tensors = {name: _tensor(path, 8 + length, name, entry) for name, entry in entries.items()}
+    _check_coverage(path, list(tensors.values()), 8 + length, size)
+    return tensors
+
+
+def _explain_start(path: Path, start: bytes, length: int) -> str:
+    guesses = {b"GGUF": "GGUF", b"PK\3\4": "a PyTorch archive", b"<": "a web page"}
+    for magic, kind in guesses.items():
+        if start.startswith(magic):
+            return f"{path.name} seems to be {kind}, not safetensors"
+    return f"{path.name} claims a header of {length:,} bytes; the limit is {MAX_FILE_BYTES:,}"
+
+
+def _sizes(value: object, most: int) -> bool:
+    return (
+        isinstance(value, list)
+        and len(value) <= most
+        and all(type(size) is int and 0 <= size < 1 << 63 for size in value)
+    )
+
+
+def _tensor(path: Path, data_start: int, name: str, entry: Any) -> Tensor:
+    def invalid(key: str, expected: str) -> ModelError:
+        found = reprlib.repr(entry.get(key))
+        return malformed(path, f"the {key} of tensor {name} must be {expected}, not {found}", name)
+
+    if not isinstance(entry, dict):
+        raise malformed(path, f"the entry of tensor {name} must be an object", name)
+    dtype, shape, offsets = entry.get("dtype"), entry.get("shape"), entry.get("data_offsets")
+    if not isinstance(dtype, str):
+        raise invalid("dtype", "text")
+    if shape is None or not _sizes(shape, MAX_DIMENSIONS):
+        raise invalid("shape", f"a list of up to {MAX_DIMENSIONS} sizes")
+    if not offsets or not _sizes(offsets, 2) or len(offsets) != 2 or offsets[0] > offsets[1]:
+        raise invalid("data_offsets", "a start and an end")
+    tensor = Tensor(name, dtype, tuple(shape), path, data_start + offsets[0])
+    if dtype not in DTYPES:
+        raise tensor.blame(UnsupportedDType(dtype))
+    if tensor.nbytes != offsets[1] - offsets[0]:
+        raise tensor.blame(InvalidTensorSize(name, tensor.nbytes, offsets[1] - offsets[0]))
+    return tensor
+
+
+def _check_coverage(path: Path, tensors: list[Tensor], end: int, size: int) -> None:
+    for tensor in sorted(tensors, key=lambda tensor: (tensor.offset, tensor.nbytes)):
+        if tensor.offset != end:
+            problem = "overlaps the one before it" if tensor.offset < end else "follows a gap"
+            raise malformed(path, f"tensor {tensor.name} {problem}", tensor.name)
+        end += tensor.nbytes
+    if end > size:
+        raise TruncatedCheckpoint(str(path), end - size)
+    if end < size:
+        raise malformed(path, f"{path.name} has {size - end:,} bytes after its last tensor")

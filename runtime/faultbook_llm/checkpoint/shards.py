@@ -1,0 +1,105 @@
+"""Finds a folder's weight files, and gathers their tensors under one roof."""
+
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from faultbook_errors import CheckpointNotFound, DuplicateTensor, MissingTensor
+
+from .._names import suggest
+from .config import Config
+from .files import malformed
+from .safetensors import Tensor, read_header
+
+INDEX = "model.safetensors.index.json"
+SINGLE = "model.safetensors"
+
+_OTHER_FORMATS = {
+    ".gguf": "GGUF",
+    ".bin": "PyTorch pickle",
+    ".pt": "PyTorch pickle",
+    ".pth": "PyTorch pickle",
+    ".onnx": "ONNX",
+}
+
+
+def other_format(names: list[str]) -> str | None:
+    """What to tell someone whose weights are in a format that is never opened."""
+    for name in sorted(names):
+        if kind := _OTHER_FORMATS.get(PurePosixPath(name).suffix.lower()):
+            return (
+                f"{name} is a {kind} file, but only safetensors weights beside a config.json "
+                "are supported (dense, MLX affine or NVFP4)"
+            )
+    return None
+
+
+def indexed_shards(folder: Path) -> list[str]:
+    """The files that the folder's index names; none if it has no index."""
+    if not (folder / INDEX).exists():
+        return []
+    index = Config.read(folder / INDEX)
+    weight_map = index.section("weight_map")
+    if not weight_map.values:
+        raise index.invalid("weight_map", "an object that gives each tensor's file")
+    shards = {weight_map.text(name): name for name in weight_map.values}
+    for shard, name in shards.items():
+        # Only the name is judged, because the hub's cache links its files from elsewhere.
+        parts = PurePosixPath(shard.replace("\\", "/"))
+        if parts.is_absolute() or ".." in parts.parts or not shard.isprintable():
+            raise malformed(index.path, f"shard {shard!r} points outside the folder", name)
+        if parts.suffix != ".safetensors":
+            raise malformed(index.path, f"shard {shard!r} is not a safetensors file", name)
+    return sorted(shards)
+
+
+def weight_files(folder: Path) -> list[Path]:
+    # As in transformers, a whole file wins over an index that an earlier save left behind.
+    if (folder / SINGLE).exists():
+        return [folder / SINGLE]
+    if shards := indexed_shards(folder):
+        for shard in shards:
+            if not (folder / shard).exists():
+                raise CheckpointNotFound(str(folder / shard), f"{INDEX} lists this shard")
+        return [folder / shard for shard in shards]
+    found = sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("[!.]*.safetensors"))
+    if not found:
+        reason = other_format([path.name for path in folder.glob("*")])
+        raise CheckpointNotFound(str(folder), reason or "the folder has no .safetensors file")
+    return found
+
+
+class Tensors:
+    """Every tensor of a checkpoint. It tracks which were taken, so that none is ignored."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._all: dict[str, Tensor] = {}
+        for path in weight_files(folder):
+            for name, tensor in read_header(path).items():
+                if name in self._all:
+                    error = DuplicateTensor(name)
+                    error.add_note(f"it is in both {self._all[name].path} and {path}")
+                    raise error
+                self._all[name] = tensor
+        self._left = dict(self._all)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._all
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self._all.values())
+
+    def take(self, name: str) -> Tensor:
+        if name not in self._all:
+            error = MissingTensor(name)
+            error.add_note(f"it is in no weight file of {self.folder}")
+            # Comparing against every name of a large model would take seconds.
+            ending = name.rpartition(".")[0][-4:]
+            likely = sorted(self._left, key=lambda other: ending not in other)
+            suggest(error, name, likely[:200])
+            raise error
+        self._left.pop(name, None)
+        return self._all[name]
+
+    def left(self) -> list[Tensor]:
+        return list(self._left.values())
