@@ -1,0 +1,210 @@
+// Causal grouped-query attention over the paged cache.
+//
+// A task takes one K/V head and a few tokens, whose queries go through the keys six at a time.
+// Keys are cut into chunks at fixed positions. Each chunk gets a softmax of its own and the
+// chunks are merged in order, so the result is the same however tokens are batched, and whether
+// or not a long sequence is split among threads.
+#include "pages.h"
+
+#define CHUNK 128
+#define QUERIES 6
+
+typedef struct {
+  float top, total;
+  float sums[MAX_HEAD];
+} Softmax;
+
+// Queries of one sequence that share a K/V head.
+typedef struct {
+  int count, token, kv_head;
+  int start, end;  // the keys that any of them sees
+  int starts[QUERIES], ends[QUERIES];
+  size_t heads[QUERIES];  // token * heads + head
+  const float* vectors[QUERIES];
+} Queries;
+
+// sums[q] += the sum over i of factors[q][i] * (the 16 values at from + i * stride)
+INLINE void accumulate(const uint16_t* from, int stride, int count, const float* const factors[],
+                       int offset, int n, f32x8 sums[][2]) {
+  for (ptrdiff_t i = offset; i < offset + count; i++, from += stride) {
+    f32x8 low = load_f16(from), high = load_f16(from + 8);
+    UNROLL for (int q = 0; q < n; q++) {
+      f32x8 factor = splat(factors[q][i]);
+      sums[q][0] = fma8(low, factor, sums[q][0]);
+      sums[q][1] = fma8(high, factor, sums[q][1]);
+    }
+  }
+}
+
+// Turns the scores in [from, to) into weights; those outside [start, end) become zero.
+static void weigh(float* scores, int from, int to, int start, int end, Softmax* out) {
+  f32x8 top = splat(-INFINITY), total = {0};
+  for (int i = from; i < to; i += 8) {
+    i32x8 seen = (LANES + i >= start) & (LANES + i < end);
+    f32x8 score = pick(seen, load(scores + i), splat(-INFINITY));
+    store(scores + i, score);
+    top = max8(score, top);
+  }
+  out->top = max_lanes(top);
+  float shift = out->top == -INFINITY ? 0 : out->top;
+  for (int i = from; i < to; i += 8) {
+    f32x8 weight = exp8(load(scores + i) - shift);
+    store(scores + i, weight);
+    total += weight;
+  }
+  out->total = sum_lanes(total);
+}
+
+INLINE void attend_chunk_n(const AttentionArgs* a, const Queries* qs, int chunk, int n,
+                           Softmax out[]) {
+  const PagedCache* c = &a->cache;
+  int base = chunk * CHUNK, width = padded_head(c);
+  int start = max(qs->start - base, 0), end = min(qs->end - base, CHUNK);
+  int from = start / PAGE * PAGE, to = ceil_div(end, PAGE) * PAGE;
+  float scores[QUERIES][CHUNK];
+  const float* weights[QUERIES];
+  const uint16_t* values[CHUNK / PAGE];
+  f32x8 sums[QUERIES][2];
+
+  for (int i = from; i < to; i += PAGE) {
+    const uint16_t* keys = head_page(c, qs->token, base + i, qs->kv_head);
+    values[i / PAGE] = keys + c->kv_heads * PAGE * width;
+    // Pages are scattered, which defeats the processor's own prefetcher.
+    const uint16_t* next = head_page(c, qs->token, min(base + i + PAGE, qs->end - 1), qs->kv_head);
+    for (int line = 0; line < PAGE * width; line += 32) {
+      __builtin_prefetch(next + line);
+      __builtin_prefetch(values[i / PAGE] + line);
+    }
+    UNROLL for (int q = 0; q < n; q++) sums[q][0] = sums[q][1] = splat(0);
+    accumulate(keys, PAGE, c->head_size, qs->vectors, 0, n, sums);
+    UNROLL for (int q = 0; q < n; q++) {
+      store(scores[q] + i, sums[q][0] * a->scale);
+      store(scores[q] + i + 8, sums[q][1] * a->scale);
+    }
+  }
+  for (int q = 0; q < n; q++) {
+    weigh(scores[q], from, to, qs->starts[q] - base, qs->ends[q] - base, &out[q]);
+    weights[q] = scores[q];
+  }
+  for (int d = 0; d < width; d += 16) {
+    UNROLL for (int q = 0; q < n; q++) sums[q][0] = sums[q][1] = splat(0);
+    // Values past `end` are stale, and even a zero weight would let a NaN through.
+    for (int i = start; i < end; i += PAGE - i % PAGE) {
+      accumulate(values[i / PAGE] + i % PAGE * width + d, width, min(PAGE - i % PAGE, end - i),
+                 weights, i, n, sums);
+    }
+    UNROLL for (int q = 0; q < n; q++) {
+      store(out[q].sums + d, sums[q][0]);
+      store(out[q].sums + d + 8, sums[q][1]);
+    }
+  }
+}
+
+static void attend_chunk(const AttentionArgs* a, const Queries* qs, int chunk, Softmax out[]) {
+  UNROLL for (int n = 1; n <= QUERIES; n++) {
+    if (qs->count == n) attend_chunk_n(a, qs, chunk, n, out);
+  }
+}
+
+static void clear(Softmax* s, int width) {
+  s->top = -INFINITY, s->total = 0;
+  memset(s->sums, 0, width * sizeof(float));
+}
+
+static void merge(Softmax* into, const Softmax* part, int width) {
+  if (part->total == 0) return;
+  float top = part->top > into->top ? part->top : into->top;
+  f32x8 factors = exp8((f32x8){into->top - top, part->top - top});
+  into->top = top;
+  into->total = into->total * factors[0] + part->total * factors[1];
+  for (int d = 0; d < width; d += 8) {
+    store(into->sums + d, load(into->sums + d) * factors[0] + load(part->sums + d) * factors[1]);
+  }
+}
+
+static void write_head(const AttentionArgs* a, size_t head, const Softmax* s) {
+  int size = a->cache.head_size;
+  for (int d = 0; d < size; d += 8) {
+    store_some(a->out + head * size + d, load(s->sums + d) / s->total, size - d);
+  }
+}
+
+// Takes up to QUERIES of the queries numbered [first, last), counting token * group + member.
+static Queries take_queries(const AttentionArgs* a, int kv_head, int first, int last) {
+  const PagedCache* c = &a->cache;
+  int group = c->heads / c->kv_heads;
+  Queries qs = {.token = first / group, .kv_head = kv_head, .start = INT32_MAX};
+  for (; qs.count < QUERIES && first + qs.count < last; qs.count++) {
+    int q = qs.count, token = (first + q) / group, head = kv_head * group + (first + q) % group;
+    if (c->sequences[token] != c->sequences[qs.token]) break;
+    qs.ends[q] = c->positions[token] + 1;
+    qs.starts[q] = max(qs.ends[q] - a->window, 0);
+    qs.start = min(qs.start, qs.starts[q]), qs.end = max(qs.end, qs.ends[q]);
+    qs.heads[q] = (size_t)token * c->heads + head;
+    qs.vectors[q] = a->qkv + ((size_t)token * (c->heads + 2 * c->kv_heads) + head) * c->head_size;
+  }
+  return qs;
+}
+
+static void attend_whole(const AttentionArgs* a, int kv_head, int first_token, int last_token) {
+  int group = a->cache.heads / a->cache.kv_heads, width = padded_head(&a->cache);
+  for (int first = first_token * group; first < last_token * group;) {
+    Queries qs = take_queries(a, kv_head, first, last_token * group);
+    Softmax whole[QUERIES], part[QUERIES];
+    for (int q = 0; q < qs.count; q++) clear(&whole[q], width);
+    for (int chunk = qs.start / CHUNK; chunk * CHUNK < qs.end; chunk++) {
+      attend_chunk(a, &qs, chunk, part);
+      for (int q = 0; q < qs.count; q++) merge(&whole[q], &part[q], width);
+    }
+    for (int q = 0; q < qs.count; q++) write_head(a, qs.heads[q], &whole[q]);
+    first += qs.count;
+  }
+}
+
+// A stored part is a Softmax cut off after the head's width.
+INLINE Softmax* stored_part(const AttentionArgs* a, size_t head, int chunk) {
+  return (Softmax*)(a->partials + (head * a->max_parts + chunk) * (2 + padded_head(&a->cache)));
+}
+
+static void attend_split(const AttentionArgs* a, int kv_head, int token, int split) {
+  const PagedCache* c = &a->cache;
+  int group = c->heads / c->kv_heads, width = padded_head(c), end = c->positions[token] + 1;
+  int base = max(end - a->window, 0) / CHUNK, chunks = ceil_div(end, CHUNK) - base;
+  int splits = min(a->splits, chunks);
+  if (split >= splits) return;
+  if (splits == 1) {
+    attend_whole(a, kv_head, token, token + 1);
+    return;
+  }
+  for (int first = token * group; first < (token + 1) * group; first += QUERIES) {
+    Queries qs = take_queries(a, kv_head, first, (token + 1) * group);
+    for (int i = chunks * split / splits; i < chunks * (split + 1) / splits; i++) {
+      Softmax part[QUERIES];
+      attend_chunk(a, &qs, base + i, part);
+      for (int q = 0; q < qs.count; q++) {
+        memcpy(stored_part(a, qs.heads[q], i), &part[q], (2 + width) * sizeof(float));
+      }
+    }
+  }
+  unsigned* arrivals = a->arrivals + token * c->heads + kv_head;
+  if (__atomic_add_fetch(arrivals, 1, __ATOMIC_ACQ_REL) < (unsigned)splits) return;
+  *arrivals = 0;
+  for (int member = 0; member < group; member++) {
+    size_t head = (size_t)token * c->heads + kv_head * group + member;
+    Softmax whole;
+    clear(&whole, width);
+    for (int i = 0; i < chunks; i++) merge(&whole, stored_part(a, head, i), width);
+    write_head(a, head, &whole);
+  }
+}
+
+KERNEL(attention, AttentionArgs) {
+  int kv_heads = args->cache.kv_heads, kv_head = task % kv_heads, rest = task / kv_heads;
+  if (args->splits > 1) {
+    attend_split(args, kv_head, rest / args->splits, rest % args->splits);
+  } else {
+    // Late tokens have the most keys, so they go first.
+    int last = args->tokens - rest * args->task_tokens;
+    attend_whole(args, kv_head, max(last - args->task_tokens, 0), last);
+  }
+}

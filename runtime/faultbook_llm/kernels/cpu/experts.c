@@ -1,0 +1,49 @@
+// Routing tokens to experts, and summing what the experts give back.
+#include "simd.h"
+
+#define MAX_EXPERTS 1024
+
+// Picks a token's top_k experts, the lower index on a tie. A task is a token.
+KERNEL(route, RouteArgs) {
+  const float* logits = args->logits + (size_t)task * args->count;
+  int* experts = args->experts + task * args->top_k;
+  float* weights = args->weights + task * args->top_k;
+  char taken[MAX_EXPERTS];
+  memset(taken, 0, args->count);
+  for (int k = 0; k < args->top_k; k++) {
+    int best = -1;
+    for (int e = 0; e < args->count; e++) {
+      if (!taken[e] && (best < 0 || logits[e] > logits[best])) best = e;
+    }
+    taken[best] = 1;
+    experts[k] = best;
+  }
+  float top = logits[experts[0]], total = 0;
+  for (int e = 0; e < args->count; e++) {
+    // Multiplying by zero lets a NaN logit through to the output, where it is reported.
+    total += taken[e] || !args->normalize ? expf(logits[e] - top) : 0 * logits[e];
+  }
+  for (int k = 0; k < args->top_k; k++) weights[k] = expf(logits[experts[k]] - top) / total;
+}
+
+// Sorts slots by expert, in a single task.
+KERNEL(group, GroupArgs) {
+  int next[MAX_EXPERTS + 1] = {0};
+  for (int slot = 0; slot < args->slots; slot++) next[args->experts[slot] + 1]++;
+  for (int e = 0; e < args->count; e++) next[e + 1] += next[e];
+  memcpy(args->offsets, next, (args->count + 1) * sizeof(int));
+  for (int slot = 0; slot < args->slots; slot++) args->order[next[args->experts[slot]]++] = slot;
+}
+
+// Adds the weighted sum of a token's slots to its row. A task is a token.
+KERNEL(combine, CombineArgs) {
+  int cols = args->cols;
+  float* out = args->out + (size_t)task * cols;
+  for (int i = 0; i < cols; i += 8) {
+    f32x8 sum = {0};
+    for (size_t slot = task * args->top_k; slot < (size_t)(task + 1) * args->top_k; slot++) {
+      sum = fma8(load_some(args->y + slot * cols + i, cols - i), splat(args->weights[slot]), sum);
+    }
+    store_some(out + i, load_some(out + i, cols - i) + sum * args->multiplier, cols - i);
+  }
+}

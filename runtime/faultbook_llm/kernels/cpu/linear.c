@@ -1,0 +1,137 @@
+// out = x W^T for any storage, with the bias, gate and residual applied on the way out.
+// A task takes a run of panels and a block of slots. One slot makes it a GEMV that streams the
+// weights once; more make it a GEMM that reuses each panel from the cache. Both sum in one order.
+#include "panel.h"
+
+#if QUANTIZED
+#include "tile_quantized.h"
+#else
+#include "tile_dense.h"
+#endif
+
+INLINE f32x8 sigmoid(f32x8 x) { return 1.0f / (1.0f + exp8(-x)); }
+
+// The normal distribution, by formula 7.1.26 of Abramowitz and Stegun (error below 1e-7).
+INLINE f32x8 normal_cdf(f32x8 x) {
+  f32x8 z = abs8(x) * 0.70710678f, t = 1.0f / (1.0f + 0.3275911f * z);
+  f32x8 series = (((1.061405429f * t - 1.453152027f) * t + 1.421413741f) * t - 0.284496736f) * t +
+                 0.254829592f;
+  f32x8 tail = 0.5f * series * t * exp8(-z * z);
+  return pick(x < 0.0f, tail, 1.0f - tail);
+}
+
+INLINE f32x8 activate(int activation, f32x8 x) {
+  if (activation == SILU) return x * sigmoid(x);
+  if (activation == GELU_TANH) return x * sigmoid(1.59576912f * (x + 0.044715f * x * x * x));
+  return x * normal_cdf(x);
+}
+
+INLINE f32x8 scale_and_shift(const Matrix* w, size_t row, int n, f32x8 y) {
+  if (FORMAT == NVFP4) y *= load_some(w->row_scales + row, n);
+  return w->bias ? y + load_some(w->bias + row, n) : y;
+}
+
+static void finish(const LinearArgs* a, int expert, int panel, int slot, const f32x8 sums[2]) {
+  const Matrix* w = &a->w;
+  size_t first = (size_t)expert * w->rows;
+  float* out = a->out + (size_t)slot * a->out_stride;
+  if (w->gated) {
+    int half = w->rows / 2, row = panel * 8, n = half - row;
+    f32x8 gate = scale_and_shift(w, first + row, n, sums[0]);
+    f32x8 up = scale_and_shift(w, first + half + row, n, sums[1]);
+    store_some(out + row, activate(a->activation, gate) * up, n);
+    return;
+  }
+  for (int h = 0; h < 2; h++) {
+    int row = panel * PANEL + h * 8, n = w->rows - row;
+    f32x8 y = scale_and_shift(w, first + row, n, sums[h]) * a->multiplier;
+    if (a->epilogue == ADD) y += load_some(out + row, n);
+    if (a->epilogue == GATE) y *= activate(a->activation, load_some(out + row, n));
+    store_some(out + row, y, n);
+  }
+}
+
+// Each tile shape is a function of its own, so that its loops unroll into registers.
+typedef void Tile(const char* w, const char* const x[], int cols, f32x8 out[][2]);
+#define TILE(name, panels, n)                                                        \
+  static void name(const char* w, const char* const x[], int cols, f32x8 out[][2]) { \
+    multiply_tile(w, x, cols, panels, n, out);                                       \
+  }
+TILE(two_panels, 2, 1)
+TILE(slots_1, 1, 1)
+TILE(slots_2, 1, 2)
+TILE(slots_3, 1, 3)
+TILE(slots_4, 1, 4)
+#if TILE_SLOTS == 6
+TILE(slots_5, 1, 5)
+TILE(slots_6, 1, 6)
+static Tile* const TILES[] = {slots_1, slots_2, slots_3, slots_4, slots_5, slots_6};
+#else
+static Tile* const TILES[] = {slots_1, slots_2, slots_3, slots_4};
+#endif
+
+KERNEL(linear, LinearArgs) {
+  int cols = args->w.cols, panels = panel_count(&args->w);
+  int runs = ceil_div(panels, args->task_panels);
+  int panel = task % runs * args->task_panels, end = min(panels, panel + args->task_panels);
+  int block = task / runs % args->slot_blocks, segment = task / runs / args->slot_blocks;
+
+  int expert = 0, first = 0, last = args->slots;
+  if (args->order) {
+    expert = segment, first = args->offsets[expert], last = args->offsets[expert + 1];
+  } else if (args->experts) {
+    expert = args->experts[segment], first = segment, last = segment + 1;
+  }
+  first += block * args->task_slots;
+  last = min(last, first + args->task_slots);
+
+  while (panel < end && first < last) {
+    const char* w =
+        (const char*)args->w.data + ((size_t)expert * panels + panel) * panel_bytes(cols);
+    // A lone slot takes two panels at once, to have enough sums in flight.
+    int width = last - first == 1 && panel + 1 < end ? 2 : 1;
+    for (int at = first; at < last; at += TILE_SLOTS) {
+      int n = min(TILE_SLOTS, last - at), slots[TILE_SLOTS];
+      const char* x[TILE_SLOTS];
+      for (int t = 0; t < n; t++) {
+        slots[t] = args->order ? args->order[at + t] : at + t;
+        x[t] = (const char*)args->x + slots[t] / args->fanout * x_row_bytes(cols);
+      }
+      f32x8 sums[TILE_SLOTS][2];
+      (width == 2 ? two_panels : TILES[n - 1])(w, x, cols, sums);
+      for (int p = 0; p < width; p++) {
+        for (int t = 0; t < n; t++) finish(args, expert, panel + p, slots[t], sums[p * n + t]);
+      }
+    }
+    panel += width;
+  }
+}
+
+#if QUANTIZED
+// Writes one row of x as int16, after RMSNorm if there are weights. A task is a row.
+KERNEL(quantize_rows, NormArgs) {
+  int cols = args->cols;
+  const float* x = args->x + (size_t)task * cols;
+  char* codes = (char*)args->out + task * x_row_bytes(cols);
+  Span* spans = (Span*)(codes + 2 * padded_cols(cols));
+  float norm = args->weight ? inverse_rms(x, cols, args->epsilon) : 1.0f;
+  for (int col = 0; col < padded_cols(cols); col += GROUP) {
+    f32x8 values[GROUP / 8], top = splat(1e-30f), taint = {0}, sum = {0};
+    UNROLL for (int i = 0; i < GROUP / 8; i++) {
+      int at = col + 8 * i;
+      values[i] = at < cols ? load(x + at) * norm : splat(0);
+      if (args->weight && at < cols) values[i] *= load(args->weight + at);
+      top = max8(abs8(values[i]), top);
+      taint += values[i] * 0.0f;  // NaN for anything not finite, which integers cannot carry
+    }
+    float scale = max_lanes(top) / 32767.0f, inverse = 1.0f / scale;
+    UNROLL for (int i = 0; i < GROUP / 8; i++) {
+      f32x8 shifted = fma8(values[i], splat(inverse), splat(ROUNDER));
+      u16x8 narrow = __builtin_convertvector((u32x8)shifted, u16x8);
+      memcpy(codes + 2 * (col + 8 * i), &narrow, sizeof narrow);
+      sum += shifted - ROUNDER;
+    }
+    spans[col / GROUP] = (Span){scale, sum_lanes(sum + taint) * scale};
+  }
+}
+#endif

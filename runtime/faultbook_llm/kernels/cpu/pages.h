@@ -1,0 +1,15 @@
+// A head's share of a page on the CPU. Keys are [dimension][token] and values [token][dimension],
+// so that both of attention's products run down vector lanes, as a weight panel's do.
+#pragma once
+
+#include "simd.h"
+
+#define MAX_HEAD 256
+
+INLINE int padded_head(const PagedCache* c) { return (c->head_size + 15) / 16 * 16; }
+
+// The page that holds `position` of `token`'s sequence. Value heads follow the key heads.
+INLINE uint16_t* head_page(const PagedCache* c, int token, int position, int head) {
+  int page = c->table[(size_t)c->sequences[token] * c->table_stride + position / PAGE];
+  return c->data + page * c->page_stride + head * PAGE * padded_head(c);
+}

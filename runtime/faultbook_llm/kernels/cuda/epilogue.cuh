@@ -1,0 +1,42 @@
+// What the GEMV and the GEMM do with a finished sum. Both walk a matrix in lines: line order is
+// row order, except in a gated matrix, where each gate row is followed by the row it multiplies.
+#pragma once
+
+#include "weights.cuh"
+
+// Lines past the end repeat the last row, so that loads need no guard.
+INLINE size_t row_of(const Matrix& w, int expert, int line) {
+  line = min(line, w.rows - 1);
+  return (size_t)expert * w.rows + (w.gated ? line / 2 + line % 2 * (w.rows / 2) : line);
+}
+
+INLINE float activate(int activation, float x) {
+  if (activation == GELU) return 0.5f * x * (1.0f + erff(0.70710678f * x));
+  float z = activation == SILU ? x : 1.59576912f * (x + 0.044715f * x * x * x);
+  return x / (1.0f + expf(-z));
+}
+
+INLINE float scale_and_shift(const Matrix& w, int expert, int line, float sum) {
+  size_t row = row_of(w, expert, line);
+  return sum * row_scale(w, row) + (w.bias ? w.bias[row] : 0.0f);
+}
+
+// Writes the sums of the even line `line` and of the next.
+INLINE void finish_pair(const LinearArgs& a, int expert, int slot, int line, float even,
+                        float odd) {
+  if (line >= a.w.rows) return;
+  float* out = a.out + (size_t)slot * a.out_stride;
+  even = scale_and_shift(a.w, expert, line, even);
+  odd = scale_and_shift(a.w, expert, line + 1, odd);
+  if (a.w.gated) {
+    out[line / 2] = activate(a.activation, even) * odd;
+    return;
+  }
+#pragma unroll 1
+  for (int row = line; row < min(line + 2, a.w.rows); row++) {
+    float y = (row == line ? even : odd) * a.multiplier;
+    if (a.epilogue == ADD) y += out[row];
+    if (a.epilogue == GATE) y *= activate(a.activation, out[row]);
+    out[row] = y;
+  }
+}

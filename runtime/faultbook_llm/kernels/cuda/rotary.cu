@@ -1,0 +1,53 @@
+// Rotary position embedding.
+#include "pages.cuh"
+
+// A block is a token, and a thread a pair.
+KERNEL(128) angles(const AnglesArgs a) {
+  float* out = a.out + (size_t)blockIdx.x * 2 * a.pairs;
+  for (int i = threadIdx.x; i < a.pairs; i += blockDim.x) {
+    // Whole turns are dropped in double precision, so that late positions lose no accuracy.
+    double turns = a.positions[blockIdx.x] * a.turns[i];
+    float sine, cosine;
+    sincospif(2.0f * (float)(turns - rint(turns)), &sine, &cosine);
+    out[i] = cosine * a.magnitude;
+    out[a.pairs + i] = sine * a.magnitude;
+  }
+}
+
+// Normalizes and rotates the queries in place, and files the keys, likewise treated, and the
+// values. blockIdx.x is the token; a warp takes one head of any of the three kinds.
+KERNEL(128) rotate_and_store(const RotateArgs a) {
+  const PagedCache& c = a.cache;
+  int token = blockIdx.x, lane = threadIdx.x % 32, size = c.head_size, pairs = size / 2;
+  int h = blockIdx.y * (blockDim.x / 32) + threadIdx.x / 32, all = c.heads + 2 * c.kv_heads;
+  if (h >= all) return;
+  float* head = a.qkv + ((size_t)token * all + h) * size;
+  const float* angles = a.angles + (size_t)token * size;
+  bool query = h < c.heads, value = h >= c.heads + c.kv_heads;
+  unsigned short* cached = query ? nullptr : cached_head(c, token, c.positions[token], h - c.heads);
+
+  const float* weight = query ? a.q_norm : value ? nullptr : a.k_norm;
+  float norm = 1;
+  if (weight) {
+    float squares = 0;
+    for (int i = lane; i < pairs; i += 32) {
+      squares += head[i] * head[i] + head[pairs + i] * head[pairs + i];
+    }
+    norm = inverse_rms(warp_sum(squares), size, a.epsilon);
+  }
+  for (int i = lane; i < pairs; i += 32) {
+    float low = head[i], high = head[pairs + i];
+    if (weight) low *= norm * weight[i], high *= norm * weight[pairs + i];
+    if (!value) {
+      float cosine = angles[i], sine = angles[pairs + i], turned = low * cosine - high * sine;
+      high = high * cosine + low * sine;
+      low = turned;
+    }
+    if (query) {
+      head[i] = low, head[pairs + i] = high;
+    } else {
+      cached[i] = narrow_f16(low), cached[pairs + i] = narrow_f16(high);
+    }
+  }
+  if (!query && size + lane < padded_head(c)) cached[size + lane] = 0;
+}

@@ -1,0 +1,110 @@
+"""Weights on a device. They stay packed as they were stored, in the layout that it reads best."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultbook_errors import InvalidMatrixIndex, InvalidView, SizeMismatch
+
+from ..checkpoint.storage import HostMatrix, Storage
+from ..device import Buffer
+from ..device.arguments import Argument
+from .library import Defines, KernelName, Library, ceil_div, need
+
+PANEL = 16
+_PACK_ROWS = 64
+
+
+def storage_defines(cuda: bool, storage: Storage, cols: int) -> Defines:
+    defines: dict[str, object] = {"FORMAT": storage.dtype}
+    if storage.kind != "dense":
+        defines = {"FORMAT": storage.kind.upper(), "BITS": storage.bits, "GROUP": storage.group}
+        defines["SCALES"] = storage.dtype if storage.kind == "affine" else "F16"
+    if cuda:
+        defines["RAGGED"] = cols % (8 if storage.kind == "dense" else 32) != 0
+    return tuple(defines.items())
+
+
+def padded_cols(storage: Storage, cols: int) -> int:
+    """The CPU stores packed codes in blocks of 32 columns."""
+    return cols if storage.kind == "dense" else ceil_div(cols, 32) * 32
+
+
+class Matrix:
+    """A [rows, cols] matrix, or a bank of `count`. See kernels/arguments.h for `gated`."""
+
+    def __init__(
+        self,
+        library: Library,
+        storage: Storage,
+        rows: int,
+        cols: int,
+        *,
+        count: int = 1,
+        gated: bool = False,
+    ) -> None:
+        storage.check("the matrix", cols)
+        self.library = library
+        self.storage = storage
+        self.rows, self.cols, self.count, self.gated = rows, cols, count, gated
+        self.outputs = rows // 2 if gated else rows
+        self.panels = ceil_div(rows // 2, PANEL // 2) if gated else ceil_div(rows, PANEL)
+        self.defines = storage_defines(library.cuda, storage, cols)
+        self.bias: Buffer | None = None
+
+        device, total = library.device, count * rows
+        self._scales = self._biases = self._row_scales = None
+        if library.cuda:
+            self._data = device.buffer((total, storage.code_bytes(cols)), np.uint8)
+            if storage.kind != "dense":
+                self._scales = device.buffer((total, storage.scale_bytes(cols)), np.uint8)
+            if storage.kind == "affine":
+                self._biases = device.buffer((total, storage.scale_bytes(cols)), np.uint8)
+        else:
+            row_bytes = storage.row_bytes(padded_cols(storage, cols))
+            self._data = device.buffer((count * self.panels * PANEL, row_bytes), np.uint8)
+        if storage.kind == "nvfp4":
+            self._row_scales = device.buffer(total)
+
+    @property
+    def argument(self) -> Argument:
+        bias = self.bias and need(self.bias, self.count * self.rows)
+        buffers = self._data, self._scales, self._biases, self._row_scales, bias
+        return (*buffers, self.rows, self.cols, self.gated)
+
+    def fill(self, host: HostMatrix, first_row: int = 0, index: int = 0) -> None:
+        """Upload some rows of matrix `index`."""
+        rows = len(host.codes)
+        if not 0 <= index < self.count:
+            raise InvalidMatrixIndex(index, self.count)
+        if first_row < 0 or first_row + rows > self.rows:
+            raise InvalidView(first_row, rows, self.rows)
+        scale_bytes = self.storage.scale_bytes(self.cols)
+        parts = (
+            _bytes(host.codes, rows * self.storage.code_bytes(self.cols)),
+            _bytes(host.scales, rows * scale_bytes),
+            _bytes(host.biases, rows * scale_bytes * (self.storage.kind == "affine")),
+        )
+        start = index * self.rows + first_row
+        if self._row_scales is not None:
+            self._row_scales.view(start, rows).write(np.full(rows, host.global_scale, np.float32))
+        if self.library.cuda:
+            for target, part in zip((self._data, self._scales, self._biases), parts, strict=True):
+                if target is not None:
+                    target.view(start * target.shape[1], part.size).write(part)
+            return
+        self._data.allocate()
+        sources = [self.library.device.borrow(part) for part in parts]
+        self.library.launch(
+            KernelName("matrix", "pack", self.defines),
+            (self.argument, *sources, index, first_row, rows, _PACK_ROWS),
+            ceil_div(rows, _PACK_ROWS),
+        )
+
+
+def _bytes(array: NDArray[Any] | None, expected: int) -> NDArray[np.uint8]:
+    flat = np.empty(0, np.uint8) if array is None else array.reshape(-1).view(np.uint8)
+    if flat.size != expected:
+        raise SizeMismatch(expected, flat.size)
+    return flat
