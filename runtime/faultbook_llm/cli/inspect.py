@@ -1,0 +1,110 @@
+"""`faultbook-llm inspect`."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+import faultbook_llm
+from faultbook_errors import FaultbookError, exit_code
+
+from . import options, terminal
+from .options import format_size
+
+if TYPE_CHECKING:
+    from ..models.plan import Plan
+
+
+def inspect(
+    model: options.ModelName,
+    device: options.DeviceSpec = "auto",
+    max_context: options.MaxContext = None,
+    kv_memory: options.KvMemory = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show a model's architecture, formats, memory and plan, or why it cannot run.
+
+    No weight is loaded or downloaded.
+    """
+    with faultbook_llm.open_device(device) as opened:
+        from ..checkpoint.location import locate
+        from ..models.memory import Budget
+        from ..models.plan import plan_from_config, plan_from_files
+        from ..models.problems import Problems
+
+        budget, location = Budget(max_context, options.parse_size(kv_memory)), locate(model)
+        planner = plan_from_files if location.has_weights else plan_from_config
+        problems = Problems()
+        with problems.collect():
+            report = _report(planner(location, opened, budget, problems), opened.name)
+    if problems:
+        _refuse(list(problems), as_json)
+    print(json.dumps(report) if as_json else _format(report))
+
+
+def _refuse(problems: list[FaultbookError], as_json: bool) -> None:
+    # The first error sums up the others in its notes, which would only repeat them here.
+    first = problems[0]
+    notes = getattr(first, "__notes__", [])
+    first.__notes__ = [note for note in notes if not note.startswith("also: ")]
+    for problem in problems:
+        terminal.show_error(problem)
+    if as_json:
+        print(json.dumps({"problems": [problem.to_dict() for problem in problems]}))
+    raise typer.Exit(exit_code(first))
+
+
+def _report(plan: Plan, device: str) -> dict[str, Any]:
+    spec, room = plan.spec, plan.footprint
+    formats: Counter[str] = Counter()
+    for _, projection in plan.weights.projections() if plan.weights else ():
+        formats[str(projection.storage)] += projection.nbytes
+    return {
+        "family": spec.family,
+        "parameters": spec.layer_parameters + spec.table_parameters,
+        "layers": len(spec.layers),
+        "hidden_size": spec.hidden,
+        "vocab_size": spec.vocab,
+        "attention": str(spec.heads),
+        "experts": spec.experts and f"{spec.experts.top_k} of {spec.experts.count}",
+        "device": device,
+        "max_context": room.context,
+        "formats": dict(formats.most_common()),
+        "weight_bytes": room.weight_bytes,
+        "work_bytes": room.work_bytes,
+        "kv_bytes": room.pages * room.page_bytes,
+        "kv_tokens": room.tokens,
+        "plan": [
+            {**step._asdict(), "kernels": [k.entry for k in step.kernels], "times": times}
+            for step, times in plan.steps.items()
+        ],
+    }
+
+
+def _format(report: dict[str, Any]) -> str:
+    formats = ", ".join(f"{name} ({format_size(size)})" for name, size in report["formats"].items())
+    estimate = "" if formats else "at least "
+    facts = {
+        "Family": f"{report['family']}, {report['parameters']:,} parameters",
+        "Shape": f"{report['layers']} layers of width {report['hidden_size']}, "
+        f"{report['vocab_size']:,} tokens in the vocabulary",
+        "Attention": report["attention"],
+        "Experts": report["experts"],
+        "Formats": formats or "known once the weights are downloaded",
+        "Context": f"{report['max_context']:,} tokens",
+        "Memory": f"{estimate}{format_size(report['weight_bytes'])} of weights and "
+        f"{format_size(report['work_bytes'])} of work space on {report['device']}",
+        "K/V cache": f"up to {format_size(report['kv_bytes'])}, for {report['kv_tokens']:,} tokens",
+    }
+    lines = [f"{label:<10} {text}" for label, text in facts.items() if text]
+    if report["plan"]:
+        rows = [("Operation", "Times", "Storage", "Geometry", "Kernels")] + [
+            (s["operation"], str(s["times"]), s["storage"], s["geometry"], ", ".join(s["kernels"]))
+            for s in report["plan"]
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Turns prompts into text: tokenizing, batching, K/V bookkeeping and sampling policy."""

@@ -1,0 +1,160 @@
+"""Runs sequences of token ids to their end, many at a time."""
+
+import threading
+from collections.abc import Collection
+from collections.abc import Sequence as SequenceOf
+from typing import NamedTuple
+
+from faultbook_errors import (
+    ContextOverflow,
+    InvalidPrompt,
+    InvalidState,
+    KvCacheExhausted,
+    NonFiniteLogits,
+)
+
+from ..models.decoder import MAX_OUTPUTS, MAX_TOKENS, Decoder
+from ..ops.kv_cache import PAGE
+from ..ops.library import ceil_div
+from .pages import PagePool
+from .runner import Runner
+from .sampling import Sampling, check_tokens
+from .scheduler import Scheduler
+from .sequence import FinishReason, Sequence, Token, TokenLogprobs
+
+
+class Limits(NamedTuple):
+    """What a request must fit."""
+
+    vocab: int
+    context: int
+    pages: int
+
+    def check(self, prompt: list[int], sampling: Sampling) -> int:
+        """Refuse a request that can never run. Otherwise give the length at which it ends."""
+        self.check_prompt(prompt, sampling.max_tokens or 1)
+        check_tokens(sampling.logit_bias, self.vocab)
+        if sampling.max_tokens is None:
+            return min(self.context, self.pages * PAGE)
+        return len(prompt) + sampling.max_tokens
+
+    def check_prompt(self, prompt: list[int], new_tokens: int) -> None:
+        if not prompt:
+            raise InvalidPrompt("it has no tokens")
+        length = len(prompt) + new_tokens
+        if length > self.context:
+            error = ContextOverflow(length, self.context)
+            error.add_note(f"the prompt has {len(prompt)} tokens, and {new_tokens} more are wanted")
+            raise error
+        if length > self.pages * PAGE:
+            raise KvCacheExhausted(ceil_div(length, PAGE), self.pages)
+        check_tokens(prompt, self.vocab)
+
+
+class Load(NamedTuple):
+    running: int
+    waiting: int
+    pages_held: int
+    preemptions: int
+
+
+class Engine:
+    """There is no thread here: whoever wants a token takes a step, which serves everyone."""
+
+    def __init__(self, decoder: Decoder, stop_ids: Collection[int], retained_pages: int) -> None:
+        self.limits = Limits(decoder.spec.vocab, decoder.cache.context, decoder.cache.pages)
+        self._device = decoder.library.device
+        self._stop_ids = stop_ids
+        self._runner: Runner | None = Runner(decoder)
+        pool = PagePool(decoder.cache.pages, retained_pages)
+        self._scheduler = Scheduler(pool, MAX_TOKENS, MAX_OUTPUTS)
+        self._lock = threading.Lock()
+
+    def submit(
+        self, prompt: list[int], sampling: Sampling, generated: SequenceOf[int] = ()
+    ) -> Sequence:
+        """Queue a request. `generated` resumes one that another engine had begun."""
+        self._open_runner()
+        sequence = Sequence(prompt, sampling, self.limits.check(prompt, sampling))
+        check_tokens(generated, self.limits.vocab)
+        sequence.tokens += generated
+        self._scheduler.waiting.append(sequence)
+        return sequence
+
+    def submit_for_logits(self, prompt: list[int]) -> Sequence:
+        self._open_runner()
+        self.limits.check_prompt(prompt, 0)
+        sequence = Sequence(prompt, Sampling(temperature=0), len(prompt))
+        sequence.logits = []
+        self._scheduler.waiting.append(sequence)
+        return sequence
+
+    def wait(self, sequence: Sequence) -> None:
+        """Step until the sequence has output or is done. A failure ends this sequence alone."""
+        try:
+            while not (sequence.output or sequence.done):
+                self.step(unless=sequence)
+        except BaseException:
+            sequence.done = True
+            raise
+
+    def step(self, unless: Sequence | None = None) -> None:
+        """Run one batch. If it raises, no sequence has moved."""
+        self._open_runner()
+        with self._lock:
+            runner = self._open_runner()
+            # Another thread's step may have served this one while it waited for the lock.
+            if unless is not None and (unless.output or unless.done):
+                return
+            chunks = self._scheduler.schedule()
+            if not chunks:
+                return
+            results, row = runner.run(chunks), 0
+            for sequence, count, outputs in chunks:
+                if sequence.logits is not None:
+                    sequence.logits.append(runner.logits(row, outputs))
+                self._scheduler.advance(sequence, count)
+                for back, (token, logprobs) in enumerate(results[row : row + outputs], -outputs):
+                    self._accept(sequence, sequence.computed + back, token, logprobs)
+                row += outputs
+
+    def load(self) -> Load:
+        scheduler = self._scheduler
+        with self._lock:
+            scheduler.reap()
+            waiting = sum(not sequence.done for sequence in list(scheduler.waiting))
+            return Load(len(scheduler.running), waiting, scheduler.pool.held, scheduler.preemptions)
+
+    def close(self) -> None:
+        """Let go of the decoder, whose buffers return to the device with their last reference."""
+        runner, self._runner = self._runner, None
+        if runner is not None and self._device.usable:
+            with self._lock:
+                runner.close()
+
+    def _open_runner(self) -> Runner:
+        if self._runner is None:
+            raise InvalidState("the model is closed")
+        self._device.check()
+        return self._runner
+
+    def _accept(
+        self, sequence: Sequence, position: int, token: int, logprobs: TokenLogprobs | None
+    ) -> None:
+        if sequence.done:
+            return
+        if token < 0:
+            sequence.error = NonFiniteLogits(position)
+            sequence.done = True
+        elif sequence.logits is not None:
+            sequence.done = position + 1 == sequence.limit
+        else:
+            sequence.tokens.append(token)
+            reason: FinishReason | None = None
+            if token in self._stop_ids and not sequence.sampling.ignore_eos:
+                reason = "stop"
+            elif len(sequence.tokens) >= sequence.limit:
+                reason = "length"
+            sequence.output.append(Token(token, logprobs, reason))
+            if reason:
+                sequence.done = True

@@ -1,0 +1,115 @@
+"""A loaded model, as users call it."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultbook_errors import InvalidPrompt, InvalidSampling
+
+from ..device import Device
+from .chat_template import Message
+from .engine import Engine
+from .sampling import Sampling, check_tokens
+from .stream import Completion, Stream, Transcript
+from .vocabulary import Prompt, Vocabulary
+
+_GREEDY = Sampling(temperature=0)
+
+
+class Model:
+    """What `load` returns. Requests from several threads or streams are batched together.
+
+    Wherever `sampling` is left out, decoding is greedy.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        engine: Engine,
+        vocabulary: Vocabulary,
+        bytes_per_token: int,
+        resources: ExitStack,
+    ) -> None:
+        self.device = device
+        self.max_context = engine.limits.context
+        self.vocab_size = engine.limits.vocab
+        self._engine = engine
+        self._vocabulary = vocabulary
+        self._bytes_per_token = bytes_per_token
+        self._resources = resources
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._resources.__exit__(kind, error, traceback)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def encode(self, text: str) -> list[int]:
+        return self._vocabulary.encode(text)
+
+    def encode_chat(self, messages: Sequence[Message]) -> list[int]:
+        """The prompt that the model's chat template makes of a conversation."""
+        return self._vocabulary.encode_chat(messages)
+
+    def decode(self, token_ids: Iterable[int]) -> str:
+        ids = self._vocabulary.encode(token_ids)
+        check_tokens(ids, self.vocab_size)
+        return self._vocabulary.required_tokenizer().decode(ids)
+
+    def generate(self, prompt: Prompt, sampling: Sampling | None = None) -> Completion:
+        """Continue a text, or a list of token ids."""
+        return self.stream(prompt, sampling).result()
+
+    def chat(self, messages: Sequence[Message], sampling: Sampling | None = None) -> Completion:
+        """Answer a conversation: a list of {"role": ..., "content": ...}."""
+        return self.stream_chat(messages, sampling).result()
+
+    def stream(self, prompt: Prompt, sampling: Sampling | None = None) -> Stream:
+        ids, sampling = self._vocabulary.encode(prompt), sampling or _GREEDY
+        if not isinstance(sampling, Sampling):
+            raise InvalidSampling(f"expected a Sampling, but got a {type(sampling).__name__}")
+        if sampling.stop:
+            self._vocabulary.required_tokenizer()
+        sequence = self._engine.submit(ids, sampling)
+        transcript = Transcript(self._vocabulary.tokenizer, ids, tuple(sampling.stop))
+        return Stream(self._engine, sequence, transcript)
+
+    def stream_chat(self, messages: Sequence[Message], sampling: Sampling | None = None) -> Stream:
+        return self.stream(self.encode_chat(messages), sampling)
+
+    def generate_batch(
+        self, prompts: Iterable[Prompt], sampling: Sampling | Sequence[Sampling] | None = None
+    ) -> list[Completion]:
+        """Continue several prompts together, under one policy or one each."""
+        if isinstance(prompts, str) or not isinstance(prompts, Iterable):
+            raise InvalidPrompt("generate_batch takes a list of prompts")
+        prompts = list(prompts)
+        policies = list(sampling) if isinstance(sampling, Sequence) else [sampling] * len(prompts)
+        if len(policies) != len(prompts):
+            raise InvalidSampling(f"there are {len(policies)} policies for {len(prompts)} prompts")
+        with ExitStack() as stack:
+            pairs = zip(prompts, policies, strict=True)
+            streams = unfinished = [stack.enter_context(self.stream(*pair)) for pair in pairs]
+            while unfinished := [stream for stream in unfinished if stream._catch_up()]:
+                unfinished[0]._take()
+            return [stream.result() for stream in streams]
+
+    def logits(self, prompt: Prompt) -> NDArray[np.float32]:
+        """The logits after each token of the prompt, as [positions, vocabulary]."""
+        sequence = self._engine.submit_for_logits(self._vocabulary.encode(prompt))
+        self._engine.wait(sequence)
+        if sequence.error:
+            raise sequence.error
+        return np.concatenate(sequence.logits or [])

@@ -1,0 +1,96 @@
+"""Runs one scheduled step on the decoder."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..device import Graph
+from ..models.decoder import MAX_OUTPUTS, MAX_TOKENS, Decoder
+from ..ops.kv_cache import Tokens
+from ..ops.sampling import POLICY
+from .sampler import Sampler, write_policy
+from .scheduler import Chunk
+from .sequence import TokenLogprobs
+
+_SECTIONS = {
+    "policies": MAX_OUTPUTS * POLICY.itemsize // 4,
+    "rows": MAX_OUTPUTS,
+    "ids": MAX_TOKENS,
+    "positions": MAX_TOKENS,
+    "sequences": MAX_TOKENS,
+}
+
+
+class Runner:
+    """A step changes nothing that it reads, so one that fails can simply be run again."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
+        self._device = decoder.library.device
+        # Everything that a step needs goes up in one copy.
+        self._staged = np.zeros(sum(_SECTIONS.values()), np.int32)
+        self._inputs = self._device.upload(self._staged)
+        self._host, self._buffers, at = {}, {}, 0
+        for name, size in _SECTIONS.items():
+            self._host[name] = self._staged[at : at + size]
+            self._buffers[name] = self._inputs.view(at, size)
+            at += size
+        self._sampler = Sampler(decoder.library, decoder.logits, self._buffers["policies"])
+        self._graphs: dict[tuple[int, bool], Graph] = {}
+
+    def run(self, chunks: list[Chunk]) -> list[tuple[int, TokenLogprobs | None]]:
+        """The token chosen for each output, in order; -1 where the logits are not finite."""
+        count = self._stage(chunks)
+        sequences = [chunk.sequence for chunk in chunks for _ in range(chunk.outputs)]
+        outputs = len(sequences)
+        plain = not any(sequence.sampling._adjusts for sequence in sequences)
+        if count == len(chunks) == outputs:
+            # Decode steps of one batch size differ only in their inputs.
+            if (count, plain) not in self._graphs:
+                launch = partial(self._launch, count, outputs, plain)
+                self._graphs[count, plain] = self._device.capture(launch)
+            self._graphs[count, plain].replay()
+        else:
+            self._launch(count, outputs, plain)
+        if not outputs:
+            # Pages are published as soon as this returns, so they must really be written.
+            self._device.synchronize()
+            return []
+        if not plain:
+            self._sampler.launch_adjusted(sequences)
+        tokens = self._sampler.read(outputs)
+        return list(zip(tokens, self._sampler.read_logprobs(sequences), strict=True))
+
+    def logits(self, first: int, count: int) -> NDArray[np.float32]:
+        """Rows of the last step's logits."""
+        vocab = self._decoder.spec.vocab
+        return self._decoder.logits.view(first * vocab, (count, vocab)).read()
+
+    def close(self) -> None:
+        while self._graphs:
+            self._graphs.popitem()[1].close()
+
+    def _stage(self, chunks: list[Chunk]) -> int:
+        host, at, row = self._host, 0, 0
+        for sequence, count, outputs in chunks:
+            start, end = sequence.computed, at + count
+            self._decoder.cache.assign(sequence.row, sequence.pages, start + count)
+            host["ids"][at:end] = sequence.tokens[start : start + count]
+            host["positions"][at:end] = range(start, start + count)
+            host["sequences"][at:end] = sequence.row
+            for token in range(end - outputs, end):
+                host["rows"][row] = token
+                write_policy(sequence, host["policies"], row)
+                row += 1
+            at = end
+        self._inputs.write(self._staged)
+        return at
+
+    def _launch(self, count: int, outputs: int, sample: bool) -> None:
+        buffers = self._buffers
+        self._decoder.embed(buffers["ids"], count)
+        tokens = Tokens(count, buffers["positions"], buffers["sequences"])
+        self._decoder.forward(tokens, buffers["rows"], outputs)
+        if outputs and sample:
+            self._sampler.launch(outputs)

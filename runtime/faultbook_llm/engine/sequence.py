@@ -1,0 +1,59 @@
+"""One request as the engine sees it: its tokens, its pages and how far it has come."""
+
+import secrets
+from collections import deque
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultbook_errors import FaultbookError
+
+from .sampling import Sampling
+
+FinishReason = Literal["stop", "length"]
+
+
+class TokenLogprobs(NamedTuple):
+    """Log-probabilities under the model itself, before penalties and temperature."""
+
+    chosen: float
+    # The likeliest tokens by id, the likeliest first.
+    top: dict[int, float]
+
+
+class Token(NamedTuple):
+    id: int
+    logprobs: TokenLogprobs | None = None
+    # Set on a sequence's last token.
+    finish_reason: FinishReason | None = None
+
+
+class Sequence:
+    def __init__(self, prompt: list[int], sampling: Sampling, limit: int) -> None:
+        self.tokens = list(prompt)
+        self.prompt_length = len(prompt)
+        self.sampling = sampling
+        # The length at which it ends.
+        self.limit = limit
+        self.seed = secrets.randbits(64) if sampling.seed is None else int(sampling.seed)
+        # Generated and not yet taken by whoever asked for them.
+        self.output: deque[Token] = deque()
+        self.error: FaultbookError | None = None
+        # Anyone may set this, on any thread; the engine lets go of the pages at its next step.
+        self.done = False
+        # A list here asks for every position's logits in place of new tokens.
+        self.logits: list[NDArray[np.float32]] | None = None
+
+        # While it runs: its row of the page table, its pages, how many tokens they hold, and
+        # the prefix cache's name for its last full page.
+        self.row = -1
+        self.pages: list[int] = []
+        self.computed = 0
+        self.prefix = 0
+        # Prompt tokens that the prefix cache spared it.
+        self.reused = 0
+
+    def page_key(self, index: int, size: int) -> tuple[object, ...]:
+        """Everything in a page that decides its keys and values, given the pages before it."""
+        return tuple(self.tokens[index * size : (index + 1) * size])

@@ -1,0 +1,126 @@
+"""An answer as it is being generated, and once it is complete."""
+
+from dataclasses import dataclass, field
+from types import TracebackType
+from typing import Self
+
+from faultbook_errors import InvalidState
+
+from .engine import Engine
+from .sequence import FinishReason, Sequence, Token, TokenLogprobs
+from .text import Detokenizer, StopStrings
+from .tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class Completion:
+    # Empty when the model has no tokenizer.
+    text: str
+    # The new tokens only, with the end-of-sequence token if one was generated.
+    token_ids: list[int]
+    finish_reason: FinishReason
+    prompt_tokens: int
+    # One for each token, if `Sampling.logprobs` asked for them.
+    logprobs: list[TokenLogprobs] = field(default_factory=list)
+
+
+class Transcript:
+    """Builds a Completion from tokens, one at a time."""
+
+    def __init__(
+        self, tokenizer: Tokenizer | None, prompt: list[int], stops: tuple[str, ...]
+    ) -> None:
+        self._prompt_tokens = len(prompt)
+        self._detokenizer = tokenizer and Detokenizer(tokenizer.decode, prompt)
+        self._stops = StopStrings(stops)
+        self._pieces: list[str] = []
+        self._tokens: list[Token] = []
+        self.completion: Completion | None = None
+
+    def add(self, token: Token) -> str:
+        """The text that this token settles."""
+        self._tokens.append(token)
+        piece, reason = "", token.finish_reason
+        if self._detokenizer:
+            text = "" if reason == "stop" else self._detokenizer.add(token.id)
+            piece = self._stops.add(text + self._detokenizer.unfinished() if reason else text)
+            if self._stops.found:
+                reason = "stop"
+            elif reason:
+                piece += self._stops.held
+        self._pieces.append(piece)
+        if reason:
+            self.completion = Completion(
+                "".join(self._pieces),
+                [token.id for token in self._tokens],
+                reason,
+                self._prompt_tokens,
+                [token.logprobs for token in self._tokens if token.logprobs],
+            )
+        return piece
+
+
+class Stream:
+    """Iterates over an answer's text in pieces. Closing or dropping it cancels the request."""
+
+    def __init__(self, engine: Engine, sequence: Sequence, transcript: Transcript) -> None:
+        self._engine = engine
+        self._sequence = sequence
+        self._transcript = transcript
+        self._closed = False
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> str:
+        while not self._closed:
+            if piece := self._take():
+                return piece
+        raise StopIteration
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.close()
+
+    def result(self) -> Completion:
+        """Generate whatever is left, and give the whole answer."""
+        while not self._closed:
+            self._take()
+        if self._transcript.completion is None:
+            raise self._sequence.error or InvalidState("the stream was closed before its end")
+        return self._transcript.completion
+
+    def close(self) -> None:
+        self._closed = self._sequence.done = True
+
+    __del__ = close
+
+    def _catch_up(self) -> bool:
+        """Take the tokens that are ready, and say whether more are to come."""
+        while not self._closed and (self._sequence.output or self._sequence.done):
+            self._take()
+        return not self._closed
+
+    def _take(self) -> str:
+        sequence = self._sequence
+        try:
+            self._engine.wait(sequence)
+        except BaseException:
+            self.close()
+            raise
+        if not sequence.output:
+            self.close()
+            if sequence.error:
+                raise sequence.error
+            return ""
+        piece = self._transcript.add(sequence.output.popleft())
+        if self._transcript.completion:
+            self.close()
+        return piece

@@ -1,0 +1,182 @@
+"""Reads a config into a ModelSpec, refusing by name whatever it cannot honour."""
+
+import re
+
+from faultbook_errors import InvalidRouter, UnsupportedDecoderLayer, UnsupportedGatedActivation
+
+from ..checkpoint.config import Config
+from ..ops import experts as expert_ops
+from ..ops import rows
+from ..ops.kv_cache import Heads
+from ..ops.linear import Activation
+from .families import FAMILIES, Family
+from .problems import Problems
+from .rope import read_rope
+from .spec import Experts, LayerSpec, ModelSpec
+
+MAX_LAYERS = 4096
+FULL, SLIDING = "full_attention", "sliding_attention"
+
+ACTIVATIONS = {
+    "silu": Activation.SILU,
+    "swish": Activation.SILU,
+    "gelu": Activation.GELU,
+    "gelu_new": Activation.GELU_TANH,
+    "gelu_fast": Activation.GELU_TANH,
+    "gelu_pytorch_tanh": Activation.GELU_TANH,
+}
+
+# Configs carry many keys that mean nothing to the model. A key that was not read is refused if
+# its name speaks of the arithmetic and its value is not a neutral one.
+_ARITHMETIC = re.compile(
+    r"alibi|bias|bidirectional|causal|chunk|clamp|clip|expert|layer_types|limit|logit|lora_rank"
+    r"|moe|multiplier|norm|parallel_|position_embedding_type|residual|rope|rotary|scal|sink"
+    r"|softcap|window"
+)
+_HARMLESS = re.compile(r"^(_|output_|router_)|loss|dropout|^chunk_size_feed|^max_window_layers$")
+_NEUTRAL_AT_ONE = re.compile(r"(factor|multiplier|scale|scaling|pct)$")
+_NEUTRAL = {"is_causal": True, "position_embedding_type": "rope"}
+
+
+def describe(whole: Config, problems: Problems) -> ModelSpec:
+    config = whole.section("text_config") if "text_config" in whole else whole
+    name = config.text("model_type")
+    if name not in FAMILIES:
+        known = ", ".join(FAMILIES)
+        problems.add(UnsupportedDecoderLayer(f"model_type is {name!r}, not one of {known}"))
+        problems.stop()
+    family = FAMILIES[name]
+    config.values = {**family.defaults, **config.values}
+
+    hidden, queries = config.integer("hidden_size"), config.integer("num_attention_heads")
+    keys = config.integer("num_key_value_heads", queries)
+    heads = Heads(queries, keys, config.integer("head_dim", hidden // queries))
+    with problems.collect():
+        heads.check()
+    epsilon = config.number("rms_norm_eps", 1e-6, positive=False)
+    with problems.collect():
+        rows.check_epsilon(epsilon)
+    activation = config.text(family.activation_key, "silu")
+    if activation not in ACTIVATIONS:
+        problems.add(UnsupportedGatedActivation(activation))
+    experts = _experts(config, family, problems)
+    layers = _layers(config, family, heads, problems)
+
+    def multiplier(key: str, usual: float = 1.0) -> float:
+        return config.number(key, 1.0) if family.multipliers else usual
+
+    scale = (config.number("query_pre_attn_scalar") if family.gemma else heads.size) ** -0.5
+    spec = ModelSpec(
+        family=name,
+        vocab=config.integer("vocab_size"),
+        hidden=hidden,
+        inner=0 if all(layer.routed for layer in layers) else config.integer("intermediate_size"),
+        heads=heads,
+        layers=layers,
+        experts=experts,
+        context=max(
+            [config.integer("max_position_embeddings", 2048), *(x.rope.context for x in layers)]
+        ),
+        activation=ACTIVATIONS.get(activation, Activation.SILU),
+        epsilon=epsilon,
+        tied=config.flag("tie_word_embeddings") or whole.flag("tie_word_embeddings"),
+        biased=_biased(config, family),
+        qk_norm=family.qk_norm,
+        post_norms=family.gemma,
+        norm_offset=float(family.gemma),
+        attention_scale=multiplier("attention_multiplier", scale),
+        embedding_multiplier=multiplier("embedding_multiplier", hidden ** (0.5 * family.gemma)),
+        residual_multiplier=multiplier("residual_multiplier"),
+        logit_multiplier=1 / multiplier("logits_scaling"),
+    )
+    _refuse_unread(config, problems)
+    problems.stop()
+    return spec
+
+
+def _biased(config: Config, family: Family) -> frozenset[str]:
+    by_flag = {"attention_bias": ("qkv", "o"), "mlp_bias": ("mlp",)}
+    flagged = [part for flag in family.bias_flags if config.flag(flag) for part in by_flag[flag]]
+    return frozenset([*family.biased.split(), *flagged])
+
+
+def _experts(config: Config, family: Family, problems: Problems) -> Experts | None:
+    if family.expert_size_key is None:
+        return None
+    keys = [key for key in ("num_local_experts", "num_experts") if key in config]
+    counts = [config.integer(key, least=0) for key in keys or ["num_local_experts"]]
+    experts = Experts(
+        counts[0],
+        config.integer("num_experts_per_tok", least=0),
+        config.integer(family.expert_size_key),
+        config.flag("norm_topk_prob", True),
+    )
+    with problems.collect():
+        if len(set(counts)) > 1:
+            raise InvalidRouter(f"num_local_experts is {counts[0]}, but num_experts is {counts[1]}")
+        expert_ops.check(experts.count, experts.top_k)
+    return experts
+
+
+def _layer_types(config: Config, family: Family, count: int) -> list[str]:
+    if family.windows == "late":
+        first = config.integer("max_window_layers", least=0)
+        usual = [SLIDING if i >= first else FULL for i in range(count)]
+    elif family.windows == "pattern":
+        period = config.integer("sliding_window_pattern", 6)
+        usual = [SLIDING if (i + 1) % period else FULL for i in range(count)]
+    else:
+        usual = [SLIDING if family.windows == "all" else FULL] * count
+    given = config.items("layer_types", str)
+    if given and len(given) != count:
+        raise config.invalid("layer_types", f"a list of {count} layer types")
+    for kind in given:
+        if kind != FULL and (kind != SLIDING or family.windows == "none"):
+            raise UnsupportedDecoderLayer(f"layer_types has {kind!r}, which this family lacks")
+    return given or usual
+
+
+def _layers(
+    config: Config, family: Family, heads: Heads, problems: Problems
+) -> tuple[LayerSpec, ...]:
+    count = config.integer("num_hidden_layers")
+    if count > MAX_LAYERS:
+        raise config.invalid("num_hidden_layers", f"at most {MAX_LAYERS}")
+    window = None
+    if family.windows != "none" and "sliding_window" in config:  # noqa: SIM102
+        if not family.window_switch or config.flag("use_sliding_window"):
+            window = config.integer("sliding_window")
+    config.get("use_sliding_window")
+    dense = set(config.items("mlp_only_layers", int))
+    step = config.integer("decoder_sparse_step", 1)
+    with problems.collect():
+        types = _layer_types(config, family, count)
+        heads.check()
+        ropes = {t: read_rope(config, heads.size, t, local_base=family.gemma) for t in set(types)}
+        return tuple(
+            LayerSpec(
+                ropes[kind],
+                window if kind == SLIDING else None,
+                routed=bool(family.expert_size_key) and i not in dense and (i + 1) % step == 0,
+            )
+            for i, kind in enumerate(types)
+        )
+    # These are accounted for, and must not be reported again as keys that nothing reads.
+    for key in list(config.values):
+        if key.startswith("rope_"):
+            config.get(key)
+    return ()
+
+
+def _refuse_unread(config: Config, problems: Problems) -> None:
+    for key, value in config.unread().items():
+        if not _ARITHMETIC.search(key) or _HARMLESS.search(key):
+            continue
+        if key in _NEUTRAL or _NEUTRAL_AT_ONE.search(key):
+            neutral = value == _NEUTRAL.get(key, 1)
+        else:
+            neutral = not value
+        if not neutral:
+            problems.add(
+                UnsupportedDecoderLayer(f"{config.name(key)} = {value!r} cannot be honoured")
+            )

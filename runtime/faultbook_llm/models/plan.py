@@ -1,0 +1,113 @@
+"""Checks a checkpoint and lowers it to kernels, before any weight is uploaded."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..checkpoint.config import Config
+from ..checkpoint.layouts import Quantization
+from ..checkpoint.location import Location
+from ..checkpoint.shards import Tensors
+from ..checkpoint.storage import Storage
+from ..device import Device
+from ..ops import attention, embedding, experts, linear, rotary, rows, sampling
+from ..ops.kv_cache import KvCache
+from ..ops.library import KernelName, Library
+from ..ops.matrix import storage_defines
+from .decoder import MAX_OUTPUTS, Decoder
+from .describe import describe
+from .memory import Budget, Footprint, fit
+from .problems import Problems
+from .spec import ModelSpec
+from .upload import Uploader
+from .weights import Finder, Weights, find_weights, refuse_unused
+
+
+class Step(NamedTuple):
+    operation: str
+    storage: str
+    geometry: str
+    kernels: tuple[KernelName, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: ModelSpec
+    footprint: Footprint
+    # Each distinct step, and how often the model takes it.
+    steps: Counter[Step]
+    # None when the plan rests on the config alone, and the weights' size is an estimate.
+    weights: Weights | None
+
+
+def plan_from_config(
+    location: Location, device: Device, budget: Budget, problems: Problems
+) -> Plan:
+    """Whatever can be settled before the weights are downloaded."""
+    config, spec, quantization = _read(location, problems)
+    dense = Storage.dense(
+        "F32" if "float32" in map(config.get, ("dtype", "torch_dtype")) else "BF16"
+    )
+    # Some formats leave the embedding and the head dense, so this is a lower bound.
+    per_weight = (quantization.default or dense).row_bytes(128) / 128
+    weight_bytes = int((spec.layer_parameters + spec.table_parameters) * per_weight)
+    return Plan(spec, fit(spec, weight_bytes, device, budget), Counter(), None)
+
+
+def plan_from_files(location: Location, device: Device, budget: Budget, problems: Problems) -> Plan:
+    config, spec, quantization = _read(location, problems)
+    tensors = Tensors(location.folder)
+    weights, prefix = find_weights(spec, Finder(tensors, quantization), problems)
+    # A vision tower lies outside the decoder's prefix, and does not take part in text.
+    towered = "vision_config" in config
+    refuse_unused(
+        spec, [t for t in tensors.left() if t.name.startswith(prefix) or not towered], problems
+    )
+    with problems.collect():
+        footprint = fit(spec, sum(p.nbytes for _, p in weights.projections()), device, budget)
+    problems.stop()
+    return Plan(spec, footprint, Counter(_lower(spec, weights, device.kind == "cuda")), weights)
+
+
+def _read(location: Location, problems: Problems) -> tuple[Config, ModelSpec, Quantization]:
+    config = Config.read(location.folder / "config.json")
+    with problems.collect():
+        quantization = Quantization(config, location.folder)
+    return config, describe(config, problems), quantization
+
+
+def _lower(spec: ModelSpec, weights: Weights, cuda: bool) -> Iterator[Step]:
+    def step(operation: str, storage: object, geometry: object, *kernels: KernelName) -> Step:
+        return Step(operation, str(storage), str(geometry), kernels)
+
+    tied = [] if weights.head else [("head", weights.embedding)]
+    for role, matrix in (*weights.projections(), *tied):
+        defines = storage_defines(cuda, matrix.storage, matrix.cols)
+        kernels = (
+            embedding.kernels(defines) if role == "embedding" else linear.kernels(cuda, defines)
+        )
+        shape = f"{matrix.count} x " * (matrix.count > 1) + f"{matrix.rows} x {matrix.cols}"
+        yield step(role, matrix.storage, shape, *kernels)
+    for layer in spec.layers:
+        rope = f"{layer.rope.kind}, base {layer.rope.theta:g}"
+        yield step("rotary", "F16 pages", rope, rotary.ANGLES, rotary.ROTATE_AND_STORE)
+        seen = f"{spec.heads}, window {layer.window}" if layer.window else spec.heads
+        yield step("attention", "F16 pages", seen, *attention.kernels(cuda, spec.heads))
+        if spec.post_norms:
+            yield from [step("post_norm", "F32", spec.hidden, rows.RMS_NORM)] * 2
+        if layer.routed and spec.experts:
+            choice = f"{spec.experts.top_k} of {spec.experts.count}"
+            yield step("routing", "F32", choice, experts.ROUTE, experts.GROUP, experts.COMBINE)
+    yield step("sampling", "F32", spec.vocab, rows.GATHER, sampling.SAMPLE)
+
+
+def build(plan: Plan, weights: Weights, device: Device, advance: Callable[[int], None]) -> Decoder:
+    """Compile every kernel of the plan, and only then upload the weights."""
+    library = Library(device)
+    for step in plan.steps:
+        for name in step.kernels:
+            library.kernel(name)
+    spec, room = plan.spec, plan.footprint
+    cache = KvCache(library, spec.heads, len(spec.layers), room.pages, MAX_OUTPUTS, room.context)
+    return Decoder(spec, weights, Uploader(library, advance), cache)
