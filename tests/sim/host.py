@@ -42,12 +42,16 @@ def _output(program, kind):
     return data
 
 
+def include_flags():
+    folders = [pathfinder.find_nvidia_header_directory(part) for part in ("cudart", "cccl", "nvcc")]
+    return [f"-I{folder}" for folder in (KERNELS, *folders) if folder]
+
+
 @functools.cache
 def build(name, *options, arch="sm_90", lineinfo=True):
     path = KERNELS / name
-    folders = [pathfinder.find_nvidia_header_directory(part) for part in ("cudart", "cccl", "nvcc")]
     flags = [f"-arch={arch}", "-std=c++17", "--no-cache", *["-lineinfo"] * lineinfo, *options]
-    flags += [f"-I{folder}" for folder in (KERNELS, *folders) if folder]
+    flags += include_flags()
     program = ok(nvrtc.nvrtcCreateProgram(path.read_bytes(), bytes(path), 0, [], []))
     if status(nvrtc.nvrtcCompileProgram(program, len(flags), [flag.encode() for flag in flags])):
         raise RuntimeError(_output(program, "ProgramLog").decode())

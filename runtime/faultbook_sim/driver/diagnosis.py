@@ -13,6 +13,7 @@ from .status import Status
 _STATUSES = {
     "out-of-bounds": Status.ILLEGAL_ADDRESS,
     "use-after-free": Status.ILLEGAL_ADDRESS,
+    "stack-overflow": Status.ILLEGAL_ADDRESS,
     "misaligned": Status.MISALIGNED_ADDRESS,
     "assert": Status.ASSERT,
     "timeout": Status.LAUNCH_TIMEOUT,
@@ -50,6 +51,7 @@ _REPORTS = {
     ),
     FaultKind.ASSERTION: ("assert", "`{assertion}` failed"),
     FaultKind.TRAP: ("trap", "the kernel trapped"),
+    FaultKind.STACK_OVERFLOW: ("stack-overflow", "calls are nested too deeply"),
     FaultKind.STOPPED: ("timeout", "the kernel was still running when its time ran out"),
 }
 _TOOLKIT_HEADER = re.compile(r"/(nvidia|cuda[^/]*)/(.+/)?include/|__nv_nvrtc_builtin_header")

@@ -10,7 +10,6 @@ from ..architectures import MAX_BLOCK, MAX_GRID, MAX_THREADS
 from ..engine import native
 from ..engine.structures import CHECK_FLAGS, READ, SITE_SHIFT, SPACES, WRITE, RawLaunch, Tally
 from ..records import Access, Counters, Dim3, Fault, Launch
-from ..translate.program import end_of
 from .diagnosis import diagnose, user_line
 from .images import Function
 from .state import Driver
@@ -69,7 +68,7 @@ class KernelRun:
             block=block,
             param_size=len(parameters),
             register_size=translation.register_size,
-            local_size=end_of(program.local),
+            local_size=program.local_size,
             dynamic_shared=dynamic_shared,
             total_shared=shared_end,
             region_count=len(regions) // 2,

@@ -14,7 +14,7 @@ from ..ptx.cubin import ELF_MAGIC, Cubin
 from ..ptx.parser import parse_module
 from ..translate.kernel import Translation, translate
 from ..translate.operands import literal_bits, parse_integer
-from ..translate.program import end_of
+from ..translate.program import end_of, function_address
 from .allocations import DeviceMemory
 from .resources import Context, Resource
 from .status import Refusal, Status
@@ -94,8 +94,11 @@ class Module(Resource):
         if not found:
             return literal_bits(text, type_)
         mask, name, offset = found.groups()
-        # A function has no address here. Kernels that call through one are refused.
-        address = self.variables[name].address + int(offset or 0) if name in self.variables else 0
+        address = int(offset or 0)
+        if name in self.variables:
+            address += self.variables[name].address
+        elif name in self.image.ptx.functions:
+            address += function_address(self.image.ptx, name)
         return address >> (parse_integer(mask).bit_length() - 8) & 0xFF if mask else address
 
 

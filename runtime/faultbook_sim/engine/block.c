@@ -3,6 +3,8 @@
 
 #include "engine.h"
 
+enum { GARBAGE_PER_THREAD = 4096 };  // the rest of a stack is mostly never touched
+
 void prepare_block(Block* b, const Launch* launch) {
   const u32* shape = launch->block;
   b->launch = launch;
@@ -20,7 +22,9 @@ void prepare_block(Block* b, const Launch* launch) {
   size_t frame = (launch->local_size + 15) & -16;
   b->registers = resize(b->registers, (size_t)b->thread_count * launch->register_size);
   b->locals = resize(b->locals, b->thread_count * frame);
-  memset(b->locals, 0xff, b->thread_count * frame);
+  for (u32 i = 0; i < b->thread_count && frame; i++) {
+    memset(b->locals + i * frame, 0xff, frame < GARBAGE_PER_THREAD ? frame : GARBAGE_PER_THREAD);
+  }
   for (u32 i = 0; i < b->warp_count * WARP; i++) {
     b->threads[i] =
         (Thread){.tid = {i % shape[0], i / shape[0] % shape[1], i / shape[0] / shape[1]},
@@ -142,7 +146,7 @@ int run_block(Block* b, u64 index) {
   b->place.ctaid[2] = index / grid[0] / grid[1];
   reset_shared(b);
   b->barriers_in_use = 0;
-  for (u32 i = 0; i < b->thread_count; i++) b->threads[i].resume = 0;
+  for (u32 i = 0; i < b->thread_count; i++) b->threads[i].resume = b->threads[i].frame = 0;
   b->live_warps = low_bits(b->warp_count);
   for (u32 i = 0; i < b->warp_count; i++) {
     Warp* warp = &b->warps[i];

@@ -34,6 +34,7 @@ typedef enum {
   ASSERTION,
   TRAP,
   STOPPED,
+  STACK_OVERFLOW,
 } FaultKind;
 
 typedef struct {
@@ -69,6 +70,7 @@ typedef struct {
 // The last accesses to a granule of shared memory; see shared.c.
 typedef struct {
   u64 write, reads[2];
+  u64 displaced;  // the plain write that atomic ones have followed
 } Cell;
 
 typedef struct {
@@ -86,6 +88,7 @@ typedef struct {
   u32 live, ready, paused, gathering, at_barrier;  // lane masks
   u32 synced, met;              // the last __syncwarp, and the last collective, of all lanes
   u32 lane_synced[WARP][WARP];  // the same for parts of the warp
+  u32 released, acquired;       // through fences and flags
   u32 lane_met[WARP], lane_met_mask[WARP];
   u32 warp_synced[MAX_WARPS];  // the last named barrier shared with another warp
 } Warp;
@@ -120,6 +123,10 @@ typedef struct {
 
 INLINE Block* block_of(const Thread* t) { return (Block*)t->place; }
 INLINE Thread* lanes_of(Block* b, u32 warp) { return &b->threads[warp * WARP]; }
+
+INLINE int is_wanted(const Thread* t, u32 access, u32 first_byte, u32 count) {
+  return !(access & PARTIAL) || t->wanted >> first_byte & low_bits(count);
+}
 
 INLINE u64 next_random(u64* state) {
   u64 x = *state += 0x9e3779b97f4a7c15;

@@ -14,7 +14,8 @@ enum { SHARED_SLOT = 16, LOCAL_SLOT = 18, PARAM_SLOT = 20, FIRST_SLOT = 32 };
 
 // An access is one word: the instruction's number, these flags and the size in bytes.
 // STRONG marks atomic and volatile accesses, which may overlap each other without a race.
-enum { READ = 0x100, WRITE = 0x200, STRONG = 0x400, SITE_SHIFT = 12 };
+// PARTIAL marks a load that the compiler widened: only the bytes in Thread.wanted are used.
+enum { READ = 0x100, WRITE = 0x200, STRONG = 0x400, PARTIAL = 0x800, SITE_SHIFT = 12 };
 #define ACCESS(site, flags, size) ((u32)(site) << SITE_SHIFT | (flags) | (size))
 #define SIZE_OF(access) ((access) & 0xff)
 
@@ -61,6 +62,9 @@ typedef struct {
   u32 mask;          // the lanes that a warp collective names
   u32 in[10], out[4];
   u32 tid[3], index;
+  u32 wanted;
+  u32 frame;             // where in `local` the running function's frame begins
+  u32 fenced, observed;  // the times of its last fence, and last strong read of shared memory
   const Place* place;
   u8* local;
 } Thread;
@@ -104,8 +108,18 @@ EXPORT void sim_copy_async(Thread* t, u64 to, u64 from, u32 present, u32 access)
 EXPORT void sim_commit_copies(Thread* t);
 EXPORT void sim_await_copies(Thread* t, u32 groups_left);
 
+EXPORT void sim_fence(Thread* t);
+
+EXPORT void sim_mbarrier_init(Thread* t, u32 site, u64 address, u32 count);
+EXPORT u64 sim_mbarrier_arrive(Thread* t, u32 site, u64 address, u32 count, s32 bytes, u32 drop);
+EXPORT u32 sim_mbarrier_test(Thread* t, u32 site, u64 address, u32 parity);
+EXPORT void sim_copy_bulk(Thread* t, u32 site, u64 to, u64 from, u32 size);
+
 EXPORT u32 sim_printf(Thread* t, u32 site, u64 format, u64 arguments);
 EXPORT u64 sim_nanoseconds(void);
 EXPORT void sim_assert(Thread* t, u32 site, u64 text, u64 file, u32 line) __attribute__((noreturn));
 EXPORT void sim_trap(Thread* t, u32 site) __attribute__((noreturn, cold));
+EXPORT void sim_overflow(Thread* t, u32 site) __attribute__((noreturn, cold));
+EXPORT void sim_misaligned(Thread* t, u32 site, u64 matrix, u64 pitch)
+    __attribute__((noreturn, cold));
 EXPORT void sim_stopped(Thread* t, u32 site) __attribute__((noreturn, cold));

@@ -110,16 +110,11 @@ static Allocation* find_pinned(u64 address) {
 }
 
 static void track_writes(Thread* t, Allocation* a, u64 offset, u32 access) {
-  u64 end = offset + SIZE_OF(access);
-  if (offset < a->settled) offset = a->settled;
-  u8 written = 1;
-  for (u64 i = offset; i < end; i++) written &= a->written[i];
-  if (written) return;
-  if (access & READ) {
-    while (a->written[offset] && offset + 1 < end) offset++;
-    fail(t, UNINITIALIZED, GLOBAL, a->address + offset, access);
+  for (u32 i = offset < a->settled ? a->settled - offset : 0; i < SIZE_OF(access); i++) {
+    if (a->written[offset + i] || !is_wanted(t, access, i, 1)) continue;
+    if (access & READ) fail(t, UNINITIALIZED, GLOBAL, a->address + offset + i, access);
+    a->written[offset + i] = 1;
   }
-  memset(a->written + offset, 1, end - offset);
 }
 
 u8* reach_global(Thread* t, u64 address, u32 access, u32 alignment) {

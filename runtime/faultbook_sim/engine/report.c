@@ -35,7 +35,15 @@ void fail_waiting(Thread* t, FaultKind kind, const Thread* other) {
 }
 
 void sim_trap(Thread* t, u32 site) { fail(t, TRAP, GLOBAL, 0, ACCESS(site, 0, 0)); }
+void sim_overflow(Thread* t, u32 site) { fail(t, STACK_OVERFLOW, GLOBAL, 0, ACCESS(site, 0, 0)); }
 void sim_stopped(Thread* t, u32 site) { fail(t, STOPPED, GLOBAL, 0, ACCESS(site, 0, 0)); }
+
+void sim_misaligned(Thread* t, u32 site, u64 matrix, u64 pitch) {
+  u64 row = matrix % 32 ? matrix : matrix + pitch;
+  Space space = is_global(row) ? GLOBAL : SHARED;
+  fail(t, MISALIGNED, space, space == GLOBAL ? row : (u32)row,
+       ACCESS(site, READ, matrix % 32 ? 32 : 16));
+}
 
 u64 sim_nanoseconds(void) {
   struct timespec now;

@@ -8,7 +8,7 @@
 
 #include "engine.h"
 
-enum { THREAD_BITS = 0x3ff, STAMP_STRONG = STRONG, STAMP_IN_FLIGHT = 0x800 };
+enum { THREAD_BITS = 0x3ff, STAMP_IN_FLIGHT = 0x800 };
 
 INLINE u64 time_stamp(u32 time) { return (u64)time << 32; }
 
@@ -25,6 +25,7 @@ void reset_shared(Block* b) {
   }
   if (b->clock >> 31) {
     memset(b->warps, 0, sizeof b->warps);
+    for (u32 i = 0; i < MAX_THREADS; i++) b->threads[i].fenced = b->threads[i].observed = 0;
     b->clock = 0;
   }
   b->started = b->fenced = ++b->clock;
@@ -34,6 +35,7 @@ void reset_shared(Block* b) {
 static int ordered(const Block* b, u32 thread, u64 earlier, u32 earlier_kind) {
   u32 other = earlier & THREAD_BITS, time = earlier >> 32, lane = thread % WARP;
   const Warp* warp = &b->warps[thread / WARP];
+  if (time < warp->acquired && time < b->warps[other / WARP].released) return 1;
   if (other / WARP != thread / WARP) return time < warp->warp_synced[other / WARP];
   if (time < warp->synced || time < warp->lane_synced[lane][other % WARP]) return 1;
   // A shuffle or a vote does not publish writes, but reads before it have had their values.
@@ -77,8 +79,13 @@ INLINE void track(Thread* t, u32 address, u32 access) {
   u32 granule = 1 << b->launch->granule_shift, end = address + SIZE_OF(access);
   u64 stamp = stamp_of(t, access), fenced = time_stamp(b->fenced), started = time_stamp(b->started);
   for (Cell* cell = cell_at(b, address); address < end; cell++, address += granule) {
+    if (!is_wanted(t, access, address & (SIZE_OF(access) - 1), granule)) continue;
     if (cell->write >= fenced) {
       check_order(t, address, access, cell->write, WRITE);
+      if (access & STRONG) {
+        if (!(cell->write & STRONG)) cell->displaced = cell->write;
+        if (cell->displaced >= fenced) check_order(t, address, access, cell->displaced, WRITE);
+      }
     } else if (UNLIKELY(cell->write < started) && access & READ &&
                b->launch->checks & CHECK_UNINITIALIZED) {
       fail(t, UNINITIALIZED, SHARED, address, access);
@@ -95,6 +102,23 @@ INLINE void track(Thread* t, u32 address, u32 access) {
   }
 }
 
+// Threads may also order their accesses by a fence, a strong write, a strong read and a fence.
+// Which flag was used is not followed, nor which lane used it, so this errs towards "ordered".
+static void signal_through(Thread* t, u32 access) {
+  Block* b = block_of(t);
+  Warp* warp = &b->warps[t->index / WARP];
+  if (access & WRITE && t->fenced > warp->released) warp->released = t->fenced;
+  if (access & READ) t->observed = b->clock;
+}
+
+void sim_fence(Thread* t) {
+  Block* b = block_of(t);
+  Warp* warp = &b->warps[t->index / WARP];
+  __atomic_thread_fence(__ATOMIC_SEQ_CST);
+  t->fenced = ++b->clock;
+  if (t->observed > warp->acquired) warp->acquired = t->observed;
+}
+
 u8* sim_shared(Thread* t, u64 wide_address, u32 access) {
   Block* b = block_of(t);
   const Launch* launch = b->launch;
@@ -106,10 +130,11 @@ u8* sim_shared(Thread* t, u64 wide_address, u32 access) {
   }
   if (UNLIKELY(offset & (SIZE_OF(access) - 1))) fail(t, MISALIGNED, SHARED, address, access);
   if (launch->checks & (CHECK_RACES | CHECK_UNINITIALIZED)) {
-    if (access & WRITE) {
+    if (access & (WRITE | STRONG | PARTIAL)) {
       track(t, address, access);
+      if (access & STRONG) signal_through(t, access);
     } else {
-      track(t, address, access & ~WRITE);  // the same, but specialized for the commonest case
+      track(t, address, access & ~(WRITE | STRONG | PARTIAL));  // specialized for plain reads
     }
   }
   if (UNLIKELY(launch->counting)) count_access(t, SHARED, 0, offset, access);

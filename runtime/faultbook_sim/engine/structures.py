@@ -25,6 +25,7 @@ class FaultKind(IntEnum):
     ASSERTION = 13
     TRAP = 14
     STOPPED = 15
+    STACK_OVERFLOW = 16
 
 
 def _fields(type_: type, names: str) -> list[tuple[str, type]]:

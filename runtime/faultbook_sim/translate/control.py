@@ -1,7 +1,10 @@
-"""Branches, and calls to the functions that the driver provides."""
+"""Branches, subroutines, and calls to the functions that the driver provides."""
+
+from collections.abc import Sequence
 
 from ..errors import InvalidPtx, Unsupported
 from .operands import Operand, Symbol, Target
+from .program import argument_offsets
 from .statement import Statement, items_of, translates
 
 
@@ -10,7 +13,7 @@ def _jump(s: Statement, target: Operand) -> str:
         raise InvalidPtx("a branch has no label to go to")
     s.jumps.append(target.label)
     s.falls_through = False
-    if s.labels[target.label] < s.site:
+    if s.context.labels[target.label] < s.site:
         return f"{{ if (UNLIKELY(t->place->stop)) sim_stopped(t, {s.site}); goto {target.label}; }}"
     return f"goto {target.label};"
 
@@ -47,14 +50,47 @@ def _order_grids(s: Statement) -> None:
     s.need("wait", "launch_dependents")
 
 
-def _arguments(s: Statement) -> list[str]:
-    if not all(isinstance(operand, Symbol) for operand in s.operands):
+def _symbols(operands: Sequence[Operand]) -> list[Symbol]:
+    symbols = [operand for operand in operands if isinstance(operand, Symbol)]
+    if len(symbols) < len(operands):
         raise Unsupported
-    return [
-        f"*(u{8 * operand.size}*)(t->local + {operand.expression})"
-        for operand in s.operands
-        if isinstance(operand, Symbol)
+    return symbols
+
+
+@translates("invoke")
+def _invoke(s: Statement) -> None:
+    """The call of a subroutine: its address, the subroutines that it may be, and the arguments."""
+    pointer, starts, *rest = s.operands
+    arguments, frame = _symbols(rest), f"FRAME_{s.routine}"
+    slots = [
+        f"t->local + t->frame + {frame} + {at}"
+        for at in argument_offsets(a.size for a in arguments)
     ]
+    s.emit(f"if (UNLIKELY(t->place->stop)) sim_stopped(t, {s.site});")
+    s.emit(
+        f"if (t->frame + {frame} + LARGEST_FRAME > t->place->local_size) sim_overflow(t, {s.site});"
+    )
+    for slot, argument in zip(slots, arguments, strict=True):
+        s.emit(f"__builtin_memcpy({slot}, t->local + {argument.expression}, {argument.size});")
+    s.emit(f"*(u32*)(t->local + t->frame + {frame}) = {s.site};")
+    s.emit(f"switch ({s.read(pointer, 'u64')}) {{")
+    for start in items_of(starts):
+        if isinstance(start, Target):
+            s.emit(f"case {start.address}: t->frame += {frame}; goto {start.label};")
+    s.emit(f"}} sim_trap(t, {s.site}); resume{s.site}: t->frame -= {frame};")
+    s.waits = True
+    for slot, argument in zip(slots, arguments, strict=True):
+        s.emit(f"__builtin_memcpy(t->local + {argument.expression}, {slot}, {argument.size});")
+
+
+@translates("return")
+def _return(s: Statement) -> None:
+    s.emit("t->resume = *(u32*)(t->local + t->frame); goto dispatch;")
+    s.falls_through = False
+
+
+def _arguments(s: Statement) -> list[str]:
+    return [f"*(u{8 * a.size}*)(t->local + {a.expression})" for a in _symbols(s.operands)]
 
 
 @translates("call")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ..errors import Unsupported
 from ..ptx.syntax import type_bits
 from .integers import integer_arithmetic
+from .packed import PACKED, packed_arithmetic
 from .statement import FLOATS, HALVES, INTEGERS, ROUNDINGS, Statement, translates
 
 # Each as rounded to nearest, and as operation and operands for the other roundings.
@@ -71,6 +72,8 @@ def pack(parts: list[str], bits: int) -> str:
 def _arithmetic(s: Statement) -> None:
     if s.has(*INTEGERS):
         integer_arithmetic(s)
+    elif s.has(*PACKED):
+        packed_arithmetic(s)
     elif type_ := s.take(*HALVES):
         _half(s, type_)
     elif s.take("f32x2"):

@@ -1,13 +1,15 @@
 """Puts a kernel's statements together as a C function."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..errors import InvalidPtx, Unsupported
 from ..ptx.syntax import Function, Instruction, Module
-from . import collectives, comparisons, control, conversions, liveness, memory  # noqa: F401
-from .operands import Register, Target
+from . import asynchronous, collectives, comparisons, control, conversions, liveness, wmma  # noqa: F401
+from .operands import Address, Group, Negated, Operand, Register, Target
 from .program import Program, Step, flatten
-from .statement import TRANSLATORS, Statement
+from .statement import TRANSLATORS, Context, Statement
 
 # Inlined bounds checks run faster and compile slower, so they are kept for
 # kernels of up to this many instructions.
@@ -31,22 +33,25 @@ def translate(module: Module, kernel: Function) -> Translation:
         if isinstance(item, Target):
             labels[item.label] = len(steps)
         else:
-            steps.append(item)
+            steps += wmma.expand(item)
     statements = _translate_steps(steps, labels)
 
     registers = {register for s in statements for register in s.reads | s.writes}
+    registers -= {register for register in registers if register.frame_offset is not None}
     saved, unset = liveness.analyze(statements, labels, registers)
     fields = sorted(saved, key=lambda register: (-register.bits, register.number))
     lines = [
         '#include "kernel.h"',
         f"#define DYNAMIC_OFFSET {program.dynamic_offset}",
+        *(f"#define FRAME_{i} {size}" for i, size in enumerate(program.frame_sizes)),
+        f"#define LARGEST_FRAME {max(program.frame_sizes[1:], default=0)}",
         "typedef struct {",
         *(f"{_declaration(register)};" for register in fields),
         "u8 end; } Registers;",
         *(f"#define {register} saved->{register}" for register in fields),
         "EXPORT u32 sim_kernel(Thread* t, Registers* restrict saved) {",
         *(f"{_declaration(register)};" for register in sorted(registers - saved, key=str)),
-        "switch (t->resume) {",
+        "dispatch: switch (t->resume) {",
         *(f"case {s.site}: goto resume{s.site};" for s in statements if s.waits),
         "}",
         *(f"{register} = 0;" for register in sorted(unset, key=str)),
@@ -62,17 +67,36 @@ def _declaration(register: Register) -> str:
     return f"u{max(8, register.bits)} {register}"
 
 
-def _translate_steps(steps: list[Step], labels: dict[str, int]) -> list[Statement]:
+def _leaves(operand: Operand) -> Iterator[Operand]:
+    match operand:
+        case Group(items):
+            for item in items:
+                yield from _leaves(item)
+        case Address(inner) | Negated(inner):
+            yield inner
+        case _:
+            yield operand
+
+
+def _context(steps: list[Step], labels: dict[str, int]) -> Context:
     in_loop = [False] * len(steps)
     for i, step in enumerate(steps):
-        if step.operands and isinstance(target := step.operands[0], Target):
+        if step.name.startswith("bra") and isinstance(target := step.operands[0], Target):
             start = labels[target.label]
             in_loop[start : i + 1] = [True] * (i + 1 - start)
+        # A subroutine may be called from a loop.
+        in_loop[i] |= step.routine > 0
+    counts = Counter(leaf for step in steps for leaf in _leaves(Group(step.operands)))
+    reused = {operand for operand, count in counts.items() if count > 1}
+    return Context(labels, in_loop, reused, len(steps) <= _INLINE_LIMIT)
 
+
+def _translate_steps(steps: list[Step], labels: dict[str, int]) -> list[Statement]:
+    context = _context(steps, labels)
     statements = []
     missing: dict[str, None] = {}
     for i, step in enumerate(steps):
-        s = Statement(step, i + 1, labels, in_loop=in_loop[i], inline=len(steps) <= _INLINE_LIMIT)
+        s = Statement(step, i + 1, context)
         try:
             if s.opcode not in TRANSLATORS:
                 raise Unsupported
@@ -93,6 +117,6 @@ def _translate_steps(steps: list[Step], labels: dict[str, int]) -> list[Statemen
 def _body(statements: list[Statement], labels: dict[str, int]) -> list[str]:
     lines = [f"{f'if ({s.guard}) ' if s.guard else ''}{{ {' '.join(s.code)} }}" for s in statements]
     lines.append("")
-    for label in sorted({label for s in statements for label in s.jumps}):
+    for label in labels:
         lines[labels[label]] = f"{label}:; {lines[labels[label]]}"
     return lines

@@ -1,9 +1,9 @@
-"""Loads, stores, atomics, address conversion and cp.async."""
+"""Loads, stores, atomics, fences and address conversion."""
 
 from ..errors import InvalidPtx, Unsupported
 from ..ptx.syntax import type_bits
 from .floats import pack
-from .operands import Address, Operand, Register, Symbol
+from .operands import Address, Operand, Symbol
 from .statement import (
     FLOATS,
     HALVES,
@@ -21,6 +21,7 @@ _SPACES = {
     "const": "global",
     "shared": "shared",
     "shared::cta": "shared",
+    "shared::cluster": "shared",  # every cluster is one block
     "local": "local",
     "param": "param",
     "param::entry": "param",
@@ -35,7 +36,8 @@ _CACHE_HINTS = (
 _SCOPES = ("cta", "cluster", "gpu", "sys")
 _ORDERS = ("volatile", "relaxed", "acquire", "release", "acq_rel", "sc")
 _VECTORS = ("v2", "v4", "v8")
-_FENCE = "__atomic_thread_fence(__ATOMIC_SEQ_CST);"
+_FENCE = "sim_fence(t);"
+_RELEASING, _ACQUIRING = ("release", "acq_rel", "sc"), ("acquire", "acq_rel", "sc")
 _UPDATES = {
     "add": "old + value",
     "and": "old & value",
@@ -54,7 +56,7 @@ def take_space(s: Statement) -> str:
     return _SPACES.get(s.take(*_SPACES) or "", "generic")
 
 
-def _take_hints(s: Statement) -> None:
+def take_hints(s: Statement) -> None:
     s.ignore(*_CACHE_HINTS, *_SCOPES)
     if s.take("L2::cache_hint"):
         s.operands = s.operands[:-1]
@@ -84,7 +86,7 @@ def _reach(s: Statement, operand: Operand, space: str, flags: str, size: int) ->
             return f"{area} + {symbol.expression} + {operand.offset}"
     if space in ("shared", "generic"):
         s.shared_width = size
-    prefix = "inline" if s.inline and space in ("global", "generic") else "sim"
+    prefix = "inline" if s.context.inline and space in ("global", "generic") else "sim"
     return (
         f"{prefix}_{space}(t, {address_of(s, operand, space)}, ACCESS({s.site}, {flags}, {size}))"
     )
@@ -92,7 +94,7 @@ def _reach(s: Statement, operand: Operand, space: str, flags: str, size: int) ->
 
 @translates("ld", "ldu", "st")
 def _load_or_store(s: Statement) -> None:
-    _take_hints(s)
+    take_hints(s)
     space, order, type_ = take_space(s), s.take(*_ORDERS), s.need("b128", *INTEGERS, *FLOATS)
     s.take(*_VECTORS)
     stores = s.opcode == "st"
@@ -101,17 +103,22 @@ def _load_or_store(s: Statement) -> None:
     flags = ("WRITE" if stores else "READ") + (" | STRONG" if order else "")
     if order and not stores and s.in_loop:
         s.pause()
-    pointer = _reach(s, address, space, flags, type_bits(type_) // 8 * len(items))
+    if order in _RELEASING:
+        s.emit(_FENCE)
+    width = type_bits(type_) // 8
+    used = [i for i, item in enumerate(items) if stores or item in s.context.reused]
+    if 0 < len(used) < len(items):
+        s.emit(f"t->wanted = {sum((1 << width) - 1 << width * i for i in used)}u;")
+        flags += " | PARTIAL"
+    pointer = _reach(s, address, space, flags, width * len(items))
     element = ("volatile " if order else "") + c_type(type_)
     s.emit(f"{element}* p = (void*)({pointer});")
-    if order == "release":
-        s.emit(_FENCE)
     for i, item in enumerate(items):
         if stores:
             s.emit(f"p[{i}] = {s.read(item, type_)};")
         else:
             s.write(item, type_, f"p[{i}]")
-    if order == "acquire":
+    if order in _ACQUIRING:
         s.emit(_FENCE)
 
 
@@ -133,8 +140,9 @@ def _update(s: Statement, operation: str, type_: str) -> str:
 
 @translates("atom", "red")
 def _atomic(s: Statement) -> None:
-    _take_hints(s)
-    s.ignore(*_ORDERS, *_VECTORS)  # all are sequentially consistent here
+    take_hints(s)
+    s.take(*_VECTORS)
+    order = s.take(*_ORDERS)
     operation, type_ = s.need(*_UPDATES), s.need(*INTEGERS, *FLOATS, *HALVES)
     update = _update(s, operation, type_)
     returns = s.opcode == "atom"
@@ -142,6 +150,8 @@ def _atomic(s: Statement) -> None:
     items, word = items_of(values), f"u{type_bits(type_)}"
     if returns and s.in_loop:
         s.pause()
+    if order in _RELEASING:
+        s.emit(_FENCE)
     flags = "WRITE | STRONG" if operation == "exch" else "READ | WRITE | STRONG"
     pointer = _reach(s, address, take_space(s), flags, type_bits(type_) // 8 * len(items))
     s.emit(f"{word}* p = (void*)({pointer});")
@@ -155,11 +165,16 @@ def _atomic(s: Statement) -> None:
         if returns:
             s.write(items_of(s.operands[0])[i], type_, "old")
         s.emit("}")
+    if order in _ACQUIRING:
+        s.emit(_FENCE)
 
 
 @translates("membar", "fence")
 def _fence(s: Statement) -> None:
-    s.ignore("gl", *_SCOPES, *_ORDERS)
+    s.ignore("gl", "mbarrier_init", *_SCOPES, *_ORDERS)
+    if s.take("proxy"):
+        s.need("async")
+        take_space(s)
     s.emit(_FENCE)
 
 
@@ -186,31 +201,7 @@ def _convert_address(s: Statement) -> None:
 
 @translates("isspacep")
 def _test_space(s: Statement) -> None:
-    space = _SPACES[s.need("global", "shared", "shared::cta", "local", "param")]
+    space = _SPACES[s.need("global", "shared", "shared::cta", "shared::cluster", "local", "param")]
     (address,) = s.sources("u64")
     window = _WINDOWS.get(space)
     s.result("pred", f"in_window({address}, {window})" if window else f"is_global({address})")
-
-
-@translates("cp")
-def _copy_async(s: Statement) -> None:
-    s.need("async")
-    if s.has("bulk", "mbarrier"):
-        raise Unsupported
-    if s.take("commit_group"):
-        s.emit("sim_commit_copies(t);")
-    elif s.take("wait_group"):
-        s.emit(f"sim_await_copies(t, {s.read(s.operands[0], 'u32')});")
-    elif s.take("wait_all"):
-        s.emit("sim_commit_copies(t); sim_await_copies(t, 0);")
-    else:
-        _take_hints(s)
-        to, source, size_operand, *rest = s.operands
-        addresses = f"{address_of(s, to, take_space(s))}, {address_of(s, source, take_space(s))}"
-        size = s.shared_width = s.constant(size_operand)
-        present = str(size)
-        if rest and isinstance(rest[0], Register) and rest[0].bits == 1:
-            present = f"{s.read(rest[0], 'pred')} ? 0 : {size}"
-        elif rest:
-            present = s.read(rest[0], "u32")
-        s.emit(f"sim_copy_async(t, {addresses}, {present}, ACCESS({s.site}, WRITE, {size}));")

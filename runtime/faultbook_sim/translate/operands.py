@@ -1,10 +1,13 @@
 """Operands with their names resolved."""
 
+import ast
+import operator
 import re
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..errors import InvalidPtx
+from ..errors import InvalidPtx, Unsupported
 from ..ptx.syntax import type_bits
 
 
@@ -12,8 +15,11 @@ from ..ptx.syntax import type_bits
 class Register:
     number: int
     bits: int
+    frame_offset: int | None = None  # a subroutine's registers are on the stack
 
     def __str__(self) -> str:
+        if self.frame_offset is not None:
+            return f"(*(u{max(8, self.bits)}*)(t->local + t->frame + {self.frame_offset}))"
         return f"r{self.number + 1}"
 
 
@@ -64,6 +70,7 @@ class Negated:
 @dataclass(frozen=True)
 class Target:
     label: str
+    address: int = 0  # of a subroutine, as a function pointer
 
 
 @dataclass(frozen=True)
@@ -96,6 +103,18 @@ SPECIAL_REGISTERS = {
     "WARP_SZ": "32",
 }
 
+_OPERATORS: dict[type[ast.AST], Callable[..., int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.LShift: lambda x, count: x << min(count, 64),
+    ast.RShift: operator.rshift,
+    ast.USub: operator.neg,
+    ast.Invert: operator.invert,
+}
 _FLOAT_LAYOUTS = {"f32": "<f", "f64": "<d"}
 
 
@@ -105,6 +124,25 @@ def parse_integer(text: str) -> int:
         return int(digits, 8 if re.fullmatch(r"-?0\d+", digits) else 0)
     except ValueError:
         raise InvalidPtx(f"{text!r} is not an integer") from None
+
+
+def evaluate(expression: str) -> int:
+    """The value of an integer expression, such as a table for lop3."""
+
+    def value(node: ast.expr) -> int:
+        match node:
+            case ast.Constant(int(number)):
+                return number
+            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](value(operand))
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](value(left), value(right))
+        raise ValueError
+
+    try:
+        return value(ast.parse(expression.replace("U", ""), mode="eval").body)
+    except (SyntaxError, ValueError):
+        raise Unsupported(f"the constant expression {expression}") from None
 
 
 def literal_bits(text: str, type_: str) -> int:

@@ -1,4 +1,9 @@
-"""Flattens a kernel: inlines its calls, resolves its names and lays out its memory."""
+"""Flattens a kernel: inlines its calls, resolves its names and lays out its memory.
+
+A function that cannot be inlined, being recursive or called through a pointer, follows the kernel
+as a subroutine. Its frame, on a stack in local memory, holds where to return to, its results and
+parameters, and then its variables and registers.
+"""
 
 import itertools
 import re
@@ -22,10 +27,12 @@ from .operands import (
     Special,
     Symbol,
     Target,
-    parse_integer,
+    evaluate,
 )
 
 REGION_SHIFT = 20
+FRAME_ALIGNMENT = 16
+_STACK_FRAMES = 256
 _MAX_STEPS = 1 << 20  # an instruction's number must fit in an access word
 _Names = ChainMap[str, Operand | Variable]
 
@@ -35,6 +42,7 @@ class Step(NamedTuple):
     operands: tuple[Operand, ...]
     guard: Operand | None
     origin: Instruction
+    routine: int  # 0 for the kernel itself
 
 
 class Placed(NamedTuple):
@@ -51,9 +59,18 @@ class Program:
     steps: list[Step | Target] = field(default_factory=list)
     parameters: list[Placed] = field(default_factory=list)
     shared: list[Placed] = field(default_factory=list)  # region 0 is the dynamic one; these follow
-    local: list[Placed] = field(default_factory=list)
+    frames: list[list[Placed]] = field(default_factory=lambda: [[]])  # the kernel's is first
     symbols: list[str] = field(default_factory=list)  # the module's variables that it uses
     dynamic_alignment: int = 16
+
+    @property
+    def frame_sizes(self) -> list[int]:
+        return [_align(end_of(frame), FRAME_ALIGNMENT) for frame in self.frames]
+
+    @property
+    def local_size(self) -> int:
+        own, *others = self.frame_sizes
+        return own + _STACK_FRAMES * max(others) if others else end_of(self.frames[0])
 
     @property
     def dynamic_offset(self) -> int:
@@ -73,6 +90,20 @@ def _place(area: list[Placed], variable: Variable) -> int:
     return area[-1].offset
 
 
+def function_address(module: Module, name: str) -> int:
+    return FRAME_ALIGNMENT * (1 + list(module.functions).index(name))
+
+
+def argument_offsets(sizes: Iterable[int]) -> list[int]:
+    """Where in a subroutine's frame its results and parameters are."""
+    slots = (_align(size, FRAME_ALIGNMENT) for size in sizes)
+    return list(itertools.accumulate(slots, initial=FRAME_ALIGNMENT))[:-1]
+
+
+def _signature(function: Function) -> list[int]:
+    return [variable.size for variable in function.results + function.parameters]
+
+
 def flatten(module: Module, kernel: Function) -> Program:
     return _Flattener(module).run(kernel)
 
@@ -85,6 +116,7 @@ class _Flattener:
         self._bodies: dict[Function, Scope] = {}
         self._statics: dict[Variable, Symbol] = {}
         self._calls: list[tuple[Function, Target]] = []
+        self._subroutines: dict[Function, Target] = {}
 
     def run(self, kernel: Function) -> Program:
         arguments = [
@@ -92,14 +124,44 @@ class _Flattener:
             for variable in kernel.parameters
         ]
         self._inline(kernel, arguments)
+        self._step("exit", (), None, Instruction("ret", (), None, kernel.line, ()))
+        while len(self._program.frames) <= len(self._subroutines):
+            self._add_subroutine(*list(self._subroutines.items())[len(self._program.frames) - 1])
         return self._program
+
+    def _step(
+        self, name: str, operands: tuple[Operand, ...], guard: Operand | None, origin: Instruction
+    ) -> None:
+        self._program.steps.append(
+            Step(name, operands, guard, origin, len(self._program.frames) - 1)
+        )
+
+    def _add_subroutine(self, function: Function, start: Target) -> None:
+        self._program.frames.append([Placed(Variable("return", "reg", "u32", 4, 4), 0)])
+        formals = function.results + function.parameters
+        arguments = [self._local(replace(formal, alignment=FRAME_ALIGNMENT)) for formal in formals]
+        self._program.steps.append(start)
+        self._inline(function, arguments)
+        self._step("return", (), None, Instruction("ret", (), None, function.line, ()))
+
+    def _subroutine(self, function: Function) -> Target:
+        start = Target(self._new_label().label, function_address(self._module, function.name))
+        return self._subroutines.setdefault(function, start)
+
+    def _local(self, variable: Variable) -> Symbol:
+        frames = self._program.frames
+        base = f"{'t->frame + ' if len(frames) > 1 else ''}{_place(frames[-1], variable)}"
+        return Symbol("local", base, variable.size)
+
+    def _register(self, variable: Variable) -> Register:
+        frames = self._program.frames
+        offset = _place(frames[-1], variable) if len(frames) > 1 else None
+        return Register(next(self._numbers), type_bits(variable.type), offset)
 
     def _new_label(self) -> Target:
         return Target(f"L{next(self._numbers)}")
 
     def _inline(self, function: Function, arguments: Iterable[Operand]) -> None:
-        if any(function is caller for caller, _ in self._calls):
-            raise Unsupported(f"recursion ({function.name} calls itself)")
         if len(self._program.steps) >= _MAX_STEPS // 2:
             raise Unsupported(f"kernels of {_MAX_STEPS // 2:,} instructions, with calls inlined")
         if function not in self._bodies:
@@ -128,12 +190,10 @@ class _Flattener:
     def _declare(self, variable: Variable, names: _Names) -> None:
         if variable.space == "reg":
             suffixes = [""] if variable.count is None else range(variable.count)
-            bits = type_bits(variable.type)
             for suffix in suffixes:
-                names[f"{variable.name}{suffix}"] = Register(next(self._numbers), bits)
+                names[f"{variable.name}{suffix}"] = self._register(variable)
         elif variable.space in ("local", "param"):
-            offset = _place(self._program.local, variable)
-            names[variable.name] = Symbol("local", str(offset), variable.size)
+            names[variable.name] = self._local(variable)
         elif variable.space == "branchtargets":
             names[variable.name] = Group(tuple(self._find(n, names) for n in variable.initializer))
         elif variable.space == "shared":
@@ -147,18 +207,16 @@ class _Flattener:
         if opcode == "call":
             self._call(instruction, guard, names)
         elif opcode == "ret":
-            self._program.steps.append(Step("bra", (self._calls[-1][1],), guard, instruction))
+            self._step("bra", (self._calls[-1][1],), guard, instruction)
         else:
             try:
                 operands = tuple(self._resolve(text, names) for text in instruction.operands)
             except Unsupported as missing:
                 raise Unsupported(f"{missing}, in `{instruction}`") from None
-            self._program.steps.append(Step(instruction.name, operands, guard, instruction))
+            self._step(instruction.name, operands, guard, instruction)
 
     def _call(self, instruction: Instruction, guard: Operand | None, names: _Names) -> None:
         callee = next((text for text in instruction.operands if text[0] != "("), "")
-        if callee in names:
-            raise Unsupported("calls through function pointers")
         arguments = tuple(
             self._resolve(item, names)
             for text in instruction.operands
@@ -166,37 +224,48 @@ class _Flattener:
             for item in split_operands(text[1:-1])
         )
         function = self._module.functions.get(callee)
+        if callee in names or any(function is caller for caller, _ in self._calls):
+            sizes = [argument.size for argument in arguments if isinstance(argument, Symbol)]
+            candidates = [function] if function else self._module.functions.values()
+            starts = [
+                self._subroutine(f)
+                for f in candidates
+                if not f.is_kernel and _signature(f) == sizes
+            ]
+            operands = (self._find(callee, names), Group(tuple(starts)), *arguments)
+            self._step("invoke", operands, guard, instruction)
+            return
         if function is None:
-            self._program.steps.append(Step(f"call.{callee}", arguments, guard, instruction))
+            self._step(f"call.{callee}", arguments, guard, instruction)
             return
         if len(arguments) != len(function.results) + len(function.parameters):
             raise InvalidPtx(f"line {instruction.line} calls {callee} with the wrong arguments")
         after = self._new_label()
         if guard:
-            self._program.steps.append(Step("bra", (after,), Negated(guard), instruction))
+            self._step("bra", (after,), Negated(guard), instruction)
         self._inline(function, arguments)
         self._program.steps.append(after)
 
     def _resolve(self, text: str, names: _Names) -> Operand:
         if text[0] == "{":
             return Group(tuple(self._resolve(item, names) for item in text[1:-1].split(",")))
-        if text[0] == "(":
-            return self._resolve(text[1:-1], names)
+        if re.fullmatch(r"-?[\d.][\w.]*([eE][-+]\d+)?", text):
+            return Literal(text)
+        if text[0] in "(~-0123456789":
+            return Literal(str(evaluate(text)))
         if text[0] == "!":
             return Negated(self._resolve(text[1:], names))
         if text[0] == "[":
             if "," in text:
                 raise Unsupported("textures, surfaces and tensor maps")
             base, *offsets = re.split(r"\+|(?<!\+)(?=-)", text[1:-1])
-            return Address(self._resolve(base, names), sum(map(parse_integer, offsets)))
-        if text[0] in "-.0123456789":
-            return Literal(text)
+            return Address(self._resolve(base, names), sum(map(evaluate, offsets)))
         if "|" in text:
             return Group(tuple(self._resolve(item, names) for item in text.split("|")))
         name, _, offset = text.partition("+")
         operand = self._find(name, names)
         if offset and isinstance(operand, Symbol):
-            return replace(operand, offset=parse_integer(offset))
+            return replace(operand, offset=evaluate(offset))
         if offset:
             raise Unsupported("constant expressions")
         return operand
@@ -214,7 +283,7 @@ class _Flattener:
         if name in SPECIAL_REGISTERS:
             return Special(SPECIAL_REGISTERS[name])
         if name in self._module.functions:
-            raise Unsupported("function pointers")
+            return Literal(str(function_address(self._module, name)))
         raise Unsupported(f"the operand {name}")
 
     def _allocate(self, variable: Variable) -> Symbol:

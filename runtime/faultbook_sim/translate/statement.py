@@ -1,6 +1,7 @@
 """One instruction on its way to C, and the table of the functions that translate them."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from ..errors import InvalidPtx, Unsupported
 from ..ptx.syntax import type_bits
@@ -43,6 +44,15 @@ def items_of(operand: Operand) -> tuple[Operand, ...]:
     return operand.items if isinstance(operand, Group) else (operand,)
 
 
+class Context(NamedTuple):
+    """What a statement needs to know of the whole kernel."""
+
+    labels: dict[str, int]  # the index of the step that each stands before
+    in_loop: list[bool]
+    reused: set[Operand]  # those that appear more than once
+    inline: bool  # whether to inline bounds checks
+
+
 class Statement:
     """Collects the C for a step, and the registers that it reads and writes.
 
@@ -50,15 +60,13 @@ class Statement:
     instruction, so that nothing is ever run with part of its meaning ignored.
     """
 
-    def __init__(
-        self, step: Step, site: int, labels: dict[str, int], *, in_loop: bool, inline: bool
-    ) -> None:
+    def __init__(self, step: Step, site: int, context: Context) -> None:
         self.opcode, *self.modifiers = step.name.split(".")
         self.operands = step.operands
+        self.routine = step.routine
         self.site = site
-        self.labels = labels
-        self.in_loop = in_loop
-        self.inline = inline
+        self.context = context
+        self.in_loop = context.in_loop[site - 1]
         self.code: list[str] = []
         self.reads: set[Register] = set()
         self.writes: set[Register] = set()

@@ -86,7 +86,7 @@ def get_attribute(driver: Driver, value: int, attribute: Int, handle: int) -> No
         min(function.threads_by_bounds, function.threads_by_registers),
         function.static_shared,
         sum(variable.size for variable in ptx.variables.values() if variable.space == "const"),
-        sum(v.size for v, _ in function.translation.program.local if v.space == "local"),
+        sum(v.size for v, _ in function.translation.program.frames[0] if v.space == "local"),
         function.registers,
         int(ptx.target.rstrip("af")),
         driver.architecture.capability,
