@@ -1532,13 +1532,13 @@ class KvCacheExhausted(SessionError):
 
 def checked(op: str, status: int) -> None:
     """Raise DriverError unless `status`, which `op` answered, is a success."""
-    if status != 0:
+    if status:
         raise DriverError(op=op, status=int(status))
 
 
 def checked_nvrtc(op: str, status: int) -> None:
     """Raise NvrtcError unless `status`, which `op` answered, is a success."""
-    if status != 0:
+    if status:
         raise NvrtcError(op=op, status=int(status))
 
 

@@ -3,6 +3,7 @@
 Exit statuses: 0 for success, 1 for what a command was asked to find, 2 if it could not look.
 """
 
+import gc
 import io
 import os
 import sys
@@ -175,6 +176,8 @@ def _require_catalog() -> Path:
 
 
 def main() -> None:
+    # A run keeps nearly all that it builds, so collecting would only walk it again and again.
+    gc.disable()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,6 +1,7 @@
 """A checked catalog: what the emitters and the tools read."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,7 +24,7 @@ class Field:
     if_none: str | None = None
     role: Literal["field", "source", "location"] = "field"
 
-    @property
+    @cached_property
     def python_name(self) -> str:
         return python_name(self.name)
 

@@ -13,7 +13,7 @@ _INTERNAL = {
     *(name for name in vars(builtins) if name.islower() and not builtin_exception(name)),
     *("Any", "Callable", "FrameType", "Literal", "Mapping", "Sequence", "TracebackType"),
     *("TYPE_CHECKING", "TypeVar", "annotations", "builtins", "get_ident", "overload"),
-    *("pathlib", "sys", "typing"),
+    *("iskeyword", "pathlib", "sys", "typing"),
 }
 
 

@@ -75,7 +75,7 @@ def _validator() -> Any:
             "number": lambda _, node: False,
         }
     )
-    keywords = {"minimum": _in_range, "maximum": None}
+    keywords = {"properties": _properties, "minimum": _in_range, "maximum": None}
     extended = validators.extend(Draft202012Validator, keywords, type_checker=checker)  # type: ignore[no-untyped-call]
     schema = json.loads(schema_text())
     # With `$schema` in place, jsonschema would switch back to its own notion of types.
@@ -94,6 +94,17 @@ def _inlined(schema: Any, definitions: dict[str, Any]) -> Any:
 
 def _is_absent(node: object) -> bool:
     return isinstance(node, Text) and node.plain and not node
+
+
+def _properties(validator: Any, schemas: Any, node: Any, _: Any) -> Iterator[ValidationError]:
+    """As the standard keyword, but most values are text, which needs no closer look."""
+    for key, value in node.items() if isinstance(node, Table) else ():
+        schema = schemas.get(key)
+        if schema is None:
+            continue
+        is_text = isinstance(value, Text) and not _is_absent(value)
+        if not (is_text and "string" in schema.get("type", ()) and "if" not in schema):
+            yield from validator.descend(value, schema, path=key, schema_path=key)
 
 
 def _in_range(_: Any, least: int, node: Any, schema: Any) -> Iterator[ValidationError]:

@@ -47,6 +47,7 @@ class ClassWriter:
         self._imports = imports
         self._layout = layout
         self._defined: set[str] = set()
+        self._derived: dict[ErrorClass, dict[str, object]] = {}
 
     def write(self, cls: ErrorClass) -> ClassCode:
         bases = [self._imports.base(cls.mixin.name)] if cls.mixin else []
@@ -97,10 +98,10 @@ class ClassWriter:
         for key, name in _SETTINGS.items():
             if key in cls.own and (cls.own[key] is not None or cls.parents):
                 found[name] = literal(cls.own[key])
-        for name, value in _derived(cls).items():
-            if any(_derived(parent)[name] != value for parent in cls.parents) or (
-                value and not cls.parents
-            ):
+        self._derived[cls] = _derived(cls)
+        inherited = [self._derived.get(parent) or _derived(parent) for parent in cls.parents]
+        for name, value in self._derived[cls].items():
+            if any(each[name] != value for each in inherited) or (value and not inherited):
                 found[name] = literal(value)
         if source := cls.own.get("source"):
             found["_sources"] = tuple_of(

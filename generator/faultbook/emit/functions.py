@@ -39,6 +39,8 @@ class FunctionWriter:
         passes_on = success is None or len(success) > 1
         if success is None:
             failed: Code = "status < 0"
+        elif success == (0,):
+            failed = "status"  # Quicker than comparing, above all for an IntEnum.
         elif len(success) == 1:
             failed = f"status != {success[0]}"
         else:

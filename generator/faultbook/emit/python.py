@@ -14,12 +14,12 @@ from faultbook.diagnostics import display_width
 INDENT = "    "
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class String:
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Group:
     """Items between brackets: on one line, or one to a line with a trailing comma."""
 
@@ -28,7 +28,7 @@ class Group:
     closing: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Prefixed:
     prefix: str
     value: "Code"
@@ -187,6 +187,8 @@ def _words(text: str, room: int) -> Iterable[str]:
 
 
 def _quote(text: str, ascii_only: bool = False) -> str:
+    if text.isprintable() and not ascii_only and '"' not in text and "\\" not in text:
+        return f'"{text}"'
     mark = "'" if text.count('"') > text.count("'") else '"'
     return mark + _escape(text, ascii_only).replace(mark, "\\" + mark) + mark
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+from keyword import iskeyword
 
 from ._catalog import Location, _catalog, _locate
 from ._state import _ARGS, _CAUSE, _allocate, _chain, _portable, _state_of
@@ -32,8 +33,6 @@ _OS_DETAILS = ("errno", "strerror", "filename", "filename2")
 
 
 def _python_name(field: str) -> str:
-    from keyword import iskeyword
-
     return f"{field}_" if field in _RESERVED or iskeyword(field) else field
 
 
