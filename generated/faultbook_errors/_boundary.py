@@ -161,15 +161,35 @@ class Boundary:
         return decorated
 
 
+class _Wrapper:
+    """What `context` needs to know of a class, worked out once."""
+
+    def __init__(self, error: type[_Fault]) -> None:
+        if not getattr(error, "_sources", None):
+            text = f"{error!r} declares no source, so nothing converts to it"
+            raise builtins.TypeError(text)
+        self.rules = [_Rule(source, error) for source in error._sources]
+        self.names = {_python_name(n): n for n in error._fields if n != "source"}
+        code = error.__init__.__code__
+        defaults = error.__init__.__defaults__ or ()
+        optional = error.__init__.__kwdefaults__ or {}
+        positional = code.co_varnames[: code.co_argcount - len(defaults)]
+        keywords = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+        self.required = ({*positional, *keywords} - optional.keys()) & self.names.keys()
+
+
+_wrappers: dict[type, _Wrapper] = {}
+
+
 def _context(error: type[_Fault], /, **fields: object) -> Boundary:
     """Convert the declared sources of `error` into it, adding these fields."""
-    if not error._sources:
-        text = f"{error.__name__} declares no source, so nothing converts to it"
-        raise builtins.TypeError(text)
-    names = {_python_name(name): name for name in error._fields}
+    wrapper = _wrappers.get(error) or _wrappers.setdefault(error, _Wrapper(error))
     # Checked on entry, so that a misspelling does not wait for the first failure.
     for name in fields:
-        if name not in names or name == "source":
+        if name not in wrapper.names:
             raise builtins.TypeError(f"{error.__name__} takes no field {name!r} here")
-    given = {names[name]: value for name, value in fields.items()}
-    return Boundary([_Rule(source, error) for source in error._sources], given)
+    for name in wrapper.required:
+        if name not in fields:
+            raise builtins.TypeError(f"{error.__name__} needs the field {name!r}")
+    given = {wrapper.names[name]: value for name, value in fields.items()}
+    return Boundary(wrapper.rules, given)

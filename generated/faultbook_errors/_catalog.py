@@ -8,6 +8,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import pathlib
     from collections.abc import Mapping
     from types import FrameType, TracebackType
     from typing import Any, TypeVar
@@ -20,6 +21,12 @@ _UNSET: Any = object()
 
 def _given_or(value: _V, default: _V) -> _V:
     return default if value is _UNSET else value
+
+
+def _path(text: str) -> pathlib.Path:
+    import pathlib
+
+    return pathlib.Path(text)
 
 
 class _Catalog:

@@ -7,7 +7,7 @@ import builtins
 from keyword import iskeyword
 
 from ._catalog import Location, _catalog, _locate
-from ._state import _ARGS, _CAUSE, _allocate, _chain, _portable, _state_of
+from ._state import _ARGS, _CAUSE, _allocate, _chain, _deep_copy, _portable, _state_of
 from ._text import _REDACTED, _fill, _once, _show, _Verbatim
 
 TYPE_CHECKING = False
@@ -140,6 +140,10 @@ class _Fault(builtins.BaseException):
         builtins.BaseException.__setstate__(twin, _state_of(self))
         return twin
 
+    def __deepcopy__(self: _F, memo: dict[int, Any]) -> _F:  # noqa: PYI019, RUF100
+        twin: _F = _deep_copy(self, memo)
+        return twin
+
     def __reduce__(self) -> str | tuple[Any, ...]:
         args = tuple(_portable(value, _Fault) for value in self._native_args())
         state = _state_of(self)
@@ -190,7 +194,8 @@ class _Fault(builtins.BaseException):
         values = {}
         for name in self._fields:
             value = getattr(self, _python_name(name), None)
-            values[name] = _REDACTED if name in self._sensitive else value
+            is_secret = name in self._sensitive and value is not None
+            values[name] = _REDACTED if is_secret else value
         return values
 
     def _shown(self) -> dict[str, object]:

@@ -42,18 +42,34 @@ def _allocate(cls: Any, args: tuple[object, ...] = ()) -> Any:
 
 def _state_of(error: builtins.BaseException) -> dict[str, Any]:
     # `errno`, ImportError's `name` and the like live in slots, outside `__dict__`.
+    # Those of an exception group are read-only, and come from its arguments.
     state: dict[str, Any] = {}
     if error.__cause__ is not None:
         state["__cause__"] = error.__cause__
     for cls in type(error).__mro__:
         for name, slot in vars(cls).items():
-            if type(slot) is _SLOT and getattr(error, name, None) is not None:
+            is_slot = type(slot) is _SLOT and "Group" not in cls.__name__
+            if is_slot and getattr(error, name, None) is not None:
                 state[name] = getattr(error, name)
     state.pop("__weakref__", None)
     state.update(vars(error))
     if "__notes__" in state:
         state["__notes__"] = list(state["__notes__"])
     return state
+
+
+def _deep_copy(value: object, memo: dict[int, Any]) -> Any:
+    """As `deepcopy`, but also for exceptions whose constructors need more than args."""
+    from copy import deepcopy
+
+    if not isinstance(value, builtins.BaseException):
+        return deepcopy(value, memo)
+    if id(value) not in memo:
+        twin = memo[id(value)] = _allocate(type(value), _ARGS.__get__(value))
+        _ARGS.__set__(twin, [_deep_copy(each, memo) for each in _ARGS.__get__(value)])
+        state = {key: _deep_copy(each, memo) for key, each in _state_of(value).items()}
+        builtins.BaseException.__setstate__(twin, state)
+    return memo[id(value)]
 
 
 def _portable(value: object, base: type) -> object:

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import builtins
 
-from ._catalog import _UNSET, Location, _catalog
+from ._catalog import Location, _catalog
 from ._fault import _OS_DETAILS, _Fault, _python_name, http_status
 from ._state import _allocate, _RemoteError
 from ._text import _once, _show
@@ -24,7 +24,9 @@ def from_dict(data: Mapping[str, Any]) -> _AnyError:
     One that this catalog does not know becomes an instance of the root class, with
     the same code, text and `to_dict()`. Raises ValueError for data of another shape.
     """
-    _check_shape(data)
+    if not _is_wire_form(data):
+        text = "expected what to_dict() returns: error, code, message and fields"
+        raise builtins.ValueError(text)
     cls = _class_for(data)
     error: Any = None if cls is None else _rebuild(cls, data.get("fields", {}))
     if error is None:
@@ -65,10 +67,9 @@ def to_problem(error: _Fault, *, instance: str | None = None) -> dict[str, Any]:
 
 def _to_dict(error: _Fault) -> dict[str, Any]:
     data: dict[str, Any] = _encode(error._received or {})
-    cls = next(c for c in type(error).__mro__ if _catalog.owns(c.__module__))
-    if data and cls.__name__ == _catalog.root:
+    if data and type(error).__name__ == _catalog.root:
         return data
-    data["error"] = cls.__name__
+    data.setdefault("error", type(error).__name__)
     data["code"] = error.code
     data["message"] = _show(error)
     data["fields"] = {**data.get("fields", {}), **_encode(error._values())}
@@ -102,7 +103,7 @@ def _encode_object(value: object) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(_encode, value), key=repr)
     if isinstance(value, _Fault):
-        return value.to_dict()
+        return _to_dict(value)
     if not isinstance(value, builtins.BaseException):
         return _show(value)
     kind = value.kind if isinstance(value, _RemoteError) else type(value).__name__
@@ -112,18 +113,16 @@ def _encode_object(value: object) -> Any:
     return data
 
 
-def _check_shape(data: object) -> None:
+def _is_wire_form(data: object) -> bool:
     from collections.abc import Mapping
 
-    if not (
+    return (
         isinstance(data, Mapping)
         and isinstance(data.get("error"), str)
         and isinstance(data.get("message"), str)
         and isinstance(data.get("code"), str | None)
         and isinstance(data.get("fields", {}), dict)
-    ):
-        text = "expected what to_dict() returns: error, code, message and fields"
-        raise builtins.ValueError(text)
+    )
 
 
 def _class_for(data: Mapping[str, Any]) -> type[_Fault] | None:
@@ -138,28 +137,31 @@ def _class_for(data: Mapping[str, Any]) -> type[_Fault] | None:
 
 
 def _rebuild(cls: type[_Fault], fields: Mapping[str, Any]) -> _Fault | None:
-    """Return None if a field that the class needs is missing."""
-    from inspect import isfunction, signature
-
+    """Return None if `fields` cannot make an instance of the class."""
+    types = getattr(cls.__init__, "__annotations__", {})
+    values = {}
+    for name in fields.keys() & cls._fields:
+        key, value = _python_name(name), fields[name]
+        if name == "source" and cls._sources:
+            value = _decode_exception(value)
+        elif name not in cls._sensitive:
+            value = _decode(value, str(types.get(key, "object")))
+        values[key] = value
+    if cls._located:
+        values.setdefault("location", Location("<unknown>", 0))
     error: _Fault = _allocate(cls)
-    known = signature(cls.__init__).parameters if isfunction(cls.__init__) else {}
-    for name in cls._fields:
-        parameter = known.get(_python_name(name))
-        if name in fields:
-            value = fields[name]
-            if name == "source" and cls._sources:
-                value = _decode_exception(value)
-                error._wrap(value)
-            elif parameter is not None and name not in cls._sensitive:
-                value = _decode(value, str(parameter.annotation))
-        elif parameter is None or parameter.default in (parameter.empty, _UNSET):
-            return None
+    try:
+        if len(values) == len(cls._fields):
+            for key, value in values.items():
+                setattr(error, key, value)
+        elif _catalog.owns(getattr(cls.__init__, "__module__", "")):
+            cls.__init__(error, **values)  # It knows the defaults.
         else:
-            value = parameter.default
-        try:
-            setattr(error, _python_name(name), value)
-        except builtins.TypeError:
-            return None  # A builtin base keeps this field in a typed slot.
+            return None
+    except builtins.TypeError:
+        return None
+    if cls._sources:
+        error._wrap(values.get("source"))
     if cls._transparent:
         error._note_fields()
     return error
@@ -168,11 +170,11 @@ def _rebuild(cls: type[_Fault], fields: Mapping[str, Any]) -> _Fault | None:
 def _decode_exception(data: Any) -> builtins.BaseException | None:
     if data is None:
         return None
-    if not isinstance(data, dict):
+    if not _is_wire_form(data):
         return _RemoteError("Exception", _show(data))
     if "fields" in data:
         return from_dict(data)
-    kind, text = _show(data.get("error")), _show(data.get("message"))
+    kind, text = data["error"], data["message"]
     cls = vars(builtins).get(kind)
     if "errno" in data and not isinstance(cls, type):
         cls = builtins.OSError
@@ -205,6 +207,8 @@ def _decode_as(value: Any, annotation: str) -> Any:
         key, item = kinds["dict"]
         keyed = int if key == "int" else str
         return {keyed(k): _decode(v, item) for k, v in value.items()}
+    if _is_wire_form(value) and not kinds.keys() & {"object", "Any"}:
+        return _decode_exception(value)
     for container in (list, tuple, set, frozenset):
         types = kinds.get(container.__name__)
         if types and isinstance(value, list):

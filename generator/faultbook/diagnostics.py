@@ -34,6 +34,8 @@ class Span(NamedTuple):
 
     def narrowed(self, text: str) -> "Span":
         """The first place inside this span that spells `text`, or else the whole span."""
+        if not text:
+            return self
         pattern = re.compile(
             rf"(?<!\w){re.escape(text)}" if text[:1].isalnum() else re.escape(text)
         )
@@ -117,6 +119,10 @@ class Report:
 def did_you_mean(word: str, candidates: Iterable[str]) -> str:
     folded = {candidate.lower(): candidate for candidate in candidates if candidate != word}
     near = difflib.get_close_matches(word.lower()[:100], folded, n=1, cutoff=0.7)
+    # In a short word, two swapped letters are too large a share for difflib.
+    near = near or [
+        each for each in folded if len(each) == len(word) and sorted(each) == sorted(word.lower())
+    ]
     return f"did you mean `{folded[near[0]]}`?" if near else ""
 
 

@@ -1,6 +1,7 @@
 """A catalog's bytes as text, however an editor saved them."""
 
 import codecs
+import json
 import re
 from pathlib import Path
 
@@ -16,6 +17,10 @@ _MARKS = (
 )
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
 _NOT_YAML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+# What JSON strings may hold and YAML reads otherwise: rare characters, and an emoji as two escapes.
+_JSON_ONLY = re.compile(
+    r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]|\\\\|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})"
+)
 
 
 def read_bytes(path: Path, allowed: int) -> bytes:
@@ -43,6 +48,8 @@ def decode(name: str, data: bytes, report: Report) -> str | None:
         span = _span_at(name, _tidy(data.decode(encoding, "replace")), len(before))
         report.error(span, f"this is not {encoding.upper()} text", "save the file as UTF-8")
         return None
+    if text.lstrip().startswith("{"):
+        text = _JSON_ONLY.sub(_as_yaml_escape, text)
     if found := _NOT_YAML.search(text):
         code = ord(found.group())
         hint = f"remove it, or write \\u{code:04x} between double quotes"
@@ -50,6 +57,11 @@ def decode(name: str, data: bytes, report: Report) -> str | None:
         report.error(span, f"YAML does not allow the character U+{code:04X}", hint)
         return None
     return text
+
+
+def _as_yaml_escape(found: re.Match[str]) -> str:
+    char = json.loads(f'"{found.group()}"')
+    return found.group() if char == "\\" else f"\\U{ord(char):08x}"
 
 
 def _encoding(data: bytes) -> str:

@@ -117,7 +117,7 @@ def _placeholder(
         status = cls.table.values.get(specimen.values["status"]) if cls.table else None
         value = status.name if status else "an unknown status"
     elif field.sensitive:
-        return _REDACTED
+        return format(_REDACTED, spec if conversion else "")
     elif field.role != "field" and conversion in ("r", "a"):
         return None
     elif field.role == "location":
@@ -127,7 +127,7 @@ def _placeholder(
         if source is None or (value := text_of(source, depth + 1)) is None:
             return None
     elif value is None and field.if_none is not None:
-        return field.if_none
+        return format(field.if_none, spec if conversion else "")
     if _varies(value):
         return None
     try:

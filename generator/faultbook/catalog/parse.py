@@ -1,6 +1,5 @@
 """Text to tree, with YAML's syntax errors explained in the catalog's terms."""
 
-import json
 import re
 
 import yaml
@@ -15,14 +14,11 @@ MAX_REPAIRS = 50
 
 _PROSE = re.compile(r"(\s*(?:- )?(?:message|help|doc|title|deprecated): +)([^\s|>].*)")
 _BRACKETED_TYPE = re.compile(r"(?<=: )[\w. |]+\[[^{}:]*\](?: *\| *[\w.]+)*(?= *[,}])")
-_SURROGATE_PAIR = re.compile(r"\\\\|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})")
 
 
 def parse(name: str, text: str, budget: Budget, report: Report) -> Node | None:
     """Return None, after a diagnostic, if the text holds no readable document."""
     file = source_file(name, text)
-    if text.lstrip().startswith("{"):
-        text = _SURROGATE_PAIR.sub(_joined, text)
     spent = budget.nodes, budget.text
     for _ in range(1 + min(MAX_REPAIRS, REPAIR_BYTES // (len(text) + 1))):
         budget.nodes, budget.text = spent
@@ -40,14 +36,6 @@ def parse(name: str, text: str, budget: Budget, report: Report) -> Node | None:
             report.error(Span(file, 0, 0, 0, 1), "this file is empty", "try `faultbook init`")
         return node
     return None
-
-
-def _joined(found: re.Match[str]) -> str:
-    """JSON spells an emoji as two escapes, which YAML refuses. One escape does the same."""
-    if len(found.group()) == 2:
-        return found.group()
-    char = json.loads(f'"{found.group()}"')
-    return f"\\U{ord(char):08x}"
 
 
 def _explain(

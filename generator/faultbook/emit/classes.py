@@ -16,6 +16,8 @@ _TYPES = {
     "_if_none": "tuple[tuple[str, str], ...]",
     "_sources": "tuple[type | str, ...]",
 }
+# The signature of a class for which Python's own constructor will do.
+_BARE = (True, (), False, None, False)
 _SETTINGS = {
     "message": "_message",
     "help": "_help",
@@ -85,10 +87,10 @@ class ClassWriter:
         if field.required or _is_constant(field.default):
             return field.python_name
         self._imports.need("._catalog", "_UNSET")
-        if "pathlib.Path" in (kind.name for kind in field.type.walk()):
-            self._imports.need("pathlib")
+        if _holds_path(field.default):
+            self._imports.need("._catalog", "_path")
         self._imports.need("._catalog", "_given_or")
-        return call("_given_or", field.python_name, literal(field.default))
+        return call("_given_or", field.python_name, literal(field.default, "_path"))
 
     def _attributes(self, cls: ErrorClass) -> dict[str, Code]:
         found: dict[str, Code] = {}
@@ -134,6 +136,8 @@ class ClassWriter:
             lines.append(f"{INDENT * 2}self._wrap(source)")
         if cls.transparent and len(cls.fields) > 1:
             lines.append(f"{INDENT * 2}self._note_fields()")
+        if SyntaxError in cls.builtin_ancestors and cls.message and not cls.field_named("msg"):
+            lines.append(f"{INDENT * 2}self.msg = self.__str__()  # A traceback shows only this.")
         return "\n".join(lines if len(lines) > 1 else [*lines, f"{INDENT * 2}pass"])
 
 
@@ -142,14 +146,15 @@ def has_constructor(cls: ErrorClass) -> bool:
     if cls.handwritten_constructor:
         return False
     if not cls.parents:
-        return _signature(cls) != (True, (), False, None)
+        return _signature(cls) != _BARE
     if cls.mixin or any(parent.handwritten_constructor for parent in cls.parents):
-        return _signature(cls) != (True, (), False, None) or bool(cls.own_fields)
+        return _signature(cls) != _BARE or bool(cls.own_fields)
     return any(_signature(parent) != _signature(cls) for parent in cls.parents)
 
 
 def _signature(cls: ErrorClass) -> tuple[object, ...]:
-    return cls.freeform, cls.fields, cls.transparent, cls.deprecated and cls.name
+    is_syntax_error = not cls.freeform and SyntaxError in cls.builtin_ancestors
+    return cls.freeform, cls.fields, cls.transparent, cls.deprecated and cls.name, is_syntax_error
 
 
 def _derived(cls: ErrorClass) -> dict[str, object]:
@@ -167,6 +172,13 @@ def _is_constant(value: object) -> bool:
     if isinstance(value, tuple):
         return all(map(_is_constant, value))
     return not isinstance(value, list | dict | set | frozenset | PurePath)
+
+
+def _holds_path(value: object) -> bool:
+    items = [*value, *value.values()] if isinstance(value, dict) else value
+    if isinstance(items, list | tuple | set | frozenset):
+        return any(map(_holds_path, items))
+    return isinstance(value, PurePath)
 
 
 def _overrides_outside_attribute(cls: ErrorClass, field: Field) -> bool:

@@ -1,0 +1,7 @@
+package: demo
+errors:
+  not-found: {message: m}
+  class: {message: m}
+  from_dict: {message: m}
+  Error: {message: m}
+  Gone: {message: m, fields: {_x: int}}

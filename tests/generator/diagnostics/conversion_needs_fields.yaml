@@ -1,0 +1,6 @@
+package: demo
+errors:
+  Gone:
+    message: "{name}: {source}"
+    fields: {name: str}
+    source: {type: OSError, convert: true}

@@ -1,0 +1,4 @@
+package: demo
+categories:
+  A: {category: B}
+  B: {category: A}

@@ -1,0 +1,6 @@
+package: demo
+errors:
+  Gone:
+    message: gone
+  Gone:
+    message: lost

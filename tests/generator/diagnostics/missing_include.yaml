@@ -1,0 +1,2 @@
+package: demo
+include: errors/*.yaml

@@ -1,0 +1,2 @@
+errors:
+  Gone: {message: gone}

@@ -1,0 +1,7 @@
+package: demo
+errors:
+  Gone:
+    message: gone
+    fields:
+      a: {type: int, default: 1}
+      b: int

@@ -1,0 +1,5 @@
+package: demo
+errors:
+  Gone:
+    message: "{name} expected '}'"
+    fields: {name: str}

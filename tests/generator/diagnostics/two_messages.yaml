@@ -1,0 +1,3 @@
+package: demo
+errors:
+  Gone: {message: gone, transparent: true, source: OSError}

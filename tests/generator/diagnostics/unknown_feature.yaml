@@ -1,0 +1,5 @@
+package: demo
+features:
+  mail:
+errors:
+  Gone: {message: m, feature: mial}

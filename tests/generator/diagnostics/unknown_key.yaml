@@ -1,0 +1,4 @@
+package: demo
+errors:
+  Gone:
+    mesage: gone

@@ -1,0 +1,5 @@
+package: demo
+errors:
+  Gone:
+    message: gone
+    fields: {shape: tuple[int, ...], name: str}

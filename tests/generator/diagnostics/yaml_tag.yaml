@@ -1,0 +1,4 @@
+package: demo
+errors:
+  Gone:
+    message: !!python/name:os.system gone

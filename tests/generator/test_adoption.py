@@ -1,0 +1,168 @@
+"""Replacing a library's hand-written classes without breaking its callers."""
+
+import pickle
+import sys
+
+import pytest
+
+LEGACY = '''
+import json
+
+class LibError(OSError):
+    """The root.
+
+    It has two paragraphs.
+    """
+
+class ConnectionError(LibError): ...
+class Timeout(LibError): ...
+class ConnectTimeout(ConnectionError, Timeout): ...
+class BadUrl(LibError, ValueError): ...
+
+class NotFound(LibError):
+    code = "L404"
+
+    def __init__(self, name: str, tries: int = 1, *, hint=None):
+        super().__init__(f"no {name!r} in {tries:,} tries {{sic}}")
+        self.name = name
+        self.tries = tries
+
+class BadBody(LibError, json.JSONDecodeError):
+    retry = True
+
+    def __init__(self, *args):
+        json.JSONDecodeError.__init__(self, *args)
+
+class LibWarning(DeprecationWarning): ...
+
+def helper(): ...
+'''
+
+
+def test_a_freeform_error_acts_as_a_builtin_does(shop):
+    for args in [(), ("one",), ("one", 2)]:
+        error = shop.Legacy(*args, response=5)
+        twin = pickle.loads(pickle.dumps(error))
+        assert (str(twin), twin.args, twin.response) == (str(Exception(*args)), args, 5)
+    assert repr(shop.Legacy("one")) == "Legacy('one')"
+    assert shop.from_dict(shop.Legacy("one", 2).to_dict()).to_dict()["message"] == "('one', 2)"
+
+
+def test_a_class_can_stand_outside_the_root(shop):
+    assert issubclass(shop.LowStock, UserWarning)
+    assert not issubclass(shop.LowStock, shop.ShopError)
+
+
+def test_mixins_add_methods_and_replace_the_constructor_or_the_message(shop):
+    assert shop.OutOfPaper().shout() == "OUT OF PAPER"
+    parsed = pickle.loads(pickle.dumps(shop.Parsed("7: no tea")))
+    assert (parsed.number, str(parsed), parsed.args) == (7, "no tea", ("no tea",))
+    assert (str(shop.Counted(1)), shop.Counted(2).args) == ("1 item", ("2 items",))
+    assert str(shop.Recounted(2)) == "counted 2 again"
+
+
+def test_a_users_subclass_constructs_and_pickles(project):
+    demo = project.build("errors: {Gone: {code: G1, message: 'no {name}', fields: {name: str}}}")
+    project.write(
+        "users.py",
+        """
+        import demo
+
+        class Same(demo.Gone): ...
+
+        class Own(demo.Gone):
+            __slots__ = ("shelf",)
+
+            def __init__(self, shelf):
+                super().__init__("tea")
+                self.shelf = shelf
+
+        class Free(demo.Error): ...
+        """,
+    )
+    import users
+
+    same, own, free = pickle.loads(
+        pickle.dumps([users.Same("a"), users.Own(4), users.Free("b", 1)])
+    )
+    assert (type(same), str(same), str(own), own.shelf) == (users.Same, "no a", "no tea", 4)
+    assert (type(free), free.args) == (users.Free, ("b", 1))
+    assert type(demo.from_dict(own.to_dict())) is demo.Gone
+    assert free.to_dict()["error"] == "Free"
+
+
+def test_one_module_inside_an_existing_package(project):
+    project.write("src/lib/__init__.py", "from .errors import Gone")
+    project.write("src/lib/_mixins.py", "class Extra:\n    answer = 42")
+    project.generate("""
+        package: lib.errors
+        output: {dir: ., layout: module, code: src, docs: manual/errors, tests: false}
+        errors: {Gone: {message: gone, mixin: lib._mixins.Extra}}
+    """)
+    assert (project.folder / "manual/errors/index.md").exists()
+    assert sorted(path.name for path in project.folder.iterdir()) == [
+        *(".faultbook.json", "catalog.yaml", "manual", "src")
+    ]
+    sys.path.insert(0, str(project.folder / "src"))
+    import lib
+
+    assert (lib.Gone.__module__, lib.Gone.answer) == ("lib.errors", 42)
+
+
+def test_init_drafts_existing_classes_and_lists_the_rest(project, command, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    path = project.write("legacy.py", LEGACY)
+    status, output, _ = command("init", "--from", "legacy")
+    assert status == 0
+    assert output.splitlines()[2:] == [
+        "Not carried over:",
+        "  helper: not an exception; keep it in another module",
+        "  BadBody: `__init__` and `retry`; move to a `mixin`",
+    ]
+    old = sys.modules["legacy"]
+    path.unlink()
+    new = project.build()
+    assert new is not old
+    for name, cls in vars(old).items():
+        if isinstance(cls, type):
+            ancestry = [c.__name__ for c in getattr(new, name).__mro__ if c.__name__ != "_Fault"]
+            assert ancestry == [c.__name__ for c in cls.__mro__]
+    for name, args in [
+        ("ConnectTimeout", (110, "slow")),
+        ("BadUrl", ("a",)),
+        ("NotFound", ("a", 1000)),
+    ]:
+        before, after = getattr(old, name)(*args), getattr(new, name)(*args)
+        assert (str(after), after.args, after.errno) == (str(before), before.args, before.errno)
+    assert new.by_code("L404") is new.NotFound
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        "argparse",
+        "configparser",
+        "http.client",
+        "json",
+        "shutil",
+        "smtplib",
+        "subprocess",
+        "tarfile",
+        "urllib.error",
+        "yaml",
+        "jinja2.exceptions",
+    ],
+)
+def test_a_draft_of_real_code_generates(project, command, monkeypatch, module):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert command("init", "--from", module)[0] == 0
+    status, _, errors = command("generate")
+    assert (status, errors) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("module", "text"), [("absent", "cannot import"), ("math", "no exception")]
+)
+def test_a_module_that_cannot_be_drafted_leaves_no_file(project, command, module, text):
+    status, _, errors = command("init", "--from", module)
+    assert (status, text in errors, list(project.folder.iterdir())) == (2, True, [])

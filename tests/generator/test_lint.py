@@ -1,0 +1,132 @@
+"""`faultbook lint`. In the sources below, `#!` marks what a line must be reported for."""
+
+import re
+
+import pytest
+
+CATALOG = """
+package: lib.errors
+errors:
+  Gone: {message: m, fields: {name: str, size: {type: int, default: 0}}}
+  Unread: {transparent: true, source: {type: OSError, convert: true}}
+  Bad: {message: m, source: ValueError, fields: {name: str}}
+  Failed: {message: m, fields: {op: str, status: int}}
+  Lost: {message: m, fields: {where: str}}
+statuses: {api: {error: Failed}}
+boundaries: {calling: {from: Failed, to: Lost, fields: {where: str}}}
+"""
+FIELDS = """
+import lib.errors
+from lib import errors as e
+from .errors import Gone as Away, context
+from .errors import Gnoe  #! wrong-field
+from .again import Gone
+
+Away("a", size=1)
+Away(**options)
+Away(*values)
+Away(nmae="a")  #! wrong-field
+Gone()  #! wrong-field
+e.Gone("a", 1, 2)  #! wrong-field
+e.Gone("a", name="b")  #! wrong-field
+lib.errors.Gone("é", size="big")  #! wrong-field
+e.Missing()  #! wrong-field
+context(e.Bad, name="a")
+context(e.Bad)  #! wrong-field
+context(e.Gone)  #! wrong-field
+e.calling(wehre="a")  #! wrong-field
+"""
+RAISES = """
+import json
+from .errors import *
+
+class Own(Exception): ...
+class Special(Gone): ...
+
+def run(make, error):
+    raise Gone("a")
+    raise Special("a")
+    raise make()
+    raise error
+    raise NotImplementedError
+    raise ValueError  #! bypass
+    raise Own()  #! bypass
+    raise json.JSONDecodeError("a", "", 0)  #! bypass
+    made = KeyError("a")
+    raise made  #! bypass
+    raise ValueError("a")  # faultbook: allow[bypass] Callers expect it.
+    # faultbook: allow[bypass]
+    raise ValueError("a")
+    raise ValueError("a")  # faultbook: allow[wrong-field] #! bypass
+    with context(Bad, name="a"):
+        raise UnicodeError
+        raise OSError  #! bypass
+    try:
+        raise KeyError
+    except LookupError as caught:
+        raise Gone("a") from caught
+    try:
+        raise KeyError  #! bypass
+    except KeyError:
+        raise
+
+@converting()
+def read():
+    raise FileNotFoundError
+
+def __getattr__(name):
+    raise AttributeError(name)
+"""
+
+
+def lint(project, command, source, *options):
+    project.catalog(CATALOG)
+    project.write("lib/__init__.py", "")
+    project.write("lib/again.py", "from lib.errors import Gone")
+    project.write("lib/code.py", source)
+    status, output, _ = command("lint", *options)
+    return status, output
+
+
+@pytest.mark.parametrize("source", [FIELDS, RAISES], ids=["fields", "raises"])
+def test_exactly_the_marked_lines_are_reported(project, command, source):
+    status, output = lint(project, command, source, "--ignore", "never-raised")
+    found = re.findall(r"code\.py:(\d+):\d+: error: .* \[(.+)\]", output)
+    lines = enumerate(source.strip().splitlines(), 1)
+    assert found == [(str(n), line.split("#! ")[1]) for n, line in lines if "#!" in line]
+    assert status == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "raised"),
+    [
+        ("raise e.Gone('a')", {"Gone"}),
+        ("require(False, e.Gone)", {"Gone"}),
+        ("with e.converting(), e.context(e.Bad, name='a'): pass", {"Unread", "Bad"}),
+        ("with e.calling('a'): e.checked('op', 1)", {"Lost", "Failed"}),
+        ("try: pass\nexcept (e.Gone, e.Bad): pass", set()),
+        ("def f(x: e.Gone | None) -> e.Bad: return isinstance(x, e.Lost)", set()),
+    ],
+)
+def test_errors_that_are_never_raised(project, command, source, raised):
+    project.write("tests/test_it.py", "from lib import errors\nraise errors.Lost('a')")
+    _, output = lint(project, command, f"from lib import errors as e\n{source}")
+    found = set(re.findall(r"catalog\.yaml:\d+:3: error: `(\w+)` is never raised", output))
+    assert found == {"Gone", "Unread", "Bad", "Failed", "Lost"} - raised
+
+
+def test_clean_code_passes_and_generated_code_is_not_read(project, command):
+    project.generate("""
+        output: {dir: .}
+        errors:
+          Gone: {message: m}
+          Future: {message: m}  # faultbook: allow[never-raised]
+    """)
+    project.write("app.py", "import demo\nraise demo.Gone")
+    assert command("lint")[:2] == (0, "No findings.\n")
+
+
+def test_what_cannot_be_read_is_not_passed(project, command):
+    assert lint(project, command, "def (")[1].count("code.py:1:5: error: cannot parse this") == 1
+    assert command("lint", "absent")[0] == 2
+    assert command("lint", "--ignore", "everything")[0] == 2

@@ -1,0 +1,228 @@
+"""Faults that other error libraries and generators have shipped."""
+
+import contextlib
+import html
+import inspect
+import json
+import logging
+import multiprocessing
+import pickle
+import re
+import traceback
+
+import markdown
+import pytest
+
+from faultbook.diagnostics import CatalogFailure
+
+POOL_CATALOG = """
+errors:
+  Failed:
+    message: "{name} failed {count} times: {source}"
+    fields: {name: str, count: int}
+    source: Exception
+"""
+WORKER = """
+import threading
+import demo
+
+class NeedsTwo(Exception):
+    def __init__(self, a, b):
+        super().__init__(f"{a} and {b}")
+
+def work(kind):
+    sources = {"plain": KeyError("k"), "locked": OSError(threading.Lock()), "odd": NeedsTwo(1, 2)}
+    error = demo.Failed("job", 3, sources[kind])
+    error.add_note("a note")
+    raise error
+"""
+
+
+def fail_in_pool(project, kind):
+    project.write("worker.py", WORKER)
+    demo = project.build(POOL_CATALOG)
+    import worker
+
+    with multiprocessing.get_context("spawn").Pool(1) as pool, pytest.raises(demo.Failed) as caught:
+        pool.apply_async(worker.work, [kind]).get(timeout=60)
+    return caught.value
+
+
+def test_an_error_arrives_whole_from_a_pool_worker(project):
+    error = fail_in_pool(project, "plain")
+    assert (error.name, error.count, str(error)) == ("job", 3, "job failed 3 times: 'k'")
+    assert error.__notes__ == ["a note"]
+    assert error.__cause__ is error.source
+    assert type(error.source) is KeyError
+    assert "worker.py" in str(error.__cause__.__cause__), "the worker's traceback is kept too"
+
+
+@pytest.mark.parametrize(("kind", "text"), [("locked", "<unlocked _thread"), ("odd", "1 and 2")])
+def test_a_source_that_cannot_be_pickled_degrades_to_its_text(project, kind, text):
+    error = fail_in_pool(project, kind)
+    assert str(error).startswith(f"job failed 3 times: {text}")
+    assert str(error.__cause__).startswith(text)
+
+
+@pytest.mark.parametrize(
+    "base", ["KeyError", "OSError", "ImportError", "AttributeError", "SyntaxError", "StopIteration"]
+)
+def test_builtin_bases_leave_the_message_and_the_fields_alone(project, base):
+    demo = project.build(f"""
+        errors:
+          Failed:
+            message: "no {{name}} ({{errno}})"
+            fields: {{name: str, errno: int}}
+            bases: [{base}]
+    """)
+    error = demo.Failed("tea", 13)
+    for each in (error, pickle.loads(pickle.dumps(error))):
+        assert (str(each), each.name, each.errno) == ("no tea (13)", "tea", 13)
+        assert traceback.format_exception_only(each) == ["demo.Failed: no tea (13)\n"]
+
+
+def test_bases_that_python_cannot_combine_are_refused(project):
+    with pytest.raises(CatalogFailure, match="cannot derive `Both` from `OSError` and `Attr"):
+        project.generate("errors: {Both: {message: m, bases: [OSError, AttributeError]}}")
+    assert not project.out.exists()
+
+
+def test_errors_pass_through_contextmanager_and_into_sets(project):
+    demo = project.build("errors: {Failed: {message: '{n}', fields: {n: 'list[int]'}}}")
+
+    @contextlib.contextmanager
+    def scope():
+        yield
+
+    with pytest.raises(demo.Failed) as caught, scope():
+        raise demo.Failed([1])
+    assert len({caught.value, caught.value, demo.Failed([1])}) == 2
+    assert caught.value != demo.Failed([1])
+
+
+def test_fields_may_take_any_name(project):
+    names = "self class args field code help str type super message source location".split()  # noqa: SIM905
+    demo = project.build(f"""
+        errors:
+          Failed:
+            code: F1
+            message: "{" ".join(f"{{{name}}}" for name in names)}"
+            help: "{{help}}!"
+            fields: {{{", ".join(f"{name}: int" for name in names)}}}
+    """)
+    error = demo.Failed(*range(len(names)))
+    assert str(error) == "0 1 2 3 4 5 6 7 8 9 10 11"
+    assert (error.self_, error.class_, error.args_, error.field, error.code_) == (0, 1, 2, 3, 4)
+    assert (error.code, error.help, error.args) == ("F1", "5!", (str(error),))
+    assert list(error.to_dict()["fields"]) == names
+    assert demo.from_dict(error.to_dict()).class_ == 1
+
+
+def test_the_structured_form_can_be_logged(project, caplog):
+    demo = project.build(
+        "errors: {Failed: {message: m, fields: {name: str, module: str, msg: str}}}"
+    )
+    data = demo.Failed("a", "b", "c").to_dict()
+    assert not {"name", "module", "msg"} & data.keys()
+    logging.getLogger("shop").error("failed", extra={"error": data})
+    assert caplog.records[0].error["fields"] == {"name": "a", "module": "b", "msg": "c"}
+
+
+@pytest.mark.parametrize(
+    "word", ["On", "No", "null", "01000", "1.10", "0x10", "1e3", "2001-01-01", "~"]
+)
+def test_unquoted_words_stay_as_typed(project, word):
+    demo = project.build(f"""
+        errors:
+          No:
+            code: {word}
+            message: {word}
+            help: {word}
+            fields:
+              on:
+                type: str
+                default: {word}
+    """)
+    error = demo.No()
+    assert (error.code, str(error), error.help, error.on) == (word,) * 4
+
+
+def test_a_repeated_key_is_shown_at_both_lines(project):
+    with pytest.raises(CatalogFailure, match=r"(?s)yaml:5:5: error: .*twice.*yaml:4:5: note"):
+        project.generate("errors:\n  A:\n    message: one\n    message: two\n")
+
+
+@pytest.mark.parametrize("message", ["{source}", "CUDA error: {source}", "{source} failed"])
+def test_a_message_that_yaml_misreads_is_refused_with_the_cure(project, message):
+    with pytest.raises(CatalogFailure, match=re.escape(f'quote it: "{message}"')):
+        project.generate(f"errors:\n  A:\n    source: OSError\n    message: {message}\n")
+
+
+def test_a_message_cut_by_a_comment_gives_a_warning(project):
+    catalog = project.generate("errors:\n  A:\n    message: expert #3 is missing\n")
+    assert [each.hint for each in catalog.warnings] == [
+        'if it is part of the text, quote it: "expert #3 is missing"'
+    ]
+    assert not project.generate("errors:\n  A:\n    message: gone  # A comment.\n").warnings
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *('a """ b', 'ends in "', "ends in \\", "C:\\new\\N{x", '""""', "a | b", "list<T>"),
+        *("<script>alert(1)</script>", "[a](javascript:b)", "*a* _b_ ~~c~~ &amp;", "``` x", "# a"),
+        *("1. one", "- one", "--> a <!--", "a {: .b }", "![a](b)", "a `", "<http://a.b>"),
+    ],
+)
+def test_text_stays_text(project, text):
+    message = text.replace("{", "{{").replace("}", "}}")
+    error = {"doc": text, "message": message, "help": message, "code": "A1"}
+    fields = {"x": {"type": "int", "doc": text}}
+    demo = project.build(
+        json.dumps({"package": "demo", "errors": {"A": error | {"fields": fields}}})
+    )
+    assert inspect.getdoc(demo.A).split("\n")[0] == text
+    assert str(demo.A(1)) == demo.A(1).help == text
+    shown = html.escape(text, quote=False)
+    page, index = (
+        markdown.markdown(
+            (project.out / "docs" / name).read_text(), extensions=["extra"], output_format="html"
+        )
+        for name in ("errors/A.md", "index.md")
+    )
+    page, index = (
+        html.escape(html.unescape(re.sub(r"(?s)<!--.*?-->|<[^>]+>", "\0", each)), quote=False)
+        for each in (page, index)
+    )
+    assert page.count(f"\0{shown}\0") >= 3, "the doc, the help and the field's doc"
+    assert f"\0{shown}\n\0" in page, "the example message"
+    assert f"\0{shown}\0" in index
+
+
+def test_a_misspelt_field_is_found_by_mypy_and_by_lint(project, command):
+    project.generate("errors: {Failed: {message: '{name}', fields: {name: str}}}")
+    project.write("app.py", "import demo\n\ndef rare() -> None:\n    raise demo.Failed(nmae='a')\n")
+    checked = project.run("mypy", "--strict", "app.py", MYPYPATH="generated")
+    assert 'app.py:4: error: Unexpected keyword argument "nmae"' in checked.stdout
+    status, output, _ = command("lint", "app.py")
+    assert status == 1
+    assert "app.py:4:23: error: `Failed` has no field `nmae`" in output
+
+
+def test_a_converted_error_records_the_callers_line(project):
+    demo = project.build("""
+        errors:
+          Failed: {message: "{location}", location: true, source: {type: OSError, convert: true}}
+    """)
+
+    @demo.converting()
+    def decorated():
+        (project.folder / "absent").read_text()
+
+    with pytest.raises(demo.Failed) as by_block, demo.converting():
+        line = inspect.currentframe().f_lineno + 1
+        (project.folder / "absent").read_text()
+    with pytest.raises(demo.Failed) as by_decorator:
+        decorated()
+    assert str(by_block.value) == f"{__file__}:{line}"
+    assert str(by_decorator.value) == f"{__file__}:{line - 4}"
