@@ -152,7 +152,8 @@ def test_device_poison() -> None:
         "CUDA_ERROR_ILLEGAL_ADDRESS (700)"
     )
     advice = (
-        "Restart the process. If the fault comes back, check the GPU's health with `nvidia-smi -q`."
+        "Restart the process. If the fault comes back, set FAULTBOOK_SYNC_LAUNCHES=1 to learn "
+        "which kernel causes it, and check the GPU with `nvidia-smi -q`."
     )
     error = errors.DevicePoison(**fields)
     assert str(error) == message
@@ -256,6 +257,97 @@ def test_forked_process() -> None:
     assert_fields(error, fields, ("parent", "child"))
     assert_pickles(error)
     assert_travels(error, ("parent", "child"))
+
+
+def test_incompatible_driver() -> None:
+    fields: Fields = {"driver": "12.4", "compiler": "13.0"}
+    bases = (errors.DeviceError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0009", "exit": 69, "http": 503, "retryable": False}
+    message = "the driver serves CUDA 12.4, but kernels are compiled for CUDA 13.0"
+    advice = (
+        "Update the driver. For a CUDA 12 driver, install the `cuda12` extra in a new environment "
+        'instead, with `pip install ".[cuda12]"` in the Faultbook checkout.'
+    )
+    error = errors.IncompatibleDriver(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("driver", "compiler"))
+    assert_pickles(error)
+    assert_travels(error, ("driver", "compiler"))
+
+
+def test_unsupported_device() -> None:
+    fields: Fields = {"device": "Tesla P100, sm_60", "supported": "sm_75, sm_80, sm_90"}
+    bases = (errors.DeviceError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0010", "exit": 69, "http": 503, "retryable": False}
+    message = "Tesla P100, sm_60 is too old; the supported targets are sm_75, sm_80, sm_90"
+    advice = "Use a GPU of compute capability 7.5 or later, or pass `--device cpu`."
+    error = errors.UnsupportedDevice(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("device", "supported"))
+    assert_pickles(error)
+    assert_travels(error, ("device", "supported"))
+
+
+def test_missing_compiler() -> None:
+    fields: Fields = {"reason": "CC names gcc-99, which was not found"}
+    bases = (errors.DeviceError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0011", "exit": 69, "http": 503, "retryable": False}
+    message = "no C compiler works: CC names gcc-99, which was not found"
+    advice = (
+        'Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook '
+        "checkout."
+    )
+    error = errors.MissingCompiler(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("reason",))
+    assert_pickles(error)
+    assert_travels(error, ("reason",))
+
+
+def test_missing_extra() -> None:
+    fields: Fields = {"extra": "llm", "module": "numpy"}
+    bases = (errors.FaultbookError, ImportError, Exception)
+    policy = {"code": "FB0012", "exit": 69, "http": 500, "retryable": False}
+    message = "numpy is not installed; it comes with the llm extra"
+    advice = 'Run `pip install ".[llm]"` in the Faultbook checkout.'
+    error = errors.MissingExtra(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("extra", "module"))
+    assert_pickles(error)
+    assert_travels(error, ("extra", "module"))
+
+
+def test_invalid_setting() -> None:
+    fields: Fields = {"name": "threads", "value": "0", "expected": "a whole number from 1 to 1024"}
+    bases = (errors.FaultbookError, ValueError, Exception)
+    policy = {"code": "FB0013", "exit": 64, "http": 400, "retryable": False}
+    message = "threads is 0, but must be a whole number from 1 to 1024"
+    advice = "Set threads to a whole number from 1 to 1024, or leave it out."
+    error = errors.InvalidSetting(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("name", "value", "expected"))
+    assert_pickles(error)
+    assert_travels(error, ("name", "value", "expected"))
 
 
 def test_invalid_device() -> None:
@@ -365,7 +457,10 @@ def test_not_allocated() -> None:
     bases = (errors.DeviceBufferError, errors.FaultbookError, Exception)
     policy = {"code": "FB0107", "exit": 70, "http": 500, "retryable": False}
     message = "the buffer holds no memory, as it was never written or has been released"
-    advice = "Write to the buffer before reading it, and do not use it after releasing it."
+    advice = (
+        "Write to the buffer first, or call `allocate()` if a kernel is to fill it. Do not use it "
+        "after `release()`."
+    )
     error = errors.NotAllocated(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -382,7 +477,7 @@ def test_not_cpu_accessible() -> None:
     bases = (errors.DeviceBufferError, errors.FaultbookError, Exception)
     policy = {"code": "FB0108", "exit": 70, "http": 500, "retryable": False}
     message = "the buffer is in device memory, which the host cannot view in place"
-    advice = "Copy the buffer to the host instead."
+    advice = "Call `read()` to get a copy on the host."
     error = errors.NotCpuAccessible(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -507,6 +602,7 @@ def test_integer_conversion() -> None:
     fields: Fields = {
         "source": Exception("4294967296 does not fit a 32-bit integer"),
         "key": "hidden_size",
+        "path": None,
     }
     bases = (errors.CheckpointError, errors.FaultbookError, Exception)
     policy = {"code": "FB0204", "exit": 65, "http": 500, "retryable": False}
@@ -518,14 +614,18 @@ def test_integer_conversion() -> None:
     assert policy_of(error) == policy
     assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("source", "key"))
+    assert_fields(error, fields, ("source", "key", "path"))
     assert_pickles(error)
-    assert_travels(error, ("source", "key"))
+    assert_travels(error, ("source", "key", "path"))
     assert_wraps(error, fields, automatic=False)
 
 
 def test_float_conversion() -> None:
-    fields: Fields = {"source": Exception("1e+60 is not a finite float32"), "key": "rope_theta"}
+    fields: Fields = {
+        "source": Exception("1e+60 is not a finite float32"),
+        "key": "rope_theta",
+        "path": None,
+    }
     bases = (errors.CheckpointError, errors.FaultbookError, Exception)
     policy = {"code": "FB0205", "exit": 65, "http": 500, "retryable": False}
     message = "1e+60 is not a finite float32"
@@ -536,9 +636,9 @@ def test_float_conversion() -> None:
     assert policy_of(error) == policy
     assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("source", "key"))
+    assert_fields(error, fields, ("source", "key", "path"))
     assert_pickles(error)
-    assert_travels(error, ("source", "key"))
+    assert_travels(error, ("source", "key", "path"))
     assert_wraps(error, fields, automatic=False)
 
 
@@ -666,6 +766,111 @@ def test_truncated_checkpoint() -> None:
     assert_travels(error, ("path", "missing"))
 
 
+def test_unused_tensor() -> None:
+    fields: Fields = {"name": "model.layers.0.self_attn.q_proj.bias"}
+    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0213", "exit": 65, "http": 500, "retryable": False}
+    message = (
+        "the checkpoint has tensor model.layers.0.self_attn.q_proj.bias, but its config gives it "
+        "no part in the model"
+    )
+    advice = (
+        "Check that the config belongs to these weights, above all its layer count and bias flags."
+    )
+    error = errors.UnusedTensor(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("name",))
+    assert_pickles(error)
+    assert_travels(error, ("name",))
+
+
+def test_missing_tokenizer() -> None:
+    fields: Fields = {"path": "models/smol"}
+    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0214", "exit": 66, "http": 400, "retryable": False}
+    message = "models/smol has no tokenizer.json, so the model can work only with token ids"
+    advice = (
+        "Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load "
+        "that with transformers and call `save_pretrained`."
+    )
+    error = errors.MissingTokenizer(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("path",))
+    assert_pickles(error)
+    assert_travels(error, ("path",))
+
+
+def test_missing_chat_template() -> None:
+    fields: Fields = {"path": "models/smol"}
+    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0215", "exit": 65, "http": 400, "retryable": False}
+    message = "models/smol has no chat template"
+    advice = (
+        "Give the prompt as plain text, with `--raw` or `generate`, or use the model's instruct "
+        "version."
+    )
+    error = errors.MissingChatTemplate(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("path",))
+    assert_pickles(error)
+    assert_travels(error, ("path",))
+
+
+def test_hub_access_denied() -> None:
+    fields: Fields = {"name": "meta-llama/Llama-3.2-1B"}
+    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0216", "exit": 77, "http": 500, "retryable": False}
+    message = "the hub denies access to meta-llama/Llama-3.2-1B"
+    advice = (
+        "Check the name. If the model is gated, accept its terms at "
+        "https://huggingface.co/meta-llama/Llama-3.2-1B, then run `hf auth login` or set HF_TOKEN."
+    )
+    error = errors.HubAccessDenied(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("name",))
+    assert_pickles(error)
+    assert_travels(error, ("name",))
+
+
+def test_hub_unreachable() -> None:
+    fields: Fields = {
+        "name": "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "reason": "offline mode is enabled",
+    }
+    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0217", "exit": 69, "http": 503, "retryable": True}
+    message = (
+        "HuggingFaceTB/SmolLM2-135M-Instruct is not cached, and the hub cannot be reached: offline "
+        "mode is enabled"
+    )
+    advice = "Check the network and that HF_HUB_OFFLINE is unset, or give a local folder."
+    error = errors.HubUnreachable(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("name", "reason"))
+    assert_pickles(error)
+    assert_travels(error, ("name", "reason"))
+
+
 def test_compilation_failed() -> None:
     fields: Fields = {
         "message": 'gemv.cu(12): error: identifier "row" is undefined',
@@ -674,7 +879,10 @@ def test_compilation_failed() -> None:
     bases = (errors.KernelError, errors.FaultbookError, Exception)
     policy = {"code": "FB0301", "exit": 70, "http": 500, "retryable": False}
     message = 'compilation failed at app.py:42: gemv.cu(12): error: identifier "row" is undefined'
-    advice = "Run `faultbook-llm doctor` to check the compiler."
+    advice = (
+        "If the source is yours, mend what the log names. Otherwise run `faultbook-llm doctor` to "
+        "check the compiler."
+    )
     error = errors.CompilationFailed(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -697,7 +905,8 @@ def test_execution_failed() -> None:
         "kernel gemv failed: cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE (1) at app.py:42"
     )
     advice = (
-        "Run `faultbook-llm doctor`. If the device is sound, report this with the model's config."
+        "Check the arguments against the kernel's parameters. If the kernel is not yours, run "
+        "`faultbook-llm doctor`."
     )
     error = errors.ExecutionFailed(**fields)
     assert str(error) == message
@@ -719,7 +928,10 @@ def test_cuda_kernel_reg_info_not_found() -> None:
     bases = (errors.KernelError, errors.FaultbookError, Exception)
     policy = {"code": "FB0303", "exit": 70, "http": 500, "retryable": False}
     message = "no register-use record for gemv_bf16 in module gemv, at app.py:42"
-    advice = "Check the function's name, or delete the kernel cache so that the module is rebuilt."
+    advice = (
+        "Check the function's name. Only `__global__` functions have a record, and C++ names are "
+        'mangled unless declared `extern "C"`.'
+    )
     error = errors.CudaKernelRegInfoNotFound(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -741,7 +953,10 @@ def test_cuda_kernel_meta_not_found() -> None:
     bases = (errors.KernelError, errors.FaultbookError, Exception)
     policy = {"code": "FB0304", "exit": 70, "http": 500, "retryable": False}
     message = "no build of gemv_bf16 in module gemv for sm_61, at app.py:42"
-    advice = "Use a GPU of compute capability 7.5 or later, or pass `--device cpu`."
+    advice = (
+        "Ask about a CUDA module and a capability that the installed NVRTC can compile for, such "
+        "as 80 or 90."
+    )
     error = errors.CudaKernelMetaNotFound(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -837,7 +1052,7 @@ def test_invalid_matrix_index() -> None:
     bases = (errors.OperationError, errors.FaultbookError, IndexError, Exception)
     policy = {"code": "FB0403", "exit": 65, "http": 500, "retryable": False}
     message = "matrix 8 is outside a bank of 8"
-    advice = "Use an index from zero to one below 8."
+    advice = "Check the expert count in the model's config against its weights."
     error = errors.InvalidMatrixIndex(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -941,7 +1156,7 @@ def test_invalid_paged_kv() -> None:
     bases = (errors.OperationError, errors.FaultbookError, Exception)
     policy = {"code": "FB0409", "exit": 65, "http": 500, "retryable": False}
     message = "invalid paged K/V cache: 9 query heads cannot share 2 K/V heads"
-    advice = "Check the head counts in the model's config, and the cache's page size."
+    advice = "Check the head counts in the model's config."
     error = errors.InvalidPagedKv(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -975,7 +1190,7 @@ def test_invalid_sampling() -> None:
     bases = (errors.OperationError, errors.FaultbookError, ValueError, Exception)
     policy = {"code": "FB0411", "exit": 64, "http": 400, "retryable": False}
     message = "invalid sampling: top_p must be above 0 and at most 1, not 1.5"
-    advice = "Use a temperature of 0 or more, and a top_p above 0 and at most 1."
+    advice = "Change that setting, or leave it out to get its default."
     error = errors.InvalidSampling(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -1021,12 +1236,32 @@ def test_non_finite_logits() -> None:
     assert_travels(error, ("position",))
 
 
+def test_invalid_prompt() -> None:
+    fields: Fields = {"reason": "it has no tokens"}
+    bases = (errors.OperationError, errors.FaultbookError, ValueError, Exception)
+    policy = {"code": "FB0414", "exit": 65, "http": 400, "retryable": False}
+    message = "invalid prompt: it has no tokens"
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    error = errors.InvalidPrompt(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("reason",))
+    assert_pickles(error)
+    assert_travels(error, ("reason",))
+
+
 def test_unsupported_gated_activation() -> None:
     fields: Fields = {"activation": "relu2"}
     bases = (errors.PlanningError, errors.FaultbookError, Exception)
     policy = {"code": "FB0501", "exit": 65, "http": 500, "retryable": False}
     message = "the activation 'relu2' is not supported"
-    advice = "Use a model of a supported family."
+    advice = "Use a model whose MLP is gated by SiLU or GELU."
     error = errors.UnsupportedGatedActivation(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -1043,7 +1278,10 @@ def test_unsupported_decoder_layer() -> None:
     bases = (errors.PlanningError, errors.FaultbookError, Exception)
     policy = {"code": "FB0502", "exit": 65, "http": 500, "retryable": False}
     message = "this model is not supported: unknown RoPE kind 'longrope'"
-    advice = "Use a model of a supported family."
+    advice = (
+        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
+        "does not need this. `faultbook-llm inspect` lists every obstacle."
+    )
     error = errors.UnsupportedDecoderLayer(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -1085,7 +1323,9 @@ def test_missing_capability() -> None:
         "no kernel runs attention on bfloat16 with head size 512; it needs a head size of at most "
         "256"
     )
-    advice = "Use another device, or a checkpoint in another format."
+    advice = (
+        "Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle."
+    )
     error = errors.MissingCapability(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -1098,11 +1338,16 @@ def test_missing_capability() -> None:
 
 
 def test_invalid_execution_plan() -> None:
-    fields: Fields = {"reason": "the prompt is empty"}
+    fields: Fields = {
+        "reason": "max_context is 9000, but the model was made for at most 8192 tokens",
+    }
     bases = (errors.PlanningError, errors.FaultbookError, ValueError, Exception)
     policy = {"code": "FB0505", "exit": 65, "http": 400, "retryable": False}
-    message = "cannot plan this request: the prompt is empty"
-    advice = "Change the request as the message says, and send it again."
+    message = (
+        "cannot plan this request: max_context is 9000, but the model was made for at most 8192 "
+        "tokens"
+    )
+    advice = "Change `--max-context` or `--kv-memory`, or leave them out to get what fits."
     error = errors.InvalidExecutionPlan(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -1119,7 +1364,7 @@ def test_invalid_state() -> None:
     bases = (errors.SessionError, errors.FaultbookError, Exception)
     policy = {"code": "FB0601", "exit": 70, "http": 409, "retryable": False}
     message = "invalid state: the model is closed"
-    advice = "Use a model inside its `with` block, and from one place at a time."
+    advice = "Use it inside its `with` block, and let one use end before the next begins."
     error = errors.InvalidState(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -1149,20 +1394,23 @@ def test_context_overflow() -> None:
 
 
 def test_kv_cache_exhausted() -> None:
-    fields: Fields = {"needed": 64, "free": 12}
+    fields: Fields = {"needed": 64, "total": 12}
     bases = (errors.SessionError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0603", "exit": 75, "http": 503, "retryable": True}
-    message = "the K/V cache has 12 free pages, but 64 are needed"
-    advice = "Try again when other requests have finished, or shorten the prompt."
+    policy = {"code": "FB0603", "exit": 65, "http": 400, "retryable": False}
+    message = "the request needs 64 K/V pages, but the cache has 12"
+    advice = (
+        "Load the model with a larger `--kv-memory`, shorten the prompt, or ask for fewer new "
+        "tokens."
+    )
     error = errors.KvCacheExhausted(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
     assert policy_of(error) == policy
     assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("needed", "free"))
+    assert_fields(error, fields, ("needed", "total"))
     assert_pickles(error)
-    assert_travels(error, ("needed", "free"))
+    assert_travels(error, ("needed", "total"))
 
 
 def test__table_driver() -> None:
