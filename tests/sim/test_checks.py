@@ -23,6 +23,8 @@ BUGS = [
     ("uninitialized_shared", "uninitialized", 719, 23, "offset 160 of the shared variable tile"),
     ("read_after_write", "race", 719, 32, "thread (0, 0, 0)'s write"),
     ("write_after_read", "race", 719, 1, "thread (0, 0, 0)'s read"),
+    ("write_after_wide_read", "race", 719, 63, "'s read"),
+    ("wide_read_after_write", "race", 719, 1, "thread (0, 0, 0)'s write"),
     ("write_after_write", "race", 719, 1, "thread (0, 0, 0)'s write"),
     ("shuffle_is_no_fence", "race", 719, 0, "thread (1, 0, 0)'s write"),
     ("half_warp_fence", "race", 719, 0, "thread (16, 0, 0)'s write"),

@@ -4,6 +4,8 @@ import ctypes
 import functools
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ..architectures import DEFAULT_SHARED, MAX_THREADS, REGISTERS_PER_BLOCK
@@ -24,6 +26,15 @@ _ASSUMED_REGISTERS = 32
 _ADDRESS = re.compile(r"(?:(0x[fF0]+)\()?(?:generic\()?([A-Za-z_$][\w$]*)\)?(?:\+(\d+))?\)?")
 
 
+@contextmanager
+def _untrusted_ptx() -> Iterator[None]:
+    """Nothing has checked this PTX as ptxas would, so it can be wrong in any way."""
+    try:
+        yield
+    except (LookupError, ValueError, ArithmeticError, RecursionError, struct.error) as error:
+        raise InvalidPtx(f"the PTX is malformed ({error!r})") from error
+
+
 @dataclass(eq=False)
 class Image:
     ptx: syntax.Module
@@ -33,7 +44,8 @@ class Image:
     def translation(self, name: str) -> Translation:
         if name not in self._translations:
             try:
-                self._translations[name] = translate(self.ptx, self.ptx.functions[name])
+                with _untrusted_ptx():
+                    self._translations[name] = translate(self.ptx, self.ptx.functions[name])
             except Unsupported as missing:
                 raise Unsupported(f"{missing} (used by kernel {name})") from None
         return self._translations[name]
@@ -52,7 +64,8 @@ def parse_image(data: bytes) -> Image | None:
     if not data.startswith(ELF_MAGIC):
         if b".version" not in data:
             raise Refusal(Status.INVALID_IMAGE, "the image is neither a CUBIN nor PTX")
-        return Image(parse_module(data.decode(errors="replace")), None)
+        with _untrusted_ptx():
+            return Image(parse_module(data.decode(errors="replace")), None)
     try:
         cubin = Cubin(data)
         return Image(parse_module(cubin.ptx), cubin) if cubin.ptx else None
@@ -80,6 +93,7 @@ class Module(Resource):
     def release(self) -> None:
         self.loaded = False
 
+    @_untrusted_ptx()
     def initialize_variables(self) -> None:
         for name, memory in self.variables.items():
             variable = self.image.ptx.variables[name]

@@ -14,6 +14,7 @@ void prepare_block(Block* b, const Launch* launch) {
   b->place.dynamic_shared = launch->dynamic_shared;
   b->place.total_shared = launch->total_shared;
   b->place.local_size = launch->local_size;
+  b->place.param_size = launch->param_size;
   b->place.params = launch->params;
   b->place.symbols = launch->symbols;
   memcpy(b->place.ntid, shape, sizeof b->place.ntid);
@@ -76,17 +77,24 @@ static void run_lanes(Block* b, u32 index) {
   size_t stride = b->launch->register_size;
   u8 *registers = b->registers + index * WARP * stride, room[WARP];
   const u8* order = choose_order(b, room, WARP);
-  u32 ready = warp->ready, some = 0, every = ~0u;
+  u32 ready = warp->ready;
+  u64 some = 0, every = ~(u64)0;
   for (u32 i = 0; i < WARP; i++) {
     u32 lane = order[i];
     if (!(ready >> lane & 1)) continue;
-    u32 wait = lanes[lane].wait = kernel(&lanes[lane], registers + lane * stride);
-    some |= wait;
-    every &= wait;
+    Thread* t = &lanes[lane];
+    u64 reason = t->wait = kernel(t, registers + lane * stride);
+    reason |= (u64)t->mask << 32;
+    some |= reason;
+    every &= reason;
   }
   warp->ready = 0;
-  if (some == every) return file_lanes(warp, ready, some);
-  EACH_BIT(lane, ready) file_lanes(warp, 1u << lane, lanes[lane].wait);
+  if (some == every) {
+    file_lanes(warp, ready, some);
+  } else {
+    EACH_BIT(lane, ready) file_lanes(warp, 1u << lane, lanes[lane].wait);
+  }
+  if (warp->gathering) complete_collectives(b, index, some == every && warp->gathering == ready);
 }
 
 static void run_warp(Block* b, u32 index) {
@@ -95,7 +103,6 @@ static void run_warp(Block* b, u32 index) {
   warp->paused = 0;
   while (warp->ready) {
     run_lanes(b, index);
-    if (warp->gathering) complete_collectives(b, index);
     if (b->launch->counting) close_requests(b);
   }
   if (!warp->live) {

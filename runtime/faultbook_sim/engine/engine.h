@@ -73,6 +73,12 @@ typedef struct {
   u64 displaced;  // the plain write that atomic ones have followed
 } Cell;
 
+// Sixteen bytes of shared memory as a whole, which spares wide reads a visit to each granule.
+typedef struct {
+  u64 quiet;  // when all of it was found written before a barrier; any write clears this
+  u64 reads[2];
+} Line;
+
 typedef struct {
   u8 data[16];
   u32 address, access, group;
@@ -119,6 +125,7 @@ typedef struct {
   Copies copies[MAX_THREADS];
   _Alignas(16) u8 shared[MAX_SHARED];
   Cell cells[MAX_SHARED];
+  Line lines[MAX_SHARED / 16];
 } Block;
 
 INLINE Block* block_of(const Thread* t) { return (Block*)t->place; }
@@ -151,7 +158,7 @@ void arrive(Block* b, u32 warp);
 void release_barriers(Block* b);
 
 // warp.c, matrix.c
-void complete_collectives(Block* b, u32 warp);
+void complete_collectives(Block* b, u32 warp, int all_alike);
 void complete_matrix(Thread* lanes);
 
 // memory.c

@@ -51,7 +51,7 @@ enum { MATRIX_TRANSPOSED = 8 };  // beside the number of matrices
 // The part of a running block that kernels read.
 typedef struct {
   u32 ctaid[3], ntid[3], nctaid[3];
-  u32 dynamic_shared, total_shared, local_size;
+  u32 dynamic_shared, total_shared, local_size, param_size;
   const u8* params;
   const u64* symbols;  // addresses of the module's variables
   volatile u32 stop;   // polled in loops
@@ -83,17 +83,28 @@ EXPORT u8* sim_local(Thread* t, u64 address, u32 access);
 EXPORT u8* sim_param(Thread* t, u64 address, u32 access);
 EXPORT u8* sim_generic(Thread* t, u64 address, u32 access);
 
+// The prefetch is for the lanes that follow, whose order defeats the processor's own guess.
 #define WINDOWED(space)                                              \
   INLINE u8* inline_##space(Thread* t, u64 address, u32 access) {    \
     const Window* window = &sim_windows[address >> SLOT_SHIFT];      \
     u32 last = SIZE_OF(access) - 1;                                  \
     if (LIKELY(!(address & last) && address + last < window->end)) { \
-      return (u8*)(address + window->to_host);                       \
+      u8* bytes = (u8*)(address + window->to_host);                  \
+      if (last >= 15) __builtin_prefetch(bytes + 256);               \
+      return bytes;                                                  \
     }                                                                \
     return sim_##space(t, address, access);                          \
   }
 WINDOWED(global)
 WINDOWED(generic)
+
+INLINE u8* inline_param(Thread* t, u64 address, u32 access) {
+  u32 last = SIZE_OF(access) - 1;
+  if (LIKELY(access & READ && !(address & last) && address + last < t->place->param_size)) {
+    return (u8*)t->place->params + address;
+  }
+  return sim_param(t, address, access);
+}
 
 #define SWAP_IF_SEEN(p, seen, next) \
   __atomic_compare_exchange_n(p, seen, next, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)

@@ -149,7 +149,7 @@ u8* sim_local(Thread* t, u64 address, u32 access) {
 }
 
 u8* sim_param(Thread* t, u64 address, u32 access) {
-  u32 size = access & WRITE ? 0 : block_of(t)->launch->param_size;
+  u32 size = access & WRITE ? 0 : t->place->param_size;
   return reach_flat(t, PARAM, t->place->params, size, address, access);
 }
 

@@ -8,6 +8,7 @@
 
 #include "engine.h"
 
+enum { TRACKED = CHECK_RACES | CHECK_UNINITIALIZED };
 enum { THREAD_BITS = 0x3ff, STAMP_IN_FLIGHT = 0x800 };
 
 INLINE u64 time_stamp(u32 time) { return (u64)time << 32; }
@@ -25,6 +26,7 @@ void reset_shared(Block* b) {
   }
   if (b->clock >> 31) {
     memset(b->warps, 0, sizeof b->warps);
+    memset(b->lines, 0, sizeof b->lines);
     for (u32 i = 0; i < MAX_THREADS; i++) b->threads[i].fenced = b->threads[i].observed = 0;
     b->clock = 0;
   }
@@ -59,25 +61,38 @@ static void check_order(Thread* t, u32 address, u32 access, u64 earlier, u32 ear
 
 // Keeps the newest reader and one other, of another warp if there is one: a later write that is
 // ordered after both is very nearly always ordered after all.
-INLINE void note_reader(Cell* cell, u64 stamp, u64 fenced) {
-  u64 last = cell->reads[0];
-  if (last >= fenced && (last ^ stamp) & THREAD_BITS) {
-    u64 other = cell->reads[1], warp_bits = THREAD_BITS & -WARP;
-    if ((last ^ stamp) & warp_bits || other < fenced || !((other ^ stamp) & warp_bits)) {
-      cell->reads[1] = last;
-    }
+INLINE void note_reader(u64* reads, u64 stamp, u64 fenced) {
+  u64 last = reads[0], other = reads[1], warp_bits = THREAD_BITS & -WARP;
+  int differs = (last >= fenced) & (((last ^ stamp) & THREAD_BITS) != 0);
+  int other_is_better = (other >= fenced) & (((other ^ stamp) & warp_bits) != 0) &
+                        (((last ^ stamp) & warp_bits) == 0);
+  reads[1] = differs & !other_is_better ? last : other;
+  reads[0] = stamp;
+}
+
+static void check_readers(Thread* t, u32 address, u32 access, const u64* reads) {
+  for (int i = 0; i < 2; i++) {
+    if (reads[i] >= time_stamp(block_of(t)->fenced))
+      check_order(t, address, access, reads[i], READ);
   }
-  cell->reads[0] = stamp;
+}
+
+INLINE Line* line_at(Block* b, u32 address) {
+  return &b->lines[(address & low_bits(REGION_SHIFT)) / 16];
 }
 
 INLINE Cell* cell_at(Block* b, u32 address) {
   return &b->cells[(address & low_bits(REGION_SHIFT)) >> b->launch->granule_shift];
 }
 
-INLINE void track(Thread* t, u32 address, u32 access) {
+static void track(Thread* t, u32 address, u32 access) {
   Block* b = block_of(t);
   u32 granule = 1 << b->launch->granule_shift, end = address + SIZE_OF(access);
   u64 stamp = stamp_of(t, access), fenced = time_stamp(b->fenced), started = time_stamp(b->started);
+  if (access & WRITE) {
+    check_readers(t, address, access, line_at(b, address)->reads);
+    line_at(b, address)->quiet = 0;
+  }
   for (Cell* cell = cell_at(b, address); address < end; cell++, address += granule) {
     if (!is_wanted(t, access, address & (SIZE_OF(access) - 1), granule)) continue;
     if (cell->write >= fenced) {
@@ -91,13 +106,10 @@ INLINE void track(Thread* t, u32 address, u32 access) {
       fail(t, UNINITIALIZED, SHARED, address, access);
     }
     if (!(access & WRITE)) {
-      note_reader(cell, stamp, fenced);
+      note_reader(cell->reads, stamp, fenced);
       continue;
     }
-    if (cell->reads[0] >= fenced) {
-      check_order(t, address, access, cell->reads[0], READ);
-      if (cell->reads[1] >= fenced) check_order(t, address, access, cell->reads[1], READ);
-    }
+    check_readers(t, address, access, cell->reads);
     cell->write = stamp;
   }
 }
@@ -119,26 +131,54 @@ void sim_fence(Thread* t) {
   if (t->observed > warp->acquired) warp->acquired = t->observed;
 }
 
-u8* sim_shared(Thread* t, u64 wide_address, u32 access) {
+INLINE int in_bounds(const Launch* launch, u32 address, u32 size) {
+  u32 region = (address >> REGION_SHIFT) - 1, offset = address & low_bits(REGION_SHIFT);
+  return region < launch->region_count && offset >= launch->regions[region].begin &&
+         offset + size <= launch->regions[region].end;
+}
+
+static __attribute__((noinline)) u8* reach_shared(Thread* t, u32 address, u32 access) {
+  Block* b = block_of(t);
+  u32 offset = address & low_bits(REGION_SHIFT);
+  if (!in_bounds(b->launch, address, SIZE_OF(access)))
+    fail(t, OUT_OF_BOUNDS, SHARED, address, access);
+  if (offset & (SIZE_OF(access) - 1)) fail(t, MISALIGNED, SHARED, address, access);
+  if (b->launch->checks & TRACKED) {
+    track(t, address, access);
+    if (access & STRONG) signal_through(t, access);
+  }
+  if (b->launch->counting) count_access(t, SHARED, 0, offset, access);
+  return b->shared + offset;
+}
+
+// Nearly every access is a plain one to bytes last touched before a barrier. That case is kept
+// free of calls; the rest, and every fault, goes to reach_shared.
+u8* sim_shared(Thread* t, u64 address, u32 access) {
   Block* b = block_of(t);
   const Launch* launch = b->launch;
-  u32 address = wide_address, region = (address >> REGION_SHIFT) - 1;
-  u32 offset = address & low_bits(REGION_SHIFT);
-  if (UNLIKELY(region >= launch->region_count || offset < launch->regions[region].begin ||
-               offset + SIZE_OF(access) > launch->regions[region].end)) {
-    fail(t, OUT_OF_BOUNDS, SHARED, address, access);
+  u32 size = SIZE_OF(access), offset = address & low_bits(REGION_SHIFT);
+  if (UNLIKELY((access & (STRONG | PARTIAL)) | (offset & (size - 1)) | launch->counting ||
+               !in_bounds(launch, address, size))) {
+    return reach_shared(t, address, access);
   }
-  if (UNLIKELY(offset & (SIZE_OF(access) - 1))) fail(t, MISALIGNED, SHARED, address, access);
-  if (launch->checks & (CHECK_RACES | CHECK_UNINITIALIZED)) {
-    if (access & (WRITE | STRONG | PARTIAL)) {
-      track(t, address, access);
-      if (access & STRONG) signal_through(t, access);
-    } else {
-      track(t, address, access & ~(WRITE | STRONG | PARTIAL));  // specialized for plain reads
-    }
+  if (!(launch->checks & TRACKED)) return b->shared + offset;
+  u64 stamp = stamp_of(t, access), fenced = time_stamp(b->fenced), started = time_stamp(b->started);
+  Line* line = line_at(b, address);
+  if (size == 16 && access & READ && line->quiet >= started) {
+    note_reader(line->reads, stamp, fenced);
+    return b->shared + offset;
   }
-  if (UNLIKELY(launch->counting)) count_access(t, SHARED, 0, offset, access);
-  return b->shared + offset;
+  Cell *cell = cell_at(b, address), *end = cell + (size >> launch->granule_shift);
+  if (access & READ) {
+    for (; cell < end && cell->write - started < fenced - started; cell++)
+      note_reader(cell->reads, stamp, fenced);
+    if (size == 16 && cell == end) line->quiet = stamp;
+  } else if (line->reads[0] < fenced) {
+    line->quiet = 0;
+    for (; cell < end && cell->write < fenced && cell->reads[0] < fenced; cell++)
+      cell->write = stamp;
+  }
+  return LIKELY(cell == end) ? b->shared + offset : reach_shared(t, address, access);
 }
 
 static Cell* restamp(Block* b, const Copy* copy, u64 stamp) {

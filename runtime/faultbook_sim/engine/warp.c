@@ -123,14 +123,14 @@ static void complete(Block* b, Warp* warp, Thread* lanes, u32 group, u32 wait) {
   EACH_BIT(lane, group) warp->lane_met[lane] = now, warp->lane_met_mask[lane] = group;
 }
 
-void complete_collectives(Block* b, u32 index) {
+void complete_collectives(Block* b, u32 index, int all_alike) {
   Warp* warp = &b->warps[index];
   Thread* lanes = lanes_of(b, index);
   for (u32 open = warp->gathering; open;) {
     Thread* t = &lanes[__builtin_ctz(open)];
-    u32 wait = t->wait, mask = t->mask, group = 0;
+    u32 wait = t->wait, mask = t->mask, group = all_alike ? open : 0;
     // activemask names no lanes: its mask is its own number, and it takes whoever is there.
-    EACH_BIT(lane, open)
+    EACH_BIT(lane, open & ~group)
     group |= (u32)(lanes[lane].wait == wait && lanes[lane].mask == mask) << lane;
     open &= ~group;
     if (wait != ACTIVE_MASK) {

@@ -42,6 +42,7 @@ class Cubin:
         self._symbols = [
             _text_at(strings, name) for (name,) in _SYMBOL.iter_unpack(self._sections[".symtab"])
         ]
+        self.registers = self._register_counts()
 
     @property
     def ptx(self) -> str | None:
@@ -49,8 +50,7 @@ class Cubin:
         text = self._sections.get(".nv_debug_ptx_txt")
         return text.replace(b"\0", b"\n").decode(errors="replace") if text else None
 
-    @cached_property
-    def registers(self) -> dict[str, int]:
+    def _register_counts(self) -> dict[str, int]:
         info, position, counts = self._sections.get(".nv.info", b""), 0, {}
         while position < len(info):
             layout, attribute, size = struct.unpack_from("<BBH", info, position)
@@ -64,9 +64,12 @@ class Cubin:
     def traces(self) -> dict[int, Trace]:
         """Source lines by PTX line, by joining the two tables that map machine code to each."""
         events: dict[str, list[tuple[int, bool, Row]]] = defaultdict(list)
-        for is_ptx, name in ((False, "debug_line"), (True, "nv_debug_line_sass")):
-            for function, row in self._rows(name):
-                events[function].append((row.address, is_ptx, row))
+        try:
+            for is_ptx, name in ((False, "debug_line"), (True, "nv_debug_line_sass")):
+                for function, row in self._rows(name):
+                    events[function].append((row.address, is_ptx, row))
+        except (LookupError, ValueError, ArithmeticError, struct.error):
+            return {}  # a fault is still worth reporting, "at an unknown line"
         traces: dict[int, Trace] = {}
         for rows in events.values():
             trace: Trace = ()

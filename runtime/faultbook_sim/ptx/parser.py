@@ -50,7 +50,7 @@ _DECLARATION = re.compile(
     r"(?P<names>[^=]+)(?:=(?P<values>.*))?",
     re.S,
 )
-_DECLARATOR = re.compile(rf"\s*({_NAME})\s*(?:<(\d+)>)?\s*((?:\[\s*\d*\s*\]\s*)*)")
+_DECLARATOR = re.compile(rf"\s*({_NAME})\s*(?:<(\d{{1,7}})>)?\s*((?:\[\s*\d*\s*\]\s*)*)")
 _TYPE = re.compile(r"pred|[bsuf](?:8|16|32|64|128)|f16x2|bf16(?:x2)?")
 _SPACES = ("reg", "param", "global", "const", "shared", "local")
 _OPERAND = re.compile(r"(?:[^,\[{(]|\[[^\]]*\]|\{[^}]*\}|\([^)]*\))+")

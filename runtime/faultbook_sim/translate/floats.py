@@ -23,7 +23,7 @@ _UNROUNDED = {
     "neg": "-{0}",
     "abs": "__builtin_fabs{f}({0})",
     "copysign": "__builtin_copysign{f}({1}, {0})",
-    "rsqrt": "1 / __builtin_sqrt({0})",
+    "rsqrt": "1 / __builtin_sqrt{f}({0})",
     "ex2": "__builtin_exp2{f}({0})",
     "lg2": "__builtin_log2{f}({0})",
     "sin": "__builtin_sin{f}({0})",

@@ -86,7 +86,7 @@ def _reach(s: Statement, operand: Operand, space: str, flags: str, size: int) ->
             return f"{area} + {symbol.expression} + {operand.offset}"
     if space in ("shared", "generic"):
         s.shared_width = size
-    prefix = "inline" if s.context.inline and space in ("global", "generic") else "sim"
+    prefix = "inline" if s.context.inline and space in ("global", "generic", "param") else "sim"
     return (
         f"{prefix}_{space}(t, {address_of(s, operand, space)}, ACCESS({s.site}, {flags}, {size}))"
     )

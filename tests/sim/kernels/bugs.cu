@@ -84,6 +84,28 @@ KERNEL(write_after_read) {
   data[TID] += tile[63 - TID];
 }
 
+KERNEL(write_after_wide_read) {
+  __shared__ __align__(16) int tile[64];
+  tile[TID] = data[TID];
+  __syncthreads();
+  int4 four = *(int4*)tile;
+  data[TID] = four.x + four.y + four.z + four.w;
+  if (TID == 63) tile[one] = 0;  // here
+  __syncthreads();
+  data[TID] += tile[TID];
+}
+
+KERNEL(wide_read_after_write) {
+  __shared__ __align__(16) int tile[64];
+  tile[TID] = data[TID];
+  __syncthreads();
+  int4 before = *(int4*)tile;
+  __syncthreads();
+  if (TID == 0) tile[one] = 0;
+  int4 after = *(int4*)tile;  // here
+  data[TID] = before.x * after.x + before.y * after.y + before.z * after.z + before.w * after.w;
+}
+
 KERNEL(write_after_write) {
   __shared__ int winner;
   winner = TID;  // here

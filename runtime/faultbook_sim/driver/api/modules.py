@@ -88,7 +88,7 @@ def _check_target(driver: Driver, image: Image) -> None:
     if driver.options.driver_version:
         major, minor = driver.version // 1000, driver.version // 10 % 100
         # PTX 8.x goes with CUDA 12.x, except that 12.6 brought none and the later ones lag by one.
-        newest = (major - 4, minor - (major == 12 and minor > 5 and minor != 7))
+        newest = (major - 4, minor - (major == 12 and minor > 5))
         reason = "the PTX is version {}.{}, and the driver knows {}.{}".format(
             *image.ptx.version, *newest
         )

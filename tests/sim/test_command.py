@@ -1,0 +1,127 @@
+"""`faultbook-sim` and the pytest fixture, as other programs meet them."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import faultbook_sim
+from faultbook_sim.toolchain import build_library, find_compiler
+
+COMMAND = [sys.executable, "-m", "faultbook_sim"]
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(faultbook_sim.__file__).parents[1])}
+
+
+def program(name):
+    return ["--", sys.executable, Path(__file__).with_name("programs.py"), name]
+
+
+def run(*arguments, command=COMMAND, **environment):
+    return subprocess.run(
+        [*command, *arguments],
+        capture_output=True,
+        text=True,
+        env=ENVIRONMENT | environment,
+        timeout=120,
+    )
+
+
+def test_a_program_runs_unchanged(tmp_path):
+    counters = tmp_path / "a b'c.jsonl"
+    done = run("--arch", "sm_86", "--memory", "1.5G", "--counters", counters, *program("add"))
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout == f"Simulated GPU (sm_86) {3 << 29} {sum(range(10, 42))}\n"
+    record = json.loads(counters.read_text())
+    assert (record["kernel"], record["counters"]["sectors_read"]) == ("add", 4)
+
+
+def test_calls_are_counted_across_processes():
+    failures = ["--fail", "cuMemAlloc:2:3", "--fail", "cuMemAlloc:1:6+"]
+    done = run(*failures, "--trace", *program("allocate_in_family"))
+    assert done.stdout.splitlines() == ["0 0", "2 0", "0 1"]
+    assert "faultbook-sim: cuMemAlloc -> CUDA_ERROR_OUT_OF_MEMORY: injected\n" in done.stderr
+
+
+def test_cuda_does_not_survive_fork():
+    assert run(*program("fork")).stdout.splitlines() == ["3 3", "0"]
+
+
+@pytest.mark.parametrize(
+    ("script", "code"),
+    [("exit 7", 7), ("kill -TERM $$", -signal.SIGTERM), ("kill -PIPE $$", -signal.SIGPIPE)],
+)
+def test_the_commands_end_is_passed_on(script, code):
+    done = run("--", "sh", "-c", script)
+    assert (done.returncode, done.stderr) == (code, "")
+
+
+@pytest.mark.parametrize(
+    ("number", "code"), [(signal.SIGINT, 42), (signal.SIGTERM, -signal.SIGTERM)]
+)
+def test_a_signal_reaches_a_program_whose_kernel_never_ends(number, code):
+    with subprocess.Popen(
+        [*COMMAND, *program("spin")],
+        stdout=subprocess.PIPE,
+        env=ENVIRONMENT,
+        # A test run in the background inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert process.stdout.readline() == b"spinning\n"
+        time.sleep(0.2)
+        process.send_signal(number)
+        assert process.wait(60) == code
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        (["--version"], 0, "faultbook-sim 0."),
+        ([], 2, "name a command"),
+        (["--fail", "cuInit", "--", "true"], 2, "OP:STATUS"),
+        (["--", "no-such-program"], 127, "cannot run no-such-program"),
+        (["--", "/"], 126, "cannot run /"),
+        (["--counters", "/", "--", "true"], 125, "cannot write /"),
+    ],
+)
+def test_the_command_line(arguments, code, words):
+    done = run(*arguments)
+    assert done.returncode == code
+    assert words in done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("compiler", "words"), [("no-such-cc", "cannot run the C"), ("false", "false failed")]
+)
+def test_a_broken_compiler(compiler, words):
+    done = run("--", "true", CC=compiler)
+    assert done.returncode == 125
+    assert words in done.stderr
+
+
+def test_a_program_that_is_not_python_is_told_so(tmp_path):
+    (tmp_path / "main.c").write_text("int cuInit(int); int main(void) { return cuInit(0) == 801; }")
+    script = '"$@" main.c -L"${LD_LIBRARY_PATH%%:*}" -lcuda -o main && ./main'
+    done = run("--", "env", "-C", tmp_path, "sh", "-c", script, "sh", *find_compiler())
+    assert done.returncode == 1
+    assert "only Python programs" in done.stderr
+
+
+def test_the_fixture_is_free_until_used_and_refuses_to_replace_a_real_driver(tmp_path):
+    other = build_library("libcuda.so.1", {"a.c": "int cuInit;"}, ["-Wl,-soname,libcuda.so.1"])
+    (tmp_path / "test_user.py").write_text(
+        "import ctypes, sys\n"
+        "def test_unused():\n"
+        "    assert not {'cuda', 'numpy', 'faultbook_sim.driver'} & set(sys.modules)\n"
+        f"    ctypes.CDLL({str(other)!r})\n"
+        "def test_used(sim_gpu): pass\n"
+    )
+    arguments = ["-m", "pytest", "-p", "faultbook_sim.pytest_plugin", tmp_path]
+    done = run(*arguments, command=[sys.executable], PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    assert "1 passed, 1 error" in done.stdout
+    assert "a real CUDA driver is already loaded" in done.stdout
