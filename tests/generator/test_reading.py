@@ -73,6 +73,7 @@ def test_a_split_catalog_gives_the_same_files(project):
             b"package: demo\ndoc: a\x07\n",
             "yaml:2:7: error: YAML does not allow the character U+0007",
         ),
+        (b'{"package": "demo", "doc": null}', "yaml:1:21: error: `doc` has no value"),
         (b'{"package": "demo", "doc": "\\ud83d"}', "yaml:1:31: error: this is not valid YAML"),
     ],
 )

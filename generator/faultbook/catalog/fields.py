@@ -26,6 +26,15 @@ def read_fields(owner: Table, types: TypeReader, report: Report) -> tuple[Field,
         default = NO_DEFAULT
         if "default" in body:
             default = read_value(body.get("default"), kind, report, example=False)
+            if (
+                isinstance(default, str)
+                and default == body.get("default")
+                and body.get("default").is_null
+            ):
+                hint = f"for None, make the type `{kind} | None`; for the word, quote it"
+                report.warning(
+                    body.get("default").span, f"this default is the text `{default}`", hint
+                )
         if "if_none" in body and not kind.optional and kind != OBJECT:
             hint = f"did you mean the type `{kind} | None`?"
             report.error(body.key("if_none").span, f"`{name}` is never None", hint)

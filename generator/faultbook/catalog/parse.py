@@ -14,6 +14,13 @@ MAX_REPAIRS = 50
 
 _PROSE = re.compile(r"(\s*(?:- )?(?:message|help|doc|title|deprecated): +)([^\s|>].*)")
 _BRACKETED_TYPE = re.compile(r"(?<=: )[\w. |]+\[[^{}:]*\](?: *\| *[\w.]+)*(?= *[,}])")
+# What commonly lies behind a syntax error, by its sign on that line or the one before.
+_SIGNS = {
+    r"(?m)^ *\t(?![\t ]*[\"\]}])": "indent with spaces, not tabs",
+    "\xa0": "there is a no-break space here or on the line above; use a plain one",
+    r"(?m)^```": "remove the Markdown fence",
+    r"(?m)^\s*/[/*]": "JSON has no comments, and YAML's start with `#`",
+}
 
 
 def parse(name: str, text: str, budget: Budget, report: Report) -> Node | None:
@@ -56,7 +63,8 @@ def _explain(
         if (opening := error.context_mark) and opening.line != number and error.context:
             place = Span(file, opening.line, opening.column, opening.line, opening.column + 1)
             related = (place, f"{error.context} that starts here")
-        hint = "indent with spaces, not tabs" if "\t" in line[: column + 1] else ""
+        nearby = "\n".join(lines[max(0, number - 1) : number + 1])
+        hint = next((hint for sign, hint in _SIGNS.items() if re.search(sign, nearby)), "")
         report.error(span, f"this is not valid YAML: {error.problem}", hint, related)
         return None
     value = line[start:end]

@@ -144,7 +144,11 @@ def _describe(error: Any, trail: list[Any], report: Report) -> None:
     elif error.validator != "type":
         report.error(span, f"{what} {error.message}")
     elif _is_absent(node):
-        report.error(span, f"{what} has no value", "if its text starts with `#`, quote it")
+        report.error(
+            span,
+            f"{what} has no value",
+            "give one or remove the key; quote text that starts with `#`",
+        )
     elif step in _PROSE_KEYS and span.file.lines[span.line].startswith(("{", "["), span.column):
         text = span.file.lines[span.line][span.column : span.end_column]
         hint = f"quote it: {quoted(text)}" if span.line == span.end_line else "quote it"

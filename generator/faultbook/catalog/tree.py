@@ -120,6 +120,7 @@ class Composer:
 
     def __init__(self, text: str, file: SourceFile, budget: Budget, report: Report) -> None:
         self._events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
+        self._is_json = text.lstrip().startswith("{")
         self._file = file
         self._budget = budget
         self._report = report
@@ -153,7 +154,10 @@ class Composer:
         node: Node
         if kind is yaml.ScalarEvent:
             self._spend(span, 1, len(event.value), depth)
-            node = new_text(event.value, span, not event.style and event.tag is None)
+            plain = not event.style and event.tag is None
+            # JSON quotes all its text, so there a bare null is never a word.
+            is_absent = self._is_json and plain and event.value == "null"
+            node = new_text("" if is_absent else event.value, span, plain)
         else:
             self._spend(span, 1, 0, depth)
             fill = self._table if kind is yaml.MappingStartEvent else self._items

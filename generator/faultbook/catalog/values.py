@@ -108,6 +108,8 @@ def _read_untyped(node: Node, example: bool) -> Any:
 
 def _read_scalar(text: Text, kind: Type) -> Any:
     match kind.name:
+        case "str" | "bytes" | "pathlib.Path" if text.plain and not text:
+            raise _Mismatch(text, kind)
         case "str":
             return str(text)
         case "bytes":

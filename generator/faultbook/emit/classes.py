@@ -1,5 +1,6 @@
 """The parts of one generated class."""
 
+import re
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -18,6 +19,7 @@ _TYPES = {
 }
 # The signature of a class for which Python's own constructor will do.
 _BARE = (True, (), False, None, False)
+_IGNORE = "  # type: ignore[assignment, unused-ignore]"
 _SETTINGS = {
     "message": "_message",
     "help": "_help",
@@ -48,6 +50,8 @@ class ClassWriter:
         self._catalog = catalog
         self._imports = imports
         self._layout = layout
+        # With one topmost class, its `None` would only repeat the base's.
+        self._has_outsiders = sum(not cls.parents for cls in catalog.classes.values()) > 1
         self._defined: set[str] = set()
         self._derived: dict[ErrorClass, dict[str, object]] = {}
 
@@ -98,7 +102,7 @@ class ClassWriter:
         if cls.code or any(ancestor.code for ancestor in cls.lineage):
             found["code"] = literal(cls.code)
         for key, name in _SETTINGS.items():
-            if key in cls.own and (cls.own[key] is not None or cls.parents):
+            if key in cls.own and (cls.own[key] is not None or cls.parents or self._has_outsiders):
                 found[name] = literal(cls.own[key])
         self._derived[cls] = _derived(cls)
         inherited = [self._derived.get(parent) or _derived(parent) for parent in cls.parents]
@@ -129,8 +133,7 @@ class ClassWriter:
             value = "location or self._caller()" if field.role == "location" else self.value(field)
             line = self._layout.statement(value, 2, f"self.{field.python_name} = ")
             if _overrides_outside_attribute(cls, field):
-                first, newline, rest = line.partition("\n")
-                line = f"{first}  # type: ignore[assignment, unused-ignore]{newline}{rest}"
+                line = re.sub(r"(?m)(  # fmt: skip)?$", rf"{_IGNORE}\g<0>", line, count=1)
             lines.append(line)
         if cls.source:
             lines.append(f"{INDENT * 2}self._wrap(source)")

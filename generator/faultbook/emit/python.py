@@ -122,10 +122,14 @@ class Layout:
         self._width = width
 
     def statement(self, code: Code, depth: int = 0, prefix: str = "", suffix: str = "") -> str:
-        return "\n".join(self._lines(code, INDENT * depth, prefix, suffix))
+        lines = self._lines(code, INDENT * depth, prefix, suffix)
+        if max(map(display_width, lines)) > self._width:
+            # A name or a type is too long for any line, and formatters differ over those.
+            lines[-1] += "  # fmt: skip"
+        return "\n".join(lines)
 
     def fits(self, text: str) -> bool:
-        return all(display_width(line) <= self._width for line in text.split("\n"))
+        return max(map(len if text.isascii() else display_width, text.split("\n"))) <= self._width
 
     def docstring(self, text: str, depth: int = 0) -> str:
         indent = INDENT * depth

@@ -7,4 +7,5 @@ errors:
       b: {type: int, default: null}
       c: {type: decimal.Decimal, default: 1}
       d: {type: int, default: 1, if_none: unknown}
+      e: {type: str, default: null}
     example: {a: [1], cc: 2}

@@ -105,5 +105,13 @@ errors:
   Recounted:
     parents: Counted
     message: "counted {count} again"
+  Lengthy:
+    message: m
+    fields:
+      a_name_so_long_that_it_cannot_be_assigned_on_one_line:
+        type: Literal["the first of the choices", "the second of the choices"] | None
+        default: null
+  Both:
+    parents: [ShopWarning, OutOfPaper]
   LowStock:
     category: ShopWarning

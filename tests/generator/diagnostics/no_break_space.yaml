@@ -1,0 +1,5 @@
+package: demo
+errors:
+  Gone:
+    doc: It is gone.
+    message: gone
