@@ -429,7 +429,7 @@ errors:
     category: CheckpointError
     doc: The Hugging Face hub refuses to serve a model, usually because it is gated.
     message: "the hub denies access to {name}"
-    help: Check the name. If the model is gated, accept its terms at https://huggingface.co/{name}, then run `hf auth login` or set HF_TOKEN.
+    help: Check the name. If the model is gated, accept the terms on its page, then run `hf auth login` or set HF_TOKEN.
     fields: {name: str}
     exit: 77
     example: {name: meta-llama/Llama-3.2-1B}
@@ -638,7 +638,7 @@ errors:
   InvalidPrompt:
     code: FB0414
     category: OperationError
-    doc: A prompt or a conversation is empty, has the wrong form, or is refused by the chat template.
+    doc: A prompt or a conversation is empty, malformed, or refused by the chat template.
     message: "invalid prompt: {reason}"
     help: Give some text, a list of token ids, or a list of messages that each have a role and a content.
     fields: {reason: str}

@@ -834,8 +834,8 @@ def test_hub_access_denied() -> None:
     policy = {"code": "FB0216", "exit": 77, "http": 500, "retryable": False}
     message = "the hub denies access to meta-llama/Llama-3.2-1B"
     advice = (
-        "Check the name. If the model is gated, accept its terms at "
-        "https://huggingface.co/meta-llama/Llama-3.2-1B, then run `hf auth login` or set HF_TOKEN."
+        "Check the name. If the model is gated, accept the terms on its page, then run `hf auth "
+        "login` or set HF_TOKEN."
     )
     error = errors.HubAccessDenied(**fields)
     assert str(error) == message

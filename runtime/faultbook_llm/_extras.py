@@ -1,14 +1,28 @@
 """Turns a missing optional dependency into an error that says how to install it."""
 
+import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from faultbook_errors import MissingExtra
 
 
+def installed_driver() -> tuple[int, int] | None:
+    """The CUDA version that the driver serves, found without the bindings. None with no driver."""
+    version = ctypes.c_int()
+    try:
+        status = ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    except (OSError, AttributeError):
+        return None
+    return (version.value // 1000, version.value % 1000 // 10) if status == 0 else None
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
+    """`cuda` stands for whichever CUDA extra suits the driver."""
     try:
         yield
     except ModuleNotFoundError as error:
+        if extra == "cuda":
+            extra = "cuda12" if (installed_driver() or (13, 0)) < (13, 0) else "cuda13"
         raise MissingExtra(extra, error.name or "a package") from error

@@ -5,7 +5,6 @@ from pathlib import Path, PurePosixPath
 
 from faultbook_errors import CheckpointNotFound, DuplicateTensor, MissingTensor
 
-from .._names import suggest
 from .config import Config
 from .files import malformed
 from .safetensors import Tensor, read_header
@@ -93,10 +92,6 @@ class Tensors:
         if name not in self._all:
             error = MissingTensor(name)
             error.add_note(f"it is in no weight file of {self.folder}")
-            # Comparing against every name of a large model would take seconds.
-            ending = name.rpartition(".")[0][-4:]
-            likely = sorted(self._left, key=lambda other: ending not in other)
-            suggest(error, name, likely[:200])
             raise error
         self._left.pop(name, None)
         return self._all[name]

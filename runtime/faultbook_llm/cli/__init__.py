@@ -1,7 +1,6 @@
 """The `faultbook-llm` command. Each command imports the runtime itself, to keep `--help` quick."""
 
 import json
-import os
 import signal
 import sys
 from importlib import metadata
@@ -53,8 +52,6 @@ def main() -> None:
         finally:
             sys.stdout.flush()
     except BrokenPipeError:
-        # Python flushes again as it exits, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(128 + signal.SIGPIPE)
+        terminal.leave_closed_pipe()
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

@@ -52,9 +52,7 @@ def bench(
         return
     print(result["device"])
     print(f"prefill {prefill:>5}: {result['prefill_tokens_per_s']:9.1f} tokens/s")
-    print(
-        f"decode  {decode:>5}: {rate:9.1f} tokens/s, {result['decode_gb_per_s']:.1f} GB/s of weights"
-    )
+    print(f"decode  {decode:>5}: {rate:9.1f} tokens/s, {result['decode_gb_per_s']:.1f} GB/s")
 
 
 def _time_prefill(model: Model, prompt: list[int]) -> float:

@@ -9,7 +9,7 @@ import typer
 import faultbook_llm
 from faultbook_errors import DeviceUnavailable, FaultbookError, RuntimeFailure
 
-from .._extras import needs_extra
+from .._extras import installed_driver, needs_extra
 from . import terminal
 from .options import format_size
 
@@ -61,7 +61,7 @@ def _check_cache(report: Report) -> None:
 
 
 def _check_cuda(report: Report) -> None:
-    from ..device.opening import cuda_extra, gpu_is_present, installed_driver
+    from ..device.opening import gpu_is_present
 
     version = installed_driver()
     if version is None:
@@ -74,7 +74,7 @@ def _check_cuda(report: Report) -> None:
     else:
         report.line("ok", "driver", "serves CUDA {}.{}".format(*version))
     found = False
-    with report.checking("NVRTC", "FAILED" if version else "absent"), needs_extra(cuda_extra()):
+    with report.checking("NVRTC", "FAILED" if version else "absent"), needs_extra("cuda"):
         from ..device.cuda import nvrtc
 
         targets = " ".join(f"sm_{capability}" for capability in nvrtc.capabilities())

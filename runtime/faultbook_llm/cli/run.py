@@ -48,7 +48,7 @@ def run(
                     for piece in stream:
                         terminal.write_answer(piece)
                 finally:
-                    print(flush=True)
+                    terminal.write_answer("\n")
             out = stream.result()
     if as_json:
         keys = "text", "token_ids", "finish_reason"

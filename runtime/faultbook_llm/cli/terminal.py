@@ -4,8 +4,10 @@ import io
 import logging
 import os
 import re
+import signal
 import sys
 import warnings
+from typing import NoReturn
 
 from faultbook_errors import FaultbookError
 
@@ -31,7 +33,16 @@ def say(text: str) -> None:
 
 
 def write_answer(piece: str) -> None:
-    print(printable(piece) if sys.stdout.isatty() else piece, end="", flush=True)
+    try:
+        print(printable(piece) if sys.stdout.isatty() else piece, end="", flush=True)
+    except BrokenPipeError:
+        leave_closed_pipe()
+
+
+def leave_closed_pipe() -> NoReturn:
+    # Python flushes again as it exits, and would complain again.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(128 + signal.SIGPIPE)
 
 
 def describe(error: FaultbookError) -> list[tuple[str, str]]:

@@ -85,6 +85,8 @@ class Backend(ABC):
     description: str
     # Threads on the CPU; multiprocessors on a GPU.
     parallelism: int
+    # Floats in one vector on the CPU; threads in one warp on a GPU.
+    lanes = 32
 
     def __init__(self, name: str) -> None:
         self.name = name

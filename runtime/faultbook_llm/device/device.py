@@ -27,6 +27,7 @@ class Device:
         self.name = backend.name
         self.description = backend.description
         self.parallelism = backend.parallelism
+        self.lanes = backend.lanes
         self.reason = reason
         # The system takes everything back at exit, when the driver may already be gone.
         weakref.finalize(self, backend.close).atexit = False

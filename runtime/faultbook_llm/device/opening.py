@@ -1,6 +1,5 @@
 """Turns a device spec into an open device."""
 
-import ctypes
 import logging
 import re
 import warnings
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from faultbook_errors import DeviceUnavailable, FaultbookError, InvalidDevice
 
-from .._extras import needs_extra
+from .._extras import installed_driver, needs_extra
 from .backend import Backend
 from .cpu.backend import CpuBackend
 from .device import Device
@@ -36,26 +35,12 @@ def open_device(device: str = "auto", *, threads: int | None = None) -> Device:
     return opened
 
 
-def installed_driver() -> tuple[int, int] | None:
-    """The CUDA version that the driver serves, found without the bindings. None with no driver."""
-    version = ctypes.c_int()
-    try:
-        status = ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
-    except (OSError, AttributeError):
-        return None
-    return (version.value // 1000, version.value % 1000 // 10) if status == 0 else None
-
-
-def cuda_extra() -> str:
-    return "cuda12" if (installed_driver() or (13, 0)) < (13, 0) else "cuda13"
-
-
 def gpu_is_present() -> bool:
     return Path("/dev/nvidiactl").exists()
 
 
 def _open_cuda(ordinal: int) -> Backend:
-    with needs_extra(cuda_extra()):
+    with needs_extra("cuda"):
         from .cuda.backend import CudaBackend
     return CudaBackend(ordinal)
 

@@ -40,14 +40,14 @@ class ChatTemplate:
         self._folder = folder
         self._tokenizer = tokenizer
         self._tokens = named_tokens(folder)
-        self._path, self.source = _find_source(folder)
+        self._path, self._source = _find_source(folder)
 
     @cached_property
     def _template(self) -> "jinja2.Template":
         from jinja2 import TemplateError
         from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-        if self.source is None:
+        if self._source is None:
             raise MissingChatTemplate(str(self._folder))
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
@@ -56,7 +56,7 @@ class ChatTemplate:
         environment.globals["raise_exception"] = _refuse
         environment.globals["strftime_now"] = lambda form: datetime.now().strftime(form)
         source = _GENERATION_TAGS.sub(
-            lambda tag: tag[1] + ("endif" if tag[2] else "if true") + tag[3], self.source
+            lambda tag: tag[1] + ("endif" if tag[2] else "if true") + tag[3], self._source
         )
         try:
             return environment.from_string(source)

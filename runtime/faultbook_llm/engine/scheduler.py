@@ -10,10 +10,10 @@ from .sequence import Sequence
 
 
 class Chunk(NamedTuple):
-    """The next `count` tokens of a sequence, of which the last `outputs` need logits."""
+    """The next `size` tokens of a sequence, of which the last `outputs` need logits."""
 
     sequence: Sequence
-    count: int
+    size: int
     outputs: int
 
 

@@ -31,8 +31,8 @@ class Tokenizer:
             raise ModelError(error, path=str(path)) from error
         self._tokenizer = loaded
         self._lock = threading.Lock()
-        added = loaded.get_added_tokens_decoder().values()
-        specials = sorted((t.content for t in added if t.special), key=len, reverse=True)
+        added = loaded.added_tokens if self._compiled else loaded.get_added_tokens_decoder()
+        specials = sorted((t.content for t in added.values() if t.special), key=len, reverse=True)
         # Matches nothing when there are no special tokens.
         self.specials = re.compile("|".join(map(re.escape, specials)) or "(?!)")
 

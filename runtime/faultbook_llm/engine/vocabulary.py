@@ -18,7 +18,7 @@ class Vocabulary:
         self._folder = folder
         path = folder / "tokenizer.json"
         self.tokenizer = Tokenizer(path) if path.exists() else None
-        self._template = self.tokenizer and ChatTemplate(folder, self.tokenizer)
+        self._template = ChatTemplate(folder, self.tokenizer) if self.tokenizer else None
 
         # The three places disagree in many checkpoints, and a token from any of them ends a turn.
         config = Config.read(folder / "config.json")
@@ -28,10 +28,6 @@ class Vocabulary:
         if self.tokenizer and (name := named_tokens(folder).get("eos_token")):  # noqa: SIM102
             if (token := self.tokenizer.token_id(name)) is not None:
                 self.stop_ids.add(token)
-
-    @property
-    def chats(self) -> bool:
-        return self._template is not None and self._template.source is not None
 
     def required_tokenizer(self) -> Tokenizer:
         if self.tokenizer is None:

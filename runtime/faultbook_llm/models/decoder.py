@@ -74,13 +74,11 @@ class Decoder:
         ]
         self._norm = norm(weights.norm)
         self._head = uploader.matrix(weights.head) if weights.head else self._embedding
-        self._routing = spec.experts and Routing(
-            library,
-            spec.experts.count,
-            spec.experts.top_k,
-            MAX_TOKENS,
-            normalize=spec.experts.normalize,
-        )
+        self._routing = None
+        if experts := spec.experts:
+            self._routing = Routing(
+                library, experts.count, experts.top_k, MAX_TOKENS, normalize=experts.normalize
+            )
         work = {
             name: library.device.buffer(shape) for name, shape in workspace_shapes(spec).items()
         }

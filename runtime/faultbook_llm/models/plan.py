@@ -85,7 +85,7 @@ def _lower(spec: ModelSpec, weights: Weights, cuda: bool) -> Iterator[Step]:
     for role, matrix in (*weights.projections(), *tied):
         defines = storage_defines(cuda, matrix.storage, matrix.cols)
         kernels = (
-            embedding.kernels(defines) if role == "embedding" else linear.kernels(cuda, defines)
+            [embedding.kernel(defines)] if role == "embedding" else linear.kernels(cuda, defines)
         )
         shape = f"{matrix.count} x " * (matrix.count > 1) + f"{matrix.rows} x {matrix.cols}"
         yield step(role, matrix.storage, shape, *kernels)
@@ -93,7 +93,7 @@ def _lower(spec: ModelSpec, weights: Weights, cuda: bool) -> Iterator[Step]:
         rope = f"{layer.rope.kind}, base {layer.rope.theta:g}"
         yield step("rotary", "F16 pages", rope, rotary.ANGLES, rotary.ROTATE_AND_STORE)
         seen = f"{spec.heads}, window {layer.window}" if layer.window else spec.heads
-        yield step("attention", "F16 pages", seen, *attention.kernels(cuda, spec.heads))
+        yield step("attention", "F16 pages", seen, attention.kernel(cuda, spec.heads))
         if spec.post_norms:
             yield from [step("post_norm", "F32", spec.hidden, rows.RMS_NORM)] * 2
         if layer.routed and spec.experts:

@@ -94,7 +94,7 @@ def _yarn(
         first, last = math.floor(first), math.ceil(last)
     first, last = max(first, 0), min(last, 2 * len(plain) - 1)
     stretched = np.clip((np.arange(len(plain)) - first) / (last - first or 0.001), 0, 1)
-    return plain * (1 - stretched + stretched / factor)
+    return np.asarray(plain * (1 - stretched + stretched / factor))
 
 
 def _yarn_magnitude(settings: Config, factor: float) -> float:

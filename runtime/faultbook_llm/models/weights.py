@@ -11,9 +11,11 @@ from faultbook_errors import (
     InvalidLinearWeight,
     InvalidMatrixIndex,
     MissingCapability,
+    MissingTensor,
     UnusedTensor,
 )
 
+from .._names import suggest
 from ..checkpoint.layouts import Quantization
 from ..checkpoint.safetensors import FLOATS, Tensor
 from ..checkpoint.shards import Tensors
@@ -138,13 +140,18 @@ def find_weights(spec: ModelSpec, finder: Finder, problems: Problems) -> tuple[W
         module = finder.first("lm_head", "language_model.lm_head")
         if finder.has(module) or not spec.tied:
             head = finder.matrix(module, spec.vocab, spec.hidden)
+    # Only now is it known which tensors nothing wanted. A few suggestions are enough.
+    for missing in [error for error in problems if isinstance(error, MissingTensor)][:3]:
+        suggest(missing, missing.name, [tensor.name for tensor in finder.tensors.left()[:2000]])
     problems.stop()
     if head and spec.tied:
         if _same(head, embedding):
             head = None
         else:
             logger.warning("the config ties the head, but lm_head differs, so lm_head is used")
-    return Weights(Projection((embedding,)), layers, norm, head and Projection((head,))), prefix
+    return Weights(
+        Projection((embedding,)), layers, norm, Projection((head,)) if head else None
+    ), prefix
 
 
 def refuse_unused(spec: ModelSpec, tensors: list[Tensor], problems: Problems) -> None:

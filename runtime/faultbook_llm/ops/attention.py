@@ -12,12 +12,12 @@ def _heads_per_block(heads: Heads) -> int:
     return next(n for n in (4, 3, 2, 1) if heads.queries // heads.keys % n == 0)
 
 
-def kernels(cuda: bool, heads: Heads) -> list[KernelName]:
+def kernel(cuda: bool, heads: Heads) -> KernelName:
     if not cuda:
-        return [KernelName("attention", "attention")]
+        return KernelName("attention", "attention")
     team = 1 << (heads.padded // 8 - 1).bit_length()
     defines = ("HEADS", _heads_per_block(heads)), ("TEAM", team)
-    return [KernelName("attention", "attention", defines)]
+    return KernelName("attention", "attention", defines)
 
 
 def attention(
@@ -53,4 +53,4 @@ def attention(
     )
     whole = library.cuda or splits > 1
     grid = (count if whole else ceil_div(count, task_tokens), units, splits)
-    library.launch(*kernels(library.cuda, heads), arguments, grid)
+    library.launch(kernel(library.cuda, heads), arguments, grid)

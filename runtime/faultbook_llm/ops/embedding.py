@@ -7,11 +7,11 @@ from .library import Defines, KernelName, need
 from .matrix import Matrix
 
 
-def kernels(defines: Defines) -> list[KernelName]:
-    return [KernelName("matrix", "embed", defines)]
+def kernel(defines: Defines) -> KernelName:
+    return KernelName("matrix", "embed", defines)
 
 
 def embed(table: Matrix, ids: Buffer, out: Buffer, tokens: int, multiplier: float = 1.0) -> None:
     """The ids must have been checked on the host."""
     operands = need(ids, tokens, np.int32), need(out, tokens * table.cols).allocate()
-    table.library.launch(*kernels(table.defines), (table.argument, *operands, multiplier), tokens)
+    table.library.launch(kernel(table.defines), (table.argument, *operands, multiplier), tokens)

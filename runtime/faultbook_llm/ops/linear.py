@@ -11,7 +11,7 @@ from ..device import Buffer
 from ..device.arguments import Argument
 from .experts import Routing
 from .library import Defines, KernelName, ceil_div, need
-from .matrix import PANEL, Matrix, padded_cols
+from .matrix import Matrix, padded_cols
 from .rows import RMS_NORM, Norm, rms_norm
 
 # Up to this many tokens, the GPU reads the weights again from its cache rather than tile them.
@@ -74,7 +74,7 @@ def linear(
     if not w.library.cuda:
         x, norm = _prepare_for_cpu(w, x, slots // fanout, norm), None
     arguments = (
-        *(w.argument, x, norm and norm.weight_for(w.cols), out.buffer),
+        *(w.argument, x, norm.weight_for(w.cols) if norm else None, out.buffer),
         *(routing.arguments(tokens, w.count) if routing else (None, None, None)),
         *(slots, fanout, stride, out.epilogue, out.activation),
         *(norm.epsilon if norm else 0.0, float(out.multiplier)),
@@ -136,8 +136,7 @@ def _launch_cpu(w: Matrix, arguments: tuple[Argument, ...], slots: int, segments
     task_slots = ceil_div(slots, 12 * blocks) * 12
     blocks = ceil_div(slots, task_slots)
     # Enough tasks to even out the threads. A GEMV gets few, as each starts a new memory stream.
-    panel_bytes = PANEL * w.storage.row_bytes(w.cols)
-    per_thread = 16 if slots > 1 else min(max(w.panels * panel_bytes >> 20, 1), 8)
+    per_thread = 16 if slots > 1 else min(max(w.panels * w.panel_bytes >> 20, 1), 8)
     runs = ceil_div(w.library.device.parallelism * per_thread, blocks * segments)
     task_panels = ceil_div(w.panels, 2 * runs) * 2
     tasks = ceil_div(w.panels, task_panels) * blocks * segments

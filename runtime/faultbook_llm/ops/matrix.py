@@ -12,7 +12,6 @@ from ..device import Buffer
 from ..device.arguments import Argument
 from .library import Defines, KernelName, Library, ceil_div, need
 
-PANEL = 16
 _PACK_ROWS = 64
 
 
@@ -49,7 +48,10 @@ class Matrix:
         self.storage = storage
         self.rows, self.cols, self.count, self.gated = rows, cols, count, gated
         self.outputs = rows // 2 if gated else rows
-        self.panels = ceil_div(rows // 2, PANEL // 2) if gated else ceil_div(rows, PANEL)
+        # The CPU's layout is described in kernels/cpu/panel.h.
+        panel_rows = 2 * library.device.lanes
+        self.panels = ceil_div(rows, panel_rows)
+        self.panel_bytes = panel_rows * storage.row_bytes(padded_cols(storage, cols))
         self.defines = storage_defines(library.cuda, storage, cols)
         self.bias: Buffer | None = None
 
@@ -62,8 +64,7 @@ class Matrix:
             if storage.kind == "affine":
                 self._biases = device.buffer((total, storage.scale_bytes(cols)), np.uint8)
         else:
-            row_bytes = storage.row_bytes(padded_cols(storage, cols))
-            self._data = device.buffer((count * self.panels * PANEL, row_bytes), np.uint8)
+            self._data = device.buffer((count * self.panels, self.panel_bytes), np.uint8)
         if storage.kind == "nvfp4":
             self._row_scales = device.buffer(total)
 

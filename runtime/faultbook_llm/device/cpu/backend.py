@@ -46,6 +46,7 @@ class CpuBackend(Backend):
         self._library.pool_run.argtypes = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int]
         avx2 = isa == "auto" and self._library.has_avx2()
         self._flags = ("-mavx2", "-mfma", "-mf16c") if avx2 else ()
+        self.lanes = 8 if avx2 else 4
         self.description = (
             f"{platform.machine()}, {'AVX2' if avx2 else 'portable vectors'}, "
             f"{self.parallelism} thread{'s' * (self.parallelism > 1)}"

@@ -221,7 +221,8 @@ class CudaBackend(Backend):
             except BaseException as error:
                 self._clean_up([self._abandon_capture], error)
                 raise
-            executable = self.own("cuGraphExecDestroy", self.driver("cuGraphInstantiate", graph, 0))
+            executable = self.driver("cuGraphInstantiate", graph, 0)
+            self.own("cuGraphExecDestroy", executable)
         self._disown("cuGraphDestroy", graph)
         return executable
 

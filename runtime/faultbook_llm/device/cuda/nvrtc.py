@@ -108,7 +108,7 @@ def _encode(text: str) -> bytes:
 
 
 def _output(program: object, what: str) -> bytes:
-    size = _call(f"nvrtcGet{what}Size", program)
+    size: int = _call(f"nvrtcGet{what}Size", program)
     # The bindings write into this object in place, and Python shares one-byte strings.
     if size <= 1:
         return b""

@@ -106,7 +106,8 @@ class CudaProgram(Program):
             except DriverError as error:
                 if error.status == _INVALID_IMAGE and build.cached:
                     logger.warning("rebuilding %s: %s", self._source.name, error)
-                    return self._load(rebuild=True)
+                    self._load(rebuild=True)
+                    return
                 if error.status == _UNSUPPORTED_PTX_VERSION:
                     raise self._too_new(error) from error
                 raise

@@ -23,32 +23,32 @@ typedef struct {
   const float* vectors[QUERIES];
 } Queries;
 
-// sums[q] += the sum over i of factors[q][i] * (the 16 values at from + i * stride)
+// sums[q] += the sum over i of factors[q][i] * (the two vectors at from + i * stride)
 INLINE void accumulate(const uint16_t* from, int stride, int count, const float* const factors[],
-                       int offset, int n, f32x8 sums[][2]) {
+                       int offset, int n, Floats sums[][2]) {
   for (ptrdiff_t i = offset; i < offset + count; i++, from += stride) {
-    f32x8 low = load_f16(from), high = load_f16(from + 8);
+    Floats low = load_f16(from), high = load_f16(from + LANES);
     UNROLL for (int q = 0; q < n; q++) {
-      f32x8 factor = splat(factors[q][i]);
-      sums[q][0] = fma8(low, factor, sums[q][0]);
-      sums[q][1] = fma8(high, factor, sums[q][1]);
+      Floats factor = splat(factors[q][i]);
+      sums[q][0] = mul_add(low, factor, sums[q][0]);
+      sums[q][1] = mul_add(high, factor, sums[q][1]);
     }
   }
 }
 
 // Turns the scores in [from, to) into weights; those outside [start, end) become zero.
 static void weigh(float* scores, int from, int to, int start, int end, Softmax* out) {
-  f32x8 top = splat(-INFINITY), total = {0};
-  for (int i = from; i < to; i += 8) {
-    i32x8 seen = (LANES + i >= start) & (LANES + i < end);
-    f32x8 score = pick(seen, load(scores + i), splat(-INFINITY));
+  Floats top = splat(-INFINITY), total = {0};
+  for (int i = from; i < to; i += LANES) {
+    Ints seen = (LANE_INDEX + i >= start) & (LANE_INDEX + i < end);
+    Floats score = pick(seen, load(scores + i), splat(-INFINITY));
     store(scores + i, score);
-    top = max8(score, top);
+    top = larger(score, top);
   }
   out->top = max_lanes(top);
   float shift = out->top == -INFINITY ? 0 : out->top;
-  for (int i = from; i < to; i += 8) {
-    f32x8 weight = exp8(load(scores + i) - shift);
+  for (int i = from; i < to; i += LANES) {
+    Floats weight = exponential(load(scores + i) - shift);
     store(scores + i, weight);
     total += weight;
   }
@@ -64,7 +64,7 @@ INLINE void attend_chunk_n(const AttentionArgs* a, const Queries* qs, int chunk,
   float scores[QUERIES][CHUNK];
   const float* weights[QUERIES];
   const uint16_t* values[CHUNK / PAGE];
-  f32x8 sums[QUERIES][2];
+  Floats sums[QUERIES][2];
 
   for (int i = from; i < to; i += PAGE) {
     const uint16_t* keys = head_page(c, qs->token, base + i, qs->kv_head);
@@ -75,18 +75,20 @@ INLINE void attend_chunk_n(const AttentionArgs* a, const Queries* qs, int chunk,
       __builtin_prefetch(next + line);
       __builtin_prefetch(values[i / PAGE] + line);
     }
-    UNROLL for (int q = 0; q < n; q++) sums[q][0] = sums[q][1] = splat(0);
-    accumulate(keys, PAGE, c->head_size, qs->vectors, 0, n, sums);
-    UNROLL for (int q = 0; q < n; q++) {
-      store(scores[q] + i, sums[q][0] * a->scale);
-      store(scores[q] + i + 8, sums[q][1] * a->scale);
+    for (int key = 0; key < PAGE; key += 2 * LANES) {
+      UNROLL for (int q = 0; q < n; q++) sums[q][0] = sums[q][1] = splat(0);
+      accumulate(keys + key, PAGE, c->head_size, qs->vectors, 0, n, sums);
+      UNROLL for (int q = 0; q < n; q++) {
+        store(scores[q] + i + key, sums[q][0] * a->scale);
+        store(scores[q] + i + key + LANES, sums[q][1] * a->scale);
+      }
     }
   }
   for (int q = 0; q < n; q++) {
     weigh(scores[q], from, to, qs->starts[q] - base, qs->ends[q] - base, &out[q]);
     weights[q] = scores[q];
   }
-  for (int d = 0; d < width; d += 16) {
+  for (int d = 0; d < width; d += 2 * LANES) {
     UNROLL for (int q = 0; q < n; q++) sums[q][0] = sums[q][1] = splat(0);
     // Values past `end` are stale, and even a zero weight would let a NaN through.
     for (int i = start; i < end; i += PAGE - i % PAGE) {
@@ -95,7 +97,7 @@ INLINE void attend_chunk_n(const AttentionArgs* a, const Queries* qs, int chunk,
     }
     UNROLL for (int q = 0; q < n; q++) {
       store(out[q].sums + d, sums[q][0]);
-      store(out[q].sums + d + 8, sums[q][1]);
+      store(out[q].sums + d + LANES, sums[q][1]);
     }
   }
 }
@@ -114,17 +116,17 @@ static void clear(Softmax* s, int width) {
 static void merge(Softmax* into, const Softmax* part, int width) {
   if (part->total == 0) return;
   float top = part->top > into->top ? part->top : into->top;
-  f32x8 factors = exp8((f32x8){into->top - top, part->top - top});
+  Floats factors = exponential((Floats){into->top - top, part->top - top});
   into->top = top;
   into->total = into->total * factors[0] + part->total * factors[1];
-  for (int d = 0; d < width; d += 8) {
+  for (int d = 0; d < width; d += LANES) {
     store(into->sums + d, load(into->sums + d) * factors[0] + load(part->sums + d) * factors[1]);
   }
 }
 
 static void write_head(const AttentionArgs* a, size_t head, const Softmax* s) {
   int size = a->cache.head_size;
-  for (int d = 0; d < size; d += 8) {
+  for (int d = 0; d < size; d += LANES) {
     store_some(a->out + head * size + d, load(s->sums + d) / s->total, size - d);
   }
 }

@@ -18,7 +18,8 @@ KERNEL(route, RouteArgs) {
     taken[best] = 1;
     experts[k] = best;
   }
-  float top = logits[experts[0]], total = 0;
+  float top = logits[experts[0]];
+  double total = 0;
   for (int e = 0; e < args->count; e++) {
     // Multiplying by zero lets a NaN logit through to the output, where it is reported.
     total += taken[e] || !args->normalize ? expf(logits[e] - top) : 0 * logits[e];
@@ -39,10 +40,11 @@ KERNEL(group, GroupArgs) {
 KERNEL(combine, CombineArgs) {
   int cols = args->cols;
   float* out = args->out + (size_t)task * cols;
-  for (int i = 0; i < cols; i += 8) {
-    f32x8 sum = {0};
+  for (int i = 0; i < cols; i += LANES) {
+    Floats sum = {0};
     for (size_t slot = task * args->top_k; slot < (size_t)(task + 1) * args->top_k; slot++) {
-      sum = fma8(load_some(args->y + slot * cols + i, cols - i), splat(args->weights[slot]), sum);
+      sum =
+          mul_add(load_some(args->y + slot * cols + i, cols - i), splat(args->weights[slot]), sum);
     }
     store_some(out + i, load_some(out + i, cols - i) + sum * args->multiplier, cols - i);
   }

@@ -9,42 +9,42 @@
 #include "tile_dense.h"
 #endif
 
-INLINE f32x8 sigmoid(f32x8 x) { return 1.0f / (1.0f + exp8(-x)); }
+INLINE Floats sigmoid(Floats x) { return 1.0f / (1.0f + exponential(-x)); }
 
 // The normal distribution, by formula 7.1.26 of Abramowitz and Stegun (error below 1e-7).
-INLINE f32x8 normal_cdf(f32x8 x) {
-  f32x8 z = abs8(x) * 0.70710678f, t = 1.0f / (1.0f + 0.3275911f * z);
-  f32x8 series = (((1.061405429f * t - 1.453152027f) * t + 1.421413741f) * t - 0.284496736f) * t +
-                 0.254829592f;
-  f32x8 tail = 0.5f * series * t * exp8(-z * z);
+INLINE Floats normal_cdf(Floats x) {
+  Floats z = magnitude(x) * 0.70710678f, t = 1.0f / (1.0f + 0.3275911f * z);
+  Floats series = (((1.061405429f * t - 1.453152027f) * t + 1.421413741f) * t - 0.284496736f) * t +
+                  0.254829592f;
+  Floats tail = 0.5f * series * t * exponential(-z * z);
   return pick(x < 0.0f, tail, 1.0f - tail);
 }
 
-INLINE f32x8 activate(int activation, f32x8 x) {
+INLINE Floats activate(int activation, Floats x) {
   if (activation == SILU) return x * sigmoid(x);
   if (activation == GELU_TANH) return x * sigmoid(1.59576912f * (x + 0.044715f * x * x * x));
   return x * normal_cdf(x);
 }
 
-INLINE f32x8 scale_and_shift(const Matrix* w, size_t row, int n, f32x8 y) {
+INLINE Floats scale_and_shift(const Matrix* w, size_t row, int n, Floats y) {
   if (FORMAT == NVFP4) y *= load_some(w->row_scales + row, n);
   return w->bias ? y + load_some(w->bias + row, n) : y;
 }
 
-static void finish(const LinearArgs* a, int expert, int panel, int slot, const f32x8 sums[2]) {
+static void finish(const LinearArgs* a, int expert, int panel, int slot, const Floats sums[2]) {
   const Matrix* w = &a->w;
   size_t first = (size_t)expert * w->rows;
   float* out = a->out + (size_t)slot * a->out_stride;
   if (w->gated) {
-    int half = w->rows / 2, row = panel * 8, n = half - row;
-    f32x8 gate = scale_and_shift(w, first + row, n, sums[0]);
-    f32x8 up = scale_and_shift(w, first + half + row, n, sums[1]);
+    int half = w->rows / 2, row = panel * LANES, n = half - row;
+    Floats gate = scale_and_shift(w, first + row, n, sums[0]);
+    Floats up = scale_and_shift(w, first + half + row, n, sums[1]);
     store_some(out + row, activate(a->activation, gate) * up, n);
     return;
   }
   for (int h = 0; h < 2; h++) {
-    int row = panel * PANEL + h * 8, n = w->rows - row;
-    f32x8 y = scale_and_shift(w, first + row, n, sums[h]) * a->multiplier;
+    int row = panel * PANEL + h * LANES, n = w->rows - row;
+    Floats y = scale_and_shift(w, first + row, n, sums[h]) * a->multiplier;
     if (a->epilogue == ADD) y += load_some(out + row, n);
     if (a->epilogue == GATE) y *= activate(a->activation, load_some(out + row, n));
     store_some(out + row, y, n);
@@ -52,10 +52,10 @@ static void finish(const LinearArgs* a, int expert, int panel, int slot, const f
 }
 
 // Each tile shape is a function of its own, so that its loops unroll into registers.
-typedef void Tile(const char* w, const char* const x[], int cols, f32x8 out[][2]);
-#define TILE(name, panels, n)                                                        \
-  static void name(const char* w, const char* const x[], int cols, f32x8 out[][2]) { \
-    multiply_tile(w, x, cols, panels, n, out);                                       \
+typedef void Tile(const char* w, const char* const x[], int cols, Floats out[][2]);
+#define TILE(name, panels, n)                                                         \
+  static void name(const char* w, const char* const x[], int cols, Floats out[][2]) { \
+    multiply_tile(w, x, cols, panels, n, out);                                        \
   }
 TILE(two_panels, 2, 1)
 TILE(slots_1, 1, 1)
@@ -97,7 +97,7 @@ KERNEL(linear, LinearArgs) {
         slots[t] = args->order ? args->order[at + t] : at + t;
         x[t] = (const char*)args->x + slots[t] / args->fanout * x_row_bytes(cols);
       }
-      f32x8 sums[TILE_SLOTS][2];
+      Floats sums[TILE_SLOTS][2];
       (width == 2 ? two_panels : TILES[n - 1])(w, x, cols, sums);
       for (int p = 0; p < width; p++) {
         for (int t = 0; t < n; t++) finish(args, expert, panel + p, slots[t], sums[p * n + t]);
@@ -116,19 +116,19 @@ KERNEL(quantize_rows, NormArgs) {
   Span* spans = (Span*)(codes + 2 * padded_cols(cols));
   float norm = args->weight ? inverse_rms(x, cols, args->epsilon) : 1.0f;
   for (int col = 0; col < padded_cols(cols); col += GROUP) {
-    f32x8 values[GROUP / 8], top = splat(1e-30f), taint = {0}, sum = {0};
-    UNROLL for (int i = 0; i < GROUP / 8; i++) {
-      int at = col + 8 * i;
+    Floats values[GROUP / LANES], top = splat(1e-30f), taint = {0}, sum = {0};
+    UNROLL for (int i = 0; i < GROUP / LANES; i++) {
+      int at = col + LANES * i;
       values[i] = at < cols ? load(x + at) * norm : splat(0);
       if (args->weight && at < cols) values[i] *= load(args->weight + at);
-      top = max8(abs8(values[i]), top);
+      top = larger(magnitude(values[i]), top);
       taint += values[i] * 0.0f;  // NaN for anything not finite, which integers cannot carry
     }
     float scale = max_lanes(top) / 32767.0f, inverse = 1.0f / scale;
-    UNROLL for (int i = 0; i < GROUP / 8; i++) {
-      f32x8 shifted = fma8(values[i], splat(inverse), splat(ROUNDER));
-      u16x8 narrow = __builtin_convertvector((u32x8)shifted, u16x8);
-      memcpy(codes + 2 * (col + 8 * i), &narrow, sizeof narrow);
+    UNROLL for (int i = 0; i < GROUP / LANES; i++) {
+      Floats shifted = mul_add(values[i], splat(inverse), splat(ROUNDER));
+      Halves narrow = __builtin_convertvector((Words)shifted, Halves);
+      memcpy(codes + 2 * (col + LANES * i), &narrow, sizeof narrow);
       sum += shifted - ROUNDER;
     }
     spans[col / GROUP] = (Span){scale, sum_lanes(sum + taint) * scale};

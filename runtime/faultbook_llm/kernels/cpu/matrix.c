@@ -32,7 +32,7 @@ static void pack_block(const char* from, int count, char* block, int lane) {
     }
   }
   UNROLL for (int word = 0; word < BITS; word++) {
-    memcpy(block + (lane / 8 * BITS + word) * 32 + lane % 8 * 4, words[word], 4);
+    memcpy(block + (lane / LANES * BITS + word) * VECTOR_BYTES + lane % LANES * 4, words[word], 4);
   }
 }
 
@@ -59,13 +59,13 @@ static void pack_row(const PackArgs* a, size_t row, char* panel, int lane) {
 static void unpack_row(const char* panel, int lane, int cols, float multiplier, float* out) {
   for (int col = 0; col < cols; col += 2) {
     const char* step = panel + (size_t)(col / STEP) * STEP_BYTES;
-    f32x8 scales[2], biases[2];
+    Floats scales[2], biases[2];
     load_group(step, col % STEP / GROUP, scales, biases);
     const char* block = step + HEADER_BYTES + col % STEP / 32 * BLOCK_BYTES;
-    u16x16 codes = load_codes(block, lane / 8, col % 32 / 2);
-    float scale = scales[lane / 8][lane % 8], bias = biases[lane / 8][lane % 8];
+    Pairs codes = load_codes(block, lane / LANES, col % 32 / 2);
+    float scale = scales[lane / LANES][lane % LANES], bias = biases[lane / LANES][lane % LANES];
     for (int i = 0; i < 2; i++)
-      out[col + i] = (codes[lane % 8 * 2 + i] * scale + bias) * multiplier;
+      out[col + i] = (codes[lane % LANES * 2 + i] * scale + bias) * multiplier;
   }
 }
 
@@ -82,9 +82,9 @@ static void pack_row(const PackArgs* a, size_t row, char* panel, int lane) {
 
 static void unpack_row(const char* panel, int lane, int cols, float multiplier, float* out) {
   for (ptrdiff_t col = 0; col < cols; col++) {
-    f32x8 strip[2];
+    Floats strip[2];
     load_strip(FORMAT, panel + col * STRIP_BYTES, strip);
-    out[col] = strip[lane / 8][lane % 8] * multiplier;
+    out[col] = strip[lane / LANES][lane % LANES] * multiplier;
   }
 }
 

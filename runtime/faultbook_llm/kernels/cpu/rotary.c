@@ -16,14 +16,14 @@ static void rotate_head(float* head, int size, const float* angles, const float*
                         float epsilon) {
   int pairs = size / 2;
   float norm = weight ? inverse_rms(head, size, epsilon) : 1.0f;
-  for (int i = 0; i < pairs; i += 8) {
+  for (int i = 0; i < pairs; i += LANES) {
     int n = pairs - i;
-    f32x8 low = load_some(head + i, n), high = load_some(head + pairs + i, n);
+    Floats low = load_some(head + i, n), high = load_some(head + pairs + i, n);
     if (weight) {
       low = low * norm * load_some(weight + i, n);
       high = high * norm * load_some(weight + pairs + i, n);
     }
-    f32x8 cosine = load_some(angles + i, n), sine = load_some(angles + pairs + i, n);
+    Floats cosine = load_some(angles + i, n), sine = load_some(angles + pairs + i, n);
     store_some(head + i, low * cosine - high * sine, n);
     store_some(head + pairs + i, high * cosine + low * sine, n);
   }
@@ -41,10 +41,10 @@ KERNEL(rotate_and_store, RotateArgs) {
   for (int h = 0; h < 2 * c->kv_heads; h++) {
     const float* head = heads + (c->heads + h) * size;
     uint16_t* page = head_page(c, task, position, h);
-    for (int d = 0; d < padded_head(c); d += 8) {
-      u16x8 halves = narrow_f16(load_some(head + d, size - d));
+    for (int d = 0; d < padded_head(c); d += LANES) {
+      Halves halves = narrow_f16(load_some(head + d, size - d));
       if (h < c->kv_heads) {
-        UNROLL for (int i = 0; i < 8; i++) page[(d + i) * PAGE + at] = halves[i];
+        UNROLL for (int i = 0; i < LANES; i++) page[(d + i) * PAGE + at] = halves[i];
       } else {
         memcpy(page + at * padded_head(c) + d, &halves, sizeof halves);
       }

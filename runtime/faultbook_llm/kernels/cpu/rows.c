@@ -6,8 +6,8 @@ KERNEL(rms_norm, NormArgs) {
   const float* x = args->x + (size_t)task * cols;
   float* out = (float*)args->out + (size_t)task * cols;
   float norm = inverse_rms(x, cols, args->epsilon);
-  for (int i = 0; i < cols; i += 8) {
-    f32x8 y = load_some(x + i, cols - i) * norm * load_some(args->weight + i, cols - i);
+  for (int i = 0; i < cols; i += LANES) {
+    Floats y = load_some(x + i, cols - i) * norm * load_some(args->weight + i, cols - i);
     if (args->accumulate) y += load_some(out + i, cols - i);
     store_some(out + i, y, cols - i);
   }
@@ -21,14 +21,14 @@ KERNEL(gather, GatherArgs) {
 // The casts take 4,096 elements as a row.
 INLINE void cast(const CastArgs* a, int task, int type) {
   int size = type == F32 ? 4 : 2, first = task * 4096, count = min(4096, a->count - first);
-  for (int i = 0; i < count; i += 8) {
-    char raw[32] = {0};
-    memcpy(raw, (const char*)a->in + (size_t)(first + i) * size, min(8, count - i) * size);
-    u16x8 halves;
+  for (int i = 0; i < count; i += LANES) {
+    char raw[VECTOR_BYTES] = {0};
+    memcpy(raw, (const char*)a->in + (size_t)(first + i) * size, min(LANES, count - i) * size);
+    Halves halves;
     memcpy(&halves, raw, sizeof halves);
-    f32x8 wide = type == F32   ? load(raw)
-                 : type == F16 ? widen_f16(halves)
-                               : (f32x8)(__builtin_convertvector(halves, u32x8) << 16);
+    Floats wide = type == F32   ? load(raw)
+                  : type == F16 ? widen_f16(halves)
+                                : (Floats)(__builtin_convertvector(halves, Words) << 16);
     store_some(a->out + first + i, wide + a->offset, count - i);
   }
 }

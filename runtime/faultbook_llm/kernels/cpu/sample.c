@@ -11,10 +11,10 @@ INLINE unsigned key_of(float logit) {
 
 // The largest logit, or NaN if any is not finite.
 static float top_logit(const float* logits, int vocab) {
-  f32x8 top = splat(-INFINITY), taint = {0};
-  for (int i = 0; i < vocab; i += 8) {
-    f32x8 v = load_some(logits + i, vocab - i);
-    top = max8(pick(LANES + i < vocab, v, top), top);
+  Floats top = splat(-INFINITY), taint = {0};
+  for (int i = 0; i < vocab; i += LANES) {
+    Floats v = load_some(logits + i, vocab - i);
+    top = larger(pick(LANE_INDEX + i < vocab, v, top), top);
     taint += v * 0.0f;
   }
   return max_lanes(top) + sum_lanes(taint);
@@ -23,9 +23,9 @@ static float top_logit(const float* logits, int vocab) {
 static int first_equal(const float* logits, int vocab, float value) {
   int i = 0;
   for (; i + 64 <= vocab; i += 64) {
-    i32x8 found = {0};
-    UNROLL for (int j = 0; j < 64; j += 8) found |= load(logits + i + j) == value;
-    if (sum_lanes(__builtin_convertvector(found, f32x8)) != 0) break;
+    Ints found = {0};
+    UNROLL for (int j = 0; j < 64; j += LANES) found |= load(logits + i + j) == value;
+    if (sum_lanes(__builtin_convertvector(found, Floats)) != 0) break;
   }
   while (logits[i] != value) i++;
   return i;
@@ -56,28 +56,28 @@ typedef struct {
   float top;
 } Row;
 
-// The weights of eight tokens, zero for those below `floor`.
-INLINE f32x8 weights_at(const Row* r, int i, float floor) {
-  f32x8 v = load_some(r->logits + i, r->vocab - i);
-  i32x8 kept = (v >= floor) & (LANES + i < r->vocab);
-  return pick(kept, exp8((v - r->top) / r->policy->temperature), splat(0));
+// The weights of a vector's worth of tokens, zero for those below `floor`.
+INLINE Floats weights_at(const Row* r, int i, float floor) {
+  Floats v = load_some(r->logits + i, r->vocab - i);
+  Ints kept = (v >= floor) & (LANE_INDEX + i < r->vocab);
+  return pick(kept, exponential((v - r->top) / r->policy->temperature), splat(0));
 }
 
 static float mass(const Row* r, float floor) {
-  f32x8 total = {0};
-  for (int i = 0; i < r->vocab; i += 8) total += weights_at(r, i, floor);
+  Floats total = {0};
+  for (int i = 0; i < r->vocab; i += LANES) total += weights_at(r, i, floor);
   return sum_lanes(total);
 }
 
 static int race(const Row* r, float floor, int leader) {
   float best = 0;
-  for (int i = 0; i < r->vocab; i += 8) {
-    f32x8 weights = weights_at(r, i, floor);
-    float draws[8];
-    for (int j = 0; j < 8; j++) draws[j] = race_draw(r->policy, i + j);
+  for (int i = 0; i < r->vocab; i += LANES) {
+    Floats weights = weights_at(r, i, floor);
+    float draws[LANES];
+    for (int j = 0; j < LANES; j++) draws[j] = race_draw(r->policy, i + j);
     // A time is never shorter than its draw, so few tokens need the logarithm.
     if (max_lanes(weights - load(draws) * best) <= 0) continue;
-    for (int j = 0; j < 8; j++) {
+    for (int j = 0; j < LANES; j++) {
       float score = weights[j] / -log1pf(-draws[j]);
       if (score > best) best = score, leader = i + j;
     }

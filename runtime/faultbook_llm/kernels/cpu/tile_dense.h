@@ -8,19 +8,19 @@
 #define PREFETCH_BYTES 1024
 
 INLINE void multiply_tile(const char* w, const char* const x[], int cols, int panels, int n,
-                          f32x8 out[][2]) {
+                          Floats out[][2]) {
   size_t stride = panel_bytes(cols);
-  f32x8 sums[TILE_SLOTS][2];
+  Floats sums[TILE_SLOTS][2];
   UNROLL for (int i = 0; i < panels * n; i++) sums[i][0] = sums[i][1] = splat(0);
   _Pragma("GCC unroll 2") for (ptrdiff_t k = 0; k < cols; k++, w += STRIP_BYTES) {
     UNROLL for (int p = 0; p < panels; p++) {
       __builtin_prefetch(w + p * stride + PREFETCH_BYTES);
-      f32x8 strip[2];
+      Floats strip[2];
       load_strip(FORMAT, w + p * stride, strip);
       UNROLL for (int t = 0; t < n; t++) {
-        f32x8 value = splat(((const float*)x[t])[k]);
-        sums[p * n + t][0] = fma8(strip[0], value, sums[p * n + t][0]);
-        sums[p * n + t][1] = fma8(strip[1], value, sums[p * n + t][1]);
+        Floats value = splat(((const float*)x[t])[k]);
+        sums[p * n + t][0] = mul_add(strip[0], value, sums[p * n + t][0]);
+        sums[p * n + t][1] = mul_add(strip[1], value, sums[p * n + t][1]);
       }
     }
   }

@@ -8,31 +8,31 @@
 #define PREFETCH_BYTES 1024
 
 // Adds each lane's two codes times the two activations at `pair`.
-INLINE i32x8 dot_pairs(i32x8 sum, u16x16 codes, const char* pair) {
+INLINE Ints dot_pairs(Ints sum, Pairs codes, const char* pair) {
 #ifdef __AVX2__
   int32_t both;
   memcpy(&both, pair, sizeof both);
-  sum += (i32x8)_mm256_madd_epi16((__m256i)codes, _mm256_set1_epi32(both));
+  sum += (Ints)_mm256_madd_epi16((__m256i)codes, _mm256_set1_epi32(both));
   // Without this the compiler regroups the integer sums, and spills the products.
   __asm__("" : "+x"(sum));
   return sum;
 #else
   int16_t x[2];
   memcpy(x, pair, sizeof x);
-  return sum + ((i32x8)codes & 0xffff) * x[0] + ((i32x8)codes >> 16) * x[1];
+  return sum + ((Ints)codes & 0xffff) * x[0] + ((Ints)codes >> 16) * x[1];
 #endif
 }
 
 INLINE void multiply_group(const char* step, int group, const char* const x[], int col, int cols,
-                           int n, f32x8 sums[][2]) {
-  i32x8 dots[TILE_SLOTS][2];
-  UNROLL for (int t = 0; t < n; t++) dots[t][0] = dots[t][1] = (i32x8){0};
+                           int n, Floats sums[][2]) {
+  Ints dots[TILE_SLOTS][2];
+  UNROLL for (int t = 0; t < n; t++) dots[t][0] = dots[t][1] = (Ints){0};
   const int pairs = min(GROUP, 32) / 2;
   _Pragma("GCC unroll 1") for (ptrdiff_t b = 0; b < STEP / 32; b++) {
     const char* block = step + HEADER_BYTES + b * BLOCK_BYTES;
     UNROLL for (int i = 0; i < pairs; i++) {
       int pair = group * pairs + i;
-      u16x16 low = load_codes(block, 0, pair), high = load_codes(block, 1, pair);
+      Pairs low = load_codes(block, 0, pair), high = load_codes(block, 1, pair);
       UNROLL for (int t = 0; t < n; t++) {
         const char* at = x[t] + 2 * (col + 32 * b) + 4 * pair;
         dots[t][0] = dot_pairs(dots[t][0], low, at);
@@ -40,19 +40,19 @@ INLINE void multiply_group(const char* step, int group, const char* const x[], i
       }
     }
   }
-  f32x8 scales[2], biases[2];
+  Floats scales[2], biases[2];
   load_group(step, group, scales, biases);
   UNROLL for (int t = 0; t < n; t++) {
     const Span* span = (const Span*)(x[t] + 2 * cols) + (unsigned)col / GROUP + group;
     UNROLL for (int h = 0; h < 2; h++) {
-      f32x8 dot = __builtin_convertvector(dots[t][h], f32x8) * span->scale;
-      sums[t][h] += fma8(dot, scales[h], biases[h] * span->sum);
+      Floats dot = __builtin_convertvector(dots[t][h], Floats) * span->scale;
+      sums[t][h] += mul_add(dot, scales[h], biases[h] * span->sum);
     }
   }
 }
 
 INLINE void multiply_tile(const char* w, const char* const x[], int cols, int panels, int n,
-                          f32x8 out[][2]) {
+                          Floats out[][2]) {
   size_t stride = panel_bytes(cols);
   cols = padded_cols(cols);
   UNROLL for (int i = 0; i < panels * n; i++) out[i][0] = out[i][1] = splat(0);
