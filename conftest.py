@@ -1,0 +1,93 @@
+"""Options and fixtures for the runtime's tests, which the generated trigger tests use too."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run `cuda` tests on a real GPU")
+    parser.addoption("--hub", action="store_true", help="run tests that download real models")
+    parser.addoption("--whole-sweep", action="store_true", help="fail every driver call in turn")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "hub: downloads a real model, so needs --hub")
+    os.environ.setdefault("FAULTBOOK_CACHE_DIR", str(Path(__file__).parent / "build/test-cache"))
+    if not config.getoption("--hub"):
+        os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+def pytest_collection_modifyitems(config, items):
+    def wanted(item):
+        if item.get_closest_marker("hub") and not config.getoption("--hub"):
+            return False
+        # One process cannot hold both the real driver and the simulator's.
+        return not (config.getoption("--gpu") and "simulator" in item.fixturenames)
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
+
+
+@pytest.fixture
+def closing():
+    """Closes what it is given when the test ends, in reverse order."""
+    with ExitStack() as stack:
+        yield stack.enter_context
+
+
+@pytest.fixture
+def simulator(closing):
+    """Call it to put a simulated GPU in place, with the options of `simulated_gpu`."""
+    from support.devices import fresh_simulator
+
+    return lambda **options: closing(fresh_simulator(**options))
+
+
+@pytest.fixture
+def cpu(closing):
+    from faultbook_llm import open_device
+
+    return closing(open_device("cpu"))
+
+
+@pytest.fixture
+def cuda(request, closing):
+    """The first GPU with --gpu. Otherwise the simulator, with threads shuffled."""
+    from faultbook_llm import open_device
+    from support.devices import fresh_simulator
+
+    if not request.config.getoption("--gpu"):
+        closing(fresh_simulator(seed=1))
+    return closing(open_device("cuda"))
+
+
+@pytest.fixture
+def portable(monkeypatch, closing):
+    """The CPU without AVX2, and with a thread count that divides little."""
+    from faultbook_llm import open_device
+
+    monkeypatch.setenv("FAULTBOOK_CPU_ISA", "portable")
+    return closing(open_device("cpu", threads=3))
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["cpu", "portable", "cuda"])
+def library(request):
+    from faultbook_llm.ops.library import Library
+
+    return Library(request.getfixturevalue(request.param))
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    """Call it with a fixture's name to get a copy that the test may damage."""
+    from support.checkpoints import Checkpoint
+
+    return lambda name="llama", **config: Checkpoint.copy(name, tmp_path / name).configure(**config)

@@ -1,0 +1,52 @@
+import json
+
+import pytest
+
+from support.devices import command
+from support.hub import fake_hub
+
+
+@pytest.fixture
+def hub(tmp_path, closing):
+    return closing(fake_hub(tmp_path / "cache"))
+
+
+def run(hub, name, **environment):
+    arguments = "run", name, "hi", "--max-tokens", 3, "--device", "cpu", "--json"
+    done = command(*arguments, **hub.environment | environment)
+    assert "Traceback" not in done.stderr
+    return json.loads(done.stdout)
+
+
+def test_only_what_is_needed_is_fetched_and_only_once(hub, checkpoint):
+    folder = checkpoint("llama3-rope").with_tokenizer().folder
+    hub.repositories["owner/model"] = folder
+    first = run(hub, "owner/model")
+    assert len(first["token_ids"]) == 3
+    assert hub.fetched == {p.name for p in folder.iterdir() if not p.name.startswith("expected")}
+    requests = hub.requests
+    assert run(hub, "owner/model") == first
+    assert hub.requests == requests
+
+
+@pytest.mark.parametrize(
+    ("config", "error"),
+    [
+        ({"model_type": "mamba"}, "UnsupportedDecoderLayer"),
+        ({"hidden_size": 1 << 20, "intermediate_size": 1 << 24}, "OutOfMemory"),
+    ],
+)
+def test_support_and_fit_are_checked_before_the_weights_come(hub, checkpoint, config, error):
+    hub.repositories["owner/model"] = checkpoint(**config).folder
+    assert run(hub, "owner/model")["error"] == error
+    assert "model.safetensors" not in hub.fetched
+
+
+def test_failures_are_explained(hub, checkpoint, tmp_path):
+    (tmp_path / "gguf").mkdir()
+    (tmp_path / "gguf/model.gguf").touch()
+    hub.repositories = {"owner/gated": checkpoint().folder, "owner/gguf": tmp_path / "gguf"}
+    assert run(hub, "owner/unknown")["error"] == "CheckpointNotFound"
+    assert run(hub, "owner/gated")["error"] == "HubAccessDenied"
+    assert "only safetensors" in run(hub, "owner/gguf")["message"]
+    assert run(hub, "owner/gated", HF_HUB_OFFLINE="1")["error"] == "HubUnreachable"

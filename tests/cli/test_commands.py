@@ -1,0 +1,123 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import faultbook_errors as errors
+from faultbook_llm import load
+from support.checkpoints import FIXTURES, LLAMA, greedy
+from support.devices import command, has_driver, python
+
+
+@pytest.fixture
+def folder(checkpoint):
+    return checkpoint(eos_token_id=None).write("generation_config.json", {}).with_tokenizer()
+
+
+def test_run_prints_the_answer_alone_on_standard_output(folder, cpu):
+    with load(folder, cpu) as model:
+        chat = model.chat([{"role": "user", "content": "hi"}], greedy(5))
+        raw = model.generate("hi", greedy(5))
+    done = command("run", folder, "hi", "--max-tokens", 5, "--device", "cpu")
+    assert (done.returncode, done.stdout) == (0, chat.text + "\n")
+    done = command("run", folder, "hi", "--max-tokens", 5, "--raw", "--json", simulate=[])
+    wanted = {"text": raw.text, "token_ids": raw.token_ids, "finish_reason": "length"}
+    assert json.loads(done.stdout) == wanted
+    assert "using cuda:0" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error"),
+    [
+        (["/no/such/folder", "hi", "--device", "cpu"], errors.CheckpointNotFound),
+        ([LLAMA, "hi", "--device", "tpu"], errors.InvalidDevice),
+        ([LLAMA, "hi", "--device", "cuda"], errors.NativeError),
+        ([LLAMA, "hi", "--kv-memory", "lots"], errors.InvalidSetting),
+    ],
+)
+def test_failures_are_catalog_errors(arguments, error):
+    if error is errors.NativeError and (has_driver() or python("-c", "import cuda").returncode):
+        pytest.skip("needs the bindings and no driver")
+    done = command("run", *arguments, "--json")
+    assert done.returncode == errors.exit_code(errors.from_dict(json.loads(done.stdout))) > 1
+    assert f"error[{error.code}] {error.__name__}: " in done.stderr
+    assert "  help: " in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_control_characters_from_a_checkpoint_are_shown_as_text(checkpoint):
+    done = command("inspect", checkpoint(**{"rope\x1b[2J": 1}), "--device", "cpu")
+    assert "rope\\x1b[2J" in done.stderr
+    assert "\x1b" not in done.stderr
+
+
+@pytest.mark.parametrize("ending", [signal.SIGPIPE, signal.SIGINT])
+def test_a_closed_pipe_and_ctrl_c_end_quietly(folder, ending):
+    folder.configure(max_position_embeddings=1 << 17)
+    arguments = "run", folder, "hi", "--max-tokens", 100_000, "--device", "cpu", "--seed", 1
+    with subprocess.Popen(
+        [sys.executable, "-m", "faultbook_llm", *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        process.stdout.read(1)
+        process.stdout.close() if ending == signal.SIGPIPE else process.send_signal(ending)
+        assert (process.wait(60), process.stderr.read()) == (128 + ending, b"")
+
+
+def test_bench():
+    done = command("bench", LLAMA, "--device", "cpu", "--prefill", 40, "--decode", 4, "--json")
+    result = json.loads(done.stdout)
+    assert result["prefill_tokens_per_s"] > 0 < result["decode_tokens_per_s"]
+
+
+def test_inspect_shows_formats_memory_and_the_plan():
+    folder = FIXTURES / "mlx-affine-moe-4bit"
+    report = json.loads(command("inspect", folder, "--device", "cpu", "--json").stdout)
+    assert report["formats"] == {"affine 4-bit, group 64": 322560, "affine 8-bit, group 64": 2176}
+    assert (report["family"], report["experts"]) == ("qwen3_moe", "2 of 8")
+    text = command("inspect", folder, simulate=[]).stdout
+    assert "8 x 128 x 128" in text
+    assert "gemv, gemm" in text
+
+
+def test_inspect_gives_every_reason(checkpoint):
+    changes = {"hidden_act": "relu2", "clip_qkv": 8, "quantization_config": {"quant_method": "awq"}}
+    done = command("inspect", checkpoint(**changes), "--device", "cpu", "--json")
+    assert done.returncode == 65
+    assert {problem["error"] for problem in json.loads(done.stdout)["problems"]} == {
+        "MissingCapability",
+        "UnsupportedDecoderLayer",
+        "UnsupportedGatedActivation",
+    }
+
+
+def verdicts(done):
+    return {line[8:19].strip(): line.split()[0] for line in done.stdout.splitlines()}
+
+
+def test_doctor_runs_a_kernel_on_each_device():
+    done = command("doctor", simulate=["--devices", "2"])
+    parts = "cache", "C compiler", "cpu", "driver", "NVRTC", "cuda:0", "cuda:1"
+    assert (done.returncode, verdicts(done)) == (0, dict.fromkeys(parts, "ok"))
+
+
+def test_doctor_says_what_is_wrong_and_how_to_mend_it():
+    done = command("doctor", CC="no-such-compiler")
+    assert (done.returncode, verdicts(done)["C compiler"]) == (1, "FAILED")
+    assert "ziglang" in done.stdout
+    done = command("doctor", simulate=["--fail", "cuLaunchKernel:719"])
+    assert (done.returncode, verdicts(done)["cpu"], verdicts(done)["cuda:0"]) == (1, "ok", "FAILED")
+    done = command("doctor", simulate=["--fail", "cuInit:100"])
+    assert (done.returncode, verdicts(done)["GPUs"]) == (0, "absent")
+
+
+def test_a_missing_extra_names_the_install_command():
+    script = "import sys; sys.modules['numpy'] = None; from faultbook_llm.cli import main; main()"
+    done = python("-c", script, "run", LLAMA, "hi")
+    assert done.returncode == 69
+    assert 'pip install ".[llm]"' in done.stderr

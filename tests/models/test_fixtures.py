@@ -1,0 +1,120 @@
+"""Tiny checkpoints that transformers, MLX and compressed-tensors wrote, against their outputs."""
+
+import numpy as np
+import pytest
+
+from faultbook_llm import load
+from support.checkpoints import FIXTURES, expected, greedy, logit_error
+
+TEXT_FIXTURES = sorted(path.name for path in FIXTURES.iterdir() if path.name != "idefics3")
+
+
+def check(folder, device):
+    prompt, answer, logits = expected(folder)
+    with load(folder, device) as model:
+        limit = 0.01 if device.kind == "cpu" else 0.04
+        assert logit_error(model.logits(prompt), logits) < limit
+        assert model.generate(prompt, greedy()).token_ids == answer
+
+
+@pytest.mark.parametrize("name", TEXT_FIXTURES)
+def test_fixture(device, name):
+    check(FIXTURES / name, device)
+
+
+@pytest.mark.parametrize("name", ["gemma3-text", "mlx-affine-moe-4bit"])
+def test_fixture_without_avx2(portable, name):
+    check(FIXTURES / name, portable)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_other_float_types(device, checkpoint, dtype):
+    folder = checkpoint("qwen2")
+    check(folder.store({n: a.astype(dtype) for n, a in folder.tensors().items()}), device)
+
+
+@pytest.mark.parametrize("name", ["qwen2", "mixtral"])
+def test_parts_of_one_projection_stored_differently(device, checkpoint, name):
+    folder = checkpoint(name)
+    odd = ("k_proj.weight", "up_proj.weight", "w3.weight")
+    folder.replace({n: a.astype("f4") for n, a in folder.tensors().items() if n.endswith(odd)})
+    check(folder, device)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("llama", {"rope_theta": 50000, "rope_scaling": None}),
+        (
+            "qwen3-yarn",
+            {
+                "rope_theta": 5e4,
+                "rope_scaling": {
+                    "type": "yarn",
+                    "factor": 4,
+                    "original_max_position_embeddings": 512,
+                },
+            },
+        ),
+        (
+            "gemma3-text",
+            {
+                "rope_theta": 1e6,
+                "rope_local_base_freq": 1e4,
+                "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+                "sliding_window_pattern": 2,
+            },
+        ),
+        ("qwen2", {"rope_theta": 5e4, "sliding_window": 4, "use_sliding_window": False}),
+    ],
+)
+def test_the_spellings_of_transformers_4(cpu, checkpoint, name, changes):
+    check(checkpoint(name, without=["rope_parameters", "layer_types"], **changes), cpu)
+
+
+def test_a_text_model_inside_a_larger_config(cpu, checkpoint):
+    """Only the inner config says that the head is tied."""
+    folder = checkpoint()
+    folder.write("config.json", {"text_config": folder.read(), "vision_config": {"hidden_size": 8}})
+    tensors = {f"language_model.{name}": array for name, array in folder.tensors().items()}
+    check(folder.store(tensors | {"vision_tower.weight": np.zeros(3, np.float32)}), cpu)
+
+
+def test_harmless_extra_tensors(cpu, checkpoint, caplog):
+    folder = checkpoint()
+    extras = {
+        "lm_head.weight": folder.tensors()["model.embed_tokens.weight"],
+        "model.layers.0.self_attn.rotary_emb.inv_freq": np.ones(16, np.float32),
+    }
+    check(folder.replace(extras), cpu)
+    assert not caplog.records
+
+
+def test_a_stored_head_that_differs_is_used_despite_the_tie_flag(cpu, checkpoint, caplog):
+    check(checkpoint("qwen2", tie_word_embeddings=True), cpu)
+    assert "lm_head differs" in caplog.text
+
+
+def test_nvfp4_as_modelopt_writes_it(device, checkpoint):
+    settings = {"quant_method": "modelopt", "quant_algo": "NVFP4", "ignore": ["lm_head"]}
+    folder, tensors = checkpoint("nvfp4-compressed-tensors", quantization_config=settings), {}
+    for name, array in folder.tensors().items():
+        if name.endswith("_global_scale"):
+            tensors[name.replace("global_scale", "scale_2")] = (1 / array).reshape(())
+            tensors[name.replace("weight_global", "input")] = np.array(1, np.float32)
+        else:
+            tensors[name.removesuffix("_packed")] = array
+    gate, up = (tensors[f"model.layers.0.mlp.{p}_proj.weight_scale_2"] for p in ("gate", "up"))
+    assert gate != up
+    check(folder.store(tensors), device)
+    folder.configure(without=["quantization_config"])
+    check(folder.write("hf_quant_config.json", {"quantization": {"quant_algo": "NVFP4"}}), device)
+
+
+def test_nvfp4_gate_and_up_keep_their_own_global_scales(device, checkpoint):
+    """Up is made 8 times larger and down 8 times smaller, which changes nothing."""
+    folder = checkpoint("nvfp4-compressed-tensors")
+    factors = {"up_proj.weight_global_scale": 1 / 8, "down_proj.weight_global_scale": 8}
+    tensors = folder.tensors().items()
+    folder.replace({n: a * f for n, a in tensors for end, f in factors.items() if n.endswith(end)})
+    check(folder, device)

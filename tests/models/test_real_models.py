@@ -1,0 +1,56 @@
+"""Real models against transformers' float32 greedy output."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from faultbook_llm import load
+from support.checkpoints import greedy
+
+pytestmark = pytest.mark.hub
+
+REFERENCES = Path(__file__).parents[1] / "references"
+# A first mismatch is excused only where the reference's two best logits are this close.
+NEAR_TIE = {"cpu": 0.05, "cuda": 0.3}
+
+
+def reference(name):
+    stored = json.loads((REFERENCES / f"{name}.json").read_text())
+    return stored["model"], {case["name"]: case for case in stored["cases"]}
+
+
+def check(model, case, count=32):
+    got = model.generate(case["prompt_ids"], greedy(count)).token_ids
+    for step, (ours, theirs) in enumerate(zip(got, case["greedy_ids"][:count], strict=True)):
+        if ours != theirs:
+            assert case["margins"][step] < NEAR_TIE[model.device.kind], (case["name"], step)
+            print(f"{case['name']} parts at step {step}, margin {case['margins'][step]}")
+            return
+
+
+def test_smollm2_on_the_cpu(cpu):
+    name, cases = reference("SmolLM2-135M-Instruct")
+    with load(name, cpu) as model:
+        for case in cases.values():
+            message = {"role": "user", "content": case["prompt"]}
+            chat = case["chat_templated"]
+            ids = model.encode_chat([message]) if chat else model.encode(case["prompt"])
+            assert ids == case["prompt_ids"]
+            check(model, case)
+        emoji = cases["non-latin"]
+        assert "".join(model.stream(emoji["prompt"], greedy(32))) == emoji["text"]
+
+
+def test_smollm2_on_cuda(cuda):
+    name, cases = reference("SmolLM2-135M-Instruct")
+    with load(name, cuda) as model:
+        check(model, cases["english"], 8)
+        check(model, cases["code"], 8)
+
+
+def test_granite_on_the_cpu(cpu):
+    name, cases = reference("granite-3.1-1b-a400m-instruct")
+    with load(name, cpu) as model:
+        for case in cases.values():
+            check(model, case)

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+
+from faultbook_llm import open_device
+from faultbook_llm.ops.attention import attention
+from faultbook_llm.ops.kv_cache import Heads, KvCache, Tokens
+from faultbook_llm.ops.library import Library
+from faultbook_llm.ops.rotary import Angles, rotate_and_store
+from faultbook_llm.ops.rows import Norm
+from support.matrices import assert_close, normal, rms_normalized
+
+SCALE, CONTEXT, LAYER = 0.2, 320, 1
+
+
+def frequencies(size):
+    return 10_000.0 ** -(np.arange(0, size, 2) / size)
+
+
+def rotated(x, positions, magnitude):
+    angles = positions[:, None, None] * frequencies(x.shape[-1])
+    low, high = np.split(x.astype(np.float64), 2, axis=-1)
+    cos, sin = magnitude * np.cos(angles), magnitude * np.sin(angles)
+    return np.concatenate([low * cos - high * sin, high * cos + low * sin], axis=-1)
+
+
+def reference(qkv, heads, window, norms):
+    """Attention over one whole sequence, with keys and values rounded as the cache holds them."""
+    positions = np.arange(len(qkv))
+    split = [heads.queries, heads.queries + heads.keys]
+    q, k, v = np.split(qkv.reshape(len(qkv), -1, heads.size), split, axis=1)
+    if norms is not None:
+        q, k = rms_normalized(q, norms[0], 1e-3), rms_normalized(k, norms[1], 1e-3)
+    q, k = rotated(q, positions, 1.1), rotated(k, positions, 1.1)
+    group = heads.queries // heads.keys
+    k, v = (np.repeat(x.astype(np.float16).astype(np.float64), group, axis=1) for x in (k, v))
+    behind = positions[:, None] - positions
+    seen = (behind >= 0) & (behind < (window or CONTEXT))
+    scores = np.where(seen, np.einsum("qhd,khd->hqk", q, k) * SCALE, -np.inf)
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    out = np.einsum("hqk,khd->qhd", weights / weights.sum(-1, keepdims=True), v)
+    return out.reshape(len(qkv), -1)
+
+
+def attend(library, heads, sequences, steps, window=None, norms=None):
+    """Each step lists how many tokens it takes from each sequence."""
+    device, pages = library.device, CONTEXT // 16
+    cache = KvCache(library, heads, 2, pages * len(sequences), 4, CONTEXT)
+    # Stale pages may hold anything.
+    cache._data.write(np.full(cache._data.shape, np.nan, np.float16))
+    tables = np.random.default_rng(5).permutation(cache.pages).reshape(-1, pages).tolist()
+    angles = Angles(library, frequencies(heads.size), 1.1, CONTEXT)
+    weights = None if norms is None else tuple(Norm(device.upload(n), 1e-3) for n in norms)
+    done, results = [0] * len(sequences), [[] for _ in sequences]
+    for step in steps:
+        owners = np.repeat(np.arange(len(step), dtype=np.int32), step)
+        positions = np.concatenate([done[s] + np.arange(n, dtype="i4") for s, n in enumerate(step)])
+        for s, count in enumerate(step):
+            done[s] += count
+            cache.assign(s, tables[s], max(done[s], 1))
+        tokens = Tokens(len(owners), device.upload(positions), device.upload(owners))
+        qkv = device.upload(
+            np.stack([sequences[s][p] for s, p in zip(owners, positions, strict=True)])
+        )
+        out = device.buffer((len(owners), heads.queries * heads.size))
+        angles.compute(tokens)
+        rotate_and_store(cache, LAYER, tokens, qkv, angles, weights)
+        attention(cache, LAYER, tokens, qkv, out, SCALE, window)
+        for s, row in zip(owners, out.read(), strict=True):
+            results[s].append(row)
+    return [np.stack(rows) for rows in results]
+
+
+@pytest.mark.parametrize(
+    ("heads", "length", "window", "normed"),
+    [
+        (Heads(4, 2, 32), 299, None, False),
+        (Heads(4, 2, 32), 299, 150, True),
+        (Heads(9, 3, 64), 41, 7, False),
+        (Heads(7, 1, 6), 263, None, True),
+        (Heads(2, 2, 2), 19, 1, False),
+        (Heads(8, 1, 90), 37, None, True),
+        (Heads(2, 1, 256), 133, None, False),
+    ],
+    ids=str,
+)
+def test_prefill_then_decode_of_two_sequences(library, heads, length, window, normed):
+    rng = np.random.default_rng(0)
+    sequences = [normal(rng, n, heads.qkv_width) for n in (length, 11)]
+    norms = normal(rng, 2, heads.size) if normed else None
+    steps = [(5, 3), (length - 9, 6), (2, 0), (1, 1), (1, 1)]
+    results = attend(library, heads, sequences, steps, window, norms)
+    for got, qkv in zip(results, sequences, strict=True):
+        # A key that float32 and float64 round to different float16 values sets this limit.
+        assert_close(got, reference(qkv, heads, window, norms), 3e-4)
+
+
+def test_angles_stay_accurate_at_late_positions(library):
+    device, positions = library.device, np.int32([0, 1, 131071, 9_999_999])
+    angles = Angles(library, frequencies(6), 1.0, 4)
+    angles.compute(Tokens(4, device.upload(positions), device.upload(positions)))
+    exact = positions[:, None] * frequencies(6)
+    assert_close(angles.values.read(), np.hstack([np.cos(exact), np.sin(exact)]), 5e-7)
+
+
+def test_values_are_rounded_to_float16_as_numpy_rounds_them(library):
+    rng, heads = np.random.default_rng(0), Heads(1, 1, 256)
+    qkv = np.zeros((8, 3, 256), np.float32)
+    qkv[:, 2] = normal(rng, 8, 256) * 2.0 ** rng.integers(-27, 13, (8, 256))
+    qkv[0, 2, :4] = 1 + 2**-11, 1 + 3 * 2**-11, 65519, -(2**-25)
+    (got,) = attend(library, heads, [qkv.reshape(8, -1)], [(1,)] * 8, window=1)
+    assert np.array_equal(got, qkv[:, 2].astype(np.float16))
+
+
+@pytest.mark.parametrize("window", [None, 140])
+def test_the_cpu_result_does_not_depend_on_chunks_or_threads(window):
+    heads, results = Heads(6, 2, 24), set()
+    qkv = normal(np.random.default_rng(0), 300, heads.qkv_width)
+    for threads, chunk in [(1, 300), (2, 1), (8, 1), (8, 3), (3, 50)]:
+        with open_device("cpu", threads=threads) as device:
+            (got,) = attend(Library(device), heads, [qkv], [(chunk,)] * (300 // chunk), window)
+            results.add(got.tobytes())
+    assert len(results) == 1

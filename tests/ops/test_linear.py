@@ -1,0 +1,181 @@
+import math
+
+import numpy as np
+import pytest
+
+from faultbook_llm import open_device
+from faultbook_llm.checkpoint.storage import Storage
+from faultbook_llm.ops.embedding import embed
+from faultbook_llm.ops.experts import Routing
+from faultbook_llm.ops.library import Library
+from faultbook_llm.ops.linear import Activation, Epilogue, Output, linear
+from faultbook_llm.ops.rows import Norm
+from support.matrices import assert_close, normal, random_matrix, rms_normalized
+
+BF16, FOUR_BIT = Storage.dense("BF16"), Storage.affine(4, 64)
+slow = pytest.mark.slow
+
+# Column counts that are no multiple of any tile, beyond what the storage itself demands.
+STORAGES = [
+    (BF16, 328),
+    (BF16, 77),
+    (Storage.dense("F16"), 40),
+    (Storage.dense("F32"), 136),
+    (FOUR_BIT, 1088),
+    (Storage.affine(3, 64), 192),
+    (Storage.affine(8, 32), 96),
+    (Storage.nvfp4(), 160),
+    *(
+        pytest.param(*case, marks=slow)
+        for case in [
+            (Storage.dense("F16"), 13),
+            (Storage.dense("F32"), 1),
+            (Storage.nvfp4(), 48),
+            (Storage.affine(2, 32, "F16"), 96),
+            (Storage.affine(2, 128), 384),
+            (Storage.affine(3, 32, "F32"), 160),
+            (Storage.affine(4, 128, "F16"), 128),
+            (Storage.affine(5, 64), 192),
+            (Storage.affine(6, 32, "F16"), 32),
+            (Storage.affine(8, 128, "F32"), 384),
+        ]
+    ),
+]
+ACTIVATIONS = {
+    Activation.SILU: lambda x: x / (1 + np.exp(-x)),
+    Activation.GELU: lambda x: 0.5 * x * (1 + np.vectorize(math.erf)(x / 2**0.5)),
+    Activation.GELU_TANH: lambda x: (
+        0.5 * x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))
+    ),
+}
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def tolerance(matrix):
+    """Float32 sums; or on the CPU against packed weights, activations of 16 bits."""
+    return 2e-6 if matrix.library.cuda or matrix.storage.kind == "dense" else 1e-4
+
+
+def product(matrix, x, slots=None, **options):
+    device = matrix.library.device
+    out = device.buffer((slots or len(x), matrix.outputs))
+    activation = options.pop("activation", Activation.SILU)
+    linear(matrix, device.upload(x), Output(out, activation=activation), len(x), **options)
+    return out.read()
+
+
+@pytest.mark.parametrize(("storage", "cols"), STORAGES, ids=str)
+def test_product_and_embedding(library, rng, storage, cols):
+    matrix, (w,) = random_matrix(rng, library, storage, 147, cols)
+    for tokens in (1, 2, 3, 5, 37):
+        x = normal(rng, tokens, cols)
+        assert_close(product(matrix, x), x @ w.T, tolerance(matrix))
+    ids, out = np.int32([146, 0, 17, 17, 8]), library.device.buffer((5, cols))
+    embed(matrix, library.device.upload(ids), out, 5, 1.5)
+    assert_close(out.read(), 1.5 * w[ids], 2e-7)
+
+
+@pytest.mark.parametrize("storage", [BF16, FOUR_BIT], ids=str)
+def test_rows_longer_than_a_staged_tile(library, rng, storage):
+    matrix, (w,) = random_matrix(rng, library, storage, 5, 8192 + 192)
+    x, weight = normal(rng, 1, 8384), normal(rng, 8384)
+    got = product(matrix, x, norm=Norm(library.device.upload(weight), 1e-5))
+    assert_close(got, rms_normalized(x, weight, 1e-5) @ w.T, 4 * tolerance(matrix))
+
+
+@pytest.mark.parametrize("activation", Activation)
+@pytest.mark.parametrize("storage", [BF16, Storage.nvfp4()], ids=str)
+def test_norm_bias_and_gate(library, rng, storage, activation):
+    matrix, (w,) = random_matrix(rng, library, storage, 2 * 75, 96, gated=True)
+    weight, bias = 3 * normal(rng, 96), normal(rng, 150)
+    matrix.bias, norm = library.device.upload(bias), Norm(library.device.upload(weight), 0.5)
+    for tokens in (1, 35):
+        x = normal(rng, tokens, 96)
+        gate, up = np.split(rms_normalized(x, weight, 0.5) @ w.T + bias, 2, axis=1)
+        got = product(matrix, x, norm=norm, activation=activation)
+        assert_close(got, ACTIVATIONS[activation](gate) * up, tolerance(matrix))
+
+
+@pytest.mark.parametrize("tokens", [1, 9])
+@pytest.mark.parametrize("epilogue", Epilogue)
+def test_epilogues_touch_only_their_own_columns(library, rng, epilogue, tokens):
+    matrix, (w,) = random_matrix(rng, library, BF16, 21, 64)
+    x, before = normal(rng, tokens, 64), normal(rng, tokens, 30)
+    out = library.device.upload(before)
+    target = Output(out.view(4, out.size - 4), epilogue, multiplier=0.25, stride=30)
+    linear(matrix, library.device.upload(x), target, tokens)
+    wanted, y = before.astype(np.float64), 0.25 * x @ w.T
+    old = wanted[:, 4:25]
+    gated = ACTIVATIONS[Activation.SILU](old) * y
+    wanted[:, 4:25] = {Epilogue.STORE: y, Epilogue.ADD: old + y, Epilogue.GATE: gated}[epilogue]
+    assert_close(out.read(), wanted, 2e-6)
+
+
+@pytest.mark.parametrize("tokens", [1, 3, 71])
+@pytest.mark.parametrize("storage", [BF16, FOUR_BIT, Storage.nvfp4()], ids=str)
+def test_routed_experts(library, rng, storage, tokens):
+    device, count, top_k = library.device, 5, 3
+    first, w1 = random_matrix(rng, library, storage, 128, 192, count, gated=True)
+    second, w2 = random_matrix(rng, library, storage, 37, 64, count)
+    x, scores, base = normal(rng, tokens, 192), normal(rng, tokens, count), normal(rng, tokens, 37)
+    scores[:, 3] = -50  # an expert that no token picks
+    routing = Routing(library, count, top_k, tokens, normalize=True)
+    routing.choose(device.upload(scores), tokens)
+    inner = product(first, x, tokens * top_k, routing=routing, spread=True)
+    y, out = device.buffer((tokens * top_k, 37)), device.upload(base)
+    linear(second, device.upload(inner), Output(y), tokens, routing=routing)
+    routing.combine(y, out, tokens, 0.5)
+
+    chosen = np.argsort(-scores)[:, :top_k]
+    weights = np.exp(np.take_along_axis(scores.astype(np.float64), chosen, 1))
+    gate, up = np.split(np.einsum("tkoi,ti->tko", w1[chosen], x), 2, axis=2)
+    each = np.einsum("tkoi,tki->tko", w2[chosen], ACTIVATIONS[Activation.SILU](gate) * up)
+    mixed = np.einsum("tko,tk->to", each, weights / weights.sum(1, keepdims=True))
+    assert_close(out.read(), base + 0.5 * mixed, tolerance(first))
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize(("count", "top_k"), [(1, 1), (7, 7), (70, 35), (1024, 3)])
+def test_the_router(library, rng, count, top_k, normalize):
+    scores = normal(rng, 3, count).round(1)  # with ties, which go to the lower index
+    routing = Routing(library, count, top_k, 3, normalize=normalize)
+    routing.choose(library.device.upload(scores), 3)
+    chosen = np.argsort(-scores, kind="stable")[:, :top_k]
+    every = np.exp(scores.astype(np.float64))
+    weights = np.take_along_axis(every, chosen, 1)
+    weights /= (weights if normalize else every).sum(1, keepdims=True)
+    assert np.array_equal(routing.experts.read(), chosen.ravel())
+    assert_close(routing.weights.read(), weights.ravel(), 2e-6)
+
+
+def test_a_nan_score_picks_real_experts_and_is_not_hidden(library):
+    scores = np.float32([[np.nan] * 4, [3, 2, 1, np.nan]])
+    routing = Routing(library, 4, 2, 2, normalize=True)
+    routing.choose(library.device.upload(scores), 2)
+    assert routing.experts.read().tolist() == [0, 1, 0, 1]
+    assert np.isnan(routing.weights.read()).all()
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 1e30])
+@pytest.mark.parametrize("storage", [BF16, FOUR_BIT], ids=str)
+def test_a_broken_row_spoils_itself_alone(library, rng, storage, bad):
+    matrix, _ = random_matrix(rng, library, storage, 16, 64)
+    x = normal(rng, 6, 64)
+    x[2, 40] = bad
+    got = product(matrix, x, norm=Norm(library.device.upload(normal(rng, 64)), 1e-5))
+    assert np.isfinite(got).sum(1).tolist() == [16, 16, 0, 16, 16, 16]
+
+
+@pytest.mark.parametrize("storage", [BF16, FOUR_BIT], ids=str)
+def test_the_cpu_sums_in_one_order(storage):
+    x, results = normal(np.random.default_rng(1), 29, 320), []
+    for threads, chunk in [(1, 29), (2, 1), (5, 7), (3, 2)]:
+        with open_device("cpu", threads=threads) as device:
+            matrix, _ = random_matrix(np.random.default_rng(0), Library(device), storage, 147, 320)
+            parts = [product(matrix, x[at : at + chunk]) for at in range(0, 29, chunk)]
+            results.append(np.concatenate(parts).tobytes())
+    assert len(set(results)) == 1

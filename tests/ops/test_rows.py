@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from faultbook_llm.ops.rows import Norm, cast, gather, rms_norm
+from support.matrices import assert_close, normal, rms_normalized
+
+
+@pytest.mark.parametrize("cols", [1, 13, 333])
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_rms_norm(library, cols, accumulate):
+    rng, upload = np.random.default_rng(0), library.device.upload
+    x, weight, before = normal(rng, 3, cols), normal(rng, cols), normal(rng, 3, cols)
+    out = upload(before)
+    rms_norm(library, Norm(upload(weight), 0.1), upload(x), out, 3, accumulate=accumulate)
+    assert_close(out.read(), rms_normalized(x, weight, 0.1) + accumulate * before, 1e-6)
+
+
+def test_gather(library):
+    x, rows = normal(np.random.default_rng(0), 9, 131), np.int32([8, 0, 8])
+    out = library.device.buffer((3, 131))
+    gather(library, library.device.upload(x), library.device.upload(rows), out, 3)
+    assert np.array_equal(out.read(), x[rows])
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_every_16_bit_value_is_cast_exactly(library, dtype):
+    values = np.arange(1, 1 << 16, dtype=np.uint16).view(dtype)
+    out = library.device.buffer(values.shape)
+    cast(library, library.device.upload(values), out)
+    with np.errstate(invalid="ignore"):
+        assert np.array_equal(out.read(), values.astype(np.float32), equal_nan=True)
+
+
+def test_cast_adds_its_offset(library):
+    values, out = normal(np.random.default_rng(0), 4099), library.device.buffer(4099)
+    cast(library, library.device.upload(values), out, 1.0)
+    assert np.array_equal(out.read(), values + 1)

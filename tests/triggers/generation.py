@@ -1,0 +1,56 @@
+"""Scenarios for the errors of operations, sampling and sessions."""
+
+import numpy as np
+
+from faultbook_llm import Sampling, load
+from faultbook_llm.checkpoint.storage import Storage
+from faultbook_llm.ops.library import Library
+from faultbook_llm.ops.linear import Output, linear
+from faultbook_llm.ops.matrix import Matrix
+from faultbook_llm.ops.rows import cast
+from support.checkpoints import LLAMA
+
+
+def trigger_invalid_tensor_conversion(cpu):
+    cast(Library(cpu), cpu.buffer(4096, np.float16).zero(), cpu.buffer(2048))
+
+
+def trigger_quantized_gemv_length_mismatch(cpu):
+    weights = Matrix(Library(cpu), Storage.affine(bits=4, group=64), rows=16, cols=128)
+    linear(weights, cpu.buffer(64).zero(), Output(cpu.buffer(16)), tokens=1)
+
+
+def trigger_invalid_sampling():
+    Sampling(top_p=1.5)
+
+
+def trigger_invalid_token():
+    with load(LLAMA, "cpu") as model:
+        model.generate([1, model.vocab_size])
+
+
+def trigger_invalid_prompt():
+    with load(LLAMA, "cpu") as model:
+        model.generate([])
+
+
+def trigger_non_finite_logits(checkpoint):
+    damaged = checkpoint().replace({"model.norm.weight": np.full(128, np.nan, np.float32)})
+    with load(damaged, "cpu") as model:
+        model.generate([1, 2, 3])
+
+
+def trigger_invalid_state():
+    model = load(LLAMA, "cpu")
+    model.close()
+    model.generate([1, 2, 3])
+
+
+def trigger_context_overflow():
+    with load(LLAMA, "cpu", max_context=64) as model:
+        model.generate([1] * 60, Sampling(max_tokens=10))
+
+
+def trigger_kv_cache_exhausted():
+    with load(LLAMA, "cpu", max_context=2048, kv_memory=50_000) as model:
+        model.generate([1] * 1000)
