@@ -16,9 +16,9 @@ SCHEMA = ROOT / "generator" / "faultbook" / "catalog.schema.json"
 
 # Pages and folders in reading order. Those that are not listed come after, by name.
 ORDER = (
-    *("index", "tutorial", "catalog", "code", "testing", "reference-site", "adoption", "commands"),
-    *("generator", "runtime", "simulator", "performance", "architecture"),
-    *("hierarchy", "statuses", "boundaries"),
+    *("index", "tutorial", "catalog", "code", "testing", "site", "adoption", "commands"),
+    *("figures", "generator", "runtime", "simulator", "performance", "architecture"),
+    *("hierarchy", "statuses", "boundaries", "reference"),
 )
 SECTION_TITLES = {"Reference": "Error reference", "Errors": "Classes"}
 
@@ -31,15 +31,23 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
         files.append(File.generated(config, str(place), abs_src_path=str(path)))
     if files.get_file_from_path("index.md") is None:
         files.append(File.generated(config, "index.md", abs_src_path=str(ROOT / "README.md")))
-    return Files(sorted(files, key=lambda file: [*map(_rank, file.src_uri.split("/"))]))
+    return files
 
 
 def on_nav(nav: Navigation, **_: Any) -> None:
-    waiting = list(nav.items)
+    waiting: list[list[Any]] = [nav.items]
     while waiting:
-        if (item := waiting.pop()).children:
-            item.title = SECTION_TITLES.get(item.title or "", item.title)
-            waiting += item.children
+        items = waiting.pop()
+        items.sort(key=lambda item: _rank(item.file.name if item.is_page else item.title.lower()))
+        for section in (item for item in items if item.is_section):
+            section.title = SECTION_TITLES.get(section.title, section.title)
+            waiting.append(section.children)
+
+
+def on_page_content(html: str, page: Page, **_: Any) -> str:
+    """Mark the long listings, whose rows the style sheet stacks on a phone."""
+    is_listing = page.file.src_uri in ("reference/index.md", "reference/statuses.md")
+    return f'<div class="listing">{html}</div>' if is_listing else html
 
 
 def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
@@ -69,6 +77,5 @@ def _site_path(path: Path) -> str | None:
     return None
 
 
-def _rank(part: str) -> tuple[int, str]:
-    stem = part.removesuffix(".md")
+def _rank(stem: str) -> tuple[int, str]:
     return ORDER.index(stem) if stem in ORDER else len(ORDER), stem.lower()

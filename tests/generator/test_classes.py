@@ -79,6 +79,16 @@ def test_args_is_the_message_and_can_be_assigned(shop):
     assert str(pickle.loads(pickle.dumps(error))) == "while paying: timed out"
 
 
+def test_help_can_be_replaced_for_one_error(shop):
+    error = shop.OutOfStock(7, "tae", 1)
+    error.help = "Did you mean tea?"
+    assert pickle.loads(pickle.dumps(error)).help == "Did you mean tea?"
+
+
+def test_a_source_of_the_wrong_type_does_not_hide_the_error(shop):
+    assert str(shop.Wrapped("only text")) == "while shopping: only text"
+
+
 def test_sensitive_fields_show_nowhere(shop):
     secret = "hunter2"
     error = shop.BadLogin("ann", secret)

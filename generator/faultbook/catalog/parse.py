@@ -5,7 +5,7 @@ import re
 import yaml
 
 from faultbook.catalog.encoding import source_file
-from faultbook.catalog.tree import Budget, Composer, Node, Unreadable
+from faultbook.catalog.tree import LOADER, Budget, Composer, Node, Unreadable
 from faultbook.diagnostics import Report, SourceFile, Span
 
 # Each repair parses the file again, so their number is bounded by the text that they cost.
@@ -77,8 +77,9 @@ def _explain(
 
 
 def _is_scalar(value: str) -> bool:
+    """Eight events are a stream, a document and a mapping around one key and one value."""
     try:
-        return len(list(yaml.parse(f"key: {value}", Loader=yaml.SafeLoader))) == 8
+        return len(list(yaml.parse(f"key: {value}", Loader=LOADER))) == 8
     except yaml.YAMLError:
         return False
 

@@ -18,6 +18,8 @@ from faultbook.catalog.tree import Items, Node, Table, Text
 from faultbook.diagnostics import Report, listed
 
 _PROSE_KEYS = ("message", "help", "doc", "title", "deprecated")
+# A real comment has a space after its mark, and seldom opens with a number.
+_CUT = re.compile(r" +#\S| # \d")
 _TYPE_NAMES = {
     "string": "text",
     "integer": "a whole number",
@@ -44,7 +46,7 @@ def check_shape(root: Node, report: Report) -> Table | None:
         if error.validator == "additionalProperties":
             drops += _unknown_keys(error, trail[-1], report)
         else:
-            _describe(error, trail, report)
+            _describe(error, trail[-1], report)
             drops.append((trail[-2], error.absolute_path[-1]))
     _drop(drops)
     return root
@@ -53,8 +55,9 @@ def check_shape(root: Node, report: Report) -> Table | None:
 def warn_of_cut_text(text: Text, report: Report) -> None:
     """`message: expert #3 is missing` is valid YAML, but means `message: expert`."""
     span = text.span
-    rest = span.file.lines[span.end_line][span.end_column :]
-    if text.plain and re.match(r" +#\S| # ?\d", rest):
+    line = span.file.lines[span.end_line] if text.plain else ""
+    if _CUT.match(line, span.end_column):
+        rest = line[span.end_column :]
         report.warning(
             span._replace(
                 line=span.end_line, column=span.end_column + rest.index("#"), end_line=-1
@@ -128,11 +131,10 @@ def _unknown_keys(error: Any, table: Table, report: Report) -> list[tuple[Node, 
     return [(table, key) for key in unknown]
 
 
-def _describe(error: Any, trail: list[Any], report: Report) -> None:
-    node, parent = trail[-1], trail[-2]
+def _describe(error: Any, node: Any, report: Report) -> None:
     step = error.absolute_path[-1]
     what = f"`{step}`" if isinstance(step, str) else "this item"
-    own_key = parent.key(step) if isinstance(parent, Table) else node
+    own_key = step if isinstance(step, Text) else node
     span = own_key.span if _is_absent(node) else node.span
     if error.validator == "required":
         missing = [key for key in error.validator_value if not node.mentions(key)]

@@ -15,7 +15,7 @@ MAX_DEPTH = 32
 MAX_NODES = 2_000_000
 MAX_TEXT = 64 * 1024 * 1024
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F_]{1,64}|0o[0-7_]{1,64}|[0-9][0-9_]{0,64})(?<!_)")
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -119,7 +119,7 @@ class Composer:
     """Builds the tree from parser events, which lets it refuse before anything large exists."""
 
     def __init__(self, text: str, file: SourceFile, budget: Budget, report: Report) -> None:
-        self._events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
+        self._events: Iterator[Any] = yaml.parse(text, Loader=LOADER)
         self._is_json = text.lstrip().startswith("{")
         self._file = file
         self._budget = budget

@@ -67,16 +67,23 @@ class _Fault(builtins.BaseException):
 
     # What an instance remembers of assignment, pickling and the wire.
     _assigned: tuple[object, ...] | None = None
+    _assigned_help: str | None = None
     _was_poisoned = False
     _received: Mapping[str, Any] | None = None
 
     @property
     def help(self) -> str | None:
         """What to do about this error, or None if the catalog does not say."""
+        if self._assigned_help is not None:
+            return self._assigned_help
         status = self._status()
         if status is not None and status.help:
             return status.help
         return None if self._help is None else _fill(self._help, self._shown())
+
+    @help.setter
+    def help(self, text: str | None) -> None:
+        self._assigned_help = text
 
     @property
     def poisoned(self) -> bool:
@@ -156,8 +163,8 @@ class _Fault(builtins.BaseException):
     def _init_bases(self, args: tuple[object, ...]) -> None:
         super().__init__(*args)
 
-    def _wrap(self, source: builtins.BaseException | None) -> None:
-        if source is None:
+    def _wrap(self, source: object) -> None:
+        if not isinstance(source, builtins.BaseException):
             return
         _CAUSE.__set__(self, source)
         if isinstance(self, builtins.OSError) and isinstance(source, builtins.OSError):

@@ -16,14 +16,14 @@ from faultbook.tools.symbols import Module, Symbols, read_modules
 RULES = ("never-raised", "bypass", "wrong-field")
 
 _ALLOW = re.compile(r"#\s*faultbook:\s*allow\[([^\]]*)\]")
-# These are how Python's own protocols speak, not failures of a library.
+# These steer a protocol or end a command. They are not failures of a library.
 _PROTOCOL = {
     f"builtins.{name}"
     for name in (
         *("GeneratorExit", "KeyboardInterrupt", "NotImplementedError"),
         *("StopAsyncIteration", "StopIteration", "SystemExit"),
     )
-}
+} | {f"{library}.{name}" for library in ("click", "typer") for name in ("Abort", "Exit")}
 _ATTRIBUTE_HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__delattr__")
 # A class that is passed to one of these is looked at, not raised.
 _INSPECTORS = ("isinstance", "issubclass", "raises", "suppress", "cast")
