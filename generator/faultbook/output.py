@@ -6,6 +6,7 @@ someone made of a generated file is never removed.
 
 import json
 import os
+import posixpath
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -36,8 +37,9 @@ def plan(folder: Path, package: str, files: dict[str, str]) -> Changes:
     listing = {"generated": MARK, "packages": dict(sorted(manifest.items()))}
     changes = Changes(folder)
     foreign = []
+    exists = folder.exists()
     for name, text in (files | {MANIFEST: json.dumps(listing, indent=2) + "\n"}).items():
-        wanted, found = text.encode(), _read(folder / name)
+        wanted, found = text.encode(), _read(folder / name) if exists else None
         # Git may check files out with CRLF, which is no reason to call them stale.
         if found is None or found.replace(b"\r\n", b"\n") != wanted:
             changes.write[name] = wanted
@@ -56,26 +58,28 @@ def plan(folder: Path, package: str, files: dict[str, str]) -> Changes:
 def apply(changes: Changes) -> None:
     """Stage every file beside its place first, so that a full disk changes nothing."""
     folder = changes.folder
-    staged: dict[Path, Path] = {}
+    staged: list[tuple[Path, Path]] = []
     made: list[Path] = []
     try:
-        for parent in sorted({(folder / name).parent for name in changes.write}):
+        for parent in sorted(
+            folder / each for each in {posixpath.dirname(n) for n in changes.write}
+        ):
             made += reversed([each for each in (parent, *parent.parents) if not each.exists()])
             parent.mkdir(parents=True, exist_ok=True)
         for name, data in changes.write.items():
             path = folder / name
             draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-            staged[draft] = path
+            staged.append((draft, path))
             draft.write_bytes(data)
     except BaseException:
-        for draft in staged:
+        for draft, _ in staged:
             draft.unlink(missing_ok=True)
         _remove_if_empty(reversed(made))
         raise
     # Removal comes first: where letter case is ignored, an old name may be a new file's too.
     for name in changes.remove:
         (folder / name).unlink()
-    for draft, path in staged.items():
+    for draft, path in staged:
         draft.replace(path)
     emptied = {parent for name in changes.remove for parent in PurePosixPath(name).parents[:-1]}
     for name in changes.remove:

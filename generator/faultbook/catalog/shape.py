@@ -78,7 +78,12 @@ def _validator() -> Any:
             "number": lambda _, node: False,
         }
     )
-    keywords = {"properties": _properties, "minimum": _in_range, "maximum": None}
+    keywords = {
+        "properties": _properties,
+        "additionalProperties": _other_properties,
+        "minimum": _in_range,
+        "maximum": None,
+    }
     extended = validators.extend(Draft202012Validator, keywords, type_checker=checker)  # type: ignore[no-untyped-call]
     schema = json.loads(schema_text())
     # With `$schema` in place, jsonschema would switch back to its own notion of types.
@@ -100,14 +105,24 @@ def _is_absent(node: object) -> bool:
 
 
 def _properties(validator: Any, schemas: Any, node: Any, _: Any) -> Iterator[ValidationError]:
-    """As the standard keyword, but most values are text, which needs no closer look."""
     for key, value in node.items() if isinstance(node, Table) else ():
-        schema = schemas.get(key)
-        if schema is None:
-            continue
-        is_text = isinstance(value, Text) and not _is_absent(value)
-        if not (is_text and "string" in schema.get("type", ()) and "if" not in schema):
-            yield from validator.descend(value, schema, path=key, schema_path=key)
+        if key in schemas and not _is_accepted_text(value, schemas[key]):
+            yield from validator.descend(value, schemas[key], path=key, schema_path=key)
+
+
+def _other_properties(
+    validator: Any, schema: Any, node: Any, whole: Any
+) -> Iterator[ValidationError]:
+    if isinstance(node, Table) and schema:
+        yield from _properties(validator, dict.fromkeys(node, schema), node, whole)
+    elif isinstance(node, Table) and not node.keys() <= whole["properties"].keys():
+        yield ValidationError("it may have unknown keys")
+
+
+def _is_accepted_text(value: Node, schema: Any) -> bool:
+    """Most values are text where any will do. Passing over those halves the time."""
+    is_text = isinstance(value, Text) and not _is_absent(value)
+    return is_text and "string" in schema.get("type", ()) and "if" not in schema
 
 
 def _in_range(_: Any, least: int, node: Any, schema: Any) -> Iterator[ValidationError]:

@@ -119,7 +119,7 @@ class Composer:
     """Builds the tree from parser events, which lets it refuse before anything large exists."""
 
     def __init__(self, text: str, file: SourceFile, budget: Budget, report: Report) -> None:
-        self._events: Iterator[Any] = yaml.parse(text, Loader=LOADER)
+        self._events: Iterator[Any] = iter(LOADER(text).get_event, None)
         self._is_json = text.lstrip().startswith("{")
         self._file = file
         self._budget = budget
@@ -143,22 +143,18 @@ class Composer:
         start, end = event.start_mark, event.end_mark
         span = Span(self._file, start.line, start.column, end.line, end.column)
         kind = type(event)
+        if kind is yaml.ScalarEvent and event.anchor is None:
+            return self._scalar(event, span, depth)
         if kind is yaml.AliasEvent:
             return self._alias(event.anchor, span, depth)
         budget = self._budget
         nodes, text, deepest = budget.nodes, budget.text, self._deepest
         self._deepest = depth
-        if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
-            tag = event.tag.replace("tag:yaml.org,2002:", "!!")
-            self._report.error(span, f"catalogs do not use YAML tags such as `{tag}`", "remove it")
         node: Node
         if kind is yaml.ScalarEvent:
-            self._spend(span, 1, len(event.value), depth)
-            plain = not event.style and event.tag is None
-            # JSON quotes all its text, so there a bare null is never a word.
-            is_absent = self._is_json and plain and event.value == "null"
-            node = new_text("" if is_absent else event.value, span, plain)
+            node = self._scalar(event, span, depth)
         else:
+            self._check_tag(event.tag, span)
             self._spend(span, 1, 0, depth)
             fill = self._table if kind is yaml.MappingStartEvent else self._items
             node = fill(span, depth + 1)
@@ -167,6 +163,20 @@ class Composer:
             self._anchors[event.anchor] = (node, budget.nodes - nodes, budget.text - text, height)
         self._deepest = max(deepest, self._deepest)
         return node
+
+    def _scalar(self, event: Any, span: Span, depth: int) -> Text:
+        value, plain = event.value, not event.style
+        if event.tag is not None:
+            self._check_tag(event.tag, span)
+            plain = False
+        self._spend(span, 1, len(value), depth)
+        # JSON quotes all its text, so there a bare null is never a word.
+        return new_text("" if self._is_json and plain and value == "null" else value, span, plain)
+
+    def _check_tag(self, tag: str | None, span: Span) -> None:
+        if tag is not None and tag not in ("!", "tag:yaml.org,2002:str"):
+            tag = tag.replace("tag:yaml.org,2002:", "!!")
+            self._report.error(span, f"catalogs do not use YAML tags such as `{tag}`", "remove it")
 
     def _alias(self, name: str, span: Span, depth: int) -> Node:
         if name not in self._anchors:

@@ -1,6 +1,7 @@
 """A catalog's text as Markdown that shows that text, on GitHub and in MkDocs alike."""
 
 import re
+from functools import lru_cache
 
 # Backslashes work for these in both dialects. The others become character references.
 _BACKSLASHED = "\\`*_{}[]#+!-.>"
@@ -9,7 +10,9 @@ _SPECIAL = re.compile(
     # What opens a list, a rule or an admonition at the start of a line.
     r"|^[-+!=:?/]|(?<=^\d)[.)]|(?<=\d\d)[.)](?= |$)"
 )
+_PARAGRAPH_BREAK = re.compile(r"\n\s*\n")
 _CODE_SPAN = re.compile(r"(?<!`)`([^`]+)`(?!`)")
+_UNSAFE_IN_BACKTICKS = re.compile(r"[`|<\\]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -23,9 +26,10 @@ def code(value: object) -> str:
     if not line:
         return ""
     # The dialects disagree about a pipe inside backticks in a table.
-    return f"<code>{_escaped(line)}</code>" if re.search(r"[`|<\\]", line) else f"`{line}`"
+    return f"<code>{_escaped(line)}</code>" if _UNSAFE_IN_BACKTICKS.search(line) else f"`{line}`"
 
 
+@lru_cache(maxsize=1024)
 def inline(value: str) -> str:
     """One line, in which backticks mark code."""
     pieces = _CODE_SPAN.split(_one_line(value))
@@ -33,11 +37,11 @@ def inline(value: str) -> str:
 
 
 def prose(value: str) -> str:
-    return "\n\n".join(inline(paragraph) for paragraph in re.split(r"\n\s*\n", value.strip()))
+    return "\n\n".join(inline(paragraph) for paragraph in _PARAGRAPH_BREAK.split(value.strip()))
 
 
 def summary(value: str) -> str:
-    return inline(re.split(r"\n\s*\n", value.strip())[0])
+    return inline(_PARAGRAPH_BREAK.split(value.strip())[0])
 
 
 def block(value: str, language: str = "text") -> str:
@@ -46,9 +50,11 @@ def block(value: str, language: str = "text") -> str:
 
 
 def _one_line(value: object) -> str:
-    return _CONTROL.sub("\ufffd", " ".join(str(value).split()))
+    line = " ".join(str(value).split())
+    return line if line.isprintable() else _CONTROL.sub("\ufffd", line)
 
 
+@lru_cache(maxsize=1024)
 def _escaped(line: str) -> str:
     return _SPECIAL.sub(_escape, line)
 

@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import PurePath
 from typing import TypeAlias
 
@@ -122,6 +123,9 @@ class Layout:
         self._width = width
 
     def statement(self, code: Code, depth: int = 0, prefix: str = "", suffix: str = "") -> str:
+        single = f"{INDENT * depth}{prefix}{flat(code)}{suffix}"
+        if len(single) <= self._width and single.isascii():
+            return single
         lines = self._lines(code, INDENT * depth, prefix, suffix)
         if max(map(display_width, lines)) > self._width:
             # A name or a type is too long for any line, and formatters differ over those.
@@ -190,6 +194,7 @@ def _words(text: str, room: int) -> Iterable[str]:
         yield from [word] if display_width(_quote(word)) <= room else word
 
 
+@lru_cache(maxsize=1024)
 def _quote(text: str, ascii_only: bool = False) -> str:
     if text.isprintable() and not ascii_only and '"' not in text and "\\" not in text:
         return f'"{text}"'

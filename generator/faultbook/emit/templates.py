@@ -15,6 +15,14 @@ BUILT_IN = Path(__file__).parent.parent / "templates"
 SUFFIX = ".jinja"
 
 
+class _TrustedEnvironment(jinja2.Environment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """Pages are made from dicts, and Jinja would try each key as an attribute first."""
+        if type(obj) is dict and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
 class Templates:
     def __init__(self, catalog: Catalog) -> None:
         built_in = jinja2.FileSystemLoader(BUILT_IN)
@@ -27,7 +35,7 @@ class Templates:
             self._check_names(overrides.list_templates(), built_in.list_templates())
             loaders.insert(0, overrides)
         # The sandbox is slower, and only other people's templates need it.
-        kind = jinja2.Environment if self._overrides is None else SandboxedEnvironment
+        kind = _TrustedEnvironment if self._overrides is None else SandboxedEnvironment
         self._environment = kind(
             loader=jinja2.ChoiceLoader(loaders),
             undefined=jinja2.StrictUndefined,
