@@ -4,7 +4,7 @@ import argparse
 import signal
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,6 +17,13 @@ from .options import CHECKS, Failure, Options, parse_size
 _CANNOT_START, _CANNOT_RUN, _NOT_FOUND = 125, 126, 127
 
 
+def _version() -> str:
+    try:
+        return version("faultbook")
+    except PackageNotFoundError:
+        return "(not installed)"
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="faultbook-sim",
@@ -26,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("--version", action="version", version=f"%(prog)s {version('faultbook')}")
+    add("--version", action="version", version=f"%(prog)s {_version()}")
     add(
         "--fail",
         action="append",

@@ -48,9 +48,10 @@ def include_flags():
 
 
 @functools.cache
-def build(name, *options, arch="sm_90", lineinfo=True):
+def build(name, *options, arch="sm_90", lineinfo=True, cached=False):
     path = KERNELS / name
-    flags = [f"-arch={arch}", "-std=c++17", "--no-cache", *["-lineinfo"] * lineinfo, *options]
+    flags = [f"-arch={arch}", "-std=c++17", *options]
+    flags += ["-lineinfo"] * lineinfo + ["--no-cache"] * (not cached)
     flags += include_flags()
     program = ok(nvrtc.nvrtcCreateProgram(path.read_bytes(), bytes(path), 0, [], []))
     if status(nvrtc.nvrtcCompileProgram(program, len(flags), [flag.encode() for flag in flags])):

@@ -21,6 +21,8 @@ BUGS = [
     ("misaligned_shared", "misaligned", 716, 0, "at offset 1 of"),
     ("past_local_array", "out-of-bounds", 700, 8, "32 bytes of local memory"),
     ("uninitialized_shared", "uninitialized", 719, 23, "offset 160 of the shared variable tile"),
+    ("loop_on_uninitialized", "uninitialized", 719, 0, "offset 0 of the shared variable counts"),
+    ("read_before_write", "race", 719, 32, "thread (0, 0, 0)'s read"),
     ("read_after_write", "race", 719, 32, "thread (0, 0, 0)'s write"),
     ("write_after_read", "race", 719, 1, "thread (0, 0, 0)'s read"),
     ("write_after_wide_read", "race", 719, 63, "'s read"),
@@ -72,7 +74,7 @@ def test_planted_bug(gpu, capsys, form, kernel, kind, code, thread, words):
 @pytest.mark.parametrize("kernel", [bug[0] for bug in BUGS if bug[1] == "race"])
 def test_a_race_is_found_in_any_order(kernel):
     for seed in range(5):
-        with simulated_gpu(seed=seed, checks=["races"]) as gpu:
+        with simulated_gpu(seed=seed) as gpu:
             open_context()
             assert run(kernel) == 719
             assert gpu.faults[0].kind == "race"

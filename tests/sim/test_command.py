@@ -80,7 +80,7 @@ def test_a_signal_reaches_a_program_whose_kernel_never_ends(number, code):
 @pytest.mark.parametrize(
     ("arguments", "code", "words"),
     [
-        (["--version"], 0, "faultbook-sim 0."),
+        (["--version"], 0, "faultbook-sim "),
         ([], 2, "name a command"),
         (["--fail", "cuInit", "--", "true"], 2, "OP:STATUS"),
         (["--", "no-such-program"], 127, "cannot run no-such-program"),
@@ -117,7 +117,7 @@ def test_the_fixture_is_free_until_used_and_refuses_to_replace_a_real_driver(tmp
     (tmp_path / "test_user.py").write_text(
         "import ctypes, sys\n"
         "def test_unused():\n"
-        "    assert not {'cuda', 'numpy', 'faultbook_sim.driver'} & set(sys.modules)\n"
+        "    assert not {'cuda.bindings', 'numpy', 'faultbook_sim.driver'} & set(sys.modules)\n"
         f"    ctypes.CDLL({str(other)!r})\n"
         "def test_used(sim_gpu): pass\n"
     )

@@ -257,6 +257,7 @@ def test_registers_limit_the_block(gpu):
     most = function_attribute(function, "MAX_THREADS_PER_BLOCK")
     assert 100 <= registers <= 128
     assert most == 512
+    assert ok(cu.cuOccupancyMaxPotentialBlockSize(function, 0, 0, 0)) == (132, 512)
     assert ok(cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, 128, 0)) == 4
     assert [status(launch(function, 1, n, np.uint64(0), 1)) for n in (most + 1, most)] == [701, 0]
 

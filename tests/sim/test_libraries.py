@@ -63,7 +63,7 @@ def test_asynchronous_barriers_order_what_they_should_and_no_more(arch, gpu):
     np.testing.assert_array_equal(out.read(), 2 * values[63 - (np.arange(64) ^ 32)])
     module.start("through_barrier", 1, 64, upload(values), out, 0)
     assert status(cu.cuCtxSynchronize()) == 719
-    assert gpu.faults[0].kind in ("race", "uninitialized")
+    assert gpu.faults[0].kind == "race"
 
 
 @pytest.mark.slow

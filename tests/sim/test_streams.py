@@ -175,6 +175,32 @@ def test_a_capture_may_fork_but_must_join(basics, cell, joined):
     assert cell.read() == 30
 
 
+def test_a_capture_can_be_inspected(basics, cell):
+    stream = new_stream()
+    ok(cu.cuStreamBeginCapture(stream, GLOBAL))
+    for _ in range(3):
+        basics.start("add", 1, 1, cell, 1, stream=stream)
+    state, _, graph, *_, frontier_size = ok(cu.cuStreamGetCaptureInfo(stream))
+    assert (int(state), frontier_size) == (1, 1)
+    assert int(ok(cu.cuStreamEndCapture(stream))) == int(graph)
+    assert ok(cu.cuGraphGetNodes(graph))[1] == 3
+
+
+def test_a_user_object_lives_until_the_last_launch_that_holds_it_has_run(gpu):
+    stream, destroyed = new_stream(), []
+    destructor = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(destroyed.append)
+    function = cu.CUhostFn(ctypes.cast(destructor, ctypes.c_void_p).value)
+    ok(cu.cuStreamBeginCapture(stream, GLOBAL))
+    graph = ok(cu.cuStreamGetCaptureInfo(stream))[2]
+    ok(cu.cuGraphRetainUserObject(graph, ok(cu.cuUserObjectCreate(7, function, 1, 1)), 1, 1))
+    executable = finish_capture(stream)
+    ok(cu.cuGraphLaunch(executable, stream))
+    ok(cu.cuGraphExecDestroy(executable))
+    assert destroyed == []
+    ok(cu.cuStreamSynchronize(stream))
+    assert destroyed == [7]
+
+
 def captured_event(stream):
     event = ok(cu.cuEventCreate(0))
     ok(cu.cuEventRecord(event, stream))

@@ -58,6 +58,13 @@ def put(address: int, layout: str, *values: float | bytes) -> None:
     ctypes.memmove(address, data, len(data))
 
 
+def put_optional(layout: str, *results: tuple[int, int]) -> None:
+    """Writes each (address, value) whose address is not null."""
+    for address, value in results:
+        if address:
+            put(address, layout, value)
+
+
 def get(address: int, layout: str) -> tuple[int, ...]:
     require(address, "a pointer to an argument is null")
     return struct.unpack(layout, ctypes.string_at(address, struct.calcsize(layout)))

@@ -29,6 +29,8 @@ class Context:
     references: int = 0
     active: bool = False
     flags: int = 0
+    # The sizes of the stack, the printf buffer and the heap. They are only remembered.
+    limits: dict[int, int] = field(default_factory=lambda: {0: 1024, 1: 1 << 20, 2: 8 << 20})
     legacy: "Stream | None" = None
     streams: "list[Stream]" = field(default_factory=list)
 

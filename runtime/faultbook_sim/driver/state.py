@@ -1,5 +1,6 @@
 """One simulated driver: its devices, contexts and the objects that handles stand for."""
 
+import ctypes
 import itertools
 import random
 import threading
@@ -113,8 +114,17 @@ class Driver:
 
     def end_capture(self, capture: Capture) -> None:
         self.captures.remove(capture)
+        self.remove(capture.graph)
         for stream in capture.frontiers:
             stream.capture = None
+
+    def call_back(self, function: int, data: int) -> None:
+        """Runs a function of the program's, which may not call the driver in turn."""
+        self.in_callback = True
+        try:
+            ctypes.CFUNCTYPE(None, ctypes.c_void_p)(function)(data)
+        finally:
+            self.in_callback = False
 
     def report(self, context: Context, fault: Fault) -> Refusal:
         context.device.sticky = fault.status

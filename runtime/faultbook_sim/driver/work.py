@@ -7,6 +7,7 @@ latest schedule that CUDA allows, so a missing synchronization gives stale data 
 import itertools
 import random
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -68,15 +69,26 @@ def poll(last: list[Operation], shuffler: random.Random | None) -> None:
     finish(last, shuffler)
 
 
+class Graph(Resource):
+    noun = "graph"
+
+    def __init__(self) -> None:
+        """It belongs to its capture at first, and to the program once that has ended well."""
+        super().__init__(None, owned=False)
+        self.nodes: list[Operation] = []
+        self.held: Counter[int] = Counter()  # references to user objects
+
+
 @dataclass(eq=False)
 class Capture:
     origin: "Stream"
     mode: int
     thread: int = field(default_factory=threading.get_ident)
-    nodes: list[Operation] = field(default_factory=list)
+    graph: Graph = field(default_factory=Graph)
     # The streams taking part, each with the nodes that its next one will follow.
     frontiers: dict["Stream", list[Operation]] = field(default_factory=dict)
     spoilt: bool = False
+    lent: object = None  # an array that the program was given a pointer to
 
     @property
     def began_on_this_thread(self) -> bool:
@@ -132,7 +144,7 @@ class Stream(Resource):
         if capture := self.capture:
             capture.check()
             node = Operation(self.context, action, [*capture.frontiers[self], *after])
-            capture.nodes.append(node)
+            capture.graph.nodes.append(node)
             capture.frontiers[self] = [node]
             return node
         self._depth = self._depth + 1 if self.last and not self.last.done else 0

@@ -37,6 +37,7 @@ static void count_votes(Block* b, u32 warps, u32 kind) {
 // The waiting warps learn all that the arriving ones had done, or had learnt, on arrival.
 static void order_warps(Block* b, const Barrier* barrier) {
   if (barrier->waiting == b->live_warps) {
+    confirm_suspicion(b);
     b->fenced = ++b->clock;
     return;
   }

@@ -153,6 +153,7 @@ int run_block(Block* b, u64 index) {
   b->place.ctaid[2] = index / grid[0] / grid[1];
   reset_shared(b);
   b->barriers_in_use = 0;
+  b->suspected.kind = NO_FAULT;
   for (u32 i = 0; i < b->thread_count; i++) b->threads[i].resume = b->threads[i].frame = 0;
   b->live_warps = low_bits(b->warp_count);
   for (u32 i = 0; i < b->warp_count; i++) {
@@ -163,5 +164,6 @@ int run_block(Block* b, u64 index) {
   if (_setjmp(b->escape)) return 0;
   if (b->place.stop) sim_stopped(b->threads, 0);
   run_threads(b);
+  confirm_suspicion(b);
   return 1;
 }

@@ -117,7 +117,8 @@ typedef struct {
   u64 random;
   u8 *registers, *locals;
   Counters* counters;
-  Fault fault;
+  Fault fault, suspected;  // see suspect in report.c
+  u32 grace;
   jmp_buf escape;
   Barrier barriers[BARRIERS];
   Thread threads[MAX_THREADS];
@@ -147,6 +148,8 @@ INLINE u64 next_random(u64* state) {
 // report.c
 FAULT void fail(Thread* t, FaultKind kind, Space space, u64 address, u32 access);
 FAULT void fail_waiting(Thread* t, FaultKind kind, const Thread* other);
+void suspect(Thread* t, u32 address, u32 access);
+void confirm_suspicion(Block* b);
 void* resize(void* memory, size_t size);
 
 // block.c

@@ -133,4 +133,4 @@ EXPORT void sim_trap(Thread* t, u32 site) __attribute__((noreturn, cold));
 EXPORT void sim_overflow(Thread* t, u32 site) __attribute__((noreturn, cold));
 EXPORT void sim_misaligned(Thread* t, u32 site, u64 matrix, u64 pitch)
     __attribute__((noreturn, cold));
-EXPORT void sim_stopped(Thread* t, u32 site) __attribute__((noreturn, cold));
+EXPORT void sim_stopped(Thread* t, u32 site) __attribute__((cold));

@@ -15,14 +15,39 @@ void* resize(void* memory, size_t size) {
   return memory;
 }
 
+static void describe(Fault* fault, const Thread* t, FaultKind kind, Space space, u64 address,
+                     u32 access) {
+  fault->kind = kind;
+  fault->space = space;
+  fault->address = address;
+  fault->access = access;
+  fault->thread = t->index;
+  memcpy(fault->block, t->place->ctaid, sizeof fault->block);
+}
+
 void fail(Thread* t, FaultKind kind, Space space, u64 address, u32 access) {
   Block* b = block_of(t);
-  b->fault.kind = kind;
-  b->fault.space = space;
-  b->fault.address = address;
-  b->fault.access = access;
-  b->fault.thread = t->index;
-  memcpy(b->fault.block, b->place.ctaid, sizeof b->fault.block);
+  if (kind != RACE) confirm_suspicion(b);
+  describe(&b->fault, t, kind, space, address, access);
+  _longjmp(b->escape, 1);
+}
+
+// A read of unwritten shared memory is most often half of a race, whose write has yet to run. So
+// the block goes on, to its next barrier or for a number of loop turns, and a race is reported in
+// its place if one turns up.
+enum { GRACE_TURNS = 1 << 20 };
+
+void suspect(Thread* t, u32 address, u32 access) {
+  Block* b = block_of(t);
+  if (b->suspected.kind) return;
+  describe(&b->suspected, t, UNINITIALIZED, SHARED, address, access);
+  b->grace = GRACE_TURNS;
+  b->place.stop = 1;
+}
+
+void confirm_suspicion(Block* b) {
+  if (!b->suspected.kind) return;
+  b->fault = b->suspected;
   _longjmp(b->escape, 1);
 }
 
@@ -36,7 +61,11 @@ void fail_waiting(Thread* t, FaultKind kind, const Thread* other) {
 
 void sim_trap(Thread* t, u32 site) { fail(t, TRAP, GLOBAL, 0, ACCESS(site, 0, 0)); }
 void sim_overflow(Thread* t, u32 site) { fail(t, STACK_OVERFLOW, GLOBAL, 0, ACCESS(site, 0, 0)); }
-void sim_stopped(Thread* t, u32 site) { fail(t, STOPPED, GLOBAL, 0, ACCESS(site, 0, 0)); }
+
+void sim_stopped(Thread* t, u32 site) {
+  Block* b = block_of(t);
+  if (!b->suspected.kind || !--b->grace) fail(t, STOPPED, GLOBAL, 0, ACCESS(site, 0, 0));
+}
 
 void sim_misaligned(Thread* t, u32 site, u64 matrix, u64 pitch) {
   u64 row = matrix % 32 ? matrix : matrix + pitch;

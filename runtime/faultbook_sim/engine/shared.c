@@ -103,7 +103,7 @@ static void track(Thread* t, u32 address, u32 access) {
       }
     } else if (UNLIKELY(cell->write < started) && access & READ &&
                b->launch->checks & CHECK_UNINITIALIZED) {
-      fail(t, UNINITIALIZED, SHARED, address, access);
+      suspect(t, address, access);
     }
     if (!(access & WRITE)) {
       note_reader(cell->reads, stamp, fenced);

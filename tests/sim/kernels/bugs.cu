@@ -67,6 +67,20 @@ KERNEL(uninitialized_shared) {
   data[TID] = tile[63 - TID];  // here
 }
 
+KERNEL(loop_on_uninitialized) {
+  __shared__ int counts[64];
+  if (TID == 0) counts[one] = 1;
+  __syncthreads();
+  int count = counts[TID];  // here
+  while (count != 12345) count = atomicOr(data, count);
+}
+
+KERNEL(read_before_write) {
+  __shared__ int tile[64];
+  tile[TID] = data[TID];  // here
+  data[TID] = tile[TID ^ 32 * one];
+}
+
 KERNEL(read_after_write) {
   __shared__ int tile[64];
   tile[TID] = data[TID];

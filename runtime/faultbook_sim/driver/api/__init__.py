@@ -1,6 +1,17 @@
 """The entry points, grouped as in cuda.h. Importing a module registers its functions."""
 
-from . import contexts, copies, devices, general, graphs, launches, memory, modules, streams
+from . import (
+    contexts,
+    copies,
+    devices,
+    general,
+    graphs,
+    launches,
+    memory,
+    modules,
+    occupancy,
+    streams,
+)
 
 __all__ = [
     "contexts",
@@ -11,5 +22,6 @@ __all__ = [
     "launches",
     "memory",
     "modules",
+    "occupancy",
     "streams",
 ]

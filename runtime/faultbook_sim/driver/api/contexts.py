@@ -1,7 +1,7 @@
 """Context management."""
 
 from ...errors import Unsupported
-from ..entry import Int, UInt, entry, get, put
+from ..entry import Int, UInt, entry, get, put, put_optional
 from ..resources import Context
 from ..state import Driver
 from ..status import Status, require
@@ -143,9 +143,21 @@ def get_api_version(driver: Driver, handle: int, version: int) -> None:
 @entry("cuCtxGetStreamPriorityRange")
 def get_priority_range(driver: Driver, least: int, greatest: int) -> None:
     driver.current()
-    for destination, priority in ((least, LEAST_PRIORITY), (greatest, GREATEST_PRIORITY)):
-        if destination:
-            put(destination, "i", priority)
+    put_optional("i", (least, LEAST_PRIORITY), (greatest, GREATEST_PRIORITY))
+
+
+@entry("cuCtxGetLimit")
+def get_limit(driver: Driver, value: int, limit: Int) -> None:
+    limits = driver.current().limits
+    require(limit in limits, "no such limit here", Status.UNSUPPORTED_LIMIT)
+    put(value, "Q", limits[limit])
+
+
+@entry("cuCtxSetLimit")
+def set_limit(driver: Driver, limit: Int, value: int) -> None:
+    limits = driver.current().limits
+    require(limit in limits, "no such limit here", Status.UNSUPPORTED_LIMIT)
+    limits[limit] = value
 
 
 @entry("cuCtxSynchronize_v2", since=13000)

@@ -1,26 +1,21 @@
 """Stream capture, and the graphs that it makes."""
 
-from ..entry import Int, entry, get, put
+import ctypes
+
+from ..entry import Int, entry, get, put, put_optional
 from ..resources import Context, Resource
 from ..state import CAPTURE_RELAXED, Driver
 from ..status import Refusal, Status, require
-from ..work import Capture, Operation, in_order
-
-
-class Graph(Resource):
-    noun = "graph"
-
-    def __init__(self, context: Context | None, nodes: list[Operation]) -> None:
-        super().__init__(context)
-        self.nodes = nodes
+from ..work import Capture, Graph, Operation, in_order
+from .user_objects import release_all, retain_all
 
 
 class ExecutableGraph(Resource):
     noun = "executable graph"
 
-    def __init__(self, context: Context, nodes: list[Operation]) -> None:
+    def __init__(self, context: Context, graph: Graph) -> None:
         super().__init__(context)
-        self.nodes = nodes
+        self.nodes, self.held = list(graph.nodes), graph.held.copy()
 
 
 @entry("cuStreamBeginCapture_v2", since=10010)
@@ -35,6 +30,7 @@ def begin_capture(driver: Driver, handle: int, mode: Int) -> None:
     require(not stream.capture, "the stream is being captured already", Status.ILLEGAL_STATE)
     stream.capture = Capture(stream, mode, frontiers={stream: []})
     driver.captures.append(stream.capture)
+    driver.add(stream.capture.graph)
 
 
 @entry("cuStreamEndCapture")
@@ -52,9 +48,10 @@ def end_capture(driver: Driver, handle: int, graph: int) -> None:
         )
     driver.end_capture(capture)
     capture.check()
-    joined = len(list(in_order(capture.frontiers[stream], None))) == len(capture.nodes)
+    joined = len(list(in_order(capture.frontiers[stream], None))) == len(capture.graph.nodes)
     require(joined, "a forked stream was not joined", Status.STREAM_CAPTURE_UNJOINED)
-    put(graph, "Q", driver.add(Graph(None, capture.nodes)))
+    capture.graph.owned = True
+    put(graph, "Q", driver.add(capture.graph))
 
 
 @entry("cuStreamIsCapturing")
@@ -63,6 +60,51 @@ def is_capturing(driver: Driver, handle: int, status: int) -> None:
     entangled = stream.is_legacy and any(s.capture and s.blocking for s in stream.context.streams)
     require(not entangled, "a blocking stream is being captured", Status.STREAM_CAPTURE_IMPLICIT)
     put(status, "i", 1 + stream.capture.spoilt if stream.capture else 0)
+
+
+def _node_handles(nodes: list[Operation]) -> list[int]:
+    return [1 + node.number for node in nodes]
+
+
+@entry("cuStreamGetCaptureInfo_v3", since=12030)
+def get_capture_info(
+    driver: Driver,
+    handle: int,
+    status: int,
+    number: int,
+    graph: int,
+    nodes: int,
+    edges: int,
+    count: int,
+) -> None:
+    is_capturing(driver, handle, status)
+    stream = driver.stream(handle)
+    if capture := stream.capture:
+        frontier = _node_handles(capture.frontiers[stream])
+        # The second half is the edges' data, which is all zeros for ordinary edges.
+        capture.lent = array = (ctypes.c_uint64 * (2 * len(frontier)))(*frontier)
+        start = ctypes.addressof(array)
+        put_optional("Q", (number, capture.graph.handle), (graph, capture.graph.handle))
+        put_optional(
+            "Q", (nodes, start), (edges, start + 8 * len(frontier)), (count, len(frontier))
+        )
+
+
+@entry("cuStreamGetCaptureInfo_v2", since=11030)
+def get_capture_info_v2(
+    driver: Driver, handle: int, status: int, number: int, graph: int, nodes: int, count: int
+) -> None:
+    get_capture_info(driver, handle, status, number, graph, nodes, 0, count)
+
+
+@entry("cuGraphGetNodes")
+def get_nodes(driver: Driver, handle: int, nodes: int, count: int) -> None:
+    handles = _node_handles(driver.find(Graph, handle).nodes)
+    if nodes:
+        (room,) = get(count, "Q")
+        handles = handles[:room]
+        put(nodes, f"{room}Q", *handles, *[0] * (room - len(handles)))
+    put(count, "Q", len(handles))
 
 
 @entry("cuThreadExchangeStreamCaptureMode")
@@ -78,19 +120,35 @@ def exchange_capture_mode(driver: Driver, mode: int) -> None:
 def instantiate(driver: Driver, executable: int, handle: int, flags: int) -> None:
     context, graph = driver.current(), driver.find(Graph, handle)
     require(executable, "the pointer for the result is null")
-    put(executable, "Q", driver.add(ExecutableGraph(context, graph.nodes)))
+    retain_all(driver, graph.held)
+    put(executable, "Q", driver.add(ExecutableGraph(context, graph)))
+
+
+@entry("cuGraphInstantiateWithParams")
+def instantiate_with_parameters(
+    driver: Driver, executable: int, handle: int, parameters: int
+) -> None:
+    instantiate(driver, executable, handle, *get(parameters, "Q"))
+    put(parameters + 16, "Qi", 0, 0)  # no node is at fault, and the result is success
 
 
 @entry("cuGraphLaunch")
 def launch(driver: Driver, handle: int, stream: int) -> None:
-    nodes = driver.find(ExecutableGraph, handle).nodes
+    graph = driver.find(ExecutableGraph, handle)
 
     def run() -> None:
-        for node in in_order(nodes, driver.random):
+        for node in in_order(graph.nodes, driver.random):
             if node.action:
                 node.action()
+        release_all(driver, graph.held)
 
-    driver.stream(stream).submit(run)
+    target = driver.stream(stream)
+    if target.capture:
+        raise target.capture.spoil(
+            Status.STREAM_CAPTURE_UNSUPPORTED, "a launch of a graph cannot be captured"
+        )
+    target.submit(run)
+    retain_all(driver, graph.held)
 
 
 @entry("cuGraphUpload")
@@ -101,9 +159,14 @@ def upload(driver: Driver, handle: int, stream: int) -> None:
 
 @entry("cuGraphDestroy")
 def destroy(driver: Driver, handle: int) -> None:
-    driver.remove(driver.find(Graph, handle))
+    graph = driver.find(Graph, handle)
+    require(graph.owned, "the graph is still being captured", Status.ILLEGAL_STATE)
+    driver.remove(graph)
+    release_all(driver, graph.held)
 
 
 @entry("cuGraphExecDestroy")
 def destroy_executable(driver: Driver, handle: int) -> None:
-    driver.remove(driver.find(ExecutableGraph, handle))
+    graph = driver.find(ExecutableGraph, handle)
+    driver.remove(graph)
+    release_all(driver, graph.held)

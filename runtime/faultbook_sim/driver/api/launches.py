@@ -1,4 +1,4 @@
-"""Launching kernels, their attributes and their occupancy."""
+"""Launching kernels, and their attributes."""
 
 import ctypes
 
@@ -134,23 +134,3 @@ def get_parameter(driver: Driver, handle: int, index: int, offset: int, size: in
     put(offset, "Q", layout[index].offset)
     if size:
         put(size, "Q", layout[index].variable.size)
-
-
-@entry("cuOccupancyMaxActiveBlocksPerMultiprocessor")
-@entry("cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags")
-def get_occupancy(
-    driver: Driver, blocks: int, handle: int, threads: Int, dynamic_shared: int
-) -> None:
-    function, gpu = function_for(driver, handle), driver.architecture
-    require(threads > 0, "the block has no threads")
-    warps = -(-threads // 32)
-    reserved = gpu.shared_per_multiprocessor - gpu.shared_per_block
-    shared = -(-(function.static_shared + dynamic_shared + reserved) // 128) * 128
-    count = min(
-        gpu.blocks_per_multiprocessor,
-        gpu.threads_per_multiprocessor // 32 // warps,
-        function.warps_by_registers // warps,
-        gpu.shared_per_multiprocessor // max(shared, 1),
-    )
-    fits = threads <= function.threads_by_bounds and dynamic_shared <= function.max_dynamic_shared
-    put(blocks, "i", count if fits else 0)

@@ -2,7 +2,7 @@
 
 from ...errors import Unsupported
 from ..allocations import Allocation, DeviceMemory, HostMemory
-from ..entry import Int, UInt, entry, get, put
+from ..entry import Int, UInt, entry, get, put, put_optional
 from ..resources import Context
 from ..state import Driver
 from ..status import Refusal, Status, require
@@ -139,9 +139,7 @@ def get_range(driver: Driver, base: int, size: int, address: int) -> None:
     allocation = driver.memory.containing(address)
     if allocation is None:
         raise Refusal(Status.NOT_FOUND, f"{address:#x} is in no allocation")
-    for destination, value in ((base, allocation.address), (size, allocation.size)):
-        if destination:
-            put(destination, "Q", value)
+    put_optional("Q", (base, allocation.address), (size, allocation.size))
 
 
 def _put_pointer_attribute(

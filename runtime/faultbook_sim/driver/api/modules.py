@@ -6,7 +6,7 @@ from pathlib import Path
 from ...errors import Unsupported
 from ...ptx.cubin import ELF_MAGIC, read_image
 from ..allocations import DeviceMemory
-from ..entry import entry, get_text, put
+from ..entry import entry, get_text, put, put_optional
 from ..images import Function, Image, Module, parse_image
 from ..log import say
 from ..resources import Context, Resource
@@ -191,9 +191,7 @@ def get_global(driver: Driver, address: int, size: int, handle: int, name: int) 
     variable = driver.find(Module, handle).variables.get(get_text(name))
     if variable is None:
         raise Refusal(Status.NOT_FOUND, f"there is no variable called {get_text(name)}")
-    for destination, value in ((address, variable.address), (size, variable.size)):
-        if destination:
-            put(destination, "Q", value)
+    put_optional("Q", (address, variable.address), (size, variable.size))
 
 
 @entry("cuModuleGetLoadingMode")

@@ -1,8 +1,8 @@
 """Stream and event management."""
 
-import ctypes
 import time
 
+from ...errors import Unsupported
 from ..entry import Int, UInt, entry, put
 from ..state import Driver
 from ..status import Refusal, Status, require
@@ -86,6 +86,8 @@ def query_stream(driver: Driver, handle: int) -> None:
 @entry("cuStreamWaitEvent")
 def wait_for_event(driver: Driver, stream_handle: int, event_handle: int, flags: UInt) -> None:
     stream, event = driver.stream(stream_handle), driver.find(Event, event_handle)
+    if flags:
+        raise Unsupported("event nodes in graphs")
     if event.capture:
         _join_capture(driver, stream, event)
     elif event.marker and stream.capture:
@@ -112,15 +114,7 @@ def _join_capture(driver: Driver, stream: Stream, event: Event) -> None:
 @entry("cuLaunchHostFunc")
 def launch_host_function(driver: Driver, handle: int, function: int, data: int) -> None:
     require(function, "the function is null")
-
-    def run() -> None:
-        driver.in_callback = True
-        try:
-            ctypes.CFUNCTYPE(None, ctypes.c_void_p)(function)(data)
-        finally:
-            driver.in_callback = False
-
-    driver.stream(handle).submit(run)
+    driver.stream(handle).submit(lambda: driver.call_back(function, data))
 
 
 @entry("cuEventCreate")
@@ -149,6 +143,13 @@ def record_event(driver: Driver, event_handle: int, stream_handle: int) -> None:
         event.marker = stream.submit(lambda: reached.append(time.perf_counter()))
         event.time = reached
     event.capture = stream.capture
+
+
+@entry("cuEventRecordWithFlags")
+def record_event_with_flags(driver: Driver, event: int, stream: int, flags: UInt) -> None:
+    if flags:
+        raise Unsupported("event nodes in graphs")
+    record_event(driver, event, stream)
 
 
 def _event_work(driver: Driver, handle: int) -> list[Operation]:
