@@ -19,7 +19,7 @@ generate: $(INSTALLED)
 	$(BIN)/faultbook generate catalog.yaml --out generated
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -m "not slow"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
@@ -49,3 +49,13 @@ test-example: $(INSTALLED)
 
 bench-generator: $(INSTALLED)
 	$(BIN)/python benchmarks/generator.py
+
+.PHONY: test-slow bench-simulator
+
+# Only CuTe's headers are wanted of nvidia-cutlass, not what its Python code depends on.
+test-slow: $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps nvidia-cutlass==4.2.0.0
+	$(BIN)/pytest -q -m slow
+
+bench-simulator: $(INSTALLED)
+	$(BIN)/python benchmarks/simulator.py

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from .architectures import ARCHITECTURES
 from .errors import SimulatorError
-from .launcher import die_by, run_command
+from .launcher import become, prepare
 from .options import CHECKS, Failure, Options, parse_size
 
 # As env(1) and timeout(1) have them, to stand apart from the command's own statuses.
@@ -114,17 +114,16 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     command = arguments.command[arguments.command[:1] == ["--"] :]
     if not command or not command[0]:
         parser.error("name a command to run after --")
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback for Ctrl-C
     try:
-        status = run_command(command, _options(arguments))
+        environment = prepare(_options(arguments))
     except ValueError as error:
         parser.error(str(error))
     except SimulatorError as error:
         _stop(_CANNOT_START, str(error))
+    try:
+        become(command, environment)
     except OSError as error:
         status = _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN
         _stop(status, f"cannot run {command[0]}: {error.strerror}")
-    except KeyboardInterrupt:
-        status = -signal.SIGINT
-    if status < 0:
-        die_by(-status)
-    sys.exit(status)

@@ -1,11 +1,11 @@
-"""Runs a command with the stand-in driver first on its library path."""
+"""Starts a command with the stand-in driver first on its library path."""
 
+import contextlib
 import os
-import resource
+import re
 import signal
-import subprocess
-import sys
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
@@ -13,60 +13,48 @@ from typing import NoReturn
 from .errors import SimulatorError
 from .options import ENVIRONMENT_VARIABLE, Options
 
-_FORWARDED = (
-    *(signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP),
-    *(signal.SIGUSR1, signal.SIGUSR2),
-)
+_COUNTS_PREFIX = "faultbook-sim-counts-"
+_COUNTS_LIFETIME = 7 * 24 * 3600
 
 
-def run_command(command: list[str], options: Options) -> int:
-    """Returns the command's exit status, or minus the signal that ended it."""
-    from .driver.library import SONAME, build_stand_in
-
-    if options.launch_file:
-        try:
-            Path(options.launch_file).write_text("")
-        except OSError as error:
-            raise SimulatorError(f"cannot write {error.filename}: {error.strerror}") from error
-    with tempfile.TemporaryDirectory(prefix="faultbook-sim-") as folder:
-        for name in (SONAME, "libcuda.so"):
-            Path(folder, name).symlink_to(build_stand_in())
-        counts = Path(folder, "counts")
-        counts.touch()
-        environment = os.environ | {
-            ENVIRONMENT_VARIABLE: replace(options, count_file=str(counts)).to_json(),
-            "FAULTBOOK_SIM_BOOTSTRAP": str(Path(__file__).parent / "driver" / "bootstrap.py"),
-            "LD_LIBRARY_PATH": ":".join(filter(None, [folder, os.environ.get("LD_LIBRARY_PATH")])),
-        }
-        return _wait_forwarding_signals(command, environment)
+def _new_count_file() -> str:
+    """Nobody is left to remove it when the last process ends, so each run sweeps up old ones."""
+    for old in Path(tempfile.gettempdir()).glob(f"{_COUNTS_PREFIX}*"):
+        with contextlib.suppress(OSError):  # another user's, or swept already
+            if time.time() - old.stat().st_mtime > _COUNTS_LIFETIME:
+                old.unlink()
+    descriptor, path = tempfile.mkstemp(prefix=_COUNTS_PREFIX)
+    os.close(descriptor)
+    return path
 
 
-def _wait_forwarding_signals(command: list[str], environment: dict[str, str]) -> int:
-    watched = {signal.SIGCHLD, *_FORWARDED}
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, watched)
-    try:
-        child = subprocess.Popen(
-            command,
-            env=environment,
-            close_fds=False,
-            preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, before),
+def prepare(options: Options) -> dict[str, str]:
+    """The environment in which programs get the simulated GPU."""
+    from .driver.library import build_stand_in
+
+    folder = str(build_stand_in().parent)
+    if re.search("[:;$]", folder):
+        raise SimulatorError(
+            f"{folder} cannot go on LD_LIBRARY_PATH; set FAULTBOOK_SIM_CACHE to a plainer path"
         )
-        while child.poll() is None:
-            received = signal.sigwaitinfo(watched)
-            # What the terminal sends (Ctrl-C) has no sender, and has reached the child already.
-            if received.si_signo != signal.SIGCHLD and received.si_code <= 0:
-                child.send_signal(received.si_signo)
-        while signal.sigtimedwait(watched, 0):
-            pass
-        return child.returncode
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    try:
+        if options.launch_file:
+            Path(options.launch_file).write_text("")
+        if options.fail:
+            options = replace(options, count_file=_new_count_file())
+    except OSError as error:
+        raise SimulatorError(f"cannot write {error.filename}: {error.strerror}") from error
+    return os.environ | {
+        ENVIRONMENT_VARIABLE: options.to_json(),
+        "FAULTBOOK_SIM_BOOTSTRAP": str(Path(__file__).parent / "driver" / "bootstrap.py"),
+        "LD_LIBRARY_PATH": ":".join(filter(None, [folder, os.environ.get("LD_LIBRARY_PATH")])),
+        # Keeps NVRTC out of the driver, where its calls would use up injected failures.
+        "CUDA_CACHE_DISABLE": "1",
+    }
 
 
-def die_by(number: int) -> NoReturn:
-    """Ends as the child did, so that a shell sees the signal."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if number != signal.SIGKILL:
-        signal.signal(number, signal.SIG_DFL)
-    signal.raise_signal(number)
-    sys.exit(128 + number)
+def become(command: list[str], environment: dict[str, str]) -> NoReturn:
+    """Replaces this process, so that signals and the exit status need no passing on."""
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execvpe(command[0], command, environment)

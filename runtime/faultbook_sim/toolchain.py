@@ -1,6 +1,5 @@
 """Compiles C to shared libraries, through a disk cache."""
 
-import contextlib
 import functools
 import hashlib
 import importlib.util
@@ -19,11 +18,15 @@ from .errors import SimulatorError
 
 _FLAGS = ("-shared", "-fPIC", "-std=gnu11", "-w", "-fvisibility=hidden", "-g0")
 _DIGEST_SIZE = hashlib.sha256().digest_size
+_KEPT_UNTIL_EXIT: list[tempfile.TemporaryDirectory[str]] = []
 
 
 def find_compiler() -> list[str]:
-    if named := shlex.split(os.environ.get("CC", "")):
-        return named
+    try:
+        if named := shlex.split(os.environ.get("CC", "")):
+            return named
+    except ValueError as error:
+        raise SimulatorError(f"CC is not a command: {error}") from error
     if shutil.which("cc"):
         return ["cc"]
     if importlib.util.find_spec("ziglang"):
@@ -49,14 +52,11 @@ def _host() -> str:
 
 
 @functools.cache
-def _stand_in_folder(wanted: Path, reason: str) -> Path:
+def _temporary_cache(wanted: Path, reason: str) -> Path:
     folder = tempfile.TemporaryDirectory(prefix="faultbook-sim-")
     _KEPT_UNTIL_EXIT.append(folder)
     print(f"faultbook-sim: not caching in {wanted}: {reason}", file=sys.stderr)
     return Path(folder.name)
-
-
-_KEPT_UNTIL_EXIT: list[tempfile.TemporaryDirectory[str]] = []
 
 
 def build_library(name: str, files: dict[str, str], flags: Sequence[str]) -> Path:
@@ -69,7 +69,7 @@ def build_library(name: str, files: dict[str, str], flags: Sequence[str]) -> Pat
     try:
         _compile(command, files, library)
     except OSError as error:
-        library = _stand_in_folder(cache_folder(), error.strerror or str(error)) / key / name
+        library = _temporary_cache(cache_folder(), error.strerror or str(error)) / key / name
         if not _is_sound(library):
             _compile(command, files, library)
     return library
@@ -85,9 +85,8 @@ def _is_sound(library: Path) -> bool:
 
 
 def _compile(command: list[str], files: dict[str, str], library: Path) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        if not library.parent.is_dir():
-            library.parent.unlink()
+    if library.parent.is_file():
+        library.parent.unlink(missing_ok=True)
     library.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
         sources = []

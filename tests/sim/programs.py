@@ -12,8 +12,7 @@ from host import load, ok, open_context, status, upload
 def add():
     open_context()
     values = upload(np.arange(32, dtype=np.int32))
-    # Left to its default, NVRTC calls into the driver to look for its cache.
-    load("basics.cu", arch="sm_80", cached=True).run("add", 1, 32, values, 10)
+    load("basics.cu", arch="sm_80").run("add", 1, 32, values, 10)
     name = ok(cu.cuDeviceGetName(64, 0)).partition(b"\0")[0].decode()
     print(name, ok(cu.cuDeviceTotalMem(0)), values.read().sum())
 

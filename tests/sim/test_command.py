@@ -96,7 +96,8 @@ def test_the_command_line(arguments, code, words):
 
 
 @pytest.mark.parametrize(
-    ("compiler", "words"), [("no-such-cc", "cannot run the C"), ("false", "false failed")]
+    ("compiler", "words"),
+    [('"', "CC is not a command"), ("no-such-cc", "cannot run the C"), ("false", "false failed")],
 )
 def test_a_broken_compiler(compiler, words):
     done = run("--", "true", CC=compiler)
@@ -106,7 +107,7 @@ def test_a_broken_compiler(compiler, words):
 
 def test_a_program_that_is_not_python_is_told_so(tmp_path):
     (tmp_path / "main.c").write_text("int cuInit(int); int main(void) { return cuInit(0) == 801; }")
-    script = '"$@" main.c -L"${LD_LIBRARY_PATH%%:*}" -lcuda -o main && ./main'
+    script = '"$@" main.c "${LD_LIBRARY_PATH%%:*}/libcuda.so.1" -o main && ./main'
     done = run("--", "env", "-C", tmp_path, "sh", "-c", script, "sh", *find_compiler())
     assert done.returncode == 1
     assert "only Python programs" in done.stderr

@@ -71,7 +71,7 @@ def _call(driver: Driver, entry: Entry, values: tuple[int, ...]) -> int:
     name = get_text(values[0]) if entry.name == "faultbookMissing" else entry.name
     status, reason = 0, ""
     try:
-        if entry.logged and (injected := driver.injector.status_for(name)):
+        if injected := driver.injector.status_for(name):
             if injected in STICKY:
                 driver.poison_current(injected)
             raise Refusal(injected, "injected")

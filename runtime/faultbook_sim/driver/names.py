@@ -28,7 +28,7 @@ def entry_point_names(wanted: str) -> set[str]:
     """The known entry points. The bindings are slow to import, so are asked only if need be."""
     from . import api  # noqa: F401
 
-    names = {entry.name for entry in ENTRIES if entry.logged}
+    names = {entry.name for entry in ENTRIES}
     if wanted not in names and (bindings := _bindings()):
         names |= {name for name in dir(bindings) if name[:2] == "cu" and name[2].isupper()}
     return names
