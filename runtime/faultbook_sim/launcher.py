@@ -48,8 +48,6 @@ def prepare(options: Options) -> dict[str, str]:
         ENVIRONMENT_VARIABLE: options.to_json(),
         "FAULTBOOK_SIM_BOOTSTRAP": str(Path(__file__).parent / "driver" / "bootstrap.py"),
         "LD_LIBRARY_PATH": ":".join(filter(None, [folder, os.environ.get("LD_LIBRARY_PATH")])),
-        # Keeps NVRTC out of the driver, where its calls would use up injected failures.
-        "CUDA_CACHE_DISABLE": "1",
     }
 
 

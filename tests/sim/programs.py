@@ -6,7 +6,8 @@ import sys
 
 import numpy as np
 from cuda.bindings import driver as cu
-from host import load, ok, open_context, status, upload
+from cuda.bindings import runtime
+from host import build, load, ok, open_context, status, upload
 
 
 def add():
@@ -15,6 +16,13 @@ def add():
     load("basics.cu", arch="sm_80").run("add", 1, 32, values, 10)
     name = ok(cu.cuDeviceGetName(64, 0)).partition(b"\0")[0].decode()
     print(name, ok(cu.cuDeviceTotalMem(0)), values.read().sum())
+
+
+def compile_first():
+    build("gemv.cu", cached=True)  # left to its default, NVRTC calls into the driver
+    print(status(cu.cuInit(0)), status(cu.cuInit(0)))
+    build("basics.cu", cached=True)
+    print(status(runtime.cudaMalloc(4)))
 
 
 def allocate_twice():

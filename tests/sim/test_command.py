@@ -47,6 +47,12 @@ def test_calls_are_counted_across_processes():
     assert "faultbook-sim: cuMemAlloc -> CUDA_ERROR_OUT_OF_MEMORY: injected\n" in done.stderr
 
 
+def test_nvrtc_uses_up_no_failure_and_the_runtime_api_is_refused():
+    done = run("--fail", "cuInit:803", *program("compile_first"))
+    assert done.stdout.splitlines() == ["803 0", "801"]
+    assert "the CUDA runtime API" in done.stderr
+
+
 def test_cuda_does_not_survive_fork():
     assert run(*program("fork")).stdout.splitlines() == ["3 3", "0"]
 

@@ -328,11 +328,6 @@ def test_an_entry_point_that_is_not_simulated_says_so_and_can_still_be_failed(gp
     assert status(cu.cuIpcCloseMemHandle(0)) == 1
 
 
-def test_nvrtc_may_look_for_the_drivers_cache(gpu, capsys):
-    assert build("gemv.cu", cached=True).cubin
-    assert capsys.readouterr().err == ""
-
-
 def test_error_text(sim_gpu):
     assert ok(cu.cuGetErrorName(cu.CUresult(721))) == b"CUDA_ERROR_TENSOR_MEMORY_LEAK"
     assert ok(cu.cuGetErrorString(cu.CUresult(2))) == b"out of memory"

@@ -7,13 +7,14 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define EXPORT __attribute__((visibility("default")))
 #define PYTHON(name, Result, ...) ((Result (*)(__VA_ARGS__))dlsym(RTLD_DEFAULT, #name))
 
-enum { NOT_INITIALIZED = 3, NOT_SUPPORTED = 801, UNKNOWN = 999 };
+enum { NOT_INITIALIZED = 3, NO_DEVICE = 100, NOT_SUPPORTED = 801, UNKNOWN = 999 };
 typedef uint64_t Word;
 typedef void* Object;
 
@@ -86,11 +87,21 @@ static __attribute__((noinline)) int forward(int index, const Word* arguments, s
   return status;
 }
 
+// NVIDIA's compilers start the driver just to look in its cache of binaries. They are told that
+// there is no GPU, so that their calls neither use up injected failures nor show among the
+// program's.
+static int is_compiler(const void* caller) {
+  Dl_info found;
+  return dladdr(caller, &found) &&
+         (strstr(found.dli_fname, "libnvrtc") || strstr(found.dli_fname, "libnvJitLink"));
+}
+
 // Every argument of every entry point is an integer or a pointer, passed in a word of its own.
-#define ENTRY(symbol, index, parameters, ...)           \
-  EXPORT int symbol parameters {                        \
-    const Word arguments[] = {__VA_ARGS__};             \
-    return forward(index, arguments, sizeof arguments); \
+#define ENTRY(symbol, index, parameters, ...)                                                     \
+  EXPORT int symbol parameters {                                                                  \
+    if (!strcmp(#symbol, "cuInit") && is_compiler(__builtin_return_address(0))) return NO_DEVICE; \
+    const Word arguments[] = {__VA_ARGS__};                                                       \
+    return forward(index, arguments, sizeof arguments);                                           \
   }
 #define ALIAS(symbol, original) EXPORT int symbol() __attribute__((alias(#original)));
 

@@ -6,13 +6,12 @@ import os
 from typing import Any
 
 from ...errors import Unsupported
-from ..entry import ENTRIES, Int, UInt, entry, get, get_text, put
+from ..entry import ENTRIES, Int, UInt, entry, get_text, put
 from ..names import status_names
 from ..state import Driver
 from ..status import Status, require
 
 _PER_THREAD_DEFAULT_STREAM = 2
-_NVRTC_CACHE_TABLE = 0x41CCE63AD35191DA  # the first half of its UUID
 
 
 @entry("cuInit", needs_init=False)
@@ -96,7 +95,4 @@ def switch_profiler(driver: Driver) -> None:
 
 @entry("cuGetExportTable", needs_init=False)
 def get_private_table(driver: Driver, table: int, uuid: int) -> None:
-    put(table, "Q", 0)
-    # NVRTC asks for the driver's cache of binaries, and does well without.
-    require(get(uuid, "<Q") != (_NVRTC_CACHE_TABLE,), "there is no cache", Status.NOT_SUPPORTED)
     raise Unsupported("NVIDIA's private interfaces, which the CUDA runtime API is built on")
