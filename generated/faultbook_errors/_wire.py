@@ -51,7 +51,9 @@ def to_problem(error: _Fault, *, instance: str | None = None) -> dict[str, Any]:
     data = error.to_dict()
     status = http_status(error)
     if _catalog.url:
-        kind, title = f"{_catalog.url}errors/{data['error']}", data["error"]
+        # A user's subclass has no page of its own.
+        cls = next(c for c in type(error).__mro__ if _catalog.owns(c.__module__))
+        kind, title = f"{_catalog.url}errors/{cls.__name__}", cls.__name__
     else:
         # The RFC asks for the status's own phrase where there is no page to link to.
         phrases = {known.value: known.phrase for known in HTTPStatus}

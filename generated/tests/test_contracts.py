@@ -79,9 +79,9 @@ def assert_converts(boundary: Any, source: Any, target: Any) -> None:
 
 
 def assert_passes(boundary: Any) -> None:
-    with boundary:
-        result = "unharmed"
-    assert boundary(lambda: result)() == "unharmed"
+    assert boundary(lambda: "a result")() == "a result"
+    with pytest.raises(KeyboardInterrupt), boundary:
+        raise KeyboardInterrupt
 
 
 def assert_wraps(error: Any, fields: Fields, *, automatic: bool) -> None:

@@ -107,6 +107,21 @@ def test_mutable_defaults_are_not_shared(shop):
     assert (second.tags, second.counts, second.home) == (["new"], {}, Path("/srv/shop"))
 
 
+def test_a_field_does_not_hide_the_builtin_that_makes_a_default(project):
+    demo = project.build("""
+        errors:
+          Failed:
+            message: m
+            fields:
+              set: str
+              float: str
+              tags: {type: "set[str]", default: []}
+              limits: {type: "dict[str, float]", default: {most: .inf}}
+    """)
+    error = demo.Failed("a", "b")
+    assert (error.tags, error.limits) == (set(), {"most": float("inf")})
+
+
 def test_match(shop):
     match shop.Backordered(7, "tea", 2, days=3):
         case shop.OutOfStock(order, "tea", count):

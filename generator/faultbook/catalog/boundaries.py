@@ -102,8 +102,6 @@ class BoundaryReader:
         sound = True
         for key, text in target.texts.items():
             field = cls.field_named(key)
-            if not isinstance(key, Text) or not isinstance(text, Text):
-                raise TypeError("a target's texts come from the tree")
             if field is None:
                 hint = self._report.suggest(key, (each.name for each in cls.fields))
                 self._report.error(key.span, f"`{cls.name}` has no field `{key}`", hint)
@@ -135,6 +133,8 @@ class BoundaryReader:
         for field in fields:
             if field.name == "source":
                 self._report.error(field.span, "`source` is the exception that the boundary caught")
+            elif field.name == "Boundary":
+                self._report.error(field.span, "generated code needs the name `Boundary` here")
             elif field.sensitive or field.if_none is not None:
                 message = "`sensitive` and `if_none` belong on the error's own field"
                 self._report.error(field.span, message)

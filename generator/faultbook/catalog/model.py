@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from faultbook.catalog.names import python_name
+from faultbook.catalog.tree import Text
 from faultbook.catalog.types import Type
 from faultbook.diagnostics import Diagnostic, Span
 
@@ -165,7 +166,7 @@ class Specimen:
 @dataclass(frozen=True)
 class Target:
     error: ErrorClass
-    texts: dict[str, str]
+    texts: dict[Text, Text]
     span: Span
 
 

@@ -33,8 +33,7 @@ def read_tables(
 def read_target(node: Text | Table, classes: ClassReader) -> Target | None:
     body = long_form(node, "error")
     error = classes.find(body.get("error"), "error") if "error" in body else None
-    texts: dict[str, str] = dict(body.table("with").items())
-    return Target(error, texts, body.get("error").span) if error else None
+    return Target(error, dict(body.table("with")), body.get("error").span) if error else None
 
 
 def _success(body: Table, report: Report) -> tuple[int, ...] | None:

@@ -86,7 +86,7 @@ class ClassWriter:
                 parameters.append(f"{text} = _UNSET")
         return parameters
 
-    def value(self, field: Field) -> Code:
+    def value(self, field: Field, parameters: tuple[Field, ...]) -> Code:
         """What to store for a parameter. A mutable default is made anew for each call."""
         if field.required or _is_constant(field.default):
             return field.python_name
@@ -94,7 +94,21 @@ class ClassWriter:
         if _holds_path(field.default):
             self._imports.need("._catalog", "_path")
         self._imports.need("._catalog", "_given_or")
-        return call("_given_or", field.python_name, literal(field.default, "_path"))
+        hidden = tuple(f"{each.python_name}(" for each in parameters)
+        default = self._unhidden(literal(field.default, "_path"), hidden)
+        return call("_given_or", field.python_name, default)
+
+    def _unhidden(self, code: Code, hidden: tuple[str, ...]) -> Code:
+        """A parameter called `set` hides the builtin that another's default may call."""
+        if isinstance(code, str) and code.startswith(hidden):
+            self._imports.need("builtins")
+            return f"builtins.{code}"
+        if isinstance(code, Prefixed):
+            return Prefixed(code.prefix, self._unhidden(code.value, hidden))
+        if isinstance(code, Group):
+            items = tuple(self._unhidden(item, hidden) for item in code.items)
+            return Group(str(self._unhidden(code.opening, hidden)), items, code.closing)
+        return code
 
     def _attributes(self, cls: ErrorClass) -> dict[str, Code]:
         found: dict[str, Code] = {}
@@ -130,7 +144,11 @@ class ClassWriter:
             body.append(call("self._warn", literal(f"{cls.name} is deprecated: {cls.deprecated}")))
         lines += [self._layout.statement(code, 2) for code in body]
         for field in cls.fields:
-            value = "location or self._caller()" if field.role == "location" else self.value(field)
+            value = (
+                "location or self._caller()"
+                if field.role == "location"
+                else self.value(field, cls.fields)
+            )
             line = self._layout.statement(value, 2, f"self.{field.python_name} = ")
             if _overrides_outside_attribute(cls, field):
                 line = re.sub(r"(?m)(  # fmt: skip)?$", rf"{_IGNORE}\g<0>", line, count=1)
@@ -191,7 +209,8 @@ def _overrides_outside_attribute(cls: ErrorClass, field: Field) -> bool:
 
 
 def _documentation(cls: ErrorClass, with_fields: bool) -> str:
-    parts = [cls.doc or f"{cls.slug.strip('_').replace('_', ' ').capitalize()}."]
+    words = "The root class" if cls.kind == "root" else cls.slug.replace("_", " ").strip()
+    parts = [cls.doc or f"{words.capitalize()}."]
     if cls.deprecated:
         parts.append(f"Deprecated: {cls.deprecated}")
     described = [f for f in cls.fields if f.doc and f.role != "location"] if with_fields else []

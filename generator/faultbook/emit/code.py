@@ -13,14 +13,14 @@ from faultbook.emit.imports import Imports
 from faultbook.emit.python import Layout, import_order, literal
 from faultbook.emit.templates import Templates
 
-# In the order in which they depend on each other, with the public names of each.
+# In the order in which they depend on each other, with the names that are taken from each.
 _SUPPORT = {
     "_text": (),
-    "_catalog": ("Location",),
+    "_catalog": ("Location", "_catalog"),
     "_state": (),
-    "_fault": ("by_code", "exit_code", "http_status", "is_retryable", "status_name"),
+    "_fault": ("_Fault", "by_code", "exit_code", "http_status", "is_retryable", "status_name"),
     "_wire": ("from_dict", "to_problem"),
-    "_boundary": ("Boundary",),
+    "_boundary": ("Boundary", "_context"),
 }
 
 
@@ -90,7 +90,8 @@ def _main_module(catalog: Catalog, templates: Templates) -> str:
     }
     for name, module in deferred.items():
         imports.need(module, f"{name} as {name}", typing_only=True)
-    support = _import_support(catalog, imports)
+    _import_support(catalog, imports)
+    support = _inline_support(imports) if catalog.output.single_module else []
     return templates.render("code/module.py", **parts, support=support, imports=imports)
 
 
@@ -103,40 +104,37 @@ def _any_error(names: list[str], layout: Layout) -> str:
     return f"    _AnyError = (\n{inner}\n    )"
 
 
-def _import_support(catalog: Catalog, imports: Imports) -> list[str]:
-    """Import the support files or, for a single module, return their bodies."""
-    if not catalog.output.single_module:
-        for module, names in _SUPPORT.items():
-            for name in names:
-                imports.need(f".{module}", name)
-        imports.need("._boundary", "_context")
-        imports.need("._catalog", "_catalog")
-        imports.need("._fault", "_Fault")
-        if catalog.tables:
-            imports.need("._fault", "_Status")
-        return []
+def _import_support(catalog: Catalog, imports: Imports) -> None:
+    for module, names in _SUPPORT.items():
+        for name in names:
+            imports.need(f".{module}", name)
+    if catalog.tables:
+        imports.need("._fault", "_Status")
+
+
+def _inline_support(imports: Imports) -> list[str]:
+    """For a single module: the body of each support file, with its imports moved to the top."""
     imports.needed = {m: names for m, names in imports.needed.items() if not m.startswith(".")}
-    bodies = []
-    for module in _SUPPORT:
-        source = re.sub(r" +from \.\w+ import \w+\n\n(?= +return)", "", _support(module))
-        tree = ast.parse(source)
-        guard = next(node for node in tree.body if isinstance(node, ast.If))
-        typing_lines = []
-        for node in [*tree.body[: tree.body.index(guard)], *guard.body]:
-            typing_only = node in guard.body
-            if isinstance(node, ast.Import):
-                imports.need(node.names[0].name, typing_only=typing_only)
-            elif isinstance(node, ast.ImportFrom):
-                for alias in node.names if not node.level and node.module != "__future__" else []:
-                    imports.need(node.module or "", alias.name, typing_only=typing_only)
-            elif typing_only:
-                typing_lines.append(source.split("\n")[node.lineno - 1])
-        body = "\n".join(source.split("\n")[guard.end_lineno :]).strip()
-        gap = "\n\n\n" if body.startswith(("def", "class")) else "\n\n"
-        bodies.append(
-            "\n".join(["if TYPE_CHECKING:", *typing_lines]) + gap + body if typing_lines else body
-        )
-    return bodies
+    return [_inlined(_support(module), imports) for module in _SUPPORT]
+
+
+def _inlined(source: str, imports: Imports) -> str:
+    """Each support file opens with its imports, and then an `if TYPE_CHECKING` block."""
+    source = re.sub(r" +from \.\w+ import \w+\n\n(?= +return)", "", source)
+    lines, nodes = source.split("\n"), ast.parse(source).body
+    guard = next(node for node in nodes if isinstance(node, ast.If))
+    for node in [*nodes[: nodes.index(guard)], *guard.body]:
+        typing_only = node in guard.body
+        if isinstance(node, ast.Import):
+            imports.need(node.names[0].name, typing_only=typing_only)
+        elif isinstance(node, ast.ImportFrom) and not node.level and node.module != "__future__":
+            for alias in node.names:
+                imports.need(str(node.module), alias.name, typing_only=typing_only)
+    body = "\n".join(lines[guard.end_lineno :])
+    type_variables = [lines[node.lineno - 1] for node in guard.body if isinstance(node, ast.Assign)]
+    return "\n".join(
+        ["if TYPE_CHECKING:", *type_variables, body] if type_variables else [body]
+    ).strip()
 
 
 def _feature_module(catalog: Catalog, classes: list[ErrorClass], templates: Templates) -> str:

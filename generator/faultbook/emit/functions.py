@@ -61,7 +61,9 @@ class FunctionWriter:
         """The rules are built once, so that entering a boundary costs one small object."""
         rules = f"_{boundary.name}_rules"
         parameters = tuple(self._classes.parameters(boundary.fields))
-        given = dict_of((literal(f.name), self._classes.value(f)) for f in boundary.fields)
+        given = dict_of(
+            (literal(f.name), self._classes.value(f, boundary.fields)) for f in boundary.fields
+        )
         doc = boundary.doc or f"Convert errors into {boundary.rules[-1].target.error.name}."
         statement = self._layout.statement
         listing = statement(tuple_of(map(self._rule, boundary.rules)), 0, f"{rules} = ")

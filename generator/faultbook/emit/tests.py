@@ -90,21 +90,13 @@ class _TestWriter:
         always = table.error.poison == "always"
         rows = dict_of((str(n), literal((s.name, s.poison or always))) for n, s in failures.items())
         unknown = min([0, *table.values, *(table.success or ())]) - 1
+        subjects = (f"errors.{table.check}", _class(table.error.name))
         body = [
             *self._skips([table.error]),
             self._line("failures: Statuses = ", rows),
             self._line("successes = ", literal(table.success or (0, 1))),
             self._line(f"failures[{unknown}] = ", literal((None, always))),
-            self._line(
-                "",
-                call(
-                    "assert_checks",
-                    f"errors.{table.check}",
-                    _class(table.error.name),
-                    "successes",
-                    "failures",
-                ),
-            ),
+            self._line("", call("assert_checks", *subjects, "successes", "failures")),
         ]
         return _function(f"test__table_{table.name}", body)
 
@@ -121,7 +113,8 @@ class _TestWriter:
                 body.append(self._line("source = ", self._specimen(specimen)))
                 target = _class(rule.target.error.name)
                 body.append(self._line("", call("assert_converts", "boundary", "source", target)))
-        body.append("    assert_passes(boundary)")
+        if {"builtins.BaseException", "builtins.KeyboardInterrupt"}.isdisjoint(names):
+            body.append("    assert_passes(boundary)")
         return _function(f"test__boundary_{boundary.name}", body)
 
     def _shared_checks(self, cls: ErrorClass) -> list[Code]:
