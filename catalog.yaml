@@ -444,6 +444,16 @@ errors:
     exit: 69
     http: 503
     example: {name: HuggingFaceTB/SmolLM2-135M-Instruct, reason: offline mode is enabled}
+  OutputExists:
+    code: FB0218
+    category: CheckpointError
+    doc: The place for a new checkpoint already holds something. Nothing is ever overwritten.
+    message: "{path} already exists and is not an empty folder"
+    help: Choose another folder, or remove this one yourself.
+    fields: {path: str | Path}
+    bases: [FileExistsError]
+    exit: 73
+    example: {path: models/smol-4bit}
 
   # FB03xx: kernels
 

@@ -88,6 +88,7 @@ __all__ = [
     "NvrtcError",
     "OperationError",
     "OutOfMemory",
+    "OutputExists",
     "PlanningError",
     "QuantizedGemvLengthMismatch",
     "RuntimeFailure",
@@ -1062,6 +1063,20 @@ class HubUnreachable(CheckpointError):
         self.reason = reason
 
 
+class OutputExists(CheckpointError, FileExistsError):
+    """The place for a new checkpoint already holds something. Nothing is ever overwritten."""
+
+    code = "FB0218"
+    _message = "{path} already exists and is not an empty folder"
+    _help = "Choose another folder, or remove this one yourself."
+    _exit = 73
+    _fields = ("path",)
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+
+
 class CompilationFailed(KernelError):
     """NVRTC or the C compiler rejected a source, or its result could not be loaded.
 
@@ -1753,6 +1768,7 @@ _catalog.codes = {
     "FB0215": "MissingChatTemplate",
     "FB0216": "HubAccessDenied",
     "FB0217": "HubUnreachable",
+    "FB0218": "OutputExists",
     "FB0301": "CompilationFailed",
     "FB0302": "ExecutionFailed",
     "FB0303": "CudaKernelRegInfoNotFound",

@@ -871,6 +871,23 @@ def test_hub_unreachable() -> None:
     assert_travels(error, ("name", "reason"))
 
 
+def test_output_exists() -> None:
+    fields: Fields = {"path": "models/smol-4bit"}
+    bases = (errors.CheckpointError, errors.FaultbookError, FileExistsError, Exception)
+    policy = {"code": "FB0218", "exit": 73, "http": 500, "retryable": False}
+    message = "models/smol-4bit already exists and is not an empty folder"
+    advice = "Choose another folder, or remove this one yourself."
+    error = errors.OutputExists(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("path",))
+    assert_pickles(error)
+    assert_travels(error, ("path",))
+
+
 def test_compilation_failed() -> None:
     fields: Fields = {
         "message": 'gemv.cu(12): error: identifier "row" is undefined',

@@ -58,9 +58,9 @@ def record_calls():
         calls.append(Call(op, counts[op], "", tuple(frames)))
         return real(library, check, op, *arguments)
 
-    with fresh_simulator() as gpu:
-        with mock.patch.object(driver, "call_binding", recording), load(LLAMA, "cuda") as model:
-            assert answer(model) == ANSWER
+    recorder = mock.patch.object(driver, "call_binding", recording)
+    with fresh_simulator() as gpu, recorder, load(LLAMA, "cuda") as model:
+        assert answer(model) == ANSWER
     # Being strict, this also shows that no call gets to the driver by another way.
     return [call._replace(entry=entry) for call, entry in zip(calls, gpu.calls, strict=True)]
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from faultbook_llm import load
+from faultbook_llm.cli.quantize import quantize
 from support.checkpoints import write_file
 from support.devices import in_new_process
 from support.hub import fake_hub
@@ -144,3 +145,8 @@ def trigger_missing_capability(checkpoint):
 
 def trigger_invalid_execution_plan(checkpoint):
     load(checkpoint(max_position_embeddings=2048), "cpu", max_context=4096)
+
+
+def trigger_output_exists(checkpoint):
+    folder = checkpoint().folder
+    quantize(str(folder), out=folder)

@@ -5,23 +5,20 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..checkpoint.config import Config
-from ..checkpoint.layouts import Quantization
 from ..checkpoint.location import Location
-from ..checkpoint.shards import Tensors
 from ..checkpoint.storage import Storage
 from ..device import Device
 from ..ops import attention, embedding, experts, linear, rotary, rows, sampling
 from ..ops.kv_cache import KvCache
 from ..ops.library import KernelName, Library
 from ..ops.matrix import storage_defines
+from .contents import read_config, read_contents
 from .decoder import MAX_OUTPUTS, Decoder
-from .describe import describe
 from .memory import Budget, Footprint, fit
 from .problems import Problems
 from .spec import ModelSpec
 from .upload import Uploader
-from .weights import Finder, Weights, find_weights, refuse_unused
+from .weights import Weights
 
 
 class Step(NamedTuple):
@@ -45,7 +42,7 @@ def plan_from_config(
     location: Location, device: Device, budget: Budget, problems: Problems
 ) -> Plan:
     """Whatever can be settled before the weights are downloaded."""
-    config, spec, quantization = _read(location, problems)
+    config, spec, quantization = read_config(location.folder, problems)
     dense = Storage.dense(
         "F32" if "float32" in map(config.get, ("dtype", "torch_dtype")) else "BF16"
     )
@@ -56,25 +53,10 @@ def plan_from_config(
 
 
 def plan_from_files(location: Location, device: Device, budget: Budget, problems: Problems) -> Plan:
-    config, spec, quantization = _read(location, problems)
-    tensors = Tensors(location.folder)
-    weights, prefix = find_weights(spec, Finder(tensors, quantization), problems)
-    # A vision tower lies outside the decoder's prefix, and does not take part in text.
-    towered = "vision_config" in config
-    refuse_unused(
-        spec, [t for t in tensors.left() if t.name.startswith(prefix) or not towered], problems
-    )
-    with problems.collect():
-        footprint = fit(spec, sum(p.nbytes for _, p in weights.projections()), device, budget)
-    problems.stop()
+    contents = read_contents(location.folder, problems)
+    spec, weights = contents.spec, contents.weights
+    footprint = fit(spec, sum(p.nbytes for _, p in weights.projections()), device, budget)
     return Plan(spec, footprint, Counter(_lower(spec, weights, device.kind == "cuda")), weights)
-
-
-def _read(location: Location, problems: Problems) -> tuple[Config, ModelSpec, Quantization]:
-    config = Config.read(location.folder / "config.json")
-    with problems.collect():
-        quantization = Quantization(config, location.folder)
-    return config, describe(config, problems), quantization
 
 
 def _lower(spec: ModelSpec, weights: Weights, cuda: bool) -> Iterator[Step]:

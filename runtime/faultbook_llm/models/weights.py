@@ -66,6 +66,15 @@ class LayerWeights:
     # By role: attention, mlp, after_attention, after_mlp, q and k.
     norms: dict[str, Tensor] = field(default_factory=dict)
 
+    @property
+    def expert_block(self) -> str:
+        """The module that holds the router and the experts."""
+        return _block_of(self.projections["router"][0].parts[0].name)
+
+
+def _block_of(router: str) -> str:
+    return router.removesuffix(".layer").rpartition(".")[0]
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -220,7 +229,7 @@ def _find_experts(
     count, size = experts.count, experts.size
     routers = ("mlp.gate", "block_sparse_moe.gate", "block_sparse_moe.router.layer")
     router = finder.first(*(at + name for name in (*routers, "block_sparse_moe.router")))
-    block = at + router.removeprefix(at).partition(".")[0]
+    block = _block_of(router)
 
     def bank(module: str, rows: int, cols: int) -> list[StoredMatrix]:
         whole = finder.matrix(module, count, rows, cols)

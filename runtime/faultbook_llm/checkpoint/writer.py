@@ -1,0 +1,76 @@
+"""Writes a checkpoint piece by piece, so that it appears whole or not at all."""
+
+import errno
+import json
+import math
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from numpy.typing import NDArray
+
+from faultbook_errors import CheckpointIo, FaultbookError, OutputExists, SizeMismatch
+
+from .safetensors import DTYPES
+
+Layout = Mapping[str, tuple[str, tuple[int, ...]]]
+
+
+def check_unused(folder: Path) -> None:
+    if folder.is_symlink() or (folder.exists() and (not folder.is_dir() or any(folder.iterdir()))):
+        raise OutputExists(str(folder))
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Gives a draft beside `folder`, which takes its name only if the block succeeds."""
+    try:
+        check_unused(folder)
+        parent = folder.absolute().parent
+        parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".faultbook-draft-", dir=parent) as scratch:
+            draft = Path(scratch, "checkpoint")
+            draft.mkdir()
+            yield draft
+            # Renaming refuses a folder that has gained files in the meantime.
+            draft.rename(folder.absolute())
+    except FaultbookError:
+        raise
+    except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+            raise OutputExists(str(error.filename2 or error.filename)) from error
+        raise CheckpointIo(error, path=str(folder)) from error
+
+
+class TensorWriter:
+    """A safetensors file whose header is settled first. Each tensor is then appended to."""
+
+    def __init__(self, file: BinaryIO, layout: Layout, kind: str) -> None:
+        header: dict[str, Any] = {"__metadata__": {"format": kind}}
+        at = 0
+        # Wide elements go first, which aligns every tensor.
+        for name in sorted(layout, key=lambda name: -DTYPES[layout[name][0]].itemsize):
+            dtype, shape = layout[name]
+            size = math.prod(shape) * DTYPES[dtype].itemsize
+            header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [at, at + size]}
+            at += size
+        text = json.dumps(header, separators=(",", ":")).encode()
+        text += b" " * (-len(text) % 8)
+        file.write(len(text).to_bytes(8, "little") + text)
+        self._file, self._start = file, 8 + len(text)
+        self._unwritten = {name: header[name]["data_offsets"] for name in layout}
+
+    def append(self, name: str, array: NDArray[Any]) -> None:
+        span = self._unwritten[name]
+        self._file.seek(self._start + span[0])
+        span[0] += self._file.write(array.tobytes())
+
+    def finish(self) -> None:
+        for at, end in self._unwritten.values():
+            if at != end:
+                raise SizeMismatch(end, at)
+        self._file.flush()
+        os.fsync(self._file.fileno())

@@ -1,0 +1,63 @@
+"""`faultbook-llm quantize`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from faultbook_errors import InvalidSetting, converting
+
+from .._extras import needs_extra
+from .._progress import progress_bar
+from . import options, terminal
+
+
+class Format(StrEnum):
+    affine = "affine"
+    nvfp4 = "nvfp4"
+
+
+def quantize(
+    model: options.ModelName,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A folder that is new or empty.")],
+    layout: Annotated[
+        Format, typer.Option("--format", help="MLX's affine layout, or compressed-tensors' NVFP4.")
+    ] = Format.affine,
+    bits: Annotated[int, typer.Option(help="Affine: 2, 3, 4, 5, 6 or 8.")] = 4,
+    group_size: Annotated[int | None, typer.Option(help="Affine: 32, 64 (default) or 128.")] = None,
+) -> None:
+    """Write a quantized copy of a dense model."""
+    with needs_extra("llm"):
+        from ..checkpoint.location import locate
+        from ..checkpoint.storage import Storage
+        from ..checkpoint.writer import check_unused
+        from ..models.contents import read_config, read_contents
+        from ..models.problems import Problems
+        from ..models.quantize import Conversion
+
+    if layout == Format.affine:
+        storage = Storage.affine(bits, 64 if group_size is None else group_size)
+        storage.check("the format asked for", 128)
+    else:
+        storage = Storage.nvfp4()
+        for name, given, only in (("--bits", bits, 4), ("--group-size", group_size, 16)):
+            if given not in (None, only):
+                raise InvalidSetting(name, str(given), f"{only} for NVFP4")
+    with converting():
+        check_unused(out)
+    shown, location = sys.stderr.isatty(), locate(model)
+    read_config(location.folder, Problems())
+    location.fetch_weights(shown)
+    conversion = Conversion(read_contents(location.folder, Problems()), storage)
+    with progress_bar("Quantizing", conversion.source_bytes, shown) as advance:
+        conversion.write(out, advance)
+    if dense := conversion.left_dense:
+        terminal.say(
+            f"{len(dense)} matrices stay dense, such as {dense[0]}, "
+            f"because their rows do not make groups of {storage.group}"
+        )
+    sizes = conversion.source_bytes, (out / "model.safetensors").stat().st_size
+    before, after = map(options.format_size, sizes)
+    print(terminal.printable(f"wrote {out}: {storage}, {after}, down from {before}"))

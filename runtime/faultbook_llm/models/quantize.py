@@ -1,0 +1,187 @@
+"""Writes a dense checkpoint again with its matrices packed, a slice at a time."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from faultbook_errors import InvalidNvFp4, InvalidQuantizedGemv, MissingCapability
+
+from ..checkpoint.files import malformed
+from ..checkpoint.hub import METADATA
+from ..checkpoint.quantizers import Floats, nvfp4_divisor, quantize_affine, quantize_nvfp4
+from ..checkpoint.safetensors import Tensor
+from ..checkpoint.shards import INDEX, SINGLE
+from ..checkpoint.storage import Storage, StoredMatrix
+from ..checkpoint.writer import Layout, TensorWriter, new_folder
+from .contents import Contents
+from .quantized_config import compressed_tensors_config, mlx_config
+from .weights import LayerWeights
+
+_SLICE_WEIGHTS = 1 << 20
+_COPIED = [*METADATA, "tokenizer.model", "vocab.json", "merges.txt", "added_tokens.json"]
+
+
+@dataclass(frozen=True)
+class Target:
+    """A module of the output, and the rows that go into it."""
+
+    module: str
+    parts: tuple[StoredMatrix, ...]
+    bank: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.parts),) * self.bank + (self.parts[0].rows, self.parts[0].cols)
+
+
+class Conversion:
+    def __init__(self, contents: Contents, storage: Storage) -> None:
+        self._contents = contents
+        self._storage = storage
+        self._affine = storage.kind == "affine"
+        for _, projection in contents.weights.projections():
+            if projection.storage.kind != "dense":
+                shape = f"{projection.rows} x {projection.cols}"
+                needed = "the dense checkpoint that this one was made from"
+                raise MissingCapability("quantize", str(projection.storage), shape, needed)
+        groups = list(self._groups())
+        # Each group shares one NVFP4 global scale, as engines that fuse its matrices require.
+        self._packed = [group for group in groups if group[0].shape[-1] % storage.group == 0]
+        self.left_dense = [t.module for group in groups if group not in self._packed for t in group]
+        if not self._packed:
+            problem = f"no matrix has rows that make groups of {storage.group}"
+            raise InvalidQuantizedGemv(problem) if self._affine else InvalidNvFp4(problem)
+        used = {p.codes.name for group in self._packed for t in group for p in t.parts}
+        self._copied = [
+            tensor
+            for tensor in contents.tensors
+            if tensor.name not in used and (contents.weights.head or "lm_head." not in tensor.name)
+        ]
+        self.source_bytes = sum(t.nbytes for t in contents.tensors if t.name in used)
+        self.source_bytes += sum(tensor.nbytes for tensor in self._copied)
+
+    def _groups(self) -> Iterator[list[Target]]:
+        """Routers stay dense, being small and sensitive. So do NVFP4's embedding and head."""
+        weights = self._contents.weights
+        for table in (weights.embedding, weights.head) if self._affine else ():
+            if table:
+                yield [Target(table.parts[0].name, table.parts)]
+        for layer in weights.layers:
+            routed = "router" in layer.projections
+            for role in ("qkv", "output") if routed else layer.projections:
+                parts = [part for some in layer.projections[role] for part in some.parts]
+                yield [Target(part.name, (part,)) for part in parts]
+            if routed:
+                yield from self._expert_groups(layer)
+
+    def _expert_groups(self, layer: LayerWeights) -> Iterator[list[Target]]:
+        """MLX keeps experts in banks, and compressed-tensors one by one."""
+        down, gate_up = layer.projections["down"][0].parts, layer.projections["gate_up"]
+        parts, size = gate_up[0].parts, down[0].cols
+        if len(gate_up) == 2:
+            gate, up = parts, gate_up[1].parts
+        elif len(parts) == len(down):
+            gate, up = (tuple(part.part(first, size) for part in parts) for first in (0, size))
+        else:
+            gate, up = parts[::2], parts[1::2]
+        named = {"gate_proj": gate, "up_proj": up, "down_proj": down}
+
+        def target(name: str, expert: int) -> Target:
+            if self._affine:
+                return Target(f"{layer.expert_block}.switch_mlp.{name}", named[name], bank=True)
+            part, own = named[name][expert], f"{layer.expert_block}.experts.{expert}."
+            return Target(part.name if part.name.startswith(own) else own + name, (part,))
+
+        for expert in range(1 if self._affine else len(down)):
+            yield [target("gate_proj", expert), target("up_proj", expert)]
+            yield [target("down_proj", expert)]
+
+    def _storage_of(self, target: Target) -> Storage:
+        dtype = target.parts[0].storage.dtype
+        return replace(self._storage, dtype=dtype) if self._affine else self._storage
+
+    def _layout(self, target: Target) -> Layout:
+        storage, (*rows, cols) = self._storage_of(target), target.shape
+        scales = storage.dtype, (*rows, cols // storage.group)
+        if self._affine:
+            codes = "U32", (*rows, cols * storage.bits // 32)
+            tensors = {"weight": codes, "scales": scales, "biases": scales}
+        else:
+            tensors = {"weight_packed": ("U8", (*rows, cols // 2)), "weight_scale": scales}
+            tensors["weight_global_scale"] = "F32", (1,)
+        return {f"{target.module}.{name}": entry for name, entry in tensors.items()}
+
+    def write(self, out: Path, advance: Callable[[int], None]) -> None:
+        layout = {tensor.name: (tensor.dtype, tensor.shape) for tensor in self._copied}
+        for group in self._packed:
+            for target in group:
+                layout |= self._layout(target)
+        source = self._contents.tensors.folder
+        with new_folder(out) as draft, (draft / SINGLE).open("wb") as file:
+            writer = TensorWriter(file, layout, "mlx" if self._affine else "pt")
+            for tensor in self._copied:
+                for piece in _pieces(tensor):
+                    writer.append(tensor.name, piece.map())
+                    advance(piece.nbytes)
+            for group in self._packed:
+                self._write_group(writer, group, advance)
+            writer.finish()
+            for name in _COPIED:
+                if name != INDEX and (source / name).exists():
+                    shutil.copyfile(source / name, draft / name)
+            text = json.dumps(self._config(), indent=2) + "\n"
+            (draft / "config.json").write_text(text, encoding="utf-8")
+
+    def _write_group(
+        self, writer: TensorWriter, group: list[Target], advance: Callable[[int], None]
+    ) -> None:
+        divisor = 1.0
+        if not self._affine:
+            slices = (rows for target in group for rows, _ in _slices(target))
+            divisor = nvfp4_divisor(max(float(np.abs(rows).max()) for rows in slices))
+        for target in group:
+            codes, scales, third = self._layout(target)
+            for rows, size in _slices(target):
+                if self._affine:
+                    packed = quantize_affine(rows, self._storage_of(target))
+                else:
+                    packed = quantize_nvfp4(rows, divisor)
+                arrays = {codes: packed.codes, scales: packed.scales, third: packed.biases}
+                for name, array in arrays.items():
+                    if array is not None:
+                        writer.append(name, array)
+                advance(size)
+            if not self._affine:
+                writer.append(third, np.array([divisor], np.float32))
+
+    def _config(self) -> dict[str, Any]:
+        if self._affine:
+            return mlx_config(self._contents, self._storage)
+        dense = (t.name for t in self._copied if len(t.shape) == 2 and "embed" not in t.name)
+        return compressed_tensors_config(self._contents, [n.removesuffix(".weight") for n in dense])
+
+
+def _pieces(tensor: Tensor) -> Iterator[Tensor]:
+    if len(tensor.shape) < 2 or not tensor.nbytes:
+        yield tensor
+        return
+    rows, step = int(np.prod(tensor.shape[:-1])), max(_SLICE_WEIGHTS // tensor.shape[-1], 1)
+    for first in range(0, rows, step):
+        yield tensor.rows(first, min(step, rows - first))
+
+
+def _slices(target: Target) -> Iterator[tuple[Floats, int]]:
+    """Rows as float32, and how many bytes of the source they were."""
+    for part in target.parts:
+        for piece in _pieces(part.codes):
+            rows = piece.map().astype(np.float32)
+            if not np.isfinite(rows).all():
+                raise malformed(
+                    piece.path, f"tensor {piece.name} holds NaN or infinity", piece.name
+                )
+            yield rows, piece.nbytes
