@@ -12,7 +12,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[$(CUDA_EXTRA),docs,dev]"
+	$(BIN)/pip install --quiet --editable ".[$(CUDA_EXTRA),vision,docs,dev]"
 	touch $@
 
 generate: $(INSTALLED)

@@ -96,7 +96,7 @@ errors:
     help: Install or update the NVIDIA driver, or pass `--device cpu`.
     source: Exception
     example: {source: "libcuda.so.1: cannot open shared object file"}
-  BackendFailure:
+  BackendFailure:  # faultbook: allow[never-raised]  (users' own `backend()` blocks make it)
     code: FB0006
     doc: The backend-neutral form of any error here, for callers that know no catalog.
     message: "the inference backend failed: {message}"
@@ -655,6 +655,18 @@ errors:
     bases: [ValueError]
     http: 400
     example: {reason: it has no tokens}
+  InvalidImage:
+    code: FB0415
+    category: OperationError
+    doc: A picture is missing, damaged, of an unknown format, or past the pixel limit.
+    message: "cannot use {name} as a picture: {reason}"
+    help: Give a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most 80 million pixels.
+    fields:
+      name: {type: str, doc: "The file's path, or the picture's number in the request."}
+      reason: str
+    bases: [ValueError]
+    http: 400
+    example: {name: photo.jpg, reason: image file is truncated}
 
   # FB05xx: planning
 
@@ -678,9 +690,10 @@ errors:
     code: FB0503
     category: PlanningError
     doc: A vision tower is present, but the runtime has no complete path for it.
-    message: "this model's vision tower is not supported: {reason}"
-    help: Prompt without an image, or use a supported vision model.
+    message: "this model has no usable vision tower: {reason}"
+    help: Prompt without an image, or use an Idefics3 model such as HuggingFaceTB/SmolVLM-256M-Instruct.
     fields: {reason: str}
+    http: 400
     example: {reason: the connector is not a pixel shuffle}
   MissingCapability:
     code: FB0504

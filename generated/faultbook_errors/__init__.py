@@ -52,6 +52,7 @@ __all__ = [
     "InvalidDecoderKernel",
     "InvalidDevice",
     "InvalidExecutionPlan",
+    "InvalidImage",
     "InvalidLinearWeight",
     "InvalidMatrixIndex",
     "InvalidNvFp4",
@@ -1413,6 +1414,25 @@ class InvalidPrompt(OperationError, ValueError):
         self.reason = reason
 
 
+class InvalidImage(OperationError, ValueError):
+    """A picture is missing, damaged, of an unknown format, or past the pixel limit.
+
+    Attributes:
+        name: The file's path, or the picture's number in the request.
+    """
+
+    code = "FB0415"
+    _message = "cannot use {name} as a picture: {reason}"
+    _help = "Give a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most 80 million pixels."
+    _http = 400
+    _fields = ("name", "reason")
+    __match_args__ = ("name", "reason")
+
+    def __init__(self, name: str, reason: str) -> None:
+        self.name = name
+        self.reason = reason
+
+
 class UnsupportedGatedActivation(PlanningError):
     """The config names an activation that has no kernel."""
 
@@ -1446,8 +1466,12 @@ class UnsupportedVisionContract(PlanningError):
     """A vision tower is present, but the runtime has no complete path for it."""
 
     code = "FB0503"
-    _message = "this model's vision tower is not supported: {reason}"
-    _help = "Prompt without an image, or use a supported vision model."
+    _message = "this model has no usable vision tower: {reason}"
+    _help = (
+        "Prompt without an image, or use an Idefics3 model such as "
+        "HuggingFaceTB/SmolVLM-256M-Instruct."
+    )
+    _http = 400
     _fields = ("reason",)
     __match_args__ = ("reason",)
 
@@ -1789,6 +1813,7 @@ _catalog.codes = {
     "FB0412": "InvalidToken",
     "FB0413": "NonFiniteLogits",
     "FB0414": "InvalidPrompt",
+    "FB0415": "InvalidImage",
     "FB0501": "UnsupportedGatedActivation",
     "FB0502": "UnsupportedDecoderLayer",
     "FB0503": "UnsupportedVisionContract",

@@ -1273,6 +1273,23 @@ def test_invalid_prompt() -> None:
     assert_travels(error, ("reason",))
 
 
+def test_invalid_image() -> None:
+    fields: Fields = {"name": "photo.jpg", "reason": "image file is truncated"}
+    bases = (errors.OperationError, errors.FaultbookError, ValueError, Exception)
+    policy = {"code": "FB0415", "exit": 65, "http": 400, "retryable": False}
+    message = "cannot use photo.jpg as a picture: image file is truncated"
+    advice = "Give a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most 80 million pixels."
+    error = errors.InvalidImage(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("name", "reason"))
+    assert_pickles(error)
+    assert_travels(error, ("name", "reason"))
+
+
 def test_unsupported_gated_activation() -> None:
     fields: Fields = {"activation": "relu2"}
     bases = (errors.PlanningError, errors.FaultbookError, Exception)
@@ -1313,9 +1330,12 @@ def test_unsupported_decoder_layer() -> None:
 def test_unsupported_vision_contract() -> None:
     fields: Fields = {"reason": "the connector is not a pixel shuffle"}
     bases = (errors.PlanningError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0503", "exit": 65, "http": 500, "retryable": False}
-    message = "this model's vision tower is not supported: the connector is not a pixel shuffle"
-    advice = "Prompt without an image, or use a supported vision model."
+    policy = {"code": "FB0503", "exit": 65, "http": 400, "retryable": False}
+    message = "this model has no usable vision tower: the connector is not a pixel shuffle"
+    advice = (
+        "Prompt without an image, or use an Idefics3 model such as "
+        "HuggingFaceTB/SmolVLM-256M-Instruct."
+    )
     error = errors.UnsupportedVisionContract(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)

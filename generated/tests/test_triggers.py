@@ -153,6 +153,7 @@ test_invalid_sampling = stub("InvalidSampling", "trigger_invalid_sampling")
 test_invalid_token = stub("InvalidToken", "trigger_invalid_token")
 test_non_finite_logits = stub("NonFiniteLogits", "trigger_non_finite_logits")
 test_invalid_prompt = stub("InvalidPrompt", "trigger_invalid_prompt")
+test_invalid_image = stub("InvalidImage", "trigger_invalid_image")
 test_unsupported_gated_activation = stub(
     "UnsupportedGatedActivation",
     "trigger_unsupported_gated_activation",

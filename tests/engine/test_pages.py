@@ -8,6 +8,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from faultbook_llm import Sampling
 from faultbook_llm.engine.pages import PagePool
+from faultbook_llm.engine.prompt import Encoded
 from faultbook_llm.engine.scheduler import Scheduler
 from faultbook_llm.engine.sequence import Sequence
 from faultbook_llm.ops.kv_cache import PAGE
@@ -31,7 +32,7 @@ class Bookkeeping(RuleBasedStateMachine):
     )
     def submit(self, blocks, tail, new):
         prompt = [token for token in blocks for _ in range(PAGE)] + [0] * tail
-        self.sequences.append(Sequence(prompt, Sampling(), len(prompt) + new))
+        self.sequences.append(Sequence(Encoded(prompt), Sampling(), len(prompt) + new))
         self.scheduler.waiting.append(self.sequences[-1])
 
     @precondition(lambda self: self.sequences)

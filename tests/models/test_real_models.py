@@ -54,3 +54,13 @@ def test_granite_on_the_cpu(cpu):
     with load(name, cpu) as model:
         for case in cases.values():
             check(model, case)
+
+
+def test_smolvlm_on_the_cpu(cpu):
+    wanted = json.loads((REFERENCES / "red-circle.json").read_text())
+    picture = {"type": "image", "image": REFERENCES / "red-circle.png"}
+    content = [picture, {"type": "text", "text": wanted["prompt"]}]
+    with load(wanted["model"], cpu) as model:
+        out = model.chat([{"role": "user", "content": content}])
+    assert out.prompt_tokens == wanted["prompt_tokens"]
+    assert (out.token_ids, out.text) == (wanted["greedy_ids"], wanted["text"])

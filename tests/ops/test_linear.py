@@ -110,8 +110,8 @@ def test_epilogues_touch_only_their_own_columns(library, rng, epilogue, tokens):
     linear(matrix, library.device.upload(x), target, tokens)
     wanted, y = before.astype(np.float64), 0.25 * x @ w.T
     old = wanted[:, 4:25]
-    gated = ACTIVATIONS[Activation.SILU](old) * y
-    wanted[:, 4:25] = {Epilogue.STORE: y, Epilogue.ADD: old + y, Epilogue.GATE: gated}[epilogue]
+    silu = ACTIVATIONS[Activation.SILU]
+    wanted[:, 4:25] = [y, old + y, silu(old) * y, silu(y)][epilogue]
     assert_close(out.read(), wanted, 2e-6)
 
 

@@ -28,7 +28,7 @@ def modules():
         yield from ((name.file, name.defines) for name in linear.kernels(True, defines))
     for heads in HEADS:
         yield "attention", attention.kernel(True, heads).defines
-    yield from ((file, ()) for file in ("rows", "rotary", "experts", "sample"))
+    yield from ((file, ()) for file in ("rows", "rotary", "experts", "sample", "vision"))
 
 
 def test_no_kernel_file_is_left_out():

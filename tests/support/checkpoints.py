@@ -14,6 +14,10 @@ CHAT_TEMPLATE = (
     "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}"
     "{% if add_generation_prompt %}<s>assistant\n{% endif %}"
 )
+PARTS_TEMPLATE = (
+    "{% for m in messages %}<s>{% for part in m.content %}"
+    "{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}</s>{% endfor %}"
+)
 
 
 def greedy(max_tokens=12, **options):
@@ -47,19 +51,22 @@ def write_tensors(path, tensors, pad=True, **header):
     return write_file(path, header, b"".join(a.tobytes() for a in tensors.values()), pad)
 
 
-def byte_tokenizer():
+def byte_tokenizer(image_token=False):
     """Ids 0 to 2 are special, and 3 + b is the byte b, so most characters span several tokens."""
     plain = [*range(33, 127), *range(161, 173), *range(174, 256)]
     others = [b for b in range(256) if b not in plain]
     letters = [chr(b if b in plain else 256 + others.index(b)) for b in range(256)]
     specials = ["<unk>", "<s>", "</s>"]
     words = [f"w{i}" for i in range(61)]
+    added = dict(enumerate(specials))
+    if image_token:
+        words[-1] = added[319] = "<image>"
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
     return {
         "version": "1.0",
         "added_tokens": [
-            {"id": i, "content": text, "special": True, **flags} for i, text in enumerate(specials)
+            {"id": i, "content": text, "special": True, **flags} for i, text in added.items()
         ],
         "pre_tokenizer": level,
         "decoder": level,
@@ -112,3 +119,9 @@ class Checkpoint:
     def with_tokenizer(self, **config):
         self.write("tokenizer.json", byte_tokenizer())
         return self.write("tokenizer_config.json", {"chat_template": CHAT_TEMPLATE} | config)
+
+    def with_eyes(self, **processor):
+        """The idefics3 fixture, with what it needs to take text and picture files."""
+        self.with_tokenizer(chat_template=PARTS_TEMPLATE)
+        self.write("tokenizer.json", byte_tokenizer(image_token=True))
+        return self.write("preprocessor_config.json", {"size": {"longest_edge": 128}} | processor)

@@ -54,3 +54,18 @@ def trigger_context_overflow():
 def trigger_kv_cache_exhausted():
     with load(LLAMA, "cpu", max_context=2048, kv_memory=50_000) as model:
         model.generate([1] * 1000)
+
+
+def trigger_invalid_image(checkpoint):
+    with load(checkpoint("idefics3").with_eyes(), "cpu") as model:
+        model.generate("<image>What is this?", images=[b"not a picture"])
+
+
+def trigger_invalid_vision_kernel(checkpoint):
+    with load(checkpoint("idefics3").with_eyes(), "cpu") as model:
+        model.generate("<image><image>What differs?", images=["only-one.png"])
+
+
+def trigger_unsupported_vision_contract(checkpoint):
+    with load(checkpoint("idefics3", model_type="llava").with_eyes(), "cpu") as model:
+        model.generate("<image>What is this?", images=["photo.png"])

@@ -34,7 +34,8 @@ def bench(
         tokens = random.Random(0)
 
         def prompt(length: int) -> list[int]:
-            return tokens.choices(range(llm.vocab_size), k=length)
+            # Image tokens and their like come last in a vocabulary.
+            return tokens.choices(range((llm.vocab_size + 1) // 2), k=length)
 
         _time_decode(llm, prompt(min(prefill, 16)), 2)
         prefills = [_time_prefill(llm, prompt(prefill)) for _ in range(repeats)]

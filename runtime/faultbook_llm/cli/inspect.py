@@ -60,7 +60,7 @@ def _refuse(problems: list[FaultbookError], as_json: bool) -> None:
 def _report(plan: Plan, device: str) -> dict[str, Any]:
     spec, room = plan.spec, plan.footprint
     formats: Counter[str] = Counter()
-    for _, projection in plan.weights.projections() if plan.weights else ():
+    for _, projection in plan.contents.projections() if plan.contents else ():
         formats[str(projection.storage)] += projection.nbytes
     return {
         "family": spec.family,
@@ -70,6 +70,7 @@ def _report(plan: Plan, device: str) -> dict[str, Any]:
         "vocab_size": spec.vocab,
         "attention": str(spec.heads),
         "experts": spec.experts and f"{spec.experts.top_k} of {spec.experts.count}",
+        "vision": _vision(plan),
         "device": device,
         "max_context": room.context,
         "formats": dict(formats.most_common()),
@@ -84,6 +85,15 @@ def _report(plan: Plan, device: str) -> dict[str, Any]:
     }
 
 
+def _vision(plan: Plan) -> str | None:
+    if plan.contents is None or "vision_config" not in plan.contents.config:
+        return None
+    tower = plan.contents.vision
+    if isinstance(tower, FaultbookError):
+        return terminal.printable(f"text only: {tower}")
+    return f"{len(tower.layers)} layers; {tower.spec.tile_tokens} tokens for each tile"
+
+
 def _format(report: dict[str, Any]) -> str:
     formats = ", ".join(f"{name} ({format_size(size)})" for name, size in report["formats"].items())
     estimate = "" if formats else "at least "
@@ -93,6 +103,7 @@ def _format(report: dict[str, Any]) -> str:
         f"{report['vocab_size']:,} tokens in the vocabulary",
         "Attention": report["attention"],
         "Experts": report["experts"],
+        "Vision": report["vision"],
         "Formats": formats or "known once the weights are downloaded",
         "Context": f"{report['max_context']:,} tokens",
         "Memory": f"{estimate}{format_size(report['weight_bytes'])} of weights and "

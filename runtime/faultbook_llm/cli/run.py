@@ -1,6 +1,7 @@
 """`faultbook-llm run`."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -24,6 +25,9 @@ def run(
     seed: Annotated[int | None, typer.Option(help="Makes sampling repeatable.")] = None,
     stop: Annotated[list[str] | None, typer.Option(help="End at this text. Repeatable.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Skip the chat template.")] = False,
+    image: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A picture to ask about. Repeatable.")
+    ] = None,
     threads: options.Threads = None,
     max_context: options.MaxContext = None,
     kv_memory: options.KvMemory = None,
@@ -41,8 +45,13 @@ def run(
         stop=stop or (),
     )
     with options.loaded(model, device, threads, max_context, kv_memory) as llm:
-        ids = llm.encode(prompt) if raw else llm.encode_chat([{"role": "user", "content": prompt}])
-        with llm.stream(ids, sampling) as stream:
+        if raw:
+            stream = llm.stream(prompt, sampling, images=image or [])
+        else:
+            pictures = [{"type": "image", "image": path} for path in image or []]
+            content = [*pictures, {"type": "text", "text": prompt}]
+            stream = llm.stream_chat([{"role": "user", "content": content}], sampling)
+        with stream:
             if not as_json:
                 try:
                     for piece in stream:

@@ -13,12 +13,11 @@ from faultbook_errors import FaultbookError, InvalidPrompt, MissingChatTemplate,
 
 from ..checkpoint.config import Config
 from ..checkpoint.files import read_text
+from .messages import Message
 from .tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     import jinja2
-
-Message = Mapping[str, Any]
 
 # These tags only mark text for training.
 _GENERATION_TAGS = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")
@@ -69,7 +68,6 @@ class ChatTemplate:
         Only the template can produce special tokens. Their spelling within a message stays
         text, so that no user can forge a turn.
         """
-        _check(messages)
         specials, mark = self._tokenizer.specials, secrets.token_hex(8)
         hidden: list[str] = []
 
@@ -116,16 +114,6 @@ def _find_source(folder: Path) -> tuple[Path, str | None]:
         elif "chat_template" in config:
             return config.path, config.text("chat_template")
     return path, None
-
-
-def _check(messages: object) -> None:
-    if not isinstance(messages, list | tuple) or not messages:
-        raise InvalidPrompt("a conversation is a list of at least one message")
-    for number, message in enumerate(messages):
-        if not isinstance(message, Mapping) or not all(
-            isinstance(message.get(key), str) for key in ("role", "content")
-        ):
-            raise InvalidPrompt(f"message {number} needs a role and a content, both of them text")
 
 
 def _to_json(value: object, **options: Any) -> str:

@@ -14,9 +14,11 @@ from faultbook_errors import (
 )
 
 from ..models.decoder import MAX_OUTPUTS, MAX_TOKENS, Decoder
+from ..models.tower import Tower
 from ..ops.kv_cache import PAGE
 from ..ops.library import ceil_div
 from .pages import PagePool
+from .prompt import Encoded
 from .runner import Runner
 from .sampling import Sampling, check_tokens
 from .scheduler import Scheduler
@@ -61,30 +63,32 @@ class Load(NamedTuple):
 class Engine:
     """There is no thread here: whoever wants a token takes a step, which serves everyone."""
 
-    def __init__(self, decoder: Decoder, stop_ids: Collection[int], retained_pages: int) -> None:
+    def __init__(
+        self, decoder: Decoder, tower: Tower | None, stop_ids: Collection[int], retained_pages: int
+    ) -> None:
         self.limits = Limits(decoder.spec.vocab, decoder.cache.context, decoder.cache.pages)
         self._device = decoder.library.device
         self._stop_ids = stop_ids
-        self._runner: Runner | None = Runner(decoder)
+        self._runner: Runner | None = Runner(decoder, tower)
         pool = PagePool(decoder.cache.pages, retained_pages)
         self._scheduler = Scheduler(pool, MAX_TOKENS, MAX_OUTPUTS)
         self._lock = threading.Lock()
 
     def submit(
-        self, prompt: list[int], sampling: Sampling, generated: SequenceOf[int] = ()
+        self, prompt: Encoded, sampling: Sampling, generated: SequenceOf[int] = ()
     ) -> Sequence:
         """Queue a request. `generated` resumes one that another engine had begun."""
         self._open_runner()
-        sequence = Sequence(prompt, sampling, self.limits.check(prompt, sampling))
+        sequence = Sequence(prompt, sampling, self.limits.check(prompt.ids, sampling))
         check_tokens(generated, self.limits.vocab)
         sequence.tokens += generated
         self._scheduler.waiting.append(sequence)
         return sequence
 
-    def submit_for_logits(self, prompt: list[int]) -> Sequence:
+    def submit_for_logits(self, prompt: Encoded) -> Sequence:
         self._open_runner()
-        self.limits.check_prompt(prompt, 0)
-        sequence = Sequence(prompt, Sampling(temperature=0), len(prompt))
+        self.limits.check_prompt(prompt.ids, 0)
+        sequence = Sequence(prompt, Sampling(temperature=0), len(prompt.ids))
         sequence.logits = []
         self._scheduler.waiting.append(sequence)
         return sequence

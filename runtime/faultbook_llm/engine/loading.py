@@ -8,10 +8,11 @@ from typing import cast
 from .._progress import progress_bar
 from ..checkpoint.location import locate
 from ..device import Device, open_device
+from ..models.contents import Contents
 from ..models.memory import Budget, Footprint
 from ..models.plan import build, plan_from_config, plan_from_files
 from ..models.problems import Problems
-from ..models.weights import Weights
+from ..models.vision import Vision
 from .engine import Engine
 from .model import Model
 from .vocabulary import Vocabulary
@@ -42,13 +43,16 @@ def load(
             plan_from_config(location, device, budget, Problems())
             location.fetch_weights(progress)
         plan = plan_from_files(location, device, budget, Problems())
-        vocabulary = Vocabulary(location.folder)
-        weights = cast(Weights, plan.weights)
+        contents = cast(Contents, plan.contents)
+        vision = contents.vision.spec if isinstance(contents.vision, Vision) else contents.vision
+        vocabulary = Vocabulary(location.folder, vision, plan.footprint.context)
         with progress_bar("Loading", plan.footprint.weight_bytes, progress) as advance:
-            decoder = build(plan, weights, device, advance)
-        engine = Engine(decoder, vocabulary.stop_ids, _retained_pages(plan.footprint, device))
+            decoder, tower = build(plan, contents, device, advance)
+        engine = Engine(
+            decoder, tower, vocabulary.stop_ids, _retained_pages(plan.footprint, device)
+        )
         resources.callback(engine.close)
-        per_token = weights.bytes_per_token(plan.spec)
+        per_token = contents.weights.bytes_per_token(plan.spec)
         return Model(device, engine, vocabulary, per_token, resources.pop_all())
 
 

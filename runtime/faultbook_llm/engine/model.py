@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from faultbook_errors import InvalidPrompt, InvalidSampling
 
 from ..device import Device
-from .chat_template import Message
 from .engine import Engine
+from .messages import Message
+from .prompt import Encoded
 from .sampling import Sampling, check_tokens
 from .stream import Completion, Stream, Transcript
 from .vocabulary import Prompt, Vocabulary
@@ -57,37 +58,34 @@ class Model:
         self._resources.close()
 
     def encode(self, text: str) -> list[int]:
-        return self._vocabulary.encode(text)
+        return self._vocabulary.ids(text)
 
     def encode_chat(self, messages: Sequence[Message]) -> list[int]:
         """The prompt that the model's chat template makes of a conversation."""
-        return self._vocabulary.encode_chat(messages)
+        return self._vocabulary.encode_chat(messages).ids
 
     def decode(self, token_ids: Iterable[int]) -> str:
-        ids = self._vocabulary.encode(token_ids)
+        ids = self._vocabulary.ids(token_ids)
         check_tokens(ids, self.vocab_size)
         return self._vocabulary.required_tokenizer().decode(ids)
 
-    def generate(self, prompt: Prompt, sampling: Sampling | None = None) -> Completion:
-        """Continue a text, or a list of token ids."""
-        return self.stream(prompt, sampling).result()
+    def generate(
+        self, prompt: Prompt, sampling: Sampling | None = None, *, images: Sequence[object] = ()
+    ) -> Completion:
+        """Continue a text, or a list of token ids. Each image takes the place of an `<image>`."""
+        return self.stream(prompt, sampling, images=images).result()
 
     def chat(self, messages: Sequence[Message], sampling: Sampling | None = None) -> Completion:
         """Answer a conversation: a list of {"role": ..., "content": ...}."""
         return self.stream_chat(messages, sampling).result()
 
-    def stream(self, prompt: Prompt, sampling: Sampling | None = None) -> Stream:
-        ids, sampling = self._vocabulary.encode(prompt), sampling or _GREEDY
-        if not isinstance(sampling, Sampling):
-            raise InvalidSampling(f"expected a Sampling, but got a {type(sampling).__name__}")
-        if sampling.stop:
-            self._vocabulary.required_tokenizer()
-        sequence = self._engine.submit(ids, sampling)
-        transcript = Transcript(self._vocabulary.tokenizer, ids, tuple(sampling.stop))
-        return Stream(self._engine, sequence, transcript)
+    def stream(
+        self, prompt: Prompt, sampling: Sampling | None = None, *, images: Sequence[object] = ()
+    ) -> Stream:
+        return self._start(self._vocabulary.encode(prompt, images), sampling)
 
     def stream_chat(self, messages: Sequence[Message], sampling: Sampling | None = None) -> Stream:
-        return self.stream(self.encode_chat(messages), sampling)
+        return self._start(self._vocabulary.encode_chat(messages), sampling)
 
     def generate_batch(
         self, prompts: Iterable[Prompt], sampling: Sampling | Sequence[Sampling] | None = None
@@ -106,9 +104,22 @@ class Model:
                 unfinished[0]._take()
             return [stream.result() for stream in streams]
 
-    def logits(self, prompt: Prompt) -> NDArray[np.float32]:
+    def logits(self, prompt: Prompt, *, images: Sequence[object] = ()) -> NDArray[np.float32]:
         """The logits after each token of the prompt, as [positions, vocabulary]."""
-        sequence = self._engine.submit_for_logits(self._vocabulary.encode(prompt))
+        return self._logits(self._vocabulary.encode(prompt, images))
+
+    def _start(self, prompt: Encoded, sampling: Sampling | None) -> Stream:
+        sampling = _GREEDY if sampling is None else sampling
+        if not isinstance(sampling, Sampling):
+            raise InvalidSampling(f"expected a Sampling, but got a {type(sampling).__name__}")
+        if sampling.stop:
+            self._vocabulary.required_tokenizer()
+        sequence = self._engine.submit(prompt, sampling)
+        transcript = Transcript(self._vocabulary.tokenizer, prompt.ids, tuple(sampling.stop))
+        return Stream(self._engine, sequence, transcript)
+
+    def _logits(self, prompt: Encoded) -> NDArray[np.float32]:
+        sequence = self._engine.submit_for_logits(prompt)
         self._engine.wait(sequence)
         if sequence.error:
             raise sequence.error

@@ -1,12 +1,15 @@
 """Runs one scheduled step on the decoder."""
 
+from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..device import Graph
 from ..models.decoder import MAX_OUTPUTS, MAX_TOKENS, Decoder
+from ..models.tower import Tile, Tower
 from ..ops.kv_cache import Tokens
 from ..ops.sampling import POLICY
 from .sampler import Sampler, write_policy
@@ -22,10 +25,31 @@ _SECTIONS = {
 }
 
 
+class _Splice(NamedTuple):
+    """`size` of a tile's embeddings, from `first` on, replace the step's tokens from `row` on."""
+
+    tile: Tile
+    first: int
+    size: int
+    row: int
+
+
+def _splices(chunks: list[Chunk]) -> Iterator[_Splice]:
+    row = 0
+    for sequence, size, _ in chunks:
+        for span in sequence.spans:
+            start, end = max(span.start, sequence.computed), min(span.end, sequence.computed + size)
+            if start < end:
+                at = row + start - sequence.computed
+                yield _Splice(span.tile, start - span.start, end - start, at)
+        row += size
+
+
 class Runner:
     """A step changes nothing that it reads, so one that fails can simply be run again."""
 
-    def __init__(self, decoder: Decoder) -> None:
+    def __init__(self, decoder: Decoder, tower: Tower | None) -> None:
+        self._tower = tower
         self._decoder = decoder
         self._device = decoder.library.device
         # Everything that a step needs goes up in one copy.
@@ -45,14 +69,15 @@ class Runner:
         sequences = [chunk.sequence for chunk in chunks for _ in range(chunk.outputs)]
         outputs = len(sequences)
         plain = not any(sequence.sampling._adjusts for sequence in sequences)
-        if count == len(chunks) == outputs:
+        splices = list(_splices(chunks)) if self._tower else []
+        if count == len(chunks) == outputs and not splices:
             # Decode steps of one batch size differ only in their inputs.
             if (count, plain) not in self._graphs:
-                launch = partial(self._launch, count, outputs, plain)
+                launch = partial(self._launch, count, outputs, plain, [])
                 self._graphs[count, plain] = self._device.capture(launch)
             self._graphs[count, plain].replay()
         else:
-            self._launch(count, outputs, plain)
+            self._launch(count, outputs, plain, splices)
         if not outputs:
             # Pages are published as soon as this returns, so they must really be written.
             self._device.synchronize()
@@ -87,9 +112,13 @@ class Runner:
         self._inputs.write(self._staged)
         return at
 
-    def _launch(self, count: int, outputs: int, sample: bool) -> None:
+    def _launch(self, count: int, outputs: int, sample: bool, splices: list[_Splice]) -> None:
         buffers = self._buffers
         self._decoder.embed(buffers["ids"], count)
+        if self._tower:
+            hidden, width = self._decoder.hidden, self._decoder.spec.hidden
+            for tile, first, size, row in splices:
+                self._tower.splice(tile, first, size, hidden.view(row * width, size * width))
         tokens = Tokens(count, buffers["positions"], buffers["sequences"])
         self._decoder.forward(tokens, buffers["rows"], outputs)
         if outputs and sample:

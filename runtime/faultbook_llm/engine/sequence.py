@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from faultbook_errors import FaultbookError
 
+from .prompt import Encoded
 from .sampling import Sampling
 
 FinishReason = Literal["stop", "length"]
@@ -30,9 +31,10 @@ class Token(NamedTuple):
 
 
 class Sequence:
-    def __init__(self, prompt: list[int], sampling: Sampling, limit: int) -> None:
-        self.tokens = list(prompt)
-        self.prompt_length = len(prompt)
+    def __init__(self, prompt: Encoded, sampling: Sampling, limit: int) -> None:
+        self.tokens = list(prompt.ids)
+        self.spans = prompt.spans
+        self.prompt_length = len(prompt.ids)
         self.sampling = sampling
         # The length at which it ends.
         self.limit = limit
@@ -56,4 +58,7 @@ class Sequence:
 
     def page_key(self, index: int, size: int) -> tuple[object, ...]:
         """Everything in a page that decides its keys and values, given the pages before it."""
-        return tuple(self.tokens[index * size : (index + 1) * size])
+        start, end = index * size, (index + 1) * size
+        # Every picture has the same tokens, so its pixels must tell it from another.
+        tiles = (span.tile.digest for span in self.spans if span.start < end and span.end > start)
+        return (*self.tokens[start:end], *tiles)

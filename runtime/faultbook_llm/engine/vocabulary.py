@@ -1,21 +1,36 @@
-"""A checkpoint's tokenizer, chat template and end tokens, any of which may be absent."""
+"""Turns text, conversations and pictures into prompts, with whatever the checkpoint has for it."""
 
+import copy
 import operator
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from faultbook_errors import InvalidPrompt, MissingTokenizer
+from faultbook_errors import (
+    ContextOverflow,
+    FaultbookError,
+    InvalidPrompt,
+    InvalidVisionKernel,
+    MissingTokenizer,
+)
 
+from .._extras import needs_extra
 from ..checkpoint.config import Config
-from .chat_template import ChatTemplate, Message, named_tokens
+from ..models.tower import Tile
+from ..models.vision import VisionSpec
+from .chat_template import ChatTemplate, named_tokens
+from .messages import Message, split_pictures
+from .prompt import Encoded
 from .tokenizer import Tokenizer
 
 Prompt = str | Iterable[int]
 
 
 class Vocabulary:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, vision: VisionSpec | FaultbookError, context: int) -> None:
+        """`vision` is the tower, or the reason why pictures are refused."""
         self._folder = folder
+        self._vision = vision
+        self._context = context
         path = folder / "tokenizer.json"
         self.tokenizer = Tokenizer(path) if path.exists() else None
         self._template = ChatTemplate(folder, self.tokenizer) if self.tokenizer else None
@@ -28,23 +43,70 @@ class Vocabulary:
         if self.tokenizer and (name := named_tokens(folder).get("eos_token")):  # noqa: SIM102
             if (token := self.tokenizer.token_id(name)) is not None:
                 self.stop_ids.add(token)
+        self._multimodal = "vision_config" in config
 
     def required_tokenizer(self) -> Tokenizer:
         if self.tokenizer is None:
             raise MissingTokenizer(str(self._folder))
         return self.tokenizer
 
-    def encode(self, prompt: Prompt) -> list[int]:
+    def ids(self, prompt: Prompt) -> list[int]:
         if isinstance(prompt, str):
             return self.required_tokenizer().encode(prompt)
+        if isinstance(prompt, bytes | bytearray):
+            raise InvalidPrompt("a prompt is text or a list of token ids, not bytes")
         try:
-            if isinstance(prompt, bytes | bytearray):
-                raise TypeError("got bytes")
             return [operator.index(token) for token in prompt]
         except TypeError as error:
             raise InvalidPrompt(f"a prompt is text or a list of token ids ({error})") from error
 
-    def encode_chat(self, messages: Sequence[Message]) -> list[int]:
+    def encode(self, prompt: Prompt, pictures: Sequence[object] = ()) -> Encoded:
+        """The prompt has one image token for each picture, which becomes that picture's tokens."""
+        if not isinstance(pictures, list | tuple):
+            raise InvalidPrompt("images must be a list")
+        if pictures:
+            return self._with_pictures(self._tower(), self.ids(prompt), pictures)
+        if isinstance(self._vision, VisionSpec):
+            return Encoded.with_tiles(self.ids(prompt), [], self._vision)
+        return Encoded(self.ids(prompt))
+
+    def encode_chat(self, messages: Sequence[Message]) -> Encoded:
+        messages, pictures = split_pictures(messages, as_parts=self._multimodal)
+        if pictures:
+            self._tower()
         if self._template is None:
             raise MissingTokenizer(str(self._folder))
-        return self._template.encode(messages)
+        return self.encode(self._template.encode(messages), pictures)
+
+    def _tower(self) -> VisionSpec:
+        if isinstance(self._vision, FaultbookError):
+            raise copy.copy(self._vision)
+        return self._vision
+
+    def _with_pictures(
+        self, spec: VisionSpec, ids: list[int], pictures: Sequence[object]
+    ) -> Encoded:
+        with needs_extra("vision"):
+            from .pictures import open_picture
+            from .tiling import Tiler
+
+        if (places := ids.count(spec.image_token)) != len(pictures):
+            raise InvalidVisionKernel(
+                f"the prompt has {places} places for an image, but {len(pictures)} were given"
+            )
+        tiler, tokenizer = Tiler(self._folder, spec), self.required_tokenizer()
+        remaining = enumerate(pictures, 1)
+        expanded: list[int] = []
+        tiles: list[Tile] = []
+        for token in ids:
+            if token != spec.image_token:
+                expanded.append(token)
+                continue
+            # Checked as it grows, so that a flood of pictures is not decoded to no purpose.
+            if len(expanded) > self._context:
+                raise ContextOverflow(len(expanded), self._context)
+            number, source = next(remaining)
+            cut, text = tiler.cut(open_picture(source, number))
+            tiles += cut
+            expanded += tokenizer.encode(text, framed=False)
+        return Encoded.with_tiles(expanded, tiles, spec)

@@ -23,7 +23,8 @@ typedef struct {
   int gated;  // the first half of the rows is a gate, the second half what it multiplies
 } Matrix;
 
-enum { STORE, ADD, GATE };  // out = y, out += y, out = activation(out) * y
+// out = y, out += y, out = activation(out) * y, out = activation(y)
+enum { STORE, ADD, GATE, ACTIVATE };
 enum { SILU, GELU_TANH, GELU };
 
 // A slot is one row of the output: a token, or with experts one of a token's choices.
@@ -178,3 +179,18 @@ typedef struct {
   Ranked* out;  // per row: the chosen token, then the `top` likeliest
   int vocab, top;
 } RankArgs;
+
+typedef struct {
+  const float* image;
+  float* out;
+  int channels, side, patch;
+} PatchArgs;
+
+typedef struct {
+  const float* x;
+  const float* weight;
+  const float* bias;
+  float* out;
+  int cols;
+  float epsilon;
+} LayerNormArgs;

@@ -1,7 +1,10 @@
 """What a checkpoint holds, whatever device it may go to."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+from faultbook_errors import FaultbookError
 
 from ..checkpoint.config import Config
 from ..checkpoint.layouts import Quantization
@@ -9,7 +12,8 @@ from ..checkpoint.shards import Tensors
 from .describe import describe
 from .problems import Problems
 from .spec import ModelSpec
-from .weights import Finder, Weights, find_weights, refuse_unused
+from .vision import Vision, find_vision
+from .weights import Finder, Projection, Weights, find_weights, refuse_unused
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,17 @@ class Contents:
     spec: ModelSpec
     tensors: Tensors
     weights: Weights
+    # The tower, or why the model takes no pictures.
+    vision: Vision | FaultbookError
+
+    @property
+    def tower(self) -> Vision | None:
+        return self.vision if isinstance(self.vision, Vision) else None
+
+    def projections(self) -> Iterator[tuple[str, Projection]]:
+        yield from self.weights.projections()
+        if self.tower:
+            yield from ((f"vision {role}", p) for role, p in self.tower.projections())
 
 
 def read_config(folder: Path, problems: Problems) -> tuple[Config, ModelSpec, Quantization]:
@@ -30,10 +45,12 @@ def read_config(folder: Path, problems: Problems) -> tuple[Config, ModelSpec, Qu
 def read_contents(folder: Path, problems: Problems) -> Contents:
     config, spec, quantization = read_config(folder, problems)
     tensors = Tensors(folder)
-    weights, prefix = find_weights(spec, Finder(tensors, quantization), problems)
-    # A vision tower lies outside the decoder's prefix, and does not take part in text.
+    finder = Finder(tensors, quantization)
+    weights, prefix = find_weights(spec, finder, problems)
+    vision = find_vision(config, finder, spec.hidden)
+    # What is left of an unsupported tower lies outside the decoder's prefix.
     towered = "vision_config" in config
     unused = [t for t in tensors.left() if t.name.startswith(prefix) or not towered]
     refuse_unused(spec, unused, problems)
     problems.stop()
-    return Contents(config, spec, tensors, weights)
+    return Contents(config, spec, tensors, weights, vision)

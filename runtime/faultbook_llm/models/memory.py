@@ -8,8 +8,9 @@ from faultbook_errors import InvalidExecutionPlan, InvalidSetting, OutOfMemory
 from ..device import Device
 from ..ops.kv_cache import PAGE
 from ..ops.library import ceil_div
-from .decoder import workspace_shapes
+from . import decoder, tower
 from .spec import ModelSpec
+from .vision import Vision
 
 # Unless a budget is given, the cache takes this share of what is left at most. The CPU's is
 # smaller because the rest of the machine lives in the same memory.
@@ -44,13 +45,17 @@ class Footprint:
         return self.pages * PAGE
 
 
-def fit(spec: ModelSpec, weight_bytes: int, device: Device, budget: Budget) -> Footprint:
+def fit(
+    spec: ModelSpec, weight_bytes: int, device: Device, budget: Budget, vision: Vision | None = None
+) -> Footprint:
     context = budget.max_context or spec.context
     if context > spec.context:
         raise InvalidExecutionPlan(
             f"max_context is {context}, but the model was made for at most {spec.context} tokens"
         )
-    work_bytes = 4 * sum(map(math.prod, workspace_shapes(spec).values()))
+    shapes = [*decoder.workspace_shapes(spec).values()]
+    shapes += tower.workspace_shapes(vision.spec).values() if vision else ()
+    work_bytes = 4 * sum(map(math.prod, shapes))
     page_bytes = 2 * spec.heads.page_elements(len(spec.layers))
     if budget.kv_memory and budget.kv_memory < page_bytes:
         raise InvalidExecutionPlan(

@@ -8,17 +8,17 @@ from typing import NamedTuple
 from ..checkpoint.location import Location
 from ..checkpoint.storage import Storage
 from ..device import Device
-from ..ops import attention, embedding, experts, linear, rotary, rows, sampling
+from ..ops import attention, embedding, experts, linear, rotary, rows, sampling, vision
 from ..ops.kv_cache import KvCache
 from ..ops.library import KernelName, Library
 from ..ops.matrix import storage_defines
-from .contents import read_config, read_contents
+from .contents import Contents, read_config, read_contents
 from .decoder import MAX_OUTPUTS, Decoder
 from .memory import Budget, Footprint, fit
 from .problems import Problems
 from .spec import ModelSpec
+from .tower import Tower
 from .upload import Uploader
-from .weights import Weights
 
 
 class Step(NamedTuple):
@@ -35,7 +35,7 @@ class Plan:
     # Each distinct step, and how often the model takes it.
     steps: Counter[Step]
     # None when the plan rests on the config alone, and the weights' size is an estimate.
-    weights: Weights | None
+    contents: Contents | None
 
 
 def plan_from_config(
@@ -54,20 +54,22 @@ def plan_from_config(
 
 def plan_from_files(location: Location, device: Device, budget: Budget, problems: Problems) -> Plan:
     contents = read_contents(location.folder, problems)
-    spec, weights = contents.spec, contents.weights
-    footprint = fit(spec, sum(p.nbytes for _, p in weights.projections()), device, budget)
-    return Plan(spec, footprint, Counter(_lower(spec, weights, device.kind == "cuda")), weights)
+    weight_bytes = sum(projection.nbytes for _, projection in contents.projections())
+    footprint = fit(contents.spec, weight_bytes, device, budget, contents.tower)
+    steps = Counter(_lower(contents, device.kind == "cuda"))
+    return Plan(contents.spec, footprint, steps, contents)
 
 
-def _lower(spec: ModelSpec, weights: Weights, cuda: bool) -> Iterator[Step]:
+def _lower(contents: Contents, cuda: bool) -> Iterator[Step]:
     def step(operation: str, storage: object, geometry: object, *kernels: KernelName) -> Step:
         return Step(operation, str(storage), str(geometry), kernels)
 
+    spec, weights = contents.spec, contents.weights
     tied = [] if weights.head else [("head", weights.embedding)]
-    for role, matrix in (*weights.projections(), *tied):
+    for role, matrix in (*contents.projections(), *tied):
         defines = storage_defines(cuda, matrix.storage, matrix.cols)
         kernels = (
-            [embedding.kernel(defines)] if role == "embedding" else linear.kernels(cuda, defines)
+            [embedding.kernel(defines)] if "embedding" in role else linear.kernels(cuda, defines)
         )
         shape = f"{matrix.count} x " * (matrix.count > 1) + f"{matrix.rows} x {matrix.cols}"
         yield step(role, matrix.storage, shape, *kernels)
@@ -82,14 +84,23 @@ def _lower(spec: ModelSpec, weights: Weights, cuda: bool) -> Iterator[Step]:
             choice = f"{spec.experts.top_k} of {spec.experts.count}"
             yield step("routing", "F32", choice, experts.ROUTE, experts.GROUP, experts.COMBINE)
     yield step("sampling", "F32", spec.vocab, rows.GATHER, sampling.SAMPLE)
+    if contents.tower:
+        eye, layers = contents.tower.spec, len(contents.tower.layers)
+        yield step("vision tiles", "F32", f"{eye.side} x {eye.side}", vision.CUT_PATCHES)
+        yield from [step("vision norm", "F32", eye.hidden, vision.LAYER_NORM)] * (2 * layers + 1)
+        both_ways = attention.kernel(cuda, eye.heads)
+        yield from [step("vision attention", "F16 pages", eye.heads, both_ways)] * layers
 
 
-def build(plan: Plan, weights: Weights, device: Device, advance: Callable[[int], None]) -> Decoder:
+def build(
+    plan: Plan, contents: Contents, device: Device, advance: Callable[[int], None]
+) -> tuple[Decoder, Tower | None]:
     """Compile every kernel of the plan, and only then upload the weights."""
     library = Library(device)
     for step in plan.steps:
         for name in step.kernels:
             library.kernel(name)
-    spec, room = plan.spec, plan.footprint
+    spec, room, uploader = plan.spec, plan.footprint, Uploader(library, advance)
     cache = KvCache(library, spec.heads, len(spec.layers), room.pages, MAX_OUTPUTS, room.context)
-    return Decoder(spec, weights, Uploader(library, advance), cache)
+    decoder = Decoder(spec, contents.weights, uploader, cache)
+    return decoder, Tower(contents.tower, uploader) if contents.tower else None

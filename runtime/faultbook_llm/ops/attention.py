@@ -45,12 +45,13 @@ def attention(
         partials = library.scratch("partials", count * heads.queries * parts * (2 + heads.padded))
     # Six tokens fill the CPU's tile of six queries whatever the group size.
     task_tokens = min(6, ceil_div(count * units, 4 * library.device.parallelism))
+    if library.cuda or splits > 1:
+        task_tokens = 1
     arguments = (
         cache.argument(layer, tokens),
         need(qkv, count * heads.qkv_width),
         need(out, count * heads.queries * heads.size).allocate(),
         *(partials, cache.arrivals, count, window, splits, parts, task_tokens, scale),
     )
-    whole = library.cuda or splits > 1
-    grid = (count if whole else ceil_div(count, task_tokens), units, splits)
+    grid = ceil_div(count, task_tokens), units, splits
     library.launch(kernel(library.cuda, heads), arguments, grid)

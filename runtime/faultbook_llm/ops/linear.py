@@ -22,6 +22,7 @@ class Epilogue(IntEnum):
     STORE = 0
     ADD = 1
     GATE = 2
+    ACTIVATE = 3
 
 
 class Activation(IntEnum):
@@ -69,7 +70,7 @@ def linear(
     stride = out.stride or w.outputs
     _check_length(w, "x", x, slots // fanout * w.cols)
     _check_length(w, "out", out.buffer, (slots - 1) * stride + w.outputs)
-    if out.epilogue == Epilogue.STORE:
+    if out.epilogue in (Epilogue.STORE, Epilogue.ACTIVATE):
         out.buffer.allocate()
     if not w.library.cuda:
         x, norm = _prepare_for_cpu(w, x, slots // fanout, norm), None

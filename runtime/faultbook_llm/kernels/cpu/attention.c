@@ -201,7 +201,9 @@ static void attend_split(const AttentionArgs* a, int kv_head, int token, int spl
 }
 
 KERNEL(attention, AttentionArgs) {
-  int kv_heads = args->cache.kv_heads, kv_head = task % kv_heads, rest = task / kv_heads;
+  // A head's tasks are consecutive, which keeps its keys and values in the cache.
+  int per_head = args->splits * ceil_div(args->tokens, args->task_tokens);
+  int kv_head = task / per_head, rest = task % per_head;
   if (args->splits > 1) {
     attend_split(args, kv_head, rest / args->splits, rest % args->splits);
   } else {

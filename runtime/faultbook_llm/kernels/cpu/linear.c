@@ -47,6 +47,7 @@ static void finish(const LinearArgs* a, int expert, int panel, int slot, const F
     Floats y = scale_and_shift(w, first + row, n, sums[h]) * a->multiplier;
     if (a->epilogue == ADD) y += load_some(out + row, n);
     if (a->epilogue == GATE) y *= activate(a->activation, load_some(out + row, n));
+    if (a->epilogue == ACTIVATE) y = activate(a->activation, y);
     store_some(out + row, y, n);
   }
 }

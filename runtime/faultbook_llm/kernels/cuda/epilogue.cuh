@@ -37,6 +37,7 @@ INLINE void finish_pair(const LinearArgs& a, int expert, int slot, int line, flo
     float y = (row == line ? even : odd) * a.multiplier;
     if (a.epilogue == ADD) y += out[row];
     if (a.epilogue == GATE) y *= activate(a.activation, out[row]);
+    if (a.epilogue == ACTIVATE) y = activate(a.activation, y);
     out[row] = y;
   }
 }

@@ -1,0 +1,64 @@
+"""Opens pictures as people have them, and gives them back upright and in plain RGB."""
+
+import io
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from faultbook_errors import FaultbookError, InvalidImage
+
+MAX_PIXELS = 80_000_000
+# Pillow knows more, but some of its other readers start outside programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
+
+
+def open_picture(source: object, number: int) -> Image.Image:
+    """`source` is a path, a file's bytes, or a Pillow image."""
+    name = os.fsdecode(source) if isinstance(source, str | os.PathLike) else f"image {number}"
+    try:
+        if isinstance(source, Image.Image):
+            return _to_rgb(source, name)
+        if not isinstance(source, str | os.PathLike | bytes | bytearray):
+            raise InvalidImage(name, f"a {type(source).__name__} is not a path, bytes or an image")
+        file = io.BytesIO(source) if isinstance(source, bytes | bytearray) else Path(source)
+        with warnings.catch_warnings():
+            # The limit here is lower, and is an error.
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            opened = Image.open(file, formats=_FORMATS)
+        with opened:
+            return _to_rgb(opened, name)
+    except FaultbookError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise InvalidImage(name, f"it has more than {MAX_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        raise InvalidImage(name, f"it is none of {', '.join(_FORMATS)}") from error
+    except Exception as error:
+        # Pillow's decoders report damage with many types of exception.
+        raise InvalidImage(name, getattr(error, "strerror", None) or str(error)) from error
+
+
+def _to_rgb(picture: Image.Image, name: str) -> Image.Image:
+    # Only the header has been read so far.
+    if not 0 < picture.width * picture.height <= MAX_PIXELS:
+        size = f"{picture.width} x {picture.height}"
+        raise InvalidImage(name, f"it is {size}, and the limit is 1 to {MAX_PIXELS:,} pixels")
+    picture = ImageOps.exif_transpose(picture)
+    if picture.mode.startswith(("I", "F")):
+        picture = _to_eight_bits(picture)
+    if picture.has_transparency_data:
+        white = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(white, picture.convert("RGBA"))
+    return picture.convert("RGB")
+
+
+def _to_eight_bits(picture: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips at 255, which turns deep greyscale white."""
+    values = np.nan_to_num(np.asarray(picture, np.float32))
+    white = 65535 if picture.mode != "F" else 1 if values.max() <= 1 else 255
+    if "transparency" in picture.info:
+        values = np.where(values == picture.info["transparency"], np.float32(white), values)
+    return Image.fromarray(np.rint(values.clip(0, white) * (255 / white)).astype(np.uint8))

@@ -1,0 +1,24 @@
+// The vision tower's own kernels. A block is a patch, and its threads take the row in turn.
+#include "common.cuh"
+
+KERNEL(128) cut_patches(const PatchArgs a) {
+  int grid = a.side / a.patch, cols = a.channels * a.patch * a.patch;
+  int top = blockIdx.x / grid * a.patch, left = blockIdx.x % grid * a.patch;
+  for (int i = threadIdx.x; i < cols; i += blockDim.x) {
+    size_t channel = i / (a.patch * a.patch), y = top + i / a.patch % a.patch;
+    a.out[(size_t)blockIdx.x * cols + i] =
+        a.image[(channel * a.side + y) * a.side + left + i % a.patch];
+  }
+}
+
+KERNEL(128) layer_norm(const LayerNormArgs a) {
+  const float* x = a.x + (size_t)blockIdx.x * a.cols;
+  float sum = 0, squares = 0;
+  for (int i = threadIdx.x; i < a.cols; i += blockDim.x) sum += x[i];
+  float mean = block_sum(sum) / a.cols;
+  for (int i = threadIdx.x; i < a.cols; i += blockDim.x) squares += (x[i] - mean) * (x[i] - mean);
+  float norm = inverse_rms(block_sum(squares), a.cols, a.epsilon);
+  for (int i = threadIdx.x; i < a.cols; i += blockDim.x) {
+    a.out[(size_t)blockIdx.x * a.cols + i] = (x[i] - mean) * norm * a.weight[i] + a.bias[i];
+  }
+}

@@ -1,0 +1,121 @@
+"""A vision tower on a device. It turns one square tile into embeddings for the decoder."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultbook_errors import InvalidVisionKernel
+
+from ..device import Buffer
+from ..ops.attention import attention
+from ..ops.embedding import embed
+from ..ops.kv_cache import PAGE, KvCache, Tokens
+from ..ops.library import ceil_div
+from ..ops.linear import Epilogue, Output, linear
+from ..ops.matrix import Matrix
+from ..ops.rotary import Angles, rotate_and_store
+from ..ops.rows import gather
+from ..ops.vision import cut_patches, layer_norm, shuffle_order
+from .upload import Uploader
+from .vision import CHANNELS, NormWeights, Vision, VisionSpec
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Pixels as [channel, y, x]. They stay bytes until needed, which is a quarter of the memory."""
+
+    pixels: NDArray[np.uint8] | NDArray[np.float32]
+    # For each channel: value = pixel * scale + shift.
+    scale: tuple[float, ...]
+    shift: tuple[float, ...]
+    digest: bytes
+
+    def values(self) -> NDArray[np.float32]:
+        scale, shift = (np.array(v, np.float32)[:, None, None] for v in (self.scale, self.shift))
+        return (self.pixels * scale + shift).astype(np.float32, copy=False)
+
+
+@dataclass(frozen=True)
+class _Layer:
+    norms: list[list[Buffer]]
+    qkv: Matrix
+    output: Matrix
+    up: Matrix
+    down: Matrix
+
+
+def workspace_shapes(spec: VisionSpec) -> dict[str, tuple[int, int]]:
+    widest = max(spec.inner, 3 * spec.hidden, CHANNELS * spec.patch**2)
+    widths = {"hidden": spec.hidden, "narrow": spec.hidden, "wide": widest}
+    return {name: (spec.patches, width) for name, width in widths.items()}
+
+
+class Tower:
+    def __init__(self, vision: Vision, uploader: Uploader) -> None:
+        self.spec = spec = vision.spec
+        self._library = library = uploader.library
+        device, count = library.device, spec.patches
+
+        def norm(tensors: NormWeights) -> list[Buffer]:
+            return [uploader.vector([tensor]) for tensor in tensors]
+
+        self._patches, self._positions, self._projector = map(
+            uploader.matrix, (vision.patches, vision.positions, vision.projector)
+        )
+        self._layers = [
+            _Layer(list(map(norm, x.norms)), *map(uploader.matrix, (x.qkv, x.output, x.up, x.down)))
+            for x in vision.layers
+        ]
+        self._norm = norm(vision.norm)
+        self._work = {name: device.buffer(shape) for name, shape in workspace_shapes(spec).items()}
+        self._image = device.buffer((CHANNELS, spec.side, spec.side))
+        self._out = device.buffer((spec.tile_tokens, self._projector.rows))
+        self._encoded: bytes | None = None
+        self._shuffle = device.upload(shuffle_order(spec.side // spec.patch, spec.shuffle))
+
+        # The decoder's attention serves here too. Keys are filed at their own positions, with no
+        # rotation, and every query then stands at the last position, from where it sees them all.
+        pages = ceil_div(count, PAGE)
+        self._cache = KvCache(library, spec.heads, 1, pages, 1, count)
+        self._cache.assign(0, list(range(pages)), count)
+        self._counting = device.upload(np.arange(count, dtype=np.int32))
+        sequence = device.upload(np.zeros(count, np.int32))
+        self._keys = Tokens(count, self._counting, sequence)
+        self._queries = Tokens(count, device.upload(np.full(count, count - 1, np.int32)), sequence)
+        self._no_rotation = Angles(library, np.zeros(spec.heads.size // 2), 1.0, count)
+        self._no_rotation.compute(self._keys)
+
+    def splice(self, tile: Tile, first: int, count: int, into: Buffer) -> None:
+        """Write `count` of the tile's embeddings, from `first` on, over the rows of `into`."""
+        # A tile that straddles two steps is encoded once.
+        if tile.digest != self._encoded:
+            self._encoded = None
+            self._encode(tile)
+            self._encoded = tile.digest
+        gather(self._library, self._out, self._counting.view(first, count), into, count)
+
+    def _encode(self, tile: Tile) -> None:
+        spec, library, count = self.spec, self._library, self.spec.patches
+        if tile.pixels.shape != self._image.shape:
+            raise InvalidVisionKernel(f"a tile is {tile.pixels.shape}, not {self._image.shape}")
+        hidden, narrow, wide = self._work.values()
+        add_back = Output(hidden, Epilogue.ADD)
+
+        def normalized(weights: list[Buffer]) -> Buffer:
+            layer_norm(library, weights[0], weights[1], spec.epsilon, hidden, narrow)
+            return narrow
+
+        cut_patches(library, self._image.write(tile.values()), wide, spec.patch)
+        embed(self._positions, self._counting, hidden, count)
+        linear(self._patches, wide, add_back, count)
+        for layer in self._layers:
+            linear(layer.qkv, normalized(layer.norms[0]), Output(wide), count)
+            rotate_and_store(self._cache, 0, self._keys, wide, self._no_rotation)
+            attention(self._cache, 0, self._queries, wide, narrow, spec.heads.size**-0.5)
+            linear(layer.output, narrow, add_back, count)
+            activated = Output(wide, Epilogue.ACTIVATE, spec.activation)
+            linear(layer.up, normalized(layer.norms[1]), activated, count)
+            linear(layer.down, wide, add_back, count)
+        gather(library, normalized(self._norm), self._shuffle, wide, count)
+        linear(self._projector, wide, Output(self._out), spec.tile_tokens)

@@ -1,0 +1,45 @@
+"""What a vision tower needs beyond a decoder's operations."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultbook_errors import InvalidVisionKernel
+
+from ..device import Buffer
+from .library import KernelName, Library, need
+from .rows import check_epsilon
+
+CUT_PATCHES = KernelName("vision", "cut_patches")
+LAYER_NORM = KernelName("vision", "layer_norm")
+
+
+def check_grid(side: int, patch: int, shuffle: int = 1) -> None:
+    if side % patch:
+        raise InvalidVisionKernel(f"a side of {side} pixels does not make patches of {patch}")
+    if side // patch % shuffle:
+        raise InvalidVisionKernel(f"a side of {side // patch} patches cannot shuffle by {shuffle}")
+
+
+def cut_patches(library: Library, image: Buffer, out: Buffer, patch: int) -> None:
+    """[channels, side, side] becomes a row of [channel, y, x] for each patch, ready for a GEMM."""
+    channels, side, _ = image.shape
+    check_grid(side, patch)
+    count = channels * side * side
+    arguments = need(image, count), need(out, count).allocate(), channels, side, patch
+    library.launch(CUT_PATCHES, arguments, (side // patch) ** 2)
+
+
+def layer_norm(
+    library: Library, weight: Buffer, bias: Buffer, epsilon: float, x: Buffer, out: Buffer
+) -> None:
+    check_epsilon(epsilon)
+    rows, cols = x.shape
+    operands = need(x, x.size), need(weight, cols), need(bias, cols), need(out, x.size).allocate()
+    library.launch(LAYER_NORM, (*operands, cols, epsilon), rows)
+
+
+def shuffle_order(grid: int, factor: int) -> NDArray[np.int32]:
+    """A pixel shuffle as a gather: each square of factor x factor patches becomes adjacent."""
+    blocks = grid // factor
+    patches = np.arange(grid * grid, dtype=np.int32).reshape(blocks, factor, blocks, factor)
+    return patches.transpose(0, 2, 1, 3).ravel()
