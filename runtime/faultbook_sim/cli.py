@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from .architectures import ARCHITECTURES
 from .errors import SimulatorError
-from .launcher import become, prepare
+from .launcher import become, variables_for, with_shared_files
 from .options import CHECKS, Failure, Options, parse_size
 
 # As env(1) and timeout(1) have them, to stand apart from the command's own statuses.
@@ -117,13 +117,13 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback for Ctrl-C
     try:
-        environment = prepare(_options(arguments))
+        variables = variables_for(with_shared_files(_options(arguments)))
     except ValueError as error:
         parser.error(str(error))
     except SimulatorError as error:
         _stop(_CANNOT_START, str(error))
     try:
-        become(command, environment)
+        become(command, variables)
     except OSError as error:
         status = _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN
         _stop(status, f"cannot run {command[0]}: {error.strerror}")

@@ -16,11 +16,11 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture
 def sim_gpu(request: pytest.FixtureRequest) -> Iterator[SimulatedGpu]:
-    """A fresh simulated GPU as this process's CUDA driver. Set it up with the `sim_gpu` marker."""
+    """A fresh simulated GPU for this process and its children, set up by the `sim_gpu` marker."""
     options: dict[str, Any] = {}
     for marker in request.node.iter_markers("sim_gpu"):
         if marker.args:
             raise TypeError("the sim_gpu marker takes keyword arguments only")
         options = {**marker.kwargs, **options}
-    with simulated_gpu(**options) as gpu:
+    with simulated_gpu(**{"children": True, **options}) as gpu:
         yield gpu

@@ -1,7 +1,7 @@
 """The simulated GPU inside the current process."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from .options import CHECKS, Failure, Options, parse_size
@@ -57,14 +57,17 @@ def simulated_gpu(
     checks: Iterable[str] = CHECKS,
     counters: bool = False,
     timeout: float | None = None,
+    children: bool = False,
 ) -> Iterator[SimulatedGpu]:
     """Makes a fresh simulated GPU the CUDA driver of this process, for the length of the block.
 
-    The arguments are the options of the `faultbook-sim` command. Raises ValueError for a bad one,
-    and SimulatorError if NVIDIA's driver is already loaded or there is no C compiler.
+    The arguments are the options of the `faultbook-sim` command. With `children`, processes that
+    are started in the block get a simulated GPU too. Raises ValueError for a bad option, and
+    SimulatorError if NVIDIA's driver is already loaded or there is no C compiler.
     """
     # Imported late, as pytest imports this module in every project that has it installed.
     from .driver.dispatch import installed
+    from .launcher import inherited, with_shared_files
 
     options = Options(
         arch=arch,
@@ -78,5 +81,6 @@ def simulated_gpu(
         counters=counters,
         timeout=timeout,
     )
-    with installed(options) as driver:
+    options = with_shared_files(options) if children else options
+    with installed(options) as driver, inherited(options) if children else nullcontext():
         yield SimulatedGpu(driver)

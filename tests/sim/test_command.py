@@ -9,9 +9,12 @@ import time
 from pathlib import Path
 
 import pytest
+from cuda.bindings import driver as cu
 
 import faultbook_sim
 from faultbook_sim.toolchain import build_library, find_compiler
+
+from .host import status
 
 COMMAND = [sys.executable, "-m", "faultbook_sim"]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(faultbook_sim.__file__).parents[1])}
@@ -117,6 +120,13 @@ def test_a_program_that_is_not_python_is_told_so(tmp_path):
     done = run("--", "env", "-C", tmp_path, "sh", "-c", script, "sh", *find_compiler())
     assert done.returncode == 1
     assert "only Python programs" in done.stderr
+
+
+@pytest.mark.sim_gpu(fail=["cuMemAlloc:2:3"])
+def test_the_fixture_reaches_child_processes(gpu):
+    assert status(cu.cuMemAlloc(4)) == 0
+    child = subprocess.run(program("allocate_twice")[1:], capture_output=True, text=True)
+    assert child.stdout == "0 2\n"
 
 
 def test_the_fixture_is_free_until_used_and_refuses_to_replace_a_real_driver(tmp_path):
