@@ -63,6 +63,8 @@ def test_nvfp4_rounds_to_the_nearest_value():
         ("qwen2", Format.affine, 3, 64),
         ("mixtral", Format.affine, 4, 64),
         ("granite-moe", Format.affine, 8, 32),
+        ("granite-moe", Format.affine, 4, 64),
+        ("mistral-window", Format.affine, 4, 64),
         ("llama", Format.nvfp4, 4, 16),
         ("qwen3-moe", Format.nvfp4, 4, 16),
         ("granite-moe", Format.nvfp4, 4, 16),

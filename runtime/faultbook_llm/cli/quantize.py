@@ -55,7 +55,7 @@ def quantize(
         conversion.write(out, advance)
     if dense := conversion.left_dense:
         terminal.say(
-            f"{len(dense)} matrices stay dense, such as {dense[0]}, "
+            f"{len(dense)} matrices stay dense, such as {dense[0].module}, "
             f"because their rows do not make groups of {storage.group}"
         )
     sizes = conversion.source_bytes, (out / "model.safetensors").stat().st_size

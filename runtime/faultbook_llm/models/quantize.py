@@ -52,11 +52,12 @@ class Conversion:
         groups = list(self._groups())
         # Each group shares one NVFP4 global scale, as engines that fuse its matrices require.
         self._packed = [group for group in groups if group[0].shape[-1] % storage.group == 0]
-        self.left_dense = [t.module for group in groups if group not in self._packed for t in group]
+        # These are written too, since the parts of an expert must all follow one naming.
+        self.left_dense = [t for group in groups for t in group if t.shape[-1] % storage.group]
         if not self._packed:
             problem = f"no matrix has rows that make groups of {storage.group}"
             raise InvalidQuantizedGemv(problem) if self._affine else InvalidNvFp4(problem)
-        used = {p.codes.name for group in self._packed for t in group for p in t.parts}
+        used = {p.codes.name for group in groups for t in group for p in t.parts}
         self._copied = [
             tensor
             for tensor in contents.tensors
@@ -118,15 +119,19 @@ class Conversion:
 
     def write(self, out: Path, advance: Callable[[int], None]) -> None:
         layout = {tensor.name: (tensor.dtype, tensor.shape) for tensor in self._copied}
+        copies = [(tensor.name, tensor) for tensor in self._copied]
+        for target in self.left_dense:
+            layout[f"{target.module}.weight"] = target.parts[0].storage.dtype, target.shape
+            copies += [(f"{target.module}.weight", part.codes) for part in target.parts]
         for group in self._packed:
             for target in group:
                 layout |= self._layout(target)
         source = self._contents.tensors.folder
         with new_folder(out) as draft, (draft / SINGLE).open("wb") as file:
             writer = TensorWriter(file, layout, "mlx" if self._affine else "pt")
-            for tensor in self._copied:
+            for name, tensor in copies:
                 for piece in _pieces(tensor):
-                    writer.append(tensor.name, piece.map())
+                    writer.append(name, piece.map())
                     advance(piece.nbytes)
             for group in self._packed:
                 self._write_group(writer, group, advance)
@@ -162,7 +167,8 @@ class Conversion:
     def _config(self) -> dict[str, Any]:
         if self._affine:
             return mlx_config(self._contents, self._storage)
-        dense = (t.name for t in self._copied if len(t.shape) == 2 and "embed" not in t.name)
+        dense = [t.name for t in self._copied if len(t.shape) == 2 and "embed" not in t.name]
+        dense += [target.module for target in self.left_dense]
         return compressed_tensors_config(self._contents, [n.removesuffix(".weight") for n in dense])
 
 

@@ -20,7 +20,7 @@ def mlx_config(contents: Contents, storage: Storage) -> dict[str, Any]:
 
 
 def _add_older_spellings(config: dict[str, Any], contents: Contents) -> None:
-    """mlx-lm knows these only as transformers 4 wrote them, and would fall back on defaults."""
+    """mlx-lm needs these spelt out, or spelt as in transformers 4; it would use defaults."""
     spec, ropes = contents.spec, config.get("rope_parameters") or {}
     if spec.family == "qwen3_moe" and spec.experts:
         config["num_experts"] = spec.experts.count
