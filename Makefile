@@ -4,9 +4,14 @@ INSTALLED := .venv/installed
 
 # NVIDIA ships no macOS packages.
 CUDA_EXTRA = $(if $(filter Darwin,$(shell uname)),llm,$(shell $(PYTHON) scripts/cuda_extra.py))
-NATIVE = $(shell find runtime -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+NATIVE = $(shell find runtime tests -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: install generate test lint
+PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
+# gpu-check installs nothing, so it takes whichever Python already has the dependencies.
+GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
+
+.PHONY: install generate demo test test-slow test-models test-all-models sweep lint docs
+.PHONY: test-browser test-example bench bench-generator gpu-check
 
 install: $(INSTALLED)
 
@@ -18,20 +23,36 @@ $(INSTALLED): pyproject.toml
 generate: $(INSTALLED)
 	$(BIN)/faultbook generate catalog.yaml --out generated
 
+demo: generate
+	@sh scripts/demo.sh $(BIN)/faultbook-llm
+
 test: $(INSTALLED)
-	$(BIN)/pytest -q -m "not slow"
+	$(PYTEST) -m "not slow"
+
+test-slow: $(INSTALLED)
+	$(PYTEST) -m slow
+
+# These two download models: 270 MB for the first, and 3.5 GB for the second.
+test-models: $(INSTALLED)
+	$(BIN)/pytest -q --hub -m hub -k smollm2 tests/models
+
+test-all-models: $(INSTALLED)
+	$(BIN)/pytest -q --hub -m hub tests/models
+
+sweep: $(INSTALLED)
+	$(PYTEST) --whole-sweep tests/device/test_sweep.py
+
+gpu-check:
+	PYTHONPATH=generated:runtime $(GPU_PYTHON) scripts/gpu_check.py $(if $(MODEL),--model "$(MODEL)")
 
 lint: $(INSTALLED)
+	$(BIN)/faultbook generate catalog.yaml --out generated --check
+	$(BIN)/faultbook lint runtime/faultbook_llm
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
-
-.PHONY: check-catalog docs test-browser test-example bench-generator
-
-check-catalog: $(INSTALLED)
-	$(BIN)/faultbook generate catalog.yaml --out generated --check
-	$(BIN)/faultbook lint runtime/faultbook_llm
+	$(BIN)/lint-imports
+	@$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 
 docs: $(INSTALLED)
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
@@ -59,3 +80,7 @@ test-slow: $(INSTALLED)
 
 bench-simulator: $(INSTALLED)
 	$(BIN)/python benchmarks/simulator.py
+
+bench: $(INSTALLED)
+	$(BIN)/pip install --quiet --editable ".[bench]"
+	$(BIN)/python benchmarks/cpu.py
