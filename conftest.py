@@ -65,6 +65,13 @@ def cuda(request, closing):
 
 
 @pytest.fixture
+def plain_cuda(cuda):
+    """The kernels that sm_75 gets, which use no tensor cores."""
+    cuda.capability = 75
+    return cuda
+
+
+@pytest.fixture
 def portable(monkeypatch, closing):
     """The CPU without AVX2, and with a thread count that divides little."""
     from faultbook_llm import open_device

@@ -136,3 +136,10 @@ def test_a_closed_device_refuses_work(device):
         with pytest.raises(errors.InvalidState, match="closed"):
             use()
     buffer.release()
+
+
+def test_a_large_upload_does_not_depend_on_the_array_afterwards(device):
+    array = np.arange(5_000_003, dtype=np.int32)
+    buffer = device.upload(array)
+    array[:] = 0
+    assert np.array_equal(buffer.read(), np.arange(5_000_003))

@@ -4,12 +4,17 @@ import pytest
 from faultbook_llm import open_device
 from faultbook_llm.ops.attention import attention
 from faultbook_llm.ops.kv_cache import Heads, KvCache, Tokens
-from faultbook_llm.ops.library import Library
+from faultbook_llm.ops.library import Library, has_tensor_cores
 from faultbook_llm.ops.rotary import Angles, rotate_and_store
 from faultbook_llm.ops.rows import Norm
 from support.matrices import assert_close, normal, rms_normalized
 
 SCALE, CONTEXT, LAYER = 0.2, 320, 1
+
+
+@pytest.fixture(params=["cpu", "portable", "plain_cuda", "cuda"])
+def library(request):
+    return Library(request.getfixturevalue(request.param))
 
 
 def frequencies(size):
@@ -57,7 +62,9 @@ def attend(library, heads, sequences, steps, window=None, norms=None):
         for s, count in enumerate(step):
             done[s] += count
             cache.assign(s, tables[s], max(done[s], 1))
-        tokens = Tokens(len(owners), device.upload(positions), device.upload(owners))
+        tokens = Tokens(
+            len(owners), device.upload(positions), device.upload(owners), int(step[0] == 1)
+        )
         qkv = device.upload(
             np.stack([sequences[s][p] for s, p in zip(owners, positions, strict=True)])
         )
@@ -85,13 +92,15 @@ def attend(library, heads, sequences, steps, window=None, norms=None):
 )
 def test_prefill_then_decode_of_two_sequences(library, heads, length, window, normed):
     rng = np.random.default_rng(0)
-    sequences = [normal(rng, n, heads.qkv_width) for n in (length, 11)]
+    sequences = [normal(rng, n, heads.qkv_width) for n in (length, 31)]
     norms = normal(rng, 2, heads.size) if normed else None
-    steps = [(5, 3), (length - 9, 6), (2, 0), (1, 1), (1, 1)]
+    steps = [(5, 3), (length - 10, 6), (1, 20), (2, 0), (1, 1), (1, 1)]
     results = attend(library, heads, sequences, steps, window, norms)
     for got, qkv in zip(results, sequences, strict=True):
-        # A key that float32 and float64 round to different float16 values sets this limit.
-        assert_close(got, reference(qkv, heads, window, norms), 3e-4)
+        # A key that float32 and float64 round to different float16 values sets the first limit.
+        # Tensor cores take the queries and the weights in float16 too.
+        limit = 2e-3 if has_tensor_cores(library.device) else 3e-4
+        assert_close(got, reference(qkv, heads, window, norms), limit)
 
 
 def test_angles_stay_accurate_at_late_positions(library):

@@ -8,7 +8,7 @@ from faultbook_llm.checkpoint.storage import Storage
 from faultbook_llm.ops.embedding import embed
 from faultbook_llm.ops.experts import Routing
 from faultbook_llm.ops.library import Library
-from faultbook_llm.ops.linear import Activation, Epilogue, Output, linear
+from faultbook_llm.ops.linear import Activation, Epilogue, Output, kernels, linear
 from faultbook_llm.ops.rows import Norm
 from support.matrices import assert_close, normal, random_matrix, rms_normalized
 
@@ -48,6 +48,12 @@ ACTIVATIONS = {
         0.5 * x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))
     ),
 }
+
+
+@pytest.fixture(params=["cpu", "portable", "plain_cuda"])
+def library(request):
+    """The kernels that keep activations as they are. Tensor cores have tests of their own."""
+    return Library(request.getfixturevalue(request.param))
 
 
 @pytest.fixture
@@ -179,3 +185,60 @@ def test_the_cpu_sums_in_one_order(storage):
             parts = [product(matrix, x[at : at + chunk]) for at in range(0, 29, chunk)]
             results.append(np.concatenate(parts).tobytes())
     assert len(set(results)) == 1
+
+
+@pytest.mark.parametrize("tokens", [1, 3, 9])
+def test_a_norm_of_the_product_is_added_to_the_residual(library, rng, tokens):
+    device, (matrix, (w,)) = library.device, random_matrix(rng, library, BF16, 147, 64)
+    x, before, weight = normal(rng, tokens, 64), normal(rng, tokens, 147), normal(rng, 147)
+    residual = device.upload(before)
+    out = Output(
+        device.buffer((tokens, 147)), add_normalized=(Norm(device.upload(weight), 0.1), residual)
+    )
+    for _ in range(2):
+        linear(matrix, device.upload(x), out, tokens)
+    assert_close(residual.read(), before + 2 * rms_normalized(x @ w.T, weight, 0.1), 2e-6)
+
+
+@pytest.fixture
+def tensor_cores(cuda):
+    if cuda.capability < 80:
+        pytest.skip("needs sm_80 or later")
+    return Library(cuda)
+
+
+def operand(values, storage):
+    """Rounded as tensor cores take it. Only the sums are then left to differ from float64."""
+    narrow = "float16" if storage == Storage.dense("F16") else "bfloat16"
+    return values.astype(np.float32).astype(narrow).astype(np.float64)
+
+
+@pytest.mark.parametrize(("storage", "cols"), STORAGES, ids=str)
+def test_tensor_core_product(tensor_cores, rng, storage, cols):
+    matrix, (w,) = random_matrix(rng, tensor_cores, storage, 147, cols)
+    rounds = kernels(tensor_cores.device, storage, cols).prepare is not None
+    assert rounds == (cols % 8 == 0 and storage != Storage.dense("F32"))
+    for tokens in (5, 31, 33, 83):
+        x = normal(rng, tokens, cols)
+        # NVFP4's values are exact in bfloat16 before their global scale is applied.
+        weights = operand(w, storage) if storage.kind == "affine" else w
+        assert_close(product(matrix, x), (operand(x, storage) if rounds else x) @ weights.T, 1e-5)
+
+
+@pytest.mark.parametrize("tokens", [7, 150])
+@pytest.mark.parametrize("storage", [BF16, FOUR_BIT], ids=str)
+def test_tensor_core_experts_with_norm_and_gate(tensor_cores, rng, storage, tokens):
+    device, (matrix, w) = (
+        tensor_cores.device,
+        random_matrix(rng, tensor_cores, storage, 150, 192, 5, True),
+    )
+    # Powers of two with a mean square of four, so that the normalized rows need no rounding.
+    x = rng.choice(np.float32([-2, 2]), (tokens, 192))
+    weight, scores = operand(normal(rng, 192), storage), normal(rng, tokens, 5)
+    routing = Routing(tensor_cores, 5, 3, tokens, normalize=True)
+    routing.choose(device.upload(scores), tokens)
+    norm = Norm(device.upload(weight.astype(np.float32)), 1e-9)
+    got = product(matrix, x, 3 * tokens, norm=norm, routing=routing, spread=True)
+    chosen = operand(w, storage)[np.argsort(-scores)[:, :3]]
+    gate, up = np.split(np.einsum("tkoi,ti->tko", chosen, x / 2 * weight), 2, axis=2)
+    assert_close(got, (ACTIVATIONS[Activation.SILU](gate) * up).reshape(got.shape), 1e-5)

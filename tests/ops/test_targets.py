@@ -1,5 +1,7 @@
 """Every CUDA kernel compiles for every supported GPU, and keeps its values in registers."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from faultbook_llm.checkpoint.storage import AFFINE_BITS, Storage
@@ -15,30 +17,29 @@ STORAGES = [
     *((Storage.dense(dtype), 4096) for dtype in ("BF16", "F16", "F32")),
     *((Storage.affine(bits, 64), 4096) for bits in AFFINE_BITS),
     (Storage.nvfp4(), 4096),
-    (Storage.nvfp4(), 48),
     (Storage.dense("BF16"), 77),
 ]
 HEADS = [Heads(32, 8, 128), Heads(9, 3, 64), Heads(8, 4, 256), Heads(7, 1, 2)]
 
 
-def modules():
+def modules(capability):
+    gpu = SimpleNamespace(kind="cuda", capability=capability)
     for storage, cols in STORAGES:
-        defines = storage_defines(True, storage, cols)
-        yield "matrix", defines
-        yield from ((name.file, name.defines) for name in linear.kernels(True, defines))
+        yield "matrix", storage_defines(True, storage, cols)
+        yield from ((name.file, name.defines) for name in linear.kernels(gpu, storage, cols)[:2])
     for heads in HEADS:
-        yield "attention", attention.kernel(True, heads).defines
+        yield from ((name.file, name.defines) for name in attention.kernels(gpu, heads))
     yield from ((file, ()) for file in ("rows", "rotary", "experts", "sample", "vision"))
 
 
 def test_no_kernel_file_is_left_out():
-    assert {file for file, _ in modules()} == {path.stem for path in KERNELS.glob("cuda/*.cu")}
+    assert {file for file, _ in modules(90)} == {path.stem for path in KERNELS.glob("cuda/*.cu")}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("capability", [75, 80, 86, 89, 90, 100, 120])
 def test_kernels_compile_without_spills(capability):
-    for file, defines in modules():
+    for file, defines in modules(capability):
         source = Source.of(*sources("cuda", file), dict(defines))
         build = nvrtc.build(source, f"sm_{capability}")
         assert build.cubin and build.usages

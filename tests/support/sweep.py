@@ -23,6 +23,8 @@ OUTCOMES = {
     "cuGraphLaunch": {errors.ExecutionFailed},
     "cuMemcpyHtoDAsync": {errors.CopyFailed},
     "cuMemcpyDtoHAsync": {errors.CopyFailed},
+    "cuEventSynchronize": {errors.CopyFailed},
+    "cuEventRecord": {errors.CopyFailed},
     "cuMemsetD8Async": {errors.CopyFailed},
     "cuStreamSynchronize": {errors.CopyFailed, errors.CudaError, None},
     "cuModuleLoadData": {errors.CompilationFailed},

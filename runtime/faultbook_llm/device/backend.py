@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import TracebackType
@@ -53,6 +54,18 @@ class Launch:
     arguments: Arguments
 
 
+class Push(NamedTuple):
+    """A copy from pinned host memory, which unlike other copies can be part of a graph."""
+
+    target: int
+    source: int
+    size: int
+
+
+def only_launches(work: Sequence[Launch | Push]) -> list[Launch]:
+    return [item for item in work if isinstance(item, Launch)]
+
+
 class Entry(ABC):
     """A kernel that has been found in a loaded program."""
 
@@ -87,14 +100,17 @@ class Backend(ABC):
     parallelism: int
     # Floats in one vector on the CPU; threads in one warp on a GPU.
     lanes = 32
+    # Compute capability, as in 89 for 8.9. The CPU has none.
+    capability = 0
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.allocator = Allocator(self)
         # Collects launches in place of running them, while a graph is being captured.
-        self.captured: list[Launch] | None = None
+        self.captured: list[Launch | Push] | None = None
         # Counts explicit releases, so that graphs know when to check their buffers again.
         self.releases = 0
+        self.discarded: deque[Recording] = deque()
         self.closed = False
         self._pid = os.getpid()
         self._lock = threading.RLock()
@@ -144,6 +160,10 @@ class Backend(ABC):
         if self.captured is not None:
             raise InvalidState(f"{action} cannot be captured in a graph; only launches can")
 
+    def destroy_discarded(self) -> None:
+        while self.discarded:
+            self.discarded.popleft().destroy()
+
     def close(self, earlier: BaseException | None = None) -> None:
         """Give everything back. A failure is only noted on `earlier`, if that is propagating."""
         if self.forked:
@@ -188,13 +208,20 @@ class Backend(ABC):
     def zero(self, address: int, size: int) -> None: ...
 
     @abstractmethod
+    def mirror(self, storage: Storage) -> NDArray[Any]:
+        """Host bytes for `push` to copy to `storage`, for as long as the array lives."""
+
+    @abstractmethod
+    def push(self, push: Push) -> None: ...
+
+    @abstractmethod
     def load(self, source: Source) -> Program: ...
 
     @abstractmethod
     def launch(self, launch: Launch) -> None: ...
 
     @abstractmethod
-    def record(self, launches: Sequence[Launch]) -> Recording: ...
+    def record(self, work: Sequence[Launch | Push]) -> Recording: ...
 
     @abstractmethod
     def synchronize(self) -> None: ...

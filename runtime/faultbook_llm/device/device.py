@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .backend import Backend, Launch, Memory, Source
+from .backend import Backend, Launch, Memory, Push, Source, only_launches
 from .buffer import Buffer, Shape, Storage, as_dtype, as_shape
 from .graph import Graph
 from .module import Module
@@ -28,6 +28,7 @@ class Device:
         self.description = backend.description
         self.parallelism = backend.parallelism
         self.lanes = backend.lanes
+        self.capability = backend.capability
         self.reason = reason
         # The system takes everything back at exit, when the driver may already be gone.
         weakref.finalize(self, backend.close).atexit = False
@@ -94,13 +95,14 @@ class Device:
         """Call `work` and record its launches without running them."""
         with self._backend as backend:
             backend.outside_capture("another capture")
-            launches: list[Launch] = []
-            backend.captured = launches
+            backend.destroy_discarded()
+            captured: list[Launch | Push] = []
+            backend.captured = captured
             try:
                 work()
             finally:
                 backend.captured = None
-            return Graph(self, launches, backend.record(launches))
+            return Graph(self, only_launches(captured), backend.record(captured))
 
     def synchronize(self) -> None:
         """Wait for all queued work, and raise any fault that it met."""
@@ -111,6 +113,7 @@ class Device:
     def memory(self) -> Memory:
         """Free and total bytes, after emptying the allocator's cache."""
         with self._backend as backend:
+            backend.destroy_discarded()
             backend.allocator.trim(0)
             return backend.memory()
 

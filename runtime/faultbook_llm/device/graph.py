@@ -36,8 +36,9 @@ class Graph:
             self._recording.replay()
 
     def close(self) -> None:
-        recording, self._recording = self._recording, None
-        if recording is not None and self._device._backend.usable:
-            with self._device._backend:
-                recording.destroy()
-        self._storages = set()
+        """This cannot fail, as the driver is told only at the device's next capture or its end."""
+        recording, self._recording, self._storages = self._recording, None, set()
+        if recording is not None:
+            self._device._backend.discarded.append(recording)
+
+    __del__ = close

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..device import Graph
+from ..device.mirror import Mirror
 from ..models.decoder import MAX_OUTPUTS, MAX_TOKENS, Decoder
 from ..models.tower import Tile, Tower
 from ..ops.kv_cache import Tokens
@@ -53,18 +54,19 @@ class Runner:
         self._decoder = decoder
         self._device = decoder.library.device
         # Everything that a step needs goes up in one copy.
-        self._staged = np.zeros(sum(_SECTIONS.values()), np.int32)
-        self._inputs = self._device.upload(self._staged)
+        self._inputs = Mirror(self._device, sum(_SECTIONS.values()), np.int32)
         self._host, self._buffers, at = {}, {}, 0
         for name, size in _SECTIONS.items():
-            self._host[name] = self._staged[at : at + size]
-            self._buffers[name] = self._inputs.view(at, size)
+            self._host[name] = self._inputs.host[at : at + size]
+            self._buffers[name] = self._inputs.buffer.view(at, size)
             at += size
         self._sampler = Sampler(decoder.library, decoder.logits, self._buffers["policies"])
         self._graphs: dict[tuple[int, bool], Graph] = {}
 
     def run(self, chunks: list[Chunk]) -> list[tuple[int, TokenLogprobs | None]]:
         """The token chosen for each output, in order; -1 where the logits are not finite."""
+        # The pinned twin goes with the device, so it must not be touched after that has closed.
+        self._device.check()
         count = self._stage(chunks)
         sequences = [chunk.sequence for chunk in chunks for _ in range(chunk.outputs)]
         outputs = len(sequences)
@@ -73,11 +75,12 @@ class Runner:
         if count == len(chunks) == outputs and not splices:
             # Decode steps of one batch size differ only in their inputs.
             if (count, plain) not in self._graphs:
-                launch = partial(self._launch, count, outputs, plain, [])
+                launch = partial(self._launch, count, count, outputs, plain, [])
                 self._graphs[count, plain] = self._device.capture(launch)
             self._graphs[count, plain].replay()
         else:
-            self._launch(count, outputs, plain, splices)
+            singles = next((i for i, chunk in enumerate(chunks) if chunk.size > 1), count)
+            self._launch(count, singles, outputs, plain, splices)
         if not outputs:
             # Pages are published as soon as this returns, so they must really be written.
             self._device.synchronize()
@@ -109,17 +112,19 @@ class Runner:
                 write_policy(sequence, host["policies"], row)
                 row += 1
             at = end
-        self._inputs.write(self._staged)
         return at
 
-    def _launch(self, count: int, outputs: int, sample: bool, splices: list[_Splice]) -> None:
+    def _launch(
+        self, count: int, singles: int, outputs: int, sample: bool, splices: list[_Splice]
+    ) -> None:
         buffers = self._buffers
+        self._inputs.push()
         self._decoder.embed(buffers["ids"], count)
         if self._tower:
             hidden, width = self._decoder.hidden, self._decoder.spec.hidden
             for tile, first, size, row in splices:
                 self._tower.splice(tile, first, size, hidden.view(row * width, size * width))
-        tokens = Tokens(count, buffers["positions"], buffers["sequences"])
+        tokens = Tokens(count, buffers["positions"], buffers["sequences"], singles)
         self._decoder.forward(tokens, buffers["rows"], outputs)
         if outputs and sample:
             self._sampler.launch(outputs)

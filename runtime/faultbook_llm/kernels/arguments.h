@@ -15,8 +15,7 @@
 // One [rows, cols] matrix, or a bank of them end to end. The layout of `data` is the device's own.
 typedef struct {
   const void* data;
-  const void* scales;       // CUDA only: the CPU interleaves scales and biases with the codes
-  const void* biases;       // likewise
+  const void* scales;       // and biases; CUDA only, as the CPU interleaves them with the codes
   const float* row_scales;  // NVFP4's global scale, per row so that fused matrices keep their own
   const float* bias;        // added to the product; may be null
   int rows, cols;
@@ -42,7 +41,22 @@ typedef struct {
   int epilogue, activation;
   float epsilon, multiplier;
   int task_panels, task_slots, slot_blocks;  // CPU only: how the work is cut into tasks
+  // CUDA's GEMV only, and may be null: residual += RMSNorm(out), by the block that ends last.
+  float post_epsilon;
+  const float* post_norm;
+  float* residual;
+  unsigned* arrivals;
 } LinearArgs;
+
+// Rows as a checkpoint stores them, unaligned at worst, and where they go in `w`.
+typedef struct {
+  Matrix w;
+  const char* data;
+  const char* scales;
+  const char* biases;
+  int expert, first_row, rows;
+  int task_rows;  // CPU only
+} PackArgs;
 
 typedef struct {
   Matrix w;
@@ -107,10 +121,10 @@ typedef struct {
   PagedCache cache;
   const float* qkv;
   float* out;
-  float* partials;     // results of the parts of a split sequence
-  unsigned* arrivals;  // zero between launches; elects the part that merges
-  int tokens;
-  int window;  // keys that a token sees, itself included
+  float* partials;          // results of the parts of a split sequence
+  unsigned* arrivals;       // zero between launches; elects the part that merges
+  int first_token, tokens;  // the first is zero except on tensor cores
+  int window;               // keys that a token sees, itself included
   int splits;
   int max_parts;    // room in `partials` for each head
   int task_tokens;  // CPU only

@@ -13,7 +13,7 @@ from ..ops.kv_cache import KvCache, Tokens
 from ..ops.linear import Epilogue, Output, linear
 from ..ops.matrix import Matrix
 from ..ops.rotary import Angles, rotate_and_store
-from ..ops.rows import Norm, gather, rms_norm
+from ..ops.rows import Norm, gather
 from .spec import LayerSpec, ModelSpec
 from .upload import Uploader
 from .weights import Weights
@@ -137,8 +137,7 @@ class Decoder:
 
     def _add_back(self, w: Matrix, x: Buffer, after: Norm | None, count: int) -> None:
         if after:
-            linear(w, x, Output(self._branch), count)
-            rms_norm(self.library, after, self._branch, self.hidden, count, accumulate=True)
+            out = Output(self._branch, add_normalized=(after, self.hidden))
         else:
             out = Output(self.hidden, Epilogue.ADD, multiplier=self.spec.residual_multiplier)
-            linear(w, x, out, count)
+        linear(w, x, out, count)

@@ -56,28 +56,30 @@ def plan_from_files(location: Location, device: Device, budget: Budget, problems
     contents = read_contents(location.folder, problems)
     weight_bytes = sum(projection.nbytes for _, projection in contents.projections())
     footprint = fit(contents.spec, weight_bytes, device, budget, contents.tower)
-    steps = Counter(_lower(contents, device.kind == "cuda"))
+    steps = Counter(_lower(contents, device))
     return Plan(contents.spec, footprint, steps, contents)
 
 
-def _lower(contents: Contents, cuda: bool) -> Iterator[Step]:
+def _lower(contents: Contents, device: Device) -> Iterator[Step]:
     def step(operation: str, storage: object, geometry: object, *kernels: KernelName) -> Step:
         return Step(operation, str(storage), str(geometry), kernels)
 
     spec, weights = contents.spec, contents.weights
     tied = [] if weights.head else [("head", weights.embedding)]
     for role, matrix in (*contents.projections(), *tied):
-        defines = storage_defines(cuda, matrix.storage, matrix.cols)
-        kernels = (
-            [embedding.kernel(defines)] if "embedding" in role else linear.kernels(cuda, defines)
+        kernels = list(
+            dict.fromkeys(filter(None, linear.kernels(device, matrix.storage, matrix.cols)))
         )
+        if "embedding" in role:
+            defines = storage_defines(device.kind == "cuda", matrix.storage, matrix.cols)
+            kernels = [embedding.kernel(defines)]
         shape = f"{matrix.count} x " * (matrix.count > 1) + f"{matrix.rows} x {matrix.cols}"
         yield step(role, matrix.storage, shape, *kernels)
     for layer in spec.layers:
         rope = f"{layer.rope.kind}, base {layer.rope.theta:g}"
         yield step("rotary", "F16 pages", rope, rotary.ANGLES, rotary.ROTATE_AND_STORE)
         seen = f"{spec.heads}, window {layer.window}" if layer.window else spec.heads
-        yield step("attention", "F16 pages", seen, attention.kernel(cuda, spec.heads))
+        yield step("attention", "F16 pages", seen, *attention.kernels(device, spec.heads))
         if spec.post_norms:
             yield from [step("post_norm", "F32", spec.hidden, rows.RMS_NORM)] * 2
         if layer.routed and spec.experts:
@@ -88,8 +90,8 @@ def _lower(contents: Contents, cuda: bool) -> Iterator[Step]:
         eye, layers = contents.tower.spec, len(contents.tower.layers)
         yield step("vision tiles", "F32", f"{eye.side} x {eye.side}", vision.CUT_PATCHES)
         yield from [step("vision norm", "F32", eye.hidden, vision.LAYER_NORM)] * (2 * layers + 1)
-        both_ways = attention.kernel(cuda, eye.heads)
-        yield from [step("vision attention", "F16 pages", eye.heads, both_ways)] * layers
+        both_ways = attention.kernels(device, eye.heads)
+        yield from [step("vision attention", "F16 pages", eye.heads, *both_ways)] * layers
 
 
 def build(

@@ -53,6 +53,8 @@ class Tokens:
     count: int
     positions: Buffer
     sequences: Buffer
+    # How many of the first tokens are each alone in their sequence, as decoding ones are.
+    singles: int = 0
 
 
 class KvCache:
@@ -70,7 +72,6 @@ class KvCache:
         self._data = device.buffer((pages, heads.page_elements(layers)), np.float16).allocate()
         self._table = device.buffer((sequences, ceil_div(context, PAGE)), np.int32).allocate()
         self._assigned: list[list[int]] = [[] for _ in range(sequences)]
-        self.arrivals = device.buffer((sequences, heads.queries), np.uint32).zero()
 
     def assign(self, sequence: int, pages: list[int], length: int) -> None:
         """Give a row of the table the pages for `length` tokens. Only a change is uploaded."""

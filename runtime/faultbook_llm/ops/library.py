@@ -13,6 +13,7 @@ from ..device.arguments import Argument
 
 KERNELS = Path(__file__).parent.parent / "kernels"
 THREADS = 128
+ARRIVALS = 4096
 
 Defines = tuple[tuple[str, object], ...]
 
@@ -29,6 +30,11 @@ def sources(kind: str, file: str) -> tuple[str, str, dict[str, str]]:
     path = KERNELS / kind / (file + (".cu" if kind == "cuda" else ".c"))
     headers = [*KERNELS.glob("*.h"), *path.parent.glob("*.h"), *path.parent.glob("*.cuh")]
     return path.name, path.read_text("utf-8"), {h.name: h.read_text("utf-8") for h in headers}
+
+
+def has_tensor_cores(device: Device) -> bool:
+    """Those of sm_75 lack bfloat16 and asynchronous copies, and go unused."""
+    return device.capability >= 80
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -48,6 +54,8 @@ class Library:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.cuda = device.kind == "cuda"
+        # Counters by which a GPU kernel finds its last block. They are zero between launches.
+        self.arrivals = device.buffer(ARRIVALS, np.uint32).zero()
         self._kernels: dict[KernelName, Kernel] = {}
         self._scratch: dict[str, Buffer] = {}
 

@@ -2,20 +2,25 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
 from faultbook_errors import QuantizedGemvLengthMismatch
 
-from ..device import Buffer
+from ..checkpoint.storage import Storage
+from ..device import Buffer, Device
 from ..device.arguments import Argument
 from .experts import Routing
-from .library import Defines, KernelName, ceil_div, need
-from .matrix import Matrix, padded_cols
-from .rows import RMS_NORM, Norm, rms_norm
+from .library import KernelName, ceil_div, has_tensor_cores, need
+from .matrix import Matrix, padded_cols, storage_defines
+from .rows import Norm, rms_norm
 
 # Up to this many tokens, the GPU reads the weights again from its cache rather than tile them.
 GEMV_TOKENS = 4
+# Slots, lines and stages of shared memory, as the kernels have them.
+_TILES = {"gemm": (32, 128, 0), "tensor_gemm": (64, 128, 3), "tensor_gemm_thin": (32, 32, 6)}
+_NO_POST_NORM: tuple[Argument, ...] = 0.0, None, None, None
 
 
 class Epilogue(IntEnum):
@@ -41,13 +46,27 @@ class Output:
     multiplier: float = 1.0
     # Elements from one row of `buffer` to the next, where the product fills only part of a row.
     stride: int | None = None
+    # Afterwards, add the product's RMSNorm to these rows.
+    add_normalized: tuple[Norm, Buffer] | None = None
 
 
-def kernels(cuda: bool, defines: Defines) -> list[KernelName]:
-    if cuda:
-        return [KernelName("gemv", "gemv", defines), KernelName("gemm", "gemm", defines)]
-    prepare = KernelName("linear", "quantize_rows", defines) if len(defines) > 1 else RMS_NORM
-    return [KernelName("linear", "linear", defines), prepare]
+class Kernels(NamedTuple):
+    gemv: KernelName
+    gemm: KernelName
+    # Turns float32 rows into what the GEMM takes, where that is something else.
+    prepare: KernelName | None
+
+
+def kernels(device: Device, storage: Storage, cols: int) -> Kernels:
+    defines, dense = storage_defines(device.kind == "cuda", storage, cols), storage.kind == "dense"
+    if device.kind == "cpu":
+        both = KernelName("linear", "linear", defines)
+        return Kernels(both, both, None if dense else both._replace(entry="quantize_rows"))
+    gemv = KernelName("gemv", "gemv", defines)
+    if not has_tensor_cores(device) or cols % 8 or storage == Storage.dense("F32"):
+        return Kernels(gemv, KernelName("gemm", "gemm", defines), None)
+    gemm = KernelName("tensor_gemm", "tensor_gemm", defines)
+    return Kernels(gemv, gemm, gemm._replace(entry="narrow_rows"))
 
 
 def linear(
@@ -72,21 +91,33 @@ def linear(
     _check_length(w, "out", out.buffer, (slots - 1) * stride + w.outputs)
     if out.epilogue in (Epilogue.STORE, Epilogue.ACTIVATE):
         out.buffer.allocate()
-    if not w.library.cuda:
-        x, norm = _prepare_for_cpu(w, x, slots // fanout, norm), None
+    library, chosen = w.library, kernels(w.library.device, w.storage, w.cols)
+    tiled = routing.grouped(tokens) if routing else tokens > GEMV_TOKENS or not library.cuda
+    weight, epsilon = (norm.weight_for(w.cols), norm.epsilon) if norm else (None, 0.0)
+    rows = slots // fanout
+    if chosen.prepare and (tiled or not library.cuda):
+        prepared = library.scratch("prepared", rows * _x_row_bytes(w), np.uint8)
+        library.launch(chosen.prepare, (x, weight, prepared, w.cols, 0, epsilon), rows)
+        x, weight = prepared, None
+    elif norm and not library.cuda:
+        normalized = library.scratch("normalized", rows * w.cols)
+        rms_norm(library, norm, x, normalized, rows)
+        x, weight = normalized, None
     arguments = (
-        *(w.argument, x, norm.weight_for(w.cols) if norm else None, out.buffer),
+        *(w.argument, x, weight, out.buffer),
         *(routing.arguments(tokens, w.count) if routing else (None, None, None)),
-        *(slots, fanout, stride, out.epilogue, out.activation),
-        *(norm.epsilon if norm else 0.0, float(out.multiplier)),
+        *(slots, fanout, stride, out.epilogue, out.activation, epsilon, float(out.multiplier)),
     )
-    grouped = routing is not None and routing.grouped(tokens)
-    if w.library.cuda:
-        _launch_cuda(w, arguments, tokens, slots, grouped if routing else tokens > GEMV_TOKENS)
-    elif routing is None:
-        _launch_cpu(w, arguments, tokens, 1)
+    if library.cuda and not tiled:
+        _launch_gemv(w, chosen.gemv, arguments, slots, out.add_normalized)
+        return
+    if library.cuda:
+        _launch_gemm(w, chosen.gemm, arguments, tokens, slots)
     else:
-        _launch_cpu(w, arguments, *((tokens, w.count) if grouped else (1, slots)))
+        _launch_cpu(w, chosen.gemm, arguments, *((tokens, w.count) if tiled else (1, slots)))
+    if out.add_normalized:
+        after, residual = out.add_normalized
+        rms_norm(library, after, out.buffer, residual, slots, accumulate=True)
 
 
 def _check_length(w: Matrix, operand: str, buffer: Buffer, count: int) -> None:
@@ -95,41 +126,45 @@ def _check_length(w: Matrix, operand: str, buffer: Buffer, count: int) -> None:
     need(buffer, count)
 
 
-def _launch_cuda(
-    w: Matrix, arguments: tuple[Argument, ...], tokens: int, slots: int, tiled: bool
+def _launch_gemv(
+    w: Matrix,
+    kernel: KernelName,
+    arguments: tuple[Argument, ...],
+    slots: int,
+    add_normalized: tuple[Norm, Buffer] | None,
 ) -> None:
-    gemv, gemm = kernels(True, w.defines)
-    arguments = (*arguments, 0, 0, 0)
-    if tiled:
-        w.library.launch(gemm, arguments, (ceil_div(w.rows, 128), ceil_div(tokens, 32), w.count))
-    else:
-        shared = ceil_div(min(w.cols, 8192), 32) * 36 * 4
-        w.library.launch(gemv, arguments, (ceil_div(w.rows, 16), slots), shared=shared)
+    after = _NO_POST_NORM
+    if add_normalized:
+        norm, residual = add_normalized
+        counters = need(w.library.arrivals, slots, np.uint32)
+        after = norm.epsilon, norm.weight_for(w.rows), need(residual, slots * w.rows), counters
+    shared = ceil_div(min(w.cols, 8192), 32) * 36 * 4
+    grid = ceil_div(w.rows, 16), slots
+    w.library.launch(kernel, (*arguments, 0, 0, 0, *after), grid, shared=shared)
+
+
+def _launch_gemm(
+    w: Matrix, kernel: KernelName, arguments: tuple[Argument, ...], tokens: int, slots: int
+) -> None:
+    if kernel.entry == "tensor_gemm" and slots <= 32 * w.count:
+        kernel = kernel._replace(entry="tensor_gemm_thin")
+    tile_slots, tile_lines, stages = _TILES[kernel.entry]
+    grid = ceil_div(tokens, tile_slots), ceil_div(w.rows, tile_lines), w.count
+    shared = stages * (tile_slots + tile_lines) * 128
+    w.library.launch(kernel, (*arguments, 0, 0, 0, *_NO_POST_NORM), grid, shared=shared)
 
 
 def _x_row_bytes(w: Matrix) -> int:
-    if w.storage.kind == "dense":
-        return 4 * w.cols
+    """Tensor cores take x as 16-bit floats. The CPU takes float32, or int16 for packed weights."""
+    if w.library.cuda or w.storage.kind == "dense":
+        return (2 if w.library.cuda else 4) * w.cols
     cols = padded_cols(w.storage, w.cols)
     return 2 * cols + 8 * (cols // w.storage.group)
 
 
-def _prepare_for_cpu(w: Matrix, x: Buffer, rows: int, norm: Norm | None) -> Buffer:
-    """Dense weights take x as float32, and packed ones as int16."""
-    if w.storage.kind != "dense":
-        codes = w.library.scratch("codes", rows * _x_row_bytes(w), np.uint8)
-        weight, epsilon = (norm.weight_for(w.cols), norm.epsilon) if norm else (None, 0.0)
-        w.library.launch(kernels(False, w.defines)[1], (x, weight, codes, w.cols, 0, epsilon), rows)
-        return codes
-    if norm is None:
-        return x
-    norm.weight_for(w.cols)
-    normalized = w.library.scratch("normalized", rows * w.cols)
-    rms_norm(w.library, norm, x, normalized, rows)
-    return normalized
-
-
-def _launch_cpu(w: Matrix, arguments: tuple[Argument, ...], slots: int, segments: int) -> None:
+def _launch_cpu(
+    w: Matrix, kernel: KernelName, arguments: tuple[Argument, ...], slots: int, segments: int
+) -> None:
     """Each of the `segments` has its own matrix and up to `slots` slots."""
     # A block's activations stay in the second-level cache while the panels pass by. Twelve is a
     # whole number of either register tile.
@@ -141,5 +176,4 @@ def _launch_cpu(w: Matrix, arguments: tuple[Argument, ...], slots: int, segments
     runs = ceil_div(w.library.device.parallelism * per_thread, blocks * segments)
     task_panels = ceil_div(w.panels, 2 * runs) * 2
     tasks = ceil_div(w.panels, task_panels) * blocks * segments
-    name = kernels(False, w.defines)[0]
-    w.library.launch(name, (*arguments, task_panels, task_slots, blocks), tasks)
+    w.library.launch(kernel, (*arguments, task_panels, task_slots, blocks, *_NO_POST_NORM), tasks)

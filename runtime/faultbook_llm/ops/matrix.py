@@ -20,13 +20,13 @@ def storage_defines(cuda: bool, storage: Storage, cols: int) -> Defines:
     if storage.kind != "dense":
         defines = {"FORMAT": storage.kind.upper(), "BITS": storage.bits, "GROUP": storage.group}
         defines["SCALES"] = storage.dtype if storage.kind == "affine" else "F16"
-    if cuda:
-        defines["RAGGED"] = cols % (8 if storage.kind == "dense" else 32) != 0
+    elif cuda:
+        defines["RAGGED"] = cols % 8 != 0
     return tuple(defines.items())
 
 
 def padded_cols(storage: Storage, cols: int) -> int:
-    """The CPU stores packed codes in blocks of 32 columns."""
+    """Packed codes are kept in blocks of 32 columns."""
     return cols if storage.kind == "dense" else ceil_div(cols, 32) * 32
 
 
@@ -56,22 +56,27 @@ class Matrix:
         self.bias: Buffer | None = None
 
         device, total = library.device, count * rows
-        self._scales = self._biases = self._row_scales = None
-        if library.cuda:
-            self._data = device.buffer((total, storage.code_bytes(cols)), np.uint8)
-            if storage.kind != "dense":
-                self._scales = device.buffer((total, storage.scale_bytes(cols)), np.uint8)
-            if storage.kind == "affine":
-                self._biases = device.buffer((total, storage.scale_bytes(cols)), np.uint8)
-        else:
+        self._scales = self._row_scales = None
+        if not library.cuda:
             self._data = device.buffer((count * self.panels, self.panel_bytes), np.uint8)
+        elif storage.kind == "dense":
+            self._data = device.buffer((total, storage.code_bytes(cols)), np.uint8)
+        else:
+            # The GPU's layout is described in kernels/cuda/weights.cuh.
+            lines, width = count * ceil_div(rows, 4) * 4, padded_cols(storage, cols)
+            codes = storage.code_bytes(width)
+            self._data = device.buffer((lines, codes), np.uint8)
+            self._scales = device.buffer((lines, storage.row_bytes(width) - codes), np.uint8)
+            if rows % 4:
+                self._data.zero()
+                self._scales.zero()
         if storage.kind == "nvfp4":
             self._row_scales = device.buffer(total)
 
     @property
     def argument(self) -> Argument:
         bias = self.bias and need(self.bias, self.count * self.rows)
-        buffers = self._data, self._scales, self._biases, self._row_scales, bias
+        buffers = self._data, self._scales, self._row_scales, bias
         return (*buffers, self.rows, self.cols, self.gated)
 
     def fill(self, host: HostMatrix, first_row: int = 0, index: int = 0) -> None:
@@ -90,17 +95,17 @@ class Matrix:
         start = index * self.rows + first_row
         if self._row_scales is not None:
             self._row_scales.view(start, rows).write(np.full(rows, host.global_scale, np.float32))
-        if self.library.cuda:
-            for target, part in zip((self._data, self._scales, self._biases), parts, strict=True):
-                if target is not None:
-                    target.view(start * target.shape[1], part.size).write(part)
+        if self.library.cuda and self._scales is None:
+            self._data.view(start * self._data.shape[1], parts[0].size).write(parts[0])
             return
         self._data.allocate()
-        sources = [self.library.device.borrow(part) for part in parts]
+        if self._scales is not None:
+            self._scales.allocate()
+        sources = [self.library.device.borrow(part) if part.size else None for part in parts]
         self.library.launch(
             KernelName("matrix", "pack", self.defines),
             (self.argument, *sources, index, first_row, rows, _PACK_ROWS),
-            ceil_div(rows, _PACK_ROWS),
+            rows if self.library.cuda else ceil_div(rows, _PACK_ROWS),
         )
 
 

@@ -20,13 +20,17 @@ from faultbook_errors import (
     transferring,
 )
 
-from ..backend import Backend, Launch, Memory, Recording, Source
+from ..backend import Backend, Launch, Memory, Push, Recording, Source, only_launches
+from ..buffer import Storage
 from . import nvrtc
 from .driver import Driver, api
 from .limits import Limits
+from .pinned import PinnedMemory
 from .program import CudaEntry, CudaProgram
 
 OLDEST_CAPABILITY = 75
+# Smaller uploads are not worth overlapping.
+_PINNED_FROM = 32 << 10
 
 
 class CudaBackend(Backend):
@@ -38,6 +42,7 @@ class CudaBackend(Backend):
         self._sync_launches = os.environ.get("FAULTBOOK_SYNC_LAUNCHES", "0") not in ("", "0")
         # The call that gives each resource back, in the order that they were taken.
         self._owned: dict[tuple[str, int], object] = {}
+        self._pinned = PinnedMemory(self.driver, self.own)
         self._depth = 0
         self._context = self._stream = None
         try:
@@ -55,6 +60,7 @@ class CudaBackend(Backend):
             self.limits = Limits.query(self.driver, self._device)
             name = self.driver("cuDeviceGetName", 256, self._device).partition(b"\0")[0]
             self.description = f"{name.decode(errors='replace')}, sm_{self.limits.capability}"
+            self.capability = self.limits.capability
             self.parallelism = self.limits.multiprocessors
             self.target = self._choose_target()
             self._context = self.driver("cuDevicePrimaryCtxRetain", self._device)
@@ -146,7 +152,17 @@ class CudaBackend(Backend):
         self._disown("cuMemFree", address)
 
     def upload(self, address: int, array: NDArray[Any]) -> None:
-        self._transfer("cuMemcpyHtoDAsync", address, array.ctypes.data, array.nbytes)
+        if array.nbytes < _PINNED_FROM:
+            self._transfer("cuMemcpyHtoDAsync", address, array.ctypes.data, array.nbytes)
+        else:
+            self._pinned.upload(address, array, self._stream)
+
+    def mirror(self, storage: Storage) -> NDArray[Any]:
+        return self._pinned.twin(storage.size)
+
+    def push(self, push: Push) -> None:
+        with transferring():
+            self.driver("cuMemcpyHtoDAsync", *push, self._stream)
 
     def download(self, address: int, array: NDArray[Any]) -> None:
         self._transfer("cuMemcpyDtoHAsync", array.ctypes.data, address, array.nbytes)
@@ -191,11 +207,11 @@ class CudaBackend(Backend):
                 0,
             )
 
-    def record(self, launches: Sequence[Launch]) -> Recording:
+    def record(self, work: Sequence[Launch | Push]) -> Recording:
         if self._sync_launches:
-            return Recording(lambda: self._launch_each(launches), lambda: None)
-        executable = self._instantiate(launches)
-        counts = Counter(launch.entry.name for launch in launches)
+            return Recording(lambda: self._issue(work, self.launch), lambda: None)
+        executable = self._instantiate(work)
+        counts = Counter(launch.entry.name for launch in only_launches(work))
         label = f"a graph of {', '.join(counts)}"
 
         def replay() -> None:
@@ -205,18 +221,20 @@ class CudaBackend(Backend):
 
         return Recording(replay, partial(self._disown, "cuGraphExecDestroy", executable))
 
-    def _launch_each(self, launches: Sequence[Launch]) -> None:
-        for launch in launches:
-            self.launch(launch)
+    def _issue(self, work: Sequence[Launch | Push], launch: Callable[[Launch], None]) -> None:
+        for item in work:
+            if isinstance(item, Push):
+                self.push(item)
+            else:
+                launch(item)
 
-    def _instantiate(self, launches: Sequence[Launch]) -> Any:
+    def _instantiate(self, work: Sequence[Launch | Push]) -> Any:
         # Relaxed, so that other threads and finalizers may go on calling the driver.
         mode = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         with general():
             self.driver("cuStreamBeginCapture", self._stream, mode)
             try:
-                for launch in launches:
-                    self._enqueue(launch)
+                self._issue(work, self._enqueue)
                 graph = self.own("cuGraphDestroy", self.driver("cuStreamEndCapture", self._stream))
             except BaseException as error:
                 self._clean_up([self._abandon_capture], error)

@@ -1,15 +1,6 @@
 // Moves rows into and out of the panel layout.
 #include "panel.h"
 
-// Rows as a checkpoint stores them, possibly unaligned, and where they go in `w`.
-typedef struct {
-  Matrix w;
-  const char* data;
-  const char* scales;
-  const char* biases;
-  int expert, first_row, rows, task_rows;
-} PackArgs;
-
 #if QUANTIZED
 
 static void pack_block(const char* from, int count, char* block, int lane) {

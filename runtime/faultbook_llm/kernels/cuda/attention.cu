@@ -35,7 +35,6 @@ struct Softmax {
 KERNEL(THREADS) attention(const AttentionArgs a) {
   __shared__ float team_tops[TEAMS][HEADS], team_totals[TEAMS][HEADS];
   __shared__ float team_sums[TEAMS][HEADS][WIDTH];
-  __shared__ bool merges;
 
   const PagedCache& c = a.cache;
   int token = blockIdx.x, first_head = blockIdx.y * HEADS, size = c.head_size;
@@ -104,19 +103,10 @@ KERNEL(THREADS) attention(const AttentionArgs a) {
       part[2 + d] = s.sum;
     }
   }
-  if (parts == 1) return;
-
-  __threadfence();
-  __syncthreads();
-  // atomicInc wraps to zero for the last arrival, ready for the next launch.
-  if (threadIdx.x == 0) merges = atomicInc(a.arrivals + first, parts - 1) == parts - 1;
-  __syncthreads();
-  if (!merges) return;
-  __threadfence();
+  if (parts == 1 || !arrives_last(a.arrivals + first, parts)) return;
   for (int i = threadIdx.x; i < HEADS * size; i += THREADS) {
     Softmax s;
     for (int p = 0; p < parts; p++) {
-      // Other blocks wrote these, so they are read past this multiprocessor's cache.
       const float* part = stored(i / size, p);
       s.merge(__ldcg(part), __ldcg(part + 1), __ldcg(part + 2 + i % size));
     }

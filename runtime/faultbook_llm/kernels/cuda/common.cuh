@@ -81,6 +81,28 @@ INLINE float inverse_rms(float squares, int cols, float epsilon) {
   return squares == INFINITY ? NAN : rsqrtf(squares / cols + epsilon);
 }
 
+// The same for a row that the whole block looks at together. Also a barrier.
+INLINE float row_norm(const float* x, int cols, float epsilon) {
+  float squares = 0;
+  for (int i = threadIdx.x; i < cols; i += blockDim.x) {
+    float value = __ldcg(x + i);
+    squares = fmaf(value, value, squares);
+  }
+  return inverse_rms(block_sum(squares), cols, epsilon);
+}
+
+// Whether this block is the last of `count` to get here. That one sees what the others wrote, if
+// it reads with __ldcg, past its multiprocessor's cache. The counter is left at zero again.
+INLINE bool arrives_last(unsigned* arrivals, int count) {
+  __shared__ bool last;
+  __threadfence();
+  __syncthreads();
+  if (threadIdx.x == 0) last = atomicInc(arrivals, count - 1) == count - 1;
+  __syncthreads();
+  __threadfence();
+  return last;
+}
+
 struct Best {
   float value;
   int index;

@@ -1,14 +1,20 @@
-// What the GEMV and the GEMM do with a finished sum. Both walk a matrix in lines: line order is
-// row order, except in a gated matrix, where each gate row is followed by the row it multiplies.
+// What every matrix product shares: which slots a block has, and what becomes of a finished sum.
 #pragma once
 
 #include "weights.cuh"
 
-// Lines past the end repeat the last row, so that loads need no guard.
-INLINE size_t row_of(const Matrix& w, int expert, int line) {
-  line = min(line, w.rows - 1);
-  return (size_t)expert * w.rows + (w.gated ? line / 2 + line % 2 * (w.rows / 2) : line);
-}
+// Tile `tile` of an expert's slots, or of all the slots if they are not grouped.
+struct Segment {
+  const int* order;
+  int first, count;
+
+  __device__ Segment(const LinearArgs& a, int expert, int tile, int size) : order(a.order) {
+    first = (order ? a.offsets[expert] : 0) + tile * size;
+    count = min(size, (order ? a.offsets[expert + 1] : a.slots) - first);
+  }
+
+  __device__ int slot(int i) const { return order ? order[first + i] : first + i; }
+};
 
 INLINE float activate(int activation, float x) {
   if (activation == GELU) return 0.5f * x * (1.0f + erff(0.70710678f * x));

@@ -1,4 +1,5 @@
-// out = x W^T for many slots, with RMSNorm before and the bias, gate or residual after.
+// out = x W^T in float32, for the GPUs and the weights that tensor cores cannot serve, with
+// RMSNorm before and the bias, gate or residual after.
 // A block takes 128 rows and 32 slots of expert blockIdx.z, 32 columns at a time through shared
 // memory. A warp takes 8 slots and a lane 4 rows, so each thread keeps 32 sums.
 #include "epilogue.cuh"
@@ -13,22 +14,21 @@ KERNEL(THREADS) gemm(const LinearArgs a) {
   __shared__ float norms[SLOTS];
 
   int expert = blockIdx.z, cols = a.w.cols;
-  int first = (a.order ? a.offsets[expert] : 0) + blockIdx.y * SLOTS;
-  int count = min(SLOTS, (a.order ? a.offsets[expert + 1] : a.slots) - first);
+  Segment segment(a, expert, blockIdx.x, SLOTS);
+  int count = segment.count, first_line = blockIdx.y * LINES;
   if (count <= 0) return;
-  auto slot_at = [&](int i) { return a.order ? a.order[first + i] : first + i; };
 
   int lane = threadIdx.x % 32, warp_first = threadIdx.x / 32 * 8;
   int staged = threadIdx.x / 4;
-  const float* x = (const float*)a.x + (size_t)(slot_at(min(staged, count - 1)) / a.fanout) * cols;
-  size_t row = row_of(a.w, expert, blockIdx.x * LINES + threadIdx.x);
+  const float* x =
+      (const float*)a.x + (size_t)(segment.slot(min(staged, count - 1)) / a.fanout) * cols;
 
   float sums[8][4] = {}, squares = 0;
   for (int base = 0; base < cols; base += DEPTH) {
     int depth = min(DEPTH, cols - base);
     for (int k = 0; k < depth; k += CHUNK) {
       float values[CHUNK];
-      decode(fetch(a.w, row, base + k), values);
+      decode(fetch(a.w, expert, first_line + threadIdx.x, base + k), values);
 #pragma unroll
       for (int i = 0; i < CHUNK; i++) weights[k + i][threadIdx.x] = values[i];
     }
@@ -70,7 +70,7 @@ KERNEL(THREADS) gemm(const LinearArgs a) {
 #pragma unroll 1
   for (int i = threadIdx.x / 64; i < count; i += 2) {
     float2 pair = *(const float2*)&weights[i][line];
-    finish_pair(a, expert, slot_at(i), blockIdx.x * LINES + line, pair.x * norms[i],
+    finish_pair(a, expert, segment.slot(i), first_line + line, pair.x * norms[i],
                 pair.y * norms[i]);
   }
 }

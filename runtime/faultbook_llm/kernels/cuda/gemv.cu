@@ -18,6 +18,10 @@ INLINE float stage(const float* x, const float* norm, int count, float* staged) 
     squares = fmaf(value, value, squares);
     staged[staged_index(i)] = norm ? value * __ldg(norm + i) : value;
   }
+  // NVFP4 rows can end in half a chunk.
+  if (count + threadIdx.x < ceil_div(count, CHUNK) * CHUNK) {
+    staged[staged_index(count + threadIdx.x)] = 0;
+  }
   return squares;
 }
 
@@ -45,9 +49,6 @@ KERNEL(THREADS) gemv(const LinearArgs a) {
   int line = (blockIdx.x * (THREADS / 32) + threadIdx.x / 32) * ROWS;
   int expert = a.experts ? a.experts[slot] : 0;
   const float* x = (const float*)a.x + (size_t)(slot / a.fanout) * cols;
-  size_t rows[ROWS];
-#pragma unroll
-  for (int r = 0; r < ROWS; r++) rows[r] = row_of(a.w, expert, line + r);
 
   float sums[ROWS] = {}, squares = 0;
   for (int base = 0; base < cols; base += TILE) {
@@ -55,19 +56,16 @@ KERNEL(THREADS) gemv(const LinearArgs a) {
     if (base) __syncthreads();
     squares += stage(x + base, a.norm ? a.norm + base : nullptr, count, staged);
     __syncthreads();
-#pragma unroll(CHUNK <= 8 ? 2 : 1)
+#pragma unroll(CHUNK <= 8 ? 4 : 2)
     for (int col = lane * CHUNK; col < count; col += 32 * CHUNK) {
       Chunk chunks[ROWS];
-#pragma unroll
-      for (int r = 0; r < ROWS; r++) chunks[r] = fetch(a.w, rows[r], base + col);
-      float inputs[CHUNK], weights[CHUNK];
+      fetch_four(a.w, expert, line, base + col, chunks);
+      float inputs[CHUNK], total = 0;
       load_staged(staged, col, inputs);
 #pragma unroll
-      for (int r = 0; r < ROWS; r++) {
-        decode(chunks[r], weights);
+      for (int i = 0; i < CHUNK; i++) total += inputs[i];
 #pragma unroll
-        for (int i = 0; i < CHUNK; i++) sums[r] = fmaf(weights[i], inputs[i], sums[r]);
-      }
+      for (int r = 0; r < ROWS; r++) sums[r] += dot(chunks[r], inputs, total);
     }
   }
 
@@ -76,4 +74,12 @@ KERNEL(THREADS) gemv(const LinearArgs a) {
   if (a.norm) sum *= inverse_rms(block_sum(squares), cols, a.epsilon);
   float next = __shfl_xor_sync(ALL_LANES, sum, 8);
   if (lane % 16 == 0) finish_pair(a, expert, slot, line + lane / 8, sum, next);
+
+  if (a.post_norm && arrives_last(a.arrivals + slot, gridDim.x)) {
+    const float* y = a.out + (size_t)slot * a.out_stride;
+    float norm = row_norm(y, a.w.rows, a.post_epsilon);
+    for (int i = threadIdx.x; i < a.w.rows; i += THREADS) {
+      a.residual[(size_t)slot * a.w.rows + i] += __ldcg(y + i) * norm * a.post_norm[i];
+    }
+  }
 }

@@ -4,9 +4,7 @@
 KERNEL(128) rms_norm(const NormArgs a) {
   const float* x = a.x + (size_t)blockIdx.x * a.cols;
   float* out = (float*)a.out + (size_t)blockIdx.x * a.cols;
-  float squares = 0;
-  for (int i = threadIdx.x; i < a.cols; i += blockDim.x) squares = fmaf(x[i], x[i], squares);
-  float norm = inverse_rms(block_sum(squares), a.cols, a.epsilon);
+  float norm = row_norm(x, a.cols, a.epsilon);
   for (int i = threadIdx.x; i < a.cols; i += blockDim.x) {
     out[i] = x[i] * norm * a.weight[i] + (a.accumulate ? out[i] : 0.0f);
   }
