@@ -817,104 +817,212 @@ statuses:
       with: {reason: "{source}"}
     values:
       0: CUDA_SUCCESS
-      1: CUDA_ERROR_INVALID_VALUE
-      2: {name: CUDA_ERROR_OUT_OF_MEMORY, becomes: OutOfMemory}
-      3: CUDA_ERROR_NOT_INITIALIZED
-      4: CUDA_ERROR_DEINITIALIZED
+      1:
+        name: CUDA_ERROR_INVALID_VALUE
+        doc: An argument is outside the range that the call accepts.
+      2:
+        name: CUDA_ERROR_OUT_OF_MEMORY
+        doc: The driver cannot get the memory that the call needs.
+        becomes: OutOfMemory
+      3:
+        name: CUDA_ERROR_NOT_INITIALIZED
+        doc: The driver has not been started with `cuInit` in this process, or starting it failed.
+      4:
+        name: CUDA_ERROR_DEINITIALIZED
+        doc: The driver is shutting down, usually because the process is ending.
       5: CUDA_ERROR_PROFILER_DISABLED
       6: CUDA_ERROR_PROFILER_NOT_INITIALIZED
       7: CUDA_ERROR_PROFILER_ALREADY_STARTED
       8: CUDA_ERROR_PROFILER_ALREADY_STOPPED
       34:
         name: CUDA_ERROR_STUB_LIBRARY
+        doc: The library that was loaded is the toolkit's link-time stub, not a driver.
         help: A stub libcuda was loaded. Remove the toolkit's `stubs` folder from LD_LIBRARY_PATH.
       36:
         name: CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER
+        doc: The installed driver is too old for this call.
         help: Update the NVIDIA driver.
       46:
         name: CUDA_ERROR_DEVICE_UNAVAILABLE
+        doc: The GPU is there, but takes no new work at present.
         help: Another process holds the GPU in exclusive mode. `nvidia-smi` lists it.
       47: CUDA_ERROR_MULTICAST_RESOURCE_FULL
       100:
         name: CUDA_ERROR_NO_DEVICE
+        doc: The driver finds no GPU.
         help: Check that `nvidia-smi` lists a GPU and that CUDA_VISIBLE_DEVICES does not hide it.
-      101: CUDA_ERROR_INVALID_DEVICE
-      102: CUDA_ERROR_DEVICE_NOT_LICENSED
-      200: CUDA_ERROR_INVALID_IMAGE
-      201: CUDA_ERROR_INVALID_CONTEXT
+      101:
+        name: CUDA_ERROR_INVALID_DEVICE
+        doc: No GPU has that number.
+      102:
+        name: CUDA_ERROR_DEVICE_NOT_LICENSED
+        doc: This virtual GPU has no valid licence.
+      200:
+        name: CUDA_ERROR_INVALID_IMAGE
+        doc: The bytes given as a module are not one that the driver can load.
+      201:
+        name: CUDA_ERROR_INVALID_CONTEXT
+        doc: The calling thread has no current context, or the context is not a valid one.
       202: CUDA_ERROR_CONTEXT_ALREADY_CURRENT
       205: CUDA_ERROR_MAP_FAILED
       206: CUDA_ERROR_UNMAP_FAILED
       207: CUDA_ERROR_ARRAY_IS_MAPPED
       208: CUDA_ERROR_ALREADY_MAPPED
-      209: CUDA_ERROR_NO_BINARY_FOR_GPU
+      209:
+        name: CUDA_ERROR_NO_BINARY_FOR_GPU
+        doc: The module holds no code for this GPU's architecture.
       210: CUDA_ERROR_ALREADY_ACQUIRED
       211: CUDA_ERROR_NOT_MAPPED
       212: CUDA_ERROR_NOT_MAPPED_AS_ARRAY
       213: CUDA_ERROR_NOT_MAPPED_AS_POINTER
-      214: {name: CUDA_ERROR_ECC_UNCORRECTABLE, poison: true}
+      214:
+        name: CUDA_ERROR_ECC_UNCORRECTABLE
+        doc: The GPU's memory has an error that ECC cannot correct. This is a hardware fault.
+        poison: true
       215: CUDA_ERROR_UNSUPPORTED_LIMIT
       216: CUDA_ERROR_CONTEXT_ALREADY_IN_USE
       217: CUDA_ERROR_PEER_ACCESS_UNSUPPORTED
-      218: CUDA_ERROR_INVALID_PTX
+      218:
+        name: CUDA_ERROR_INVALID_PTX
+        doc: The driver cannot compile the module's PTX.
       219: CUDA_ERROR_INVALID_GRAPHICS_CONTEXT
-      220: {name: CUDA_ERROR_NVLINK_UNCORRECTABLE, poison: true}
-      221: CUDA_ERROR_JIT_COMPILER_NOT_FOUND
+      220:
+        name: CUDA_ERROR_NVLINK_UNCORRECTABLE
+        doc: A link between GPUs has an error that cannot be corrected. This is a hardware fault.
+        poison: true
+      221:
+        name: CUDA_ERROR_JIT_COMPILER_NOT_FOUND
+        doc: The driver lacks the library that compiles PTX.
+        help: Reinstall the NVIDIA driver. In a container, mount its `libnvidia-ptxjitcompiler` too.
       222:
         name: CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+        doc: The PTX comes from a compiler that is newer than the driver.
         help: The driver is older than NVRTC. Update the driver, or install the CUDA extra that matches it.
-      223: CUDA_ERROR_JIT_COMPILATION_DISABLED
+      223:
+        name: CUDA_ERROR_JIT_COMPILATION_DISABLED
+        doc: Compiling PTX is switched off, and the module holds no binary for this GPU.
+        help: Unset CUDA_DISABLE_PTX_JIT.
       224: CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY
       225: CUDA_ERROR_UNSUPPORTED_DEVSIDE_SYNC
-      226: {name: CUDA_ERROR_CONTAINED, poison: true}
+      226:
+        name: CUDA_ERROR_CONTAINED
+        doc: The GPU contained a fault, such as a bad access to another GPU's memory.
+        poison: true
       227: CUDA_ERROR_INSUFFICIENT_LOADER_VERSION
       300: CUDA_ERROR_INVALID_SOURCE
       301: CUDA_ERROR_FILE_NOT_FOUND
       302: CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND
       303: CUDA_ERROR_SHARED_OBJECT_INIT_FAILED
-      304: CUDA_ERROR_OPERATING_SYSTEM
-      400: CUDA_ERROR_INVALID_HANDLE
-      401: CUDA_ERROR_ILLEGAL_STATE
+      304:
+        name: CUDA_ERROR_OPERATING_SYSTEM
+        doc: A call from the driver to the operating system failed.
+      400:
+        name: CUDA_ERROR_INVALID_HANDLE
+        doc: A stream, event, module or other handle is not valid, or belongs to another context.
+      401:
+        name: CUDA_ERROR_ILLEGAL_STATE
+        doc: The resource is not in a state that allows this call.
       402: CUDA_ERROR_LOSSY_QUERY
-      500: CUDA_ERROR_NOT_FOUND
-      600: CUDA_ERROR_NOT_READY
-      700: {name: CUDA_ERROR_ILLEGAL_ADDRESS, poison: true}
-      701: CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
-      702: {name: CUDA_ERROR_LAUNCH_TIMEOUT, poison: true}
+      500:
+        name: CUDA_ERROR_NOT_FOUND
+        doc: The module has no function or variable of that name.
+      600:
+        name: CUDA_ERROR_NOT_READY
+        doc: Work that was queued has not finished yet. This is an answer to a query, not a fault.
+      700:
+        name: CUDA_ERROR_ILLEGAL_ADDRESS
+        doc: A kernel read or wrote an address that is not its to use. A later call reports it, not the launch.
+        poison: true
+      701:
+        name: CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
+        doc: The block needs more registers or other resources than the GPU has, or the arguments do not match the kernel.
+      702:
+        name: CUDA_ERROR_LAUNCH_TIMEOUT
+        doc: A kernel ran past the time limit of a GPU that also drives a display.
+        poison: true
       703: CUDA_ERROR_LAUNCH_INCOMPATIBLE_TEXTURING
       704: CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
       705: CUDA_ERROR_PEER_ACCESS_NOT_ENABLED
       708: CUDA_ERROR_PRIMARY_CONTEXT_ACTIVE
-      709: {name: CUDA_ERROR_CONTEXT_IS_DESTROYED, poison: true}
-      710: {name: CUDA_ERROR_ASSERT, poison: true}
+      709:
+        name: CUDA_ERROR_CONTEXT_IS_DESTROYED
+        doc: The thread's current context has been destroyed or reset.
+        poison: true
+      710:
+        name: CUDA_ERROR_ASSERT
+        doc: An `assert` in a kernel failed.
+        poison: true
       711: CUDA_ERROR_TOO_MANY_PEERS
       712: CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
       713: CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED
-      714: {name: CUDA_ERROR_HARDWARE_STACK_ERROR, poison: true}
-      715: {name: CUDA_ERROR_ILLEGAL_INSTRUCTION, poison: true}
-      716: {name: CUDA_ERROR_MISALIGNED_ADDRESS, poison: true}
-      717: {name: CUDA_ERROR_INVALID_ADDRESS_SPACE, poison: true}
-      718: {name: CUDA_ERROR_INVALID_PC, poison: true}
-      719: {name: CUDA_ERROR_LAUNCH_FAILED, poison: true}
-      720: CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE
-      721: {name: CUDA_ERROR_TENSOR_MEMORY_LEAK, poison: true}
-      800: CUDA_ERROR_NOT_PERMITTED
-      801: CUDA_ERROR_NOT_SUPPORTED
-      802: CUDA_ERROR_SYSTEM_NOT_READY
+      714:
+        name: CUDA_ERROR_HARDWARE_STACK_ERROR
+        doc: A kernel overran or damaged its call stack.
+        poison: true
+      715:
+        name: CUDA_ERROR_ILLEGAL_INSTRUCTION
+        doc: A kernel reached an instruction that this GPU cannot execute.
+        poison: true
+      716:
+        name: CUDA_ERROR_MISALIGNED_ADDRESS
+        doc: A kernel read or wrote at an address that is not a multiple of the access's size.
+        poison: true
+      717:
+        name: CUDA_ERROR_INVALID_ADDRESS_SPACE
+        doc: A kernel used an instruction on a kind of memory that the instruction does not work on.
+        poison: true
+      718:
+        name: CUDA_ERROR_INVALID_PC
+        doc: A kernel jumped to an address that holds no code.
+        poison: true
+      719:
+        name: CUDA_ERROR_LAUNCH_FAILED
+        doc: A kernel stopped on a fault that has no status of its own, such as a trap.
+        poison: true
+      720:
+        name: CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE
+        doc: A cooperative launch has more blocks than the GPU can run at once.
+      721:
+        name: CUDA_ERROR_TENSOR_MEMORY_LEAK
+        doc: A kernel ended without freeing its tensor memory.
+        poison: true
+      800:
+        name: CUDA_ERROR_NOT_PERMITTED
+        doc: The system does not permit this operation.
+      801:
+        name: CUDA_ERROR_NOT_SUPPORTED
+        doc: This GPU or system does not support the operation.
+      802:
+        name: CUDA_ERROR_SYSTEM_NOT_READY
+        doc: A service that the GPUs need, such as the fabric manager, is not running yet.
+        help: Start `nvidia-fabricmanager`, in the driver's own version.
       803:
         name: CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
+        doc: The driver's library and its kernel module do not belong together.
         help: The driver's kernel module and its library differ in version. Reboot after a driver update.
-      804: CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE
-      805: CUDA_ERROR_MPS_CONNECTION_FAILED
+      804:
+        name: CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE
+        doc: A forward-compatibility driver library is loaded, and this GPU does not support one.
+        help: Remove the `compat` folder from LD_LIBRARY_PATH, or update the NVIDIA driver.
+      805:
+        name: CUDA_ERROR_MPS_CONNECTION_FAILED
+        doc: The process cannot connect to the multi-process service (MPS).
       806: CUDA_ERROR_MPS_RPC_FAILURE
       807: CUDA_ERROR_MPS_SERVER_NOT_READY
       808: CUDA_ERROR_MPS_MAX_CLIENTS_REACHED
       809: CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED
-      810: {name: CUDA_ERROR_MPS_CLIENT_TERMINATED, poison: true}
+      810:
+        name: CUDA_ERROR_MPS_CLIENT_TERMINATED
+        doc: The multi-process service (MPS) has ended this client.
+        poison: true
       811: CUDA_ERROR_CDP_NOT_SUPPORTED
       812: CUDA_ERROR_CDP_VERSION_MISMATCH
-      900: CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
-      901: CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+      900:
+        name: CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+        doc: The call is not allowed while a stream is being captured into a graph.
+      901:
+        name: CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+        doc: An earlier error spoiled the graph capture in progress.
       902: CUDA_ERROR_STREAM_CAPTURE_MERGE
       903: CUDA_ERROR_STREAM_CAPTURE_UNMATCHED
       904: CUDA_ERROR_STREAM_CAPTURE_UNJOINED
@@ -922,9 +1030,14 @@ statuses:
       906: CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
       907: CUDA_ERROR_CAPTURED_EVENT
       908: CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD
-      909: CUDA_ERROR_TIMEOUT
+      909:
+        name: CUDA_ERROR_TIMEOUT
+        doc: A wait ran out of time.
       910: CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE
-      911: {name: CUDA_ERROR_EXTERNAL_DEVICE, poison: true}
+      911:
+        name: CUDA_ERROR_EXTERNAL_DEVICE
+        doc: A device outside CUDA, which the GPU was waiting for, failed.
+        poison: true
       912: CUDA_ERROR_INVALID_CLUSTER_SIZE
       913: CUDA_ERROR_FUNCTION_NOT_LOADED
       914: CUDA_ERROR_INVALID_RESOURCE_TYPE
@@ -933,7 +1046,10 @@ statuses:
       917: CUDA_ERROR_STREAM_DETACHED
       918: CUDA_ERROR_GRAPH_RECAPTURE_FAILURE
       919: CUDA_ERROR_FABRIC_NOT_READY
-      999: CUDA_ERROR_UNKNOWN
+      999:
+        name: CUDA_ERROR_UNKNOWN
+        doc: The driver failed and does not say why. This often follows a suspend or a driver update.
+        help: Check `nvidia-smi` and the kernel's log, then reload the `nvidia_uvm` module or reboot.
 
   nvrtc:
     doc: The `nvrtcResult` of NVRTC, the run-time compiler.
@@ -941,17 +1057,27 @@ statuses:
     check: checked_nvrtc
     values:
       0: NVRTC_SUCCESS
-      1: NVRTC_ERROR_OUT_OF_MEMORY
+      1:
+        name: NVRTC_ERROR_OUT_OF_MEMORY
+        doc: NVRTC ran out of host memory.
       2: NVRTC_ERROR_PROGRAM_CREATION_FAILURE
       3: NVRTC_ERROR_INVALID_INPUT
       4: NVRTC_ERROR_INVALID_PROGRAM
-      5: NVRTC_ERROR_INVALID_OPTION
-      6: NVRTC_ERROR_COMPILATION
-      7: NVRTC_ERROR_BUILTIN_OPERATION_FAILURE
+      5:
+        name: NVRTC_ERROR_INVALID_OPTION
+        doc: NVRTC does not know one of the options, such as an architecture that is too new or too old for it.
+      6:
+        name: NVRTC_ERROR_COMPILATION
+        doc: The source has errors, which the compiler's log lists.
+      7:
+        name: NVRTC_ERROR_BUILTIN_OPERATION_FAILURE
+        doc: NVRTC cannot load its builtins library, which must be of its own version.
       8: NVRTC_ERROR_NO_NAME_EXPRESSIONS_AFTER_COMPILATION
       9: NVRTC_ERROR_NO_LOWERED_NAMES_BEFORE_COMPILATION
       10: NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID
-      11: NVRTC_ERROR_INTERNAL_ERROR
+      11:
+        name: NVRTC_ERROR_INTERNAL_ERROR
+        doc: NVRTC itself failed.
       12: NVRTC_ERROR_TIME_FILE_WRITE_FAILED
       13: NVRTC_ERROR_NO_PCH_CREATE_ATTEMPTED
       14: NVRTC_ERROR_PCH_CREATE_HEAP_EXHAUSTED

@@ -170,7 +170,12 @@ _driver_statuses = {
     218: _Status("CUDA_ERROR_INVALID_PTX"),
     219: _Status("CUDA_ERROR_INVALID_GRAPHICS_CONTEXT"),
     220: _Status("CUDA_ERROR_NVLINK_UNCORRECTABLE", poison=True),
-    221: _Status("CUDA_ERROR_JIT_COMPILER_NOT_FOUND"),
+    221: _Status(
+        "CUDA_ERROR_JIT_COMPILER_NOT_FOUND",
+        help=(
+            "Reinstall the NVIDIA driver. In a container, mount its `libnvidia-ptxjitcompiler` too."
+        ),
+    ),
     222: _Status(
         "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
         help=(
@@ -178,7 +183,7 @@ _driver_statuses = {
             "matches it."
         ),
     ),
-    223: _Status("CUDA_ERROR_JIT_COMPILATION_DISABLED"),
+    223: _Status("CUDA_ERROR_JIT_COMPILATION_DISABLED", help="Unset CUDA_DISABLE_PTX_JIT."),
     224: _Status("CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY"),
     225: _Status("CUDA_ERROR_UNSUPPORTED_DEVSIDE_SYNC"),
     226: _Status("CUDA_ERROR_CONTAINED", poison=True),
@@ -215,7 +220,10 @@ _driver_statuses = {
     721: _Status("CUDA_ERROR_TENSOR_MEMORY_LEAK", poison=True),
     800: _Status("CUDA_ERROR_NOT_PERMITTED"),
     801: _Status("CUDA_ERROR_NOT_SUPPORTED"),
-    802: _Status("CUDA_ERROR_SYSTEM_NOT_READY"),
+    802: _Status(
+        "CUDA_ERROR_SYSTEM_NOT_READY",
+        help="Start `nvidia-fabricmanager`, in the driver's own version.",
+    ),
     803: _Status(
         "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH",
         help=(
@@ -223,7 +231,10 @@ _driver_statuses = {
             "update."
         ),
     ),
-    804: _Status("CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE"),
+    804: _Status(
+        "CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE",
+        help="Remove the `compat` folder from LD_LIBRARY_PATH, or update the NVIDIA driver.",
+    ),
     805: _Status("CUDA_ERROR_MPS_CONNECTION_FAILED"),
     806: _Status("CUDA_ERROR_MPS_RPC_FAILURE"),
     807: _Status("CUDA_ERROR_MPS_SERVER_NOT_READY"),
@@ -252,7 +263,13 @@ _driver_statuses = {
     917: _Status("CUDA_ERROR_STREAM_DETACHED"),
     918: _Status("CUDA_ERROR_GRAPH_RECAPTURE_FAILURE"),
     919: _Status("CUDA_ERROR_FABRIC_NOT_READY"),
-    999: _Status("CUDA_ERROR_UNKNOWN"),
+    999: _Status(
+        "CUDA_ERROR_UNKNOWN",
+        help=(
+            "Check `nvidia-smi` and the kernel's log, then reload the `nvidia_uvm` module or "
+            "reboot."
+        ),
+    ),
 }
 
 _nvrtc_statuses = {

@@ -1,5 +1,6 @@
 """What the runtime relies on in this repository's own catalog."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -50,3 +51,11 @@ def test_every_error_has_a_code_a_doc_and_help_and_shows_its_required_fields():
         assert cls.code and cls.doc and cls.setting("help"), cls.name
         required = {field.name for field in cls.fields if field.required}
         assert required <= set(placeholders(cls.message)), cls.name
+
+
+@pytest.mark.parametrize("status", sorted(POISONING | {1, 2, 100, 209, 222, 701, 999}))
+def test_the_statuses_that_users_meet_say_what_they_mean(status):
+    listing = json.loads(Path(errors.__file__).with_name("errors.json").read_text())
+    (driver,) = (table for table in listing["statuses"] if table["name"] == "driver")
+    (row,) = (row for row in driver["values"] if row["status"] == status)
+    assert row["doc"]
