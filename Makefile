@@ -4,14 +4,14 @@ INSTALLED := .venv/installed
 
 # NVIDIA ships no macOS packages.
 CUDA_EXTRA = $(if $(filter Darwin,$(shell uname)),llm,$(shell $(PYTHON) scripts/cuda_extra.py))
-NATIVE = $(shell find runtime tests -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+NATIVE = $(shell find runtime tests benchmarks -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
 PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 # gpu-check installs nothing, so it takes whichever Python already has the dependencies.
 GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
 
 .PHONY: install generate demo test test-slow test-models test-all-models sweep lint docs
-.PHONY: test-browser test-example bench bench-generator gpu-check
+.PHONY: test-browser test-example bench bench-generator bench-simulator gpu-check
 
 install: $(INSTALLED)
 
@@ -29,7 +29,9 @@ demo: generate
 test: $(INSTALLED)
 	$(PYTEST) -m "not slow"
 
+# CUTLASS is wanted only for its headers, which state the tensor cores' layouts independently.
 test-slow: $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps nvidia-cutlass==4.2.0.0
 	$(PYTEST) -m slow
 
 # These two download models: 270 MB for the first, and 3.5 GB for the second.
@@ -70,13 +72,6 @@ test-example: $(INSTALLED)
 
 bench-generator: $(INSTALLED)
 	$(BIN)/python benchmarks/generator.py
-
-.PHONY: test-slow bench-simulator
-
-# Only CuTe's headers are wanted of nvidia-cutlass, not what its Python code depends on.
-test-slow: $(INSTALLED)
-	$(BIN)/pip install --quiet --no-deps nvidia-cutlass==4.2.0.0
-	$(BIN)/pytest -q -m slow
 
 bench-simulator: $(INSTALLED)
 	$(BIN)/python benchmarks/simulator.py

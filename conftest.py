@@ -8,7 +8,7 @@ import pytest
 
 
 def pytest_addoption(parser):
-    parser.addoption("--gpu", action="store_true", help="run `cuda` tests on a real GPU")
+    parser.addoption("--gpu", action="store_true", help="run only the CUDA tests, on a real GPU")
     parser.addoption("--hub", action="store_true", help="run tests that download real models")
     parser.addoption("--whole-sweep", action="store_true", help="fail every driver call in turn")
 
@@ -24,8 +24,13 @@ def pytest_collection_modifyitems(config, items):
     def wanted(item):
         if item.get_closest_marker("hub") and not config.getoption("--hub"):
             return False
+        if not config.getoption("--gpu"):
+            return True
         # One process cannot hold both the real driver and the simulator's.
-        return not (config.getoption("--gpu") and "simulator" in item.fixturenames)
+        return (
+            "cuda" in item.name + " ".join(item.fixturenames)
+            and "simulator" not in item.fixturenames
+        )
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)

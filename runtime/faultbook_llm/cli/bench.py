@@ -37,10 +37,10 @@ def bench(
             # Image tokens and their like come last in a vocabulary.
             return tokens.choices(range((llm.vocab_size + 1) // 2), k=length)
 
-        _time_decode(llm, prompt(min(prefill, 16)), 2)
-        prefills = [_time_prefill(llm, prompt(prefill)) for _ in range(repeats)]
+        time_decode(llm, prompt(min(prefill, 16)), 2)
+        prefills = [time_prefill(llm, prompt(prefill)) for _ in range(repeats)]
         context = prompt(depth)
-        decodes = [_time_decode(llm, context, decode) for _ in range(repeats)]
+        decodes = [time_decode(llm, context, decode) for _ in range(repeats)]
         rate = decode / statistics.median(decodes)
         result = {
             "device": f"{llm.device.name} ({llm.device.description})",
@@ -56,13 +56,13 @@ def bench(
     print(f"decode  {decode:>5}: {rate:9.1f} tokens/s, {result['decode_gb_per_s']:.1f} GB/s")
 
 
-def _time_prefill(model: Model, prompt: list[int]) -> float:
+def time_prefill(model: Model, prompt: list[int]) -> float:
     start = time.perf_counter()
     model.generate(prompt, faultbook_llm.Sampling(temperature=0, max_tokens=1))
     return time.perf_counter() - start
 
 
-def _time_decode(model: Model, prompt: list[int], count: int) -> float:
+def time_decode(model: Model, prompt: list[int], count: int) -> float:
     """From the first token, which belongs to the prefill, to the last."""
     sampling = faultbook_llm.Sampling(temperature=0, max_tokens=count + 1, ignore_eos=True)
     with model.stream(prompt, sampling) as stream:

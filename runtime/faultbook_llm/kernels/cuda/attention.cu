@@ -8,7 +8,6 @@
 
 constexpr int THREADS = 128;
 constexpr int TEAMS = THREADS / TEAM;
-constexpr int WIDTH = 8 * TEAM;
 constexpr int MIN_PART = 128;
 
 INLINE void load_halves(const unsigned short* from, bool wanted, float* out) {
@@ -34,7 +33,7 @@ struct Softmax {
 
 KERNEL(THREADS) attention(const AttentionArgs a) {
   __shared__ float team_tops[TEAMS][HEADS], team_totals[TEAMS][HEADS];
-  __shared__ float team_sums[TEAMS][HEADS][WIDTH];
+  __shared__ float team_sums[HEADS][8][THREADS + 4];
 
   const PagedCache& c = a.cache;
   int token = blockIdx.x, first_head = blockIdx.y * HEADS, size = c.head_size;
@@ -82,7 +81,7 @@ KERNEL(THREADS) attention(const AttentionArgs a) {
   for (int h = 0; h < HEADS; h++) {
     if (dim == 0) team_tops[team][h] = tops[h], team_totals[team][h] = totals[h];
 #pragma unroll
-    for (int i = 0; i < 8; i++) team_sums[team][h][dim + i] = sums[h][i];
+    for (int i = 0; i < 8; i++) team_sums[h][i][threadIdx.x] = sums[h][i];
   }
   __syncthreads();
 
@@ -94,7 +93,8 @@ KERNEL(THREADS) attention(const AttentionArgs a) {
     int h = i / size, d = i % size;
     Softmax s;
 #pragma unroll 1
-    for (int t = 0; t < TEAMS; t++) s.merge(team_tops[t][h], team_totals[t][h], team_sums[t][h][d]);
+    for (int t = 0; t < TEAMS; t++)
+      s.merge(team_tops[t][h], team_totals[t][h], team_sums[h][d % 8][t * TEAM + d / 8]);
     if (parts == 1) {
       a.out[first * size + i] = s.sum / s.total;
     } else {

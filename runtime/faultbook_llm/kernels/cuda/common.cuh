@@ -4,7 +4,8 @@
 #include "arguments.h"
 
 #define INLINE static __device__ __forceinline__
-#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
+// Without the second bound, the compiler spills registers to fit more blocks on a multiprocessor.
+#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, 1) void
 
 #define ALL_LANES 0xffffffffu
 #define INFINITY __int_as_float(0x7f800000)
