@@ -17,7 +17,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[$(CUDA_EXTRA),vision,docs,dev]"
+	$(BIN)/pip install --quiet --editable ".[$(CUDA_EXTRA),vision,serve,docs,dev]"
 	touch $@
 
 generate: $(INSTALLED)

@@ -44,6 +44,13 @@ categories:
   SessionError:
     doc: Backend-neutral session or K/V planning fails. Its members say how.
     exit: 70
+  WorkerError:
+    doc: The process that holds a supervised model's device fails.
+    exit: 69
+    http: 503
+  ServerError:
+    doc: The HTTP server refuses a request, or cannot start.
+    exit: 69
 
 errors:
   # FB00xx: the driver and poison
@@ -754,6 +761,106 @@ errors:
     exit: 65
     http: 400
     example: {needed: 64, total: 12}
+
+  # FB07xx: supervised workers
+
+  WorkerDied:
+    code: FB0701
+    category: WorkerError
+    doc: A worker process ended without saying why. It is replaced, so callers meet this as a cause, or when no worker lives through loading.
+    message: "the worker process died: {reason}"
+    help: Signal 9 usually means that the system ran out of memory. For anything else, see what the worker wrote to standard error.
+    fields: {reason: str}
+    retryable: true
+    example: {reason: it got signal 9 (Killed)}
+  WorkerUnavailable:
+    code: FB0702
+    category: WorkerError
+    doc: The worker is being replaced. Health checks say so at once, and requests only after three replacements in a row have failed to start.
+    message: "no worker is ready; the last one ended with {fault}"
+    help: Try again shortly. If it lasts, the log says why new workers fail.
+    fields:
+      fault: {type: str, doc: The name of the error that ended the last worker.}
+    retryable: true
+    example: {fault: DevicePoison}
+  RequestAbandoned:
+    code: FB0703
+    category: WorkerError
+    doc: The worker went down twice at the same point of one request, the second time with no other request running. The fault is this error's cause.
+    message: "the request brought the worker down twice, the last time with {fault}"
+    help: Do not send it again unchanged. The log has the fault; set FAULTBOOK_SYNC_LAUNCHES=1 to learn which kernel causes it.
+    fields:
+      fault: {type: str, doc: The name of the error that ended the worker.}
+    http: 500
+    poison: never
+    example: {fault: DevicePoison}
+
+  # FB08xx: the HTTP server
+
+  InvalidRequest:
+    code: FB0801
+    category: ServerError
+    doc: A request is not JSON, or has a parameter that is missing, malformed, or one that the server cannot honour.
+    message: "invalid request: {param}: {reason}"
+    help: Correct that parameter or leave it out. The server ignores none.
+    fields:
+      param: {type: str, doc: "The parameter, as in `messages.0.role`, or `body`."}
+      reason: str
+    bases: [ValueError]
+    http: 400
+    example: {param: tools, reason: this server does not support it}
+  InvalidApiKey:
+    code: FB0802
+    category: ServerError
+    doc: The server was given an API key, and a request does not carry it.
+    message: the API key is missing or wrong
+    help: "Send the server's key in the header `Authorization: Bearer KEY`."
+    http: 401
+  UnknownModel:
+    code: FB0803
+    category: ServerError
+    doc: A request names a model other than the one that is served.
+    message: "there is no model {name!r} here; this server has {served!r}"
+    help: Use an id that `GET /v1/models` lists.
+    fields: {name: str, served: str}
+    http: 404
+    example: {name: gpt-4o, served: HuggingFaceTB/SmolLM2-135M-Instruct}
+  UnknownRoute:
+    code: FB0804
+    category: ServerError
+    doc: The server has nothing at that path, or nothing for that method. The latter is answered with status 405.
+    message: "there is no route for {method} {route}"
+    help: Use POST /v1/chat/completions, POST /v1/completions, or GET /v1/models, /health, /metrics or /errors. An OpenAI client's base URL ends in /v1.
+    fields: {method: str, route: str}
+    http: 404
+    example: {method: POST, route: /v1/embeddings}
+  RequestTooLarge:
+    code: FB0805
+    category: ServerError
+    doc: A request's body is past the server's limit.
+    message: "the request's body has more than {limit:,} bytes"
+    help: Send less, such as smaller pictures, or start the server with a larger `--max-body`.
+    fields: {limit: int}
+    http: 413
+    example: {limit: 16777216}
+  QueueFull:
+    code: FB0806
+    category: ServerError
+    doc: The server has as many sequences running or waiting as it allows.
+    message: "the server is at its limit of {limit} running or waiting sequences"
+    help: Try again shortly, or start the server with a larger `--max-queue`.
+    fields: {limit: int}
+    http: 429
+    retryable: true
+    example: {limit: 256}
+  CannotListen:
+    code: FB0807
+    category: ServerError
+    doc: The server cannot bind its address.
+    message: "cannot listen on {host} port {port}: {reason}"
+    help: Choose another `--port` or `--host`, or stop the program that holds this one.
+    fields: {host: str, port: int, reason: str}
+    example: {host: 127.0.0.1, port: 8000, reason: Address already in use}
 
 # At each boundary that starts from DriverError, the driver's table goes first: a poisoning
 # status becomes DevicePoison, and status 2 becomes OutOfMemory.

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BackendFailure",
     "Boundary",
+    "CannotListen",
     "CheckpointError",
     "CheckpointIo",
     "CheckpointNotFound",
@@ -49,6 +50,7 @@ __all__ = [
     "HubUnreachable",
     "IncompatibleDriver",
     "IntegerConversion",
+    "InvalidApiKey",
     "InvalidDecoderKernel",
     "InvalidDevice",
     "InvalidExecutionPlan",
@@ -60,6 +62,7 @@ __all__ = [
     "InvalidPrompt",
     "InvalidQuantizedGemv",
     "InvalidQuantizedTensor",
+    "InvalidRequest",
     "InvalidRouter",
     "InvalidSampling",
     "InvalidSetting",
@@ -92,18 +95,27 @@ __all__ = [
     "OutputExists",
     "PlanningError",
     "QuantizedGemvLengthMismatch",
+    "QueueFull",
+    "RequestAbandoned",
+    "RequestTooLarge",
     "RuntimeFailure",
+    "ServerError",
     "SessionError",
     "ShapeMismatch",
     "SizeMismatch",
     "TruncatedCheckpoint",
     "TypeMismatch",
+    "UnknownModel",
+    "UnknownRoute",
     "UnsupportedDType",
     "UnsupportedDecoderLayer",
     "UnsupportedDevice",
     "UnsupportedGatedActivation",
     "UnsupportedVisionContract",
     "UnusedTensor",
+    "WorkerDied",
+    "WorkerError",
+    "WorkerUnavailable",
     "allocating",
     "backend",
     "by_code",
@@ -340,6 +352,19 @@ class SessionError(FaultbookError):
     """Backend-neutral session or K/V planning fails. Its members say how."""
 
     _exit = 70
+
+
+class WorkerError(FaultbookError):
+    """The process that holds a supervised model's device fails."""
+
+    _exit = 69
+    _http = 503
+
+
+class ServerError(FaultbookError):
+    """The HTTP server refuses a request, or cannot start."""
+
+    _exit = 69
 
 
 class DriverError(DeviceError):
@@ -1586,6 +1611,178 @@ class KvCacheExhausted(SessionError):
         self.total = total
 
 
+class WorkerDied(WorkerError):
+    """A worker process ended without saying why. It is replaced, so callers meet this as a cause,
+    or when no worker lives through loading.
+    """
+
+    code = "FB0701"
+    _message = "the worker process died: {reason}"
+    _help = (
+        "Signal 9 usually means that the system ran out of memory. For anything else, see what the "
+        "worker wrote to standard error."
+    )
+    _retryable = True
+    _fields = ("reason",)
+    __match_args__ = ("reason",)
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+class WorkerUnavailable(WorkerError):
+    """The worker is being replaced. Health checks say so at once, and requests only after three
+    replacements in a row have failed to start.
+
+    Attributes:
+        fault: The name of the error that ended the last worker.
+    """
+
+    code = "FB0702"
+    _message = "no worker is ready; the last one ended with {fault}"
+    _help = "Try again shortly. If it lasts, the log says why new workers fail."
+    _retryable = True
+    _fields = ("fault",)
+    __match_args__ = ("fault",)
+
+    def __init__(self, fault: str) -> None:
+        self.fault = fault
+
+
+class RequestAbandoned(WorkerError):
+    """The worker went down twice at the same point of one request, the second time with no other
+    request running. The fault is this error's cause.
+
+    Attributes:
+        fault: The name of the error that ended the worker.
+    """
+
+    code = "FB0703"
+    _message = "the request brought the worker down twice, the last time with {fault}"
+    _help = (
+        "Do not send it again unchanged. The log has the fault; set FAULTBOOK_SYNC_LAUNCHES=1 to "
+        "learn which kernel causes it."
+    )
+    _poison = "never"
+    _http = 500
+    _fields = ("fault",)
+    __match_args__ = ("fault",)
+
+    def __init__(self, fault: str) -> None:
+        self.fault = fault
+
+
+class InvalidRequest(ServerError, ValueError):
+    """A request is not JSON, or has a parameter that is missing, malformed, or one that the server
+    cannot honour.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    code = "FB0801"
+    _message = "invalid request: {param}: {reason}"
+    _help = "Correct that parameter or leave it out. The server ignores none."
+    _http = 400
+    _fields = ("param", "reason")
+    __match_args__ = ("param", "reason")
+
+    def __init__(self, param: str, reason: str) -> None:
+        self.param = param
+        self.reason = reason
+
+
+class InvalidApiKey(ServerError):
+    """The server was given an API key, and a request does not carry it."""
+
+    code = "FB0802"
+    _message = "the API key is missing or wrong"
+    _help = "Send the server's key in the header `Authorization: Bearer KEY`."
+    _http = 401
+
+    def __init__(self) -> None:
+        pass
+
+
+class UnknownModel(ServerError):
+    """A request names a model other than the one that is served."""
+
+    code = "FB0803"
+    _message = "there is no model {name!r} here; this server has {served!r}"
+    _help = "Use an id that `GET /v1/models` lists."
+    _http = 404
+    _fields = ("name", "served")
+    __match_args__ = ("name", "served")
+
+    def __init__(self, name: str, served: str) -> None:
+        self.name = name
+        self.served = served
+
+
+class UnknownRoute(ServerError):
+    """The server has nothing at that path, or nothing for that method. The latter is answered with
+    status 405.
+    """
+
+    code = "FB0804"
+    _message = "there is no route for {method} {route}"
+    _help = (
+        "Use POST /v1/chat/completions, POST /v1/completions, or GET /v1/models, /health, /metrics "
+        "or /errors. An OpenAI client's base URL ends in /v1."
+    )
+    _http = 404
+    _fields = ("method", "route")
+    __match_args__ = ("method", "route")
+
+    def __init__(self, method: str, route: str) -> None:
+        self.method = method
+        self.route = route
+
+
+class RequestTooLarge(ServerError):
+    """A request's body is past the server's limit."""
+
+    code = "FB0805"
+    _message = "the request's body has more than {limit:,} bytes"
+    _help = "Send less, such as smaller pictures, or start the server with a larger `--max-body`."
+    _http = 413
+    _fields = ("limit",)
+    __match_args__ = ("limit",)
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+
+
+class QueueFull(ServerError):
+    """The server has as many sequences running or waiting as it allows."""
+
+    code = "FB0806"
+    _message = "the server is at its limit of {limit} running or waiting sequences"
+    _help = "Try again shortly, or start the server with a larger `--max-queue`."
+    _http = 429
+    _retryable = True
+    _fields = ("limit",)
+    __match_args__ = ("limit",)
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+
+
+class CannotListen(ServerError):
+    """The server cannot bind its address."""
+
+    code = "FB0807"
+    _message = "cannot listen on {host} port {port}: {reason}"
+    _help = "Choose another `--port` or `--host`, or stop the program that holds this one."
+    _fields = ("host", "port", "reason")
+    __match_args__ = ("host", "port", "reason")
+
+    def __init__(self, host: str, port: int, reason: str) -> None:
+        self.host = host
+        self.port = port
+        self.reason = reason
+
+
 def checked(op: str, status: int) -> None:
     """Raise DriverError unless `status`, which `op` answered, is a success."""
     if status:
@@ -1839,4 +2036,14 @@ _catalog.codes = {
     "FB0601": "InvalidState",
     "FB0602": "ContextOverflow",
     "FB0603": "KvCacheExhausted",
+    "FB0701": "WorkerDied",
+    "FB0702": "WorkerUnavailable",
+    "FB0703": "RequestAbandoned",
+    "FB0801": "InvalidRequest",
+    "FB0802": "InvalidApiKey",
+    "FB0803": "UnknownModel",
+    "FB0804": "UnknownRoute",
+    "FB0805": "RequestTooLarge",
+    "FB0806": "QueueFull",
+    "FB0807": "CannotListen",
 }

@@ -1450,6 +1450,187 @@ def test_kv_cache_exhausted() -> None:
     assert_travels(error, ("needed", "total"))
 
 
+def test_worker_died() -> None:
+    fields: Fields = {"reason": "it got signal 9 (Killed)"}
+    bases = (errors.WorkerError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0701", "exit": 69, "http": 503, "retryable": True}
+    message = "the worker process died: it got signal 9 (Killed)"
+    advice = (
+        "Signal 9 usually means that the system ran out of memory. For anything else, see what the "
+        "worker wrote to standard error."
+    )
+    error = errors.WorkerDied(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("reason",))
+    assert_pickles(error)
+    assert_travels(error, ("reason",))
+
+
+def test_worker_unavailable() -> None:
+    fields: Fields = {"fault": "DevicePoison"}
+    bases = (errors.WorkerError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0702", "exit": 69, "http": 503, "retryable": True}
+    message = "no worker is ready; the last one ended with DevicePoison"
+    advice = "Try again shortly. If it lasts, the log says why new workers fail."
+    error = errors.WorkerUnavailable(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("fault",))
+    assert_pickles(error)
+    assert_travels(error, ("fault",))
+
+
+def test_request_abandoned() -> None:
+    fields: Fields = {"fault": "DevicePoison"}
+    bases = (errors.WorkerError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0703", "exit": 69, "http": 500, "retryable": False}
+    message = "the request brought the worker down twice, the last time with DevicePoison"
+    advice = (
+        "Do not send it again unchanged. The log has the fault; set FAULTBOOK_SYNC_LAUNCHES=1 to "
+        "learn which kernel causes it."
+    )
+    error = errors.RequestAbandoned(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("fault",))
+    assert_pickles(error)
+    assert_travels(error, ("fault",))
+
+
+def test_invalid_request() -> None:
+    fields: Fields = {"param": "tools", "reason": "this server does not support it"}
+    bases = (errors.ServerError, errors.FaultbookError, ValueError, Exception)
+    policy = {"code": "FB0801", "exit": 69, "http": 400, "retryable": False}
+    message = "invalid request: tools: this server does not support it"
+    advice = "Correct that parameter or leave it out. The server ignores none."
+    error = errors.InvalidRequest(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("param", "reason"))
+    assert_pickles(error)
+    assert_travels(error, ("param", "reason"))
+
+
+def test_invalid_api_key() -> None:
+    fields: Fields = {}
+    bases = (errors.ServerError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0802", "exit": 69, "http": 401, "retryable": False}
+    message = "the API key is missing or wrong"
+    advice = "Send the server's key in the header `Authorization: Bearer KEY`."
+    error = errors.InvalidApiKey(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ())
+    assert_pickles(error)
+    assert_travels(error, ())
+
+
+def test_unknown_model() -> None:
+    fields: Fields = {"name": "gpt-4o", "served": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+    bases = (errors.ServerError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0803", "exit": 69, "http": 404, "retryable": False}
+    message = (
+        "there is no model 'gpt-4o' here; this server has 'HuggingFaceTB/SmolLM2-135M-Instruct'"
+    )
+    advice = "Use an id that `GET /v1/models` lists."
+    error = errors.UnknownModel(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("name", "served"))
+    assert_pickles(error)
+    assert_travels(error, ("name", "served"))
+
+
+def test_unknown_route() -> None:
+    fields: Fields = {"method": "POST", "route": "/v1/embeddings"}
+    bases = (errors.ServerError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0804", "exit": 69, "http": 404, "retryable": False}
+    message = "there is no route for POST /v1/embeddings"
+    advice = (
+        "Use POST /v1/chat/completions, POST /v1/completions, or GET /v1/models, /health, /metrics "
+        "or /errors. An OpenAI client's base URL ends in /v1."
+    )
+    error = errors.UnknownRoute(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("method", "route"))
+    assert_pickles(error)
+    assert_travels(error, ("method", "route"))
+
+
+def test_request_too_large() -> None:
+    fields: Fields = {"limit": 16777216}
+    bases = (errors.ServerError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0805", "exit": 69, "http": 413, "retryable": False}
+    message = "the request's body has more than 16,777,216 bytes"
+    advice = "Send less, such as smaller pictures, or start the server with a larger `--max-body`."
+    error = errors.RequestTooLarge(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("limit",))
+    assert_pickles(error)
+    assert_travels(error, ("limit",))
+
+
+def test_queue_full() -> None:
+    fields: Fields = {"limit": 256}
+    bases = (errors.ServerError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0806", "exit": 69, "http": 429, "retryable": True}
+    message = "the server is at its limit of 256 running or waiting sequences"
+    advice = "Try again shortly, or start the server with a larger `--max-queue`."
+    error = errors.QueueFull(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("limit",))
+    assert_pickles(error)
+    assert_travels(error, ("limit",))
+
+
+def test_cannot_listen() -> None:
+    fields: Fields = {"host": "127.0.0.1", "port": 8000, "reason": "Address already in use"}
+    bases = (errors.ServerError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0807", "exit": 69, "http": 500, "retryable": False}
+    message = "cannot listen on 127.0.0.1 port 8000: Address already in use"
+    advice = "Choose another `--port` or `--host`, or stop the program that holds this one."
+    error = errors.CannotListen(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("host", "port", "reason"))
+    assert_pickles(error)
+    assert_travels(error, ("host", "port", "reason"))
+
+
 def test__table_driver() -> None:
     failures: Statuses = {
         1: ("CUDA_ERROR_INVALID_VALUE", False),

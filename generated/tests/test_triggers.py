@@ -171,6 +171,16 @@ test_invalid_execution_plan = stub("InvalidExecutionPlan", "trigger_invalid_exec
 test_invalid_state = stub("InvalidState", "trigger_invalid_state")
 test_context_overflow = stub("ContextOverflow", "trigger_context_overflow")
 test_kv_cache_exhausted = stub("KvCacheExhausted", "trigger_kv_cache_exhausted")
+test_worker_died = stub("WorkerDied", "trigger_worker_died")
+test_worker_unavailable = stub("WorkerUnavailable", "trigger_worker_unavailable")
+test_request_abandoned = stub("RequestAbandoned", "trigger_request_abandoned")
+test_invalid_request = stub("InvalidRequest", "trigger_invalid_request")
+test_invalid_api_key = stub("InvalidApiKey", "trigger_invalid_api_key")
+test_unknown_model = stub("UnknownModel", "trigger_unknown_model")
+test_unknown_route = stub("UnknownRoute", "trigger_unknown_route")
+test_request_too_large = stub("RequestTooLarge", "trigger_request_too_large")
+test_queue_full = stub("QueueFull", "trigger_queue_full")
+test_cannot_listen = stub("CannotListen", "trigger_cannot_listen")
 
 # Defined only to fail, so that a run with no scenarios passes nothing.
 if STRAYS := sorted(SCENARIOS.keys() - EXPECTED):

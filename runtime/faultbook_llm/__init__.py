@@ -7,8 +7,10 @@ if TYPE_CHECKING:
     from .device import Buffer, Device, Graph, Kernel, KernelUsage, Module, open_device
     from .engine.loading import load
     from .engine.model import Model
+    from .engine.registry import Registry
     from .engine.sampling import Sampling
     from .engine.sequence import TokenLogprobs
+    from .engine.session import Session
     from .engine.stream import Completion, Stream
 
 __all__ = [
@@ -20,7 +22,9 @@ __all__ = [
     "KernelUsage",
     "Model",
     "Module",
+    "Registry",
     "Sampling",
+    "Session",
     "Stream",
     "TokenLogprobs",
     "load",
@@ -32,7 +36,9 @@ __all__ = [
 _HOMES = dict.fromkeys(__all__, ".device") | {
     "Completion": ".engine.stream",
     "Model": ".engine.model",
+    "Registry": ".engine.registry",
     "Sampling": ".engine.sampling",
+    "Session": ".engine.session",
     "Stream": ".engine.stream",
     "TokenLogprobs": ".engine.sequence",
     "load": ".engine.loading",

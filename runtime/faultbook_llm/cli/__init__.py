@@ -10,7 +10,7 @@ import typer
 
 from faultbook_errors import FaultbookError, exit_code
 
-from . import bench, doctor, inspect, quantize, run, terminal
+from . import bench, chat, doctor, inspect, quantize, run, serve, terminal
 
 app = typer.Typer(
     help="Run language models on a GPU or a CPU.",
@@ -19,7 +19,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (run.run, inspect.inspect, quantize.quantize, bench.bench, doctor.doctor):
+for command in (
+    run.run,
+    chat.chat,
+    serve.serve,
+    inspect.inspect,
+    quantize.quantize,
+    bench.bench,
+    doctor.doctor,
+):
     app.command()(command)
 
 

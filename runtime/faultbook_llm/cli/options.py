@@ -37,11 +37,11 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.", callback=_note
 _SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?) ?([KMGT]?)(I?)B?")
 
 
-def parse_size(text: str | None) -> int | None:
+def parse_size(text: str | None, option: str = "--kv-memory") -> int | None:
     if text is None:
         return None
     if not (size := _SIZE.fullmatch(text.strip().upper())):
-        raise InvalidSetting("--kv-memory", repr(text), "a size such as 512MB or 2GiB")
+        raise InvalidSetting(option, repr(text), "a size such as 512MB or 2GiB")
     return int(float(size[1]) * (1024 if size[3] else 1000) ** " KMGT".index(size[2] or " "))
 
 
@@ -60,10 +60,16 @@ def loaded(
     threads: int | None,
     max_context: int | None = None,
     kv_memory: str | None = None,
+    supervised: bool = False,
 ) -> Iterator[Model]:
     size = parse_size(kv_memory)
     with faultbook_llm.load(
-        name, device, threads=threads, max_context=max_context, kv_memory=size
+        name,
+        device,
+        threads=threads,
+        max_context=max_context,
+        kv_memory=size,
+        supervised=supervised,
     ) as model:
         if device.lower() == "auto":
             chosen = model.device

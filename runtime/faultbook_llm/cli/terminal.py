@@ -63,7 +63,8 @@ def show_error(error: FaultbookError) -> None:
 
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _warn(record.getMessage())
+        # The message, and the traceback if there is one.
+        _warn(self.format(record))
 
 
 def _warn(message: object, *_: object, **__: object) -> None:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Collection
 from collections.abc import Sequence as SequenceOf
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from faultbook_errors import (
     ContextOverflow,
@@ -17,6 +17,7 @@ from ..models.decoder import MAX_OUTPUTS, MAX_TOKENS, Decoder
 from ..models.tower import Tower
 from ..ops.kv_cache import PAGE
 from ..ops.library import ceil_div
+from .interrupts import deferred_interrupt
 from .pages import PagePool
 from .prompt import Encoded
 from .runner import Runner
@@ -58,6 +59,18 @@ class Load(NamedTuple):
     waiting: int
     pages_held: int
     preemptions: int
+
+
+class Requests(Protocol):
+    """An engine in this process, or the supervisor of one in another."""
+
+    limits: Limits
+
+    def submit(self, prompt: Encoded, sampling: Sampling) -> Sequence: ...
+    def submit_for_logits(self, prompt: Encoded) -> Sequence: ...
+    def wait(self, sequence: Sequence) -> None: ...
+    def cancel(self, sequence: Sequence) -> None: ...
+    def load(self) -> Load: ...
 
 
 class Engine:
@@ -102,25 +115,36 @@ class Engine:
             sequence.done = True
             raise
 
-    def step(self, unless: Sequence | None = None) -> None:
-        """Run one batch. If it raises, no sequence has moved."""
+    def cancel(self, sequence: Sequence) -> None:
+        sequence.done = True
+
+    def step(self, unless: Sequence | None = None) -> list[Sequence]:
+        """Run one batch, and return the sequences in it. If it fails, none of them has moved."""
         self._open_runner()
-        with self._lock:
+        with self._lock, deferred_interrupt():
             runner = self._open_runner()
             # Another thread's step may have served this one while it waited for the lock.
             if unless is not None and (unless.output or unless.done):
-                return
+                return []
             chunks = self._scheduler.schedule()
             if not chunks:
-                return
+                return []
             results, row = runner.run(chunks), 0
+            # Reading can fail too, so it is all done before anything moves.
+            logits = {}
+            for sequence, _, outputs in chunks:
+                if sequence.logits is not None:
+                    logits[sequence] = runner.logits(row, outputs)
+                row += outputs
+            row = 0
             for sequence, count, outputs in chunks:
                 if sequence.logits is not None:
-                    sequence.logits.append(runner.logits(row, outputs))
+                    sequence.logits.append(logits[sequence])
                 self._scheduler.advance(sequence, count)
                 for back, (token, logprobs) in enumerate(results[row : row + outputs], -outputs):
                     self._accept(sequence, sequence.computed + back, token, logprobs)
                 row += outputs
+            return [chunk.sequence for chunk in chunks]
 
     def load(self) -> Load:
         scheduler = self._scheduler

@@ -3,18 +3,13 @@
 import os
 import sys
 from contextlib import ExitStack
-from typing import cast
 
-from .._progress import progress_bar
-from ..checkpoint.location import locate
-from ..device import Device, open_device
-from ..models.contents import Contents
-from ..models.memory import Budget, Footprint
-from ..models.plan import build, plan_from_config, plan_from_files
-from ..models.problems import Problems
-from ..models.vision import Vision
-from .engine import Engine
+from faultbook_errors import InvalidSetting
+
+from ..device import Device
+from ..models.memory import Budget
 from .model import Model
+from .startup import Recipe, start
 from .vocabulary import Vocabulary
 
 
@@ -26,38 +21,30 @@ def load(
     max_context: int | None = None,
     kv_memory: int | None = None,
     progress: bool | None = None,
+    supervised: bool = False,
 ) -> Model:
     """Load a checkpoint folder, or a model from the Hugging Face hub.
 
     `max_context` (tokens) and `kv_memory` (bytes) default to what fits. A device that is passed
     open stays open when the model is closed. Progress is shown on a terminal by default.
+
+    With `supervised`, the device belongs to a worker process. If it is poisoned or dies, another
+    takes its place, and requests go on from the token that they had reached.
     """
-    budget = Budget(max_context, kv_memory)
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
+    recipe = Recipe(model, device, threads, Budget(max_context, kv_memory), progress)
     with ExitStack() as resources:
-        if not isinstance(device, Device):
-            device = resources.enter_context(open_device(device, threads=threads))
-        location = locate(model)
-        if not location.has_weights:
-            plan_from_config(location, device, budget, Problems())
-            location.fetch_weights(progress)
-        plan = plan_from_files(location, device, budget, Problems())
-        contents = cast(Contents, plan.contents)
-        vision = contents.vision.spec if isinstance(contents.vision, Vision) else contents.vision
-        vocabulary = Vocabulary(location.folder, vision, plan.footprint.context)
-        with progress_bar("Loading", plan.footprint.weight_bytes, progress) as advance:
-            decoder, tower = build(plan, contents, device, advance)
-        engine = Engine(
-            decoder, tower, vocabulary.stop_ids, _retained_pages(plan.footprint, device)
-        )
-        resources.callback(engine.close)
-        per_token = contents.weights.bytes_per_token(plan.spec)
-        return Model(device, engine, vocabulary, per_token, resources.pop_all())
+        if not supervised:
+            opened, engine, vocabulary, facts = start(recipe, resources)
+            return Model(opened, engine, vocabulary, facts.bytes_per_token, resources.pop_all())
+        from .supervisor import Supervisor
 
-
-def _retained_pages(footprint: Footprint, device: Device) -> int:
-    """The CPU pays for a page when it is first touched, so it keeps few idle ones cached."""
-    if device.kind == "cuda":
-        return footprint.pages
-    return max(48 << 20, footprint.weight_bytes // 8) // footprint.page_bytes
+        if not isinstance(device, str):
+            expected = "a name such as 'cuda', since a supervised worker opens its own"
+            raise InvalidSetting("device", repr(device), expected)
+        supervisor = Supervisor(recipe)
+        resources.callback(supervisor.close)
+        remote, _, facts = supervisor.ready
+        vocabulary = Vocabulary(facts.folder, facts.vision, facts.footprint.context)
+        return Model(remote, supervisor, vocabulary, facts.bytes_per_token, resources.pop_all())

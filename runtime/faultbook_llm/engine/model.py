@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from faultbook_errors import InvalidPrompt, InvalidSampling
 
 from ..device import Device
-from .engine import Engine
-from .messages import Message
+from .engine import Requests
+from .messages import Message, split_pictures
 from .prompt import Encoded
+from .protocol import RemoteDevice
 from .sampling import Sampling, check_tokens
+from .session import Session
 from .stream import Completion, Stream, Transcript
 from .vocabulary import Prompt, Vocabulary
 
@@ -29,8 +31,8 @@ class Model:
 
     def __init__(
         self,
-        device: Device,
-        engine: Engine,
+        device: Device | RemoteDevice,
+        engine: Requests,
         vocabulary: Vocabulary,
         bytes_per_token: int,
         resources: ExitStack,
@@ -86,6 +88,12 @@ class Model:
 
     def stream_chat(self, messages: Sequence[Message], sampling: Sampling | None = None) -> Stream:
         return self._start(self._vocabulary.encode_chat(messages), sampling)
+
+    def session(self, messages: Sequence[Message] = ()) -> Session:
+        """Begin a conversation, or take one up from its messages, such as a system prompt."""
+        if messages:
+            split_pictures(messages, as_parts=False)
+        return Session(self, messages)
 
     def generate_batch(
         self, prompts: Iterable[Prompt], sampling: Sampling | Sequence[Sampling] | None = None

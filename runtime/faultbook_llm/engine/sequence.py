@@ -2,6 +2,7 @@
 
 import secrets
 from collections import deque
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -44,6 +45,8 @@ class Sequence:
         self.error: FaultbookError | None = None
         # Anyone may set this, on any thread; the engine lets go of the pages at its next step.
         self.done = False
+        # A supervisor calls this, on its own thread, when there is output or the end has come.
+        self.listener: Callable[[], object] | None = None
         # A list here asks for every position's logits in place of new tokens.
         self.logits: list[NDArray[np.float32]] | None = None
 

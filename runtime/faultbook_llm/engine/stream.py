@@ -1,12 +1,13 @@
 """An answer as it is being generated, and once it is complete."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import TracebackType
 from typing import Self
 
-from faultbook_errors import InvalidState
+from faultbook_errors import FaultbookError, InvalidState
 
-from .engine import Engine
+from .closing import Closing
+from .engine import Requests
 from .sequence import FinishReason, Sequence, Token, TokenLogprobs
 from .text import Detokenizer, StopStrings
 from .tokenizer import Tokenizer
@@ -22,6 +23,8 @@ class Completion:
     prompt_tokens: int
     # One for each token, if `Sampling.logprobs` asked for them.
     logprobs: list[TokenLogprobs] = field(default_factory=list)
+    # How many of the prompt's tokens were found in the prefix cache.
+    cached_tokens: int = field(default=0, compare=False)
 
 
 class Transcript:
@@ -34,12 +37,17 @@ class Transcript:
         self._detokenizer = tokenizer and Detokenizer(tokenizer.decode, prompt)
         self._stops = StopStrings(stops)
         self._pieces: list[str] = []
-        self._tokens: list[Token] = []
+        self.tokens: list[Token] = []
+        self.cached_tokens = 0
         self.completion: Completion | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(self._pieces)
 
     def add(self, token: Token) -> str:
         """The text that this token settles."""
-        self._tokens.append(token)
+        self.tokens.append(token)
         piece, reason = "", token.finish_reason
         if self._detokenizer:
             text = "" if reason == "stop" else self._detokenizer.add(token.id)
@@ -51,23 +59,26 @@ class Transcript:
         self._pieces.append(piece)
         if reason:
             self.completion = Completion(
-                "".join(self._pieces),
-                [token.id for token in self._tokens],
+                self.text,
+                [token.id for token in self.tokens],
                 reason,
                 self._prompt_tokens,
-                [token.logprobs for token in self._tokens if token.logprobs],
+                [token.logprobs for token in self.tokens if token.logprobs],
+                self.cached_tokens,
             )
         return piece
 
 
-class Stream:
+class Stream(Closing):
     """Iterates over an answer's text in pieces. Closing or dropping it cancels the request."""
 
-    def __init__(self, engine: Engine, sequence: Sequence, transcript: Transcript) -> None:
+    def __init__(self, engine: Requests, sequence: Sequence, transcript: Transcript) -> None:
         self._engine = engine
         self._sequence = sequence
         self._transcript = transcript
         self._closed = False
+        # Each is called once with the text so far, or None if there is no answer to keep.
+        self._on_close: list[Callable[[str | None], None]] = []
 
     def __iter__(self) -> Self:
         return self
@@ -78,17 +89,6 @@ class Stream:
                 return piece
         raise StopIteration
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        self.close()
-
     def result(self) -> Completion:
         """Generate whatever is left, and give the whole answer."""
         while not self._closed:
@@ -98,7 +98,12 @@ class Stream:
         return self._transcript.completion
 
     def close(self) -> None:
-        self._closed = self._sequence.done = True
+        self._closed = True
+        self._engine.cancel(self._sequence)
+        while self._on_close:
+            transcript = self._transcript
+            kept = transcript.completion or (transcript.tokens and not self._sequence.error)
+            self._on_close.pop()(transcript.text if kept else None)
 
     __del__ = close
 
@@ -112,7 +117,9 @@ class Stream:
         sequence = self._sequence
         try:
             self._engine.wait(sequence)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, FaultbookError):
+                sequence.error = error
             self.close()
             raise
         if not sequence.output:
@@ -120,6 +127,7 @@ class Stream:
             if sequence.error:
                 raise sequence.error
             return ""
+        self._transcript.cached_tokens = sequence.reused
         piece = self._transcript.add(sequence.output.popleft())
         if self._transcript.completion:
             self.close()

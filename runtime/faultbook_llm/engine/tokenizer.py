@@ -4,6 +4,7 @@ import json
 import re
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -62,5 +63,6 @@ class Tokenizer:
             raise InvalidPrompt(f"the tokenizer rejects it: {error}") from error
 
     def decode(self, ids: Sequence[int], *, specials: bool = False) -> str:
-        with self._lock:
+        # A compiled tokenizer never changes, so decoding need not wait for a long `encode`.
+        with nullcontext() if self._compiled else self._lock:
             return str(self._tokenizer.decode(list(ids), skip_special_tokens=not specials))

@@ -1,0 +1,140 @@
+"""`faultbook-llm chat`."""
+
+from __future__ import annotations
+
+import sys
+import time
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import faultbook_llm
+from faultbook_errors import ContextOverflow, FaultbookError, InvalidImage, http_status
+
+from . import options, terminal
+
+if TYPE_CHECKING:
+    from .. import Model, Sampling
+
+_HELP = """\
+/clear       start a new conversation
+/undo        forget the last question and its answer
+/image FILE  show a picture with the next message
+/exit        leave, as does Ctrl-D
+Ctrl-C stops an answer. End a line with \\ to go on in the next."""
+
+
+def chat(
+    model: options.ModelName,
+    device: options.DeviceSpec = "auto",
+    system: Annotated[str | None, typer.Option(help="A system prompt.")] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(help="The longest answer. Default: what fits.")
+    ] = None,
+    temperature: Annotated[float, typer.Option(help="0 is greedy.")] = 0.7,
+    top_p: Annotated[float, typer.Option(help="Keep the likeliest up to this mass.")] = 0.9,
+    seed: Annotated[int | None, typer.Option(help="Makes sampling repeatable.")] = None,
+    threads: options.Threads = None,
+    max_context: options.MaxContext = None,
+    kv_memory: options.KvMemory = None,
+) -> None:
+    """Talk with a model in the terminal."""
+    sampling = faultbook_llm.Sampling(
+        temperature=temperature, top_p=top_p, seed=seed, max_tokens=max_tokens
+    )
+    with options.loaded(model, device, threads, max_context, kv_memory) as llm:
+        _Chat(llm, sampling, system).run()
+
+
+class _Chat:
+    def __init__(self, model: Model, sampling: Sampling, system: str | None) -> None:
+        self._model = model
+        self._sampling = sampling
+        self._opening = [{"role": "system", "content": system}] if system else []
+        # A model that cannot chat should say so before the user has typed anything.
+        model.encode_chat([*self._opening, {"role": "user", "content": "Hello"}])
+        self._session = model.session(self._opening)
+        self._pictures: list[dict[str, Any]] = []
+        self._interactive = sys.stdin.isatty()
+
+    def run(self) -> None:
+        if self._interactive:
+            with suppress(ImportError):  # Importing it gives `input` editing and history.
+                import_module("readline")
+            terminal.say("/help lists the commands. Ctrl-C stops an answer, and Ctrl-D leaves.")
+        while True:
+            try:
+                if not self._handle(self._read()):
+                    return
+            except EOFError:
+                terminal.write_answer("\n" if self._interactive else "")
+                return
+            except KeyboardInterrupt:
+                if not self._interactive:
+                    raise
+                terminal.say("\n(Ctrl-D leaves)")
+            except FaultbookError as error:
+                if not self._interactive or http_status(error) >= 500:
+                    raise
+                terminal.show_error(error)
+                if isinstance(error, ContextOverflow):
+                    terminal.say("/clear starts a new conversation")
+
+    def _read(self) -> str:
+        lines = [input("> " if self._interactive else "")]
+        while lines[-1].endswith("\\"):
+            lines[-1:] = lines[-1][:-1], input(". " if self._interactive else "")
+        return "\n".join(lines).strip()
+
+    def _handle(self, text: str) -> bool:
+        """Whether to go on."""
+        match text.split(maxsplit=1):
+            case []:
+                pass
+            case ["/exit" | "/quit"]:
+                return False
+            case ["/clear"]:
+                self._session, self._pictures = self._model.session(self._opening), []
+                terminal.say("a new conversation")
+            case ["/undo"]:
+                turns = self._session.messages[len(self._opening) :]
+                self._session = self._model.session([*self._opening, *turns[:-2]])
+                terminal.say("forgot the last turn" if turns else "there is nothing to forget")
+            case ["/image", name]:
+                self._attach(name.strip("'\""))
+            case [word] if word[0] == "/" and word[1:].isalpha():
+                terminal.say(_HELP)
+            case _:
+                self._answer(text)
+        return True
+
+    def _attach(self, name: str) -> None:
+        # Read now, so that later turns do not depend on the file.
+        try:
+            picture = {"type": "image", "image": Path(name).expanduser().read_bytes()}
+        except (OSError, RuntimeError, ValueError) as error:
+            raise InvalidImage(name, getattr(error, "strerror", None) or str(error)) from error
+        self._model.encode_chat([{"role": "user", "content": [picture]}])
+        self._pictures.append(picture)
+        terminal.say("it goes with your next message")
+
+    def _answer(self, text: str) -> None:
+        content: list[dict[str, Any]] = [*self._pictures, {"type": "text", "text": text}]
+        with self._session.stream(content, self._sampling) as stream:
+            self._pictures, began = [], time.perf_counter()
+            try:
+                for piece in stream:
+                    terminal.write_answer(piece)
+            except KeyboardInterrupt:
+                terminal.say("\n(stopped)")
+                return
+            terminal.write_answer("\n")
+            out = stream.result()
+        count, seconds = len(out.token_ids), time.perf_counter() - began
+        cut = "cut off at " if out.finish_reason == "length" else ""
+        if self._interactive or cut:
+            used = f"context {out.prompt_tokens + count} of {self._model.max_context}"
+            terminal.say(f"({cut}{count} tokens in {seconds:.1f} s, {used})")

@@ -1,0 +1,134 @@
+"""Tracks a supervisor's requests, and finds out which of them, if any, breaks its worker.
+
+A fault in a batch does not say whose it is. So every request that the worker held becomes a
+suspect, and is tried alone. One that gets further is cleared. One that fails again is to blame.
+"""
+
+import copy
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from faultbook_errors import FaultbookError, RequestAbandoned, WorkerDied
+
+from .prompt import Encoded
+from .protocol import Cancel, Submit, Update
+from .sampling import Sampling
+from .sequence import Sequence
+
+# The first token after a resumption comes from a prefill, so it takes two to try decoding too.
+_TRIAL_TOKENS = 2
+_STRIKES = 2
+
+
+class Job(Sequence):
+    """The supervisor's record of a request: all that another worker needs to go on with it."""
+
+    def __init__(self, prompt: Encoded, sampling: Sampling, limit: int) -> None:
+        super().__init__(prompt, sampling, limit)
+        # Every worker must draw the same noise.
+        self.sampling = replace(sampling, seed=self.seed)
+        self.prompt = prompt
+        self.ticket = -1
+        self.strikes = 0
+        # The tokens that it must still produce alone to be cleared.
+        self.trial = 0
+
+
+class Ledger:
+    """Each unfinished job is either waiting, a suspect awaiting trial, or with the worker."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[Job, None] = {}
+        self._suspects: dict[Job, None] = {}
+        self._sent: dict[int, Job] = {}
+        self._recalled: list[int] = []
+        # A new ticket each time that a job is sent, so that late news of it is not counted twice.
+        self._tickets = itertools.count()
+
+    @property
+    def unfinished(self) -> int:
+        return len(self._waiting) + len(self._suspects) + len(self._sent)
+
+    @property
+    def calm(self) -> bool:
+        return not (self._suspects or self._on_trial)
+
+    @property
+    def _on_trial(self) -> bool:
+        return len(self._sent) == 1 and next(iter(self._sent.values())).trial > 0
+
+    def add(self, job: Job) -> None:
+        self._waiting[job] = None
+
+    def remove(self, job: Job) -> None:
+        self._waiting.pop(job, None)
+        self._suspects.pop(job, None)
+        if self._sent.pop(job.ticket, None):
+            self._recalled.append(job.ticket)
+
+    def holds_any(self, tickets: list[int]) -> bool:
+        return any(ticket in self._sent for ticket in tickets)
+
+    def orders(self) -> Iterator[Submit | Cancel]:
+        """What the worker should be told now."""
+        while self._recalled:
+            yield Cancel(self._recalled.pop())
+        if self.calm:
+            jobs, self._waiting = self._waiting, {}
+            yield from map(self._submit, jobs)
+        elif not self._sent:
+            job = next(iter(self._suspects))
+            del self._suspects[job]
+            yield self._submit(job)
+
+    def record(self, update: Update) -> Job | None:
+        """Pass a worker's news on to its job, unless that has been cancelled."""
+        if (job := self._sent.get(update.ticket)) is None:
+            return None
+        if len(job.tokens) == job.prompt_length:
+            job.reused = update.reused
+        job.tokens += (token.id for token in update.tokens)
+        job.error, job.logits = update.error, update.logits
+        job.output += update.tokens
+        if not update.tokens or update.tokens[-1].finish_reason:
+            job.done = True
+            del self._sent[job.ticket]
+        elif job.trial:
+            job.trial -= len(update.tokens)
+            if not job.trial:
+                job.strikes = 0
+                self.add(self._sent.pop(job.ticket))
+        return job
+
+    def blame(self, error: FaultbookError, killed: bool = False) -> list[Job]:
+        """Take every job back from a worker that has failed. Returns any that fails with it."""
+        jobs = list(self._sent.values())
+        self._recalled += self._sent
+        self._sent.clear()
+        for job in jobs:
+            # Being killed in company is too little to hold against anyone.
+            job.strikes += len(jobs) == 1 or not killed
+            if len(jobs) == 1 and job.strikes >= _STRIKES:
+                job.error = error
+                if error.poisoned or isinstance(error, WorkerDied):
+                    job.error = RequestAbandoned(type(error).__name__)
+                    job.error.__cause__ = error
+                job.done = True
+                return [job]
+            job.trial = _TRIAL_TOKENS
+            self._suspects[job] = None
+        return []
+
+    def fail_all(self, error: FaultbookError) -> list[Job]:
+        jobs = [*self._sent.values(), *self._suspects, *self._waiting]
+        for job in jobs:
+            self.remove(job)
+            job.error, job.done = copy.copy(error), True
+        return jobs
+
+    def _submit(self, job: Job) -> Submit:
+        job.ticket = next(self._tickets)
+        self._sent[job.ticket] = job
+        sampling = job.sampling if job.logits is None else None
+        return Submit(job.ticket, job.prompt, sampling, job.tokens[job.prompt_length :], job.trial)

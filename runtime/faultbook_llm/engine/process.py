@@ -1,0 +1,77 @@
+"""Starts, hears and ends one worker process."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from multiprocessing import Pipe
+
+from faultbook_errors import FaultbookError, RuntimeFailure, WorkerDied
+
+from .protocol import Cancel, Fatal, Progress, Ready, StepFailed, Submit
+from .startup import Recipe
+
+_EXIT_WAIT = 5
+
+
+class WorkerProcess:
+    """A new interpreter, as CUDA does not survive `fork`.
+
+    Unlike `multiprocessing`, this does not import the user's main module a second time.
+    """
+
+    def __init__(self, recipe: Recipe) -> None:
+        try:
+            self.connection, theirs = Pipe()
+            with theirs:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", f"{__package__}.worker", str(theirs.fileno())],
+                    stdin=subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                    # Out of reach of the terminal's Ctrl-C, which is the parent's to handle.
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise RuntimeFailure(f"cannot start a worker process: {error}") from error
+        self.pid = self._process.pid
+        self.send(recipe)
+
+    @property
+    def killed(self) -> bool:
+        """Whether something outside ended it, rather than a fault of its own."""
+        return self._process.returncode in (-signal.SIGKILL, -signal.SIGTERM)
+
+    def send(self, order: Recipe | Submit | Cancel) -> None:
+        # If it is dead, `receive` says why, after whatever it had still sent.
+        with suppress(ConnectionError):
+            self.connection.send(order)
+
+    def receive(self) -> Ready | Progress | StepFailed:
+        """The next message. Raises what ended the worker, if it has ended."""
+        try:
+            message: Ready | Progress | StepFailed | Fatal = self.connection.recv()
+        except (EOFError, OSError):
+            raise self._death() from None
+        if isinstance(message, Fatal):
+            raise message.error
+        return message
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        """Returns once the process is gone, and so has given its device memory back."""
+        self.kill()
+        self._process.wait()
+        self.connection.close()
+
+    def _death(self) -> FaultbookError:
+        try:
+            status = self._process.wait(_EXIT_WAIT)
+        except subprocess.TimeoutExpired:
+            return WorkerDied("it closed its connection")
+        if status < 0:
+            return WorkerDied(f"it got signal {-status} ({signal.strsignal(-status)})")
+        return WorkerDied(f"it exited with status {status}")

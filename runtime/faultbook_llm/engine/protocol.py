@@ -1,0 +1,69 @@
+"""What a supervisor and its worker say to each other. Both ends are ours, so it is pickled."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultbook_errors import FaultbookError
+
+from .engine import Limits, Load
+from .prompt import Encoded
+from .sampling import Sampling
+from .sequence import Token
+from .startup import Facts
+
+
+class Submit(NamedTuple):
+    ticket: int
+    prompt: Encoded
+    # None asks for the prompt's logits.
+    sampling: Sampling | None
+    generated: list[int]
+    # If not zero, the worker lets go of the request after this many tokens.
+    quota: int
+
+
+class Cancel(NamedTuple):
+    ticket: int
+
+
+class RemoteDevice(NamedTuple):
+    """Describes the device that a worker holds."""
+
+    kind: Literal["cpu", "cuda"]
+    name: str
+    description: str
+    reason: str
+
+
+class Ready(NamedTuple):
+    device: RemoteDevice
+    limits: Limits
+    facts: Facts
+
+
+class Update(NamedTuple):
+    ticket: int
+    tokens: list[Token]
+    reused: int = 0
+    error: FaultbookError | None = None
+    logits: list[NDArray[np.float32]] | None = None
+
+
+class Progress(NamedTuple):
+    updates: list[Update]
+    load: Load
+
+
+class StepFailed(NamedTuple):
+    """The device is still usable, but the worker has let go of all these requests."""
+
+    error: FaultbookError
+    tickets: list[int]
+
+
+class Fatal(NamedTuple):
+    """The worker's last words."""
+
+    error: FaultbookError

@@ -1,0 +1,73 @@
+"""Brings a checkpoint onto a device in this process."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from faultbook_errors import FaultbookError
+
+from .._progress import progress_bar
+from ..checkpoint.location import locate
+from ..device import Device, open_device
+from ..models.contents import Contents
+from ..models.memory import Budget, Footprint
+from ..models.plan import build, plan_from_config, plan_from_files
+from ..models.problems import Problems
+from ..models.vision import Vision, VisionSpec
+from .engine import Engine
+from .vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: str | os.PathLike[str]
+    device: str | Device
+    threads: int | None
+    budget: Budget
+    progress: bool
+
+
+class Facts(NamedTuple):
+    """What loading found out. None of it needs the device, so it can go to another process."""
+
+    folder: Path
+    vision: VisionSpec | FaultbookError
+    footprint: Footprint
+    bytes_per_token: int
+
+
+class Started(NamedTuple):
+    device: Device
+    engine: Engine
+    vocabulary: Vocabulary
+    facts: Facts
+
+
+def start(recipe: Recipe, resources: ExitStack) -> Started:
+    device, budget = recipe.device, recipe.budget
+    if not isinstance(device, Device):
+        device = resources.enter_context(open_device(device, threads=recipe.threads))
+    location = locate(recipe.model)
+    if not location.has_weights:
+        plan_from_config(location, device, budget, Problems())
+        location.fetch_weights(recipe.progress)
+    plan = plan_from_files(location, device, budget, Problems())
+    contents = cast(Contents, plan.contents)
+    vision = contents.vision.spec if isinstance(contents.vision, Vision) else contents.vision
+    vocabulary = Vocabulary(location.folder, vision, plan.footprint.context)
+    with progress_bar("Loading", plan.footprint.weight_bytes, recipe.progress) as advance:
+        decoder, tower = build(plan, contents, device, advance)
+    engine = Engine(decoder, tower, vocabulary.stop_ids, _retained_pages(plan.footprint, device))
+    resources.callback(engine.close)
+    per_token = contents.weights.bytes_per_token(plan.spec)
+    facts = Facts(location.folder.absolute(), vision, plan.footprint, per_token)
+    return Started(device, engine, vocabulary, facts)
+
+
+def _retained_pages(footprint: Footprint, device: Device) -> int:
+    """The CPU pays for a page when it is first touched, so it keeps few idle ones cached."""
+    if device.kind == "cuda":
+        return footprint.pages
+    return max(48 << 20, footprint.weight_bytes // 8) // footprint.page_bytes

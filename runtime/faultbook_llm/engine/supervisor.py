@@ -1,0 +1,255 @@
+"""Stands in for an engine that runs in a worker process, and replaces that worker when it fails."""
+
+import logging
+import os
+import socket
+import threading
+import time
+from collections import Counter, deque
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import wait
+from typing import cast
+
+from faultbook_errors import (
+    FaultbookError,
+    ForkedProcess,
+    InvalidState,
+    WorkerDied,
+    WorkerUnavailable,
+)
+
+from ..models.memory import Budget
+from .engine import Load
+from .ledger import Job, Ledger
+from .process import WorkerProcess
+from .prompt import Encoded
+from .protocol import Progress, Ready, StepFailed
+from .sampling import Sampling
+from .sequence import Sequence
+from .startup import Recipe
+
+logger = logging.getLogger(__name__)
+
+# Seconds before each of a run of replacements. The last goes on for ever.
+BACK_OFF = (0, 0.1, 0.5, 1, 2, 5)
+# A worker that lasts this many seconds ends the run, as does one that does ordinary work.
+_STEADY = 60
+# Requests wait through this many failed starts in a row.
+_STARTS = 3
+_IDLE = Load(0, 0, 0, 0)
+
+
+class Supervisor:
+    """One thread talks to the worker and keeps the ledger. Others only leave it notes."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        # Why there is no worker, while there is none.
+        self.failure: FaultbookError | None = None
+        # The last fault that poisoned a worker's device.
+        self.poison: FaultbookError | None = None
+        self.faults: Counter[type[FaultbookError]] = Counter()
+        self.restarts = 0
+        self._pid = os.getpid()
+        self._ledger = Ledger()
+        # Jobs that are new or, if they are done, cancelled.
+        self._notes: deque[Job] = deque()
+        self._changed = threading.Condition()
+        self._closed = threading.Event()
+        self._load = _IDLE
+        self._past_preemptions = self._setbacks = self._failed_starts = 0
+        self.ready = self._start_first(recipe)
+        self.limits = self.ready.limits
+        # A replacement must keep the first one's promises: no other device, no smaller cache.
+        footprint = self.ready.facts.footprint
+        self._recipe = replace(
+            recipe,
+            model=self.ready.facts.folder,
+            device=self.ready.device.name,
+            budget=Budget(footprint.context, footprint.pages * footprint.page_bytes),
+            progress=False,
+        )
+        self._bell, self._ear = socket.socketpair()
+        self._bell.setblocking(False)
+        self._thread = threading.Thread(target=self._run, name="faultbook-supervisor", daemon=True)
+        self._thread.start()
+
+    def submit(self, prompt: Encoded, sampling: Sampling) -> Sequence:
+        return self._queue(Job(prompt, sampling, self.limits.check(prompt.ids, sampling)))
+
+    def submit_for_logits(self, prompt: Encoded) -> Sequence:
+        self.limits.check_prompt(prompt.ids, 0)
+        job = Job(prompt, Sampling(temperature=0), len(prompt.ids))
+        job.logits = []
+        return self._queue(job)
+
+    def wait(self, sequence: Sequence) -> None:
+        try:
+            self._check_process()
+            with self._changed:
+                while not (sequence.output or sequence.done):
+                    self._check_open()
+                    self._changed.wait()
+        except BaseException:
+            self.cancel(sequence)
+            raise
+
+    def cancel(self, sequence: Sequence) -> None:
+        """Takes no lock, since the garbage collector may call it anywhere."""
+        if not sequence.done:
+            sequence.done = True
+            self._note(cast(Job, sequence))
+
+    def load(self) -> Load:
+        load = self._load
+        return load._replace(
+            waiting=max(self._ledger.unfinished - load.running, 0),
+            preemptions=load.preemptions + self._past_preemptions,
+        )
+
+    def close(self) -> None:
+        if os.getpid() == self._pid:
+            self._closed.set()
+            self._worker.kill()
+            self._thread.join()
+            self._bell.close()
+            self._ear.close()
+
+    def _check_process(self) -> None:
+        if os.getpid() != self._pid:
+            raise ForkedProcess(self._pid, os.getpid())
+
+    def _check_open(self) -> None:
+        if self._closed.is_set():
+            raise InvalidState("the model is closed")
+
+    def _queue(self, job: Job) -> Job:
+        self._check_process()
+        self._check_open()
+        if self._failed_starts >= _STARTS and (failure := self.failure):
+            raise _unavailable(failure)
+        self._note(job)
+        return job
+
+    def _note(self, job: Job) -> None:
+        self._notes.append(job)
+        # A full bell is ringing already, and a closed one has nobody to call.
+        with suppress(OSError):
+            self._bell.send(b"!")
+
+    def _start(self, recipe: Recipe) -> Ready:
+        self._worker = WorkerProcess(recipe)
+        try:
+            self._check_open()
+            return cast(Ready, self._worker.receive())
+        except BaseException:
+            self._worker.close()
+            raise
+
+    def _start_first(self, recipe: Recipe) -> Ready:
+        """Only what a new process may cure is tried again."""
+        for _ in range(_STARTS - 1):
+            try:
+                return self._start(recipe)
+            except FaultbookError as error:
+                if not (error.poisoned or isinstance(error, WorkerDied)):
+                    raise
+                self._report(error, "the worker failed to start")
+        return self._start(recipe)
+
+    def _run(self) -> None:
+        try:
+            while not self._closed.is_set():
+                began = time.monotonic()
+                try:
+                    self._relay()
+                except FaultbookError as error:
+                    if time.monotonic() - began > _STEADY:
+                        self._setbacks = 0
+                    self._bury(error)
+                self._replace()
+        finally:
+            self._closed.set()
+            self._worker.close()
+            self.failure = InvalidState("the model is closed")
+            self._fail_all(self.failure)
+
+    def _relay(self) -> None:
+        """Pass orders and tokens until the worker ends, and raise what ended it."""
+        worker, ledger = self._worker, self._ledger
+        while True:
+            self._read_notes()
+            for order in ledger.orders():
+                worker.send(order)
+            readable = wait([worker.connection, self._ear])
+            if self._ear in readable:
+                self._ear.recv(4096)
+            match worker.receive() if worker.connection in readable else None:
+                case Progress(updates, load):
+                    self._load = load
+                    if updates and ledger.calm:
+                        self._setbacks = 0
+                    self._announce([job for update in updates if (job := ledger.record(update))])
+                case StepFailed(error, tickets) if ledger.holds_any(tickets):
+                    self._report(error, "a step failed")
+                    self._announce(ledger.blame(error))
+
+    def _bury(self, error: FaultbookError) -> None:
+        if self._closed.is_set():
+            return
+        self.failure = error
+        self._report(error, "replacing the worker")
+        self._past_preemptions += self._load.preemptions
+        self._load = _IDLE
+        self._announce(self._ledger.blame(error, self._worker.killed))
+        self._worker.close()
+
+    def _replace(self) -> None:
+        while not self._closed.wait(BACK_OFF[min(self._setbacks, len(BACK_OFF) - 1)]):
+            self._setbacks += 1
+            try:
+                self._start(self._recipe)
+            except FaultbookError as error:
+                if self._closed.is_set():
+                    return
+                self.failure = error
+                self._failed_starts += 1
+                self._report(error, "the new worker failed to start")
+                if self._failed_starts >= _STARTS:
+                    self._fail_all(_unavailable(error))
+            else:
+                self.restarts += 1
+                self.failure, self._failed_starts = None, 0
+                return
+
+    def _read_notes(self) -> None:
+        while self._notes:
+            job = self._notes.popleft()
+            if job.done:
+                self._ledger.remove(job)
+                self._announce([job])
+            else:
+                self._ledger.add(job)
+
+    def _fail_all(self, error: FaultbookError) -> None:
+        self._read_notes()
+        self._announce(self._ledger.fail_all(error))
+
+    def _announce(self, jobs: list[Job]) -> None:
+        with self._changed:
+            self._changed.notify_all()
+        for job in jobs:
+            if listener := job.listener:
+                listener()
+
+    def _report(self, error: FaultbookError, what: str) -> None:
+        self.faults[type(error)] += 1
+        if error.poisoned:
+            self.poison = error
+        logger.warning("%s: [%s] %s", what, error.code, error)
+
+
+def _unavailable(cause: FaultbookError) -> WorkerUnavailable:
+    error = WorkerUnavailable(type(cause).__name__)
+    error.__cause__ = cause
+    return error

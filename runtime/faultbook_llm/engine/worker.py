@@ -1,0 +1,110 @@
+"""The process that holds a supervised model's device. It runs until the device is poisoned."""
+
+import os
+import sys
+import threading
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
+from typing import Any, NoReturn
+
+from faultbook_errors import FaultbookError, exit_code
+
+from ..device import Device
+from .engine import Engine
+from .protocol import Cancel, Fatal, Progress, Ready, RemoteDevice, StepFailed, Submit, Update
+from .sequence import Sequence
+from .startup import start
+
+
+class Worker:
+    def __init__(self, engine: Engine, device: Device, connection: Connection) -> None:
+        self._engine = engine
+        self._device = device
+        self._connection = connection
+        self._tickets: dict[Sequence, int] = {}
+        self._sequences: dict[int, Sequence] = {}
+        self._quotas: dict[int, int] = {}
+
+    def run(self, orders: SimpleQueue[Any]) -> NoReturn:
+        while True:
+            if not self._sequences:
+                self._obey(orders.get())
+            while not orders.empty():
+                self._obey(orders.get())
+            updates = [update for s in self._step() if (update := self._collect(s))]
+            self._connection.send(Progress(updates, self._engine.load()))
+
+    def _obey(self, order: Submit | Cancel) -> None:
+        if isinstance(order, Cancel):
+            self._drop(order.ticket)
+            return
+        if order.sampling is None:
+            sequence = self._engine.submit_for_logits(order.prompt)
+        else:
+            sequence = self._engine.submit(order.prompt, order.sampling, order.generated)
+        self._tickets[sequence], self._sequences[order.ticket] = order.ticket, sequence
+        if order.quota:
+            self._quotas[order.ticket] = len(sequence.tokens) + order.quota
+
+    def _step(self) -> list[Sequence]:
+        try:
+            return self._engine.step()
+        except FaultbookError as error:
+            if error.poisoned or not self._device.usable:
+                raise
+            self._connection.send(StepFailed(error, list(self._sequences)))
+            for ticket in list(self._sequences):
+                self._drop(ticket)
+            return []
+
+    def _collect(self, sequence: Sequence) -> Update | None:
+        if not (sequence.output or sequence.done):
+            return None
+        ticket, tokens = self._tickets[sequence], list(sequence.output)
+        sequence.output.clear()
+        if sequence.done or len(sequence.tokens) == self._quotas.get(ticket):
+            self._drop(ticket)
+        return Update(ticket, tokens, sequence.reused, sequence.error, sequence.logits)
+
+    def _drop(self, ticket: int) -> None:
+        if sequence := self._sequences.pop(ticket, None):
+            self._engine.cancel(sequence)
+            self._quotas.pop(ticket, None)
+            del self._tickets[sequence]
+
+
+def _listen(connection: Connection, orders: SimpleQueue[Any]) -> NoReturn:
+    """Always reading, so that the two sides never both wait to write, and no orphan is left."""
+    try:
+        with suppress(EOFError, ConnectionError):
+            while True:
+                orders.put(connection.recv())
+    finally:
+        os._exit(0)
+
+
+def main() -> NoReturn:
+    descriptor = int(sys.argv[1])
+    # A compiler that inherited it would hide this process's death from the supervisor.
+    os.set_inheritable(descriptor, False)
+    connection = Connection(descriptor)
+    orders: SimpleQueue[Any] = SimpleQueue()
+    threading.Thread(target=_listen, args=(connection, orders), daemon=True).start()
+    status = 0
+    # A broken connection means that the supervisor is gone, and nobody is left to tell.
+    with suppress(ConnectionError):
+        try:
+            device, engine, _, facts = start(orders.get(), ExitStack())
+            remote = RemoteDevice(device.kind, device.name, device.description, device.reason)
+            connection.send(Ready(remote, engine.limits, facts))
+            Worker(engine, device, connection).run(orders)
+        except FaultbookError as error:
+            status = exit_code(error)
+            connection.send(Fatal(error))
+    # The system takes the device back, which a poisoned driver could not be asked to do.
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""The routes."""
+
+import hmac
+import time
+from functools import partial
+from typing import Any, cast
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.responses import HTMLResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from faultbook_errors import FaultbookError, InvalidApiKey, UnknownRoute, WorkerUnavailable
+
+from . import failures, reference
+from .schema import ChatRequest, CompletionRequest
+from .service import Service, json_response
+
+
+class Delegated(Response):
+    """Leaves the whole exchange to an ASGI application."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        super().__init__()
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._app(scope, receive, send)
+
+
+def create_app(service: Service) -> FastAPI:
+    # FastAPI's own pages would load scripts from the internet.
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app.include_router(_guarded_routes(service))
+    app.include_router(_open_routes(service))
+
+    async def refuse(request: Request, error: Exception) -> Response:
+        return service.error_response(error)
+
+    async def no_route(request: Request, error: Exception) -> Response:
+        unknown = UnknownRoute(request.method, request.scope["path"])
+        return service.error_response(unknown, cast(HTTPException, error).status_code)
+
+    app.add_exception_handler(HTTPException, no_route)
+    app.add_exception_handler(FaultbookError, refuse)
+    app.add_exception_handler(Exception, refuse)
+    return app
+
+
+def _guarded_routes(service: Service) -> APIRouter:
+    async def check_key(request: Request) -> None:
+        if (key := service.settings.api_key) is not None:
+            scheme, _, given = request.headers.get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), key.encode()):
+                raise InvalidApiKey()
+
+    routes = APIRouter(dependencies=[Depends(check_key)])
+    card = {
+        "id": service.settings.name,
+        "object": "model",
+        "created": int(time.time()),
+        "owned_by": "faultbook",
+        "max_model_len": service.model.max_context,
+    }
+
+    @routes.post("/v1/chat/completions")
+    async def chat() -> Response:
+        return Delegated(partial(service.generate, ChatRequest))
+
+    @routes.post("/v1/completions")
+    async def complete() -> Response:
+        return Delegated(partial(service.generate, CompletionRequest))
+
+    @routes.get("/v1/models")
+    async def models() -> Response:
+        return json_response({"object": "list", "data": [card]})
+
+    @routes.get("/v1/models/{name:path}")
+    async def model(name: str) -> Response:
+        service.check_name(name)
+        return json_response(card)
+
+    @routes.get("/metrics")
+    async def metrics() -> Response:
+        return Response(service.metrics.render(), media_type=CONTENT_TYPE_LATEST)
+
+    return routes
+
+
+def _open_routes(service: Service) -> APIRouter:
+    routes = APIRouter()
+
+    @routes.api_route("/health", methods=["GET", "HEAD"])
+    async def health() -> Response:
+        if failure := service.supervisor.failure:
+            # Not counted as an error, since that would measure how often a prober calls.
+            error = WorkerUnavailable(type(failure).__name__)
+            body = failures.describe(error, service.settings.name, 503)
+            return json_response({"status": "recovering", **body}, 503)
+        return json_response({"status": "ok"})
+
+    def shown(request: Request, entries: list[dict[str, Any]], data: object) -> Response:
+        if "text/html" in request.headers.get("accept", ""):
+            return HTMLResponse(reference.page(entries))
+        return json_response(data)
+
+    @routes.get("/errors")
+    @routes.get("/errors/")
+    async def errors(request: Request) -> Response:
+        return shown(request, reference.entries(), {"errors": reference.entries()})
+
+    @routes.get("/errors/{key}")
+    async def error(request: Request, key: str) -> Response:
+        if (entry := reference.find(key)) is None:
+            raise HTTPException(404)
+        return shown(request, [entry], entry)
+
+    return routes

@@ -1,0 +1,65 @@
+"""The server's figures, for Prometheus."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Histogram, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from faultbook_errors import FaultbookError
+
+from ..engine.supervisor import Supervisor
+
+_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+
+
+class Metrics(Collector):
+    """Only the event loop writes these."""
+
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        self.errors: Counter[type[FaultbookError]] = Counter()
+        self.requests = self.disconnects = 0
+        self.prompt_tokens = self.cached_tokens = self.generated_tokens = 0
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        self.first_token = Histogram(
+            "faultbook_first_token_seconds",
+            "From queueing a request to its first token.",
+            buckets=_SECONDS,
+            registry=self._registry,
+        )
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        supervisor = self._supervisor
+        load = supervisor.load()
+        errors = CounterMetricFamily(
+            "faultbook_errors",
+            "Errors sent to clients or met by a worker.",
+            labels=["code", "name"],
+        )
+        for kind, count in (self.errors + supervisor.faults.copy()).items():
+            errors.add_metric([kind.code or "", kind.__name__], count)
+        yield errors
+        for name, doc, value in (
+            ("requests", "Requests to generate, refused ones included.", self.requests),
+            ("disconnects", "Clients that left before their answer ended.", self.disconnects),
+            ("prompt_tokens", "Prompt tokens of finished requests.", self.prompt_tokens),
+            ("cached_tokens", "Those of them found in the prefix cache.", self.cached_tokens),
+            ("generated_tokens", "Tokens generated for clients.", self.generated_tokens),
+            ("preemptions", "Sequences set aside for want of pages.", load.preemptions),
+            ("worker_restarts", "Workers that took another's place.", supervisor.restarts),
+        ):
+            yield CounterMetricFamily(f"faultbook_{name}", doc, value)
+        for name, doc, value in (
+            ("worker_up", "1 while a worker is ready.", int(supervisor.failure is None)),
+            ("sequences_running", "Sequences in the batch.", load.running),
+            ("sequences_waiting", "Sequences that wait for a place in it.", load.waiting),
+            ("kv_pages_held", "K/V pages that sequences hold.", load.pages_held),
+            ("kv_pages", "K/V pages in all.", supervisor.limits.pages),
+        ):
+            yield GaugeMetricFamily(f"faultbook_{name}", doc, value)

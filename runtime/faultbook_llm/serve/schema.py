@@ -1,0 +1,207 @@
+"""The request bodies. Whatever the server cannot honour is refused, never ignored."""
+
+import base64
+import json
+import re
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from faultbook_errors import InvalidRequest
+
+from ..engine.messages import Message
+from ..engine.sampling import MAX_LOGPROBS, Sampling
+
+MAX_CHOICES = 128
+MAX_MESSAGES = 4096
+
+# Features that the server lacks, each with the values that ask nothing of it.
+_INERT: dict[str, list[object]] = {
+    "best_of": [1],
+    "echo": [False],
+    "function_call": ["none"],
+    "functions": [[]],
+    "modalities": [["text"]],
+    "parallel_tool_calls": [False, True],
+    "response_format": [{"type": "text"}],
+    "service_tier": ["auto", "default"],
+    "store": [False],
+    "suffix": [""],
+    "tool_choice": ["none", "auto"],
+    "tools": [[]],
+    # These come back in messages that a client copies from an answer.
+    "annotations": [[]],
+    "tool_calls": [[]],
+}
+_SAME_IN_SAMPLING = {
+    *("temperature", "top_k", "top_p", "min_p", "seed", "stop", "ignore_eos"),
+    *("repetition_penalty", "presence_penalty", "frequency_penalty"),
+}
+_DATA_URL = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
+_TOKEN_ID = re.compile(r"-?[0-9]{1,18}")
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_inert(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        return {k: v for k, v in given.items() if v is not None and v not in _INERT.get(k, ())}
+
+
+class _StreamOptions(_Strict):
+    include_usage: bool = False
+    include_obfuscation: Literal[False] = False
+
+
+class Generation(_Strict):
+    """What both kinds of request share. `Sampling` checks the ranges."""
+
+    model: str | None = None
+    n: Annotated[int, Field(ge=1, le=MAX_CHOICES)] = 1
+    stream: bool = False
+    stream_options: _StreamOptions = _StreamOptions()
+    max_tokens: int | None = None
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float = 1.0
+    min_p: float = 0.0
+    seed: int | None = None
+    stop: Any = ()
+    ignore_eos: bool = False
+    repetition_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    logit_bias: dict[str, Any] = {}
+    return_token_ids: bool = False
+    # Labels that ask for no behaviour.
+    user: str | None = None
+    metadata: dict[str, Any] = {}
+
+    def _sampling(self, max_tokens: int | None, logprobs: int | None) -> Sampling:
+        if not all(map(_TOKEN_ID.fullmatch, self.logit_bias)):
+            raise InvalidRequest("logit_bias", "its keys must be token ids")
+        settings = {name: getattr(self, name) for name in _SAME_IN_SAMPLING}
+        if self.top_k == -1:  # Other servers' spelling of "no limit".
+            settings["top_k"] = None
+        bias = {int(token): value for token, value in self.logit_bias.items()}
+        return Sampling(**settings, max_tokens=max_tokens, logprobs=logprobs, logit_bias=bias)
+
+
+class CompletionRequest(Generation):
+    prompt: Any
+    logprobs: int | None = None
+
+    def sampling(self) -> Sampling:
+        return self._sampling(16 if self.max_tokens is None else self.max_tokens, self.logprobs)
+
+    def prompts(self) -> list[str | list[int]]:
+        prompts = [self.prompt] if _is_prompt(self.prompt) else self.prompt
+        if not isinstance(prompts, list) or not all(map(_is_prompt, prompts)):
+            raise InvalidRequest("prompt", "it must be text, token ids, or a list of either")
+        return prompts
+
+
+def _is_prompt(value: object) -> bool:
+    return isinstance(value, str) or (
+        isinstance(value, list) and all(type(token) is int for token in value)
+    )
+
+
+class _Image(_Strict):
+    url: str
+    # The checkpoint's processor decides the resolution.
+    detail: Literal["auto"] = "auto"
+
+
+class _Part(_Strict):
+    type: Literal["text", "image_url"]
+    text: str | None = None
+    image_url: _Image | None = None
+
+    def for_engine(self, place: str) -> dict[str, object]:
+        if self.type == "text" and self.text is not None and self.image_url is None:
+            return {"type": "text", "text": self.text}
+        if self.type == "image_url" and self.image_url is not None and self.text is None:
+            return {"type": "image", "image": _image_bytes(self.image_url.url, place)}
+        raise InvalidRequest(place, f"a part of this type has `{self.type}` and nothing else")
+
+
+def _image_bytes(url: str, place: str) -> bytes:
+    """Always bytes, as the engine would take a string for a path."""
+    if not (start := _DATA_URL.match(url)):
+        reason = "it must be a base64 `data:` URL; the server fetches nothing and opens no file"
+        raise InvalidRequest(f"{place}.image_url.url", reason)
+    try:
+        return base64.b64decode(re.sub(r"\s+", "", url[start.end() :]), validate=True)
+    except ValueError as error:
+        raise InvalidRequest(f"{place}.image_url.url", "its data is not base64") from error
+
+
+class _Message(_Strict):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: Annotated[list[_Part], Field(fail_fast=True)]
+    name: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _text_as_a_part(cls, given: object) -> object:
+        if isinstance(given, dict) and isinstance(given.get("content"), str):
+            return given | {"content": [{"type": "text", "text": given["content"]}]}
+        return given
+
+
+class ChatRequest(Generation):
+    messages: Annotated[
+        list[_Message], Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
+    ]
+    max_completion_tokens: int | None = None
+    logprobs: bool = False
+    top_logprobs: Annotated[int, Field(ge=0, le=MAX_LOGPROBS)] = 0
+
+    def sampling(self) -> Sampling:
+        limits = {self.max_tokens, self.max_completion_tokens} - {None}
+        if len(limits) > 1:
+            raise InvalidRequest("max_tokens", "it disagrees with max_completion_tokens")
+        if self.top_logprobs and not self.logprobs:
+            raise InvalidRequest("top_logprobs", "it needs logprobs to be true")
+        limit = limits.pop() if limits else None
+        return self._sampling(limit, self.top_logprobs if self.logprobs else None)
+
+    def conversation(self) -> list[Message]:
+        return [
+            {
+                "role": "system" if message.role == "developer" else message.role,
+                "content": [
+                    part.for_engine(f"messages.{i}.content.{j}")
+                    for j, part in enumerate(message.content)
+                ],
+                **({"name": message.name} if message.name else {}),
+            }
+            for i, message in enumerate(self.messages)
+        ]
+
+
+_Request = TypeVar("_Request", bound=Generation)
+
+
+def parse(kind: type[_Request], body: bytes) -> _Request:
+    try:
+        given = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequest("body", f"it is not JSON ({error})") from error
+    if not isinstance(given, dict):
+        raise InvalidRequest("body", "it must be a JSON object")
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        first = error.errors(include_url=False, include_input=False)[0]
+        reason = {
+            "extra_forbidden": "this server does not support it",
+            "missing": "it is required",
+            "model_type": "it must be an object",
+        }.get(first["type"], first["msg"][0].lower() + first["msg"][1:])
+        raise InvalidRequest(".".join(map(str, first["loc"]))[:100] or "body", reason) from error

@@ -1,0 +1,88 @@
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+import faultbook_errors
+
+
+def eventually(condition, seconds=120):
+    """The condition's first true value. The deadline only keeps a failure from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{condition} never held")
+        time.sleep(0.005)
+    return value
+
+
+def events(response):
+    """The JSON events of a streamed answer, which must end as OpenAI's do."""
+    for line in filter(None, response.iter_lines()):
+        if line == "data: [DONE]":
+            return
+        yield json.loads(line.removeprefix("data: "))
+    raise EOFError("the stream broke off")
+
+
+class Server:
+    def __init__(self, process, url, http):
+        self.process, self.url, self.http = process, url, http
+
+    @property
+    def worker(self):
+        (child,) = psutil.Process(self.process.pid).children()
+        return child
+
+    def complete(self, **body):
+        return self.http.post("/v1/completions", json=body)
+
+    def stream(self, **body):
+        return self.http.stream("POST", "/v1/completions", json=body | {"stream": True})
+
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        samples = [s for f in families for s in f.samples if s.name == f"faultbook_{name}"]
+        return sum(s.value for s in samples if labels.items() <= s.labels.items())
+
+    def is_idle(self):
+        gauges = "kv_pages_held", "sequences_running", "sequences_waiting"
+        return not any(map(self.metric, gauges))
+
+
+@contextmanager
+def serving(folder, *options, device="cpu", simulate=None, key=None):
+    """The real command, on a free loopback port."""
+    wrapper = [] if simulate is None else [sys.executable, "-m", "faultbook_sim", *simulate, "--"]
+    command = [*wrapper, sys.executable, "-m", "faultbook_llm", "serve", str(folder), *options]
+    command += ["--port", "0", "--device", device, "--threads", "1"]
+    command += ["--api-key", key] if key else []
+    with tempfile.NamedTemporaryFile() as log, subprocess.Popen(command, stderr=log) as process:
+
+        def address():
+            text = Path(log.name).read_text()
+            if process.poll() is not None:
+                raise ChildProcessError(text)
+            return re.search(r" at (http://\S+)/v1\n", text)
+
+        try:
+            url = eventually(address)[1]
+            headers = {"authorization": f"Bearer {key}"} if key else {}
+            with httpx.Client(base_url=url, headers=headers, timeout=120, trust_env=False) as http:
+                yield Server(process, url, http)
+        finally:
+            process.terminate()
+            process.wait()
+            sys.stderr.write(Path(log.name).read_text())
+
+
+def error_class(response):
+    return faultbook_errors.by_code(response.json()["error"]["code"])
