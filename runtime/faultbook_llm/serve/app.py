@@ -3,7 +3,7 @@
 import hmac
 import time
 from functools import partial
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse
@@ -48,14 +48,22 @@ def create_app(service: Service) -> FastAPI:
     return app
 
 
-def _guarded_routes(service: Service) -> APIRouter:
-    async def check_key(request: Request) -> None:
-        if (key := service.settings.api_key) is not None:
-            scheme, _, given = request.headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), key.encode()):
-                raise InvalidApiKey()
+def unknown_route(request: Request) -> NoReturn:
+    raise UnknownRoute(request.method, request.scope["path"])
 
-    routes = APIRouter(dependencies=[Depends(check_key)])
+
+def check_key(request: Request, key: str | None) -> None:
+    if key is not None:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), key.encode()):
+            raise InvalidApiKey()
+
+
+def _guarded_routes(service: Service) -> APIRouter:
+    async def guard(request: Request) -> None:
+        check_key(request, service.settings.api_key)
+
+    routes = APIRouter(dependencies=[Depends(guard)])
     card = {
         "id": service.settings.name,
         "object": "model",
@@ -113,7 +121,7 @@ def _open_routes(service: Service) -> APIRouter:
     @routes.get("/errors/{key}")
     async def error(request: Request, key: str) -> Response:
         if (entry := reference.find(key)) is None:
-            raise HTTPException(404)
+            unknown_route(request)
         return shown(request, [entry], entry)
 
     return routes

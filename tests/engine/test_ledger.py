@@ -1,0 +1,68 @@
+"""Who is blamed for a worker's end, against a worker that is only imagined."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import faultbook_errors as errors
+from faultbook_llm import Sampling
+from faultbook_llm.engine.ledger import Job, Ledger
+from faultbook_llm.engine.prompt import Encoded
+from faultbook_llm.engine.protocol import Cancel, Update
+from faultbook_llm.engine.sequence import Token
+
+LENGTH = 12
+
+
+def play(count, fatal, killed=False):
+    """Request r's tokens are 0, 1, 2 and so on. `fatal(step, {r: position})` ends the worker."""
+    ledger, held, step, deaths = Ledger(), {}, 0, 0
+    jobs = [Job(Encoded([r]), Sampling(), 1 + LENGTH) for r in range(count)]
+    for job in jobs:
+        ledger.add(job)
+    while ledger.unfinished:
+        for order in ledger.orders():
+            if not isinstance(order, Cancel):
+                at = len(order.generated)
+                held[order.ticket] = [order.prompt.ids[0], at, order.quota and at + order.quota]
+        step += 1
+        if fatal(step, {request: at for request, at, _ in held.values()}):
+            ledger.blame(errors.DevicePoison("700"), killed)
+            held, deaths = {}, deaths + 1
+        for ticket, (_, at, quota) in list(held.items()):
+            ledger.record(Update(ticket, [Token(at, None, "length" if at + 1 == LENGTH else None)]))
+            held[ticket][1] += 1
+            if at + 1 in (LENGTH, quota):
+                del held[ticket]
+    return [([token.id for token in job.output], type(job.error)) for job in jobs], deaths
+
+
+WHOLE = list(range(LENGTH)), type(None)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.integers(1, 8), st.integers(0, 7), st.integers(0, LENGTH - 1))
+def test_a_request_that_is_fatal_twice_fails_alone(count, culprit, position):
+    culprit %= count
+    outcomes, deaths = play(count, lambda step, batch: batch.get(culprit) == position)
+    assert outcomes.pop(culprit) == (list(range(position)), errors.RequestAbandoned)
+    assert (outcomes, deaths) == ([WHOLE] * (count - 1), 2)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.integers(1, 8), st.integers(1, 5), st.integers(1, 4))
+def test_separate_faults_fail_nobody(count, first, gap):
+    steps = first, first + 2 * count + gap
+    assert play(count, lambda step, batch: step in steps) == ([WHOLE] * count, 2)
+
+
+def test_a_kill_during_the_trials_after_another_fails_nobody():
+    assert play(8, lambda step, batch: step in (3, 4), killed=True) == ([WHOLE] * 8, 2)
+
+
+def test_an_unseeded_request_keeps_its_seed_across_workers():
+    ledger = Ledger()
+    ledger.add(Job(Encoded([1]), Sampling(), 9))
+    (first,) = ledger.orders()
+    ledger.blame(errors.WorkerDied("killed"))
+    _, again = ledger.orders()
+    assert again.sampling.seed == first.sampling.seed is not None

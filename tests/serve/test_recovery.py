@@ -1,0 +1,85 @@
+"""The real server on the simulated GPU, while its worker fails."""
+
+from contextlib import ExitStack
+
+import pytest
+
+import faultbook_errors as errors
+from support.checkpoints import LLAMA
+from support.server import error_class, events, eventually, serving
+
+pytest.importorskip("cuda.bindings")
+pytestmark = pytest.mark.slow
+
+LENGTH = 48
+REQUEST = {"max_tokens": LENGTH, "temperature": 0, "ignore_eos": True, "logprobs": 2}
+# In log-probability. A resumed sequence goes through the prefill kernels, which round differently.
+NEAR_TIE = 0.02
+
+
+def eight_streams(server, midway=lambda: None):
+    with ExitStack() as stack:
+        # Stopped, so that all eight are open before any has a token.
+        server.worker.suspend()
+        opened = [
+            stack.enter_context(server.stream(prompt=[5, 9 + i], **REQUEST)) for i in range(8)
+        ]
+        server.worker.resume()
+        streams = list(map(events, opened))
+        firsts = [next(stream) for stream in streams]
+        midway()
+        return [[e["choices"][0] for e in (a, *b)] for a, b in zip(firsts, streams, strict=True)]
+
+
+@pytest.fixture(scope="module")
+def undisturbed():
+    with serving(LLAMA, device="cuda", simulate=[]) as server:
+        return eight_streams(server)
+
+
+def check_equal(streams, undisturbed):
+    for got, wanted in zip(streams, undisturbed, strict=True):
+        assert [choice["finish_reason"] for choice in got] == [None] * (LENGTH - 1) + ["length"]
+        for ours, theirs in zip(got, wanted, strict=True):
+            if ours["token_ids"] != theirs["token_ids"]:
+                top = theirs["logprobs"]["top_logprobs"][0]
+                assert max(top.values()) - top[ours["logprobs"]["tokens"][0]] < NEAR_TIE
+                break
+
+
+@pytest.mark.parametrize(
+    ("failure", "error", "restarts"),
+    [
+        ("cuGraphLaunch:700:10", errors.DevicePoison, 1),
+        ("cuLaunchKernel:700:30", errors.DevicePoison, 1),
+        ("cuGraphLaunch:701:10", errors.ExecutionFailed, 0),
+    ],
+)
+def test_eight_streams_survive_a_driver_failure(undisturbed, failure, error, restarts):
+    with serving(LLAMA, device="cuda", simulate=["--fail", failure]) as server:
+        check_equal(eight_streams(server), undisturbed)
+        assert server.metric("errors_total", code=error.code) == server.metric("errors_total") == 1
+        assert server.metric("worker_restarts_total") == restarts
+        eventually(server.is_idle)
+
+
+def test_eight_streams_survive_a_kill(undisturbed):
+    def kill():
+        server.worker.kill()
+        eventually(lambda: server.http.get("/health").status_code == 503)
+        assert server.metric("sequences_waiting") == 8
+
+    with serving(LLAMA, device="cuda", simulate=[]) as server:
+        check_equal(eight_streams(server, kill), undisturbed)
+        assert server.http.get("/health").status_code == 200
+        assert server.metric("errors_total", code=errors.WorkerDied.code) == 1
+
+
+def test_a_request_that_poisons_every_worker_fails_and_the_server_goes_on():
+    with serving(LLAMA, device="cuda", simulate=["--fail", "cuGraphLaunch:700:1+"]) as server:
+        response = server.complete(prompt=[5, 6], **REQUEST)
+        assert (response.status_code, error_class(response)) == (500, errors.RequestAbandoned)
+        assert response.headers["x-should-retry"] == "false"
+        # A prefill alone launches no graph.
+        assert server.complete(prompt=[5, 6], max_tokens=1).status_code == 200
+        assert server.metric("worker_restarts_total") == 2
