@@ -786,7 +786,7 @@ errors:
   RequestAbandoned:
     code: FB0703
     category: WorkerError
-    doc: The worker went down twice at the same point of one request, the second time with no other request running. The fault is this error's cause.
+    doc: The worker went down twice within two tokens of one request, with no other request running. The fault is this error's cause.
     message: "the request brought the worker down twice, the last time with {fault}"
     help: Do not send it again unchanged. The log has the fault; set FAULTBOOK_SYNC_LAUNCHES=1 to learn which kernel causes it.
     fields:

@@ -1650,8 +1650,8 @@ class WorkerUnavailable(WorkerError):
 
 
 class RequestAbandoned(WorkerError):
-    """The worker went down twice at the same point of one request, the second time with no other
-    request running. The fault is this error's cause.
+    """The worker went down twice within two tokens of one request, with no other request running.
+    The fault is this error's cause.
 
     Attributes:
         fault: The name of the error that ended the worker.

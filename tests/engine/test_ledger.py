@@ -13,7 +13,7 @@ from faultbook_llm.engine.sequence import Token
 LENGTH = 12
 
 
-def play(count, fatal, killed=False):
+def play(count, fatal):
     """Request r's tokens are 0, 1, 2 and so on. `fatal(step, {r: position})` ends the worker."""
     ledger, held, step, deaths = Ledger(), {}, 0, 0
     jobs = [Job(Encoded([r]), Sampling(), 1 + LENGTH) for r in range(count)]
@@ -26,7 +26,7 @@ def play(count, fatal, killed=False):
                 held[order.ticket] = [order.prompt.ids[0], at, order.quota and at + order.quota]
         step += 1
         if fatal(step, {request: at for request, at, _ in held.values()}):
-            ledger.blame(errors.DevicePoison("700"), killed)
+            ledger.blame(errors.DevicePoison("700"))
             held, deaths = {}, deaths + 1
         for ticket, (_, at, quota) in list(held.items()):
             ledger.record(Update(ticket, [Token(at, None, "length" if at + 1 == LENGTH else None)]))
@@ -45,18 +45,15 @@ def test_a_request_that_is_fatal_twice_fails_alone(count, culprit, position):
     culprit %= count
     outcomes, deaths = play(count, lambda step, batch: batch.get(culprit) == position)
     assert outcomes.pop(culprit) == (list(range(position)), errors.RequestAbandoned)
-    assert (outcomes, deaths) == ([WHOLE] * (count - 1), 2)
+    # The fault in company proves nothing.
+    assert (outcomes, deaths) == ([WHOLE] * (count - 1), 2 if count == 1 else 3)
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
-@given(st.integers(1, 8), st.integers(1, 5), st.integers(1, 4))
+@given(st.integers(1, 8), st.integers(1, 4), st.integers(1, 6))
 def test_separate_faults_fail_nobody(count, first, gap):
-    steps = first, first + 2 * count + gap
+    steps = first, first + gap + (2 if count == 1 else 0)
     assert play(count, lambda step, batch: step in steps) == ([WHOLE] * count, 2)
-
-
-def test_a_kill_during_the_trials_after_another_fails_nobody():
-    assert play(8, lambda step, batch: step in (3, 4), killed=True) == ([WHOLE] * 8, 2)
 
 
 def test_an_unseeded_request_keeps_its_seed_across_workers():

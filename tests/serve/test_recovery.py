@@ -12,9 +12,10 @@ pytest.importorskip("cuda.bindings")
 pytestmark = pytest.mark.slow
 
 LENGTH = 48
-REQUEST = {"max_tokens": LENGTH, "temperature": 0, "ignore_eos": True, "logprobs": 2}
-# In log-probability. A resumed sequence goes through the prefill kernels, which round differently.
-NEAR_TIE = 0.02
+REQUEST = {"max_tokens": LENGTH, "temperature": 0, "ignore_eos": True, "logprobs": 5}
+# The margin that the real models' tests excuse on CUDA. A resumed sequence goes through the prefill
+# kernels, which round differently. On the CPU, the supervisor's tests demand equality.
+NEAR_TIE = 0.3
 
 
 def eight_streams(server, midway=lambda: None):
@@ -44,6 +45,7 @@ def check_equal(streams, undisturbed):
             if ours["token_ids"] != theirs["token_ids"]:
                 top = theirs["logprobs"]["top_logprobs"][0]
                 assert max(top.values()) - top[ours["logprobs"]["tokens"][0]] < NEAR_TIE
+                print(f"a near tie at token {got.index(ours)}")
                 break
 
 

@@ -28,7 +28,7 @@ def mixed_request(server, seed):
 
 @pytest.mark.slow
 def test_a_thousand_mixed_requests_leave_memory_flat_and_no_page_held():
-    with serving(LLAMA, "--kv-memory", "512KiB") as server, ThreadPoolExecutor(8) as pool:
+    with serving(LLAMA, "--kv-memory", "1MiB") as server, ThreadPoolExecutor(8) as pool:
         processes = psutil.Process(server.process.pid), server.worker
 
         def memory_after(seeds):

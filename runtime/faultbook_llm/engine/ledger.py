@@ -1,7 +1,8 @@
 """Tracks a supervisor's requests, and finds out which of them, if any, breaks its worker.
 
 A fault in a batch does not say whose it is. So every request that the worker held becomes a
-suspect, and is tried alone. One that gets further is cleared. One that fails again is to blame.
+suspect, and is tried alone. One that gets further is cleared. Only faults that a request meets
+alone count against it, or a second accident soon after the first would fail an innocent one.
 """
 
 import copy
@@ -101,15 +102,14 @@ class Ledger:
                 self.add(self._sent.pop(job.ticket))
         return job
 
-    def blame(self, error: FaultbookError, killed: bool = False) -> list[Job]:
+    def blame(self, error: FaultbookError) -> list[Job]:
         """Take every job back from a worker that has failed. Returns any that fails with it."""
         jobs = list(self._sent.values())
         self._recalled += self._sent
         self._sent.clear()
         for job in jobs:
-            # Being killed in company is too little to hold against anyone.
-            job.strikes += len(jobs) == 1 or not killed
-            if len(jobs) == 1 and job.strikes >= _STRIKES:
+            job.strikes += len(jobs) == 1
+            if job.strikes == _STRIKES:
                 job.error = error
                 if error.poisoned or isinstance(error, WorkerDied):
                     job.error = RequestAbandoned(type(error).__name__)

@@ -38,11 +38,6 @@ class WorkerProcess:
         self.pid = self._process.pid
         self.send(recipe)
 
-    @property
-    def killed(self) -> bool:
-        """Whether something outside ended it, rather than a fault of its own."""
-        return self._process.returncode in (-signal.SIGKILL, -signal.SIGTERM)
-
     def send(self, order: Recipe | Submit | Cancel) -> None:
         # If it is dead, `receive` says why, after whatever it had still sent.
         with suppress(ConnectionError):

@@ -74,6 +74,12 @@ class Supervisor:
         self._thread = threading.Thread(target=self._run, name="faultbook-supervisor", daemon=True)
         self._thread.start()
 
+    @property
+    def lasting_failure(self) -> WorkerUnavailable | None:
+        """What requests are refused with, once several new workers have failed to start."""
+        failure = self.failure
+        return _unavailable(failure) if failure and self._failed_starts >= _STARTS else None
+
     def submit(self, prompt: Encoded, sampling: Sampling) -> Sequence:
         return self._queue(Job(prompt, sampling, self.limits.check(prompt.ids, sampling)))
 
@@ -126,8 +132,8 @@ class Supervisor:
     def _queue(self, job: Job) -> Job:
         self._check_process()
         self._check_open()
-        if self._failed_starts >= _STARTS and (failure := self.failure):
-            raise _unavailable(failure)
+        if failure := self.lasting_failure:
+            raise failure
         self._note(job)
         return job
 
@@ -201,7 +207,7 @@ class Supervisor:
         self._report(error, "replacing the worker")
         self._past_preemptions += self._load.preemptions
         self._load = _IDLE
-        self._announce(self._ledger.blame(error, self._worker.killed))
+        self._announce(self._ledger.blame(error))
         self._worker.close()
 
     def _replace(self) -> None:

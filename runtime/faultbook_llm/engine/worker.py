@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import traceback
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
@@ -77,11 +78,13 @@ class Worker:
 def _listen(connection: Connection, orders: SimpleQueue[Any]) -> NoReturn:
     """Always reading, so that the two sides never both wait to write, and no orphan is left."""
     try:
-        with suppress(EOFError, ConnectionError):
-            while True:
-                orders.put(connection.recv())
-    finally:
+        while True:
+            orders.put(connection.recv())
+    except (EOFError, OSError):
         os._exit(0)
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)
 
 
 def main() -> NoReturn:

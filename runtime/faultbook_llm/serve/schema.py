@@ -203,5 +203,6 @@ def parse(kind: type[_Request], body: bytes) -> _Request:
             "extra_forbidden": "this server does not support it",
             "missing": "it is required",
             "model_type": "it must be an object",
-        }.get(first["type"], first["msg"][0].lower() + first["msg"][1:])
+            "list_type": "it must be text or a list" if "content" in first["loc"] else None,
+        }.get(first["type"]) or first["msg"][0].lower() + first["msg"][1:]
         raise InvalidRequest(".".join(map(str, first["loc"]))[:100] or "body", reason) from error
