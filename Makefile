@@ -79,3 +79,12 @@ bench-simulator: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable ".[bench]"
 	$(BIN)/python benchmarks/cpu.py
+
+.PHONY: test-ray bench-serving
+
+test-ray: $(INSTALLED)
+	$(BIN)/pip install --quiet --editable ".[ray]"
+	$(BIN)/faultbook-sim --fail cuGraphLaunch:700:5 -- $(BIN)/pytest -q tests/serve/on_ray.py
+
+bench-serving: $(INSTALLED)
+	$(BIN)/python benchmarks/serving.py

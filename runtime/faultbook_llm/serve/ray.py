@@ -1,0 +1,73 @@
+"""A Ray Serve deployment of the same HTTP API, with one replica for each device."""
+
+import os
+from typing import Any
+
+from faultbook_errors import InvalidSetting
+
+from .._extras import needs_extra
+
+with needs_extra("ray"):
+    from ray import serve
+    from starlette.requests import Request
+    from starlette.responses import Response
+
+    from ..engine.loading import load
+    from .app import Delegated, create_app
+    from .service import Service
+    from .settings import Settings, public_name
+
+__all__ = ["application"]
+
+
+class _Replica:
+    def __init__(self, model: str, device: str, settings: Settings, **options: Any) -> None:
+        self._service = Service(load(model, device, supervised=True, **options), settings)
+        self._app = create_app(self._service)
+
+    async def __call__(self, request: Request) -> Response:
+        return Delegated(self._app)
+
+    def check_health(self) -> None:
+        """Poison fails it for good, as the GPU itself may be at fault.
+
+        The supervisor still finishes the requests in flight while Ray drains this replica.
+        """
+        supervisor = self._service.supervisor
+        if error := supervisor.poison or supervisor.lasting_failure:
+            raise error
+
+    def __del__(self) -> None:
+        if hasattr(self, "_service"):
+            self._service.model.close()
+
+
+def application(
+    model: str | os.PathLike[str],
+    device: str = "cuda",
+    *,
+    replicas: int = 1,
+    name: str | None = None,
+    api_key: str | None = None,
+    max_body: int = Settings.max_body,
+    max_queue: int = Settings.max_queue,
+    threads: int | None = None,
+    max_context: int | None = None,
+    kv_memory: int | None = None,
+) -> serve.Application:
+    """What to give `ray.serve.run`. A replica reserves one GPU, or `threads` CPUs (default 1)."""
+    if device not in ("cuda", "cpu"):
+        raise InvalidSetting("device", repr(device), "'cuda' or 'cpu'; Ray says which GPU")
+    settings = Settings(name or public_name(model), api_key, max_body, max_queue)
+    threads = 1 if threads is None else threads
+    deployment = serve.deployment(
+        name="faultbook",
+        num_replicas=replicas,
+        ray_actor_options={"num_gpus": 1} if device == "cuda" else {"num_cpus": threads},
+        # Above our own limit, so that the excess gets a 429 and does not wait inside Ray.
+        max_ongoing_requests=2 * max_queue,
+        max_queued_requests=max_queue,
+        health_check_period_s=1,
+    )(_Replica)
+    options = {"threads": threads, "max_context": max_context, "kv_memory": kv_memory}
+    return deployment.bind(os.fspath(model), device, settings, **options)
