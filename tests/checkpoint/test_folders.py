@@ -31,7 +31,7 @@ def test_files_as_editors_save_them(checkpoint, encoding):
 def test_harmless_differences(checkpoint):
     folder = checkpoint(
         rope_scaling=None, head_dim=None, hidden_size=128.0, quantization_config=None, a_tool="x"
-    )
+    ).configure(eos_token_id=[2.0])
     folder.store(folder.tensors(), pad=False, __metadata__=None)
     for stray in ("._model.safetensors", "pytorch_model.bin", "consolidated.safetensors", INDEX):
         (folder / stray).write_bytes(b"\x80 not for us")
@@ -123,4 +123,57 @@ def test_a_key_given_twice(checkpoint):
     path = checkpoint() / "config.json"
     path.write_text('{"vocab_size": 320, "rms_norm_eps": 0.1, ' + path.read_text()[1:])
     with pytest.raises(errors.ModelError, match="rms_norm_eps appears twice"):
+        load(path.parent, "cpu")
+
+
+@pytest.mark.parametrize(
+    "name", ["config.json", "generation_config.json", "tokenizer.json", "model.safetensors"]
+)
+def test_a_broken_link_is_not_taken_for_an_absent_file(checkpoint, name):
+    path = checkpoint().with_tokenizer() / name
+    path.unlink()
+    path.symlink_to("../../blobs/0123")
+    with pytest.raises(errors.CheckpointNotFound, match=f"{name}: .*broken link.*cp -RL"):
+        load(path.parent, "cpu")
+
+
+@pytest.mark.parametrize("number", "123")
+def test_a_missing_shard_is_named_without_an_index(checkpoint, number):
+    folder, shard = checkpoint("llama3-rope"), SHARD.replace("2", number)
+    (folder / INDEX).unlink()
+    (folder / shard).unlink()
+    with pytest.raises(errors.CheckpointNotFound, match=shard):
+        load(folder, "cpu")
+
+
+def test_shards_numbered_from_zero(checkpoint):
+    folder = checkpoint("llama3-rope")
+    (folder / INDEX).unlink()
+    (folder / SHARD.replace("2", "3")).rename(folder / SHARD.replace("2", "0"))
+    assert speaks(folder)
+
+
+def test_an_adapter_is_never_passed_over_in_silence(checkpoint, caplog):
+    folder = checkpoint().write("adapter_config.json", {})
+    assert speaks(folder)
+    assert "adapter" in caplog.text
+    (folder / "config.json").unlink()
+    with pytest.raises(errors.CheckpointNotFound, match="merge it into its base model"):
+        load(folder, "cpu")
+
+
+def test_near_misses_say_what_to_give_instead(checkpoint, tmp_path):
+    with pytest.raises(errors.CheckpointNotFound, match=f"but {checkpoint()} has one"):
+        load(tmp_path, "cpu")
+    with pytest.raises(errors.CheckpointNotFound, match=r"give the name, owner/model$"):
+        load("https://huggingface.co/owner/model/tree/main", "cpu")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"), [(bytes(4096), "never finished"), (b"Entry not found", "'Entry no'")]
+)
+def test_what_a_failed_download_leaves(checkpoint, content, words):
+    path = checkpoint() / "model.safetensors"
+    path.write_bytes(content)
+    with pytest.raises(errors.ModelError, match=words):
         load(path.parent, "cpu")

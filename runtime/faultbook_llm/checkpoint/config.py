@@ -85,6 +85,8 @@ class Config:
         """A list. A lone value counts as a list of one."""
         value = self.get(key)
         items = [] if value is None else value if isinstance(value, list) else [value]
+        if kind is int:
+            items = [int(item) if type(item) is float and item % 1 == 0 else item for item in items]
         if any(type(item) is not kind for item in items):
             raise self.invalid(key, f"a list of {kind.__name__}")
         return items

@@ -1,5 +1,6 @@
 """Turns what the user typed into a local folder."""
 
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -10,7 +11,11 @@ from faultbook_errors import CheckpointIo, CheckpointNotFound, FaultbookError
 from . import hub
 from .shards import other_format
 
+logger = logging.getLogger(__name__)
+
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_HUB_PAGE = re.compile(rf"(?:https?://)?(?:huggingface|hf)\.co/({_HUB_NAME.pattern})", re.ASCII)
+_ADAPTER = "adapter_config.json"
 
 
 @dataclass(frozen=True)
@@ -44,13 +49,33 @@ def locate(model: str | os.PathLike[str]) -> Location:
         raise
     except OSError as error:
         raise CheckpointIo(error, path=name) from error
+    if page := _HUB_PAGE.match(name):
+        raise CheckpointNotFound(name, f"this is a web address; give the name, {page[1]}")
     if not isinstance(model, str) or not _HUB_NAME.fullmatch(name):
         raise CheckpointNotFound(name, "there is no such folder, and hub names are owner/model")
     return Location(name, hub.fetch_metadata(name), on_hub=True)
 
 
 def _with_config(folder: Path) -> Path:
+    # An optional file behind a broken link would otherwise pass for one that the model lacks.
+    for path in [*(folder / name for name in hub.METADATA), *folder.glob("model*.safetensors")]:
+        if path.is_symlink() and not path.exists():
+            raise CheckpointNotFound(
+                str(path),
+                f"it is a broken link to {path.readlink()}; "
+                "a model from the hub's cache must be copied with `cp -RL`",
+            )
     if not (folder / "config.json").exists():
-        reason = other_format([path.name for path in folder.iterdir()])
-        raise CheckpointNotFound(str(folder), reason or "the folder has no config.json")
+        raise CheckpointNotFound(str(folder), _why_no_config(folder))
+    if (folder / _ADAPTER).exists():
+        logger.warning("the adapter in %s is not applied; merge it into the weights first", folder)
     return folder
+
+
+def _why_no_config(folder: Path) -> str:
+    if (folder / _ADAPTER).exists():
+        return "the folder holds only an adapter; merge it into its base model first"
+    for pattern in ("*/config.json", "snapshots/*/config.json"):
+        if inner := min(folder.glob(pattern), default=None):
+            return f"the folder has no config.json, but {inner.parent} has one"
+    return other_format([path.name for path in folder.iterdir()]) or "the folder has no config.json"

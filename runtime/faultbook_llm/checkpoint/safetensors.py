@@ -97,7 +97,7 @@ def read_header(path: Path) -> dict[str, Tensor]:
         if len(start) < 8:
             raise TruncatedCheckpoint(str(path), 8 - size)
         length = int.from_bytes(start, "little")
-        if length > MAX_FILE_BYTES:
+        if not 0 < length <= MAX_FILE_BYTES:
             raise malformed(path, _explain_start(path, start, length))
         if 8 + length > size:
             raise TruncatedCheckpoint(str(path), 8 + length - size)
@@ -122,9 +122,13 @@ def read_header(path: Path) -> dict[str, Tensor]:
 
 def _explain_start(path: Path, start: bytes, length: int) -> str:
     guesses = {b"GGUF": "GGUF", b"PK\3\4": "a PyTorch archive", b"<": "a web page"}
+    if not length:
+        return f"{path.name} starts with zeros, as a download that never finished does"
     for magic, kind in guesses.items():
         if start.startswith(magic):
             return f"{path.name} seems to be {kind}, not safetensors"
+    if start.isascii() and start.decode().isprintable():
+        return f"{path.name} seems to be text, not safetensors: it starts with {start.decode()!r}"
     return f"{path.name} claims a header of {length:,} bytes; the limit is {MAX_FILE_BYTES:,}"
 
 

@@ -1,5 +1,6 @@
 """Finds a folder's weight files, and gathers their tensors under one roof."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -12,6 +13,7 @@ from .safetensors import Tensor, read_header
 INDEX = "model.safetensors.index.json"
 SINGLE = "model.safetensors"
 
+_NUMBERED = re.compile(r"(.*-)([0-9]{5})-of-([0-9]{5})\.safetensors")
 _OTHER_FORMATS = {
     ".gguf": "GGUF",
     ".bin": "PyTorch pickle",
@@ -64,7 +66,21 @@ def weight_files(folder: Path) -> list[Path]:
     if not found:
         reason = other_format([path.name for path in folder.glob("*")])
         raise CheckpointNotFound(str(folder), reason or "the folder has no .safetensors file")
+    _check_numbering(found[-1])
     return found
+
+
+def _check_numbering(shard: Path) -> None:
+    """Without an index, a shard's name still says how many there should be."""
+    if numbered := _NUMBERED.fullmatch(shard.name):
+        stem, number, total = numbered.groups()
+        # Some tools count from zero, so only the numbers that both ways have are certain.
+        from_zero = shard.with_name(f"{stem}00000-of-{total}.safetensors").exists()
+        for other in range(1, int(total) + (not from_zero)):
+            path = shard.with_name(f"{stem}{other:05}-of-{total}.safetensors")
+            if not path.exists():
+                reason = f"this shard is missing, though {int(number)} of {int(total)} is here"
+                raise CheckpointNotFound(str(path), reason)
 
 
 class Tensors:
