@@ -1,4 +1,5 @@
 import errno
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -158,3 +159,31 @@ def test_work_that_appears_meanwhile_is_kept(tmp_path):
         (draft / "ours").touch()
         (tmp_path / "out/theirs").mkdir(parents=True)
     assert [path.name for path in tmp_path.rglob("*")] == ["out", "theirs"]
+
+
+def test_the_current_folder_is_filled_and_not_replaced(tmp_path, monkeypatch, cpu):
+    monkeypatch.chdir(tmp_path)
+    quantize(str(LLAMA), Path())
+    names = {path.name for path in Path().iterdir()}
+    assert names == {"config.json", "generation_config.json", "model.safetensors"}
+    load(".", cpu).close()
+
+
+def test_work_that_appears_in_the_current_folder_is_kept(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(errors.OutputExists), writer.new_folder(Path()) as draft:
+        (draft / "config.json").write_text("ours")
+        Path("config.json").write_text("theirs")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["theirs"]
+
+
+@pytest.mark.parametrize("layout", Format)
+def test_a_tied_embedding_that_is_stored_as_the_head(checkpoint, tmp_path, cpu, layout):
+    folder, table, prompt = checkpoint(), "model.embed_tokens.weight", expected(LLAMA)[0]
+    folder.replace({"lm_head.weight": folder.tensors()[table], table: None})
+    with load(folder, cpu) as model, load(LLAMA, cpu) as usual:
+        assert np.array_equal(model.logits(prompt), usual.logits(prompt))
+    quantize(str(folder), tmp_path / "ours", layout)
+    quantize(str(LLAMA), tmp_path / "usual", layout)
+    ours, usual = (Checkpoint(tmp_path / name) / "model.safetensors" for name in ("ours", "usual"))
+    assert ours.read_bytes() == usual.read_bytes()

@@ -26,23 +26,43 @@ def check_unused(folder: Path) -> None:
 
 @contextmanager
 def new_folder(folder: Path) -> Iterator[Path]:
-    """Gives a draft beside `folder`, which takes its name only if the block succeeds."""
+    """Gives a draft, which becomes `folder` only if the block succeeds."""
     try:
         check_unused(folder)
-        parent = folder.absolute().parent
+        in_place = folder.exists() and _cannot_be_replaced(folder)
+        parent = folder if in_place else folder.absolute().parent
         parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".faultbook-draft-", dir=parent) as scratch:
             draft = Path(scratch, "checkpoint")
             draft.mkdir()
             yield draft
-            # Renaming refuses a folder that has gained files in the meantime.
-            draft.rename(folder.absolute())
+            if in_place:
+                _move_files(draft, folder)
+            else:
+                # Renaming refuses a folder that has gained files in the meantime.
+                draft.rename(folder.absolute())
     except FaultbookError:
         raise
     except OSError as error:
         if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
             raise OutputExists(str(error.filename2 or error.filename)) from error
-        raise CheckpointIo(error, path=str(folder)) from error
+        failure = CheckpointIo(error, path=str(folder))
+        failure.help = "Choose a folder that you may write to, on a disk with enough room."
+        raise failure from error
+
+
+def _cannot_be_replaced(folder: Path) -> bool:
+    """Replacing the current folder would succeed, but leave the user's shell in a deleted one."""
+    whole = folder.resolve()
+    return whole.samefile(".") or whole.is_mount() or not os.access(whole.parent, os.W_OK)
+
+
+def _move_files(draft: Path, folder: Path) -> None:
+    if any(path.name != draft.parent.name for path in folder.iterdir()):
+        raise OutputExists(str(folder))
+    # The config goes last, because nothing takes a folder without one for a checkpoint.
+    for path in sorted(draft.iterdir(), key=lambda path: path.name == "config.json"):
+        path.rename(folder / path.name)
 
 
 class TensorWriter:

@@ -49,6 +49,9 @@ class Conversion:
                 shape = f"{projection.rows} x {projection.cols}"
                 needed = "the dense checkpoint that this one was made from"
                 raise MissingCapability("quantize", str(projection.storage), shape, needed)
+        # A tied embedding may be stored as the head, but other engines look for its own name.
+        prefix = contents.weights.norm.name.removesuffix("norm.weight")
+        self._embedding = Target(f"{prefix}embed_tokens", contents.weights.embedding.parts)
         groups = list(self._groups())
         # Each group shares one NVFP4 global scale, as engines that fuse its matrices require.
         self._packed = [group for group in groups if group[0].shape[-1] % storage.group == 0]
@@ -57,7 +60,9 @@ class Conversion:
         if not self._packed:
             problem = f"no matrix has rows that make groups of {storage.group}"
             raise InvalidQuantizedGemv(problem) if self._affine else InvalidNvFp4(problem)
-        used = {p.codes.name for group in groups for t in group for p in t.parts}
+        self._dense = self.left_dense + ([] if self._affine else [self._embedding])
+        written = [*self._dense, *(target for group in self._packed for target in group)]
+        used = {part.codes.name for target in written for part in target.parts}
         self._copied = [
             tensor
             for tensor in contents.tensors
@@ -69,9 +74,10 @@ class Conversion:
     def _groups(self) -> Iterator[list[Target]]:
         """Routers stay dense, being small and sensitive. So do NVFP4's embedding and head."""
         weights = self._contents.weights
-        for table in (weights.embedding, weights.head) if self._affine else ():
-            if table:
-                yield [Target(table.parts[0].name, table.parts)]
+        if self._affine:
+            yield [self._embedding]
+            if weights.head:
+                yield [Target(weights.head.parts[0].name, weights.head.parts)]
         for layer in weights.layers:
             routed = "router" in layer.projections
             for role in ("qkv", "output") if routed else layer.projections:
@@ -120,7 +126,7 @@ class Conversion:
     def write(self, out: Path, advance: Callable[[int], None]) -> None:
         layout = {tensor.name: (tensor.dtype, tensor.shape) for tensor in self._copied}
         copies = [(tensor.name, tensor) for tensor in self._copied]
-        for target in self.left_dense:
+        for target in self._dense:
             layout[f"{target.module}.weight"] = target.parts[0].storage.dtype, target.shape
             copies += [(f"{target.module}.weight", part.codes) for part in target.parts]
         for group in self._packed:

@@ -142,11 +142,13 @@ def find_weights(spec: ModelSpec, finder: Finder, problems: Problems) -> tuple[W
     ]
     with problems.collect():
         norm = finder.vector(f"{prefix}norm.weight", spec.hidden)
+    table, module = f"{prefix}embed_tokens", finder.first("lm_head", "language_model.lm_head")
     with problems.collect():
-        embedding = finder.matrix(f"{prefix}embed_tokens", spec.vocab, spec.hidden)
+        # Of two tied tensors, safetensors' `save_model` keeps the head.
+        stored = finder.first(table, module) if spec.tied else table
+        embedding = finder.matrix(stored, spec.vocab, spec.hidden)
     head = None
     with problems.collect():
-        module = finder.first("lm_head", "language_model.lm_head")
         if finder.has(module) or not spec.tied:
             head = finder.matrix(module, spec.vocab, spec.hidden)
     # Only now is it known which tensors nothing wanted. A few suggestions are enough.
@@ -154,7 +156,7 @@ def find_weights(spec: ModelSpec, finder: Finder, problems: Problems) -> tuple[W
         suggest(missing, missing.name, [tensor.name for tensor in finder.tensors.left()[:2000]])
     problems.stop()
     if head and spec.tied:
-        if _same(head, embedding):
+        if stored == module or _same(head, embedding):
             head = None
         else:
             logger.warning("the config ties the head, but lm_head differs, so lm_head is used")
