@@ -957,7 +957,7 @@ statuses:
       100:
         name: CUDA_ERROR_NO_DEVICE
         doc: The driver finds no GPU.
-        help: Check that `nvidia-smi` lists a GPU and that CUDA_VISIBLE_DEVICES does not hide it.
+        help: Check that `nvidia-smi` lists a GPU and that CUDA_VISIBLE_DEVICES does not hide it, or pass `--device cpu`.
       101:
         name: CUDA_ERROR_INVALID_DEVICE
         doc: No GPU has that number.

@@ -159,7 +159,10 @@ _driver_statuses = {
     47: _Status("CUDA_ERROR_MULTICAST_RESOURCE_FULL"),
     100: _Status(
         "CUDA_ERROR_NO_DEVICE",
-        help="Check that `nvidia-smi` lists a GPU and that CUDA_VISIBLE_DEVICES does not hide it.",
+        help=(
+            "Check that `nvidia-smi` lists a GPU and that CUDA_VISIBLE_DEVICES does not hide it, "
+            "or pass `--device cpu`."
+        ),
     ),
     101: _Status("CUDA_ERROR_INVALID_DEVICE"),
     102: _Status("CUDA_ERROR_DEVICE_NOT_LICENSED"),

@@ -41,6 +41,13 @@ def test_a_boundary_picks_by_status(shop, status, name):
     assert (type(error).__name__, error.__cause__, error.poisoned) == (name, source, status == 16)
 
 
+def test_the_help_of_a_status_survives_its_conversion(shop):
+    busy = outcome(shop.paying("visa"), shop.TillError("pay", 1))
+    assert busy.help == pickle.loads(pickle.dumps(busy)).help == "Finish the other sale."
+    other = outcome(shop.paying("visa"), shop.TillError("pay", 99))
+    assert other.help == shop.PaymentFailed("text").help
+
+
 def test_a_status_of_one_table_means_nothing_in_another(shop):
     error = outcome(shop.paying(card="visa"), shop.PrinterError("print", 3))
     assert error.text == "paying with visa: print: 3"

@@ -85,6 +85,10 @@ class _Rule:
             known["location"] = _locate(None, error.__traceback__)
         passed = [name for name in known if name in target._fields]
         made: _Fault = target(**{_python_name(name): known[name] for name in passed})
+        # Advice for one status is more exact than advice for a whole class.
+        status = error._status() if isinstance(error, _Fault) else None
+        if status is not None and status.help:
+            made.help = status.help
         return made
 
 
