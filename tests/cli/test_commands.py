@@ -121,3 +121,28 @@ def test_a_missing_extra_names_the_install_command():
     done = python("-c", script, "run", LLAMA, "hi")
     assert done.returncode == 69
     assert 'pip install ".[llm]"' in done.stderr
+
+
+@pytest.mark.parametrize(
+    "name", ["tokenizer.json", "tokenizer_config.json", "generation_config.json"]
+)
+def test_inspect_refuses_the_text_files_that_loading_would(folder, name):
+    (folder / name).write_text("{")
+    done = command("inspect", folder.configure(clip_qkv=8), "--device", "cpu")
+    assert done.returncode == 65
+    assert str(folder / name) in done.stderr
+    assert "clip_qkv" in done.stderr
+
+
+def test_the_default_token_limit_yields_to_a_small_context(folder):
+    arguments = "run", folder, "0123456789", "--raw", "--max-context", 32, "--device", "cpu"
+    done = command(*arguments)
+    assert (done.returncode, done.stderr) == (0, "stopped at 22 tokens; the context is full\n")
+    assert "ContextOverflow" in command(*arguments, "--max-tokens", 23).stderr
+
+
+@pytest.mark.parametrize(("status", "words"), [(803, "after a driver update"), (304, "dmesg")])
+def test_doctor_never_advises_running_doctor(status, words):
+    done = command("doctor", simulate=["--fail", f"cuInit:{status}"])
+    assert words in done.stdout
+    assert "doctor" not in done.stdout

@@ -31,11 +31,25 @@ class Report:
         try:
             yield
         except FaultbookError as error:
-            self.line(verdict, part, f"[{error.code}] {error}", error.help)
+            self.line(verdict, part, f"[{error.code}] {error}", _remedy(part, error))
+
+
+def _remedy(part: str, error: FaultbookError) -> str | None:
+    """Many errors send the user here, and must not send them round again."""
+    if "faultbook-llm doctor" not in (error.help or ""):
+        return error.help
+    if part in ("C compiler", "cpu"):
+        return "Install the C library's headers, or set CC to a GCC or Clang that works."
+    if part == "NVRTC":
+        return "Install the CUDA extra again, in a new environment."
+    return "See what `nvidia-smi` and `dmesg` say. Then reboot, or reinstall the NVIDIA driver."
 
 
 def doctor() -> None:
-    """Check the compilers, the cache, the driver and each device, and say how to mend them."""
+    """Check this machine, and say how to mend what is wrong.
+
+    It covers the cache, the compilers, the driver and each device.
+    """
     with needs_extra("llm"):
         from ..device.cpu.compiler import find_compiler
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 import faultbook_llm
-from faultbook_errors import FaultbookError, exit_code
+from faultbook_errors import FaultbookError, UnsupportedVisionContract, exit_code
 
 from . import options, terminal
 from .options import format_size
@@ -31,6 +31,7 @@ def inspect(
     """
     with faultbook_llm.open_device(device) as opened:
         from ..checkpoint.location import locate
+        from ..engine.vocabulary import Vocabulary
         from ..models.memory import Budget
         from ..models.plan import plan_from_config, plan_from_files
         from ..models.problems import Problems
@@ -40,8 +41,11 @@ def inspect(
         problems = Problems()
         with problems.collect():
             report = _report(planner(location, opened, budget, problems), opened.name)
+        with problems.collect():
+            words = Vocabulary(location.folder, UnsupportedVisionContract("it is not loaded"), 0)
     if problems:
         _refuse(list(problems), as_json)
+    report["tokenizer"] = words.tokenizer is not None
     print(json.dumps(report) if as_json else _format(report))
 
 
@@ -104,6 +108,7 @@ def _format(report: dict[str, Any]) -> str:
         "Attention": report["attention"],
         "Experts": report["experts"],
         "Vision": report["vision"],
+        "Text": None if report["tokenizer"] else "token ids only, as there is no tokenizer.json",
         "Formats": formats or "known once the weights are downloaded",
         "Context": f"{report['max_context']:,} tokens",
         "Memory": f"{estimate}{format_size(report['weight_bytes'])} of weights and "

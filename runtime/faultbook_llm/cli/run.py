@@ -1,21 +1,29 @@
 """`faultbook-llm run`."""
 
 import json
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import faultbook_llm
+from faultbook_errors import ContextOverflow
 
 from . import options, terminal
+
+USUAL_TOKENS = 256
 
 
 def run(
     model: options.ModelName,
     prompt: Annotated[str, typer.Argument(metavar="PROMPT")],
     device: options.DeviceSpec = "auto",
-    max_tokens: Annotated[int, typer.Option(help="The most tokens to generate.")] = 256,
+    max_tokens: Annotated[
+        int | None,
+        typer.Option(help=f"The most tokens to generate. Default: {USUAL_TOKENS}, or what fits."),
+    ] = None,
     temperature: Annotated[
         float | None,
         typer.Option(help="Default: 0, which is greedy; 1 with --top-k, --top-p or --seed."),
@@ -41,16 +49,22 @@ def run(
         top_k=top_k,
         top_p=top_p,
         seed=seed,
-        max_tokens=max_tokens,
+        max_tokens=USUAL_TOKENS if max_tokens is None else max_tokens,
         stop=stop or (),
     )
     with options.loaded(model, device, threads, max_context, kv_memory) as llm:
         if raw:
-            stream = llm.stream(prompt, sampling, images=image or [])
+            start = partial(llm.stream, prompt, images=image or [])
         else:
             pictures = [{"type": "image", "image": path} for path in image or []]
             content = [*pictures, {"type": "text", "text": prompt}]
-            stream = llm.stream_chat([{"role": "user", "content": content}], sampling)
+            start = partial(llm.stream_chat, [{"role": "user", "content": content}])
+        try:
+            stream = start(sampling)
+        except ContextOverflow:
+            if max_tokens is not None:
+                raise
+            stream = start(sampling := replace(sampling, max_tokens=None))
         with stream:
             if not as_json:
                 try:
@@ -63,4 +77,5 @@ def run(
         keys = "text", "token_ids", "finish_reason"
         print(json.dumps({key: getattr(out, key) for key in keys}))
     elif out.finish_reason == "length":
-        terminal.say(f"stopped at {max_tokens} tokens; --max-tokens allows more")
+        why = "--max-tokens allows more" if sampling.max_tokens else "the context is full"
+        terminal.say(f"stopped at {len(out.token_ids)} tokens; {why}")
