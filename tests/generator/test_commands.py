@@ -29,6 +29,12 @@ def test_init_never_overwrites(project, command):
     assert (command("init")[0], path.read_text()) == (2, "mine")
 
 
+def test_init_writes_no_yaml_into_a_json_file(project, command):
+    status, _, errors = command("init", "errors.json")
+    assert (status, (project.folder / "errors.json").exists()) == (2, False)
+    assert "errors.yaml" in errors
+
+
 def test_an_editor_accepts_real_catalogs_with_the_published_schema(project, command):
     command("init")
     schema = json.loads(command("schema")[1])

@@ -50,7 +50,7 @@ def check_identifier(name: Text, what: str, report: Report) -> bool:
     if not _IDENTIFIER.fullmatch(name):
         tidy = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
         rule = "use ASCII letters, digits and underscores, and start with a letter"
-        hint = f"did you mean `{tidy}`?" if _IDENTIFIER.fullmatch(tidy) else rule
+        hint = f"did you mean `{tidy}`?" if name.isascii() and is_identifier(tidy) else rule
         report.error(name.span, f"`{name}` cannot be the name of {what}", hint)
         return False
     return True

@@ -5,3 +5,4 @@ errors:
   from_dict: {message: m}
   Error: {message: m}
   Gone: {message: m, fields: {_x: int}}
+  Größe: {message: m}
