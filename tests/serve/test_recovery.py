@@ -65,6 +65,13 @@ def test_eight_streams_survive_a_driver_failure(undisturbed, failure, error, res
         eventually(server.is_idle)
 
 
+def test_faults_while_loading_in_a_batch_and_in_a_trial_fail_nobody(undisturbed):
+    failures = "cuStreamSynchronize:700:1", "cuGraphLaunch:700:10", "cuGraphLaunch:700:13"
+    with serving(LLAMA, device="cuda", simulate=[f"--fail={f}" for f in failures]) as server:
+        check_equal(eight_streams(server), undisturbed)
+        assert server.metric("errors_total", code=errors.DevicePoison.code) == 3
+
+
 def test_eight_streams_survive_a_kill(undisturbed):
     def kill():
         server.worker.kill()
