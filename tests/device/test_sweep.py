@@ -42,5 +42,5 @@ def test_each_call_site(part, request):
     """With --whole-sweep, every call."""
     calls = sweep.record_calls()
     if not request.config.getoption("--whole-sweep"):
-        calls = sample(calls, depth=4)
+        calls = sample(calls, depth=6)
     run(calls[part::PARTS], [sweep.INVALID_VALUE, sweep.OUT_OF_MEMORY])
