@@ -103,6 +103,8 @@ def build(
         for name in step.kernels:
             library.kernel(name)
     spec, room, uploader = plan.spec, plan.footprint, Uploader(library, advance)
+    # The margin is for padding. What goes unused is never touched, and costs nothing.
+    library.reserve(room.weight_bytes + room.weight_bytes // 64)
     cache = KvCache(library, spec.heads, len(spec.layers), room.pages, MAX_OUTPUTS, room.context)
     decoder = Decoder(spec, contents.weights, uploader, cache)
     return decoder, Tower(contents.tower, uploader) if contents.tower else None

@@ -14,6 +14,7 @@ from ..device.arguments import Argument
 KERNELS = Path(__file__).parent.parent / "kernels"
 THREADS = 128
 ARRIVALS = 4096
+_CACHE_LINE = 64
 
 Defines = tuple[tuple[str, object], ...]
 
@@ -57,6 +58,7 @@ class Library:
         # Counters by which a GPU kernel finds its last block. They are zero between launches.
         self.arrivals = device.buffer(ARRIVALS, np.uint32).zero()
         self._kernels: dict[KernelName, Kernel] = {}
+        self._reserved: Buffer | None = None
         self._scratch: dict[str, Buffer] = {}
 
     def kernel(self, name: KernelName) -> Kernel:
@@ -77,6 +79,20 @@ class Library:
         """`arguments` is the kernel's struct from kernels/arguments.h, in field order."""
         block = threads if self.cuda else 1
         self.kernel(name).launch(arguments, grid=grid, block=block, shared=shared)
+
+    def reserve(self, size: int) -> None:
+        """Lay the next weights end to end, which lets the CPU map them with huge pages."""
+        if not self.cuda:
+            self._reserved = self.device.buffer(size, np.uint8)
+
+    def weights(self, size: int) -> Buffer:
+        """Bytes for a matrix, from the reserve if there is room."""
+        taken = ceil_div(size, _CACHE_LINE) * _CACHE_LINE
+        if self._reserved is None or self._reserved.size < taken:
+            return self.device.buffer(size, np.uint8)
+        whole = self._reserved
+        self._reserved = whole.view(taken, whole.size - taken)
+        return whole.view(0, size)
 
     def scratch(self, purpose: str, size: int, dtype: type[np.generic] = np.float32) -> Buffer:
         """At least `size` elements that hold nothing from one operation to the next."""

@@ -58,7 +58,7 @@ class Matrix:
         device, total = library.device, count * rows
         self._scales = self._row_scales = None
         if not library.cuda:
-            self._data = device.buffer((count * self.panels, self.panel_bytes), np.uint8)
+            self._data = library.weights(count * self.panels * self.panel_bytes)
         elif storage.kind == "dense":
             self._data = device.buffer((total, storage.code_bytes(cols)), np.uint8)
         else:

@@ -53,10 +53,11 @@ static void finish(const LinearArgs* a, int expert, int panel, int slot, const F
 }
 
 // Each tile shape is a function of its own, so that its loops unroll into registers.
-typedef void Tile(const char* w, const char* const x[], int cols, Floats out[][2]);
-#define TILE(name, panels, n)                                                         \
-  static void name(const char* w, const char* const x[], int cols, Floats out[][2]) { \
-    multiply_tile(w, x, cols, panels, n, out);                                        \
+typedef void Tile(const char* w, size_t stride, const char* const x[], int cols, Floats out[][2]);
+#define TILE(name, panels, n)                                                     \
+  static void name(const char* w, size_t stride, const char* const x[], int cols, \
+                   Floats out[][2]) {                                             \
+    multiply_tile(w, stride, x, cols, panels, n, out);                            \
   }
 TILE(two_panels, 2, 1)
 TILE(slots_1, 1, 1)
@@ -85,12 +86,14 @@ KERNEL(linear, LinearArgs) {
   }
   first += block * args->task_slots;
   last = min(last, first + args->task_slots);
+  if (first >= last) return;
 
-  while (panel < end && first < last) {
-    const char* w =
-        (const char*)args->w.data + ((size_t)expert * panels + panel) * panel_bytes(cols);
-    // A lone slot takes two panels at once, to have enough sums in flight.
-    int width = last - first == 1 && panel + 1 < end ? 2 : 1;
+  // A lone slot walks both halves of its run at once, for two long streams from memory and
+  // enough sums in flight.
+  int apart = last - first == 1 ? (end - panel + 1) / 2 : end - panel;
+  const char* bank = (const char*)args->w.data + (size_t)expert * panels * panel_bytes(cols);
+  for (int stop = panel + apart; panel < stop; panel++) {
+    int width = panel + apart < end ? 2 : 1;
     for (int at = first; at < last; at += TILE_SLOTS) {
       int n = min(TILE_SLOTS, last - at), slots[TILE_SLOTS];
       const char* x[TILE_SLOTS];
@@ -99,12 +102,14 @@ KERNEL(linear, LinearArgs) {
         x[t] = (const char*)args->x + slots[t] / args->fanout * x_row_bytes(cols);
       }
       Floats sums[TILE_SLOTS][2];
-      (width == 2 ? two_panels : TILES[n - 1])(w, x, cols, sums);
+      Tile* tile = width == 2 ? two_panels : TILES[n - 1];
+      tile(bank + panel * panel_bytes(cols), apart * panel_bytes(cols), x, cols, sums);
       for (int p = 0; p < width; p++) {
-        for (int t = 0; t < n; t++) finish(args, expert, panel + p, slots[t], sums[p * n + t]);
+        for (int t = 0; t < n; t++) {
+          finish(args, expert, panel + p * apart, slots[t], sums[p * n + t]);
+        }
       }
     }
-    panel += width;
   }
 }
 

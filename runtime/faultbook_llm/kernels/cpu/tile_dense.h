@@ -1,15 +1,15 @@
-// The register tile for dense weights: `panels` panels times `n` rows of float32 activations.
+// The register tile for dense weights: `panels` panels, `stride` bytes apart, times `n` rows of
+// float32 activations.
 #pragma once
 
 #include "panel.h"
 
 // Twelve accumulators, two weights and a broadcast fill AVX2's sixteen registers.
 #define TILE_SLOTS 6
-#define PREFETCH_BYTES 1024
+#define PREFETCH_BYTES 2048
 
-INLINE void multiply_tile(const char* w, const char* const x[], int cols, int panels, int n,
-                          Floats out[][2]) {
-  size_t stride = panel_bytes(cols);
+INLINE void multiply_tile(const char* w, size_t stride, const char* const x[], int cols, int panels,
+                          int n, Floats out[][2]) {
   Floats sums[TILE_SLOTS][2];
   UNROLL for (int i = 0; i < panels * n; i++) sums[i][0] = sums[i][1] = splat(0);
   _Pragma("GCC unroll 2") for (ptrdiff_t k = 0; k < cols; k++, w += STRIP_BYTES) {

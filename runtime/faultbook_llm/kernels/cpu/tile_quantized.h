@@ -1,11 +1,12 @@
-// The register tile for packed weights: `panels` panels times `n` rows of int16 activations.
-// A group's products are summed exactly in int32 (255 * 32767 * 128 fits), then scaled once.
+// The register tile for packed weights: `panels` panels, `stride` bytes apart, times `n` rows of
+// int16 activations. A group's products are summed exactly in int32 (255 * 32767 * 128 fits), then
+// scaled once.
 #pragma once
 
 #include "panel.h"
 
 #define TILE_SLOTS 4
-#define PREFETCH_BYTES 1024
+#define PREFETCH_BYTES 2048
 
 // Adds each lane's two codes times the two activations at `pair`.
 INLINE Ints dot_pairs(Ints sum, Pairs codes, const char* pair) {
@@ -51,9 +52,8 @@ INLINE void multiply_group(const char* step, int group, const char* const x[], i
   }
 }
 
-INLINE void multiply_tile(const char* w, const char* const x[], int cols, int panels, int n,
-                          Floats out[][2]) {
-  size_t stride = panel_bytes(cols);
+INLINE void multiply_tile(const char* w, size_t stride, const char* const x[], int cols, int panels,
+                          int n, Floats out[][2]) {
   cols = padded_cols(cols);
   UNROLL for (int i = 0; i < panels * n; i++) out[i][0] = out[i][1] = splat(0);
   for (int col = 0; col < cols; col += STEP, w += STEP_BYTES) {
