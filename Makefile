@@ -68,7 +68,7 @@ test-example: $(INSTALLED)
 	$(BIN)/faultbook generate examples/settings/catalog.yaml
 	$(BIN)/faultbook lint examples/settings/src --catalog examples/settings/catalog.yaml
 	$(BIN)/mypy examples/settings/src
-	$(BIN)/pytest -q examples/settings
+	$(BIN)/pytest -q -W ignore::pytest.PytestAssertRewriteWarning examples/settings
 
 bench-generator: $(INSTALLED)
 	$(BIN)/python benchmarks/generator.py
