@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 
 Dim3 = tuple[int, int, int]
 
+# This process's id, kept here because every use of a device asks for it.
+_process = [os.getpid()]
+os.register_at_fork(after_in_child=lambda: _process.__setitem__(0, os.getpid()))
+
 
 class Memory(NamedTuple):
     free: int
@@ -140,7 +144,7 @@ class Backend(ABC):
 
     @property
     def forked(self) -> bool:
-        return os.getpid() != self._pid
+        return self._pid != _process[0]
 
     @property
     def usable(self) -> bool:

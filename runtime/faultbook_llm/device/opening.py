@@ -1,5 +1,6 @@
 """Turns a device spec into an open device."""
 
+import contextlib
 import logging
 import re
 import warnings
@@ -36,7 +37,14 @@ def open_device(device: str = "auto", *, threads: int | None = None) -> Device:
 
 
 def gpu_is_present() -> bool:
-    return Path("/dev/nvidiactl").exists()
+    """Asks the PCI bus, because NVIDIA's library creates /dev/nvidiactl even with no GPU."""
+    for vendor in Path("/sys/bus/pci/devices").glob("*/vendor"):
+        # A device that this process may not look at is no use to it either.
+        with contextlib.suppress(OSError):
+            display = vendor.with_name("class").read_text().startswith("0x03")
+            if display and vendor.read_text().strip() == "0x10de":
+                return True
+    return False
 
 
 def _open_cuda(ordinal: int) -> Backend:

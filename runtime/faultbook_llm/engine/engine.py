@@ -17,7 +17,7 @@ from ..models.decoder import MAX_OUTPUTS, MAX_TOKENS, Decoder
 from ..models.tower import Tower
 from ..ops.kv_cache import PAGE
 from ..ops.library import ceil_div
-from .interrupts import deferred_interrupt
+from .interrupts import DeferredInterrupt
 from .pages import PagePool
 from .prompt import Encoded
 from .runner import Runner
@@ -121,7 +121,7 @@ class Engine:
     def step(self, unless: Sequence | None = None) -> list[Sequence]:
         """Run one batch, and return the sequences in it. If it fails, none of them has moved."""
         self._open_runner()
-        with self._lock, deferred_interrupt():
+        with self._lock, DeferredInterrupt():
             runner = self._open_runner()
             # Another thread's step may have served this one while it waited for the lock.
             if unless is not None and (unless.output or unless.done):

@@ -1,26 +1,30 @@
 """Keeps Ctrl-C out of work that must not be left half done."""
 
-import signal
+# `signal` wraps these to turn their results into enums, which costs 1% of a fast decode step.
+import _signal  # type: ignore[import-not-found]
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import FrameType
+from typing import Any
 
 
-@contextmanager
-def deferred_interrupt() -> Iterator[None]:
+class DeferredInterrupt:
     """A SIGINT that arrives during the block is handled when it ends."""
-    # Python runs handlers on the main thread only.
-    on_main = threading.current_thread() is threading.main_thread()
-    handler = signal.getsignal(signal.SIGINT) if on_main else None
-    if not callable(handler):
-        yield
-        return
-    arrived: list[FrameType | None] = []
-    signal.signal(signal.SIGINT, lambda _, frame: arrived.append(frame))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if arrived:
-            handler(signal.SIGINT, arrived[0])
+
+    __slots__ = ("_arrived", "_handler")
+
+    def __enter__(self) -> None:
+        # Python runs handlers on the main thread only.
+        on_main = threading.current_thread() is threading.main_thread()
+        self._handler: Any = _signal.getsignal(_signal.SIGINT) if on_main else None
+        self._arrived: list[FrameType | None] = []
+        if callable(self._handler):
+            _signal.signal(_signal.SIGINT, self._note)
+
+    def __exit__(self, *_: object) -> None:
+        if callable(self._handler):
+            _signal.signal(_signal.SIGINT, self._handler)
+            if self._arrived:
+                self._handler(_signal.SIGINT, self._arrived[0])
+
+    def _note(self, _: int, frame: FrameType | None) -> None:
+        self._arrived.append(frame)

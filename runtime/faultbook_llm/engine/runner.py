@@ -57,7 +57,8 @@ class Runner:
         self._inputs = Mirror(self._device, sum(_SECTIONS.values()), np.int32)
         self._host, self._buffers, at = {}, {}, 0
         for name, size in _SECTIONS.items():
-            self._host[name] = self._inputs.host[at : at + size]
+            # Memory views, because setting one element of an array takes far longer.
+            self._host[name] = self._inputs.host[at : at + size].data
             self._buffers[name] = self._inputs.buffer.view(at, size)
             at += size
         self._sampler = Sampler(decoder.library, decoder.logits, self._buffers["policies"])
@@ -100,18 +101,19 @@ class Runner:
             self._graphs.popitem()[1].close()
 
     def _stage(self, chunks: list[Chunk]) -> int:
-        host, at, row = self._host, 0, 0
+        policies, rows, ids, positions, sequences = self._host.values()
+        at = row = 0
         for sequence, count, outputs in chunks:
-            start, end = sequence.computed, at + count
-            self._decoder.cache.assign(sequence.row, sequence.pages, start + count)
-            host["ids"][at:end] = sequence.tokens[start : start + count]
-            host["positions"][at:end] = range(start, start + count)
-            host["sequences"][at:end] = sequence.row
-            for token in range(end - outputs, end):
-                host["rows"][row] = token
-                write_policy(sequence, host["policies"], row)
-                row += 1
-            at = end
+            end = sequence.computed + count
+            self._decoder.cache.assign(sequence.row, sequence.pages, end)
+            for position in range(sequence.computed, end):
+                ids[at], positions[at] = sequence.tokens[position], position
+                sequences[at] = sequence.row
+                if position >= end - outputs:
+                    rows[row] = at
+                    write_policy(sequence, policies, row)
+                    row += 1
+                at += 1
         return at
 
     def _launch(

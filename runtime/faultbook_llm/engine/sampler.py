@@ -1,29 +1,31 @@
 """Carries each sequence's sampling policy to the device, and its tokens back."""
 
-import hashlib
 import struct
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..device import Buffer
+from ..device.mirror import Mirror
 from ..models.decoder import MAX_OUTPUTS
 from ..ops import sampling as ops
 from ..ops.library import Library
 from .sequence import Sequence, TokenLogprobs
 
-_POLICY = struct.Struct("fffi8s")
+_POLICY = struct.Struct("fffiQ")
+_BITS = (1 << 64) - 1
 
 
-def write_policy(sequence: Sequence, into: NDArray[np.int32], row: int) -> None:
+def write_policy(sequence: Sequence, into: memoryview, row: int) -> None:
     # The noise depends on nothing but the seed and the position, so a sequence draws the same
-    # tokens in any batch, and after being preempted or resumed.
-    noise = hashlib.blake2b(b"%d %d" % (sequence.seed, len(sequence.tokens)), digest_size=8)
+    # tokens in any batch, and after being preempted or resumed. This is SplitMix64's mixing.
+    noise = (sequence.seed * 0xD1342543DE82EF95 + len(sequence.tokens) * 0x9E3779B97F4A7C15) & _BITS
+    noise = (noise ^ noise >> 30) * 0xBF58476D1CE4E5B9 & _BITS
+    noise = (noise ^ noise >> 27) * 0x94D049BB133111EB & _BITS
     s = sequence.sampling
     top_k = min(s.top_k or 0, (1 << 31) - 1)
-    _POLICY.pack_into(
-        into.data, row * _POLICY.size, s.temperature, s.top_p, s.min_p, top_k, noise.digest()
-    )
+    values = s.temperature, s.top_p, s.min_p, top_k, noise ^ noise >> 31
+    _POLICY.pack_into(into, row * _POLICY.size, *values)
 
 
 def adjustments(sequence: Sequence) -> NDArray[np.void]:
@@ -47,7 +49,8 @@ class Sampler:
         self._library = library
         self._logits = logits
         self._policies = policies
-        self._tokens = library.device.buffer(MAX_OUTPUTS, np.int32)
+        self._chosen = Mirror(library.device, MAX_OUTPUTS, np.int32)
+        self._tokens, self._host_tokens = self._chosen.buffer, self._chosen.host.data
 
     def launch(self, rows: int) -> None:
         """Sample with no penalty or bias. This can be part of a graph."""
@@ -65,8 +68,8 @@ class Sampler:
         ops.sample(self._library, logits, self._policies, self._tokens, rows)
 
     def read(self, rows: int) -> list[int]:
-        tokens: list[int] = self._tokens.view(0, rows).read().tolist()
-        return tokens
+        self._chosen.pull()
+        return self._host_tokens[:rows].tolist()
 
     def read_logprobs(self, sequences: list[Sequence]) -> list[TokenLogprobs | None]:
         wanted = [sequence.sampling.logprobs for sequence in sequences]
