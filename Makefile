@@ -11,7 +11,7 @@ PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
 
 .PHONY: install generate demo test test-slow test-models test-all-models sweep lint docs
-.PHONY: test-browser test-example bench bench-generator bench-simulator gpu-check
+.PHONY: test-install test-browser test-example bench bench-generator bench-simulator gpu-check
 
 install: $(INSTALLED)
 
@@ -41,6 +41,9 @@ test-models: $(INSTALLED)
 test-all-models: $(INSTALLED)
 	$(BIN)/pytest -q --hub -m hub tests/models
 
+test-install: $(INSTALLED)
+	PYTHON=$(PYTHON) sh scripts/try_installs.sh
+
 sweep: $(INSTALLED)
 	$(PYTEST) --whole-sweep tests/device/test_sweep.py
 
@@ -49,6 +52,7 @@ gpu-check:
 
 lint: $(INSTALLED)
 	$(BIN)/faultbook generate catalog.yaml --out generated --check
+	$(BIN)/faultbook diff released/catalog.yaml catalog.yaml
 	$(BIN)/faultbook lint runtime/faultbook_llm
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

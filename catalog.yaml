@@ -11,10 +11,10 @@ base:
   doc: The root of every error that the runtime raises.
 output:
   line_length: 100
-skip_frames: [faultbook_llm.device]
+skip_frames: [faultbook_llm.device, faultbook_llm.ops.library]
 triggers:
   path: tests/triggers
-  missing: skip
+  missing: fail
 
 features:
   cuda:
@@ -162,7 +162,7 @@ errors:
   MissingExtra:
     code: FB0012
     doc: A feature needs a package from one of the optional extras.
-    message: "{module} is not installed; it comes with the {extra} extra"
+    message: "the Python module {module} is missing; it comes with the {extra} extra"
     help: Run `pip install ".[{extra}]"` in the Faultbook checkout.
     fields:
       extra: str
@@ -416,7 +416,7 @@ errors:
     code: FB0214
     category: CheckpointError
     doc: Text was given or asked for, but the checkpoint has no tokenizer.
-    message: "{path} has no tokenizer.json, so the model can work only with token ids"
+    message: "{path} has no tokenizer.json, so only token ids can be given to `generate`"
     help: Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load that with transformers and call `save_pretrained`.
     fields: {path: str | Path}
     exit: 66
@@ -610,7 +610,7 @@ errors:
     category: OperationError
     doc: Pages, block tables, heads or positions disagree.
     message: "invalid paged K/V cache: {reason}"
-    help: Check the head counts in the model's config.
+    help: If this is about heads, check their counts in the model's config. Anything else is a fault in Faultbook; please report it.
     fields: {reason: str}
     example: {reason: 9 query heads cannot share 2 K/V heads}
   InvalidRouter:
@@ -649,7 +649,7 @@ errors:
     category: OperationError
     doc: The model's output holds NaN or infinity, so no token can be chosen.
     message: "the logits at position {position} are not finite"
-    help: The weights are probably damaged. Download the checkpoint again.
+    help: Download the checkpoint again, as its weights may be damaged. If they are sound, a value overflowed; try another `--device`.
     fields: {position: int}
     example: {position: 17}
   InvalidPrompt:
@@ -741,7 +741,7 @@ errors:
     category: SessionError
     doc: A sequence is longer than the model's context.
     message: "{tokens} tokens do not fit the context of {limit}"
-    help: Shorten the prompt, or ask for fewer new tokens.
+    help: Shorten the prompt, or ask for fewer new tokens. If the model allows more, raise `--max-context` or `--kv-memory`.
     fields:
       tokens: {type: int, doc: The sequence's length.}
       limit: {type: int, doc: The longest that the model takes.}

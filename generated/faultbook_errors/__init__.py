@@ -596,7 +596,7 @@ class MissingExtra(FaultbookError, ImportError):
     """
 
     code = "FB0012"
-    _message = "{module} is not installed; it comes with the {extra} extra"
+    _message = "the Python module {module} is missing; it comes with the {extra} extra"
     _help = 'Run `pip install ".[{extra}]"` in the Faultbook checkout.'
     _exit = 69
     _fields = ("extra", "module")
@@ -1044,7 +1044,7 @@ class MissingTokenizer(CheckpointError):
     """Text was given or asked for, but the checkpoint has no tokenizer."""
 
     code = "FB0214"
-    _message = "{path} has no tokenizer.json, so the model can work only with token ids"
+    _message = "{path} has no tokenizer.json, so only token ids can be given to `generate`"
     _help = (
         "Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load "
         "that with transformers and call `save_pretrained`."
@@ -1374,7 +1374,10 @@ class InvalidPagedKv(OperationError):
 
     code = "FB0409"
     _message = "invalid paged K/V cache: {reason}"
-    _help = "Check the head counts in the model's config."
+    _help = (
+        "If this is about heads, check their counts in the model's config. Anything else is a "
+        "fault in Faultbook; please report it."
+    )
     _fields = ("reason",)
     __match_args__ = ("reason",)
 
@@ -1434,7 +1437,10 @@ class NonFiniteLogits(OperationError):
 
     code = "FB0413"
     _message = "the logits at position {position} are not finite"
-    _help = "The weights are probably damaged. Download the checkpoint again."
+    _help = (
+        "Download the checkpoint again, as its weights may be damaged. If they are sound, a value "
+        "overflowed; try another `--device`."
+    )
     _fields = ("position",)
     __match_args__ = ("position",)
 
@@ -1580,7 +1586,10 @@ class ContextOverflow(SessionError, ValueError):
 
     code = "FB0602"
     _message = "{tokens} tokens do not fit the context of {limit}"
-    _help = "Shorten the prompt, or ask for fewer new tokens."
+    _help = (
+        "Shorten the prompt, or ask for fewer new tokens. If the model allows more, raise "
+        "`--max-context` or `--kv-memory`."
+    )
     _exit = 65
     _http = 400
     _fields = ("tokens", "limit")
@@ -1966,7 +1975,7 @@ else:
 
 _catalog.module = __name__
 _catalog.root = "FaultbookError"
-_catalog.skip_frames = ("faultbook_llm.device",)
+_catalog.skip_frames = ("faultbook_llm.device", "faultbook_llm.ops.library")
 _catalog.codes = {
     "FB0001": "DriverError",
     "FB0002": "NvrtcError",

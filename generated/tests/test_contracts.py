@@ -320,7 +320,7 @@ def test_missing_extra() -> None:
     fields: Fields = {"extra": "llm", "module": "numpy"}
     bases = (errors.FaultbookError, ImportError, Exception)
     policy = {"code": "FB0012", "exit": 69, "http": 500, "retryable": False}
-    message = "numpy is not installed; it comes with the llm extra"
+    message = "the Python module numpy is missing; it comes with the llm extra"
     advice = 'Run `pip install ".[llm]"` in the Faultbook checkout.'
     error = errors.MissingExtra(**fields)
     assert str(error) == message
@@ -792,7 +792,7 @@ def test_missing_tokenizer() -> None:
     fields: Fields = {"path": "models/smol"}
     bases = (errors.CheckpointError, errors.FaultbookError, Exception)
     policy = {"code": "FB0214", "exit": 66, "http": 400, "retryable": False}
-    message = "models/smol has no tokenizer.json, so the model can work only with token ids"
+    message = "models/smol has no tokenizer.json, so only token ids can be given to `generate`"
     advice = (
         "Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load "
         "that with transformers and call `save_pretrained`."
@@ -1173,7 +1173,10 @@ def test_invalid_paged_kv() -> None:
     bases = (errors.OperationError, errors.FaultbookError, Exception)
     policy = {"code": "FB0409", "exit": 65, "http": 500, "retryable": False}
     message = "invalid paged K/V cache: 9 query heads cannot share 2 K/V heads"
-    advice = "Check the head counts in the model's config."
+    advice = (
+        "If this is about heads, check their counts in the model's config. Anything else is a "
+        "fault in Faultbook; please report it."
+    )
     error = errors.InvalidPagedKv(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -1241,7 +1244,10 @@ def test_non_finite_logits() -> None:
     bases = (errors.OperationError, errors.FaultbookError, Exception)
     policy = {"code": "FB0413", "exit": 65, "http": 500, "retryable": False}
     message = "the logits at position 17 are not finite"
-    advice = "The weights are probably damaged. Download the checkpoint again."
+    advice = (
+        "Download the checkpoint again, as its weights may be damaged. If they are sound, a value "
+        "overflowed; try another `--device`."
+    )
     error = errors.NonFiniteLogits(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -1418,7 +1424,10 @@ def test_context_overflow() -> None:
     bases = (errors.SessionError, errors.FaultbookError, ValueError, Exception)
     policy = {"code": "FB0602", "exit": 65, "http": 400, "retryable": False}
     message = "9000 tokens do not fit the context of 8192"
-    advice = "Shorten the prompt, or ask for fewer new tokens."
+    advice = (
+        "Shorten the prompt, or ask for fewer new tokens. If the model allows more, raise "
+        "`--max-context` or `--kv-memory`."
+    )
     error = errors.ContextOverflow(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)

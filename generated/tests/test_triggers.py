@@ -68,7 +68,7 @@ def stub(name: str, function: str) -> Any:
     def test(**fixtures: Any) -> None:
         if not scenarios:
             reason = f"{name} has no scenario: write {function}() in {FOLDER}"
-            pytest.skip(reason)
+            pytest.fail(reason)
         assert len(scenarios) == 1, f"{function} is defined in several files"
         run(name, scenarios[0], fixtures)
 

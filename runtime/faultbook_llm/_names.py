@@ -8,7 +8,7 @@ from faultbook_errors import FaultbookError
 
 def suggest(error: FaultbookError, name: str, known: Iterable[str]) -> None:
     """Add a note to `error` with the known names that are nearest to `name`."""
-    names = sorted(known)
+    names = sorted(set(known) - {name})
     near = difflib.get_close_matches(name, names) or [n for n in names if name in n][:3]
     if near:
         error.add_note(f"did you mean {' or '.join(near)}?")

@@ -31,6 +31,13 @@ def test_a_missing_entry_point_suggests_near_names(device):
     test_a_users_own_kernel(device)
 
 
+def test_a_name_is_not_suggested_for_itself(simulator):
+    simulator(fail=["cuModuleGetFunction:500:1+"])
+    with open_device("cuda") as device, pytest.raises(errors.LoadFunction) as caught:
+        examples(device).kernel("scale")
+    assert not hasattr(caught.value, "__notes__")
+
+
 def test_a_mangled_name_is_explained(cuda):
     with pytest.raises(errors.LoadFunction) as caught:
         examples(cuda).kernel("mangled")

@@ -156,7 +156,7 @@ def test_on_the_cpu_company_and_preemption_change_nothing(name):
 
 def test_a_batch_on_cuda(cuda):
     with load(LLAMA, cuda) as model:
-        outs = model.generate_batch([PROMPT, *prompts([1, 230, 3, 9, 5]), PROMPT], greedy())
+        outs = model.generate_batch([PROMPT, *prompts([1, 1000, 3, 9, 5]), PROMPT], greedy())
     assert outs[0].token_ids == outs[-1].token_ids == ANSWER
 
 

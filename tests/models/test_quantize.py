@@ -118,8 +118,8 @@ def test_the_tokenizer_comes_along_and_dense_leftovers_are_reported(checkpoint, 
     ("name", "options", "error"),
     [
         ("mlx-affine-4bit", {}, errors.MissingCapability),
-        ("llama", {"bits": 7}, errors.InvalidQuantizedGemv),
-        ("llama", {"group_size": 0}, errors.InvalidQuantizedGemv),
+        ("llama", {"bits": 7}, errors.InvalidSetting),
+        ("llama", {"group_size": 0}, errors.InvalidSetting),
         ("llama", {"layout": Format.nvfp4, "bits": 8}, errors.InvalidSetting),
     ],
 )

@@ -1,12 +1,14 @@
 """Real models against transformers' float32 greedy output."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 from faultbook_llm import load
 from support.checkpoints import greedy
+from support.manual import run_examples
 
 pytestmark = pytest.mark.hub
 
@@ -47,6 +49,16 @@ def test_smollm2_on_cuda(cuda):
     with load(name, cuda) as model:
         check(model, cases["english"], 8)
         check(model, cases["code"], 8)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/runtime/index.md", "docs/runtime/sessions.md"])
+def test_smollm2_examples_in_the_manual(page, tmp_path):
+    run_examples(page, tmp_path)
+
+
+def test_smolvlm_example_in_the_manual(tmp_path):
+    shutil.copy(REFERENCES / "red-circle.png", tmp_path / "shape.png")
+    assert run_examples("docs/runtime/vision.md", tmp_path) == [" Red\n"]
 
 
 def test_granite_on_the_cpu(cpu):

@@ -106,6 +106,7 @@ def claiming(width, height):
         (claiming(100_000, 100_000), "80,000,000"),
         ("no/such.png", "No such file"),
         (Image.new("RGB", (0, 4)), "0 x 4"),
+        ("http://127.0.0.1/a.png", "not fetched"),
         (7, "int"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -31,7 +31,7 @@ def quantize(
     """Write a quantized copy of a dense model."""
     with needs_extra("llm"):
         from ..checkpoint.location import locate
-        from ..checkpoint.storage import Storage
+        from ..checkpoint.storage import AFFINE_BITS, AFFINE_GROUPS, Storage
         from ..checkpoint.writer import check_unused
         from ..models.contents import read_config, read_contents
         from ..models.problems import Problems
@@ -39,7 +39,10 @@ def quantize(
 
     if layout == Format.affine:
         storage = Storage.affine(bits, 64 if group_size is None else group_size)
-        storage.check("the format asked for", 128)
+        allowed = {"--bits": (bits, AFFINE_BITS), "--group-size": (storage.group, AFFINE_GROUPS)}
+        for name, (value, choices) in allowed.items():
+            if value not in choices:
+                raise InvalidSetting(name, str(value), f"one of {', '.join(map(str, choices))}")
     else:
         storage = Storage.nvfp4()
         for name, given, only in (("--bits", bits, 4), ("--group-size", group_size, 16)):

@@ -69,9 +69,10 @@ def _choose(threads: int | None) -> Device:
     except DeviceUnavailable:
         reason = "the NVIDIA driver sees no GPU"
     except FaultbookError as error:
-        reason = f"the GPU is unusable: {error}"
+        reason = "the GPU is unusable"
         warnings.warn(
-            f"using the CPU, because {reason}. {error.help} Run `faultbook-llm doctor` for more.",
+            f"using the CPU, because {reason}: {error}. {error.help} "
+            "Run `faultbook-llm doctor` for more.",
             RuntimeWarning,
             stacklevel=3,
         )

@@ -13,7 +13,7 @@ from faultbook_errors import (
     NonFiniteLogits,
 )
 
-from ..models.decoder import MAX_OUTPUTS, MAX_TOKENS, Decoder
+from ..models.decoder import MAX_OUTPUTS, Decoder
 from ..models.tower import Tower
 from ..ops.kv_cache import PAGE
 from ..ops.library import ceil_div
@@ -84,7 +84,7 @@ class Engine:
         self._stop_ids = stop_ids
         self._runner: Runner | None = Runner(decoder, tower)
         pool = PagePool(decoder.cache.pages, retained_pages)
-        self._scheduler = Scheduler(pool, MAX_TOKENS, MAX_OUTPUTS)
+        self._scheduler = Scheduler(pool, decoder.step_tokens, MAX_OUTPUTS)
         self._lock = threading.Lock()
 
     def submit(

@@ -21,6 +21,8 @@ def open_picture(source: object, number: int) -> Image.Image:
     try:
         if isinstance(source, Image.Image):
             return _to_rgb(source, name)
+        if isinstance(source, str) and source.startswith(("http://", "https://")):
+            raise InvalidImage(name, "URLs are not fetched; download it first")
         if not isinstance(source, str | os.PathLike | bytes | bytearray):
             raise InvalidImage(name, f"a {type(source).__name__} is not a path, bytes or an image")
         file = io.BytesIO(source) if isinstance(source, bytes | bytearray) else Path(source)

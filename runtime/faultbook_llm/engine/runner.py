@@ -9,21 +9,13 @@ from numpy.typing import NDArray
 
 from ..device import Graph
 from ..device.mirror import Mirror
-from ..models.decoder import MAX_OUTPUTS, MAX_TOKENS, Decoder
+from ..models.decoder import MAX_OUTPUTS, Decoder
 from ..models.tower import Tile, Tower
 from ..ops.kv_cache import Tokens
 from ..ops.sampling import POLICY
 from .sampler import Sampler, write_policy
 from .scheduler import Chunk
 from .sequence import TokenLogprobs
-
-_SECTIONS = {
-    "policies": MAX_OUTPUTS * POLICY.itemsize // 4,
-    "rows": MAX_OUTPUTS,
-    "ids": MAX_TOKENS,
-    "positions": MAX_TOKENS,
-    "sequences": MAX_TOKENS,
-}
 
 
 class _Splice(NamedTuple):
@@ -54,9 +46,11 @@ class Runner:
         self._decoder = decoder
         self._device = decoder.library.device
         # Everything that a step needs goes up in one copy.
-        self._inputs = Mirror(self._device, sum(_SECTIONS.values()), np.int32)
+        sections = {"policies": MAX_OUTPUTS * POLICY.itemsize // 4, "rows": MAX_OUTPUTS}
+        sections |= dict.fromkeys(("ids", "positions", "sequences"), decoder.step_tokens)
+        self._inputs = Mirror(self._device, sum(sections.values()), np.int32)
         self._host, self._buffers, at = {}, {}, 0
-        for name, size in _SECTIONS.items():
+        for name, size in sections.items():
             # Memory views, because setting one element of an array takes far longer.
             self._host[name] = self._inputs.host[at : at + size].data
             self._buffers[name] = self._inputs.buffer.view(at, size)

@@ -50,9 +50,7 @@ class Tokenizer:
             text.encode()
         except UnicodeEncodeError as error:
             shown = json.dumps(text[error.start])
-            raise InvalidPrompt(
-                f"character {error.start}, {shown}, is not valid Unicode"
-            ) from error
+            raise InvalidPrompt(f"it holds {shown}, which is not valid Unicode") from error
         options = {"encode_special_tokens": literal} if self._compiled else {}
         try:
             with self._lock:

@@ -18,8 +18,10 @@ from .spec import LayerSpec, ModelSpec
 from .upload import Uploader
 from .weights import Weights
 
-# The most tokens in one step, and the most of them that get logits.
-MAX_TOKENS = 256
+# The most tokens in one step. A GPU needs many to hide the cost of launching; on the CPU a long
+# step would only keep decoding sequences waiting.
+STEP_TOKENS = {"cpu": 256, "cuda": 1024}
+# The most of them that get logits.
 MAX_OUTPUTS = 32
 
 
@@ -31,15 +33,15 @@ class _Layer:
     norms: dict[str, Norm]
 
 
-def workspace_shapes(spec: ModelSpec) -> dict[str, tuple[int, int]]:
+def workspace_shapes(spec: ModelSpec, tokens: int) -> dict[str, tuple[int, int]]:
     experts = spec.experts
     return {
-        "hidden": (MAX_TOKENS, spec.hidden),
-        "qkv": (MAX_TOKENS, spec.heads.qkv_width),
-        "attended": (MAX_TOKENS, spec.heads.queries * spec.heads.size),
-        "inner": (MAX_TOKENS, max(spec.inner, experts.top_k * experts.size if experts else 0)),
-        "branch": (MAX_TOKENS * (experts.top_k if experts else 1), spec.hidden),
-        "scores": (MAX_TOKENS, experts.count if experts else 1),
+        "hidden": (tokens, spec.hidden),
+        "qkv": (tokens, spec.heads.qkv_width),
+        "attended": (tokens, spec.heads.queries * spec.heads.size),
+        "inner": (tokens, max(spec.inner, experts.top_k * experts.size if experts else 0)),
+        "branch": (tokens * (experts.top_k if experts else 1), spec.hidden),
+        "scores": (tokens, experts.count if experts else 1),
         "logits": (MAX_OUTPUTS, spec.vocab),
     }
 
@@ -51,12 +53,13 @@ class Decoder:
         self.spec = spec
         self.cache = cache
         self.library = library = uploader.library
+        self.step_tokens = tokens = STEP_TOKENS[library.device.kind]
 
         def norm(tensor: Tensor) -> Norm:
             return Norm(uploader.vector([tensor], spec.norm_offset), spec.epsilon)
 
         self._angles = {
-            rope: Angles(library, np.array(rope.frequencies), rope.magnitude, MAX_TOKENS)
+            rope: Angles(library, np.array(rope.frequencies), rope.magnitude, tokens)
             for rope in dict.fromkeys(layer.rope for layer in spec.layers)
         }
         self._embedding = uploader.matrix(weights.embedding)
@@ -77,10 +80,11 @@ class Decoder:
         self._routing = None
         if experts := spec.experts:
             self._routing = Routing(
-                library, experts.count, experts.top_k, MAX_TOKENS, normalize=experts.normalize
+                library, experts.count, experts.top_k, tokens, normalize=experts.normalize
             )
         work = {
-            name: library.device.buffer(shape) for name, shape in workspace_shapes(spec).items()
+            name: library.device.buffer(shape)
+            for name, shape in workspace_shapes(spec, tokens).items()
         }
         self.hidden, self.logits = work["hidden"], work["logits"]
         self._qkv, self._attended, self._inner = work["qkv"], work["attended"], work["inner"]

@@ -53,7 +53,7 @@ def fit(
         raise InvalidExecutionPlan(
             f"max_context is {context}, but the model was made for at most {spec.context} tokens"
         )
-    shapes = [*decoder.workspace_shapes(spec).values()]
+    shapes = [*decoder.workspace_shapes(spec, decoder.STEP_TOKENS[device.kind]).values()]
     shapes += tower.workspace_shapes(vision.spec).values() if vision else ()
     work_bytes = 4 * sum(map(math.prod, shapes))
     page_bytes = 2 * spec.heads.page_elements(len(spec.layers))

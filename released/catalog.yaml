@@ -1,0 +1,1194 @@
+# Every failure of the runtime. `make generate` turns this file into generated/.
+# The language is described in docs/generator/catalog.md.
+#
+# yaml-language-server: $schema=generator/faultbook/catalog.schema.json
+
+package: faultbook_errors
+title: Error reference
+doc: Every error that the Faultbook runtime raises.
+base:
+  name: FaultbookError
+  doc: The root of every error that the runtime raises.
+output:
+  line_length: 100
+skip_frames: [faultbook_llm.device, faultbook_llm.ops.library]
+triggers:
+  path: tests/triggers
+  missing: fail
+
+features:
+  cuda:
+    doc: NVIDIA GPUs, through the `cuda12` or `cuda13` extra.
+
+# Exit statuses follow sysexits.h.
+categories:
+  DeviceError:
+    doc: A device, or the driver beneath it, fails or cannot be had.
+    exit: 69
+    http: 503
+  DeviceBufferError:
+    doc: A buffer is used in a way that its shape, type or place does not allow.
+    exit: 70
+  KernelError:
+    doc: A kernel cannot be compiled, found or launched.
+    exit: 70
+  CheckpointError:
+    doc: A checkpoint cannot be read, or is not what its config promises.
+    exit: 65
+  OperationError:
+    doc: An operation refuses its operands.
+    exit: 65
+  PlanningError:
+    doc: The model asks for something that the runtime cannot carry out.
+    exit: 65
+  SessionError:
+    doc: Backend-neutral session or K/V planning fails. Its members say how.
+    exit: 70
+  WorkerError:
+    doc: The process that holds a supervised model's device fails.
+    exit: 69
+    http: 503
+  ServerError:
+    doc: The HTTP server refuses a request, or cannot start.
+    exit: 69
+
+errors:
+  # FB00xx: the driver and poison
+
+  DriverError:
+    code: FB0001
+    category: DeviceError
+    doc: A CUDA driver entry point answered with a status other than zero.
+    message: "{op} failed with {status_name} ({status})"
+    help: Run `faultbook-llm doctor` to check the driver, and `faultbook explain {status}` for the status.
+    fields:
+      op: {type: str, doc: The entry point.}
+      status: {type: int, doc: The `CUresult` that it answered.}
+    example: {op: cuMemAlloc, status: 1}
+  NvrtcError:
+    code: FB0002
+    category: DeviceError
+    doc: An NVRTC entry point answered with a status other than zero.
+    message: "{op} failed with {status_name} ({status})"
+    help: Run `faultbook-llm doctor` to check that NVRTC is installed and matches the driver.
+    fields:
+      op: {type: str, doc: The entry point.}
+      status: {type: int, doc: The `nvrtcResult` that it answered.}
+    example: {op: nvrtcCompileProgram, status: 5}
+  DevicePoison:
+    code: FB0003
+    category: DeviceError
+    doc: The device is unusable until the process ends. The first fault is this error's cause.
+    message: "the device is unusable until this process ends: {reason}"
+    help: Restart the process. If the fault comes back, set FAULTBOOK_SYNC_LAUNCHES=1 to learn which kernel causes it, and check the GPU with `nvidia-smi -q`.
+    fields:
+      reason: {type: str, doc: The first fault.}
+    poison: always
+    example: {reason: cuStreamSynchronize failed with CUDA_ERROR_ILLEGAL_ADDRESS (700)}
+  CudaError:
+    code: FB0004
+    category: DeviceError
+    feature: cuda
+    doc: A context, stream or other general CUDA call failed.
+    message: "CUDA error: {source}"
+    help: Run `faultbook-llm doctor` to check the driver, or pass `--device cpu`.
+    source: {type: DriverError, convert: true}
+    example:
+      source: {op: cuStreamCreate, status: 201}
+  NativeError:
+    code: FB0005
+    category: DeviceError
+    doc: The CUDA binding itself raised, because there is no driver library or it lacks an entry point.
+    transparent: true
+    help: Install or update the NVIDIA driver, or pass `--device cpu`.
+    source: Exception
+    example: {source: "libcuda.so.1: cannot open shared object file"}
+  BackendFailure:  # faultbook: allow[never-raised]  (users' own `backend()` blocks make it)
+    code: FB0006
+    doc: The backend-neutral form of any error here, for callers that know no catalog.
+    message: "the inference backend failed: {message}"
+    help: This error's cause has the details and its own help.
+    fields:
+      message: {type: str, doc: The text of the original error.}
+    example: {message: no CUDA device has the number 3}
+  OutOfMemory:
+    code: FB0007
+    category: DeviceError
+    doc: The device has too little free memory, even after the allocator emptied its cache.
+    message: "out of device memory (bytes requested: {requested:,}; free: {free:,}; total: {total:,})"
+    help: Free the device's memory, shorten the context, or use a smaller or quantized model.
+    fields:
+      requested: {type: int | None, default: null, if_none: unknown, doc: Bytes asked for.}
+      free: {type: int | None, default: null, if_none: unknown, doc: Bytes free at the time.}
+      total: {type: int | None, default: null, if_none: unknown, doc: Bytes that the device has.}
+    bases: [MemoryError]
+    retryable: true
+    example: {requested: 4294967296, free: 1073741824, total: 8589934592}
+  ForkedProcess:
+    code: FB0008
+    category: DeviceError
+    doc: A device that was opened before `fork` is used in the child, where it no longer works.
+    message: "the device was opened in process {parent} and cannot be used in its fork, process {child}"
+    help: Start workers with `multiprocessing.get_context("spawn")`, or open the device after the fork.
+    fields:
+      parent: {type: int, doc: The id of the process that opened the device.}
+      child: {type: int, doc: The id of this process.}
+    exit: 70
+    example: {parent: 4100, child: 4107}
+  IncompatibleDriver:
+    code: FB0009
+    category: DeviceError
+    doc: The NVIDIA driver is a major version older than the installed NVRTC, so it can run nothing that NVRTC makes.
+    message: "the driver serves CUDA {driver}, but kernels are compiled for CUDA {compiler}"
+    help: Update the driver. For a CUDA 12 driver, install the `cuda12` extra in a new environment instead, with `pip install ".[cuda12]"` in the Faultbook checkout.
+    fields: {driver: str, compiler: str}
+    example: {driver: "12.4", compiler: "13.0"}
+  UnsupportedDevice:
+    code: FB0010
+    category: DeviceError
+    doc: The GPU is older than the kernels allow.
+    message: "{device} is too old; the supported targets are {supported}"
+    help: Use a GPU of compute capability 7.5 or later, or pass `--device cpu`.
+    fields: {device: str, supported: str}
+    example: {device: "Tesla P100, sm_60", supported: "sm_75, sm_80, sm_90"}
+  MissingCompiler:
+    code: FB0011
+    category: DeviceError
+    doc: The CPU device compiles its kernels when they are first used, and finds no C compiler.
+    message: "no C compiler works: {reason}"
+    help: Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook checkout.
+    fields: {reason: str}
+    example: {reason: "CC names gcc-99, which was not found"}
+  MissingExtra:
+    code: FB0012
+    doc: A feature needs a package from one of the optional extras.
+    message: "the Python module {module} is missing; it comes with the {extra} extra"
+    help: Run `pip install ".[{extra}]"` in the Faultbook checkout.
+    fields:
+      extra: str
+      module: {type: str, doc: The module that could not be imported.}
+    bases: [ImportError]
+    exit: 69
+    example: {extra: llm, module: numpy}
+  InvalidSetting:
+    code: FB0013
+    doc: An option or an environment variable has a value that it cannot take.
+    message: "{name} is {value}, but must be {expected}"
+    help: Set {name} to {expected}, or leave it out.
+    fields: {name: str, value: str, expected: str}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+    example: {name: threads, value: "0", expected: a whole number from 1 to 1024}
+
+  # FB01xx: devices and buffers
+
+  InvalidDevice:
+    code: FB0101
+    category: DeviceError
+    doc: The text does not name a device.
+    message: "{device!r} is not a device"
+    help: Use `auto`, `cpu`, `cuda`, or `cuda:N` for the GPU numbered N.
+    fields:
+      device: {type: str, doc: The text that was given.}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+    example: {device: "tpu:0"}
+  DeviceUnavailable:
+    code: FB0102
+    category: DeviceError
+    doc: No CUDA device has that number.
+    message: "no CUDA device has the number {ordinal}"
+    help: "`nvidia-smi -L` lists the GPUs. Check CUDA_VISIBLE_DEVICES, or pass `--device cpu`."
+    fields:
+      ordinal: {type: int, doc: The number asked for.}
+    example: {ordinal: 3}
+  ShapeMismatch:
+    code: FB0103
+    category: DeviceBufferError
+    doc: The two sides of a copy have different shapes.
+    message: "expected shape {expected}, but got {actual}"
+    help: Reshape one side, or allocate the buffer with shape {actual}.
+    fields:
+      expected: "tuple[int, ...]"
+      actual: "tuple[int, ...]"
+    bases: [ValueError]
+    example: {expected: [4, 64], actual: [64, 4]}
+  SizeMismatch:
+    code: FB0104
+    category: DeviceBufferError
+    doc: The two sides of a copy have different byte counts.
+    message: "expected {expected} bytes, but got {actual}"
+    help: Copy between buffers of one size, or take a view of the larger one.
+    fields: {expected: int, actual: int}
+    bases: [ValueError]
+    example: {expected: 1024, actual: 512}
+  TypeMismatch:
+    code: FB0105
+    category: DeviceBufferError
+    doc: A buffer is viewed as another element type than its own.
+    message: "expected elements of type {expected}, but got {actual}"
+    help: Convert the data to {expected} first.
+    fields: {expected: str, actual: str}
+    bases: [TypeError]
+    example: {expected: float32, actual: bfloat16}
+  CopyFailed:
+    code: FB0106
+    category: DeviceError
+    doc: A transfer to, from or within a device failed.
+    message: "a copy failed: {reason}"
+    help: Run `faultbook-llm doctor` to check the device.
+    fields: {reason: str}
+    example: {reason: cuMemcpyHtoD failed with CUDA_ERROR_INVALID_VALUE (1)}
+  NotAllocated:
+    code: FB0107
+    category: DeviceBufferError
+    doc: A lazily allocated buffer is read before any write, or after its release.
+    message: the buffer holds no memory, as it was never written or has been released
+    help: Write to the buffer first, or call `allocate()` if a kernel is to fill it. Do not use it after `release()`.
+  NotCpuAccessible:
+    code: FB0108
+    category: DeviceBufferError
+    doc: A zero-copy host view is asked of device memory.
+    message: the buffer is in device memory, which the host cannot view in place
+    help: Call `read()` to get a copy on the host.
+  NdarrayShape:
+    code: FB0109
+    category: DeviceBufferError
+    doc: NumPy cannot give a view the requested shape.
+    message: "the buffer cannot take that shape: {source}"
+    help: Ask for a shape with as many elements as the buffer holds.
+    source: Exception
+    bases: [ValueError]
+    example: {source: "cannot reshape array of size 12 into shape (5,2)"}
+  InvalidView:
+    code: FB0110
+    category: DeviceBufferError
+    doc: A view reaches outside its buffer.
+    message: "a view of size {size} at offset {offset} does not fit a buffer of size {buffer_size}"
+    help: Keep the offset at zero or more, and offset plus size at most {buffer_size}.
+    fields: {offset: int, size: int, buffer_size: int}
+    bases: [ValueError]
+    example: {offset: 96, size: 64, buffer_size: 128}
+  RuntimeFailure:
+    code: FB0111
+    category: DeviceError
+    doc: The CPU device or a worker failed at run time.
+    message: "the runtime failed: {message}"
+    help: Check the system's limits on memory and threads, then try again.
+    fields: {message: str}
+    exit: 71
+    http: 500
+    example: {message: cannot start a worker thread}
+
+  # FB02xx: checkpoints
+
+  CheckpointIo:
+    code: FB0201
+    category: CheckpointError
+    doc: Reading a checkpoint failed. This is still an OSError, with its errno and filename.
+    transparent: true
+    help: Check that the file is there and that you may read it.
+    source: {type: OSError, convert: true}
+    fields:
+      path: {type: str | Path | None, default: null, doc: The file that was being read.}
+    bases: [OSError]
+    exit: 74
+    example: {source: Permission denied, path: model/model.safetensors}
+  ModelError:
+    code: FB0202
+    category: CheckpointError
+    doc: A header, config or tokenizer file cannot be parsed.
+    transparent: true
+    help: Mend the file, or download it again.
+    source: Exception
+    fields:
+      path: {type: str | Path | None, default: null, doc: The file.}
+      key: {type: str | None, default: null, doc: The key or tensor within it.}
+    example: {source: "Expecting value: line 1 column 1 (char 0)", path: model/config.json}
+  InvalidTensorSize:
+    code: FB0203
+    category: CheckpointError
+    doc: A tensor's shape and dtype disagree with its byte range.
+    message: "tensor {name} needs {expected} bytes, but the file holds {actual}"
+    help: Download the checkpoint again.
+    fields:
+      name: str
+      expected: {type: int, doc: Bytes that shape and dtype call for.}
+      actual: {type: int, doc: Bytes in the tensor's range.}
+    bases: [ValueError]
+    example: {name: lm_head.weight, expected: 4096, actual: 2048}
+  IntegerConversion:
+    code: FB0204
+    category: CheckpointError
+    doc: A dimension or offset does not fit a kernel's integer argument.
+    transparent: true
+    help: Check the value against the model's published config.
+    source: Exception
+    fields:
+      key: {type: str | None, default: null, doc: The config key or argument.}
+      path: {type: str | Path | None, default: null, doc: The config file.}
+    example: {source: 4294967296 does not fit a 32-bit integer, key: hidden_size}
+  FloatConversion:
+    code: FB0205
+    category: CheckpointError
+    doc: A config scalar is not a finite float32.
+    transparent: true
+    help: Check the value against the model's published config.
+    source: Exception
+    fields:
+      key: {type: str | None, default: null, doc: The config key.}
+      path: {type: str | Path | None, default: null, doc: The config file.}
+    example: {source: 1e+60 is not a finite float32, key: rope_theta}
+  UnsupportedDType:
+    code: FB0206
+    category: CheckpointError
+    doc: The loader has no such storage type.
+    message: "the storage type {dtype} is not supported"
+    help: Use a BF16, F16 or F32 checkpoint, or one in a supported quantized format.
+    fields: {dtype: str}
+    example: {dtype: C64}
+  InvalidTensorConversion:
+    code: FB0207
+    category: CheckpointError
+    doc: A cast on the device is given buffers of unequal length.
+    message: "cannot cast {input} elements into a buffer of {output}"
+    help: Give the output as many elements as the input.
+    fields: {input: int, output: int}
+    example: {input: 4096, output: 2048}
+  DuplicateTensor:
+    code: FB0208
+    category: CheckpointError
+    doc: A tensor's name appears twice, in one file or across shards.
+    message: "tensor {name} appears twice in the checkpoint"
+    help: Remove shards that belong to another checkpoint from the folder, or download it again.
+    fields: {name: str}
+    example: {name: model.norm.weight}
+  MissingTensor:
+    code: FB0209
+    category: CheckpointError
+    doc: A tensor that the model needs is absent.
+    message: "the checkpoint has no tensor {name}"
+    help: Check that every shard is there, and that the config belongs to these weights.
+    fields: {name: str}
+    example: {name: lm_head.weight}
+  DTypeMismatch:
+    code: FB0210
+    category: CheckpointError
+    doc: A tensor has the wrong storage type for its role, or for a read on the host.
+    message: "tensor {name} must be stored as {expected}"
+    help: Check that the config's quantization settings describe these weights.
+    fields: {name: str, expected: str}
+    example: {name: model.layers.0.mlp.up_proj.weight, expected: U32}
+  CheckpointNotFound:
+    code: FB0211
+    category: CheckpointError
+    doc: There is no checkpoint at that path, or under that name on the hub.
+    message: "no checkpoint at {path}: {reason}"
+    help: Give a folder that holds config.json and safetensors files, or a hub name such as `owner/model`.
+    fields:
+      path: {type: str | Path, doc: The path or hub name.}
+      reason: {type: str, default: it does not exist}
+    bases: [FileNotFoundError]
+    exit: 66
+    http: 404
+    example: {path: models/smol}
+  TruncatedCheckpoint:
+    code: FB0212
+    category: CheckpointError
+    doc: A file ends before the last byte that its header promises.
+    message: "{path} is cut short: {missing:,} bytes are missing"
+    help: Delete the file and download it again.
+    fields:
+      path: str | Path
+      missing: {type: int, doc: How many bytes are missing from its end.}
+    example: {path: model/model-00002-of-00003.safetensors, missing: 1048576}
+  UnusedTensor:
+    code: FB0213
+    category: CheckpointError
+    doc: The checkpoint holds a weight that the model, as its config describes it, would ignore.
+    message: "the checkpoint has tensor {name}, but its config gives it no part in the model"
+    help: Check that the config belongs to these weights, above all its layer count and bias flags.
+    fields: {name: str}
+    example: {name: model.layers.0.self_attn.q_proj.bias}
+  MissingTokenizer:
+    code: FB0214
+    category: CheckpointError
+    doc: Text was given or asked for, but the checkpoint has no tokenizer.
+    message: "{path} has no tokenizer.json, so only token ids can be given to `generate`"
+    help: Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load that with transformers and call `save_pretrained`.
+    fields: {path: str | Path}
+    exit: 66
+    http: 400
+    example: {path: models/smol}
+  MissingChatTemplate:
+    code: FB0215
+    category: CheckpointError
+    doc: A conversation was given to a model that has no chat template, as most base models do not.
+    message: "{path} has no chat template"
+    help: Give the prompt as plain text, with `--raw` or `generate`, or use the model's instruct version.
+    fields: {path: str | Path}
+    http: 400
+    example: {path: models/smol}
+  HubAccessDenied:
+    code: FB0216
+    category: CheckpointError
+    doc: The Hugging Face hub refuses to serve a model, usually because it is gated.
+    message: "the hub denies access to {name}"
+    help: Check the name. If the model is gated, accept the terms on its page, then run `hf auth login` or set HF_TOKEN.
+    fields: {name: str}
+    exit: 77
+    example: {name: meta-llama/Llama-3.2-1B}
+  HubUnreachable:
+    code: FB0217
+    category: CheckpointError
+    doc: A model is not in the local cache, and the Hugging Face hub cannot be reached.
+    message: "{name} is not cached, and the hub cannot be reached: {reason}"
+    help: Check the network and that HF_HUB_OFFLINE is unset, or give a local folder.
+    fields: {name: str, reason: str}
+    retryable: true
+    exit: 69
+    http: 503
+    example: {name: HuggingFaceTB/SmolLM2-135M-Instruct, reason: offline mode is enabled}
+  OutputExists:
+    code: FB0218
+    category: CheckpointError
+    doc: The place for a new checkpoint already holds something. Nothing is ever overwritten.
+    message: "{path} already exists and is not an empty folder"
+    help: Choose another folder, or remove this one yourself.
+    fields: {path: str | Path}
+    bases: [FileExistsError]
+    exit: 73
+    example: {path: models/smol-4bit}
+
+  # FB03xx: kernels
+
+  CompilationFailed:
+    code: FB0301
+    category: KernelError
+    doc: NVRTC or the C compiler rejected a source, or its result could not be loaded.
+    message: "compilation failed at {location}: {message}"
+    help: If the source is yours, mend what the log names. Otherwise run `faultbook-llm doctor` to check the compiler.
+    fields:
+      message: {type: str, doc: What failed and the compiler's log.}
+    location: true
+    example: {message: 'gemv.cu(12): error: identifier "row" is undefined'}
+  ExecutionFailed:
+    code: FB0302
+    category: KernelError
+    doc: A kernel launch failed.
+    message: "{message} at {location}"
+    help: Check the arguments against the kernel's parameters. If the kernel is not yours, run `faultbook-llm doctor`.
+    fields:
+      message: {type: str, doc: The kernel's name and what went wrong.}
+    location: true
+    example: {message: "kernel gemv failed: cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE (1)"}
+  CudaKernelRegInfoNotFound:
+    code: FB0303
+    category: KernelError
+    feature: cuda
+    doc: The registry has no record of the function's register use, from which launch limits come.
+    message: "no register-use record for {func_name} in module {module}, at {location}"
+    help: Check the function's name. Only `__global__` functions have a record, and C++ names are mangled unless declared `extern "C"`.
+    fields: {module: str, func_name: str}
+    location: true
+    example: {module: gemv, func_name: gemv_bf16}
+  CudaKernelMetaNotFound:
+    code: FB0304
+    category: KernelError
+    feature: cuda
+    doc: The registry has no build of the function for this compute capability.
+    message: "no build of {func_name} in module {module} for sm_{cap}, at {location}"
+    help: Ask about a CUDA module and a capability that the installed NVRTC can compile for, such as 80 or 90.
+    fields:
+      module: str
+      func_name: str
+      cap: {type: int, doc: The compute capability; 8.9 is 89.}
+    location: true
+    example: {module: gemv, func_name: gemv_bf16, cap: 61}
+  LaunchConfigError:
+    code: FB0305
+    category: KernelError
+    doc: A grid, block, register or shared-memory demand exceeds the device's limits. Checked before the launch.
+    message: "invalid launch at {location}: {msg}"
+    help: Launch with a smaller grid or block, or with less shared memory.
+    fields: {msg: str}
+    location: true
+    example: {msg: a block of 2048 threads is past the limit of 1024}
+  LoadFunction:
+    code: FB0306
+    category: KernelError
+    doc: A module lacks an entry point, from a stale cache or because host and kernel are out of step.
+    message: "cannot load {name} from module {module}: {source}"
+    help: Check the entry point's name. If it is right, reinstall faultbook.
+    fields:
+      name: {type: str, doc: The entry point.}
+      module: str
+    source: [DriverError, Exception]
+    example:
+      name: gemv_bf61
+      module: gemv
+      source: {op: cuModuleGetFunction, status: 500}
+
+  # FB04xx: operations
+
+  InvalidLinearWeight:
+    code: FB0401
+    category: OperationError
+    doc: A dense weight is not [out, in].
+    message: "weight {name} must have shape {expected}, but has {actual}"
+    help: Check that the config belongs to these weights.
+    fields:
+      name: str
+      expected: "tuple[int, ...]"
+      actual: "tuple[int, ...]"
+    example: {name: lm_head.weight, expected: [49152, 576], actual: [576, 49152]}
+  InvalidQuantizedTensor:
+    code: FB0402
+    category: OperationError
+    doc: Packed codes, scales or biases have the wrong shape.
+    message: "quantized tensor {name} must have shape {expected}, but has {actual}"
+    help: Check that the config's bits and group size describe these weights.
+    fields:
+      name: str
+      expected: "tuple[int, ...]"
+      actual: "tuple[int, ...]"
+    example: {name: lm_head.scales, expected: [49152, 9], actual: [49152, 18]}
+  InvalidMatrixIndex:
+    code: FB0403
+    category: OperationError
+    doc: An expert index is outside its bank.
+    message: "matrix {index} is outside a bank of {matrices}"
+    help: Check the expert count in the model's config against its weights.
+    fields: {index: int, matrices: int}
+    bases: [IndexError]
+    example: {index: 8, matrices: 8}
+  InvalidQuantizedGemv:
+    code: FB0404
+    category: OperationError
+    doc: The bits, group size or dimensions of a quantized product are unusable.
+    message: "cannot run the quantized product: {reason}"
+    help: Quantize the model again with supported bits and a group size that divides its rows.
+    fields: {reason: str}
+    example: {reason: a group size of 48 does not divide 512 columns}
+  QuantizedGemvLengthMismatch:
+    code: FB0405
+    category: OperationError
+    doc: An operand is shorter than the planned shape needs.
+    message: "operand {operand} needs {expected} elements, but has {actual}"
+    help: Give {operand} at least {expected} elements.
+    fields: {operand: str, expected: int, actual: int}
+    example: {operand: scales, expected: 4608, actual: 2304}
+  InvalidNvFp4:
+    code: FB0406
+    category: OperationError
+    doc: A matrix breaks NVFP4's 16-value block layout, or lacks its scales.
+    message: "invalid NVFP4 matrix: {reason}"
+    help: Download the checkpoint again, or make one with `faultbook-llm quantize --format nvfp4`.
+    fields: {reason: str}
+    example: {reason: 72 columns are not a multiple of 16}
+  InvalidDecoderKernel:
+    code: FB0407
+    category: OperationError
+    doc: A norm or rotary operation has an impossible geometry or epsilon.
+    message: "invalid decoder operation: {reason}"
+    help: Check the head size and the norm's epsilon in the model's config.
+    fields: {reason: str}
+    example: {reason: "rotary embedding needs an even head size, not 63"}
+  InvalidVisionKernel:
+    code: FB0408
+    category: OperationError
+    doc: An image, patch grid or image span does not fit the operation.
+    message: "invalid image input: {reason}"
+    help: Check the image, and that the prompt has one place for each image.
+    fields: {reason: str}
+    http: 400
+    example: {reason: a side of 500 pixels is not a multiple of the patch size 16}
+  InvalidPagedKv:
+    code: FB0409
+    category: OperationError
+    doc: Pages, block tables, heads or positions disagree.
+    message: "invalid paged K/V cache: {reason}"
+    help: If this is about heads, check their counts in the model's config. Anything else is a fault in Faultbook; please report it.
+    fields: {reason: str}
+    example: {reason: 9 query heads cannot share 2 K/V heads}
+  InvalidRouter:
+    code: FB0410
+    category: OperationError
+    doc: The expert count, top-k or router tensors are unusable.
+    message: "invalid expert router: {reason}"
+    help: Check the expert counts in the model's config against its weights.
+    fields: {reason: str}
+    example: {reason: cannot pick 9 of 8 experts}
+  InvalidSampling:
+    code: FB0411
+    category: OperationError
+    doc: A sampling policy is out of range, or cannot run on the device.
+    message: "invalid sampling: {reason}"
+    help: Change that setting, or leave it out to get its default.
+    fields: {reason: str}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+    example: {reason: "top_p must be above 0 and at most 1, not 1.5"}
+  InvalidToken:
+    code: FB0412
+    category: OperationError
+    doc: A token id, in any parameter, is outside the vocabulary. Checked on the host.
+    message: "token {token} is outside the vocabulary of {vocab}"
+    help: Use ids from this model's own tokenizer, from zero to one below {vocab}.
+    fields:
+      token: int
+      vocab: {type: int, doc: The size of the vocabulary.}
+    bases: [ValueError]
+    http: 400
+    example: {token: 50000, vocab: 49152}
+  NonFiniteLogits:
+    code: FB0413
+    category: OperationError
+    doc: The model's output holds NaN or infinity, so no token can be chosen.
+    message: "the logits at position {position} are not finite"
+    help: Download the checkpoint again, as its weights may be damaged. If they are sound, a value overflowed; try another `--device`.
+    fields: {position: int}
+    example: {position: 17}
+  InvalidPrompt:
+    code: FB0414
+    category: OperationError
+    doc: A prompt or a conversation is empty, malformed, or refused by the chat template.
+    message: "invalid prompt: {reason}"
+    help: Give some text, a list of token ids, or a list of messages that each have a role and a content.
+    fields: {reason: str}
+    bases: [ValueError]
+    http: 400
+    example: {reason: it has no tokens}
+  InvalidImage:
+    code: FB0415
+    category: OperationError
+    doc: A picture is missing, damaged, of an unknown format, or past the pixel limit.
+    message: "cannot use {name} as a picture: {reason}"
+    help: Give a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most 80 million pixels.
+    fields:
+      name: {type: str, doc: "The file's path, or the picture's number in the request."}
+      reason: str
+    bases: [ValueError]
+    http: 400
+    example: {name: photo.jpg, reason: image file is truncated}
+
+  # FB05xx: planning
+
+  UnsupportedGatedActivation:
+    code: FB0501
+    category: PlanningError
+    doc: The config names an activation that has no kernel.
+    message: "the activation {activation!r} is not supported"
+    help: Use a model whose MLP is gated by SiLU or GELU.
+    fields: {activation: str}
+    example: {activation: relu2}
+  UnsupportedDecoderLayer:
+    code: FB0502
+    category: PlanningError
+    doc: The config describes a layer, or a key that changes the maths, that the runtime lacks.
+    message: "this model is not supported: {reason}"
+    help: Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that does not need this. `faultbook-llm inspect` lists every obstacle.
+    fields: {reason: str}
+    example: {reason: unknown RoPE kind 'longrope'}
+  UnsupportedVisionContract:
+    code: FB0503
+    category: PlanningError
+    doc: A vision tower is present, but the runtime has no complete path for it.
+    message: "this model has no usable vision tower: {reason}"
+    help: Prompt without an image, or use an Idefics3 model such as HuggingFaceTB/SmolVLM-256M-Instruct.
+    fields: {reason: str}
+    http: 400
+    example: {reason: the connector is not a pixel shuffle}
+  MissingCapability:
+    code: FB0504
+    category: PlanningError
+    doc: Lowering finds no kernel for an operation, storage and geometry.
+    message: "no kernel runs {operation} on {storage} with {geometry}; it needs {requirement}"
+    help: Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle.
+    fields: {operation: str, storage: str, geometry: str, requirement: str}
+    example:
+      operation: attention
+      storage: bfloat16
+      geometry: head size 512
+      requirement: a head size of at most 256
+  InvalidExecutionPlan:
+    code: FB0505
+    category: PlanningError
+    doc: The planner refuses a request as a whole.
+    message: "cannot plan this request: {reason}"
+    help: Change `--max-context` or `--kv-memory`, or leave them out to get what fits.
+    fields: {reason: str}
+    bases: [ValueError]
+    http: 400
+    example: {reason: "max_context is 9000, but the model was made for at most 8192 tokens"}
+
+  # FB06xx: sessions
+
+  InvalidState:
+    code: FB0601
+    category: SessionError
+    doc: A device, model, session or stream is closed, or busy with something else.
+    message: "invalid state: {reason}"
+    help: Use it inside its `with` block, and let one use end before the next begins.
+    fields: {reason: str}
+    http: 409
+    example: {reason: the model is closed}
+  ContextOverflow:
+    code: FB0602
+    category: SessionError
+    doc: A sequence is longer than the model's context.
+    message: "{tokens} tokens do not fit the context of {limit}"
+    help: Shorten the prompt, or ask for fewer new tokens. If the model allows more, raise `--max-context` or `--kv-memory`.
+    fields:
+      tokens: {type: int, doc: The sequence's length.}
+      limit: {type: int, doc: The longest that the model takes.}
+    bases: [ValueError]
+    exit: 65
+    http: 400
+    example: {tokens: 9000, limit: 8192}
+  KvCacheExhausted:
+    code: FB0603
+    category: SessionError
+    doc: A request needs more pages than the whole K/V cache has, so waiting would not help it.
+    message: "the request needs {needed} K/V pages, but the cache has {total}"
+    help: Load the model with a larger `--kv-memory`, shorten the prompt, or ask for fewer new tokens.
+    fields:
+      needed: {type: int, doc: Pages of 16 tokens for the prompt and the new tokens.}
+      total: int
+    exit: 65
+    http: 400
+    example: {needed: 64, total: 12}
+
+  # FB07xx: supervised workers
+
+  WorkerDied:
+    code: FB0701
+    category: WorkerError
+    doc: A worker process ended without saying why. It is replaced, so callers meet this as a cause, or when no worker lives through loading.
+    message: "the worker process died: {reason}"
+    help: Signal 9 usually means that the system ran out of memory. For anything else, see what the worker wrote to standard error.
+    fields: {reason: str}
+    retryable: true
+    example: {reason: it got signal 9 (Killed)}
+  WorkerUnavailable:
+    code: FB0702
+    category: WorkerError
+    doc: The worker is being replaced. Health checks say so at once, and requests only after three replacements in a row have failed to start.
+    message: "no worker is ready; the last one ended with {fault}"
+    help: Try again shortly. If it lasts, the log says why new workers fail.
+    fields:
+      fault: {type: str, doc: The name of the error that ended the last worker.}
+    retryable: true
+    example: {fault: DevicePoison}
+  RequestAbandoned:
+    code: FB0703
+    category: WorkerError
+    doc: The worker went down twice within two tokens of one request, with no other request running. The fault is this error's cause.
+    message: "the request brought the worker down twice, the last time with {fault}"
+    help: Do not send it again unchanged. The log has the fault; set FAULTBOOK_SYNC_LAUNCHES=1 to learn which kernel causes it.
+    fields:
+      fault: {type: str, doc: The name of the error that ended the worker.}
+    http: 500
+    poison: never
+    example: {fault: DevicePoison}
+
+  # FB08xx: the HTTP server
+
+  InvalidRequest:
+    code: FB0801
+    category: ServerError
+    doc: A request is not JSON, or has a parameter that is missing, malformed, or one that the server cannot honour.
+    message: "invalid request: {param}: {reason}"
+    help: Correct that parameter or leave it out. The server ignores none.
+    fields:
+      param: {type: str, doc: "The parameter, as in `messages.0.role`, or `body`."}
+      reason: str
+    bases: [ValueError]
+    http: 400
+    example: {param: tools, reason: this server does not support it}
+  InvalidApiKey:
+    code: FB0802
+    category: ServerError
+    doc: The server was given an API key, and a request does not carry it.
+    message: the API key is missing or wrong
+    help: "Send the server's key in the header `Authorization: Bearer KEY`."
+    http: 401
+  UnknownModel:
+    code: FB0803
+    category: ServerError
+    doc: A request names a model other than the one that is served.
+    message: "there is no model {name!r} here; this server has {served!r}"
+    help: Use an id that `GET /v1/models` lists.
+    fields: {name: str, served: str}
+    http: 404
+    example: {name: gpt-4o, served: HuggingFaceTB/SmolLM2-135M-Instruct}
+  UnknownRoute:
+    code: FB0804
+    category: ServerError
+    doc: The server has nothing at that path, or nothing for that method. The latter is answered with status 405.
+    message: "there is no route for {method} {route}"
+    help: Use POST /v1/chat/completions, POST /v1/completions, or GET /v1/models, /health, /metrics or /errors. An OpenAI client's base URL ends in /v1.
+    fields: {method: str, route: str}
+    http: 404
+    example: {method: POST, route: /v1/embeddings}
+  RequestTooLarge:
+    code: FB0805
+    category: ServerError
+    doc: A request's body is past the server's limit.
+    message: "the request's body has more than {limit:,} bytes"
+    help: Send less, such as smaller pictures, or start the server with a larger `--max-body`.
+    fields: {limit: int}
+    http: 413
+    example: {limit: 16777216}
+  QueueFull:
+    code: FB0806
+    category: ServerError
+    doc: The server has as many sequences running or waiting as it allows.
+    message: "the server is at its limit of {limit} running or waiting sequences"
+    help: Try again shortly, or start the server with a larger `--max-queue`.
+    fields: {limit: int}
+    http: 429
+    retryable: true
+    example: {limit: 256}
+  CannotListen:
+    code: FB0807
+    category: ServerError
+    doc: The server cannot bind its address.
+    message: "cannot listen on {host} port {port}: {reason}"
+    help: Choose another `--port` or `--host`, or stop the program that holds this one.
+    fields: {host: str, port: int, reason: str}
+    example: {host: 127.0.0.1, port: 8000, reason: Address already in use}
+
+# At each boundary that starts from DriverError, the driver's table goes first: a poisoning
+# status becomes DevicePoison, and status 2 becomes OutOfMemory.
+boundaries:
+  general:
+    doc: For context, stream and other general driver calls.
+    from: DriverError
+    to: CudaError
+  opening:
+    doc: For the calls that open a device.
+    from: DriverError
+    to: CudaError
+    fields: {ordinal: int}
+    statuses:
+      CUDA_ERROR_NO_DEVICE: DeviceUnavailable
+      CUDA_ERROR_INVALID_DEVICE: DeviceUnavailable
+  allocating:
+    doc: For allocations.
+    from: DriverError
+    to: CudaError
+    fields: {requested: int}
+  transferring:
+    doc: For copies to, from and within a device.
+    from: DriverError
+    to:
+      error: CopyFailed
+      with: {reason: "{source}"}
+  compiling:
+    doc: For compiling and for loading modules.
+    from: [DriverError, NvrtcError]
+    to:
+      error: CompilationFailed
+      with: {message: "module {module}: {source}"}
+    fields: {module: str}
+  looking_up:
+    doc: For finding an entry point in a module.
+    from: DriverError
+    to: LoadFunction
+    fields: {name: str, module: str}
+  launching:
+    doc: For kernel launches.
+    from: DriverError
+    to:
+      error: ExecutionFailed
+      with: {message: "kernel {kernel} failed: {source}"}
+    fields: {kernel: str}
+  backend:
+    doc: For programs that embed several back ends. Keeps the cause and the poison.
+    from: FaultbookError
+    to:
+      error: BackendFailure
+      with: {message: "{source}"}
+
+statuses:
+  driver:
+    doc: The `CUresult` of the CUDA driver API.
+    error: DriverError
+    check: checked
+    poisoned:
+      error: DevicePoison
+      with: {reason: "{source}"}
+    values:
+      0: CUDA_SUCCESS
+      1:
+        name: CUDA_ERROR_INVALID_VALUE
+        doc: An argument is outside the range that the call accepts.
+      2:
+        name: CUDA_ERROR_OUT_OF_MEMORY
+        doc: The driver cannot get the memory that the call needs.
+        becomes: OutOfMemory
+      3:
+        name: CUDA_ERROR_NOT_INITIALIZED
+        doc: The driver has not been started with `cuInit` in this process, or starting it failed.
+      4:
+        name: CUDA_ERROR_DEINITIALIZED
+        doc: The driver is shutting down, usually because the process is ending.
+      5: CUDA_ERROR_PROFILER_DISABLED
+      6: CUDA_ERROR_PROFILER_NOT_INITIALIZED
+      7: CUDA_ERROR_PROFILER_ALREADY_STARTED
+      8: CUDA_ERROR_PROFILER_ALREADY_STOPPED
+      34:
+        name: CUDA_ERROR_STUB_LIBRARY
+        doc: The library that was loaded is the toolkit's link-time stub, not a driver.
+        help: A stub libcuda was loaded. Remove the toolkit's `stubs` folder from LD_LIBRARY_PATH.
+      36:
+        name: CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER
+        doc: The installed driver is too old for this call.
+        help: Update the NVIDIA driver.
+      46:
+        name: CUDA_ERROR_DEVICE_UNAVAILABLE
+        doc: The GPU is there, but takes no new work at present.
+        help: Another process holds the GPU in exclusive mode. `nvidia-smi` lists it.
+      47: CUDA_ERROR_MULTICAST_RESOURCE_FULL
+      100:
+        name: CUDA_ERROR_NO_DEVICE
+        doc: The driver finds no GPU.
+        help: Check that `nvidia-smi` lists a GPU and that CUDA_VISIBLE_DEVICES does not hide it, or pass `--device cpu`.
+      101:
+        name: CUDA_ERROR_INVALID_DEVICE
+        doc: No GPU has that number.
+      102:
+        name: CUDA_ERROR_DEVICE_NOT_LICENSED
+        doc: This virtual GPU has no valid licence.
+      200:
+        name: CUDA_ERROR_INVALID_IMAGE
+        doc: The bytes given as a module are not one that the driver can load.
+      201:
+        name: CUDA_ERROR_INVALID_CONTEXT
+        doc: The calling thread has no current context, or the context is not a valid one.
+      202: CUDA_ERROR_CONTEXT_ALREADY_CURRENT
+      205: CUDA_ERROR_MAP_FAILED
+      206: CUDA_ERROR_UNMAP_FAILED
+      207: CUDA_ERROR_ARRAY_IS_MAPPED
+      208: CUDA_ERROR_ALREADY_MAPPED
+      209:
+        name: CUDA_ERROR_NO_BINARY_FOR_GPU
+        doc: The module holds no code for this GPU's architecture.
+      210: CUDA_ERROR_ALREADY_ACQUIRED
+      211: CUDA_ERROR_NOT_MAPPED
+      212: CUDA_ERROR_NOT_MAPPED_AS_ARRAY
+      213: CUDA_ERROR_NOT_MAPPED_AS_POINTER
+      214:
+        name: CUDA_ERROR_ECC_UNCORRECTABLE
+        doc: The GPU's memory has an error that ECC cannot correct. This is a hardware fault.
+        poison: true
+      215: CUDA_ERROR_UNSUPPORTED_LIMIT
+      216: CUDA_ERROR_CONTEXT_ALREADY_IN_USE
+      217: CUDA_ERROR_PEER_ACCESS_UNSUPPORTED
+      218:
+        name: CUDA_ERROR_INVALID_PTX
+        doc: The driver cannot compile the module's PTX.
+      219: CUDA_ERROR_INVALID_GRAPHICS_CONTEXT
+      220:
+        name: CUDA_ERROR_NVLINK_UNCORRECTABLE
+        doc: A link between GPUs has an error that cannot be corrected. This is a hardware fault.
+        poison: true
+      221:
+        name: CUDA_ERROR_JIT_COMPILER_NOT_FOUND
+        doc: The driver lacks the library that compiles PTX.
+        help: Reinstall the NVIDIA driver. In a container, mount its `libnvidia-ptxjitcompiler` too.
+      222:
+        name: CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+        doc: The PTX comes from a compiler that is newer than the driver.
+        help: The driver is older than NVRTC. Update the driver, or install the CUDA extra that matches it.
+      223:
+        name: CUDA_ERROR_JIT_COMPILATION_DISABLED
+        doc: Compiling PTX is switched off, and the module holds no binary for this GPU.
+        help: Unset CUDA_DISABLE_PTX_JIT.
+      224: CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY
+      225: CUDA_ERROR_UNSUPPORTED_DEVSIDE_SYNC
+      226:
+        name: CUDA_ERROR_CONTAINED
+        doc: The GPU contained a fault, such as a bad access to another GPU's memory.
+        poison: true
+      227: CUDA_ERROR_INSUFFICIENT_LOADER_VERSION
+      300: CUDA_ERROR_INVALID_SOURCE
+      301: CUDA_ERROR_FILE_NOT_FOUND
+      302: CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND
+      303: CUDA_ERROR_SHARED_OBJECT_INIT_FAILED
+      304:
+        name: CUDA_ERROR_OPERATING_SYSTEM
+        doc: A call from the driver to the operating system failed.
+      400:
+        name: CUDA_ERROR_INVALID_HANDLE
+        doc: A stream, event, module or other handle is not valid, or belongs to another context.
+      401:
+        name: CUDA_ERROR_ILLEGAL_STATE
+        doc: The resource is not in a state that allows this call.
+      402: CUDA_ERROR_LOSSY_QUERY
+      500:
+        name: CUDA_ERROR_NOT_FOUND
+        doc: The module has no function or variable of that name.
+      600:
+        name: CUDA_ERROR_NOT_READY
+        doc: Work that was queued has not finished yet. This is an answer to a query, not a fault.
+      700:
+        name: CUDA_ERROR_ILLEGAL_ADDRESS
+        doc: A kernel read or wrote an address that is not its to use. A later call reports it, not the launch.
+        poison: true
+      701:
+        name: CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
+        doc: The block needs more registers or other resources than the GPU has, or the arguments do not match the kernel.
+      702:
+        name: CUDA_ERROR_LAUNCH_TIMEOUT
+        doc: A kernel ran past the time limit of a GPU that also drives a display.
+        poison: true
+      703: CUDA_ERROR_LAUNCH_INCOMPATIBLE_TEXTURING
+      704: CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
+      705: CUDA_ERROR_PEER_ACCESS_NOT_ENABLED
+      708: CUDA_ERROR_PRIMARY_CONTEXT_ACTIVE
+      709:
+        name: CUDA_ERROR_CONTEXT_IS_DESTROYED
+        doc: The thread's current context has been destroyed or reset.
+        poison: true
+      710:
+        name: CUDA_ERROR_ASSERT
+        doc: An `assert` in a kernel failed.
+        poison: true
+      711: CUDA_ERROR_TOO_MANY_PEERS
+      712: CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
+      713: CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED
+      714:
+        name: CUDA_ERROR_HARDWARE_STACK_ERROR
+        doc: A kernel overran or damaged its call stack.
+        poison: true
+      715:
+        name: CUDA_ERROR_ILLEGAL_INSTRUCTION
+        doc: A kernel reached an instruction that this GPU cannot execute.
+        poison: true
+      716:
+        name: CUDA_ERROR_MISALIGNED_ADDRESS
+        doc: A kernel read or wrote at an address that is not a multiple of the access's size.
+        poison: true
+      717:
+        name: CUDA_ERROR_INVALID_ADDRESS_SPACE
+        doc: A kernel used an instruction on a kind of memory that the instruction does not work on.
+        poison: true
+      718:
+        name: CUDA_ERROR_INVALID_PC
+        doc: A kernel jumped to an address that holds no code.
+        poison: true
+      719:
+        name: CUDA_ERROR_LAUNCH_FAILED
+        doc: A kernel stopped on a fault that has no status of its own, such as a trap.
+        poison: true
+      720:
+        name: CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE
+        doc: A cooperative launch has more blocks than the GPU can run at once.
+      721:
+        name: CUDA_ERROR_TENSOR_MEMORY_LEAK
+        doc: A kernel ended without freeing its tensor memory.
+        poison: true
+      800:
+        name: CUDA_ERROR_NOT_PERMITTED
+        doc: The system does not permit this operation.
+      801:
+        name: CUDA_ERROR_NOT_SUPPORTED
+        doc: This GPU or system does not support the operation.
+      802:
+        name: CUDA_ERROR_SYSTEM_NOT_READY
+        doc: A service that the GPUs need, such as the fabric manager, is not running yet.
+        help: Start `nvidia-fabricmanager`, in the driver's own version.
+      803:
+        name: CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
+        doc: The driver's library and its kernel module do not belong together.
+        help: The driver's kernel module and its library differ in version. Reboot after a driver update.
+      804:
+        name: CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE
+        doc: A forward-compatibility driver library is loaded, and this GPU does not support one.
+        help: Remove the `compat` folder from LD_LIBRARY_PATH, or update the NVIDIA driver.
+      805:
+        name: CUDA_ERROR_MPS_CONNECTION_FAILED
+        doc: The process cannot connect to the multi-process service (MPS).
+      806: CUDA_ERROR_MPS_RPC_FAILURE
+      807: CUDA_ERROR_MPS_SERVER_NOT_READY
+      808: CUDA_ERROR_MPS_MAX_CLIENTS_REACHED
+      809: CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED
+      810:
+        name: CUDA_ERROR_MPS_CLIENT_TERMINATED
+        doc: The multi-process service (MPS) has ended this client.
+        poison: true
+      811: CUDA_ERROR_CDP_NOT_SUPPORTED
+      812: CUDA_ERROR_CDP_VERSION_MISMATCH
+      900:
+        name: CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+        doc: The call is not allowed while a stream is being captured into a graph.
+      901:
+        name: CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+        doc: An earlier error spoiled the graph capture in progress.
+      902: CUDA_ERROR_STREAM_CAPTURE_MERGE
+      903: CUDA_ERROR_STREAM_CAPTURE_UNMATCHED
+      904: CUDA_ERROR_STREAM_CAPTURE_UNJOINED
+      905: CUDA_ERROR_STREAM_CAPTURE_ISOLATION
+      906: CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+      907: CUDA_ERROR_CAPTURED_EVENT
+      908: CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD
+      909:
+        name: CUDA_ERROR_TIMEOUT
+        doc: A wait ran out of time.
+      910: CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE
+      911:
+        name: CUDA_ERROR_EXTERNAL_DEVICE
+        doc: A device outside CUDA, which the GPU was waiting for, failed.
+        poison: true
+      912: CUDA_ERROR_INVALID_CLUSTER_SIZE
+      913: CUDA_ERROR_FUNCTION_NOT_LOADED
+      914: CUDA_ERROR_INVALID_RESOURCE_TYPE
+      915: CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION
+      916: CUDA_ERROR_KEY_ROTATION
+      917: CUDA_ERROR_STREAM_DETACHED
+      918: CUDA_ERROR_GRAPH_RECAPTURE_FAILURE
+      919: CUDA_ERROR_FABRIC_NOT_READY
+      999:
+        name: CUDA_ERROR_UNKNOWN
+        doc: The driver failed and does not say why. This often follows a suspend or a driver update.
+        help: Check `nvidia-smi` and the kernel's log, then reload the `nvidia_uvm` module or reboot.
+
+  nvrtc:
+    doc: The `nvrtcResult` of NVRTC, the run-time compiler.
+    error: NvrtcError
+    check: checked_nvrtc
+    values:
+      0: NVRTC_SUCCESS
+      1:
+        name: NVRTC_ERROR_OUT_OF_MEMORY
+        doc: NVRTC ran out of host memory.
+      2: NVRTC_ERROR_PROGRAM_CREATION_FAILURE
+      3: NVRTC_ERROR_INVALID_INPUT
+      4: NVRTC_ERROR_INVALID_PROGRAM
+      5:
+        name: NVRTC_ERROR_INVALID_OPTION
+        doc: NVRTC does not know one of the options, such as an architecture that is too new or too old for it.
+      6:
+        name: NVRTC_ERROR_COMPILATION
+        doc: The source has errors, which the compiler's log lists.
+      7:
+        name: NVRTC_ERROR_BUILTIN_OPERATION_FAILURE
+        doc: NVRTC cannot load its builtins library, which must be of its own version.
+      8: NVRTC_ERROR_NO_NAME_EXPRESSIONS_AFTER_COMPILATION
+      9: NVRTC_ERROR_NO_LOWERED_NAMES_BEFORE_COMPILATION
+      10: NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID
+      11:
+        name: NVRTC_ERROR_INTERNAL_ERROR
+        doc: NVRTC itself failed.
+      12: NVRTC_ERROR_TIME_FILE_WRITE_FAILED
+      13: NVRTC_ERROR_NO_PCH_CREATE_ATTEMPTED
+      14: NVRTC_ERROR_PCH_CREATE_HEAP_EXHAUSTED
+      15: NVRTC_ERROR_PCH_CREATE
+      16: NVRTC_ERROR_CANCELLED
+      17: NVRTC_ERROR_TIME_TRACE_FILE_WRITE_FAILED
+      18: NVRTC_ERROR_BUSY
