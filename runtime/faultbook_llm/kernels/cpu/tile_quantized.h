@@ -31,9 +31,18 @@ INLINE void multiply_group(const char* step, int group, const char* const x[], i
   const int pairs = min(GROUP, 32) / 2;
   _Pragma("GCC unroll 1") for (ptrdiff_t b = 0; b < STEP / 32; b++) {
     const char* block = step + HEADER_BYTES + b * BLOCK_BYTES;
-    UNROLL for (int i = 0; i < pairs; i++) {
-      int pair = group * pairs + i;
+#ifdef __AVX2__
+    UNROLL for (int pair = group * pairs; pair < (group + 1) * pairs; pair++) {
       Pairs low = load_codes(block, 0, pair), high = load_codes(block, 1, pair);
+#else
+    // Unrolled whole, this loop spills its registers and takes GCC half a minute to compile.
+    Pairs codes[16][2];
+    UNROLL for (int pair = group * pairs; pair < (group + 1) * pairs; pair++) {
+      codes[pair][0] = load_codes(block, 0, pair), codes[pair][1] = load_codes(block, 1, pair);
+    }
+    _Pragma("GCC unroll 1") for (int pair = group * pairs; pair < (group + 1) * pairs; pair++) {
+      Pairs low = codes[pair][0], high = codes[pair][1];
+#endif
       UNROLL for (int t = 0; t < n; t++) {
         const char* at = x[t] + 2 * (col + 32 * b) + 4 * pair;
         dots[t][0] = dot_pairs(dots[t][0], low, at);
