@@ -37,7 +37,7 @@ def bench(
             # Image tokens and their like come last in a vocabulary.
             return tokens.choices(range((llm.vocab_size + 1) // 2), k=length)
 
-        time_decode(llm, prompt(min(prefill, 16)), 2)
+        time_decode(llm, prompt(prefill), 2)
         prefills = [time_prefill(llm, prompt(prefill)) for _ in range(repeats)]
         context = prompt(depth)
         decodes = [time_decode(llm, context, decode) for _ in range(repeats)]

@@ -56,7 +56,7 @@ class Runner:
             self._buffers[name] = self._inputs.buffer.view(at, size)
             at += size
         self._sampler = Sampler(decoder.library, decoder.logits, self._buffers["policies"])
-        self._graphs: dict[tuple[int, bool], Graph] = {}
+        self._graphs: dict[tuple[int, int, int, bool], Graph] = {}
 
     def run(self, chunks: list[Chunk]) -> list[tuple[int, TokenLogprobs | None]]:
         """The token chosen for each output, in order; -1 where the logits are not finite."""
@@ -67,15 +67,16 @@ class Runner:
         outputs = len(sequences)
         plain = not any(sequence.sampling._adjusts for sequence in sequences)
         splices = list(_splices(chunks)) if self._tower else []
-        if count == len(chunks) == outputs and not splices:
-            # Decode steps of one batch size differ only in their inputs.
-            if (count, plain) not in self._graphs:
-                launch = partial(self._launch, count, count, outputs, plain, [])
-                self._graphs[count, plain] = self._device.capture(launch)
-            self._graphs[count, plain].replay()
+        singles = next((i for i, chunk in enumerate(chunks) if chunk.size > 1), count)
+        shape = count, singles, outputs, plain
+        # Decode steps and the full steps of long prompts come again and again in the same shape.
+        full = count == self._decoder.step_tokens and outputs <= singles + 1
+        if (count == singles == outputs or full) and not splices:
+            if shape not in self._graphs:
+                self._graphs[shape] = self._device.capture(partial(self._launch, *shape, []))
+            self._graphs[shape].replay()
         else:
-            singles = next((i for i, chunk in enumerate(chunks) if chunk.size > 1), count)
-            self._launch(count, singles, outputs, plain, splices)
+            self._launch(*shape, splices)
         if not outputs:
             # Pages are published as soon as this returns, so they must really be written.
             self._device.synchronize()

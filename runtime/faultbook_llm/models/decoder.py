@@ -42,6 +42,7 @@ def workspace_shapes(spec: ModelSpec, tokens: int) -> dict[str, tuple[int, int]]
         "inner": (tokens, max(spec.inner, experts.top_k * experts.size if experts else 0)),
         "branch": (tokens * (experts.top_k if experts else 1), spec.hidden),
         "scores": (tokens, experts.count if experts else 1),
+        "kept": (MAX_OUTPUTS, spec.hidden),
         "logits": (MAX_OUTPUTS, spec.vocab),
     }
 
@@ -88,7 +89,7 @@ class Decoder:
         }
         self.hidden, self.logits = work["hidden"], work["logits"]
         self._qkv, self._attended, self._inner = work["qkv"], work["attended"], work["inner"]
-        self._branch, self._scores = work["branch"], work["scores"]
+        self._branch, self._scores, self._kept = work["branch"], work["scores"], work["kept"]
 
     def embed(self, ids: Buffer, count: int) -> None:
         embed(self._embedding, ids, self.hidden, count, self.spec.embedding_multiplier)
@@ -97,17 +98,18 @@ class Decoder:
         """Take `hidden` through the layers, and leave the logits of its `rows` in `logits`."""
         for angles in self._angles.values():
             angles.compute(tokens)
+        hidden, count = self.hidden, tokens.count
         for index, layer in enumerate(self._layers):
             self._attend(index, layer, tokens)
-            self._feed_forward(layer, tokens.count)
-        if not outputs:
-            return
-        last = self.hidden
-        if outputs < tokens.count:
-            last = self._branch
-            gather(self.library, self.hidden, rows, last, outputs)
+            if layer is self._layers[-1] and outputs < count:
+                # No later token looks at the last layer's results, so only the outputs go on.
+                if not outputs:
+                    return
+                hidden, count = self._kept, outputs
+                gather(self.library, self.hidden, rows, hidden, count)
+            self._feed_forward(layer, hidden, count)
         logits = Output(self.logits, multiplier=self.spec.logit_multiplier)
-        linear(self._head, last, logits, outputs, norm=self._norm)
+        linear(self._head, hidden, logits, outputs, norm=self._norm)
 
     def _attend(self, index: int, layer: _Layer, tokens: Tokens) -> None:
         qkv, column = self._qkv, 0
@@ -120,28 +122,32 @@ class Decoder:
         scale = self.spec.attention_scale
         attention(self.cache, index, tokens, qkv, self._attended, scale, layer.spec.window)
         after = layer.norms.get("after_attention")
-        self._add_back(layer.matrices["output"][0], self._attended, after, tokens.count)
+        self._add_back(
+            layer.matrices["output"][0], self._attended, after, self.hidden, tokens.count
+        )
 
-    def _feed_forward(self, layer: _Layer, count: int) -> None:
+    def _feed_forward(self, layer: _Layer, hidden: Buffer, count: int) -> None:
         norm, routing = layer.norms["mlp"], self._routing if layer.spec.routed else None
         if routing:
-            linear(layer.matrices["router"][0], self.hidden, Output(self._scores), count, norm=norm)
+            linear(layer.matrices["router"][0], hidden, Output(self._scores), count, norm=norm)
             routing.choose(self._scores, count)
         for part, epilogue in zip(
             layer.matrices["gate_up"], (Epilogue.STORE, Epilogue.GATE), strict=False
         ):
             out = Output(self._inner, epilogue, self.spec.activation)
-            linear(part, self.hidden, out, count, norm=norm, routing=routing, spread=True)
+            linear(part, hidden, out, count, norm=norm, routing=routing, spread=True)
         (down,) = layer.matrices["down"]
         if routing:
             linear(down, self._inner, Output(self._branch), count, routing=routing)
-            routing.combine(self._branch, self.hidden, count, self.spec.residual_multiplier)
+            routing.combine(self._branch, hidden, count, self.spec.residual_multiplier)
         else:
-            self._add_back(down, self._inner, layer.norms.get("after_mlp"), count)
+            self._add_back(down, self._inner, layer.norms.get("after_mlp"), hidden, count)
 
-    def _add_back(self, w: Matrix, x: Buffer, after: Norm | None, count: int) -> None:
+    def _add_back(
+        self, w: Matrix, x: Buffer, after: Norm | None, hidden: Buffer, count: int
+    ) -> None:
         if after:
-            out = Output(self._branch, add_normalized=(after, self.hidden))
+            out = Output(self._branch, add_normalized=(after, hidden))
         else:
-            out = Output(self.hidden, Epilogue.ADD, multiplier=self.spec.residual_multiplier)
+            out = Output(hidden, Epilogue.ADD, multiplier=self.spec.residual_multiplier)
         linear(w, x, out, count)

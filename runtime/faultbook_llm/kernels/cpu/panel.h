@@ -90,10 +90,9 @@ INLINE Pairs load_codes(const char* block, int half, int pair) {
 INLINE void load_group(const char* step, int group, Floats scales[2], Floats biases[2]) {
 #if FORMAT == NVFP4
   UNROLL for (int half = 0; half < 2; half++) {
-    Bytes bytes;
-    memcpy(&bytes, step + group * PANEL + half * LANES, sizeof bytes);
+    Halves bytes = load_bytes(step + group * PANEL + half * LANES);
     // Shifted into a float16, an E4M3 value is 256 times too small. Levels are doubled.
-    scales[half] = widen_f16(__builtin_convertvector(bytes, Halves) << 7) * 128.0f;
+    scales[half] = widen_f16(bytes << 7) * 128.0f;
     biases[half] = scales[half] * -12.0f;
   }
 #else

@@ -152,6 +152,16 @@ INLINE Halves narrow_f16(Floats x) {
 #endif
 }
 
+INLINE Halves load_bytes(const void* from) {
+#ifdef __AVX2__
+  return (Halves)_mm_cvtepu8_epi16(_mm_loadl_epi64(from));
+#else
+  Bytes bytes;
+  memcpy(&bytes, from, sizeof bytes);
+  return __builtin_convertvector(bytes, Halves);
+#endif
+}
+
 INLINE Floats load_f16(const void* from) {
   Halves halves;
   memcpy(&halves, from, sizeof halves);

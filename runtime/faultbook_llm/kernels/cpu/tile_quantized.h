@@ -6,7 +6,7 @@
 #include "panel.h"
 
 #define TILE_SLOTS 4
-#define PREFETCH_BYTES 2048
+#define PREFETCH_BYTES 1024
 
 // Adds each lane's two codes times the two activations at `pair`.
 INLINE Ints dot_pairs(Ints sum, Pairs codes, const char* pair) {
@@ -56,7 +56,7 @@ INLINE void multiply_group(const char* step, int group, const char* const x[], i
     const Span* span = (const Span*)(x[t] + 2 * cols) + (unsigned)col / GROUP + group;
     UNROLL for (int h = 0; h < 2; h++) {
       Floats dot = __builtin_convertvector(dots[t][h], Floats) * span->scale;
-      sums[t][h] += mul_add(dot, scales[h], biases[h] * span->sum);
+      sums[t][h] = mul_add(dot, scales[h], mul_add(biases[h], splat(span->sum), sums[t][h]));
     }
   }
 }
