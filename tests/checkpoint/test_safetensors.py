@@ -6,14 +6,14 @@ import pytest
 import safetensors
 
 import faultbook_errors as errors
-from faultbook_llm.checkpoint.safetensors import DTYPES, read_header
+from faultbook_llm.checkpoint.safetensors import DTYPES, numpy_dtype, read_header
 from support.checkpoints import write_file, write_tensors
 
 TENSORS = {
     "a": np.arange(6, dtype=np.float32).reshape(2, 3),
     "empty": np.zeros((0, 4), np.int64),
     "scalar": np.array(3, np.float16),
-    "ü.weight": np.arange(5).astype(DTYPES["BF16"]),
+    "ü.weight": np.arange(5).astype(numpy_dtype("BF16")),
 }
 ONE = {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}
 

@@ -5,6 +5,7 @@ import pytest
 
 import faultbook_errors as errors
 from faultbook_llm import open_device
+from faultbook_llm.device.buffer import as_dtype
 from support.devices import scale
 
 TWELVE = np.arange(12, dtype=np.float32)
@@ -13,7 +14,7 @@ TWELVE = np.arange(12, dtype=np.float32)
 @pytest.mark.parametrize("dtype", ["uint8", "int64", "float16", "bfloat16", "float32"])
 @pytest.mark.parametrize("shape", [(), (0,), (5,), (3, 4)])
 def test_round_trip(device, dtype, shape):
-    array = np.arange(np.prod(shape, dtype=int)).reshape(shape).astype(dtype)
+    array = np.arange(np.prod(shape, dtype=int)).reshape(shape).astype(as_dtype(dtype))
     back = device.upload(array).read()
     assert (back.dtype, back.shape, back.tobytes()) == (array.dtype, shape, array.tobytes())
 

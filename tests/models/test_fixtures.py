@@ -5,6 +5,7 @@ import pytest
 
 from faultbook_llm import load
 from support.checkpoints import FIXTURES, expected, greedy, logit_error
+from support.devices import python
 
 TEXT_FIXTURES = sorted(path.name for path in FIXTURES.iterdir() if path.name != "idefics3")
 
@@ -118,3 +119,13 @@ def test_nvfp4_gate_and_up_keep_their_own_global_scales(device, checkpoint):
     tensors = folder.tensors().items()
     folder.replace({n: a * f for n, a in tensors for end, f in factors.items() if n.endswith(end)})
     check(folder, device)
+
+
+def test_loading_does_without_the_slow_import_of_ml_dtypes():
+    script = (
+        "import sys, faultbook_llm\n"
+        "for name in sys.argv[1:]: faultbook_llm.load(name, 'cpu').generate([1, 2])\n"
+        "print('ml_dtypes' in sys.modules)"
+    )
+    names = "qwen2", "mlx-affine-4bit", "nvfp4-compressed-tensors"
+    assert python("-c", script, *(FIXTURES / name for name in names)).stdout == "False\n"

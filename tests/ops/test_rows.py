@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from faultbook_llm.checkpoint.safetensors import numpy_dtype
 from faultbook_llm.ops.rows import Norm, cast, gather, rms_norm
 from support.matrices import assert_close, normal, rms_normalized
 
@@ -22,16 +23,16 @@ def test_gather(library):
     assert np.array_equal(out.read(), x[rows])
 
 
-@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("dtype", ["BF16", "F16"])
 def test_every_16_bit_value_is_cast_exactly(library, dtype):
-    values = np.arange(1, 1 << 16, dtype=np.uint16).view(dtype)
+    values = np.arange(1, 1 << 16, dtype=np.uint16).view(numpy_dtype(dtype))
     out = library.device.buffer(values.shape)
-    cast(library, library.device.upload(values), out)
+    cast(library, library.device.upload(values), dtype, out)
     with np.errstate(invalid="ignore"):
         assert np.array_equal(out.read(), values.astype(np.float32), equal_nan=True)
 
 
 def test_cast_adds_its_offset(library):
     values, out = normal(np.random.default_rng(0), 4099), library.device.buffer(4099)
-    cast(library, library.device.upload(values), out, 1.0)
+    cast(library, library.device.upload(values), "F32", out, 1.0)
     assert np.array_equal(out.read(), values + 1)

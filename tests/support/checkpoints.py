@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from faultbook_llm import Sampling
-from faultbook_llm.checkpoint.safetensors import DTYPES, read_header
+from faultbook_llm.checkpoint.safetensors import DTYPES, numpy_dtype, read_header
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 LLAMA = FIXTURES / "llama"
@@ -44,7 +44,7 @@ def write_file(path, header, data=b"", pad=True):
 
 
 def write_tensors(path, tensors, pad=True, **header):
-    names, at = {dtype: name for name, dtype in DTYPES.items()}, 0
+    names, at = {numpy_dtype(name): name for name in DTYPES}, 0
     for name, array in tensors.items():
         offsets = [at, at := at + array.nbytes]
         header[name] = {"dtype": names[array.dtype], "shape": array.shape, "data_offsets": offsets}

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from faultbook_llm.checkpoint.safetensors import DTYPES
+from faultbook_llm.checkpoint.safetensors import numpy_dtype
 from faultbook_llm.checkpoint.storage import HostMatrix
 from faultbook_llm.ops.matrix import Matrix
 
@@ -18,7 +18,7 @@ def pack_codes(codes, bits):
 
 def random_rows(rng, storage, rows, cols):
     if storage.kind == "dense":
-        values = (rng.normal(size=(rows, cols)) / cols**0.5).astype(DTYPES[storage.dtype])
+        values = (rng.normal(size=(rows, cols)) / cols**0.5).astype(numpy_dtype(storage.dtype))
         return HostMatrix(values), values.astype(np.float64)
     codes = rng.integers(1 << storage.bits, size=(rows, cols))
     groups = rows, cols // storage.group
@@ -33,7 +33,7 @@ def random_rows(rng, storage, rows, cols):
         host = HostMatrix(pack_codes(codes, 4), scales, None, whole)
         return host, FP4[codes] * spread(scales) * whole
     step = rng.normal(size=groups) * 3 / (1 << storage.bits) / cols**0.5
-    scales = step.astype(DTYPES[storage.dtype])
+    scales = step.astype(numpy_dtype(storage.dtype))
     biases = (-step * (1 << storage.bits) * rng.uniform(0.3, 0.7, groups)).astype(scales.dtype)
     host = HostMatrix(pack_codes(codes, storage.bits), scales, biases)
     return host, codes * spread(scales) + spread(biases)

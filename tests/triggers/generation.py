@@ -12,7 +12,7 @@ from support.checkpoints import LLAMA
 
 
 def trigger_invalid_tensor_conversion(cpu):
-    cast(Library(cpu), cpu.buffer(4096, np.float16).zero(), cpu.buffer(2048))
+    cast(Library(cpu), cpu.buffer(4096, np.float16).zero(), "F16", cpu.buffer(2048))
 
 
 def trigger_quantized_gemv_length_mismatch(cpu):

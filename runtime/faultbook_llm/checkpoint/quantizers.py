@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from .safetensors import DTYPES
+from .safetensors import numpy_dtype
 from .storage import HostMatrix, Storage
 
 Floats = NDArray[np.float32]
@@ -29,7 +29,7 @@ def quantize_affine(rows: Floats, storage: Storage) -> HostMatrix:
     groups, top = rows.reshape(len(rows), -1, storage.group), (1 << storage.bits) - 1
     low, high = groups.min(-1, keepdims=True), groups.max(-1, keepdims=True)
     start, end = np.where(-low > high, (low, high), (high, low))
-    dtype = DTYPES[storage.dtype]
+    dtype = numpy_dtype(storage.dtype)
     biases, scales = start.astype(dtype), (end / top - start / top).astype(dtype)
     step = scales.astype(np.float32)
     # The codes are chosen against the scales as they are stored, after rounding.

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,20 +23,30 @@ from faultbook_errors import (
     UnsupportedDType,
 )
 
+from ..device.buffer import as_dtype
 from .files import MAX_FILE_BYTES, malformed, opened, parse_object
 
 MAX_DIMENSIONS = 32
 
-DTYPES: dict[str, np.dtype[Any]] = {
-    "BOOL": np.dtype(np.bool_),
-    "BF16": np.dtype(ml_dtypes.bfloat16),
-    "F8_E4M3": np.dtype(ml_dtypes.float8_e4m3fn),
-    "F8_E5M2": np.dtype(ml_dtypes.float8_e5m2),
-    **{f"F{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
-    **{f"I{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+# Each storage type's size, and NumPy's name for it.
+DTYPES = {
+    "BOOL": (1, "bool"),
+    "BF16": (2, "bfloat16"),
+    "F8_E4M3": (1, "float8_e4m3fn"),
+    "F8_E5M2": (1, "float8_e5m2"),
+    **{f"F{8 * size}": (size, f"float{8 * size}") for size in (2, 4, 8)},
+    **{f"I{8 * size}": (size, f"int{8 * size}") for size in (1, 2, 4, 8)},
+    **{f"U{8 * size}": (size, f"uint{8 * size}") for size in (1, 2, 4, 8)},
 }
 FLOATS = ("BF16", "F16", "F32")
+
+
+def item_size(dtype: str) -> int:
+    return DTYPES[dtype][0]
+
+
+def numpy_dtype(dtype: str) -> np.dtype[Any]:
+    return as_dtype(DTYPES[dtype][1])
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,7 @@ class Tensor:
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * DTYPES[self.dtype].itemsize
+        return math.prod(self.shape) * item_size(self.dtype)
 
     def blame(self, error: FaultbookError) -> FaultbookError:
         error.add_note(f"tensor {self.name} is in {self.path}")
@@ -67,13 +76,18 @@ class Tensor:
 
     def rows(self, first: int, count: int) -> Tensor:
         """Some rows, counting through every axis but the last."""
-        offset = self.offset + first * self.shape[-1] * DTYPES[self.dtype].itemsize
+        offset = self.offset + first * self.shape[-1] * item_size(self.dtype)
         return replace(self, shape=(count, self.shape[-1]), offset=offset)
 
     def map(self) -> NDArray[Any]:
         """A read-only array on the file's own pages, which are let go with the array."""
+        return self.map_bits().view(numpy_dtype(self.dtype))
+
+    def map_bits(self) -> NDArray[Any]:
+        """The same as unsigned integers, for those who only pass the elements on."""
+        bits = np.dtype(f"u{item_size(self.dtype)}")
         if not self.nbytes:
-            return np.empty(self.shape, DTYPES[self.dtype])
+            return np.empty(self.shape, bits)
         with opened(self.path) as file:
             # Touching a mapping past the end of its file would kill the process.
             size = os.fstat(file.fileno()).st_size
@@ -87,7 +101,7 @@ class Tensor:
                 prot=mmap.PROT_READ,
                 offset=self.offset - lead,
             )
-        return np.frombuffer(mapping, DTYPES[self.dtype], offset=lead).reshape(self.shape)
+        return np.frombuffer(mapping, bits, offset=lead).reshape(self.shape)
 
 
 def read_header(path: Path) -> dict[str, Tensor]:

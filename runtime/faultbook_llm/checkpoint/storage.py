@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from faultbook_errors import InvalidNvFp4, InvalidQuantizedGemv
 
-from .safetensors import DTYPES, Tensor
+from .safetensors import Tensor, item_size
 
 AFFINE_BITS = (2, 3, 4, 5, 6, 8)
 AFFINE_GROUPS = (32, 64, 128)
@@ -26,7 +26,7 @@ class Storage:
 
     @classmethod
     def dense(cls, dtype: str) -> Storage:
-        return cls("dense", dtype, 8 * DTYPES[dtype].itemsize, 1)
+        return cls("dense", dtype, 8 * item_size(dtype), 1)
 
     @classmethod
     def affine(cls, bits: int, group: int, dtype: str = "BF16") -> Storage:
@@ -58,7 +58,7 @@ class Storage:
 
     def scale_bytes(self, cols: int) -> int:
         """Of one row's scales. An affine row has as many bytes of biases again."""
-        return 0 if self.kind == "dense" else cols // self.group * DTYPES[self.dtype].itemsize
+        return 0 if self.kind == "dense" else cols // self.group * item_size(self.dtype)
 
     def row_bytes(self, cols: int) -> int:
         return self.code_bytes(cols) + self.scale_bytes(cols) * (2 if self.kind == "affine" else 1)
@@ -99,13 +99,13 @@ class StoredMatrix:
         )
 
     def map(self) -> HostMatrix:
-        scales = self.scales.map() if self.scales else None
+        scales = self.scales.map_bits() if self.scales else None
         # The kernels read a block scale as an unsigned, finite number.
         if self.storage.kind == "nvfp4" and self.scales and scales is not None:  # noqa: SIM102
             if scales.view(np.uint8).max(initial=0) >= 0x7F:
                 raise self.scales.blame(InvalidNvFp4(f"{self.name} has a negative or NaN scale"))
-        biases = self.biases.map() if self.biases else None
-        return HostMatrix(self.codes.map(), scales, biases, self._global_scale())
+        biases = self.biases.map_bits() if self.biases else None
+        return HostMatrix(self.codes.map_bits(), scales, biases, self._global_scale())
 
     def _global_scale(self) -> float:
         if self.global_scale is None:

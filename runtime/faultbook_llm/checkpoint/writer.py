@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from faultbook_errors import CheckpointIo, FaultbookError, OutputExists, SizeMismatch
 
-from .safetensors import DTYPES
+from .safetensors import item_size
 
 Layout = Mapping[str, tuple[str, tuple[int, ...]]]
 
@@ -72,9 +72,9 @@ class TensorWriter:
         header: dict[str, Any] = {"__metadata__": {"format": kind}}
         at = 0
         # Wide elements go first, which aligns every tensor.
-        for name in sorted(layout, key=lambda name: -DTYPES[layout[name][0]].itemsize):
+        for name in sorted(layout, key=lambda name: -item_size(layout[name][0])):
             dtype, shape = layout[name]
-            size = math.prod(shape) * DTYPES[dtype].itemsize
+            size = math.prod(shape) * item_size(dtype)
             header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [at, at + size]}
             at += size
         text = json.dumps(header, separators=(",", ":")).encode()

@@ -128,7 +128,7 @@ def _try_device(report: Report, name: str) -> None:
     with faultbook_llm.open_device(name) as device:
         values = np.arange(1000, dtype=np.float16)
         out = device.buffer(values.shape)
-        cast(Library(device), device.upload(values), out, offset=1.0)
+        cast(Library(device), device.upload(values), "F16", out, offset=1.0)
         if not np.array_equal(out.read(), values + 1):
             raise RuntimeFailure(f"a test kernel ran on {name}, but gave a wrong result")
         free, total = map(format_size, device.memory())

@@ -7,7 +7,6 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-import ml_dtypes  # noqa: F401  (teaches NumPy the names bfloat16 and float8_e4m3fn)
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -43,6 +42,9 @@ def as_shape(shape: Shape) -> tuple[int, ...]:
 
 
 def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    if isinstance(dtype, str) and dtype not in np.sctypeDict:
+        # Teaches NumPy bfloat16 and its kin. Importing it can take longer than loading a model.
+        import ml_dtypes  # noqa: F401
     try:
         known = np.dtype(dtype)
     except (TypeError, ValueError) as error:

@@ -21,10 +21,10 @@ class Uploader:
     def vector(self, tensors: Sequence[Tensor], offset: float = 0.0) -> Buffer:
         """The tensors end to end, as float32."""
         device = self.library.device
-        stored = [device.borrow(tensor.map()) for tensor in tensors]
+        stored = [device.borrow(tensor.map_bits()) for tensor in tensors]
         out, at = device.buffer(sum(part.size for part in stored)), 0
-        for part in stored:
-            cast(self.library, part, out.view(at, part.size), offset)
+        for part, tensor in zip(stored, tensors, strict=True):
+            cast(self.library, part, tensor.dtype, out.view(at, part.size), offset)
             at += part.size
         return out
 

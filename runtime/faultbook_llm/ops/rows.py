@@ -6,12 +6,12 @@ import numpy as np
 
 from faultbook_errors import InvalidDecoderKernel, InvalidTensorConversion, UnsupportedDType
 
+from ..checkpoint.safetensors import FLOATS, item_size
 from ..device import Buffer
 from .library import KernelName, Library, ceil_div, need
 
 RMS_NORM = KernelName("rows", "rms_norm")
 GATHER = KernelName("rows", "gather")
-_CASTS = {"bfloat16": "cast_bf16", "float16": "cast_f16", "float32": "cast_f32"}
 _CAST_ROW = 4096
 
 
@@ -49,12 +49,12 @@ def gather(library: Library, x: Buffer, rows: Buffer, out: Buffer, count: int) -
     library.launch(GATHER, (*operands, cols), count)
 
 
-def cast(library: Library, source: Buffer, out: Buffer, offset: float = 0.0) -> None:
-    """out = float32(source) + offset."""
-    if source.dtype.name not in _CASTS:
-        raise UnsupportedDType(source.dtype.name)
+def cast(library: Library, source: Buffer, dtype: str, out: Buffer, offset: float = 0.0) -> None:
+    """out = float32(source) + offset, where the source's bits are BF16, F16 or F32."""
+    if dtype not in FLOATS or source.dtype.itemsize != item_size(dtype):
+        raise UnsupportedDType(f"{dtype} in elements of {source.dtype}")
     if source.size != out.size:
         raise InvalidTensorConversion(source.size, out.size)
     arguments = source, need(out, source.size).allocate(), source.size, offset
-    name = KernelName("rows", _CASTS[source.dtype.name])
+    name = KernelName("rows", f"cast_{dtype.lower()}")
     library.launch(name, arguments, ceil_div(source.size, _CAST_ROW))
