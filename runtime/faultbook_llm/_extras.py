@@ -7,14 +7,19 @@ from contextlib import contextmanager
 from faultbook_errors import MissingExtra
 
 
+def driver_library() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+
+
 def installed_driver() -> tuple[int, int] | None:
     """The CUDA version that the driver serves, found without the bindings. None with no driver."""
-    version = ctypes.c_int()
-    try:
-        status = ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
-    except (OSError, AttributeError):
+    library, version = driver_library(), ctypes.c_int()
+    if library is None or library.cuDriverGetVersion(ctypes.byref(version)):
         return None
-    return (version.value // 1000, version.value % 1000 // 10) if status == 0 else None
+    return version.value // 1000, version.value % 1000 // 10
 
 
 @contextmanager

@@ -31,8 +31,9 @@ def test_auto_is_quiet_when_the_driver_sees_no_gpu(simulator, recwarn):
         open_device("cuda")
 
 
-def test_auto_warns_about_an_unusable_gpu(simulator):
-    simulator(fail=["cuInit:803:1+"])
+@pytest.mark.parametrize("call", ["cuInit", "cuDriverGetVersion"])
+def test_auto_warns_about_an_unusable_gpu(simulator, call):
+    simulator(fail=[f"{call}:803:1+"])
     with pytest.warns(RuntimeWarning, match="DRIVER_MISMATCH.*doctor"), open_device() as device:
         assert device.name == "cpu"
     with pytest.raises(errors.CudaError):

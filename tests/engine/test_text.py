@@ -118,3 +118,11 @@ def test_conversations_that_cannot_be_rendered(checkpoint, template, messages, e
     vocabulary = vocabulary_of(checkpoint().with_tokenizer(chat_template=template))
     with pytest.raises(error, match=words):
         vocabulary.encode_chat(messages)
+
+
+def test_without_a_tokenizer_a_stream_has_ids_but_refuses_text(cpu):
+    prompt, answer, _ = expected(LLAMA)
+    with load(LLAMA, cpu) as model, model.stream(prompt, greedy()) as stream:
+        with pytest.raises(errors.MissingTokenizer):
+            next(stream)
+        assert stream.result().token_ids == answer

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from faultbook_errors import DeviceUnavailable, FaultbookError, InvalidDevice
 
-from .._extras import installed_driver, needs_extra
+from .._extras import driver_library, needs_extra
 from .backend import Backend
 from .cpu.backend import CpuBackend
 from .device import Device
@@ -54,7 +54,7 @@ def _open_cuda(ordinal: int) -> Backend:
 
 
 def _choose(threads: int | None) -> Device:
-    if installed_driver() is None:
+    if driver_library() is None:
         reason = "there is no NVIDIA driver"
         if gpu_is_present():
             warnings.warn(

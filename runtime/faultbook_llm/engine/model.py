@@ -124,7 +124,7 @@ class Model:
             self._vocabulary.required_tokenizer()
         sequence = self._engine.submit(prompt, sampling)
         transcript = Transcript(self._vocabulary.tokenizer, prompt.ids, tuple(sampling.stop))
-        return Stream(self._engine, sequence, transcript)
+        return Stream(self._engine, sequence, transcript, self._vocabulary)
 
     def _logits(self, prompt: Encoded) -> NDArray[np.float32]:
         sequence = self._engine.submit_for_logits(prompt)

@@ -11,6 +11,7 @@ from .engine import Requests
 from .sequence import FinishReason, Sequence, Token, TokenLogprobs
 from .text import Detokenizer, StopStrings
 from .tokenizer import Tokenizer
+from .vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,10 @@ class Transcript:
 class Stream(Closing):
     """Iterates over an answer's text in pieces. Closing or dropping it cancels the request."""
 
-    def __init__(self, engine: Requests, sequence: Sequence, transcript: Transcript) -> None:
+    def __init__(
+        self, engine: Requests, sequence: Sequence, transcript: Transcript, vocabulary: Vocabulary
+    ) -> None:
+        self._vocabulary = vocabulary
         self._engine = engine
         self._sequence = sequence
         self._transcript = transcript
@@ -84,6 +88,8 @@ class Stream(Closing):
         return self
 
     def __next__(self) -> str:
+        # With no tokenizer there is no text, and the answer would seem to be empty.
+        self._vocabulary.required_tokenizer()
         while not self._closed:
             if piece := self._take():
                 return piece

@@ -1,0 +1,51 @@
+"""Draws docs/assets/cpu.svg from the table of CPU ratios in docs/performance.md."""
+
+import re
+from html import escape
+from pathlib import Path
+
+DOCS = Path(__file__).parents[1] / "docs"
+CELL = r"\*\*([\d.]+)x\*\* \(([\d.]+)-([\d.]+)\)[^|]*"
+ROW = re.compile(rf"^\| (\w+) \| ([^|]+) \| {CELL}\| {CELL}\|", re.MULTILINE)
+LEFT, UNIT, TOP, PITCH, BAR = 170, 220, 50, 38, 14
+COLOURS = {"prefill": "#3f6fb5", "decode": "#e08a2e"}
+
+
+def text(x: float, y: float, words: str, anchor: str = "start") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(words)}</text>'
+
+
+def bar(y: float, length: float, colour: str, x: float = LEFT) -> str:
+    return f'<rect x="{x:.0f}" y="{y}" width="{length:.0f}" height="{BAR}" fill="{colour}"/>'
+
+
+def main() -> None:
+    rows = ROW.findall((DOCS / "performance.md").read_text())
+    width = LEFT + UNIT * max(float(value) for row in rows for value in row[2:]) + 60
+    bottom, parts = TOP + PITCH * len(rows), []
+    for i, (phase, colour) in enumerate(COLOURS.items()):
+        parts += [bar(12, BAR, colour, 12 + 80 * i), text(31 + 80 * i, 24, phase)]
+    for i, (model, formats, *figures) in enumerate(rows):
+        y = TOP + PITCH * i
+        parts.append(text(LEFT - 8, y + BAR + 5, f"{model} {formats.replace(',', ' vs')}", "end"))
+        for j, colour in enumerate(COLOURS.values()):
+            median, low, high = (UNIT * float(value) for value in figures[3 * j : 3 * j + 3])
+            top = y + (BAR + 1) * j
+            spread = (
+                f'<path d="M{LEFT + low:.0f} {top + BAR // 2}H{LEFT + high:.0f}" stroke="#222"/>'
+            )
+            label = text(LEFT + high + 5, top + BAR - 3, f"{figures[3 * j]}x")
+            parts += [bar(top, median, colour), spread, label]
+    parts.append(
+        f'<path d="M{LEFT + UNIT} {TOP - 8}V{bottom}" stroke="#222" stroke-dasharray="4"/>'
+    )
+    parts.append(text(LEFT + UNIT, TOP - 14, "llama.cpp", "middle"))
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:.0f} {bottom + 8}" '
+        'font-family="sans-serif" font-size="12">\n<rect width="100%" height="100%" fill="#fff"/>'
+    )
+    (DOCS / "assets/cpu.svg").write_text("\n".join([head, *parts, "</svg>\n"]))
+
+
+if __name__ == "__main__":
+    main()
