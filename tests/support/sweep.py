@@ -9,7 +9,9 @@ import pytest
 
 import faultbook_errors as errors
 from faultbook_llm import load, open_device
-from faultbook_llm.device.cuda import driver
+
+# NVRTC's module is imported now, or it would keep the recorder in place of `call_binding`.
+from faultbook_llm.device.cuda import driver, nvrtc  # noqa: F401
 
 from .checkpoints import LLAMA, expected, greedy
 from .devices import fresh_simulator
