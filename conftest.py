@@ -1,6 +1,7 @@
 """Options and fixtures for the runtime's tests, which the generated trigger tests use too."""
 
 import os
+import signal
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -15,6 +16,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "hub: downloads a real model, so needs --hub")
+    # A background job inherits Ctrl-C as ignored, and would pass that on to the tests of it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ.setdefault("FAULTBOOK_CACHE_DIR", str(Path(__file__).parent / "build/test-cache"))
     if not config.getoption("--hub"):
         os.environ["HF_HUB_OFFLINE"] = "1"

@@ -61,8 +61,6 @@ def test_a_closed_pipe_and_ctrl_c_end_quietly(folder, ending):
         [sys.executable, "-m", "faultbook_llm", *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         process.stdout.read(1)
         process.stdout.close() if ending == signal.SIGPIPE else process.send_signal(ending)
