@@ -21,7 +21,6 @@ class Graph:
         self._recording: Recording | None = recording
         self._storages = {s for launch in launches for s in launch.arguments.storages}
         self._releases_seen = -1
-        self.kernels = tuple(launch.entry.name for launch in launches)
 
     def replay(self) -> None:
         with self._device._backend as backend:
