@@ -106,3 +106,14 @@ def checkpoint(tmp_path):
     from support.checkpoints import Checkpoint
 
     return lambda name="llama", **config: Checkpoint.copy(name, tmp_path / name).configure(**config)
+
+
+@pytest.fixture
+def server(closing):
+    """Call it with the server's settings to serve the tiny model in this process."""
+    from faultbook_llm import load
+    from support.checkpoints import LLAMA
+    from support.in_process import InProcessServer
+
+    model = closing(load(LLAMA, "cpu", threads=1, supervised=True))
+    return lambda **settings: InProcessServer(model, **settings)

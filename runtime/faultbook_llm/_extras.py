@@ -1,25 +1,11 @@
 """Turns a missing optional dependency into an error that says how to install it."""
 
-import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from faultbook_errors import MissingExtra
 
-
-def driver_library() -> ctypes.CDLL | None:
-    try:
-        return ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None
-
-
-def installed_driver() -> tuple[int, int] | None:
-    """The CUDA version that the driver serves, found without the bindings. None with no driver."""
-    library, version = driver_library(), ctypes.c_int()
-    if library is None or library.cuDriverGetVersion(ctypes.byref(version)):
-        return None
-    return version.value // 1000, version.value % 1000 // 10
+from ._libcuda import installed_driver
 
 
 @contextmanager

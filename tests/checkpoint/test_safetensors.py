@@ -6,7 +6,8 @@ import pytest
 import safetensors
 
 import faultbook_errors as errors
-from faultbook_llm.checkpoint.safetensors import DTYPES, numpy_dtype, read_header
+from faultbook_llm.checkpoint.safetensors import read_header
+from faultbook_llm.checkpoint.tensor import DTYPES, numpy_dtype
 from support.checkpoints import write_file, write_tensors
 
 TENSORS = {

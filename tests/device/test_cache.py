@@ -31,13 +31,13 @@ def entries(monkeypatch, tmp_path, kind):
 def builds(monkeypatch, kind, entries):
     """The names of the sources that a compiler was really run on."""
     if kind == "cpu":
-        owner, name, position = Compiler, "_run", 1
+        owner, position = Compiler, 1
     else:
         from faultbook_llm.device.cuda import nvrtc
 
-        owner, name, position = nvrtc, "_compile", 0
-    real, built = getattr(owner, name), []
-    monkeypatch.setattr(owner, name, lambda *a: built.append(a[position].name) or real(*a))
+        owner, position = nvrtc, 0
+    real, built = owner._compile, []
+    monkeypatch.setattr(owner, "_compile", lambda *a: built.append(a[position].name) or real(*a))
     return built
 
 

@@ -150,8 +150,8 @@ def test_on_the_cpu_company_and_preemption_change_nothing(name):
     for kv_memory in (None, tight):
         with load(FIXTURES / name, "cpu", threads=3, kv_memory=kv_memory) as model:
             assert model.generate_batch(batch, policies) == alone
-            load_now = model._engine.load()
-            assert (load_now.pages_held, load_now.preemptions > 0) == (0, kv_memory is not None)
+            occupancy = model._engine.occupancy()
+            assert (occupancy.pages_held, occupancy.preemptions > 0) == (0, kv_memory is not None)
 
 
 def test_a_batch_on_cuda(cuda):
@@ -179,9 +179,9 @@ def test_dropping_a_stream_frees_its_pages(cpu, checkpoint):
     with load(checkpoint().with_tokenizer(), cpu) as model:
         stream = model.stream(PROMPT, greedy(500))
         next(stream)
-        assert model._engine.load().pages_held == 3
+        assert model._engine.occupancy().pages_held == 3
         del stream
-        assert model._engine.load().pages_held == 0
+        assert model._engine.occupancy().pages_held == 0
 
 
 def test_a_request_that_can_never_fit_is_refused_at_once(cpu):

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 
 import faultbook_errors as errors
 from faultbook_llm import Sampling
-from faultbook_llm.engine.ledger import Job, Ledger
-from faultbook_llm.engine.prompt import Encoded
-from faultbook_llm.engine.protocol import Cancel, Update
+from faultbook_llm.engine.prompts.encoded import Encoded
 from faultbook_llm.engine.sequence import Token
+from faultbook_llm.engine.supervision.ledger import Job, Ledger
+from faultbook_llm.engine.supervision.protocol import Cancel, Update
 
 LENGTH = 12
 

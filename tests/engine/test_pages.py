@@ -8,7 +8,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from faultbook_llm import Sampling
 from faultbook_llm.engine.pages import PagePool
-from faultbook_llm.engine.prompt import Encoded
+from faultbook_llm.engine.prompts.encoded import Encoded
 from faultbook_llm.engine.scheduler import Scheduler
 from faultbook_llm.engine.sequence import Sequence
 from faultbook_llm.ops.kv_cache import PAGE

@@ -32,7 +32,7 @@ def test_one_turn_at_a_time_and_only_answered_ones_are_kept(model):
             session.send("two")
     session.stream("never read")
     assert [message["content"] for message in session.messages] == ["one", piece]
-    assert model._engine.load().pages_held == 0
+    assert model._engine.occupancy().pages_held == 0
 
 
 def test_a_registry_owns_its_models_and_their_sessions(model):
@@ -64,7 +64,7 @@ def test_ctrl_c_amid_the_bookkeeping_stops_only_the_current_answer(model, monkey
     with pytest.raises(KeyboardInterrupt):
         model.generate("a" * 40, greedy(90))
     assert other.result() == wanted
-    assert model._engine.load().pages_held == 0
+    assert model._engine.occupancy().pages_held == 0
 
 
 def test_the_chat_command(model):
@@ -72,6 +72,6 @@ def test_the_chat_command(model):
     first, second = (session.send(text, greedy(4)).text for text in ("one\nmore", "two"))
     script = "one\\\nmore\nwrong\n/undo\ntwo\n/clear\none\\\nmore\n/exit\nunread\n"
     options = "--device", "cpu", "--temperature", "0", "--max-tokens", "4"
-    done = command("chat", model._vocabulary._folder, *options, stdin=script)
+    done = command("chat", model._processor._folder, *options, stdin=script)
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith(f"{first}\n") and done.stdout.endswith(f"{second}\n{first}\n")

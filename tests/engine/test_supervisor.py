@@ -1,14 +1,14 @@
-import os
-import signal
+import threading
 
 import numpy as np
 import pytest
 
 import faultbook_errors as errors
 from faultbook_llm import Sampling, load
-from faultbook_llm.engine import supervisor
+from faultbook_llm.engine.supervision import supervisor
+from faultbook_llm.engine.supervision.watchdog import Watchdog
 from support.checkpoints import LLAMA, greedy
-from support.server import eventually
+from support.server import eventually, worker_of
 
 
 def test_the_same_answers_through_two_kills(cpu):
@@ -20,12 +20,11 @@ def test_the_same_answers_through_two_kills(cpu):
         for kills, tokens in (1, 1), (2, 30):
             for _ in range(tokens):
                 streams[-1]._take()
-            os.kill(model._engine._worker.pid, signal.SIGKILL)
+            worker_of(model).kill()
             eventually(lambda kills=kills: model._engine.restarts == kills)
         assert [stream.result() for stream in streams] == local.generate_batch(prompts, sampling)
-        unfinished, pid = model.stream([1], greedy(2000)), model._engine._worker.pid
-    with pytest.raises(ProcessLookupError):
-        os.kill(pid, 0)
+        unfinished, worker = model.stream([1], greedy(2000)), worker_of(model)
+    assert not worker.is_running()
     with pytest.raises(errors.InvalidState):
         unfinished.result()
 
@@ -43,12 +42,12 @@ def test_an_error_crosses_the_boundary_whole(checkpoint):
 
 @pytest.mark.slow
 def test_requests_fail_while_no_worker_starts_and_work_once_one_does(checkpoint, monkeypatch):
-    monkeypatch.setattr(supervisor, "BACK_OFF", (0,))
+    monkeypatch.setattr(supervisor, "_BACK_OFF", (0,))
     weights = (folder := checkpoint()) / "model.safetensors"
     with load(folder, "cpu", supervised=True) as model:
         wanted = model.generate([1], greedy())
         aside = weights.rename(weights.with_suffix(".aside"))
-        os.kill(model._engine._worker.pid, signal.SIGKILL)
+        worker_of(model).kill()
         with pytest.raises(errors.WorkerUnavailable):
             model.generate([1], greedy())
         aside.rename(weights)
@@ -59,3 +58,34 @@ def test_requests_fail_while_no_worker_starts_and_work_once_one_does(checkpoint,
 def test_an_open_device_cannot_go_to_a_worker(cpu):
     with pytest.raises(errors.InvalidSetting):
         load(LLAMA, cpu, supervised=True)
+
+
+@pytest.mark.parametrize("ending", ["waited for", "given up", "too large for the pipe"])
+def test_a_worker_that_hangs_is_replaced(ending, caplog):
+    with load(LLAMA, "cpu", threads=1, supervised=True, step_timeout=2) as model:
+        wanted, hung = model.generate([1] * 1900, greedy()), worker_of(model)
+        hung.suspend()
+        streams = [model.stream([1] * 1900, greedy()) for _ in range(99 if "pipe" in ending else 1)]
+        if ending == "given up":
+            eventually(lambda: model._engine.occupancy().waiting)
+            streams.pop().close()
+        assert all(stream.result() == wanted for stream in streams)
+        eventually(lambda: model._engine.restarts)
+        assert not hung.is_running()
+    assert "a step took over 2 s" in caplog.text
+
+
+def test_the_watchdog_counts_only_while_it_watches():
+    expired = threading.Event()
+    watchdog = Watchdog(0.001, expired.set)
+    assert not expired.wait(0.2)
+    watchdog.watching = True
+    assert expired.wait(60)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "supervised"), [(0, True), (float("nan"), True), ("9", True), (9, False)]
+)
+def test_a_step_timeout_that_means_nothing(seconds, supervised):
+    with pytest.raises(errors.InvalidSetting, match="step_timeout"):
+        load(LLAMA, "cpu", supervised=supervised, step_timeout=seconds)

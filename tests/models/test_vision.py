@@ -10,8 +10,8 @@ from PIL import Image
 import faultbook_errors as errors
 from faultbook_llm import load
 from faultbook_llm.checkpoint.safetensors import read_header
-from faultbook_llm.engine.pictures import open_picture
-from faultbook_llm.engine.prompt import Encoded
+from faultbook_llm.engine.prompts.encoded import Encoded
+from faultbook_llm.engine.prompts.pictures import open_picture
 from faultbook_llm.models.tower import Tile
 from support.checkpoints import FIXTURES, LLAMA, Checkpoint, expected, greedy, logit_error
 from support.devices import command
@@ -46,7 +46,7 @@ def test_the_fixture(device):
     (pixels,) = read_header(IDEFICS / "expected.safetensors")["pixel_values"].map()
     tiles = [Tile(tile, (1, 1, 1), (0, 0, 0), bytes([i])) for i, tile in enumerate(pixels)]
     with load(IDEFICS, device) as model:
-        prompt = Encoded.with_tiles(ids, tiles, model._vocabulary._vision)
+        prompt = Encoded.with_tiles(ids, tiles, model._processor._vision)
         assert logit_error(model._logits(prompt), logits) < (0.01 if device.kind == "cpu" else 0.04)
         assert model._start(prompt, greedy()).result().token_ids == answer
 
@@ -127,7 +127,7 @@ def test_any_proportions(model, size, tiles):
 def test_the_processor_config_is_followed(cpu, checkpoint):
     settings = {"do_image_splitting": False, "image_mean": [0, 0.2, 1], "image_std": [1, 2, 4]}
     with load(checkpoint("idefics3").with_eyes(**settings), cpu) as model:
-        (span,) = model._vocabulary.encode_chat(asking(Image.new("RGB", (9, 300), RED))).spans
+        (span,) = model._processor.encode_chat(asking(Image.new("RGB", (9, 300), RED))).spans
     assert np.allclose(span.tile.values().transpose(1, 2, 0), [1, -0.1, -0.25])
 
 
@@ -173,7 +173,7 @@ def test_an_image_token_needs_its_picture_but_its_spelling_is_text(model):
     ],
 )
 def test_text_still_runs_when_the_tower_cannot(model, cpu, damage, error, words):
-    with load(damage(Checkpoint(model._vocabulary._folder)), cpu) as blind:
+    with load(damage(Checkpoint(model._processor._folder)), cpu) as blind:
         assert blind.generate("hi", greedy()) == model.generate("hi", greedy())
         with pytest.raises(error, match=words):
             blind.chat(asking(noise(8, 8)))
@@ -187,7 +187,7 @@ def test_a_text_model_refuses_a_picture(cpu):
 def test_the_command(model, tmp_path):
     noise(70, 30).save(path := tmp_path / "picture.png")
     arguments = "hi", "--image", path, "--max-tokens", 3, "--device", "cpu", "--json"
-    done = command("run", model._vocabulary._folder, *arguments)
+    done = command("run", model._processor._folder, *arguments)
     assert (
         json.loads(done.stdout)["token_ids"]
         == model.chat(asking(path, text="hi"), greedy(3)).token_ids

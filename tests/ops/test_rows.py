@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from faultbook_llm.checkpoint.safetensors import numpy_dtype
+from faultbook_llm.checkpoint.tensor import numpy_dtype
 from faultbook_llm.ops.rows import Norm, cast, gather, rms_norm
 from support.matrices import assert_close, normal, rms_normalized
 

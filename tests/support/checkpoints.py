@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from faultbook_llm import Sampling
-from faultbook_llm.checkpoint.safetensors import DTYPES, numpy_dtype, read_header
+from faultbook_llm.checkpoint.safetensors import read_header
+from faultbook_llm.checkpoint.tensor import DTYPES, numpy_dtype
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 LLAMA = FIXTURES / "llama"

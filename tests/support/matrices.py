@@ -3,8 +3,8 @@
 import ml_dtypes
 import numpy as np
 
-from faultbook_llm.checkpoint.safetensors import numpy_dtype
 from faultbook_llm.checkpoint.storage import HostMatrix
+from faultbook_llm.checkpoint.tensor import numpy_dtype
 from faultbook_llm.ops.matrix import Matrix
 
 FP4 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])

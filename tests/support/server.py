@@ -33,6 +33,10 @@ def events(response):
     raise EOFError("the stream broke off")
 
 
+def worker_of(model):
+    return psutil.Process(model._engine._worker.pid)
+
+
 class Server:
     def __init__(self, process, url, http):
         self.process, self.url, self.http = process, url, http

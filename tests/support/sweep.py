@@ -86,7 +86,7 @@ def survive_ordinary_fault(call, status):
                 failure = error
                 tokens = answer(model)
             assert tokens == ANSWER
-            assert model._engine.load().pages_held == 0
+            assert model._engine.occupancy().pages_held == 0
         assert gpu.calls.count(call.entry) >= call.nth, "the fault never fired"
         assert (gpu.leaks(), gpu.faults) == ([], [])
 

@@ -7,23 +7,24 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from faultbook_errors import backend
+from faultbook_errors import CompilationFailed, CudaError, backend
 from faultbook_llm import open_device
 from support.devices import examples, has_driver, in_new_process
 
 
 def trigger_driver_error(simulator):
-    from faultbook_llm.device.cuda.driver import Driver
+    simulator(fail=["cuInit:803"])
+    # Callers meet it as the cause of the error that a boundary turns it into.
+    with pytest.raises(CudaError) as caught:
+        open_device("cuda")
+    raise caught.value.__cause__
 
-    simulator()
-    # Outside a boundary, and before cuInit.
-    Driver(0)("cuDeviceGetCount")
 
-
-def trigger_nvrtc_error():
-    nvrtc = pytest.importorskip("faultbook_llm.device.cuda.nvrtc")
-    # Outside a boundary, and with no program.
-    nvrtc._call("nvrtcGetPTXSize", 0)
+def trigger_nvrtc_error(cuda):
+    # Callers meet it as the cause of the error that has the compiler's log.
+    with pytest.raises(CompilationFailed) as caught:
+        cuda.compile("not CUDA at all")
+    raise caught.value.__cause__
 
 
 def trigger_device_poison(simulator):
@@ -40,7 +41,6 @@ def trigger_cuda_error(simulator):
 
 
 def trigger_native_error():
-
     pytest.importorskip("cuda.bindings")
     if has_driver():
         pytest.skip("this machine has a driver")

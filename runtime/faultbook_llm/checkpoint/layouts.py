@@ -12,9 +12,9 @@ from faultbook_errors import (
 
 from .config import Config
 from .files import malformed
-from .safetensors import FLOATS, Tensor
 from .shards import Tensors
 from .storage import Storage, StoredMatrix
+from .tensor import FLOATS, Tensor
 
 _SUPPORTED = "dense, MLX affine or NVFP4 weights; `faultbook-llm quantize` makes them from dense"
 

@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from .safetensors import numpy_dtype
 from .storage import HostMatrix, Storage
+from .tensor import numpy_dtype
 
 Floats = NDArray[np.float32]
 

@@ -8,7 +8,8 @@ from faultbook_errors import CheckpointNotFound, DuplicateTensor, MissingTensor
 
 from .config import Config
 from .files import malformed
-from .safetensors import Tensor, read_header
+from .safetensors import read_header
+from .tensor import Tensor
 
 INDEX = "model.safetensors.index.json"
 SINGLE = "model.safetensors"

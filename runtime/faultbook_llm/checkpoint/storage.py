@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from faultbook_errors import InvalidNvFp4, InvalidQuantizedGemv
 
-from .safetensors import Tensor, item_size
+from .tensor import Tensor, item_size
 
 AFFINE_BITS = (2, 3, 4, 5, 6, 8)
 AFFINE_GROUPS = (32, 64, 128)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from faultbook_errors import CheckpointIo, FaultbookError, OutputExists, SizeMismatch
 
-from .safetensors import item_size
+from .tensor import item_size
 
 Layout = Mapping[str, tuple[str, tuple[int, ...]]]
 

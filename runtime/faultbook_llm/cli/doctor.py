@@ -9,9 +9,10 @@ import typer
 import faultbook_llm
 from faultbook_errors import DeviceUnavailable, FaultbookError, RuntimeFailure
 
-from .._extras import installed_driver, needs_extra
+from .._extras import needs_extra
+from .._libcuda import installed_driver
 from . import terminal
-from .options import format_size
+from .sizes import format_size
 
 Verdict = Literal["ok", "absent", "FAILED"]
 

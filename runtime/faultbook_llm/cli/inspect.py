@@ -12,7 +12,7 @@ import faultbook_llm
 from faultbook_errors import FaultbookError, UnsupportedVisionContract, exit_code
 
 from . import options, terminal
-from .options import format_size
+from .sizes import format_size, parse_size
 
 if TYPE_CHECKING:
     from ..models.plan import Plan
@@ -31,21 +31,21 @@ def inspect(
     """
     with faultbook_llm.open_device(device) as opened:
         from ..checkpoint.location import locate
-        from ..engine.vocabulary import Vocabulary
+        from ..engine.prompts.processor import Processor
         from ..models.memory import Budget
         from ..models.plan import plan_from_config, plan_from_files
         from ..models.problems import Problems
 
-        budget, location = Budget(max_context, options.parse_size(kv_memory)), locate(model)
+        budget, location = Budget(max_context, parse_size(kv_memory)), locate(model)
         planner = plan_from_files if location.has_weights else plan_from_config
         problems = Problems()
         with problems.collect():
             report = _report(planner(location, opened, budget, problems), opened.name)
         with problems.collect():
-            words = Vocabulary(location.folder, UnsupportedVisionContract("it is not loaded"), 0)
+            processor = Processor(location.folder, UnsupportedVisionContract("it is not loaded"), 0)
     if problems:
         _refuse(list(problems), as_json)
-    report["tokenizer"] = words.tokenizer is not None
+    report["tokenizer"] = processor.tokenizer is not None
     print(json.dumps(report) if as_json else _format(report))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
@@ -10,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import faultbook_llm
-from faultbook_errors import InvalidSetting
 
 from . import terminal
+from .sizes import parse_size
 
 if TYPE_CHECKING:
     from .. import Model
@@ -34,24 +33,6 @@ KvMemory = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.", callback=_note_json)]
 
-_SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?) ?([KMGT]?)(I?)B?")
-
-
-def parse_size(text: str | None, option: str = "--kv-memory") -> int | None:
-    if text is None:
-        return None
-    if not (size := _SIZE.fullmatch(text.strip().upper())):
-        raise InvalidSetting(option, repr(text), "a size such as 512MB or 2GiB")
-    return int(float(size[1]) * (1024 if size[3] else 1000) ** " KMGT".index(size[2] or " "))
-
-
-def format_size(size: float) -> str:
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if size < 1000:
-            return f"{size:.3g} {unit}" if size < 999.5 else f"{size:.0f} {unit}"
-        size /= 1000
-    return f"{size:.3g} TB"
-
 
 @contextmanager
 def loaded(
@@ -61,6 +42,7 @@ def loaded(
     max_context: int | None = None,
     kv_memory: str | None = None,
     supervised: bool = False,
+    step_timeout: float | None = None,
 ) -> Iterator[Model]:
     size = parse_size(kv_memory)
     with faultbook_llm.load(
@@ -70,6 +52,7 @@ def loaded(
         max_context=max_context,
         kv_memory=size,
         supervised=supervised,
+        step_timeout=step_timeout,
     ) as model:
         if device.lower() == "auto":
             chosen = model.device

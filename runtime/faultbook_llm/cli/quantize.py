@@ -12,6 +12,7 @@ from faultbook_errors import InvalidSetting, converting
 from .._extras import needs_extra
 from .._progress import progress_bar
 from . import options, terminal
+from .sizes import format_size
 
 
 class Format(StrEnum):
@@ -62,5 +63,5 @@ def quantize(
             f"because their rows do not make groups of {storage.group}"
         )
     sizes = conversion.source_bytes, (out / "model.safetensors").stat().st_size
-    before, after = map(options.format_size, sizes)
+    before, after = map(format_size, sizes)
     print(terminal.printable(f"wrote {out}: {storage}, {after}, down from {before}"))

@@ -10,6 +10,7 @@ import typer
 
 from .._extras import needs_extra
 from . import options, terminal
+from .sizes import parse_size
 
 _KEY_VARIABLE = "FAULTBOOK_API_KEY"
 
@@ -27,6 +28,10 @@ def serve(
     ] = None,
     max_body: Annotated[str, typer.Option(metavar="SIZE", help="The largest request.")] = "16MiB",
     max_queue: Annotated[int, typer.Option(help="The most sequences running or waiting.")] = 256,
+    step_timeout: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Replace a worker stuck for this long. Default: 300."),
+    ] = None,
     threads: options.Threads = None,
     max_context: options.MaxContext = None,
     kv_memory: options.KvMemory = None,
@@ -38,13 +43,21 @@ def serve(
         from ..serve.settings import Settings, public_name
 
     key = os.environ.get(_KEY_VARIABLE) if api_key is None else api_key
-    limit = options.parse_size(max_body, "--max-body") or 0
+    limit = parse_size(max_body, "--max-body") or 0
     settings = Settings(name or public_name(model), key, limit, max_queue)
     # Uvicorn raises the signal again once it has stopped, and the worker must still be reaped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with (
         listening.bind(host, port) as listener,
-        options.loaded(model, device, threads, max_context, kv_memory, supervised=True) as llm,
+        options.loaded(
+            model,
+            device,
+            threads,
+            max_context,
+            kv_memory,
+            supervised=True,
+            step_timeout=step_timeout,
+        ) as llm,
     ):
         if key is None and not listening.is_local(listener):
             warnings.warn("anyone who reaches this address can use it; see --api-key", stacklevel=1)

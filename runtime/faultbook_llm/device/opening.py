@@ -8,7 +8,8 @@ from pathlib import Path
 
 from faultbook_errors import DeviceUnavailable, FaultbookError, InvalidDevice
 
-from .._extras import driver_library, needs_extra
+from .._extras import needs_extra
+from .._libcuda import driver_library
 from .backend import Backend
 from .cpu.backend import CpuBackend
 from .device import Device

@@ -16,7 +16,7 @@ class KernelUsage:
     spilled_bytes: int
 
 
-class Registry:
+class UsageRegistry:
     """The records of one module."""
 
     def __init__(self, module: str) -> None:

@@ -6,55 +6,23 @@ from collections.abc import Sequence as SequenceOf
 from typing import NamedTuple, Protocol
 
 from faultbook_errors import (
-    ContextOverflow,
-    InvalidPrompt,
     InvalidState,
-    KvCacheExhausted,
     NonFiniteLogits,
 )
 
 from ..models.decoder import MAX_OUTPUTS, Decoder
 from ..models.tower import Tower
-from ..ops.kv_cache import PAGE
-from ..ops.library import ceil_div
 from .interrupts import DeferredInterrupt
+from .limits import Limits
 from .pages import PagePool
-from .prompt import Encoded
+from .prompts.encoded import Encoded
 from .runner import Runner
 from .sampling import Sampling, check_tokens
 from .scheduler import Scheduler
 from .sequence import FinishReason, Sequence, Token, TokenLogprobs
 
 
-class Limits(NamedTuple):
-    """What a request must fit."""
-
-    vocab: int
-    context: int
-    pages: int
-
-    def check(self, prompt: list[int], sampling: Sampling) -> int:
-        """Refuse a request that can never run. Otherwise give the length at which it ends."""
-        self.check_prompt(prompt, sampling.max_tokens or 1)
-        check_tokens(sampling.logit_bias, self.vocab)
-        if sampling.max_tokens is None:
-            return min(self.context, self.pages * PAGE)
-        return len(prompt) + sampling.max_tokens
-
-    def check_prompt(self, prompt: list[int], new_tokens: int) -> None:
-        if not prompt:
-            raise InvalidPrompt("it has no tokens")
-        length = len(prompt) + new_tokens
-        if length > self.context:
-            error = ContextOverflow(length, self.context)
-            error.add_note(f"the prompt has {len(prompt)} tokens, and {new_tokens} more are wanted")
-            raise error
-        if length > self.pages * PAGE:
-            raise KvCacheExhausted(ceil_div(length, PAGE), self.pages)
-        check_tokens(prompt, self.vocab)
-
-
-class Load(NamedTuple):
+class Occupancy(NamedTuple):
     running: int
     waiting: int
     pages_held: int
@@ -70,7 +38,7 @@ class Requests(Protocol):
     def submit_for_logits(self, prompt: Encoded) -> Sequence: ...
     def wait(self, sequence: Sequence) -> None: ...
     def cancel(self, sequence: Sequence) -> None: ...
-    def load(self) -> Load: ...
+    def occupancy(self) -> Occupancy: ...
 
 
 class Engine:
@@ -146,12 +114,14 @@ class Engine:
                 row += outputs
             return [chunk.sequence for chunk in chunks]
 
-    def load(self) -> Load:
+    def occupancy(self) -> Occupancy:
         scheduler = self._scheduler
         with self._lock:
             scheduler.reap()
             waiting = sum(not sequence.done for sequence in list(scheduler.waiting))
-            return Load(len(scheduler.running), waiting, scheduler.pool.held, scheduler.preemptions)
+            return Occupancy(
+                len(scheduler.running), waiting, scheduler.pool.held, scheduler.preemptions
+            )
 
     def close(self) -> None:
         """Let go of the decoder, whose buffers return to the device with their last reference."""

@@ -9,8 +9,10 @@ from faultbook_errors import InvalidSetting
 from ..device import Device
 from ..models.memory import Budget
 from .model import Model
+from .prompts.processor import Processor
 from .startup import Recipe, start
-from .vocabulary import Vocabulary
+
+_STEP_TIMEOUT = 300
 
 
 def load(
@@ -22,29 +24,41 @@ def load(
     kv_memory: int | None = None,
     progress: bool | None = None,
     supervised: bool = False,
+    step_timeout: float | None = None,
 ) -> Model:
     """Load a checkpoint folder, or a model from the Hugging Face hub.
 
     `max_context` (tokens) and `kv_memory` (bytes) default to what fits. A device that is passed
     open stays open when the model is closed. Progress is shown on a terminal by default.
 
-    With `supervised`, the device belongs to a worker process. If it is poisoned or dies, another
-    takes its place, and requests go on from the token that they had reached.
+    With `supervised`, the device belongs to a worker process. If it is poisoned, dies, or spends
+    more than `step_timeout` seconds (default 300) on one step, another takes its place, and
+    requests go on from the token that they had reached.
     """
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
+    _check_step_timeout(step_timeout, supervised)
     recipe = Recipe(model, device, threads, Budget(max_context, kv_memory), progress)
     with ExitStack() as resources:
         if not supervised:
-            opened, engine, vocabulary, facts = start(recipe, resources)
-            return Model(opened, engine, vocabulary, facts.bytes_per_token, resources.pop_all())
-        from .supervisor import Supervisor
+            opened, engine, processor, facts = start(recipe, resources)
+            return Model(opened, engine, processor, facts.bytes_per_token, resources.pop_all())
+        from .supervision.supervisor import Supervisor
 
         if not isinstance(device, str):
             expected = "a name such as 'cuda', since a supervised worker opens its own"
             raise InvalidSetting("device", repr(device), expected)
-        supervisor = Supervisor(recipe)
+        supervisor = Supervisor(recipe, step_timeout or _STEP_TIMEOUT)
         resources.callback(supervisor.close)
         remote, _, facts = supervisor.ready
-        vocabulary = Vocabulary(facts.folder, facts.vision, facts.footprint.context)
-        return Model(remote, supervisor, vocabulary, facts.bytes_per_token, resources.pop_all())
+        processor = Processor(facts.folder, facts.vision, facts.footprint.context)
+        return Model(remote, supervisor, processor, facts.bytes_per_token, resources.pop_all())
+
+
+def _check_step_timeout(seconds: object, supervised: bool) -> None:
+    if seconds is None:
+        return
+    if not supervised:
+        raise InvalidSetting("step_timeout", repr(seconds), "None, unless the model is supervised")
+    if isinstance(seconds, bool) or not (isinstance(seconds, int | float) and seconds >= 1):
+        raise InvalidSetting("step_timeout", repr(seconds), "a number of seconds, at least 1")

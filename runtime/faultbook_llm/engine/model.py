@@ -12,13 +12,13 @@ from faultbook_errors import InvalidPrompt, InvalidSampling
 
 from ..device import Device
 from .engine import Requests
-from .messages import Message, split_pictures
-from .prompt import Encoded
-from .protocol import RemoteDevice
+from .prompts.encoded import Encoded
+from .prompts.messages import Message, split_pictures
+from .prompts.processor import Processor, Prompt
 from .sampling import Sampling, check_tokens
 from .session import Session
 from .stream import Completion, Stream, Transcript
-from .vocabulary import Prompt, Vocabulary
+from .supervision.protocol import RemoteDevice
 
 _GREEDY = Sampling(temperature=0)
 
@@ -33,7 +33,7 @@ class Model:
         self,
         device: Device | RemoteDevice,
         engine: Requests,
-        vocabulary: Vocabulary,
+        processor: Processor,
         bytes_per_token: int,
         resources: ExitStack,
     ) -> None:
@@ -41,7 +41,7 @@ class Model:
         self.max_context = engine.limits.context
         self.vocab_size = engine.limits.vocab
         self._engine = engine
-        self._vocabulary = vocabulary
+        self._processor = processor
         self._bytes_per_token = bytes_per_token
         self._resources = resources
 
@@ -60,16 +60,16 @@ class Model:
         self._resources.close()
 
     def encode(self, text: str) -> list[int]:
-        return self._vocabulary.ids(text)
+        return self._processor.ids(text)
 
     def encode_chat(self, messages: Sequence[Message]) -> list[int]:
         """The prompt that the model's chat template makes of a conversation."""
-        return self._vocabulary.encode_chat(messages).ids
+        return self._processor.encode_chat(messages).ids
 
     def decode(self, token_ids: Iterable[int]) -> str:
-        ids = self._vocabulary.ids(token_ids)
+        ids = self._processor.ids(token_ids)
         check_tokens(ids, self.vocab_size)
-        return self._vocabulary.required_tokenizer().decode(ids)
+        return self._processor.required_tokenizer().decode(ids)
 
     def generate(
         self, prompt: Prompt, sampling: Sampling | None = None, *, images: Sequence[object] = ()
@@ -84,10 +84,10 @@ class Model:
     def stream(
         self, prompt: Prompt, sampling: Sampling | None = None, *, images: Sequence[object] = ()
     ) -> Stream:
-        return self._start(self._vocabulary.encode(prompt, images), sampling)
+        return self._start(self._processor.encode(prompt, images), sampling)
 
     def stream_chat(self, messages: Sequence[Message], sampling: Sampling | None = None) -> Stream:
-        return self._start(self._vocabulary.encode_chat(messages), sampling)
+        return self._start(self._processor.encode_chat(messages), sampling)
 
     def session(self, messages: Sequence[Message] = ()) -> Session:
         """Begin a conversation, or take one up from its messages, such as a system prompt."""
@@ -114,17 +114,17 @@ class Model:
 
     def logits(self, prompt: Prompt, *, images: Sequence[object] = ()) -> NDArray[np.float32]:
         """The logits after each token of the prompt, as [positions, vocabulary]."""
-        return self._logits(self._vocabulary.encode(prompt, images))
+        return self._logits(self._processor.encode(prompt, images))
 
     def _start(self, prompt: Encoded, sampling: Sampling | None) -> Stream:
         sampling = _GREEDY if sampling is None else sampling
         if not isinstance(sampling, Sampling):
             raise InvalidSampling(f"expected a Sampling, but got a {type(sampling).__name__}")
         if sampling.stop:
-            self._vocabulary.required_tokenizer()
+            self._processor.required_tokenizer()
         sequence = self._engine.submit(prompt, sampling)
-        transcript = Transcript(self._vocabulary.tokenizer, prompt.ids, tuple(sampling.stop))
-        return Stream(self._engine, sequence, transcript, self._vocabulary)
+        transcript = Transcript(self._processor.tokenizer, prompt.ids, tuple(sampling.stop))
+        return Stream(self._engine, sequence, transcript, self._processor)
 
     def _logits(self, prompt: Encoded) -> NDArray[np.float32]:
         sequence = self._engine.submit_for_logits(prompt)

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from faultbook_errors import InvalidState
 
 from .closing import Closing
-from .messages import Message
 from .model import Model
+from .prompts.messages import Message
 from .session import Session
 
 

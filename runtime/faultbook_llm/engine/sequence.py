@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from faultbook_errors import FaultbookError
 
-from .prompt import Encoded
+from .prompts.encoded import Encoded
 from .sampling import Sampling
 
 FinishReason = Literal["stop", "length"]

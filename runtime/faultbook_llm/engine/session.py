@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from faultbook_errors import InvalidState
 
 from .closing import Closing
-from .messages import Message
+from .prompts.messages import Message
 from .sampling import Sampling
 from .stream import Completion, Stream
 

@@ -11,13 +11,14 @@ from faultbook_errors import FaultbookError
 from .._progress import progress_bar
 from ..checkpoint.location import locate
 from ..device import Device, open_device
+from ..models.build import build
 from ..models.contents import Contents
 from ..models.memory import Budget, Footprint
-from ..models.plan import build, plan_from_config, plan_from_files
+from ..models.plan import plan_from_config, plan_from_files
 from ..models.problems import Problems
 from ..models.vision import Vision, VisionSpec
 from .engine import Engine
-from .vocabulary import Vocabulary
+from .prompts.processor import Processor
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Facts(NamedTuple):
 class Started(NamedTuple):
     device: Device
     engine: Engine
-    vocabulary: Vocabulary
+    processor: Processor
     facts: Facts
 
 
@@ -56,14 +57,14 @@ def start(recipe: Recipe, resources: ExitStack) -> Started:
     plan = plan_from_files(location, device, budget, Problems())
     contents = cast(Contents, plan.contents)
     vision = contents.vision.spec if isinstance(contents.vision, Vision) else contents.vision
-    vocabulary = Vocabulary(location.folder, vision, plan.footprint.context)
+    processor = Processor(location.folder, vision, plan.footprint.context)
     with progress_bar("Loading", plan.footprint.weight_bytes, recipe.progress) as advance:
         decoder, tower = build(plan, contents, device, advance)
-    engine = Engine(decoder, tower, vocabulary.stop_ids, _retained_pages(plan.footprint, device))
+    engine = Engine(decoder, tower, processor.stop_ids, _retained_pages(plan.footprint, device))
     resources.callback(engine.close)
     per_token = contents.weights.bytes_per_token(plan.spec)
     facts = Facts(location.folder.absolute(), vision, plan.footprint, per_token)
-    return Started(device, engine, vocabulary, facts)
+    return Started(device, engine, processor, facts)
 
 
 def _retained_pages(footprint: Footprint, device: Device) -> int:

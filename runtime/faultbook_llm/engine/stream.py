@@ -7,11 +7,11 @@ from typing import Self
 from faultbook_errors import FaultbookError, InvalidState
 
 from .closing import Closing
+from .detokenizer import Detokenizer, StopStrings
 from .engine import Requests
+from .prompts.processor import Processor
+from .prompts.tokenizer import Tokenizer
 from .sequence import FinishReason, Sequence, Token, TokenLogprobs
-from .text import Detokenizer, StopStrings
-from .tokenizer import Tokenizer
-from .vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,9 @@ class Stream(Closing):
     """Iterates over an answer's text in pieces. Closing or dropping it cancels the request."""
 
     def __init__(
-        self, engine: Requests, sequence: Sequence, transcript: Transcript, vocabulary: Vocabulary
+        self, engine: Requests, sequence: Sequence, transcript: Transcript, processor: Processor
     ) -> None:
-        self._vocabulary = vocabulary
+        self._processor = processor
         self._engine = engine
         self._sequence = sequence
         self._transcript = transcript
@@ -89,7 +89,7 @@ class Stream(Closing):
 
     def __next__(self) -> str:
         # With no tokenizer there is no text, and the answer would seem to be empty.
-        self._vocabulary.required_tokenizer()
+        self._processor.required_tokenizer()
         while not self._closed:
             if piece := self._take():
                 return piece

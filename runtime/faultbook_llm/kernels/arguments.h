@@ -2,7 +2,7 @@
 // fill in field order. Activations are float32 throughout.
 #pragma once
 
-// Values of the FORMAT, SCALES and SOURCE macros. The first three are dense element types.
+// Values of the FORMAT and SCALES macros. The first three are dense element types.
 #define BF16 0
 #define F16 1
 #define F32 2

@@ -10,10 +10,11 @@ from ..checkpoint.config import Config
 from ..checkpoint.layouts import Quantization
 from ..checkpoint.shards import Tensors
 from .describe import describe
+from .finder import Finder, find_weights, refuse_unused
 from .problems import Problems
 from .spec import ModelSpec
 from .vision import Vision, find_vision
-from .weights import Finder, Projection, Weights, find_weights, refuse_unused
+from .weights import Projection, Weights
 
 
 @dataclass(frozen=True)

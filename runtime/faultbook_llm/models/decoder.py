@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..checkpoint.safetensors import Tensor
+from ..checkpoint.tensor import Tensor
 from ..device import Buffer
 from ..ops.attention import attention
 from ..ops.embedding import embed

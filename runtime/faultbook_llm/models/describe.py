@@ -97,7 +97,7 @@ def describe(whole: Config, problems: Problems) -> ModelSpec:
 def _biased(config: Config, family: Family) -> frozenset[str]:
     by_flag = {"attention_bias": ("qkv", "o"), "mlp_bias": ("mlp",)}
     flagged = [part for flag in family.bias_flags if config.flag(flag) for part in by_flag[flag]]
-    return frozenset([*family.biased.split(), *flagged])
+    return frozenset([*family.biased, *flagged])
 
 
 def _experts(config: Config, family: Family, problems: Problems) -> Experts | None:

@@ -11,7 +11,7 @@ class Family:
     defaults: Mapping[str, object] = field(default_factory=dict)
     activation_key: str = "hidden_act"
     # Projections that always have a bias, and those that a config flag gives one.
-    biased: str = ""
+    biased: tuple[str, ...] = ()
     bias_flags: tuple[str, ...] = ("attention_bias",)
     qk_norm: bool = False
     # Gemma's ways: a norm after each branch too, norm weights stored as their difference from
@@ -36,7 +36,7 @@ FAMILIES = {
     ),
     "qwen2": Family(
         {"max_position_embeddings": 32768, "sliding_window": 4096, "max_window_layers": 28},
-        biased="qkv",
+        biased=("qkv",),
         bias_flags=(),
         windows="late",
         window_switch=True,

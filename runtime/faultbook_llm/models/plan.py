@@ -1,7 +1,7 @@
 """Checks a checkpoint and lowers it to kernels, before any weight is uploaded."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,16 +9,12 @@ from ..checkpoint.location import Location
 from ..checkpoint.storage import Storage
 from ..device import Device
 from ..ops import attention, embedding, experts, linear, rotary, rows, sampling, vision
-from ..ops.kv_cache import KvCache
-from ..ops.library import KernelName, Library
+from ..ops.library import KernelName
 from ..ops.matrix import storage_defines
 from .contents import Contents, read_config, read_contents
-from .decoder import MAX_OUTPUTS, Decoder
 from .memory import Budget, Footprint, fit
 from .problems import Problems
 from .spec import ModelSpec
-from .tower import Tower
-from .upload import Uploader
 
 
 class Step(NamedTuple):
@@ -87,24 +83,8 @@ def _lower(contents: Contents, device: Device) -> Iterator[Step]:
             yield step("routing", "F32", choice, experts.ROUTE, experts.GROUP, experts.COMBINE)
     yield step("sampling", "F32", spec.vocab, rows.GATHER, sampling.SAMPLE)
     if contents.tower:
-        eye, layers = contents.tower.spec, len(contents.tower.layers)
-        yield step("vision tiles", "F32", f"{eye.side} x {eye.side}", vision.CUT_PATCHES)
-        yield from [step("vision norm", "F32", eye.hidden, vision.LAYER_NORM)] * (2 * layers + 1)
-        both_ways = attention.kernels(device, eye.heads)
-        yield from [step("vision attention", "F16 pages", eye.heads, *both_ways)] * layers
-
-
-def build(
-    plan: Plan, contents: Contents, device: Device, advance: Callable[[int], None]
-) -> tuple[Decoder, Tower | None]:
-    """Compile every kernel of the plan, and only then upload the weights."""
-    library = Library(device)
-    for step in plan.steps:
-        for name in step.kernels:
-            library.kernel(name)
-    spec, room, uploader = plan.spec, plan.footprint, Uploader(library, advance)
-    # The margin is for padding. What goes unused is never touched, and costs nothing.
-    library.reserve(room.weight_bytes + room.weight_bytes // 64)
-    cache = KvCache(library, spec.heads, len(spec.layers), room.pages, MAX_OUTPUTS, room.context)
-    decoder = Decoder(spec, contents.weights, uploader, cache)
-    return decoder, Tower(contents.tower, uploader) if contents.tower else None
+        tower, layers = contents.tower.spec, len(contents.tower.layers)
+        yield step("vision tiles", "F32", f"{tower.side} x {tower.side}", vision.CUT_PATCHES)
+        yield from [step("vision norm", "F32", tower.hidden, vision.LAYER_NORM)] * (2 * layers + 1)
+        both_ways = attention.kernels(device, tower.heads)
+        yield from [step("vision attention", "F16 pages", tower.heads, *both_ways)] * layers

@@ -14,9 +14,9 @@ from faultbook_errors import InvalidNvFp4, InvalidQuantizedGemv, MissingCapabili
 from ..checkpoint.files import malformed
 from ..checkpoint.hub import METADATA
 from ..checkpoint.quantizers import Floats, nvfp4_divisor, quantize_affine, quantize_nvfp4
-from ..checkpoint.safetensors import Tensor
 from ..checkpoint.shards import INDEX, SINGLE
 from ..checkpoint.storage import Storage, StoredMatrix
+from ..checkpoint.tensor import Tensor
 from ..checkpoint.writer import Layout, TensorWriter, new_folder
 from .contents import Contents
 from .quantized_config import compressed_tensors_config, mlx_config

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ..checkpoint.safetensors import Tensor
+from ..checkpoint.tensor import Tensor
 from ..device import Buffer
 from ..ops.library import Library
 from ..ops.matrix import Matrix

@@ -10,13 +10,14 @@ from faultbook_errors import (
 )
 
 from ..checkpoint.config import Config
-from ..checkpoint.safetensors import Tensor
 from ..checkpoint.storage import Storage, StoredMatrix
+from ..checkpoint.tensor import Tensor
 from ..ops.kv_cache import Heads
 from ..ops.linear import Activation
 from ..ops.vision import check_grid
 from .describe import ACTIVATIONS, MAX_LAYERS
-from .weights import Finder, Projection
+from .finder import Finder
+from .weights import Projection
 
 CHANNELS = 3
 _TOWER, _CONNECTOR = "model.vision_model.", "model.connector."

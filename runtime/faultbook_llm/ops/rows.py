@@ -6,7 +6,7 @@ import numpy as np
 
 from faultbook_errors import InvalidDecoderKernel, InvalidTensorConversion, UnsupportedDType
 
-from ..checkpoint.safetensors import FLOATS, item_size
+from ..checkpoint.tensor import FLOATS, item_size
 from ..device import Buffer
 from .library import KernelName, Library, ceil_div, need
 

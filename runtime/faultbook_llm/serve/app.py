@@ -3,7 +3,7 @@
 import hmac
 import time
 from functools import partial
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse
@@ -48,11 +48,7 @@ def create_app(service: Service) -> FastAPI:
     return app
 
 
-def unknown_route(request: Request) -> NoReturn:
-    raise UnknownRoute(request.method, request.scope["path"])
-
-
-def check_key(request: Request, key: str | None) -> None:
+def _check_key(request: Request, key: str | None) -> None:
     if key is not None:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), key.encode()):
@@ -61,7 +57,7 @@ def check_key(request: Request, key: str | None) -> None:
 
 def _guarded_routes(service: Service) -> APIRouter:
     async def guard(request: Request) -> None:
-        check_key(request, service.settings.api_key)
+        _check_key(request, service.settings.api_key)
 
     routes = APIRouter(dependencies=[Depends(guard)])
     card = {
@@ -86,7 +82,7 @@ def _guarded_routes(service: Service) -> APIRouter:
 
     @routes.get("/v1/models/{name:path}")
     async def model(name: str) -> Response:
-        service.check_name(name)
+        service.settings.check_name(name)
         return json_response(card)
 
     @routes.get("/metrics")
@@ -121,7 +117,7 @@ def _open_routes(service: Service) -> APIRouter:
     @routes.get("/errors/{key}")
     async def error(request: Request, key: str) -> Response:
         if (entry := reference.find(key)) is None:
-            unknown_route(request)
+            raise UnknownRoute(request.method, request.scope["path"])
         return shown(request, [entry], entry)
 
     return routes

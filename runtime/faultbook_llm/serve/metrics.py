@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from faultbook_errors import FaultbookError
 
-from ..engine.supervisor import Supervisor
+from ..engine.supervision.supervisor import Supervisor
 
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
@@ -36,7 +36,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         supervisor = self._supervisor
-        load = supervisor.load()
+        occupancy = supervisor.occupancy()
         errors = CounterMetricFamily(
             "faultbook_errors",
             "Errors sent to clients or met by a worker.",
@@ -51,15 +51,15 @@ class Metrics(Collector):
             ("prompt_tokens", "Prompt tokens of finished requests.", self.prompt_tokens),
             ("cached_tokens", "Those of them found in the prefix cache.", self.cached_tokens),
             ("generated_tokens", "Tokens generated for clients.", self.generated_tokens),
-            ("preemptions", "Sequences set aside for want of pages.", load.preemptions),
+            ("preemptions", "Sequences set aside for want of pages.", occupancy.preemptions),
             ("worker_restarts", "Workers that took another's place.", supervisor.restarts),
         ):
             yield CounterMetricFamily(f"faultbook_{name}", doc, value)
         for name, doc, value in (
             ("worker_up", "1 while a worker is ready.", int(supervisor.failure is None)),
-            ("sequences_running", "Sequences in the batch.", load.running),
-            ("sequences_waiting", "Sequences that wait for a place in it.", load.waiting),
-            ("kv_pages_held", "K/V pages that sequences hold.", load.pages_held),
+            ("sequences_running", "Sequences in the batch.", occupancy.running),
+            ("sequences_waiting", "Sequences that wait for a place in it.", occupancy.waiting),
+            ("kv_pages_held", "K/V pages that sequences hold.", occupancy.pages_held),
             ("kv_pages", "K/V pages in all.", supervisor.limits.pages),
         ):
             yield GaugeMetricFamily(f"faultbook_{name}", doc, value)

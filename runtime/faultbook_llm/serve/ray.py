@@ -51,6 +51,7 @@ def application(
     api_key: str | None = None,
     max_body: int = Settings.max_body,
     max_queue: int = Settings.max_queue,
+    step_timeout: float | None = None,
     threads: int | None = None,
     max_context: int | None = None,
     kv_memory: int | None = None,
@@ -70,4 +71,4 @@ def application(
         health_check_period_s=1,
     )(_Replica)
     options = {"threads": threads, "max_context": max_context, "kv_memory": kv_memory}
-    return deployment.bind(os.fspath(model), device, settings, **options)
+    return deployment.bind(os.fspath(model), device, settings, step_timeout=step_timeout, **options)

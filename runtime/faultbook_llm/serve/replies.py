@@ -5,9 +5,9 @@ import time
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+from ..engine.prompts.tokenizer import Tokenizer
 from ..engine.sequence import FinishReason, Token
 from ..engine.stream import Completion
-from ..engine.tokenizer import Tokenizer
 
 Json = dict[str, Any]
 # JSON has no infinity. This is OpenAI's stand-in.

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from faultbook_errors import InvalidRequest
 
-from ..engine.messages import Message
+from ..engine.prompts.messages import Message
 from ..engine.sampling import MAX_LOGPROBS, Sampling
 
 MAX_CHOICES = 128

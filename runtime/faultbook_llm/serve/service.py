@@ -2,50 +2,33 @@
 
 import asyncio
 import json
-import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
-from typing import NamedTuple, cast
+from contextlib import ExitStack, contextmanager
+from typing import cast
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from faultbook_errors import (
-    InvalidRequest,
     QueueFull,
     RequestTooLarge,
-    UnknownModel,
     http_status,
     is_retryable,
 )
 
 from ..engine.model import Model
-from ..engine.prompt import Encoded
-from ..engine.sampling import Sampling
 from ..engine.stream import Stream
-from ..engine.supervisor import Supervisor
+from ..engine.supervision.supervisor import Supervisor
 from . import failures
 from .metrics import Metrics
-from .replies import ChatReply, Json, Reply, Step, TextReply, usage
-from .schema import MAX_CHOICES, ChatRequest, CompletionRequest, Generation, parse
+from .orders import Kind, Order, read_order
+from .replies import Json, Step, usage
 from .settings import Settings
+from .steps import follow
 
-Kind = type[ChatRequest] | type[CompletionRequest]
-
-# Text is refused untokenized when it is past both of these.
-_SHORT_TEXT = 1 << 20
-_CHARACTERS_PER_TOKEN = 32
 _EVENT_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
-
-
-class _Order(NamedTuple):
-    request: Generation
-    prompts: list[Encoded]
-    sampling: Sampling
-    reply: Reply
 
 
 def json_response(content: object, status: int = 200) -> Response:
@@ -63,10 +46,6 @@ class Service:
         self._places_taken = 0
         # Few, because each may hold a decoded picture.
         self._readers = ThreadPoolExecutor(2, "faultbook-reader")
-
-    def check_name(self, name: str | None) -> None:
-        if name not in (None, self.settings.name):
-            raise UnknownModel(str(name)[:200], self.settings.name)
 
     def error_response(self, raised: Exception, status: int | None = None) -> Response:
         body = self._failure(raised, status)
@@ -136,40 +115,16 @@ class Service:
                 raise RequestTooLarge(limit)
         return bytes(body)
 
-    def _read(self, kind: Kind, body: bytes) -> _Order:
-        vocabulary = self.model._vocabulary
-        request = parse(kind, body)
-        self.check_name(request.model)
-        sampling = request.sampling()
-        details = self.settings.name, vocabulary.tokenizer, request.return_token_ids
-        if isinstance(request, ChatRequest):
-            self._check_choices(request.n)
-            parts = (part for message in request.messages for part in message.content)
-            self._check_text("messages", sum(len(part.text or "") for part in parts))
-            prompt = vocabulary.encode_chat(request.conversation())
-            return _Order(request, [prompt], sampling, ChatReply(*details))
-        prompts = request.prompts()
-        self._check_choices(request.n * len(prompts))
-        self._check_text("prompt", sum(len(text) for text in prompts if isinstance(text, str)))
-        return _Order(request, list(map(vocabulary.encode, prompts)), sampling, TextReply(*details))
-
-    def _check_choices(self, count: int) -> None:
-        if count > (limit := min(MAX_CHOICES, self.settings.max_queue)):
-            raise InvalidRequest("n", f"{count} choices are asked for, and the limit is {limit}")
-
-    def _check_text(self, param: str, length: int) -> None:
-        limit = max(_SHORT_TEXT, _CHARACTERS_PER_TOKEN * self.model.max_context)
-        if length > limit:
-            raise InvalidRequest(param, f"it has {length:,} characters, and the limit is {limit:,}")
-
     async def _answer(self, kind: Kind, body: bytes, send: Send) -> Response | None:
         """The whole answer, or None if it has been streamed."""
         loop = asyncio.get_running_loop()
-        order = await loop.run_in_executor(self._readers, self._read, kind, body)
+        order = await loop.run_in_executor(
+            self._readers, read_order, kind, body, self.model, self.settings
+        )
         n = order.request.n
         with self._places(len(order.prompts) * n - 1), ExitStack() as stack:
             streams = [
-                stack.enter_context(self.model._start(prompt, _for_choice(order.sampling, i)))
+                stack.enter_context(self.model._start(prompt, order.sampling_for(i)))
                 for prompt in order.prompts
                 for i in range(n)
             ]
@@ -177,12 +132,12 @@ class Service:
                 await self._stream(order, streams, send)
                 return None
             choices: list[list[Step]] = [[] for _ in streams]
-            async for steps in self._steps(streams):
+            async for steps in follow(streams, self.metrics):
                 for step in steps:
                     choices[step.choice].append(step)
             return json_response(order.reply.whole(choices, self._usage(streams, n)))
 
-    async def _stream(self, order: _Order, streams: list[Stream], send: Send) -> None:
+    async def _stream(self, order: Order, streams: list[Stream], send: Send) -> None:
         async def emit(*events: Json | str) -> None:
             lines = (f"data: {e if isinstance(e, str) else json.dumps(e)}\n\n" for e in events)
             body = "".join(lines).encode()
@@ -192,7 +147,7 @@ class Service:
         await send({"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS})
         try:
             await emit(*(reply.chunk([choice]) for choice in reply.opening(len(streams))))
-            async for steps in self._steps(streams):
+            async for steps in follow(streams, self.metrics):
                 await emit(*(reply.chunk([reply.streamed(step)]) for step in steps))
             used = self._usage(streams, order.request.n)
             if order.request.stream_options.include_usage:
@@ -201,53 +156,8 @@ class Service:
             await emit(self._failure(error))
         await emit("[DONE]")
 
-    async def _steps(self, streams: list[Stream]) -> AsyncIterator[list[Step]]:
-        """Tokens as they come. A failure is raised after the tokens that preceded it."""
-        news, began = asyncio.Event(), time.monotonic()
-        for stream in streams:
-            stream._sequence.listener = _from_any_thread(news.set)
-        offsets, first = [0] * len(streams), True
-        while not all(stream._closed for stream in streams):
-            news.clear()
-            steps = []
-            for index, stream in enumerate(streams):
-                while stream._sequence.output and not stream._closed:
-                    token, text = stream._sequence.output[0], stream._take()
-                    whole = stream._transcript.completion
-                    reason = whole.finish_reason if whole else None
-                    steps.append(Step(index, token, text, offsets[index], reason))
-                    offsets[index] += len(text)
-            if steps:
-                if first:
-                    self.metrics.first_token.observe(time.monotonic() - began)
-                first = False
-                self.metrics.generated_tokens += len(steps)
-                yield steps
-                continue
-            for sequence in (stream._sequence for stream in streams if not stream._closed):
-                if sequence.error and not sequence.output:
-                    raise sequence.error
-            await news.wait()
-
     def _usage(self, streams: list[Stream], n: int) -> Json:
         used = usage([stream.result() for stream in streams], n)
         self.metrics.prompt_tokens += used["prompt_tokens"]
         self.metrics.cached_tokens += used["prompt_tokens_details"]["cached_tokens"]
         return used
-
-
-def _for_choice(sampling: Sampling, index: int) -> Sampling:
-    """With one seed, the choices would all be the same."""
-    if sampling.seed is None or not index:
-        return sampling
-    return replace(sampling, seed=(sampling.seed + index) % (1 << 64))
-
-
-def _from_any_thread(function: Callable[[], object]) -> Callable[[], None]:
-    loop = asyncio.get_running_loop()
-
-    def call() -> None:
-        with suppress(RuntimeError):  # The loop has closed, and its requests with it.
-            loop.call_soon_threadsafe(function)
-
-    return call

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from faultbook_errors import InvalidSetting
+from faultbook_errors import InvalidSetting, UnknownModel
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Settings:
         if key is not None and not (key and all("!" <= letter <= "~" for letter in key)):
             shown = "something else" if key else "empty"
             raise InvalidSetting("the API key", shown, "ASCII text without spaces")
+
+    def check_name(self, name: str | None) -> None:
+        if name not in (None, self.name):
+            raise UnknownModel(str(name)[:200], self.name)
 
 
 def public_name(model: str | os.PathLike[str]) -> str:

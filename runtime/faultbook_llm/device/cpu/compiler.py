@@ -39,13 +39,13 @@ class Compiler:
         if not rebuild and (image := cache.read(key)) is not None:
             return image, True
         try:
-            image = self._run(source, options)
+            image = self._compile(source, options)
         except OSError as error:
             raise CompilationFailed(f"cannot build {source.name}: {error}") from error
         cache.write(key, image)
         return image, False
 
-    def _run(self, source: Source, options: list[str]) -> bytes:
+    def _compile(self, source: Source, options: list[str]) -> bytes:
         # The name shows in the compiler's messages, but must not act as a path or an option.
         main = re.sub(r"\W", "_", source.name.removesuffix(".c"), flags=re.ASCII)[:80] + ".c"
         with tempfile.TemporaryDirectory(prefix="faultbook-") as scratch:

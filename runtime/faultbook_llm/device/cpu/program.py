@@ -10,7 +10,7 @@ from faultbook_errors import CompilationFailed, ExecutionFailed, LaunchConfigErr
 
 from ..._names import suggest
 from ..backend import Entry, Launch, Program, Source
-from ..registry import KernelUsage, Registry
+from ..registry import KernelUsage, UsageRegistry
 from .compiler import Compiler, open_library
 
 _KERNEL_HEADER = ("kernel.h", Path(__file__).with_name("kernel.h").read_text(encoding="utf-8"))
@@ -67,4 +67,4 @@ class CpuProgram(Program):
 
     def usage(self, name: str, capability: int | None) -> KernelUsage:
         # C compilers report no usage, so there is a build for no capability.
-        return Registry(self._source.name).usage(name, capability or 0)
+        return UsageRegistry(self._source.name).usage(name, capability or 0)

@@ -21,7 +21,7 @@ from faultbook_errors import (
 from ..._names import suggest
 from ..arguments import Parameter
 from ..backend import Entry, Launch, Program, Source
-from ..registry import KernelUsage, Registry
+from ..registry import KernelUsage, UsageRegistry
 from . import nvrtc
 from .driver import api
 
@@ -95,7 +95,7 @@ class CudaProgram(Program):
     def __init__(self, backend: CudaBackend, source: Source) -> None:
         self._backend = backend
         self._source = source
-        self._registry = Registry(source.name)
+        self._registry = UsageRegistry(source.name)
         self._load(rebuild=False)
 
     def _load(self, rebuild: bool) -> None:

@@ -12,10 +12,10 @@ from dataclasses import replace
 
 from faultbook_errors import FaultbookError, RequestAbandoned, WorkerDied
 
-from .prompt import Encoded
+from ..prompts.encoded import Encoded
+from ..sampling import Sampling
+from ..sequence import Sequence
 from .protocol import Cancel, Submit, Update
-from .sampling import Sampling
-from .sequence import Sequence
 
 # The first token after a resumption comes from a prefill, so it takes two to try decoding too.
 _TRIAL_TOKENS = 2

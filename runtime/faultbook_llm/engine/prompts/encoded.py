@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from faultbook_errors import InvalidVisionKernel
 
-from ..models.tower import Tile
-from ..models.vision import VisionSpec
+from ...models.tower import Tile
+from ...models.vision import VisionSpec
 
 
 class Span(NamedTuple):

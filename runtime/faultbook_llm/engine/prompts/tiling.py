@@ -10,9 +10,9 @@ from PIL import Image
 
 from faultbook_errors import InvalidVisionKernel
 
-from ..checkpoint.config import Config
-from ..models.tower import Tile
-from ..models.vision import CHANNELS, VisionSpec
+from ...checkpoint.config import Config
+from ...models.tower import Tile
+from ...models.vision import CHANNELS, VisionSpec
 
 _MAX_EDGE = 4096
 _BORDER, _WHOLE, _IMAGE = "<fake_token_around_image>", "<global-img>", "<image>"

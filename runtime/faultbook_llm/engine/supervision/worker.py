@@ -11,11 +11,11 @@ from typing import Any, NoReturn
 
 from faultbook_errors import FaultbookError, exit_code
 
-from ..device import Device
-from .engine import Engine
+from ...device import Device
+from ..engine import Engine
+from ..sequence import Sequence
+from ..startup import start
 from .protocol import Cancel, Fatal, Progress, Ready, RemoteDevice, StepFailed, Submit, Update
-from .sequence import Sequence
-from .startup import start
 
 
 class Worker:
@@ -34,7 +34,7 @@ class Worker:
             while not orders.empty():
                 self._obey(orders.get())
             updates = [update for s in self._step() if (update := self._collect(s))]
-            self._connection.send(Progress(updates, self._engine.load()))
+            self._connection.send(Progress(updates, self._engine.occupancy()))
 
     def _obey(self, order: Submit | Cancel) -> None:
         if isinstance(order, Cancel):

@@ -13,19 +13,21 @@ from faultbook_errors import (
     MissingTokenizer,
 )
 
-from .._extras import needs_extra
-from ..checkpoint.config import Config
-from ..models.tower import Tile
-from ..models.vision import VisionSpec
+from ..._extras import needs_extra
+from ...checkpoint.config import Config
+from ...models.tower import Tile
+from ...models.vision import VisionSpec
 from .chat_template import ChatTemplate, named_tokens
+from .encoded import Encoded
 from .messages import Message, split_pictures
-from .prompt import Encoded
 from .tokenizer import Tokenizer
 
 Prompt = str | Iterable[int]
 
 
-class Vocabulary:
+class Processor:
+    """The tokenizer, the chat template and the picture settings, as transformers groups them."""
+
     def __init__(self, folder: Path, vision: VisionSpec | FaultbookError, context: int) -> None:
         """`vision` is the tower, or the reason why pictures are refused."""
         self._folder = folder

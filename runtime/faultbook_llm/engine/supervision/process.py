@@ -9,8 +9,9 @@ from multiprocessing import Pipe
 
 from faultbook_errors import FaultbookError, RuntimeFailure, WorkerDied
 
+from ..startup import Recipe
 from .protocol import Cancel, Fatal, Progress, Ready, StepFailed, Submit
-from .startup import Recipe
+from .watchdog import Watchdog
 
 _EXIT_WAIT = 5
 
@@ -21,7 +22,7 @@ class WorkerProcess:
     Unlike `multiprocessing`, this does not import the user's main module a second time.
     """
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, step_timeout: float) -> None:
         try:
             self.connection, theirs = Pipe()
             with theirs:
@@ -36,6 +37,7 @@ class WorkerProcess:
         except OSError as error:
             raise RuntimeFailure(f"cannot start a worker process: {error}") from error
         self.pid = self._process.pid
+        self.watchdog = Watchdog(step_timeout, self.kill)
         self.send(recipe)
 
     def send(self, order: Recipe | Submit | Cancel) -> None:
@@ -49,6 +51,7 @@ class WorkerProcess:
             message: Ready | Progress | StepFailed | Fatal = self.connection.recv()
         except (EOFError, OSError):
             raise self._death() from None
+        self.watchdog.reset()
         if isinstance(message, Fatal):
             raise message.error
         return message
@@ -58,11 +61,14 @@ class WorkerProcess:
 
     def close(self) -> None:
         """Returns once the process is gone, and so has given its device memory back."""
+        self.watchdog.close()
         self.kill()
         self._process.wait()
         self.connection.close()
 
     def _death(self) -> FaultbookError:
+        if self.watchdog.expired:
+            return WorkerDied(f"it was ended, as a step took over {self.watchdog.seconds:g} s")
         try:
             status = self._process.wait(_EXIT_WAIT)
         except subprocess.TimeoutExpired:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from faultbook_errors import FaultbookError, InvalidPrompt, MissingChatTemplate, ModelError
 
-from ..checkpoint.config import Config
-from ..checkpoint.files import read_text
+from ...checkpoint.config import Config
+from ...checkpoint.files import read_text
 from .messages import Message
 from .tokenizer import Tokenizer
 

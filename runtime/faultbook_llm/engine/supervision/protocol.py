@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from faultbook_errors import FaultbookError
 
-from .engine import Limits, Load
-from .prompt import Encoded
-from .sampling import Sampling
-from .sequence import Token
-from .startup import Facts
+from ..engine import Occupancy
+from ..limits import Limits
+from ..prompts.encoded import Encoded
+from ..sampling import Sampling
+from ..sequence import Token
+from ..startup import Facts
 
 
 class Submit(NamedTuple):
@@ -53,7 +54,7 @@ class Update(NamedTuple):
 
 class Progress(NamedTuple):
     updates: list[Update]
-    load: Load
+    occupancy: Occupancy
 
 
 class StepFailed(NamedTuple):

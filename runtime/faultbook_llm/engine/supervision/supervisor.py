@@ -19,44 +19,45 @@ from faultbook_errors import (
     WorkerUnavailable,
 )
 
-from ..models.memory import Budget
-from .engine import Load
+from ...models.memory import Budget
+from ..engine import Occupancy
+from ..prompts.encoded import Encoded
+from ..sampling import Sampling
+from ..sequence import Sequence
+from ..startup import Recipe
 from .ledger import Job, Ledger
 from .process import WorkerProcess
-from .prompt import Encoded
 from .protocol import Progress, Ready, StepFailed
-from .sampling import Sampling
-from .sequence import Sequence
-from .startup import Recipe
 
 logger = logging.getLogger(__name__)
 
 # Seconds before each of a run of replacements. The last goes on for ever.
-BACK_OFF = (0, 0.1, 0.5, 1, 2, 5)
+_BACK_OFF = (0, 0.1, 0.5, 1, 2, 5)
 # A worker that lasts this many seconds ends the run, as does one that does ordinary work.
 _STEADY = 60
 # Requests wait through this many failed starts in a row.
 _STARTS = 3
-_IDLE = Load(0, 0, 0, 0)
+_IDLE = Occupancy(0, 0, 0, 0)
 
 
 class Supervisor:
     """One thread talks to the worker and keeps the ledger. Others only leave it notes."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, step_timeout: float) -> None:
         # Why there is no worker, while there is none.
         self.failure: FaultbookError | None = None
         # The last fault that poisoned a worker's device.
         self.poison: FaultbookError | None = None
         self.faults: Counter[type[FaultbookError]] = Counter()
         self.restarts = 0
+        self._step_timeout = step_timeout
         self._pid = os.getpid()
         self._ledger = Ledger()
         # Jobs that are new or, if they are done, cancelled.
         self._notes: deque[Job] = deque()
         self._changed = threading.Condition()
         self._closed = threading.Event()
-        self._load = _IDLE
+        self._occupancy = _IDLE
         self._past_preemptions = self._setbacks = self._failed_starts = 0
         self.ready = self._start_first(recipe)
         self.limits = self.ready.limits
@@ -106,11 +107,11 @@ class Supervisor:
             sequence.done = True
             self._note(cast(Job, sequence))
 
-    def load(self) -> Load:
-        load = self._load
-        return load._replace(
-            waiting=max(self._ledger.unfinished - load.running, 0),
-            preemptions=load.preemptions + self._past_preemptions,
+    def occupancy(self) -> Occupancy:
+        occupancy = self._occupancy
+        return occupancy._replace(
+            waiting=max(self._ledger.unfinished - occupancy.running, 0),
+            preemptions=occupancy.preemptions + self._past_preemptions,
         )
 
     def close(self) -> None:
@@ -144,7 +145,7 @@ class Supervisor:
             self._bell.send(b"!")
 
     def _start(self, recipe: Recipe) -> Ready:
-        self._worker = WorkerProcess(recipe)
+        self._worker = WorkerProcess(recipe, self._step_timeout)
         try:
             self._check_open()
             return cast(Ready, self._worker.receive())
@@ -185,14 +186,18 @@ class Supervisor:
         worker, ledger = self._worker, self._ledger
         while True:
             self._read_notes()
-            for order in ledger.orders():
+            orders = list(ledger.orders())
+            # A worker answers every order, so it stays watched even if its clients give up.
+            if orders or ledger.unfinished:
+                worker.watchdog.watching = True
+            for order in orders:
                 worker.send(order)
             readable = wait([worker.connection, self._ear])
             if self._ear in readable:
                 self._ear.recv(4096)
             match worker.receive() if worker.connection in readable else None:
-                case Progress(updates, load):
-                    self._load = load
+                case Progress(updates, occupancy):
+                    self._occupancy = occupancy
                     if updates and ledger.calm:
                         self._setbacks = 0
                     self._announce([job for update in updates if (job := ledger.record(update))])
@@ -205,13 +210,13 @@ class Supervisor:
             return
         self.failure = error
         self._report(error, "replacing the worker")
-        self._past_preemptions += self._load.preemptions
-        self._load = _IDLE
+        self._past_preemptions += self._occupancy.preemptions
+        self._occupancy = _IDLE
         self._announce(self._ledger.blame(error))
         self._worker.close()
 
     def _replace(self) -> None:
-        while not self._closed.wait(BACK_OFF[min(self._setbacks, len(BACK_OFF) - 1)]):
+        while not self._closed.wait(_BACK_OFF[min(self._setbacks, len(_BACK_OFF) - 1)]):
             self._setbacks += 1
             try:
                 self._start(self._recipe)

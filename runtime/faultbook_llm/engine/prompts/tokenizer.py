@@ -12,7 +12,7 @@ import tokenizers
 
 from faultbook_errors import InvalidPrompt, ModelError
 
-from ..checkpoint.files import read_text
+from ...checkpoint.files import read_text
 
 
 class Tokenizer:

@@ -1,0 +1,39 @@
+"""What a request must fit, checked before it is queued."""
+
+from typing import NamedTuple
+
+from faultbook_errors import (
+    ContextOverflow,
+    InvalidPrompt,
+    KvCacheExhausted,
+)
+
+from ..ops.kv_cache import PAGE
+from ..ops.library import ceil_div
+from .sampling import Sampling, check_tokens
+
+
+class Limits(NamedTuple):
+    vocab: int
+    context: int
+    pages: int
+
+    def check(self, prompt: list[int], sampling: Sampling) -> int:
+        """Refuse a request that can never run. Otherwise give the length at which it ends."""
+        self.check_prompt(prompt, sampling.max_tokens or 1)
+        check_tokens(sampling.logit_bias, self.vocab)
+        if sampling.max_tokens is None:
+            return min(self.context, self.pages * PAGE)
+        return len(prompt) + sampling.max_tokens
+
+    def check_prompt(self, prompt: list[int], new_tokens: int) -> None:
+        if not prompt:
+            raise InvalidPrompt("it has no tokens")
+        length = len(prompt) + new_tokens
+        if length > self.context:
+            error = ContextOverflow(length, self.context)
+            error.add_note(f"the prompt has {len(prompt)} tokens, and {new_tokens} more are wanted")
+            raise error
+        if length > self.pages * PAGE:
+            raise KvCacheExhausted(ceil_div(length, PAGE), self.pages)
+        check_tokens(prompt, self.vocab)

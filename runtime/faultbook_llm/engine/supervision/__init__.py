@@ -1,0 +1,1 @@
+"""Runs an engine in a worker process, and replaces that process when it fails."""

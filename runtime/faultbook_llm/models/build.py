@@ -1,0 +1,28 @@
+"""Carries a plan out on a device."""
+
+from collections.abc import Callable
+
+from ..device import Device
+from ..ops.kv_cache import KvCache
+from ..ops.library import Library
+from .contents import Contents
+from .decoder import MAX_OUTPUTS, Decoder
+from .plan import Plan
+from .tower import Tower
+from .upload import Uploader
+
+
+def build(
+    plan: Plan, contents: Contents, device: Device, advance: Callable[[int], None]
+) -> tuple[Decoder, Tower | None]:
+    """Compile every kernel of the plan, and only then upload the weights."""
+    library = Library(device)
+    for step in plan.steps:
+        for name in step.kernels:
+            library.kernel(name)
+    spec, room, uploader = plan.spec, plan.footprint, Uploader(library, advance)
+    # The margin is for padding. What goes unused is never touched, and costs nothing.
+    library.reserve(room.weight_bytes + room.weight_bytes // 64)
+    cache = KvCache(library, spec.heads, len(spec.layers), room.pages, MAX_OUTPUTS, room.context)
+    decoder = Decoder(spec, contents.weights, uploader, cache)
+    return decoder, Tower(contents.tower, uploader) if contents.tower else None
