@@ -93,6 +93,7 @@ __all__ = [
     "OperationError",
     "OutOfMemory",
     "OutputExists",
+    "OutputFailed",
     "PlanningError",
     "QuantizedGemvLengthMismatch",
     "QueueFull",
@@ -294,7 +295,13 @@ _nvrtc_statuses = {
     3: _Status("NVRTC_ERROR_INVALID_INPUT"),
     4: _Status("NVRTC_ERROR_INVALID_PROGRAM"),
     5: _Status("NVRTC_ERROR_INVALID_OPTION"),
-    6: _Status("NVRTC_ERROR_COMPILATION"),
+    6: _Status(
+        "NVRTC_ERROR_COMPILATION",
+        help=(
+            "Mend what the compiler's log names. It is in the CompilationFailed that this error "
+            "causes."
+        ),
+    ),
     7: _Status("NVRTC_ERROR_BUILTIN_OPERATION_FAILURE"),
     8: _Status("NVRTC_ERROR_NO_NAME_EXPRESSIONS_AFTER_COMPILATION"),
     9: _Status("NVRTC_ERROR_NO_LOWERED_NAMES_BEFORE_COMPILATION"),
@@ -352,7 +359,7 @@ class PlanningError(FaultbookError):
 
 
 class SessionError(FaultbookError):
-    """Backend-neutral session or K/V planning fails. Its members say how."""
+    """A request does not fit the model's context or cache, or comes at the wrong time."""
 
     _exit = 70
 
@@ -371,7 +378,8 @@ class ServerError(FaultbookError):
 
 
 class DriverError(DeviceError):
-    """A CUDA driver entry point answered with a status other than zero.
+    """A CUDA driver entry point answered with a status other than zero. The runtime raises it as
+    the cause of another error.
 
     Attributes:
         op: The entry point.
@@ -394,7 +402,8 @@ class DriverError(DeviceError):
 
 
 class NvrtcError(DeviceError):
-    """An NVRTC entry point answered with a status other than zero.
+    """An NVRTC entry point answered with a status other than zero. The runtime raises it as the
+    cause of another error.
 
     Attributes:
         op: The entry point.
@@ -497,7 +506,10 @@ class OutOfMemory(DeviceError, MemoryError):
     _message = (
         "out of device memory (bytes requested: {requested:,}; free: {free:,}; total: {total:,})"
     )
-    _help = "Free the device's memory, shorten the context, or use a smaller or quantized model."
+    _help = (
+        "Stop other programs that use the device, lower `--max-context` or `--kv-memory`, or use a "
+        "smaller or quantized model."
+    )
     _retryable = True
     _fields = ("requested", "free", "total")
     _if_none = (("requested", "unknown"), ("free", "unknown"), ("total", "unknown"))
@@ -622,6 +634,23 @@ class InvalidSetting(FaultbookError, ValueError):
         self.name = name
         self.value = value
         self.expected = expected
+
+
+class OutputFailed(FaultbookError):
+    """A command cannot write to standard output or standard error, so some of what it had to say is
+    lost.
+    """
+
+    code = "FB0014"
+    _message = "cannot write to {stream}: {reason}"
+    _help = "Redirect it to a file that you may write to, on a disk with enough room."
+    _exit = 74
+    _fields = ("stream", "reason")
+    __match_args__ = ("stream", "reason")
+
+    def __init__(self, stream: str, reason: str) -> None:
+        self.stream = stream
+        self.reason = reason
 
 
 class InvalidDevice(DeviceError, ValueError):
@@ -1289,7 +1318,7 @@ class InvalidMatrixIndex(OperationError, IndexError):
     """An expert index is outside its bank."""
 
     code = "FB0403"
-    _message = "matrix {index} is outside a bank of {matrices}"
+    _message = "expert {index} is outside a bank of {matrices}, numbered from 0"
     _help = "Check the expert count in the model's config against its weights."
     _fields = ("index", "matrices")
     __match_args__ = ("index", "matrices")
@@ -1360,7 +1389,10 @@ class InvalidVisionKernel(OperationError):
 
     code = "FB0408"
     _message = "invalid image input: {reason}"
-    _help = "Check the image, and that the prompt has one place for each image."
+    _help = (
+        "In a plain prompt, write `<image>` once for each picture. If this is about sizes, "
+        "download the model's config files again."
+    )
     _http = 400
     _fields = ("reason",)
     __match_args__ = ("reason",)
@@ -1421,8 +1453,8 @@ class InvalidToken(OperationError, ValueError):
     """
 
     code = "FB0412"
-    _message = "token {token} is outside the vocabulary of {vocab}"
-    _help = "Use ids from this model's own tokenizer, from zero to one below {vocab}."
+    _message = "token id {token} is outside the vocabulary of {vocab} tokens"
+    _help = "Use ids from this model's own tokenizer, which are at least 0 and below {vocab}."
     _http = 400
     _fields = ("token", "vocab")
     __match_args__ = ("token", "vocab")
@@ -1474,7 +1506,10 @@ class InvalidImage(OperationError, ValueError):
 
     code = "FB0415"
     _message = "cannot use {name} as a picture: {reason}"
-    _help = "Give a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most 80 million pixels."
+    _help = (
+        "Give the path or the bytes of a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most "
+        "80 million pixels."
+    )
     _http = 400
     _fields = ("name", "reason")
     __match_args__ = ("name", "reason")
@@ -1534,7 +1569,7 @@ class MissingCapability(PlanningError):
     """Lowering finds no kernel for an operation, storage and geometry."""
 
     code = "FB0504"
-    _message = "no kernel runs {operation} on {storage} with {geometry}; it needs {requirement}"
+    _message = "no kernel runs {operation} on {storage} ({geometry}); it needs {requirement}"
     _help = (
         "Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle."
     )
@@ -1563,11 +1598,14 @@ class InvalidExecutionPlan(PlanningError, ValueError):
 
 
 class InvalidState(SessionError):
-    """A device, model, session or stream is closed, or busy with something else."""
+    """A device, model, session or stream is closed, unknown, or busy with something else."""
 
     code = "FB0601"
     _message = "invalid state: {reason}"
-    _help = "Use it inside its `with` block, and let one use end before the next begins."
+    _help = (
+        "Use a device, model, session or stream only until it is closed, and let one use end "
+        "before the next begins. Give a registry only the names and ids that it holds."
+    )
     _http = 409
     _fields = ("reason",)
     __match_args__ = ("reason",)
@@ -1608,7 +1646,7 @@ class KvCacheExhausted(SessionError):
     """
 
     code = "FB0603"
-    _message = "the request needs {needed} K/V pages, but the cache has {total}"
+    _message = "the request needs {needed} K/V pages of 16 tokens, but the cache has {total}"
     _help = (
         "Load the model with a larger `--kv-memory`, shorten the prompt, or ask for fewer new "
         "tokens."
@@ -1624,15 +1662,16 @@ class KvCacheExhausted(SessionError):
 
 
 class WorkerDied(WorkerError):
-    """A worker process ended without saying why. It is replaced, so callers meet this as a cause,
-    or when no worker lives through loading.
+    """A worker process ended without saying why, or was ended because it hung. It is replaced, so
+    callers meet this as a cause, or when no worker lives through loading.
     """
 
     code = "FB0701"
     _message = "the worker process died: {reason}"
     _help = (
-        "Signal 9 usually means that the system ran out of memory. For anything else, see what the "
-        "worker wrote to standard error."
+        "Signal 9 usually means that the system ran out of memory. If steps are slow but not "
+        "stuck, raise `--step-timeout`. For anything else, see what the worker wrote to standard "
+        "error."
     )
     _retryable = True
     _fields = ("reason",)
@@ -1990,6 +2029,7 @@ _catalog.codes = {
     "FB0011": "MissingCompiler",
     "FB0012": "MissingExtra",
     "FB0013": "InvalidSetting",
+    "FB0014": "OutputFailed",
     "FB0101": "InvalidDevice",
     "FB0102": "DeviceUnavailable",
     "FB0103": "ShapeMismatch",

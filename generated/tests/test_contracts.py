@@ -227,7 +227,10 @@ def test_out_of_memory() -> None:
         "out of device memory (bytes requested: 4,294,967,296; free: 1,073,741,824; total: "
         "8,589,934,592)"
     )
-    advice = "Free the device's memory, shorten the context, or use a smaller or quantized model."
+    advice = (
+        "Stop other programs that use the device, lower `--max-context` or `--kv-memory`, or use a "
+        "smaller or quantized model."
+    )
     error = errors.OutOfMemory(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -348,6 +351,23 @@ def test_invalid_setting() -> None:
     assert_fields(error, fields, ("name", "value", "expected"))
     assert_pickles(error)
     assert_travels(error, ("name", "value", "expected"))
+
+
+def test_output_failed() -> None:
+    fields: Fields = {"stream": "standard output", "reason": "No space left on device"}
+    bases = (errors.FaultbookError, Exception)
+    policy = {"code": "FB0014", "exit": 74, "http": 500, "retryable": False}
+    message = "cannot write to standard output: No space left on device"
+    advice = "Redirect it to a file that you may write to, on a disk with enough room."
+    error = errors.OutputFailed(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("stream", "reason"))
+    assert_pickles(error)
+    assert_travels(error, ("stream", "reason"))
 
 
 def test_invalid_device() -> None:
@@ -1068,7 +1088,7 @@ def test_invalid_matrix_index() -> None:
     fields: Fields = {"index": 8, "matrices": 8}
     bases = (errors.OperationError, errors.FaultbookError, IndexError, Exception)
     policy = {"code": "FB0403", "exit": 65, "http": 500, "retryable": False}
-    message = "matrix 8 is outside a bank of 8"
+    message = "expert 8 is outside a bank of 8, numbered from 0"
     advice = "Check the expert count in the model's config against its weights."
     error = errors.InvalidMatrixIndex(**fields)
     assert str(error) == message
@@ -1156,7 +1176,10 @@ def test_invalid_vision_kernel() -> None:
     bases = (errors.OperationError, errors.FaultbookError, Exception)
     policy = {"code": "FB0408", "exit": 65, "http": 400, "retryable": False}
     message = "invalid image input: a side of 500 pixels is not a multiple of the patch size 16"
-    advice = "Check the image, and that the prompt has one place for each image."
+    advice = (
+        "In a plain prompt, write `<image>` once for each picture. If this is about sizes, "
+        "download the model's config files again."
+    )
     error = errors.InvalidVisionKernel(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -1226,8 +1249,8 @@ def test_invalid_token() -> None:
     fields: Fields = {"token": 50000, "vocab": 49152}
     bases = (errors.OperationError, errors.FaultbookError, ValueError, Exception)
     policy = {"code": "FB0412", "exit": 65, "http": 400, "retryable": False}
-    message = "token 50000 is outside the vocabulary of 49152"
-    advice = "Use ids from this model's own tokenizer, from zero to one below 49152."
+    message = "token id 50000 is outside the vocabulary of 49152 tokens"
+    advice = "Use ids from this model's own tokenizer, which are at least 0 and below 49152."
     error = errors.InvalidToken(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -1284,7 +1307,10 @@ def test_invalid_image() -> None:
     bases = (errors.OperationError, errors.FaultbookError, ValueError, Exception)
     policy = {"code": "FB0415", "exit": 65, "http": 400, "retryable": False}
     message = "cannot use photo.jpg as a picture: image file is truncated"
-    advice = "Give a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most 80 million pixels."
+    advice = (
+        "Give the path or the bytes of a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most "
+        "80 million pixels."
+    )
     error = errors.InvalidImage(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -1363,8 +1389,7 @@ def test_missing_capability() -> None:
     bases = (errors.PlanningError, errors.FaultbookError, Exception)
     policy = {"code": "FB0504", "exit": 65, "http": 500, "retryable": False}
     message = (
-        "no kernel runs attention on bfloat16 with head size 512; it needs a head size of at most "
-        "256"
+        "no kernel runs attention on bfloat16 (head size 512); it needs a head size of at most 256"
     )
     advice = (
         "Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle."
@@ -1407,7 +1432,10 @@ def test_invalid_state() -> None:
     bases = (errors.SessionError, errors.FaultbookError, Exception)
     policy = {"code": "FB0601", "exit": 70, "http": 409, "retryable": False}
     message = "invalid state: the model is closed"
-    advice = "Use it inside its `with` block, and let one use end before the next begins."
+    advice = (
+        "Use a device, model, session or stream only until it is closed, and let one use end "
+        "before the next begins. Give a registry only the names and ids that it holds."
+    )
     error = errors.InvalidState(**fields)
     assert str(error) == message
     assert all(isinstance(error, base) for base in bases)
@@ -1443,7 +1471,7 @@ def test_kv_cache_exhausted() -> None:
     fields: Fields = {"needed": 64, "total": 12}
     bases = (errors.SessionError, errors.FaultbookError, Exception)
     policy = {"code": "FB0603", "exit": 65, "http": 400, "retryable": False}
-    message = "the request needs 64 K/V pages, but the cache has 12"
+    message = "the request needs 64 K/V pages of 16 tokens, but the cache has 12"
     advice = (
         "Load the model with a larger `--kv-memory`, shorten the prompt, or ask for fewer new "
         "tokens."
@@ -1465,8 +1493,9 @@ def test_worker_died() -> None:
     policy = {"code": "FB0701", "exit": 69, "http": 503, "retryable": True}
     message = "the worker process died: it got signal 9 (Killed)"
     advice = (
-        "Signal 9 usually means that the system ran out of memory. For anything else, see what the "
-        "worker wrote to standard error."
+        "Signal 9 usually means that the system ran out of memory. If steps are slow but not "
+        "stuck, raise `--step-timeout`. For anything else, see what the worker wrote to standard "
+        "error."
     )
     error = errors.WorkerDied(**fields)
     assert str(error) == message

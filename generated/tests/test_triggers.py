@@ -92,6 +92,7 @@ test_unsupported_device = stub("UnsupportedDevice", "trigger_unsupported_device"
 test_missing_compiler = stub("MissingCompiler", "trigger_missing_compiler")
 test_missing_extra = stub("MissingExtra", "trigger_missing_extra")
 test_invalid_setting = stub("InvalidSetting", "trigger_invalid_setting")
+test_output_failed = stub("OutputFailed", "trigger_output_failed")
 test_invalid_device = stub("InvalidDevice", "trigger_invalid_device")
 test_device_unavailable = stub("DeviceUnavailable", "trigger_device_unavailable")
 test_shape_mismatch = stub("ShapeMismatch", "trigger_shape_mismatch")

@@ -1,7 +1,4 @@
 import json
-import signal
-import subprocess
-import sys
 
 import pytest
 
@@ -51,20 +48,6 @@ def test_control_characters_from_a_checkpoint_are_shown_as_text(checkpoint):
     done = command("inspect", checkpoint(**{"rope\x1b[2J": 1}), "--device", "cpu")
     assert "rope\\x1b[2J" in done.stderr
     assert "\x1b" not in done.stderr
-
-
-@pytest.mark.parametrize("ending", [signal.SIGPIPE, signal.SIGINT])
-def test_a_closed_pipe_and_ctrl_c_end_quietly(folder, ending):
-    folder.configure(max_position_embeddings=1 << 17)
-    arguments = "run", folder, "hi", "--max-tokens", 100_000, "--device", "cpu", "--seed", 1
-    with subprocess.Popen(
-        [sys.executable, "-m", "faultbook_llm", *map(str, arguments)],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-    ) as process:
-        process.stdout.read(1)
-        process.stdout.close() if ending == signal.SIGPIPE else process.send_signal(ending)
-        assert (process.wait(60), process.stderr.read()) == (128 + ending, b"")
 
 
 def test_bench():

@@ -52,7 +52,7 @@ def refusal(folder, error, **options):
         ("llama", {"rope_theta": 1e39}, errors.FloatConversion, "rope_theta"),
         ("llama", {"rms_norm_eps": -1e-5}, errors.InvalidDecoderKernel, "epsilon"),
         ("llama", {"head_dim": 33}, errors.InvalidDecoderKernel, "33"),
-        ("llama", {"head_dim": 512}, errors.MissingCapability, "larger than 256"),
+        ("llama", {"head_dim": 512}, errors.MissingCapability, "at most 256"),
         ("llama", {"num_key_value_heads": 3}, errors.InvalidPagedKv, "3 K/V heads"),
         ("llama", {"intermediate_size": 256}, errors.InvalidLinearWeight, "gate_proj"),
         ("llama", {"num_hidden_layers": 1}, errors.UnusedTensor, "layers.1"),

@@ -112,6 +112,8 @@ def _explained(name: str) -> Iterator[None]:
         raise HubAccessDenied(name) from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise _unknown(name) from error
+    except errors.OfflineModeIsEnabled as error:
+        raise HubUnreachable(name, "offline mode is enabled") from error
     except Exception as error:
         raise _other_failure(name, error) from error
 

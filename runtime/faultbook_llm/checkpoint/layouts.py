@@ -16,13 +16,14 @@ from .shards import Tensors
 from .storage import Storage, StoredMatrix
 from .tensor import FLOATS, Tensor
 
-_SUPPORTED = "dense, MLX affine or NVFP4 weights; `faultbook-llm quantize` makes them from dense"
+_SUPPORTED = "dense, MLX affine or NVFP4 weights"
 
 
 def _unsupported(config: Config, key: str) -> MissingCapability:
-    storage = f"{config.name(key)} = {config.get(key)!r}"
-    error = MissingCapability("linear", storage, "any shape", _SUPPORTED)
+    storage = f"weights with {config.name(key)} = {config.get(key)!r}"
+    error = MissingCapability("matrix products", storage, "any shape", _SUPPORTED)
     error.add_note(f"the setting is in {config.path}")
+    error.add_note("`faultbook-llm quantize` can pack the model's dense version")
     return error
 
 

@@ -61,7 +61,9 @@ def weight_files(folder: Path) -> list[Path]:
     if shards := indexed_shards(folder):
         for shard in shards:
             if not (folder / shard).exists():
-                raise CheckpointNotFound(str(folder / shard), f"{INDEX} lists this shard")
+                raise CheckpointNotFound(
+                    str(folder / shard), f"it is missing, though {INDEX} lists it"
+                )
         return [folder / shard for shard in shards]
     found = sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("[!.]*.safetensors"))
     if not found:

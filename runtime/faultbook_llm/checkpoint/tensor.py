@@ -62,7 +62,7 @@ class Tensor:
 
     def expect(self, *dtypes: str) -> Tensor:
         if self.dtype not in dtypes:
-            error = DTypeMismatch(self.name, " or ".join(dtypes))
+            error = DTypeMismatch(self.name, " or ".join(", ".join(dtypes).rsplit(", ", 1)))
             error.add_note(f"it is stored as {self.dtype}")
             raise self.blame(error)
         return self

@@ -22,13 +22,20 @@ def bench(
     model: options.ModelName,
     device: options.DeviceSpec = "auto",
     threads: options.Threads = None,
-    prefill: Annotated[int, typer.Option(min=1, help="Prompt tokens to time.")] = 256,
-    decode: Annotated[int, typer.Option(min=1, help="New tokens to time.")] = 64,
-    depth: Annotated[int, typer.Option(min=1, help="Tokens in the cache as decoding starts.")] = 1,
-    repeats: Annotated[int, typer.Option(min=1, help="Runs to take the median of.")] = 3,
+    prefill: Annotated[int, typer.Option(metavar="N", min=1, help="Prompt tokens to time.")] = 256,
+    decode: Annotated[int, typer.Option(metavar="N", min=1, help="New tokens to time.")] = 64,
+    depth: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Tokens in the cache as decoding starts.")
+    ] = 1,
+    repeats: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Runs to take the median of.")
+    ] = 3,
     as_json: options.Json = False,
 ) -> None:
-    """Time prefill and decode on the real generate path, sampling included."""
+    """Time prefill and decode.
+
+    Both take the real generate path, sampling included.
+    """
     with options.loaded(model, device, threads) as llm:
         # Every prompt is new, so that none is served from the prefix cache.
         tokens = random.Random(0)

@@ -30,13 +30,18 @@ Ctrl-C stops an answer. End a line with \\ to go on in the next."""
 def chat(
     model: options.ModelName,
     device: options.DeviceSpec = "auto",
-    system: Annotated[str | None, typer.Option(help="A system prompt.")] = None,
+    system: Annotated[str | None, typer.Option(metavar="TEXT", help="A system prompt.")] = None,
     max_tokens: Annotated[
-        int | None, typer.Option(help="The longest answer. Default: what fits.")
+        int | None,
+        typer.Option(metavar="N", help="The most tokens in an answer. Default: what fits."),
     ] = None,
-    temperature: Annotated[float, typer.Option(help="0 is greedy.")] = 0.7,
-    top_p: Annotated[float, typer.Option(help="Keep the likeliest up to this mass.")] = 0.9,
-    seed: Annotated[int | None, typer.Option(help="Makes sampling repeatable.")] = None,
+    temperature: Annotated[float, typer.Option(metavar="X", help="0 is greedy.")] = 0.7,
+    top_p: Annotated[
+        float, typer.Option(metavar="X", help="Keep the likeliest tokens up to this probability.")
+    ] = 0.9,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="Makes sampling repeatable.")
+    ] = None,
     threads: options.Threads = None,
     max_context: options.MaxContext = None,
     kv_memory: options.KvMemory = None,

@@ -25,9 +25,9 @@ def inspect(
     kv_memory: options.KvMemory = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show a model's architecture, formats, memory and plan, or why it cannot run.
+    """Show how a model would run, or why it cannot.
 
-    No weight is loaded or downloaded.
+    It gives the architecture, formats, memory and kernels. No weight is loaded or downloaded.
     """
     with faultbook_llm.open_device(device) as opened:
         from ..checkpoint.location import locate

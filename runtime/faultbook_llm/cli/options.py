@@ -25,13 +25,21 @@ def _note_json(wanted: bool) -> bool:
 ModelName = Annotated[
     str, typer.Argument(metavar="MODEL", help="A checkpoint folder or a Hugging Face name.")
 ]
-DeviceSpec = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Threads = Annotated[int | None, typer.Option(help="CPU threads. Default: the usable cores.")]
-MaxContext = Annotated[int | None, typer.Option(help="Longest sequence. Default: what fits.")]
-KvMemory = Annotated[
-    str | None, typer.Option(metavar="SIZE", help="K/V cache, as in 2GB. Default: what fits.")
+DeviceSpec = Annotated[str, typer.Option(metavar="DEVICE", help="auto, cpu, cuda or cuda:N.")]
+Threads = Annotated[
+    int | None, typer.Option(metavar="N", help="CPU threads. Default: the usable cores.")
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.", callback=_note_json)]
+MaxContext = Annotated[
+    int | None, typer.Option(metavar="N", help="The most tokens in a sequence. Default: what fits.")
+]
+KvMemory = Annotated[
+    str | None,
+    typer.Option(metavar="SIZE", help="Memory for the K/V cache, as in 2GB. Default: what fits."),
+]
+Json = Annotated[
+    bool,
+    typer.Option("--json", help="Print the result, or the error, as JSON.", callback=_note_json),
+]
 
 
 @contextmanager

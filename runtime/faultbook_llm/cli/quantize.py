@@ -26,8 +26,10 @@ def quantize(
     layout: Annotated[
         Format, typer.Option("--format", help="MLX's affine layout, or compressed-tensors' NVFP4.")
     ] = Format.affine,
-    bits: Annotated[int, typer.Option(help="Affine: 2, 3, 4, 5, 6 or 8.")] = 4,
-    group_size: Annotated[int | None, typer.Option(help="Affine: 32, 64 (default) or 128.")] = None,
+    bits: Annotated[int, typer.Option(metavar="N", help="Affine: 2, 3, 4, 5, 6 or 8.")] = 4,
+    group_size: Annotated[
+        int | None, typer.Option(metavar="N", help="Affine: 32, 64 (default) or 128.")
+    ] = None,
 ) -> None:
     """Write a quantized copy of a dense model."""
     with needs_extra("llm"):

@@ -18,20 +18,34 @@ USUAL_TOKENS = 256
 
 def run(
     model: options.ModelName,
-    prompt: Annotated[str, typer.Argument(metavar="PROMPT")],
+    prompt: Annotated[
+        str, typer.Argument(metavar="PROMPT", help="A question, or with --raw a text to continue.")
+    ],
     device: options.DeviceSpec = "auto",
     max_tokens: Annotated[
         int | None,
-        typer.Option(help=f"The most tokens to generate. Default: {USUAL_TOKENS}, or what fits."),
+        typer.Option(
+            metavar="N", help=f"The most tokens to generate. Default: {USUAL_TOKENS}, or what fits."
+        ),
     ] = None,
     temperature: Annotated[
         float | None,
-        typer.Option(help="Default: 0, which is greedy; 1 with --top-k, --top-p or --seed."),
+        typer.Option(
+            metavar="X", help="Default: 0, which is greedy; 1 with --top-k, --top-p or --seed."
+        ),
     ] = None,
-    top_k: Annotated[int | None, typer.Option(help="Keep this many likeliest tokens.")] = None,
-    top_p: Annotated[float, typer.Option(help="Keep the likeliest up to this mass.")] = 1.0,
-    seed: Annotated[int | None, typer.Option(help="Makes sampling repeatable.")] = None,
-    stop: Annotated[list[str] | None, typer.Option(help="End at this text. Repeatable.")] = None,
+    top_k: Annotated[
+        int | None, typer.Option(metavar="N", help="Keep this many likeliest tokens.")
+    ] = None,
+    top_p: Annotated[
+        float, typer.Option(metavar="X", help="Keep the likeliest tokens up to this probability.")
+    ] = 1.0,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="Makes sampling repeatable.")
+    ] = None,
+    stop: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="End at this text. Repeatable.")
+    ] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Skip the chat template.")] = False,
     image: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="A picture to ask about. Repeatable.")

@@ -17,17 +17,27 @@ _KEY_VARIABLE = "FAULTBOOK_API_KEY"
 
 def serve(
     model: options.ModelName,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="The address to listen on.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free one.")
+    ] = 8000,
     device: options.DeviceSpec = "auto",
     name: Annotated[
-        str | None, typer.Option(help="The model's id. Default: the hub or folder name.")
+        str | None,
+        typer.Option(metavar="ID", help="The model's id. Default: the hub or folder name."),
     ] = None,
     api_key: Annotated[
-        str | None, typer.Option(help=f"A key that clients must send. Default: ${_KEY_VARIABLE}.")
+        str | None,
+        typer.Option(
+            metavar="KEY", help=f"A key that clients must send. Default: ${_KEY_VARIABLE}."
+        ),
     ] = None,
     max_body: Annotated[str, typer.Option(metavar="SIZE", help="The largest request.")] = "16MiB",
-    max_queue: Annotated[int, typer.Option(help="The most sequences running or waiting.")] = 256,
+    max_queue: Annotated[
+        int, typer.Option(metavar="N", help="The most sequences running or waiting.")
+    ] = 256,
     step_timeout: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", help="Replace a worker stuck for this long. Default: 300."),

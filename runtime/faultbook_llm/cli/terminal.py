@@ -1,13 +1,10 @@
 """What the commands write to standard error, and how text is made safe for a terminal."""
 
-import io
 import logging
 import os
 import re
-import signal
 import sys
 import warnings
-from typing import NoReturn
 
 from faultbook_errors import FaultbookError
 
@@ -33,16 +30,7 @@ def say(text: str) -> None:
 
 
 def write_answer(piece: str) -> None:
-    try:
-        print(printable(piece) if sys.stdout.isatty() else piece, end="", flush=True)
-    except BrokenPipeError:
-        leave_closed_pipe()
-
-
-def leave_closed_pipe() -> NoReturn:
-    # Python flushes again as it exits, and would complain again.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    sys.exit(128 + signal.SIGPIPE)
+    print(printable(piece) if sys.stdout.isatty() else piece, end="", flush=True)
 
 
 def describe(error: FaultbookError) -> list[tuple[str, str]]:
@@ -71,9 +59,6 @@ def _warn(message: object, *_: object, **__: object) -> None:
     print(f"{styled('warning', 'warning')}: {printable(str(message))}", file=sys.stderr)
 
 
-def set_up() -> None:
+def show_warnings() -> None:
     warnings.showwarning = _warn
     logging.getLogger("faultbook_llm").addHandler(_Warnings(logging.WARNING))
-    # A model can say things that the locale cannot spell.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")

@@ -36,7 +36,7 @@ class Registry(Closing):
 
     def model(self, name: str) -> Model:
         if (model := self._models.get(name)) is None:
-            raise InvalidState(f"there is no model called {name!r}")
+            raise InvalidState(f"there is no model called {name!r}, only {self.names}")
         return model
 
     def remove_model(self, name: str) -> None:

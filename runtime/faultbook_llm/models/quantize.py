@@ -48,7 +48,7 @@ class Conversion:
             if projection.storage.kind != "dense":
                 shape = f"{projection.rows} x {projection.cols}"
                 needed = "the dense checkpoint that this one was made from"
-                raise MissingCapability("quantize", str(projection.storage), shape, needed)
+                raise MissingCapability("quantizing", str(projection.storage), shape, needed)
         # A tied embedding may be stored as the head, but other engines look for its own name.
         prefix = contents.weights.norm.name.removesuffix("norm.weight")
         self._embedding = Target(f"{prefix}embed_tokens", contents.weights.embedding.parts)

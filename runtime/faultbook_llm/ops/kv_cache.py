@@ -30,7 +30,7 @@ class Heads:
         if self.size % 2:
             raise InvalidDecoderKernel(f"RoPE turns pairs, but the head size is {self.size}")
         if self.size > MAX_HEAD_SIZE:
-            needed = f"a kernel for heads larger than {MAX_HEAD_SIZE}"
+            needed = f"a head size of at most {MAX_HEAD_SIZE}"
             raise MissingCapability("attention", "F16 pages", str(self), needed)
 
     @property

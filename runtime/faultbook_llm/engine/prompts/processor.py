@@ -94,7 +94,7 @@ class Processor:
 
         if (places := ids.count(spec.image_token)) != len(pictures):
             raise InvalidVisionKernel(
-                f"the prompt has {places} places for an image, but {len(pictures)} were given"
+                f"the number of pictures is {len(pictures)}, but the prompt has room for {places}"
             )
         tiler, tokenizer = Tiler(self._folder, spec), self.required_tokenizer()
         remaining = enumerate(pictures, 1)

@@ -50,7 +50,9 @@ class Tokenizer:
             text.encode()
         except UnicodeEncodeError as error:
             shown = json.dumps(text[error.start])
-            raise InvalidPrompt(f"it holds {shown}, which is not valid Unicode") from error
+            raise InvalidPrompt(
+                f"it holds {shown}, which is not valid Unicode; is it UTF-8?"
+            ) from error
         options = {"encode_special_tokens": literal} if self._compiled else {}
         try:
             with self._lock:
