@@ -10,8 +10,10 @@ from typing import NoReturn
 
 from .architectures import ARCHITECTURES
 from .errors import SimulatorError
-from .launcher import become, variables_for, with_shared_files
+from .launcher import become, shared_files, variables_for
 from .options import CHECKS, Failure, Options, parse_size
+from .terminal import say
+from .watcher import report_after_exit
 
 # As env(1) and timeout(1) have them, to stand apart from the command's own statuses.
 _CANNOT_START, _CANNOT_RUN, _NOT_FOUND = 125, 126, 127
@@ -104,8 +106,19 @@ def _options(arguments: argparse.Namespace) -> Options:
 
 
 def _stop(status: int, message: str) -> NoReturn:
-    print(f"faultbook-sim: {message}", file=sys.stderr)
+    say(message)
     sys.exit(status)
+
+
+def _start(command: list[str], options: Options) -> NoReturn:
+    variables = variables_for(options)
+    if options.rule_file:
+        report_after_exit(options.rule_file)
+    try:
+        become(command, variables)
+    except OSError as error:
+        status = _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN
+        _stop(status, f"cannot run {command[0]}: {error.strerror}")
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
@@ -117,13 +130,11 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback for Ctrl-C
     try:
-        variables = variables_for(with_shared_files(_options(arguments)))
+        options = _options(arguments)
     except ValueError as error:
         parser.error(str(error))
+    try:
+        with shared_files(options) as options:
+            _start(command, options)
     except SimulatorError as error:
         _stop(_CANNOT_START, str(error))
-    try:
-        become(command, variables)
-    except OSError as error:
-        status = _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN
-        _stop(status, f"cannot run {command[0]}: {error.strerror}")

@@ -5,38 +5,33 @@ import os
 import re
 import signal
 import tempfile
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
+from .driver.injection import Rule, shared_rules
 from .errors import SimulatorError
 from .options import ENVIRONMENT_VARIABLE, Options
 
-_COUNTS_PREFIX = "faultbook-sim-counts-"
-_COUNTS_LIFETIME = 7 * 24 * 3600
 
-
-def _new_count_file() -> str:
-    """Nobody is left to remove it when the last process ends, so each run sweeps up old ones."""
-    for old in Path(tempfile.gettempdir()).glob(f"{_COUNTS_PREFIX}*"):
-        with contextlib.suppress(OSError):  # another user's, or swept already
-            if time.time() - old.stat().st_mtime > _COUNTS_LIFETIME:
-                old.unlink()
-    descriptor, path = tempfile.mkstemp(prefix=_COUNTS_PREFIX)
-    os.close(descriptor)
-    return path
-
-
-def with_shared_files(options: Options) -> Options:
-    """Creates the files that the processes of one run have in common."""
-    try:
-        if options.launch_file:
-            Path(options.launch_file).write_text("")
-        return replace(options, count_file=_new_count_file()) if options.fail else options
-    except OSError as error:
-        raise SimulatorError(f"cannot write {error.filename}: {error.strerror}") from error
+@contextlib.contextmanager
+def shared_files(options: Options) -> Iterator[Options]:
+    """Creates the files that the processes of one run have in common, and names them."""
+    with contextlib.ExitStack() as stack:
+        try:
+            if options.launch_file:
+                Path(options.launch_file).write_text("")
+            if options.fail:
+                descriptor, path = tempfile.mkstemp(prefix="faultbook-sim-rules-")
+                os.close(descriptor)
+                stack.callback(Path(path).unlink, missing_ok=True)
+                with shared_rules(path) as rules:
+                    rules += map(Rule, options.fail)
+                options = replace(options, rule_file=path)
+        except OSError as error:
+            raise SimulatorError(f"cannot write {error.filename}: {error.strerror}") from error
+        yield options
 
 
 def variables_for(options: Options) -> dict[str, str]:
@@ -67,8 +62,6 @@ def inherited(options: Options) -> Iterator[None]:
         for name in variables:
             os.environ.pop(name, None)
         os.environ.update(before)
-        if options.count_file:
-            Path(options.count_file).unlink(missing_ok=True)
 
 
 def become(command: list[str], variables: dict[str, str]) -> NoReturn:

@@ -58,6 +58,9 @@ class Failure(NamedTuple):
             raise ValueError(f"calls are counted from 1, so {text!r} would never fail")
         return cls(op, int(status), int(nth or 1), bool(onwards))
 
+    def __str__(self) -> str:
+        return f"{self.op}:{self.status}:{self.nth}{'+' * self.onwards}"
+
     def strikes(self, call_number: int) -> bool:
         return call_number >= self.nth if self.onwards else call_number == self.nth
 
@@ -76,7 +79,7 @@ class Options:
     timeout: float | None = None
     trace: bool = False
     # Set by the command, whose processes share these files.
-    count_file: str | None = None
+    rule_file: str | None = None
     launch_file: str | None = None
 
     def __post_init__(self) -> None:

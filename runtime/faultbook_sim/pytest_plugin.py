@@ -24,3 +24,5 @@ def sim_gpu(request: pytest.FixtureRequest) -> Iterator[SimulatedGpu]:
         options = {**marker.kwargs, **options}
     with simulated_gpu(**{"children": True, **options}) as gpu:
         yield gpu
+    for line in gpu.unfired():
+        request.node.warn(pytest.PytestWarning(f"the injected failure {line}"))

@@ -1,7 +1,7 @@
 """The simulated GPU inside the current process."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from .options import CHECKS, Failure, Options, parse_size
@@ -35,6 +35,10 @@ class SimulatedGpu:
         """Arms OP:STATUS[:NTH[+]], counting calls from now."""
         self._driver.injector.arm(Failure.parse(failure))
 
+    def unfired(self) -> list[str]:
+        """Describes each failure that was armed and has not happened, with the reason."""
+        return self._driver.injector.unfired()
+
     def leaks(self) -> list[str]:
         """Describes each thing that the program made or retained and has not given back."""
         return self._driver.leaks()
@@ -67,7 +71,7 @@ def simulated_gpu(
     """
     # Imported late, as pytest imports this module in every project that has it installed.
     from .driver.dispatch import installed
-    from .launcher import inherited, with_shared_files
+    from .launcher import inherited, shared_files
 
     options = Options(
         arch=arch,
@@ -81,6 +85,10 @@ def simulated_gpu(
         counters=counters,
         timeout=timeout,
     )
-    options = with_shared_files(options) if children else options
-    with installed(options) as driver, inherited(options) if children else nullcontext():
+    with ExitStack() as stack:
+        if children:
+            options = stack.enter_context(shared_files(options))
+        driver = stack.enter_context(installed(options))
+        if children:
+            stack.enter_context(inherited(options))
         yield SimulatedGpu(driver)

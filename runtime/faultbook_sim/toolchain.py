@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .errors import SimulatorError
+from .terminal import say
 
 _FLAGS = ("-shared", "-fPIC", "-std=gnu11", "-w", "-fvisibility=hidden", "-g0")
 _DIGEST_SIZE = hashlib.sha256().digest_size
@@ -55,7 +56,7 @@ def _host() -> str:
 def _temporary_cache(wanted: Path, reason: str) -> Path:
     folder = tempfile.TemporaryDirectory(prefix="faultbook-sim-")
     _KEPT_UNTIL_EXIT.append(folder)
-    print(f"faultbook-sim: not caching in {wanted}: {reason}", file=sys.stderr)
+    say(f"not caching in {wanted}: {reason}; set FAULTBOOK_SIM_CACHE to a writable folder")
     return Path(folder.name)
 
 

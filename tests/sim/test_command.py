@@ -31,6 +31,7 @@ def run(*arguments, command=COMMAND, **environment):
         text=True,
         env=ENVIRONMENT | environment,
         timeout=120,
+        start_new_session=True,  # some commands signal their whole process group
     )
 
 
@@ -48,6 +49,41 @@ def test_calls_are_counted_across_processes():
     done = run(*failures, "--trace", *program("allocate_in_family"))
     assert done.stdout.splitlines() == ["0 0", "2 0", "0 1"]
     assert "faultbook-sim: cuMemAlloc -> CUDA_ERROR_OUT_OF_MEMORY: injected\n" in done.stderr
+
+
+def test_a_failure_that_never_fired_is_reported(tmp_path):
+    rules = "cuMemAlloc:2:4", "cuMemAlloc:1:4", "cuMemAlloc:2:7+", "cuMemFree:1"
+    failures = [f"--fail={rule}" for rule in rules]
+    done = run(*failures, *program("allocate_in_family"), TMPDIR=str(tmp_path))
+    assert (done.returncode, done.stdout.splitlines()) == (0, ["0 0", "0 2", "0 0"])
+    assert done.stderr.replace("faultbook-sim: ", "").splitlines() == [
+        "--fail cuMemAlloc:1:4 never fired: another rule failed the same call",
+        "--fail cuMemAlloc:2:7+ never fired: cuMemAlloc was called 6 times",
+        "--fail cuMemFree:1:1 never fired: cuMemFree was never called",
+        "run with --trace to see which calls the program makes",
+    ]
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("script", "code"),
+    [("exit 7", 7), ("kill -KILL $$", -signal.SIGKILL), ("kill -TERM 0", -signal.SIGTERM)],
+)
+def test_that_report_comes_last_and_leaves_the_status_alone(script, code):
+    script = f"exec 3>&2 4>&2; sleep 0.2; echo last >&2; {script}"
+    done = run("--fail", "cuInit:1", "--", "sh", "-c", script)
+    assert done.returncode == code
+    assert done.stderr.startswith("last\nfaultbook-sim: --fail cuInit:1:1 never fired")
+
+
+def test_the_command_has_no_child_that_it_did_not_start():
+    done = run("--fail", "cuInit:1", "--", sys.executable, "-c", "import os; os.wait()")
+    assert "ChildProcessError" in done.stderr
+
+
+def test_a_command_that_never_started_gets_no_report():
+    done = run("--fail", "cuInit:1", "--", "no-such-program")
+    assert (done.returncode, done.stderr.count("\n")) == (127, 1)
 
 
 def test_nvrtc_uses_up_no_failure_and_the_runtime_api_is_refused():
@@ -126,19 +162,37 @@ def test_a_program_that_is_not_python_is_told_so(tmp_path):
 def test_the_fixture_reaches_child_processes(gpu):
     assert status(cu.cuMemAlloc(4)) == 0
     child = subprocess.run(program("allocate_twice")[1:], capture_output=True, text=True)
-    assert child.stdout == "0 2\n"
+    assert (child.stdout, gpu.unfired()) == ("0 2\n", [])
+
+
+def test_a_child_that_outlives_the_simulation_is_failed_no_more():
+    with faultbook_sim.simulated_gpu(fail=["cuMemAlloc:2"], children=True) as gpu:
+        environment = dict(os.environ)
+    child = subprocess.run(program("allocate_twice")[1:], capture_output=True, env=environment)
+    assert child.stdout == b"0 0\n"
+    assert gpu.unfired() == ["cuMemAlloc:2:1 never fired: cuMemAlloc was never called"]
+
+
+def run_pytest(folder, source):
+    (folder / "test_user.py").write_text(source)
+    arguments = ["-m", "pytest", "-p", "faultbook_sim.pytest_plugin", folder]
+    return run(*arguments, command=[sys.executable], PYTEST_DISABLE_PLUGIN_AUTOLOAD="1").stdout
+
+
+def test_the_fixture_warns_of_a_failure_that_never_fired(tmp_path):
+    printed = run_pytest(tmp_path, "def test_nothing(sim_gpu): sim_gpu.fail('cuInit:1')")
+    assert "test_user.py:1: PytestWarning: the injected failure cuInit:1:1 never fired" in printed
 
 
 def test_the_fixture_is_free_until_used_and_refuses_to_replace_a_real_driver(tmp_path):
     other = build_library("libcuda.so.1", {"a.c": "int cuInit;"}, ["-Wl,-soname,libcuda.so.1"])
-    (tmp_path / "test_user.py").write_text(
+    printed = run_pytest(
+        tmp_path,
         "import ctypes, sys\n"
         "def test_unused():\n"
         "    assert not {'cuda.bindings', 'numpy', 'faultbook_sim.driver'} & set(sys.modules)\n"
         f"    ctypes.CDLL({str(other)!r})\n"
-        "def test_used(sim_gpu): pass\n"
+        "def test_used(sim_gpu): pass\n",
     )
-    arguments = ["-m", "pytest", "-p", "faultbook_sim.pytest_plugin", tmp_path]
-    done = run(*arguments, command=[sys.executable], PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
-    assert "1 passed, 1 error" in done.stdout
-    assert "a real CUDA driver is already loaded" in done.stdout
+    assert "1 passed, 1 error" in printed
+    assert "a real CUDA driver is already loaded" in printed

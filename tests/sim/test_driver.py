@@ -311,6 +311,14 @@ def test_injection(gpu, failure, expected):
     assert len(gpu.leaks()) == 1 + expected.count(0)
 
 
+def test_a_failure_is_listed_until_it_fires(gpu):
+    ok(cu.cuMemAlloc(4))
+    gpu.fail("cuMemAlloc:2:2")
+    ok(cu.cuMemAlloc(4))
+    assert gpu.unfired() == ["cuMemAlloc:2:2 never fired: cuMemAlloc was called once"]
+    assert (status(cu.cuMemAlloc(4)), gpu.unfired()) == (2, [])
+
+
 def test_exactly_the_sticky_statuses_stick():
     stuck = []
     for code in map(int, list(cu.CUresult)[1:]):

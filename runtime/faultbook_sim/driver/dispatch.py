@@ -9,9 +9,9 @@ from contextlib import contextmanager
 
 from ..errors import InvalidPtx, SimulatorError, Unsupported
 from ..options import ENVIRONMENT_VARIABLE, Options
+from ..terminal import say
 from .entry import ENTRIES, Entry, get_text
 from .library import stand_in
-from .log import say
 from .state import Driver
 from .status import STICKY, Refusal, Status, require
 

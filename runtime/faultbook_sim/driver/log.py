@@ -1,27 +1,16 @@
 """Keeps the record of a run, and prints what the user must see."""
 
-import contextlib
 import fcntl
 import json
-import os
-import sys
 from dataclasses import asdict
 from pathlib import Path
 
 from ..options import Options
 from ..records import Counters, Fault, Launch
+from ..terminal import say
 from .names import status_names
 
 _TOTALS = [name for name, value in vars(Counters).items() if isinstance(value, property)]
-
-
-def say(message: str) -> None:
-    # A closed standard error must not turn into a failure of the driver.
-    with contextlib.suppress(OSError, ValueError):
-        if sys.stderr is not None:
-            plain = os.environ.get("NO_COLOR") or not sys.stderr.isatty()
-            prefix = "faultbook-sim:" if plain else "\x1b[1mfaultbook-sim:\x1b[0m"
-            print(prefix, message, file=sys.stderr, flush=True)
 
 
 class Log:

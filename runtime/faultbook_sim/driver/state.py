@@ -42,7 +42,7 @@ class Driver:
         self.version = 1000 * int(major) + 10 * int(minor) if major else _DEFAULT_VERSION
         self.devices = [Device(ordinal, options.memory) for ordinal in range(options.devices)]
         self.memory = AddressSpace()
-        self.injector = Injector(options.fail, options.count_file)
+        self.injector = Injector(options.fail, options.rule_file)
         self.log = Log(options, keep=keep_log)
         self.random = None if options.seed is None else random.Random(options.seed)
         self.thread = ThreadState()
@@ -152,5 +152,6 @@ class Driver:
 
     def close(self) -> None:
         """Gives the host's memory back. `leaks` answers as before."""
+        self.injector.close()
         for resource in self._resources.values():
             resource.abandon()

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ...errors import Unsupported
 from ...ptx.cubin import ELF_MAGIC, read_image
+from ...terminal import say
 from ..allocations import DeviceMemory
 from ..entry import entry, get_text, put, put_optional
 from ..images import Function, Image, Module, parse_image
-from ..log import say
 from ..resources import Context, Resource
 from ..state import Driver
 from ..status import Refusal, Status, require
