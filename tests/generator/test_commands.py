@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shlex
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from jsonschema import Draft202012Validator
 
 ROOT = Path(__file__).parents[2]
 FAULTBOOK = [sys.executable, "-m", "faultbook"]
+COMMANDS = ["init", "generate", "diff", "lint", "explain", "schema"]
 
 
 def test_from_init_to_passing_tests(project, command):
@@ -22,6 +24,12 @@ def test_from_init_to_passing_tests(project, command):
     assert command("init")[0] == command("generate")[0] == 0
     assert (project.out / "tea_shop_errors" / "py.typed").exists()
     assert "2 passed, 2 skipped" in project.run("pytest", "-q", "generated/tests").stdout
+
+
+@pytest.mark.parametrize("name", ["catalog.yaml", "my errors.yaml"])
+def test_init_names_a_next_step_that_works(project, command, name):
+    _, *arguments = shlex.split(command("init", name)[1].split("`")[1])
+    assert command(*arguments)[0] == 0
 
 
 def test_init_never_overwrites(project, command):
@@ -51,7 +59,9 @@ def test_an_editor_accepts_real_catalogs_with_the_published_schema(project, comm
     [
         ("FB0203", "FB0203 InvalidTensorSize"),
         ("invalidtensorsize", "FB0203 InvalidTensorSize"),
+        ("faultbook_errors.InvalidTensorSize", "FB0203 InvalidTensorSize"),
         ("700", "Poisons     yes"),
+        ("0x2BC", "CUDA_ERROR_ILLEGAL_ADDRESS"),
         ("CUDA_ERROR_OUT_OF_MEMORY", "OutOfMemory at a boundary"),
         ("100", "DeviceUnavailable in opening()"),
         ("6", "NVRTC_ERROR_COMPILATION"),
@@ -77,8 +87,15 @@ def test_explain_looks_in_the_folder_first(project, command):
     assert (status, "did you mean `Mine`?" in errors) == (1, True)
 
 
-def test_version(project, command):
-    assert command("--version")[:2] == (0, f"faultbook {version('faultbook')}\n")
+@pytest.mark.parametrize("words", [[], *([name] for name in COMMANDS)], ids=str)
+def test_version(project, command, words):
+    assert command(*words, "--version")[:2] == (0, f"faultbook {version('faultbook')}\n")
+
+
+def test_help_lists_every_command_in_full(project, command):
+    rows = command("--help")[1].partition("Commands:\n")[2].partition("\n\n")[0].splitlines()
+    assert [row.split()[0] for row in rows] == COMMANDS
+    assert not [row for row in rows if row.endswith("...")]
 
 
 def test_help_imports_nothing_heavy(project):
@@ -117,6 +134,26 @@ def test_a_closed_pipe_is_quiet(project, unbuffered):
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, env=environment)
     os.close(writer)
     assert (result.returncode, result.stderr) == (1, b"")
+
+
+def test_a_closed_pipe_is_quiet_when_it_takes_the_errors_too(project):
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = subprocess.run([*FAULTBOOK, "generate"], stdout=writer, stderr=writer)
+    os.close(writer)
+    assert result.returncode == 1, "Python exits with 120 if it cannot flush a stream"
+
+
+@pytest.mark.parametrize(("words", "status"), [("schema >&-", 0), ("generate absent 2>&-", 2)])
+def test_a_stream_that_was_never_open_keeps_the_exit_status(project, words, status):
+    result = subprocess.run(f"{shlex.join(FAULTBOOK)} {words}", shell=True, capture_output=True)
+    assert (result.returncode, result.stdout, result.stderr) == (status, b"", b"")
+
+
+def test_ctrl_c_is_quiet_while_the_command_loads(project):
+    project.write("typer.py", "raise KeyboardInterrupt")
+    result = project.run("faultbook", "generate")
+    assert (result.returncode, result.stderr) == (130, "")
 
 
 def test_ctrl_c_is_quiet(project):

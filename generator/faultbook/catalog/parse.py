@@ -40,7 +40,8 @@ def parse(name: str, text: str, budget: Budget, report: Report) -> Node | None:
             text = "\n".join(repaired)
             continue
         if node is None:
-            report.error(Span(file, 0, 0, 0, 1), "this file is empty", "try `faultbook init`")
+            hint = "remove it; `faultbook init` writes a catalog to start from"
+            report.error(Span(file, 0, 0, 0, 1), "this file is empty", hint)
         return node
     return None
 

@@ -13,16 +13,19 @@ from faultbook.diagnostics import FaultbookFailure, did_you_mean, printable
 INSTALLED = "faultbook_errors"
 WIDTH = 88
 
+_POISON_WORDS = {"always": ["poisoned"], "status": ["poisoned by some statuses"]}
+
 
 class NoSuchEntry(FaultbookFailure):
-    pass
+    """The catalogs were read, and none has what was asked for."""
 
 
 def explain_query(query: str, catalog: Path | None) -> str:
     searched, known = [], []
     for origin, data in _sources(catalog):
         entries = list(_entries(data))
-        wanted = str(_number(query.strip()))
+        # A traceback shows the name behind its package.
+        wanted = _decimal(query.strip().removeprefix(f"{data['package']}."))
         # `Timeout` and `TIMEOUT` may both exist, so the exact spelling is tried first.
         for fold in (str, str.lower):
             found = [entry for keys, entry in entries if fold(wanted) in map(fold, keys)]
@@ -32,12 +35,12 @@ def explain_query(query: str, catalog: Path | None) -> str:
         known += [key for keys, _ in entries for key in keys if not key.lstrip("-").isdigit()]
     if not searched:
         raise FaultbookFailure(f"there is no catalog here, and {INSTALLED} is not installed")
-    hint = did_you_mean(query, known)
-    raise NoSuchEntry(f"`{query}` is not in {' or '.join(searched)}{'; ' + hint if hint else ''}")
+    hint = did_you_mean(query, known) or "if it is another library's, name its `--catalog`"
+    raise NoSuchEntry(f"`{query}` is not in {' or '.join(searched)}; {hint}")
 
 
-def _number(query: str) -> int | str:
-    return int(query, 16) if re.fullmatch(r"-?0[xX][0-9a-fA-F]{1,32}", query) else query
+def _decimal(query: str) -> str:
+    return str(int(query, 16)) if re.fullmatch(r"-?0[xX][0-9a-fA-F]{1,32}", query) else query
 
 
 def _sources(catalog: Path | None) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -77,25 +80,20 @@ def _error(entry: dict[str, Any], data: dict[str, Any]) -> Iterator[str]:
     yield from _row("Deprecated", entry["deprecated"])
     yield from _row("Formerly", ", ".join(entry["renamed_from"]))
     example = entry.get("example", {})
-    yield from _row(
-        "Message", "that of its source" if entry.get("transparent") else entry.get("message")
-    )
+    message = "that of its source" if entry.get("transparent") else entry.get("message")
+    yield from _row("Message", message)
     if example.get("message") != entry.get("message"):
         yield from _row("Example", example["message"])
     yield from _row("Help", example.get("help") or entry["help"])
     for n, field in enumerate(entry["fields"]):
-        text = f"{field['python_name']}: {field['type']}"
-        yield from _row(
-            " " if n else "Fields", f"{text} - {field['doc']}" if field["doc"] else text
-        )
+        doc = f" - {field['doc']}" if field["doc"] else ""
+        yield from _row(" " if n else "Fields", f"{field['python_name']}: {field['type']}{doc}")
     classes = (*data["categories"], *data["errors"])
     members = [each["name"] for each in classes if entry["name"] in each["parents"]]
     yield from _row("Members", ", ".join(members))
     facts = [f"exit {entry['exit']}", f"HTTP {entry['http']}"]
     facts += ["retryable"] if entry["retryable"] else []
-    facts += {"always": ["poisoned"], "status": ["poisoned by some statuses"]}.get(
-        entry["poison"], []
-    )
+    facts += _POISON_WORDS.get(entry["poison"], [])
     yield from _row("Handling", ", ".join(facts))
 
 

@@ -15,6 +15,8 @@ def start_catalog(path: Path, module: str | None) -> list[str]:
     """Write the catalog, and the schema beside it. Returns what `module` has that it lacks."""
     if path.exists():
         raise FaultbookFailure(f"{path} already exists; name another file, or remove it")
+    if not path.parent.is_dir():
+        raise FaultbookFailure(f"there is no folder {path.parent}; create it first")
     if path.suffix.lower() == ".json":
         raise FaultbookFailure(f"a first catalog is YAML, so name it {path.with_suffix('.yaml')}")
     left_behind: list[str] = []

@@ -1,0 +1,222 @@
+"""The subcommands. Each imports what it needs, so that `--help` is quick.
+
+Exit statuses: 0 for success, 1 for what a command was asked to find, 2 if it could not look.
+"""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from faultbook import __version__
+from faultbook.console import print_diagnostics, print_failure
+from faultbook.diagnostics import CatalogFailure, FaultbookFailure, Report
+
+CATALOG_NAMES = ("catalog.yaml", "catalog.yml", "catalog.json")
+CATALOG_HELP = "The catalog. By default catalog.yaml, .yml or .json in this folder."
+STALE_FILES_SHOWN = 20
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"faultbook {__version__}")
+        raise typer.Exit
+
+
+Version = Annotated[
+    bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+]
+
+
+@app.callback(epilog="New here? Run `faultbook init`, then `faultbook generate`.")
+def _options(version: Version = False) -> None:
+    """Compile an error catalog into exception classes, a reference and tests."""
+
+
+@app.command()
+def init(
+    catalog: Annotated[Path, typer.Argument(help="The file to write.")] = Path(CATALOG_NAMES[0]),
+    module: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="MODULE",
+            help="Import this module, such as my_library.exceptions, and draft its classes.",
+        ),
+    ] = None,
+    version: Version = False,
+) -> None:
+    """Start a catalog, from an example or from existing classes."""
+    from faultbook.tools.init import start_catalog
+
+    left_behind = start_catalog(catalog, module)
+    argument = "" if catalog == _find_catalog() else f" {shlex.quote(str(catalog))}"
+    print(f"Wrote {catalog}. Edit it, then run `faultbook generate{argument}`.")
+    if left_behind:
+        print("\nNot carried over:", *(f"  {line}" for line in left_behind), sep="\n")
+
+
+@app.command()
+def generate(
+    catalog: Annotated[Path | None, typer.Argument(help=CATALOG_HELP)] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="The output folder. By default the catalog's `output.dir`, or `generated`.",
+        ),
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Write nothing; exit with 1 if the output is stale.")
+    ] = False,
+    version: Version = False,
+) -> None:
+    """Write the classes, the reference and the tests."""
+    from faultbook import output
+    from faultbook.catalog.load import load
+    from faultbook.emit.render import render
+
+    try:
+        model = load(catalog or _require_catalog("name one"))
+    except CatalogFailure as failure:
+        print_diagnostics(failure.diagnostics, sys.stderr)
+        raise typer.Exit(1) from None
+    report = Report()
+    files = render(model, report)
+    print_diagnostics([*model.warnings, *report.diagnostics], sys.stderr)
+    changes = output.plan(out or model.output.folder, model.package, files)
+    touched = [*changes.write, *changes.remove]
+    if not touched:
+        print(f"{changes.folder} is up to date.")
+    elif check:
+        for name in touched[:STALE_FILES_SHOWN]:
+            print(f"stale: {changes.folder / name}")
+        print_failure(f"stale files: {len(touched)}; run `faultbook generate` without `--check`")
+        raise typer.Exit(1)
+    else:
+        output.apply(changes)
+        print(f"{changes.folder}: {len(changes.write)} written, {len(changes.remove)} removed.")
+
+
+@app.command()
+def diff(
+    old: Annotated[Path, typer.Argument(help="The released catalog.")],
+    new: Annotated[Path, typer.Argument(help="The changed catalog.")],
+    version: Version = False,
+) -> None:
+    """Compare two catalogs; exit with 1 on a breaking change."""
+    from faultbook.catalog.load import load
+    from faultbook.tools.diff import compare
+
+    changes = compare(load(old), load(new))
+    for change in changes:
+        print(change)
+    breaking = sum(change.breaking for change in changes)
+    print(
+        f"{breaking} breaking, {len(changes) - breaking} compatible." if changes else "No changes."
+    )
+    raise typer.Exit(1 if breaking else 0)
+
+
+@app.command()
+def lint(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="Python files or folders. By default this folder.")
+    ] = None,
+    catalog: Annotated[Path | None, typer.Option(metavar="FILE", help=CATALOG_HELP)] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RULE", help="Skip a rule. May be given more than once."),
+    ] = None,
+    version: Version = False,
+) -> None:
+    """Check Python code against the catalog.
+
+    \b
+    never-raised  an error that the code never raises
+    bypass        a raise of a class that is not in the catalog
+    wrong-field   an unknown, missing or mistyped field
+
+    To allow one finding, mark its line `# faultbook: allow[RULE]`.
+    """
+    from faultbook.catalog.load import load
+    from faultbook.tools.lint import lint_paths
+
+    model = load(catalog or _require_catalog("name one with `--catalog`"))
+    findings = lint_paths(model, paths or [Path()], ignore or [])
+    print_diagnostics(findings, sys.stdout)
+    if findings:
+        raise typer.Exit(1)
+    print("No findings.")
+
+
+# A negative status must not be taken for an option.
+@app.command(context_settings={"ignore_unknown_options": True})
+def explain(
+    query: Annotated[
+        str,
+        typer.Argument(
+            metavar="CODE|NAME|STATUS",
+            help="An error's code or name, or a status's number or name.",
+        ),
+    ],
+    catalog: Annotated[Path | None, typer.Option(metavar="FILE", help=CATALOG_HELP)] = None,
+    version: Version = False,
+) -> None:
+    """Describe an error or a status.
+
+    Looks in the catalog first, then in the installed faultbook_errors.
+    """
+    from faultbook.tools.explain import NoSuchEntry, explain_query
+
+    try:
+        print(explain_query(query, catalog or _find_catalog()))
+    except NoSuchEntry as failure:
+        print_failure(str(failure))
+        raise typer.Exit(1) from None
+
+
+@app.command()
+def schema(version: Version = False) -> None:
+    """Print the catalog's JSON Schema, for an editor."""
+    from faultbook.catalog.shape import schema_text
+
+    print(schema_text(), end="")
+
+
+def _find_catalog() -> Path | None:
+    return next((Path(name) for name in CATALOG_NAMES if Path(name).exists()), None)
+
+
+def _require_catalog(advice: str) -> Path:
+    found = _find_catalog()
+    if found is None:
+        raise FaultbookFailure(f"there is no catalog.yaml here; {advice}, or run `faultbook init`")
+    return found
+
+
+def run() -> None:
+    try:
+        try:
+            app(prog_name="faultbook")
+        finally:
+            sys.stdout.flush()
+    except CatalogFailure as failure:
+        print_diagnostics(failure.diagnostics, sys.stderr)
+    except FaultbookFailure as failure:
+        print_failure(str(failure))
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        print_failure(f"{error.filename or 'cannot write the output'}: {error.strerror}")
+    sys.exit(2)
