@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from faultbook.catalog import encoding, tree
+from faultbook.catalog import compose, encoding
 from faultbook.catalog.load import load
 from faultbook.diagnostics import CatalogFailure, FaultbookFailure, Report
 from faultbook.emit.render import render
@@ -93,7 +93,7 @@ def laughs(first):
     [
         (laughs("[1]"), "2,000,000 values"),
         (laughs("x" * 100_000), "64 MiB"),
-        ("x-a: " + "[" * 40 + "]" * 40, f"{tree.MAX_DEPTH} levels"),
+        ("x-a: " + "[" * 40 + "]" * 40, f"{compose.MAX_DEPTH} levels"),
         ("x-a: " + "[" * 100_000, "nest"),
         (
             "x-0: &a0 []\n" + "".join(f"x-{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 99)),

@@ -4,7 +4,7 @@ from faultbook.catalog.classes import ClassReader
 from faultbook.catalog.fields import check_order, check_python_names, read_fields
 from faultbook.catalog.messages import check_template, placeholders
 from faultbook.catalog.model import Boundary, Catalog, Field, Rule, StatusTable, Target
-from faultbook.catalog.names import builtin_exception
+from faultbook.catalog.names import builtin_exception, short_name
 from faultbook.catalog.namespace import Namespace
 from faultbook.catalog.statuses import read_target
 from faultbook.catalog.tree import Table, Text
@@ -25,7 +25,7 @@ def read_conversions(catalog: Catalog, report: Report) -> None:
         for name in source.types:
             if other := rules.get(name):
                 rivals = listed([other.target.error.name, cls.name])
-                message = f"`{name.removeprefix('builtins.')}` converts to both {rivals}"
+                message = f"`{short_name(name)}` converts to both {rivals}"
                 hint = "keep `convert` on one, and use `context()` for the other"
                 report.error(source.span, message, hint, (other.target.span, "the other is here"))
             rules.setdefault(name, Rule(name, Target(cls, {}, source.span)))
@@ -63,7 +63,7 @@ class BoundaryReader:
         sound = [self._check_rule(rule, name, fields) for rule in rules]
         if ordinary and rules and all(sound):
             self._check_fields(fields, rules)
-        return Boundary(str(name), str(body.get("doc", "")).strip(), fields, tuple(rules))
+        return Boundary(str(name), body.prose("doc"), fields, tuple(rules))
 
     def _table_of(self, name: str) -> StatusTable | None:
         return self._catalog.classes[name].table if name in self._catalog.classes else None
@@ -121,7 +121,7 @@ class BoundaryReader:
             self._report.error(target.span, message, hint)
             sound = False
         if cls.source and not any(self._descends(rule.source, kind) for kind in cls.source.types):
-            source = rule.source.removeprefix("builtins.")
+            source = short_name(rule.source)
             self._report.error(target.span, f"the source of `{cls.name}` cannot be `{source}`")
         if rule.if_poisoned and cls.poison == "never":
             self._report.error(target.span, f"`{cls.name}` has `poison: never`")

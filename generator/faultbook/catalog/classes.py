@@ -10,7 +10,7 @@ from faultbook.catalog.messages import check_template
 from faultbook.catalog.model import Catalog, ErrorClass, Mixin, Source
 from faultbook.catalog.names import builtin_exception, check_dotted, snake_case
 from faultbook.catalog.namespace import Namespace
-from faultbook.catalog.shape import warn_of_cut_text
+from faultbook.catalog.parse import warn_of_cut_text
 from faultbook.catalog.tree import Table, Text, long_form, new_table, new_text
 from faultbook.catalog.types import Type, TypeReader
 from faultbook.diagnostics import Report
@@ -65,29 +65,21 @@ class ClassReader:
             for key in ("message", "help"):
                 if key in body and "fields" not in body.refused:
                     check_template(body.get(key), types, f"`{cls.name}`", self._report)
-            if (
-                cls.own.get("poison") == "source"
-                and body.get("poison") == "status"
-                and not cls.table
-            ):
+            if (poison := body.get("poison")) == "status" and not cls.table:
                 hint = "name it as the `error` of a table under `statuses`"
-                self._report.error(
-                    body.get("poison").span, f"`{cls.name}` has no status table", hint
-                )
+                self._report.error(poison.span, f"`{cls.name}` has no status table", hint)
             if cls.deferred and self._catalog.output.single_module:
                 message = f"`{cls.name}` derives from a feature's class, so it needs its own module"
                 self._report.error(cls.span, message, "remove `layout: module`, or the feature")
 
-    def find(self, name: Text, what: str = "class") -> ErrorClass | None:
+    def find(self, name: Text, what: Literal["category", "parent", "error"]) -> ErrorClass | None:
         if name not in self._classes and name not in self._refused:
-            hint = (
-                "an outside class goes under `bases`"
-                if "." in name or builtin_exception(name)
-                else ""
-            )
-            hint = hint if what in ("category", "parent") else ""
-            suggestion = hint or self._report.suggest(name, self._classes)
-            self._report.error(name.span, f"unknown {what} `{name}`", suggestion)
+            if what != "error" and ("." in name or builtin_exception(name)):
+                hint = "an outside class goes under `bases`"
+            else:
+                section = "errors" if what == "error" else "categories"
+                hint = self._report.suggest(name, self._classes, f"declare it under `{section}`")
+            self._report.error(name.span, f"unknown {what} `{name}`", hint)
         return self._classes.get(name)
 
     def exception_type(self, name: Text, classes: Collection[str] | None = None) -> str | None:
@@ -120,8 +112,8 @@ class ClassReader:
         for key in ("message", "help", "doc"):
             if key in body:
                 warn_of_cut_text(body.get(key), self._report)
-        cls.doc = str(body.get("doc", "")).strip()
-        cls.deprecated = str(body.get("deprecated", "")).strip() or None
+        cls.doc = body.prose("doc")
+        cls.deprecated = body.prose("deprecated") or None
         if cls.deprecated and body.get("deprecated").truth is not None:
             hint = "for example `deprecated: Use NotFound instead.`"
             self._report.error(body.get("deprecated").span, "`deprecated` takes advice", hint)
@@ -165,7 +157,7 @@ class ClassReader:
         own.update({key: body.get(key).integer for key in ("exit", "http") if key in body})
         own.update({key: body.flag(key) for key in ("retryable", "location") if key in body})
         if "help" in body:
-            own["help"] = str(body.get("help")).strip()
+            own["help"] = body.prose("help")
         if "poison" in body:
             own["poison"] = str(body.get("poison")).replace("status", "source")
         if (feature := body.get("feature")) in self._catalog.features:
@@ -188,7 +180,7 @@ class ClassReader:
         return Source(
             types=tuple(dict.fromkeys(name for name in types if name)),
             span=body.get("type", body).span,
-            doc=str(body.get("doc", "")).strip(),
+            doc=body.prose("doc"),
             convert=bool(body.flag("convert")),
             optional=bool(body.flag("optional")),
         )
@@ -219,15 +211,18 @@ class ClassReader:
             cls.own["message"] = ""
         if "message" in cls.own:
             cls.own["transparent"] = given[:1] == ["transparent"]
-        elif cls.kind == "error" and (
-            cls.setting("message", 0) == 0 or body.flag("freeform") is False
-        ):
+        elif cls.kind == "error" and not _inherits_text(cls, body):
             cls.own["message"] = ""
-            if not body.refused & {"message", "transparent", "freeform"} and not _is_orphan(
-                cls, body
-            ):
-                hint = "or `transparent: true` to show a source's, or `freeform: true`"
+            is_reported = body.refused & {"message", "transparent", "freeform"}
+            if not is_reported and not _is_orphan(cls, body):
+                hint = "add one; or `transparent: true` for a source's text, or `freeform: true`"
                 self._report.error(cls.span, f"`{cls.name}` needs a `message`", hint)
+
+
+def _inherits_text(cls: ErrorClass, body: Table) -> bool:
+    if cls.freeform and body.flag("freeform") is False:
+        return False
+    return any("message" in ancestor.own for ancestor in cls.lineage)
 
 
 def _is_orphan(cls: ErrorClass, body: Table) -> bool:

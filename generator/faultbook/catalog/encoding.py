@@ -1,6 +1,5 @@
 """A catalog's bytes as text, however an editor saved them."""
 
-import codecs
 import json
 import re
 from pathlib import Path
@@ -9,12 +8,6 @@ from faultbook.diagnostics import FaultbookFailure, Report, SourceFile, Span
 
 MAX_BYTES = 32 * 1024 * 1024
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
 _NOT_YAML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 # What JSON strings may hold and YAML reads otherwise: rare characters, and an emoji as two escapes.
@@ -39,16 +32,21 @@ def source_file(name: str, text: str) -> SourceFile:
     return SourceFile(name, _LINE_BREAK.split(text))
 
 
+def is_json(text: str) -> bool:
+    return text.lstrip().startswith("{")
+
+
 def decode(name: str, data: bytes, report: Report) -> str | None:
-    encoding = _encoding(data)
+    # YAML and JSON tell their encodings apart by the same first bytes.
+    encoding = json.detect_encoding(data)
     try:
         text = _tidy(data.decode(encoding))
     except UnicodeDecodeError as error:
-        before = _tidy(data[: error.start].decode(encoding, "replace"))
+        before = _tidy(error.object[: error.start].decode(encoding, "replace"))
         span = _span_at(name, _tidy(data.decode(encoding, "replace")), len(before))
-        report.error(span, f"this is not {encoding.upper()} text", "save the file as UTF-8")
+        report.error(span, f"this is not {error.encoding.upper()} text", "save the file as UTF-8")
         return None
-    if text.lstrip().startswith("{"):
+    if is_json(text):
         text = _JSON_ONLY.sub(_as_yaml_escape, text)
     if found := _NOT_YAML.search(text):
         code = ord(found.group())
@@ -62,16 +60,6 @@ def decode(name: str, data: bytes, report: Report) -> str | None:
 def _as_yaml_escape(found: re.Match[str]) -> str:
     char = json.loads(f'"{found.group()}"')
     return found.group() if char == "\\" else f"\\U{ord(char):08x}"
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # A catalog opens with an ASCII character, so its zero byte gives away unmarked UTF-16.
-    if data[:1] == b"\0":
-        return "utf-16-be"
-    return "utf-16-le" if data[1:2] == b"\0" else "utf-8"
 
 
 def _tidy(text: str) -> str:

@@ -25,16 +25,11 @@ def read_fields(owner: Table, types: TypeReader, report: Report) -> tuple[Field,
         kind = types.read(body.get("type")) if "type" in body else OBJECT
         default = NO_DEFAULT
         if "default" in body:
-            default = read_value(body.get("default"), kind, report, example=False)
-            if (
-                isinstance(default, str)
-                and default == body.get("default")
-                and body.get("default").is_null
-            ):
+            written = body.get("default")
+            default = read_value(written, kind, report, example=False)
+            if isinstance(default, str) and default == written and written.is_null:
                 hint = f"for None, make the type `{kind} | None`; for the word, quote it"
-                report.warning(
-                    body.get("default").span, f"this default is the text `{default}`", hint
-                )
+                report.warning(written.span, f"this default is the text `{default}`", hint)
         if "if_none" in body and not kind.optional and kind != OBJECT:
             hint = f"did you mean the type `{kind} | None`?"
             report.error(body.key("if_none").span, f"`{name}` is never None", hint)
@@ -43,7 +38,7 @@ def read_fields(owner: Table, types: TypeReader, report: Report) -> tuple[Field,
                 name=str(name),
                 type=kind,
                 span=name.span,
-                doc=str(body.get("doc", "")).strip(),
+                doc=body.prose("doc"),
                 default=default,
                 keyword_only=bool(body.flag("keyword_only")),
                 sensitive=bool(body.flag("sensitive")),
@@ -72,7 +67,7 @@ def check_python_names(fields: tuple[Field, ...], report: Report) -> None:
     for field in fields:
         if (other := seen.setdefault(field.python_name, field)) is not field:
             message = f"`{field.name}` and `{other.name}` are both `{field.python_name}` in Python"
-            report.error(field.span, message, related=(other.span, "the other field is here"))
+            report.error(field.span, message, "rename one", (other.span, "the other is here"))
 
 
 def constructor_fields(cls: ErrorClass, report: Report) -> tuple[Field, ...]:
@@ -114,16 +109,15 @@ def _needs_any(fields: list[Field]) -> bool:
 
 def _merged(cls: ErrorClass, report: Report) -> dict[str, Field]:
     merged: dict[str, Field] = {}
-    for ancestor in [*reversed(cls.lineage)]:
+    for ancestor in reversed(cls.lineage):
         for field in ancestor.own_fields:
             earlier = merged.get(field.name)
             if earlier and earlier.type != field.type and OBJECT not in (earlier.type, field.type):
                 message = (
                     f"`{field.name}` is `{field.type}` here, but is inherited as `{earlier.type}`"
                 )
-                report.error(
-                    field.span, message, related=(earlier.span, "it is inherited from here")
-                )
+                related = (earlier.span, "it is inherited from here")
+                report.error(field.span, message, "give both one type, or rename one", related)
             # Declaring a field again must not expose what an ancestor hides.
             merged[field.name] = (
                 replace(field, sensitive=True) if earlier and earlier.sensitive else field

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from faultbook.catalog.model import ErrorClass
-from faultbook.catalog.names import builtin_exception
+from faultbook.catalog.names import builtin_exception, short_name
 from faultbook.diagnostics import Report, Span, listed
 
 MAX_ANCESTORS = 64
@@ -77,7 +77,7 @@ class Ancestry:
 
     def _refuse(self, cls: ErrorClass, span: Span, reason: str) -> None:
         names = [each.name for each in cls.parents if each.kind != "root"]
-        names += [base.removeprefix("builtins.") for base in cls.bases]
+        names += [short_name(base) for base in cls.bases]
         if "lay" in reason:
             hint = "they keep their attributes in the same place in memory; drop one"
         elif "duplicate" in reason:

@@ -4,10 +4,11 @@ import glob
 import os
 from pathlib import Path
 
+from faultbook.catalog.compose import Budget
 from faultbook.catalog.encoding import MAX_BYTES, decode, read_bytes
 from faultbook.catalog.parse import parse
 from faultbook.catalog.shape import check_shape
-from faultbook.catalog.tree import Budget, Table, Text, new_table
+from faultbook.catalog.tree import Table, Text, new_table
 from faultbook.diagnostics import Report, listed
 
 MAX_FILES = 1000

@@ -58,7 +58,7 @@ def _read_settings(path: Path, document: Table, report: Report) -> Catalog:
         path=path,
         package=str(package),
         title=" ".join(document.get("title", "Errors").split()),
-        doc=str(document.get("doc", "")).strip(),
+        doc=document.prose("doc"),
         url=url.rstrip("/") + "/" if url else "",
         output=_read_output(path.parent, document.table("output"), report),
         triggers=_relative(triggers, "path", "tests/triggers", report) or "tests/triggers",
@@ -103,7 +103,7 @@ def _read_features(features: Table, report: Report) -> dict[str, Feature]:
         body = node if isinstance(node, Table) else new_table(name.span)
         check_identifier(name, "a feature", report)
         modules = [str(m) for m in body.texts("requires") if check_dotted(m, "a module", report)]
-        found[str(name)] = Feature(str(name), str(body.get("doc", "")).strip(), tuple(modules))
+        found[str(name)] = Feature(str(name), body.prose("doc"), tuple(modules))
     return found
 
 

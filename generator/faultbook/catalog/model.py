@@ -138,6 +138,10 @@ class ErrorClass:
         return bool(self.setting("handwritten_constructor"))
 
     @property
+    def mixin_writes_text(self) -> bool:
+        return self.mixin is not None and "message" in self.mixin.replaces
+
+    @property
     def deferred(self) -> bool:
         """Whether defining the class would import a feature's dependency."""
         return any(
@@ -148,6 +152,10 @@ class ErrorClass:
     @property
     def positional(self) -> list[Field]:
         return [] if self.freeform else [f for f in self.fields if not f.keyword_only]
+
+    @property
+    def specimen(self) -> "Specimen":
+        return Specimen(self.name, self, self.example)
 
     def field_named(self, name: str) -> Field | None:
         return next((each for each in self.fields if each.name == name), None)

@@ -15,6 +15,7 @@ __all__ = [
     "check_identifier",
     "is_identifier",
     "python_name",
+    "short_name",
     "snake_case",
     "split_dotted",
 ]
@@ -65,8 +66,13 @@ def check_dotted(name: Text, what: str, report: Report) -> bool:
     return True
 
 
+def short_name(name: str) -> str:
+    """A class's name as people write it: a builtin goes without its module."""
+    return name.removeprefix("builtins.")
+
+
 def builtin_exception(name: str) -> type[BaseException] | None:
-    found = vars(builtins).get(name.removeprefix("builtins."))
+    found = vars(builtins).get(short_name(name))
     return found if isinstance(found, type) and issubclass(found, BaseException) else None
 
 

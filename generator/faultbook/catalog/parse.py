@@ -1,18 +1,23 @@
-"""Text to tree, with YAML's syntax errors explained in the catalog's terms."""
+"""Text to tree, with what YAML refuses or misreads explained in the catalog's terms."""
 
 import re
 
 import yaml
 
+from faultbook.catalog.compose import LOADER, Budget, Composer, Unreadable
 from faultbook.catalog.encoding import source_file
-from faultbook.catalog.tree import LOADER, Budget, Composer, Node, Unreadable
+from faultbook.catalog.tree import Node, Text
 from faultbook.diagnostics import Report, SourceFile, Span
 
 # Each repair parses the file again, so their number is bounded by the text that they cost.
 REPAIR_BYTES = 4 * 1024 * 1024
 MAX_REPAIRS = 50
 
-_PROSE = re.compile(r"(\s*(?:- )?(?:message|help|doc|title|deprecated): +)([^\s|>].*)")
+PROSE_KEYS = ("message", "help", "doc", "title", "deprecated")
+
+_PROSE = re.compile(rf"(\s*(?:- )?(?:{'|'.join(PROSE_KEYS)}): +)([^\s|>].*)")
+# A real comment has a space after its mark, and seldom opens with a number.
+_CUT = re.compile(r" +#\S| # \d")
 _BRACKETED_TYPE = re.compile(r"(?<=: )[\w. |]+\[[^{}:]*\](?: *\| *[\w.]+)*(?= *[,}])")
 # What commonly lies behind a syntax error, by its sign on that line or the one before.
 _SIGNS = {
@@ -44,6 +49,18 @@ def parse(name: str, text: str, budget: Budget, report: Report) -> Node | None:
             report.error(Span(file, 0, 0, 0, 1), "this file is empty", hint)
         return node
     return None
+
+
+def warn_of_cut_text(text: Text, report: Report) -> None:
+    """`message: expert #3 is missing` is valid YAML, but means `message: expert`."""
+    span = text.span
+    line = span.file.lines[span.end_line] if text.plain else ""
+    if _CUT.match(line, span.end_column):
+        rest = line[span.end_column :]
+        start = span.end_column + rest.index("#")
+        comment = Span(span.file, span.end_line, start, span.end_line, len(line))
+        hint = f"if it is part of the text, quote it: {quoted(text + rest.rstrip())}"
+        report.warning(comment, "YAML takes the rest of this line as a comment", hint)
 
 
 def _explain(

@@ -13,13 +13,10 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 
-from faultbook.catalog.parse import quoted
+from faultbook.catalog.parse import PROSE_KEYS, quoted
 from faultbook.catalog.tree import Items, Node, Table, Text
 from faultbook.diagnostics import Report, listed
 
-_PROSE_KEYS = ("message", "help", "doc", "title", "deprecated")
-# A real comment has a space after its mark, and seldom opens with a number.
-_CUT = re.compile(r" +#\S| # \d")
 _TYPE_NAMES = {
     "string": "text",
     "integer": "a whole number",
@@ -50,21 +47,6 @@ def check_shape(root: Node, report: Report) -> Table | None:
             drops.append((trail[-2], error.absolute_path[-1]))
     _drop(drops)
     return root
-
-
-def warn_of_cut_text(text: Text, report: Report) -> None:
-    """`message: expert #3 is missing` is valid YAML, but means `message: expert`."""
-    span = text.span
-    line = span.file.lines[span.end_line] if text.plain else ""
-    if _CUT.match(line, span.end_column):
-        rest = line[span.end_column :]
-        report.warning(
-            span._replace(
-                line=span.end_line, column=span.end_column + rest.index("#"), end_line=-1
-            ),
-            "YAML takes the rest of this line as a comment",
-            f"if it is part of the text, quote it: {quoted(text + rest.rstrip())}",
-        )
 
 
 @cache
@@ -161,22 +143,16 @@ def _describe(error: Any, node: Any, report: Report) -> None:
     elif error.validator != "type":
         report.error(span, f"{what} {error.message}")
     elif _is_absent(node):
-        report.error(
-            span,
-            f"{what} has no value",
-            "give one or remove the key; quote text that starts with `#`",
-        )
-    elif step in _PROSE_KEYS and span.file.lines[span.line].startswith(("{", "["), span.column):
+        hint = "give one or remove the key; quote text that starts with `#`"
+        report.error(span, f"{what} has no value", hint)
+    elif step in PROSE_KEYS and span.file.lines[span.line].startswith(("{", "["), span.column):
         text = span.file.lines[span.line][span.column : span.end_column]
         hint = f"quote it: {quoted(text)}" if span.line == span.end_line else "quote it"
         report.error(span, f"YAML reads this {step} as {_kind(node)}, not as text", hint)
     else:
         types = error.validator_value
-        names = [
-            _TYPE_NAMES[t]
-            for t in ([types] if isinstance(types, str) else types)
-            if t in _TYPE_NAMES
-        ]
+        types = [types] if isinstance(types, str) else types
+        names = [_TYPE_NAMES[each] for each in types if each in _TYPE_NAMES]
         report.error(span, f"{what} must be {' or '.join(names)}, not {_kind(node)}")
 
 

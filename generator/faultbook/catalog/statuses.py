@@ -21,7 +21,7 @@ def read_tables(
             report.error(name.span, "another table's function is already called `checked`", hint)
         else:
             names.claim(check, "a function")
-        doc = str(body.get("doc", "")).strip()
+        doc = body.prose("doc")
         table = StatusTable(str(name), doc, error, str(check), _success(body, report), {})
         _check_error(error, body.get("error"), report)
         error.own["table"] = catalog.tables[name] = table
@@ -87,8 +87,8 @@ def _read_values(table: StatusTable, values: Table, classes: ClassReader, report
         table.values[number] = Status(
             number=number,
             name=str(name),
-            doc=str(body.get("doc", "")).strip(),
-            help=str(body.get("help", "")).strip(),
+            doc=body.prose("doc"),
+            help=body.prose("help"),
             poison=bool(body.flag("poison")),
             becomes=read_target(body.get("becomes"), classes) if "becomes" in body else None,
         )

@@ -130,7 +130,7 @@ class ClassWriter:
             )
         if "table" in cls.own:
             found["_statuses"] = table_name(cls.own["table"])
-        inherits_text = any(c.mixin and "message" in c.mixin.replaces for c in cls.lineage[1:])
+        inherits_text = any(ancestor.mixin_writes_text for ancestor in cls.lineage[1:])
         if inherits_text and cls.own.get("message") and not cls.mixin:
             found["__str__"] = "_Fault.__str__"
         return found

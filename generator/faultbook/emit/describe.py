@@ -2,17 +2,11 @@
 
 from typing import Any
 
-from faultbook.catalog import examples
-from faultbook.catalog.model import (
-    Boundary,
-    Catalog,
-    ErrorClass,
-    Field,
-    Rule,
-    Specimen,
-    StatusTable,
-)
+from faultbook.catalog import specimens
+from faultbook.catalog.model import Boundary, Catalog, ErrorClass, Field, Rule, StatusTable
+from faultbook.catalog.names import short_name
 from faultbook.emit.python import flat, literal
+from faultbook.support._text import _REDACTED
 
 # Raised only when a key goes or changes its meaning.
 FORMAT = 1
@@ -38,7 +32,7 @@ def _class(cls: ErrorClass) -> dict[str, Any]:
         "doc": cls.doc,
         "help": cls.setting("help"),
         "parents": [parent.name for parent in cls.parents],
-        "bases": [_short(b) for b in cls.outside_ancestors if b != "builtins.Exception"],
+        "bases": [short_name(b) for b in cls.outside_ancestors if b != "builtins.Exception"],
         "fields": [_field(field) for field in cls.fields],
         "exit": cls.exit,
         "http": cls.http,
@@ -51,11 +45,11 @@ def _class(cls: ErrorClass) -> dict[str, Any]:
 
 
 def _error(cls: ErrorClass) -> dict[str, Any]:
-    specimen = Specimen(cls.name, cls, cls.example)
+    specimen = cls.specimen
     return _class(cls) | {
         "message": cls.message or None,
         "transparent": cls.transparent,
-        "example": {"message": examples.text_of(specimen), "help": examples.help_of(specimen)},
+        "example": {"message": specimens.text_of(specimen), "help": specimens.help_of(specimen)},
     }
 
 
@@ -66,7 +60,7 @@ def _field(field: Field) -> dict[str, Any]:
         "python_name": field.python_name,
         "type": "Location" if field.role == "location" else str(field.type),
         "doc": field.doc,
-        "default": "<redacted>" if default and field.sensitive else default,
+        "default": _REDACTED if default and field.sensitive else default,
         "keyword_only": field.keyword_only,
         "sensitive": field.sensitive,
     }
@@ -107,12 +101,8 @@ def _boundary(boundary: Boundary) -> dict[str, Any]:
 
 def _rule(rule: Rule) -> dict[str, Any]:
     return {
-        "from": _short(rule.source),
+        "from": short_name(rule.source),
         "to": rule.target.error.name,
         "statuses": list(rule.statuses),
         "if_poisoned": rule.if_poisoned,
     }
-
-
-def _short(name: str) -> str:
-    return name.removeprefix("builtins.")

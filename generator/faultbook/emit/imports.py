@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 
 from faultbook.catalog.model import Catalog
-from faultbook.catalog.names import split_dotted
+from faultbook.catalog.names import short_name, split_dotted
 from faultbook.catalog.types import LITERAL, Type
 from faultbook.emit.python import Code, Group, Layout, String, annotation, import_order
 
@@ -82,7 +82,7 @@ class Imports:
         return lines
 
     def _builtin(self, name: str, *, typing_only: bool) -> str:
-        short = name.removeprefix("builtins.")
+        short = short_name(name)
         if short not in self._catalog.classes:
             return short
         self.need("builtins", typing_only=typing_only)

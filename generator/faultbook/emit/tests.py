@@ -4,9 +4,9 @@ import posixpath
 import re
 from dataclasses import replace
 
-from faultbook.catalog import examples
+from faultbook.catalog import specimens
 from faultbook.catalog.model import Boundary, Catalog, ErrorClass, Rule, Specimen, StatusTable
-from faultbook.catalog.names import builtin_exception, split_dotted
+from faultbook.catalog.names import builtin_exception, short_name, split_dotted
 from faultbook.catalog.triggers import trigger_name
 from faultbook.catalog.values import sample
 from faultbook.emit.python import Code, Group, Layout, Prefixed, call, dict_of, literal, tuple_of
@@ -56,8 +56,8 @@ class _TestWriter:
         self._layout = layout
 
     def contract(self, cls: ErrorClass) -> str:
-        specimen = Specimen(cls.name, cls, cls.example)
-        message, advice = examples.text_of(specimen), examples.help_of(specimen)
+        specimen = cls.specimen
+        message, advice = specimens.text_of(specimen), specimens.help_of(specimen)
         bases = [each.name for each in cls.lineage[1:]] + cls.outside_ancestors
         arguments = map(literal, cls.example_args)
         body = [
@@ -68,7 +68,7 @@ class _TestWriter:
         ]
         checks = ["assert all(isinstance(error, base) for base in bases)"]
         checks.append("assert policy_of(error) == policy")
-        checks.append(f"assert error.poisoned is {examples.is_poisoned(specimen)}")
+        checks.append(f"assert error.poisoned is {specimens.is_poisoned(specimen)}")
         if message is not None:
             body.append(self._line("message = ", literal(message)))
             checks.insert(0, "assert str(error) == message")
@@ -131,14 +131,14 @@ class _TestWriter:
         return checks
 
     def _passes_by(self, cls: ErrorClass) -> bool:
-        return cls.poison == "never" and examples.is_poisoned(cls.example_source)
+        return cls.poison == "never" and specimens.is_poisoned(cls.example_source)
 
     def _triggering(self, rule: Rule, boundary: Boundary) -> list[Specimen]:
         """Exceptions that this rule takes, and no earlier one."""
         cls = self._catalog.classes.get(rule.source)
-        specimen = examples.specimen_of(self._catalog, rule.source)
+        specimen = specimens.specimen_of(self._catalog, rule.source)
         if cls is None or cls.table is None:
-            held_back = rule.target.error.poison == "never" and examples.is_poisoned(specimen)
+            held_back = rule.target.error.poison == "never" and specimens.is_poisoned(specimen)
             is_target = cls is not None and cls is rule.target.error
             return [] if held_back or is_target else [specimen]
         poisoning = [status.number for status in cls.table.values.values() if status.poison]
@@ -157,9 +157,9 @@ class _TestWriter:
         pairs: list[tuple[Code, Code]] = []
         for field in specimen.error.fields if specimen.error else ():
             if field.role == "location":
-                place = (literal(examples.EXAMPLE_FILE), str(examples.EXAMPLE_LINE))
+                place = (literal(specimens.EXAMPLE_FILE), str(specimens.EXAMPLE_LINE))
                 value: Code = call("errors.Location", *place)
-            elif field.role == "source" and (source := examples.source_of(specimen, depth)):
+            elif field.role == "source" and (source := specimens.source_of(specimen, depth)):
                 value = self._specimen(source, depth + 1)
             else:
                 value = literal(specimen.values[field.name], path="PurePosixPath")
@@ -170,7 +170,7 @@ class _TestWriter:
         if specimen.error is not None:
             arguments = map(literal, specimen.error.example_args)
             return call("build", _class(specimen.type), self._fields(specimen, depth), *arguments)
-        name = specimen.type.removeprefix("builtins.")
+        name = short_name(specimen.type)
         if builtin_exception(specimen.type) and name not in _NEED_MORE_THAN_TEXT:
             return call(name, literal(specimen.text))
         return call("stand_in", _class(specimen.type), literal(specimen.text))
@@ -194,12 +194,12 @@ class _TestWriter:
 
 def _class(name: str) -> Code:
     if name.startswith("builtins."):
-        return name.removeprefix("builtins.")
+        return short_name(name)
     return call("resolve_name", literal(name)) if "." in name else f"errors.{name}"
 
 
 def _policy(cls: ErrorClass) -> dict[str, object]:
-    poisoned = examples.is_poisoned(Specimen(cls.name, cls, cls.example))
+    poisoned = specimens.is_poisoned(cls.specimen)
     return {
         "code": cls.code,
         "exit": cls.exit,

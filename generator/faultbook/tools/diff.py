@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from faultbook.catalog.model import Boundary, Catalog, ErrorClass, Field, Rule, StatusTable
-from faultbook.catalog.names import builtin_exception
+from faultbook.catalog.names import builtin_exception, short_name
 from faultbook.diagnostics import printable
 
 BREAKING, COMPATIBLE = True, False
@@ -112,10 +112,10 @@ class _Comparison:
         after = [cls.name for cls in new.lineage[1:]] + _outside(new)
         for name in before:
             if name not in after:
-                yield BREAKING, f"no longer derives from {name.removeprefix('builtins.')}"
+                yield BREAKING, f"no longer derives from {short_name(name)}"
         for name in after:
             if name not in before:
-                yield COMPATIBLE, f"now derives from {name.removeprefix('builtins.')}"
+                yield COMPATIBLE, f"now derives from {short_name(name)}"
 
     def _fields(
         self,
@@ -163,7 +163,7 @@ class _Comparison:
         }
         after = {rule.source: rule.target.error.name for rule in self._new.conversions}
         for source, target in before.items():
-            yield from _changed(f"result for {_short(source)}", target, after.get(source))
+            yield from _changed(f"result for {short_name(source)}", target, after.get(source))
         for source, target in after.items():
             if source not in before:
                 cls = builtin_exception(source)
@@ -174,7 +174,7 @@ class _Comparison:
                 was = next((before[name] for name in above if name in before), None)
                 caught_still = was in (None, *(c.name for c in self._new.classes[target].lineage))
                 suffix = f", not {was}" if was else ""
-                yield not caught_still, f"{_short(source)} now becomes {target}{suffix}"
+                yield not caught_still, f"{short_name(source)} now becomes {target}{suffix}"
 
     def _table(self, old: StatusTable, new: StatusTable | None) -> _Found:
         if new is None:
@@ -214,7 +214,7 @@ class _Comparison:
                 None,
                 *(c.name for c in self._new.classes[now].lineage),
             )
-            yield from _changed(f"result for {_short(source)}{case}", was, now, not still)
+            yield from _changed(f"result for {short_name(source)}{case}", was, now, not still)
 
 
 def _changed(what: str, old: object, new: object, breaking: bool = True) -> _Found:
@@ -230,10 +230,6 @@ def _spelt(value: object) -> str:
         if isinstance(value, bool)
         else str(value)
     )
-
-
-def _short(name: str) -> str:
-    return name.removeprefix("builtins.")
 
 
 def _outside(cls: ErrorClass) -> list[str]:

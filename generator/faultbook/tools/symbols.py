@@ -9,7 +9,7 @@ from pathlib import Path
 from faultbook.catalog.model import Catalog
 from faultbook.catalog.names import builtin_exception
 from faultbook.diagnostics import FaultbookFailure, Report, SourceFile
-from faultbook.emit.render import MARK
+from faultbook.output import MARK
 from faultbook.python_source import parse_python
 
 # Tests make errors on purpose, so they would hide those that the library never raises.

@@ -1,0 +1,122 @@
+"""What an example error must show: its text, its help, and whether it is poisoned.
+
+The text is worked out here with plain `str.format`, apart from the generated code, so that a
+contract test compares two independent answers.
+"""
+
+from string import Formatter
+from typing import Any
+
+from faultbook.catalog.model import Catalog, ErrorClass, Specimen, Status
+from faultbook.catalog.names import builtin_exception
+from faultbook.support._text import _REDACTED
+
+EXAMPLE_FILE, EXAMPLE_LINE = "app.py", 42
+MAX_SOURCE_DEPTH = 4
+
+_SOURCE_TEXT = "the underlying failure"
+# These do not show their one argument as it is.
+_OWN_TEXT = (KeyError, SyntaxError, UnicodeDecodeError, UnicodeEncodeError, UnicodeTranslateError)
+
+
+def specimen_of(catalog: Catalog, name: str, **values: Any) -> Specimen:
+    if cls := catalog.classes.get(name):
+        return Specimen(name, cls, cls.example | values)
+    return Specimen(name, text=_SOURCE_TEXT)
+
+
+def text_of(specimen: Specimen, depth: int = 0) -> str | None:
+    """What `str` gives, or None if hand-written code decides."""
+    cls = specimen.error
+    if cls is None:
+        return repr(specimen.text) if specimen.type == "builtins.KeyError" else specimen.text
+    if cls.handwritten_constructor or any(each.mixin_writes_text for each in cls.lineage):
+        return None
+    if cls.message is not None:
+        return _render(cls.message, specimen, depth)
+    plain = all(builtin_exception(base) for base in cls.outside_ancestors)
+    plain &= set(cls.builtin_ancestors).isdisjoint(_OWN_TEXT)
+    return str(cls.example_args[0]) if plain and len(cls.example_args) == 1 else None
+
+
+def _status_of(specimen: Specimen) -> Status | None:
+    table = specimen.error.table if specimen.error else None
+    return table.values.get(specimen.values.get("status", 0)) if table else None
+
+
+def help_of(specimen: Specimen) -> str | None:
+    cls = specimen.error
+    if cls is None:
+        return None
+    status = _status_of(specimen)
+    if status and status.help:
+        return status.help
+    return None if cls.setting("help") is None else _render(cls.setting("help"), specimen)
+
+
+def is_poisoned(specimen: Specimen | None, depth: int = 0) -> bool:
+    cls = specimen.error if specimen else None
+    if specimen is None or cls is None or cls.poison == "never":
+        return False
+    status = _status_of(specimen)
+    if cls.poison == "always" or (status and status.poison):
+        return True
+    return is_poisoned(source_of(specimen, depth), depth + 1)
+
+
+def source_of(specimen: Specimen, depth: int) -> Specimen | None:
+    """An error may wrap its own kind, so a chain of examples has to be cut somewhere."""
+    source = specimen.error.example_source if specimen.error else None
+    if source and depth >= MAX_SOURCE_DEPTH:
+        return Specimen("builtins.Exception", text=_SOURCE_TEXT)
+    return source
+
+
+def _render(template: str, specimen: Specimen, depth: int = 0) -> str | None:
+    cls = specimen.error
+    pieces = []
+    for text, name, spec, conversion in Formatter().parse(template):
+        pieces.append(text)
+        if name is not None and cls is not None:
+            piece = _placeholder(cls, specimen, name, spec or "", conversion, depth)
+            if piece is None:
+                return None
+            pieces.append(piece)
+    return "".join(pieces)
+
+
+def _placeholder(
+    cls: ErrorClass, specimen: Specimen, name: str, spec: str, conversion: str | None, depth: int
+) -> str | None:
+    field = cls.field_named(name)
+    value = specimen.values.get(name)
+    if field is None:
+        status = _status_of(specimen)
+        value = status.name if status else "an unknown status"
+    elif field.sensitive:
+        return format(_REDACTED, spec if conversion else "")
+    elif field.role != "field" and conversion in ("r", "a"):
+        return None
+    elif field.role == "location":
+        value = f"{EXAMPLE_FILE}:{EXAMPLE_LINE}"
+    elif field.role == "source":
+        source = source_of(specimen, depth)
+        if source is None or (value := text_of(source, depth + 1)) is None:
+            return None
+    elif value is None and field.if_none is not None:
+        return format(field.if_none, spec if conversion else "")
+    if _varies(value):
+        return None
+    try:
+        return format(Formatter().convert_field(value, conversion), spec)
+    except (TypeError, ValueError, OverflowError):
+        return str(value)
+
+
+def _varies(value: object) -> bool:
+    """Whether a value shows differently from one run to the next."""
+    if isinstance(value, set | frozenset) and len(value) > 1:
+        return True
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    return isinstance(value, list | tuple | set | frozenset) and any(map(_varies, value))
