@@ -20,8 +20,9 @@ class Architecture(NamedTuple):
     l2_size: int
 
 
-# Multiprocessors and L2 are those of a T4, A100, A10, L4, H100 SXM, B200 and RTX 5090.
+# Multiprocessors and L2 are those of a V100, T4, A100, A10, L4, H100 SXM, B200 and RTX 5090.
 ARCHITECTURES = {
+    "sm_70": Architecture(70, 80, 96 * KIB, 96 * KIB, 2048, 32, 6 << 20),
     "sm_75": Architecture(75, 40, 64 * KIB, 64 * KIB, 1024, 16, 4 << 20),
     "sm_80": Architecture(80, 108, 163 * KIB, 164 * KIB, 2048, 32, 40 << 20),
     "sm_86": Architecture(86, 72, 99 * KIB, 100 * KIB, 1536, 16, 6 << 20),

@@ -1,6 +1,7 @@
 """The `faultbook-sim` command."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,8 +11,8 @@ from typing import NoReturn
 
 from .architectures import ARCHITECTURES
 from .errors import SimulatorError
-from .launcher import become, shared_files, variables_for
-from .options import CHECKS, Failure, Options, parse_size
+from .launcher import shared_files, variables_for
+from .options import CHECKS, Failure, Options, parse_checks, parse_size
 from .terminal import say
 from .watcher import report_after_exit
 
@@ -31,7 +32,10 @@ def _parser() -> argparse.ArgumentParser:
         prog="faultbook-sim",
         usage="%(prog)s [OPTION]... -- COMMAND...",
         description="Run a cuda-python program, and its child processes, on a simulated GPU.",
-        epilog="Example: faultbook-sim --fail cuMemAlloc:2:3+ -- python train.py",
+        epilog="Compile kernels with -lineinfo, which lets the simulator run their CUBINs and\n"
+        "name source lines.\n\n"
+        "example:\n  faultbook-sim --fail cuMemAlloc:OUT_OF_MEMORY:3+ -- python train.py",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -41,14 +45,19 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="OP:STATUS[:NTH[+]]",
-        help="make the NTH call of OP (default: the first) return STATUS, with + later ones too",
+        help="make the NTH call (default: the first) of the driver's entry point OP return STATUS, "
+        "a number or a name; with +, later calls too; may be repeated",
     )
-    add("--arch", default=Options.arch, help=f"{', '.join(ARCHITECTURES)} (default: %(default)s)")
+    add(
+        "--arch",
+        default=Options.arch,
+        help=f"the GPU's architecture: {', '.join(ARCHITECTURES)} (default: %(default)s)",
+    )
     add(
         "--memory",
         default=f"{Options.memory >> 30}G",
         metavar="SIZE",
-        help="of each device (default: %(default)s)",
+        help="the memory of each GPU, such as 512M (default: %(default)s)",
     )
     add(
         "--devices",
@@ -62,12 +71,17 @@ def _parser() -> argparse.ArgumentParser:
         metavar="X.Y",
         help="the CUDA version of the driver, which then refuses newer PTX",
     )
-    add("--refuse-cubins", action="store_true", help="answer every CUBIN with status 209")
+    add(
+        "--refuse-cubins",
+        action="store_true",
+        help="answer every CUBIN with status 209, to test a fallback to PTX",
+    )
     add(
         "--checks",
-        default=",".join(CHECKS),
+        default="all",
         metavar="LIST",
-        help=f"which of {', '.join(CHECKS)} to check, with commas, or none (default: all)",
+        help=f"which of {', '.join(CHECKS)} to check, with commas; or all, or none "
+        "(default: %(default)s)",
     )
     add("--seed", type=int, metavar="N", help="shuffle the order of threads, blocks and streams")
     add(
@@ -97,7 +111,7 @@ def _options(arguments: argparse.Namespace) -> Options:
         seed=arguments.seed,
         refuse_cubins=arguments.refuse_cubins,
         driver_version=arguments.driver_version,
-        checks=() if arguments.checks == "none" else tuple(arguments.checks.split(",")),
+        checks=parse_checks(arguments.checks),
         counters=counters is not None,
         timeout=arguments.timeout,
         trace=arguments.trace,
@@ -110,25 +124,36 @@ def _stop(status: int, message: str) -> NoReturn:
     sys.exit(status)
 
 
+def _advice(program: str) -> str:
+    if " " in program:
+        return "; give each word of the command as an argument of its own, without quotes"
+    return f"; try `python {program}`" if program.endswith(".py") else ""
+
+
 def _start(command: list[str], options: Options) -> NoReturn:
     variables = variables_for(options)
     if options.rule_file:
         report_after_exit(options.rule_file)
     try:
-        become(command, variables)
+        # Taking this process's place, it needs no signal or status passed on.
+        os.execvpe(command[0], command, os.environ | variables)
     except OSError as error:
         status = _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN
-        _stop(status, f"cannot run {command[0]}: {error.strerror}")
+        _stop(status, f"cannot run {command[0]}: {error.strerror}{_advice(command[0])}")
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
+    # Python's own handling would answer Ctrl-C and a closed pipe with a traceback, and would
+    # leave the command with two signals ignored.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
     parser = _parser()
     arguments = parser.parse_args(argv)
     command = arguments.command[arguments.command[:1] == ["--"] :]
     if not command or not command[0]:
-        parser.error("name a command to run after --")
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback for Ctrl-C
+        parser.error("name a command to run after --, as in `faultbook-sim -- python train.py`")
     try:
         options = _options(arguments)
     except ValueError as error:

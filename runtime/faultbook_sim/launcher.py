@@ -1,14 +1,12 @@
-"""Starts a command with the stand-in driver first on its library path."""
+"""Gives the simulated GPU to new processes, by putting the stand-in first on their library path."""
 
 import contextlib
 import os
 import re
-import signal
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
 
 from .driver.injection import Rule, shared_rules
 from .errors import SimulatorError
@@ -62,10 +60,3 @@ def inherited(options: Options) -> Iterator[None]:
         for name in variables:
             os.environ.pop(name, None)
         os.environ.update(before)
-
-
-def become(command: list[str], variables: dict[str, str]) -> NoReturn:
-    """Replaces this process, so that signals and the exit status need no passing on."""
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execvpe(command[0], command, os.environ | variables)

@@ -12,6 +12,7 @@ from .architectures import ARCHITECTURES
 CHECKS = ("races", "uninitialized", "barriers", "shuffles")
 ENVIRONMENT_VARIABLE = "FAULTBOOK_SIM_SETTINGS"
 MAX_DEVICES = 16
+_ERROR_PREFIX = "CUDA_ERROR_"
 
 
 def parse_size(size: int | str) -> int:
@@ -23,9 +24,29 @@ def parse_size(size: int | str) -> int:
     return value
 
 
-def _suggest(word: str, choices: Iterable[str]) -> str:
+def parse_checks(checks: str | Iterable[str]) -> tuple[str, ...]:
+    """From names, or from text: `all`, `none` or names with commas."""
+    if not isinstance(checks, str):
+        return tuple(checks)
+    return {"all": CHECKS, "none": ()}.get(checks, tuple(map(str.strip, checks.split(","))))
+
+
+def _suggest(word: str, choices: Iterable[str], otherwise: str) -> str:
     near = difflib.get_close_matches(word, list(choices), n=1, cutoff=0.75)
-    return f" (did you mean {near[0]}?)" if near else ""
+    return f"did you mean {near[0]}?" if near else otherwise
+
+
+def _parse_status(text: str) -> int:
+    from .driver.names import status_names
+
+    if text.isdigit():
+        return int(text)
+    numbers = {name.removeprefix(_ERROR_PREFIX): n for n, name in status_names().items()}
+    name = text.upper().removeprefix(_ERROR_PREFIX)
+    if name not in numbers:
+        advice = _suggest(name, numbers, "give a number, or a name such as OUT_OF_MEMORY")
+        raise ValueError(f"{text} is not a driver status; {advice}")
+    return numbers[name]
 
 
 class Failure(NamedTuple):
@@ -38,25 +59,20 @@ class Failure(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        from .driver.names import entry_point_names, status_names
+        from .driver.names import entry_point_names
 
         found = re.fullmatch(r"(\w+?)(?:_v\d)?:(\w+)(?::(\d+)(\+?))?", text, re.ASCII)
         if not found:
             raise ValueError(f"{text!r} is not OP:STATUS[:NTH[+]], as in cuMemAlloc:2:3+")
         op, status, nth, onwards = found.groups()
         if op not in (ops := entry_point_names(op)):
-            raise ValueError(f"{op} is not a driver entry point{_suggest(op, ops)}")
-        if not status.isdigit():
-            numbers = {name: number for number, name in status_names().items()}
-            name = "CUDA_ERROR_" + status.upper().removeprefix("CUDA_ERROR_")
-            if name not in numbers:
-                raise ValueError(f"{status} is not a driver status{_suggest(name, numbers)}")
-            status = numbers[name]
-        if not 0 < int(status) < 2**31:
+            advice = _suggest(op, ops, "--trace prints those that a program calls")
+            raise ValueError(f"{op} is not a driver entry point; {advice}")
+        if not 0 < (number := _parse_status(status)) < 2**31:
             raise ValueError(f"the status in {text!r} must be from 1 to {2**31 - 1}")
         if nth and not int(nth):
             raise ValueError(f"calls are counted from 1, so {text!r} would never fail")
-        return cls(op, int(status), int(nth or 1), bool(onwards))
+        return cls(op, number, int(nth or 1), bool(onwards))
 
     def __str__(self) -> str:
         return f"{self.op}:{self.status}:{self.nth}{'+' * self.onwards}"
@@ -78,7 +94,7 @@ class Options:
     counters: bool = False
     timeout: float | None = None
     trace: bool = False
-    # Set by the command, whose processes share these files.
+    # The processes of one run share these files.
     rule_file: str | None = None
     launch_file: str | None = None
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from .options import CHECKS, Failure, Options, parse_size
+from .options import CHECKS, Failure, Options, parse_checks, parse_size
 from .records import Fault, Launch
 
 if TYPE_CHECKING:
@@ -44,10 +44,6 @@ class SimulatedGpu:
         return self._driver.leaks()
 
 
-def _as_tuple(items: str | Iterable[str]) -> tuple[str, ...]:
-    return (items,) if isinstance(items, str) else tuple(items)
-
-
 @contextmanager
 def simulated_gpu(
     *,
@@ -77,11 +73,11 @@ def simulated_gpu(
         arch=arch,
         memory=parse_size(memory),
         devices=devices,
-        fail=tuple(map(Failure.parse, _as_tuple(fail))),
+        fail=tuple(map(Failure.parse, [fail] if isinstance(fail, str) else fail)),
         seed=seed,
         refuse_cubins=refuse_cubins,
         driver_version=driver_version,
-        checks=_as_tuple(checks),
+        checks=parse_checks(checks),
         counters=counters,
         timeout=timeout,
     )

@@ -27,7 +27,7 @@ def find_compiler() -> list[str]:
         if named := shlex.split(os.environ.get("CC", "")):
             return named
     except ValueError as error:
-        raise SimulatorError(f"CC is not a command: {error}") from error
+        raise SimulatorError(f"CC is not a command ({error}); mend it or unset it") from error
     if shutil.which("cc"):
         return ["cc"]
     if importlib.util.find_spec("ziglang"):
@@ -107,6 +107,9 @@ def _run(command: list[str]) -> None:
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
         )
     except OSError as error:
-        raise SimulatorError(f"cannot run the C compiler {command[0]}: {error.strerror}") from error
+        raise SimulatorError(
+            f"cannot run the C compiler {command[0]}: {error.strerror}; set CC to GCC or Clang"
+        ) from error
     if done.returncode:
-        raise SimulatorError(f"the C compiler {command[0]} failed:\n{done.stderr[-4000:]}")
+        advice = f"the C compiler {command[0]} failed; set CC to a working GCC or Clang"
+        raise SimulatorError(f"{advice}\n{done.stderr[-4000:]}".rstrip())

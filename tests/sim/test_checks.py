@@ -99,9 +99,20 @@ def test_a_race_names_both_lines(gpu):
 def test_each_check_has_its_own_switch(check, kernel):
     others = {"races", "uninitialized", "barriers", "shuffles"} - {check}
     for checks, expected in (([check], 719), (others, 0)):
-        with simulated_gpu(checks=checks):
+        with simulated_gpu(checks=checks) as gpu:
             open_context()
             assert run(kernel) == expected
+        if expected and check != "races":
+            assert str(gpu.faults[0]).endswith(f"leave `{check}` out of --checks")
+
+
+@pytest.mark.parametrize(
+    ("checks", "code"), [("all", 719), ("none", 0), ("barriers, races", 719), ("barriers", 0)]
+)
+def test_checks_may_be_given_as_on_the_command_line(checks, code):
+    with simulated_gpu(checks=checks):
+        open_context()
+        assert run("read_after_write") == code
 
 
 @pytest.mark.sim_gpu(checks=())

@@ -129,6 +129,8 @@ def test_a_signal_reaches_a_program_whose_kernel_never_ends(number, code):
         ([], 2, "name a command"),
         (["--fail", "cuInit", "--", "true"], 2, "OP:STATUS"),
         (["--", "no-such-program"], 127, "cannot run no-such-program"),
+        (["train.py"], 127, "try `python train.py`"),
+        (["--", "python train.py"], 127, "without quotes"),
         (["--", "/"], 126, "cannot run /"),
         (["--counters", "/", "--", "true"], 125, "cannot write /"),
     ],
@@ -138,6 +140,40 @@ def test_the_command_line(arguments, code, words):
     assert done.returncode == code
     assert words in done.stdout + done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stream", "code"),
+    [
+        (["--help"], "stdout", -signal.SIGPIPE),
+        (["--trace", *program("allocate_twice")], "stderr", 0),
+    ],
+)
+def test_a_closed_pipe_makes_no_noise_and_fails_no_program(arguments, stream, code):
+    reader, writer = os.pipe()
+    os.close(reader)
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, stream: writer}
+    buffered = ENVIRONMENT | {"PYTHONUNBUFFERED": ""}
+    done = subprocess.run([*COMMAND, *arguments], env=buffered, **streams)
+    os.close(writer)
+    assert (done.returncode, done.stderr or b"") == (code, b"")
+
+
+@pytest.mark.parametrize(("no_color", "styled"), [("", True), ("1", False)])
+def test_a_terminal_gets_bold_text_unless_no_color_is_set(no_color, styled):
+    screen, terminal = os.openpty()
+    environment = ENVIRONMENT | {"NO_COLOR": no_color}
+    subprocess.run([*COMMAND, "no-such-program"], stderr=terminal, env=environment)
+    printed = os.read(screen, 1000)
+    for descriptor in (screen, terminal):
+        os.close(descriptor)
+    assert b"cannot run" in printed
+    assert (b"\x1b[" in printed) == styled
+
+
+def test_ctrl_c_while_the_simulator_is_being_built():
+    done = run("--", "true", CC="sh -c 'kill -INT 0'")
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, "")
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,13 @@ _REPORTS = {
     FaultKind.ASSERTION: ("assert", "`{assertion}` failed"),
     FaultKind.TRAP: ("trap", "the kernel trapped"),
     FaultKind.STACK_OVERFLOW: ("stack-overflow", "calls are nested too deeply"),
-    FaultKind.STOPPED: ("timeout", "the kernel was still running when its time ran out"),
+    FaultKind.STOPPED: ("timeout", "the kernel was still running here when --timeout ran out"),
+}
+# Code that works on a GPU can trip these, so their reports name the check.
+_STRICTER_THAN_HARDWARE = {
+    FaultKind.UNINITIALIZED: "uninitialized",
+    FaultKind.BARRIER_SKIPPED: "barriers",
+    FaultKind.ABSENT_LANE: "shuffles",
 }
 _TOOLKIT_HEADER = re.compile(r"/(nvidia|cuda[^/]*)/(.+/)?include/|__nv_nvrtc_builtin_header")
 
@@ -66,13 +72,9 @@ def user_line(trace: Trace) -> SourceLine | None:
 
 
 def _verb(access: int) -> str:
-    return (
-        "atomic update"
-        if access & READ and access & WRITE
-        else "read"
-        if access & READ
-        else "write"
-    )
+    if access & READ and access & WRITE:
+        return "atomic update"
+    return "read" if access & READ else "write"
 
 
 def _readable(symbol: str) -> str:
@@ -175,6 +177,8 @@ def diagnose(launch: RawLaunch, function: Function, memory: AddressSpace) -> Fau
         kind = "use-after-free" if allocation and allocation.native is None else kind
     if "{other}" in template and (elsewhere := scene.where(raw.other_access)):
         where += [f"{other} was", *(f"  {line}" for line in elsewhere)]
+    if check := _STRICTER_THAN_HARDWARE.get(FaultKind(raw.kind)):
+        where.append(f"if this is intended, leave `{check}` out of --checks")
     block, thread = (raw.block[0], raw.block[1], raw.block[2]), scene.thread(raw.thread)
     return Fault(
         kind=kind,

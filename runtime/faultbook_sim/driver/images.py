@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import re
 import struct
 from collections.abc import Iterator
@@ -146,9 +147,5 @@ class Function(Resource):
 
     @property
     def threads_by_bounds(self) -> int:
-        x, y, z, *_ = (
-            *self.directives.get("maxntid", self.directives.get("reqntid", (MAX_THREADS,))),
-            1,
-            1,
-        )
-        return x * y * z
+        shape = self.directives.get("maxntid") or self.directives.get("reqntid")
+        return math.prod(shape) if shape else MAX_THREADS

@@ -37,7 +37,7 @@ _FUSED = {
     "mul": "{0}, {1}, 0x8000",
     "fma": "{0}, {1}, {2}",
 }
-_ONE = {"f16": 0x3C00, "bf16": 0x3F80}
+HALF_ONE = {"f16": 0x3C00, "bf16": 0x3F80}
 _CLASSES = {
     "finite": "__builtin_isfinite({0})",
     "infinite": "__builtin_isinf({0})",
@@ -134,7 +134,7 @@ def _half(s: Statement, type_: str) -> None:
     flags = narrowing_flags(s, "ftz", "sat", "relu")
     if s.opcode in _FUSED:
         s.take("rn")
-        operands = (_FUSED[s.opcode].format(*lane, one=_ONE[half]) for lane in lanes)
+        operands = (_FUSED[s.opcode].format(*lane, one=HALF_ONE[half]) for lane in lanes)
         results = [f"sim_half_fma({x}, {half.upper()}, {flags})" for x in operands]
     else:
         formula = _formula(s, "f32")

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from ..errors import InvalidPtx, Unsupported
 from ..ptx.syntax import Function, Instruction, Module
 from . import asynchronous, collectives, comparisons, control, conversions, liveness, wmma  # noqa: F401
+from .flatten import flatten
 from .operands import Address, Group, Negated, Operand, Register, Target
-from .program import Program, Step, flatten
+from .program import Program, Step
 from .statement import TRANSLATORS, Context, Statement
 
 # Inlined bounds checks run faster and compile slower, so they are kept for

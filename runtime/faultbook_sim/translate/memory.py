@@ -2,7 +2,7 @@
 
 from ..errors import InvalidPtx, Unsupported
 from ..ptx.syntax import type_bits
-from .floats import pack
+from .floats import HALF_ONE, pack
 from .operands import Address, Operand, Symbol
 from .statement import (
     FLOATS,
@@ -130,7 +130,8 @@ def _update(s: Statement, operation: str, type_: str) -> str:
     if operation != "add":
         raise Unsupported
     s.take("noftz")
-    format_, one = ("BF16", 0x3F80) if type_.startswith("bf") else ("F16", 0x3C00)
+    half = type_.removesuffix("x2")
+    format_, one = half.upper(), HALF_ONE[half]
     sums = [
         f"sim_half_fma((u16)(old >> {shift}), {one}, (u16)(value >> {shift}), {format_}, 0)"
         for shift in range(0, type_bits(type_), 16)

@@ -9,27 +9,9 @@ from ..status import require
 # Features that the simulator lacks, and so reports as absent: integrated memory, ECC, pageable
 # access, cooperative and cluster launches, virtual memory management, IPC and the like.
 _ABSENT = (
-    18,
-    20,
-    32,
-    34,
-    35,
-    50,
-    84,
-    85,
-    86,
-    88,
-    92,
-    93,
-    94,
-    95,
-    96,
-    98,
-    100,
-    101,
-    *range(102, 106),
+    *(18, 20, 32, 34, 35, 50, 84, 85, 86, 88, 92, 93, 94, 95, 96, 98),
+    *(*range(100, 106), *range(107, 111), *range(112, 131), 132, 133),
 )
-_ABSENT += (107, 108, 109, 110, *range(112, 131), 132, 133)
 
 
 def _attributes(driver: Driver, ordinal: int) -> dict[int, int]:

@@ -95,4 +95,7 @@ def switch_profiler(driver: Driver) -> None:
 
 @entry("cuGetExportTable", needs_init=False)
 def get_private_table(driver: Driver, table: int, uuid: int) -> None:
-    raise Unsupported("NVIDIA's private interfaces, which the CUDA runtime API is built on")
+    raise Unsupported(
+        "NVIDIA's private interfaces, which the CUDA runtime API is built on; "
+        "use the driver API, cuda.bindings.driver"
+    )
