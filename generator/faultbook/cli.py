@@ -15,13 +15,13 @@ def main() -> None:
         from faultbook.commands import run
 
         run()
-    except BrokenPipeError:
-        # Otherwise the interpreter tries the pipe again as it exits, and complains.
-        for descriptor in (1, 2):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-        sys.exit(1)
+    except OSError as error:
+        # The pipe has closed, or not even the report of a failure could be written.
+        sys.exit(1 if isinstance(error, BrokenPipeError) else 2)
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        _drop_unwritable_text()
 
 
 def _prepare_streams() -> None:
@@ -31,3 +31,12 @@ def _prepare_streams() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+
+
+def _drop_unwritable_text() -> None:
+    """Otherwise the interpreter tries it again as it exits, complains, and changes the status."""
+    for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

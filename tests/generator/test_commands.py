@@ -150,6 +150,21 @@ def test_a_stream_that_was_never_open_keeps_the_exit_status(project, words, stat
     assert (result.returncode, result.stdout, result.stderr) == (status, b"", b"")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize(
+    ("words", "report"),
+    [
+        ("explain 700 >/dev/full", "error: cannot write the output: No space left on device\n"),
+        ("generate absent 2>/dev/full", ""),
+    ],
+)
+def test_a_full_disk_is_one_line_at_most(project, words, report, unbuffered):
+    command = f"PYTHONUNBUFFERED={unbuffered} {shlex.join(FAULTBOOK)} {words}"
+    result = subprocess.run(command, shell=True, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (2, report)
+
+
 def test_ctrl_c_is_quiet_while_the_command_loads(project):
     project.write("typer.py", "raise KeyboardInterrupt")
     result = project.run("faultbook", "generate")

@@ -6,7 +6,8 @@ from pathlib import PurePath
 
 from faultbook.catalog.model import Catalog, ErrorClass, Field, StatusTable
 from faultbook.emit.imports import Imports
-from faultbook.emit.python import INDENT, Code, Group, Layout, Prefixed, call, literal, tuple_of
+from faultbook.emit.layout import INDENT, Layout
+from faultbook.emit.python import Code, Group, Prefixed, call, literal, tuple_of
 
 # A class with children spells out these types, or a checker would infer narrower ones.
 _TYPES = {

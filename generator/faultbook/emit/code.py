@@ -10,7 +10,8 @@ from faultbook.catalog.names import PACKAGE_API
 from faultbook.emit.classes import ClassWriter, table_name
 from faultbook.emit.functions import FunctionWriter
 from faultbook.emit.imports import Imports
-from faultbook.emit.python import Layout, import_order, literal
+from faultbook.emit.layout import Layout
+from faultbook.emit.python import import_order, literal
 from faultbook.emit.templates import Templates
 
 # In the order in which they depend on each other, with the names that are taken from each.

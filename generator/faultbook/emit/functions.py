@@ -3,17 +3,8 @@
 from faultbook.catalog.model import Boundary, Catalog, ErrorClass, Rule, StatusTable
 from faultbook.emit.classes import ClassWriter, table_name
 from faultbook.emit.imports import Imports
-from faultbook.emit.python import (
-    INDENT,
-    Code,
-    Group,
-    Layout,
-    Prefixed,
-    call,
-    dict_of,
-    literal,
-    tuple_of,
-)
+from faultbook.emit.layout import INDENT, Layout
+from faultbook.emit.python import Code, Group, Prefixed, call, dict_of, literal, tuple_of
 
 
 class FunctionWriter:

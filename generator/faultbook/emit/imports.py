@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from faultbook.catalog.model import Catalog
 from faultbook.catalog.names import short_name, split_dotted
 from faultbook.catalog.types import LITERAL, Type
-from faultbook.emit.python import Code, Group, Layout, String, annotation, import_order
+from faultbook.emit.layout import Layout
+from faultbook.emit.python import Code, Group, String, annotation, import_order
 
 
 class Imports:

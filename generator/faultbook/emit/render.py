@@ -10,7 +10,7 @@ from faultbook.diagnostics import Report
 from faultbook.emit.code import render_code
 from faultbook.emit.describe import describe
 from faultbook.emit.docs import render_docs
-from faultbook.emit.python import Layout
+from faultbook.emit.layout import Layout
 from faultbook.emit.templates import Templates
 from faultbook.emit.tests import render_tests
 from faultbook.output import MARK

@@ -9,7 +9,8 @@ from faultbook.catalog.model import Boundary, Catalog, ErrorClass, Rule, Specime
 from faultbook.catalog.names import builtin_exception, short_name, split_dotted
 from faultbook.catalog.triggers import trigger_name
 from faultbook.catalog.values import sample
-from faultbook.emit.python import Code, Group, Layout, Prefixed, call, dict_of, literal, tuple_of
+from faultbook.emit.layout import Layout
+from faultbook.emit.python import Code, Group, Prefixed, call, dict_of, literal, tuple_of
 from faultbook.emit.templates import Templates
 
 _STRING = r"""\"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""

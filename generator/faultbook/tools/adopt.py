@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from faultbook.catalog.names import short_name
 from faultbook.catalog.namespace import is_available
 from faultbook.diagnostics import FaultbookFailure, listed
 from faultbook.tools.constructors import read_constructor
@@ -82,9 +83,8 @@ class _Draft:
                 if self._parents(cls) == [root]:
                     del errors[cls]["parents"]
         package = self._module.__name__
-        if package.partition(".")[0] in sys.stdlib_module_names or hasattr(
-            self._module, "__path__"
-        ):
+        is_standard = package.partition(".")[0] in sys.stdlib_module_names
+        if is_standard or hasattr(self._module, "__path__"):
             package = f"{package.replace('.', '_')}_errors"
         return {
             "package": package,
@@ -164,10 +164,8 @@ class _Draft:
         for base in others:
             if base not in outside:
                 self.left_behind.append(f"{name}: its base `{_dotted(base)}`; make it the `mixin`")
-        if [base for base in self._bases(cls) if base in (*parents, *outside)] != [
-            *parents,
-            *outside,
-        ]:
+        kept = [*parents, *outside]
+        if [base for base in self._bases(cls) if base in kept] != kept:
             self.left_behind.append(f"{name}: the order of its bases; parents now come first")
         entry = {
             "parents": [self._names[parent] for parent in parents],
@@ -177,4 +175,4 @@ class _Draft:
 
 
 def _dotted(cls: type) -> str:
-    return f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
+    return short_name(f"{cls.__module__}.{cls.__qualname__}")

@@ -172,9 +172,12 @@ class _Comparison:
                     each.name for each in getattr(self._new.classes.get(source), "lineage", ())
                 ]
                 was = next((before[name] for name in above if name in before), None)
-                caught_still = was in (None, *(c.name for c in self._new.classes[target].lineage))
-                suffix = f", not {was}" if was else ""
-                yield not caught_still, f"{short_name(source)} now becomes {target}{suffix}"
+                text = f"{short_name(source)} now becomes {target}{f', not {was}' if was else ''}"
+                yield not self._still_caught(was, target), text
+
+    def _still_caught(self, was: str | None, now: str) -> bool:
+        """Whether a handler for what a conversion used to raise takes what it raises now."""
+        return was is None or any(cls.name == was for cls in self._new.classes[now].lineage)
 
     def _table(self, old: StatusTable, new: StatusTable | None) -> _Found:
         if new is None:
@@ -210,10 +213,7 @@ class _Comparison:
         for source, case in {**before, **after}:
             was = before.get((source, case), before.get((source, "")))
             now = after.get((source, case), after.get((source, "")))
-            still = now is not None and was in (
-                None,
-                *(c.name for c in self._new.classes[now].lineage),
-            )
+            still = now is not None and self._still_caught(was, now)
             yield from _changed(f"result for {short_name(source)}{case}", was, now, not still)
 
 
@@ -223,13 +223,9 @@ def _changed(what: str, old: object, new: object, breaking: bool = True) -> _Fou
 
 
 def _spelt(value: object) -> str:
-    return (
-        "none"
-        if value in (None, "")
-        else str(value).lower()
-        if isinstance(value, bool)
-        else str(value)
-    )
+    if value in (None, ""):
+        return "none"
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _outside(cls: ErrorClass) -> list[str]:
