@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 
 # NVIDIA ships no macOS packages.
 CUDA_EXTRA = $(if $(filter Darwin,$(shell uname)),llm,$(shell $(PYTHON) scripts/cuda_extra.py))
-NATIVE = $(shell find runtime tests benchmarks -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+NATIVE = $(shell find runtime tests benchmarks examples -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
 PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 # gpu-check installs nothing, so it takes whichever Python already has the dependencies.

@@ -124,9 +124,7 @@ class Bench:
         logits = self.device.upload(3 * np.random.default_rng(0).standard_normal((1, vocab), "f4"))
         token = self.device.buffer(1, np.int32)
         for name, policy in {"greedy": (0, 1, 0, 0), "top-k and top-p": (1, 0.9, 0, 50)}.items():
-            words = self.device.upload(
-                np.array([(*policy, (1, 2))], sampling.POLICY).view(np.int32)
-            )
+            words = self.device.upload(np.frombuffer(sampling.POLICY.pack(*policy, 1), np.int32))
             launch = lambda _, w=words: sampling.sample(self.library, logits, w, token, 1)  # noqa: E731
             self.row(f"sampling from {vocab}, {name}", self.graphed(launch, self.repeats))
 

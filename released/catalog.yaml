@@ -42,7 +42,7 @@ categories:
     doc: The model asks for something that the runtime cannot carry out.
     exit: 65
   SessionError:
-    doc: Backend-neutral session or K/V planning fails. Its members say how.
+    doc: A request does not fit the model's context or cache, or comes at the wrong time.
     exit: 70
   WorkerError:
     doc: The process that holds a supervised model's device fails.
@@ -58,7 +58,7 @@ errors:
   DriverError:
     code: FB0001
     category: DeviceError
-    doc: A CUDA driver entry point answered with a status other than zero.
+    doc: A CUDA driver entry point answered with a status other than zero. The runtime raises it as the cause of another error.
     message: "{op} failed with {status_name} ({status})"
     help: Run `faultbook-llm doctor` to check the driver, and `faultbook explain {status}` for the status.
     fields:
@@ -68,7 +68,7 @@ errors:
   NvrtcError:
     code: FB0002
     category: DeviceError
-    doc: An NVRTC entry point answered with a status other than zero.
+    doc: An NVRTC entry point answered with a status other than zero. The runtime raises it as the cause of another error.
     message: "{op} failed with {status_name} ({status})"
     help: Run `faultbook-llm doctor` to check that NVRTC is installed and matches the driver.
     fields:
@@ -116,7 +116,7 @@ errors:
     category: DeviceError
     doc: The device has too little free memory, even after the allocator emptied its cache.
     message: "out of device memory (bytes requested: {requested:,}; free: {free:,}; total: {total:,})"
-    help: Free the device's memory, shorten the context, or use a smaller or quantized model.
+    help: Stop other programs that use the device, lower `--max-context` or `--kv-memory`, or use a smaller or quantized model.
     fields:
       requested: {type: int | None, default: null, if_none: unknown, doc: Bytes asked for.}
       free: {type: int | None, default: null, if_none: unknown, doc: Bytes free at the time.}
@@ -180,6 +180,14 @@ errors:
     exit: 64
     http: 400
     example: {name: threads, value: "0", expected: a whole number from 1 to 1024}
+  OutputFailed:
+    code: FB0014
+    doc: A command cannot write to standard output or standard error, so some of what it had to say is lost.
+    message: "cannot write to {stream}: {reason}"
+    help: Redirect it to a file that you may write to, on a disk with enough room.
+    fields: {stream: str, reason: str}
+    exit: 74
+    example: {stream: standard output, reason: No space left on device}
 
   # FB01xx: devices and buffers
 
@@ -559,7 +567,7 @@ errors:
     code: FB0403
     category: OperationError
     doc: An expert index is outside its bank.
-    message: "matrix {index} is outside a bank of {matrices}"
+    message: "expert {index} is outside a bank of {matrices}, numbered from 0"
     help: Check the expert count in the model's config against its weights.
     fields: {index: int, matrices: int}
     bases: [IndexError]
@@ -601,7 +609,7 @@ errors:
     category: OperationError
     doc: An image, patch grid or image span does not fit the operation.
     message: "invalid image input: {reason}"
-    help: Check the image, and that the prompt has one place for each image.
+    help: In a plain prompt, write `<image>` once for each picture. If this is about sizes, download the model's config files again.
     fields: {reason: str}
     http: 400
     example: {reason: a side of 500 pixels is not a multiple of the patch size 16}
@@ -636,8 +644,8 @@ errors:
     code: FB0412
     category: OperationError
     doc: A token id, in any parameter, is outside the vocabulary. Checked on the host.
-    message: "token {token} is outside the vocabulary of {vocab}"
-    help: Use ids from this model's own tokenizer, from zero to one below {vocab}.
+    message: "token id {token} is outside the vocabulary of {vocab} tokens"
+    help: Use ids from this model's own tokenizer, which are at least 0 and below {vocab}.
     fields:
       token: int
       vocab: {type: int, doc: The size of the vocabulary.}
@@ -667,7 +675,7 @@ errors:
     category: OperationError
     doc: A picture is missing, damaged, of an unknown format, or past the pixel limit.
     message: "cannot use {name} as a picture: {reason}"
-    help: Give a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most 80 million pixels.
+    help: Give the path or the bytes of a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most 80 million pixels.
     fields:
       name: {type: str, doc: "The file's path, or the picture's number in the request."}
       reason: str
@@ -706,7 +714,7 @@ errors:
     code: FB0504
     category: PlanningError
     doc: Lowering finds no kernel for an operation, storage and geometry.
-    message: "no kernel runs {operation} on {storage} with {geometry}; it needs {requirement}"
+    message: "no kernel runs {operation} on {storage} ({geometry}); it needs {requirement}"
     help: Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle.
     fields: {operation: str, storage: str, geometry: str, requirement: str}
     example:
@@ -730,9 +738,9 @@ errors:
   InvalidState:
     code: FB0601
     category: SessionError
-    doc: A device, model, session or stream is closed, or busy with something else.
+    doc: A device, model, session or stream is closed, unknown, or busy with something else.
     message: "invalid state: {reason}"
-    help: Use it inside its `with` block, and let one use end before the next begins.
+    help: Use a device, model, session or stream only until it is closed, and let one use end before the next begins. Give a registry only the names and ids that it holds.
     fields: {reason: str}
     http: 409
     example: {reason: the model is closed}
@@ -753,7 +761,7 @@ errors:
     code: FB0603
     category: SessionError
     doc: A request needs more pages than the whole K/V cache has, so waiting would not help it.
-    message: "the request needs {needed} K/V pages, but the cache has {total}"
+    message: "the request needs {needed} K/V pages of 16 tokens, but the cache has {total}"
     help: Load the model with a larger `--kv-memory`, shorten the prompt, or ask for fewer new tokens.
     fields:
       needed: {type: int, doc: Pages of 16 tokens for the prompt and the new tokens.}
@@ -767,9 +775,9 @@ errors:
   WorkerDied:
     code: FB0701
     category: WorkerError
-    doc: A worker process ended without saying why. It is replaced, so callers meet this as a cause, or when no worker lives through loading.
+    doc: A worker process ended without saying why, or was ended because it hung. It is replaced, so callers meet this as a cause, or when no worker lives through loading.
     message: "the worker process died: {reason}"
-    help: Signal 9 usually means that the system ran out of memory. For anything else, see what the worker wrote to standard error.
+    help: Signal 9 usually means that the system ran out of memory. If steps are slow but not stuck, raise `--step-timeout`. For anything else, see what the worker wrote to standard error.
     fields: {reason: str}
     retryable: true
     example: {reason: it got signal 9 (Killed)}
@@ -1176,6 +1184,7 @@ statuses:
       6:
         name: NVRTC_ERROR_COMPILATION
         doc: The source has errors, which the compiler's log lists.
+        help: Mend what the compiler's log names. It is in the CompilationFailed that this error causes.
       7:
         name: NVRTC_ERROR_BUILTIN_OPERATION_FAILURE
         doc: NVRTC cannot load its builtins library, which must be of its own version.

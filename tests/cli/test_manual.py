@@ -1,22 +1,36 @@
 """The manual is true. Its examples that need a real model are among the real models' tests."""
 
 import dataclasses
+import doctest
 import importlib
 import inspect
+import re
 
 import pytest
 import yaml
 
 import faultbook_errors as errors
-import faultbook_llm
 from faultbook_llm.cli import terminal
 from support.devices import ROOT
-from support.manual import blocks, run_examples
+from support.manual import blocks, run_examples, run_python, shell
 
 
 def test_the_kernel_examples(tmp_path):
     printed = run_examples("docs/runtime/devices.md", tmp_path, simulate=[])
     assert printed == ["[0. 2. 4. 6.]\n"] * 2
+
+
+def test_the_simulators_report():
+    command, expected = blocks("docs/simulator.md", "console")[0].removeprefix("$ ").split("\n", 1)
+    shown = shell(command, ROOT / "examples/simulator").stderr
+    assert doctest.OutputChecker().check_output(expected, shown, doctest.ELLIPSIS), shown
+
+
+def test_the_simulators_python_examples(tmp_path):
+    fixture, counters = blocks("docs/simulator.md", "python")
+    (tmp_path / "test_example.py").write_text(fixture)
+    assert "1 passed" in shell("python -m pytest", tmp_path).stdout
+    assert run_python(counters, tmp_path) == "128 8\n"
 
 
 def test_the_readme_shows_a_real_entry_and_its_real_output():
@@ -29,14 +43,26 @@ def test_the_readme_shows_a_real_entry_and_its_real_output():
     )
 
 
-@pytest.mark.parametrize("package", ["faultbook", "faultbook_llm", "faultbook_sim"])
-def test_every_public_name_is_in_the_manual(package):
-    manual = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
-    names = set(importlib.import_module(package).__all__) - {"__version__"}
-    for name in list(names) if package == "faultbook_llm" else ():
-        value = getattr(faultbook_llm, name)
+def public_names(package):
+    module = importlib.import_module(package)
+    for name in set(module.__all__) - {"__version__"}:
+        yield name
+        value = getattr(module, name)
         if inspect.isclass(value):
-            names |= {member for member in vars(value) if not member.startswith("_")}
+            yield from (member for member in vars(value) if not member.startswith("_"))
+        elif inspect.isfunction(value):
+            yield from inspect.signature(value).parameters
         if dataclasses.is_dataclass(value):
-            names |= {field.name for field in dataclasses.fields(value)}
-    assert not {name for name in names if name not in manual}
+            yield from (field.name for field in dataclasses.fields(value))
+
+
+def words_in_code(pages):
+    text = "".join(page.read_text() for page in (ROOT / "docs").glob(pages))
+    return set(re.findall(r"[\w-]+", " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", text))))
+
+
+@pytest.mark.parametrize(
+    ("package", "pages"), [("faultbook_llm", "runtime/*.md"), ("faultbook_sim", "simulator.md")]
+)
+def test_every_public_name_is_in_its_part_of_the_manual(package, pages):
+    assert set(public_names(package)) - words_in_code(pages) == set()

@@ -44,7 +44,7 @@ def test_a_closed_pipe_and_ctrl_c_end_an_answer_quietly(folder, ending):
 def test_ctrl_c_while_the_command_is_still_being_imported():
     script = (
         "import signal, sys\n"
-        "sys.addaudithook(lambda e, a: e == 'import' and a[0] == 'typer' and signal.raise_signal(2))\n"
+        "sys.addaudithook(lambda _, given: given[:1] == ('typer',) and signal.raise_signal(2))\n"
         "from faultbook_llm.cli import main; main()"
     )
     done = python("-c", script, "--help")

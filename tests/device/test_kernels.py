@@ -165,10 +165,12 @@ def test_two_gpus_keep_their_own_contexts(simulator):
 @pytest.mark.parametrize("threads", [1, 2, 7, 32])
 def test_the_pool_runs_each_task_once_and_launches_in_order(threads):
     with open_device("cpu", threads=threads) as device:
-        x = device.upload(np.ones(257, np.float32))
+        x, mix = device.buffer(257, np.uint32).zero(), examples(device).kernel("mix")
         sizes = [257, 1, 2, 100, 1, 1, 256] * 4
-        graph = device.capture(lambda: [scale(device, x.view(0, size), -1.0) for size in sizes[1:]])
-        for _ in range(201):
+        graph = device.capture(lambda: [mix.launch(x, size, grid=size) for size in sizes])
+        wanted = np.zeros(257, np.uint32)
+        for _ in range(200):
             graph.replay()
-        flips = sum(np.arange(257) < size for size in sizes[1:])
-        assert np.array_equal(x.read(), (-1.0) ** flips)
+            for size in sizes:
+                wanted[:size] = 3 * wanted[:size] + size
+        assert np.array_equal(x.read(), wanted)

@@ -8,7 +8,8 @@ import pytest
 
 from faultbook_llm import load
 from support.checkpoints import greedy
-from support.manual import run_examples
+from support.manual import blocks, run_examples, run_python, shell
+from support.server import serving
 
 pytestmark = pytest.mark.hub
 
@@ -56,8 +57,27 @@ def test_smollm2_examples_in_the_manual(page, tmp_path):
     run_examples(page, tmp_path)
 
 
-def test_smolvlm_example_in_the_manual(tmp_path):
+@pytest.mark.parametrize("page", ["runtime/index.md", "runtime/sessions.md", "runtime/models.md"])
+def test_smollm2_commands_in_the_manual(page, tmp_path):
+    (line,) = blocks(f"docs/{page}", "sh")
+    done = shell(line, tmp_path, stdin="Hello\n")
+    assert (done.returncode, bool(done.stdout.strip())) == (0, True), done.stderr
+
+
+def test_smollm2_server_examples_in_the_manual(tmp_path):
+    page, address = "docs/runtime/serving.md", "http://127.0.0.1:8000"
+    start, request, _ = blocks(page, "sh")
+    with serving(start.removeprefix("faultbook-llm serve ").strip()) as server:
+        reply = json.loads(shell(request.replace(address, server.url), tmp_path).stdout)
+        printed = run_python(blocks(page, "python")[0].replace(address, server.url), tmp_path)
+        assert server.metric("requests_total") == 2
+    assert reply["choices"][0]["message"]["role"] == "assistant"
+    assert printed.strip()
+
+
+def test_smolvlm_examples_in_the_manual(tmp_path):
     shutil.copy(REFERENCES / "red-circle.png", tmp_path / "shape.png")
+    assert shell(blocks("docs/runtime/vision.md", "sh")[0], tmp_path).stdout.strip() == "Red"
     assert run_examples("docs/runtime/vision.md", tmp_path) == [" Red\n"]
 
 

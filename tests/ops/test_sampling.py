@@ -9,11 +9,13 @@ from support.matrices import assert_close, normal
 def draw(library, logits, rows=None, temperature=1.0, top_k=0, top_p=1.0, min_p=0.0):
     """One token for each row, each with noise of its own."""
     logits = np.float32(logits if rows is None else np.tile(logits, (rows, 1)))
-    policies = np.zeros(len(logits), sampling.POLICY)
-    policies[["temperature", "top_p", "min_p", "top_k"]] = temperature, top_p, min_p, top_k
-    policies["noise"] = np.random.default_rng(0).integers(1 << 32, size=(len(logits), 2))
+    halves = np.random.default_rng(0).integers(1 << 32, size=(len(logits), 2)).tolist()
+    policies = b"".join(
+        sampling.POLICY.pack(temperature, top_p, min_p, top_k, low | high << 32)
+        for low, high in halves
+    )
     device, tokens = library.device, library.device.buffer(len(logits), np.int32)
-    words = device.upload(policies.view(np.int32))
+    words = device.upload(np.frombuffer(policies, np.int32))
     sampling.sample(library, device.upload(logits), words, tokens, len(logits))
     return tokens.read()
 

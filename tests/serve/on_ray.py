@@ -7,6 +7,7 @@ import pytest
 
 import faultbook_errors as errors
 from support.checkpoints import LLAMA
+from support.manual import blocks
 from support.server import Server, error_class, events, eventually
 
 
@@ -62,3 +63,13 @@ def test_ray_replaces_a_poisoned_replica_and_no_token_is_lost(url, closing):
     eventually(lambda: running_replicas() - first)
     assert server.complete(**request).json()["choices"][0]["token_ids"] == poisoned
     assert server.metric("worker_restarts_total") == 0
+
+
+def test_the_manuals_example_makes_an_application(monkeypatch):
+    """It asks for four GPUs, so it is taken as far as Ray's door."""
+    from ray import serve
+
+    given = []
+    monkeypatch.setattr(serve, "run", lambda application, blocking: given.append(application))
+    exec(blocks("docs/runtime/serving.md", "python")[-1], {})
+    assert [type(each) for each in given] == [serve.Application]

@@ -1,4 +1,8 @@
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 from .devices import ROOT, python
 
@@ -7,14 +11,23 @@ def blocks(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / page).read_text())
 
 
+def run_python(block, folder, **options):
+    script = folder / "example.py"
+    script.write_text(f"import os; os.chdir({str(folder)!r})\n{block}")
+    done = python(script, **options)
+    assert done.returncode == 0, block + done.stderr
+    return done.stdout
+
+
 def run_examples(page, folder, **options):
     """Run each Python block of a page as a script in `folder`, and give what each prints."""
-    printed = []
-    for block in blocks(page, "python"):
-        script = folder / "example.py"
-        script.write_text(f"import os; os.chdir({str(folder)!r})\n{block}")
-        done = python(script, **options)
-        assert done.returncode == 0, block + done.stderr
-        printed.append(done.stdout)
+    printed = [run_python(block, folder, **options) for block in blocks(page, "python")]
     assert printed
     return printed
+
+
+def shell(line, folder, stdin=""):
+    """Run a line as a reader would, with this environment's commands on the path."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    options = {"cwd": folder, "env": os.environ | {"PATH": path}, "input": stdin, "timeout": 240}
+    return subprocess.run(line, shell=True, capture_output=True, text=True, **options)

@@ -1,5 +1,6 @@
 """Scenarios for the errors of drivers, devices, buffers and kernels."""
 
+import importlib
 import resource
 import sys
 from pathlib import Path
@@ -75,12 +76,8 @@ def trigger_incompatible_driver(simulator):
     open_device("cuda")
 
 
-def trigger_unsupported_device(simulator, monkeypatch):
-    from faultbook_llm.device.cuda import nvrtc
-
-    simulator(arch="sm_75")
-    # As a later NVRTC will, once it has dropped this generation.
-    monkeypatch.setattr(nvrtc, "capabilities", lambda: (80, 90))
+def trigger_unsupported_device(simulator):
+    simulator(arch="sm_70")
     open_device("cuda")
 
 
@@ -90,8 +87,8 @@ def trigger_missing_compiler(monkeypatch):
 
 
 def trigger_missing_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "faultbook_llm.device.cuda.backend", None)
-    open_device("cuda")
+    monkeypatch.setitem(sys.modules, "ray", None)  # as if it were not installed
+    importlib.import_module("faultbook_llm.serve.ray")
 
 
 def trigger_invalid_setting():

@@ -46,7 +46,7 @@ class Runner:
         self._decoder = decoder
         self._device = decoder.library.device
         # Everything that a step needs goes up in one copy.
-        sections = {"policies": MAX_OUTPUTS * POLICY.itemsize // 4, "rows": MAX_OUTPUTS}
+        sections = {"policies": MAX_OUTPUTS * POLICY.size // 4, "rows": MAX_OUTPUTS}
         sections |= dict.fromkeys(("ids", "positions", "sequences"), decoder.step_tokens)
         self._inputs = Mirror(self._device, sum(sections.values()), np.int32)
         self._host, self._buffers, at = {}, {}, 0

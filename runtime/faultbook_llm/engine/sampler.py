@@ -1,7 +1,5 @@
 """Carries each sequence's sampling policy to the device, and its tokens back."""
 
-import struct
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,7 +10,6 @@ from ..ops import sampling as ops
 from ..ops.library import Library
 from .sequence import Sequence, TokenLogprobs
 
-_POLICY = struct.Struct("fffiQ")
 _BITS = (1 << 64) - 1
 
 
@@ -25,7 +22,7 @@ def write_policy(sequence: Sequence, into: memoryview, row: int) -> None:
     s = sequence.sampling
     top_k = min(s.top_k or 0, (1 << 31) - 1)
     values = s.temperature, s.top_p, s.min_p, top_k, noise ^ noise >> 31
-    _POLICY.pack_into(into, row * _POLICY.size, *values)
+    ops.POLICY.pack_into(into, row * ops.POLICY.size, *values)
 
 
 def adjustments(sequence: Sequence) -> NDArray[np.void]:

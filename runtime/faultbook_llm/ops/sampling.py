@@ -1,5 +1,7 @@
 """Chooses tokens from logits on the device."""
 
+import struct
+
 import numpy as np
 
 from ..device import Buffer
@@ -10,9 +12,7 @@ ADJUST = KernelName("sample", "adjust")
 LOG_PROBABILITIES = KernelName("sample", "log_probabilities")
 
 # These mirror the structs of kernels/arguments.h.
-POLICY = np.dtype(
-    [("temperature", "f4"), ("top_p", "f4"), ("min_p", "f4"), ("top_k", "i4"), ("noise", "u4", 2)]
-)
+POLICY = struct.Struct("fffiQ")  # temperature, top_p, min_p, top_k, noise
 ADJUSTMENT = np.dtype([("token", "i4"), ("penalty", "f4"), ("shift", "f4")])
 RANKED = np.dtype([("token", "i4"), ("log_probability", "f4")])
 
@@ -24,7 +24,7 @@ def _threads(vocab: int) -> int:
 def sample(library: Library, logits: Buffer, policies: Buffer, tokens: Buffer, rows: int) -> None:
     """A row that holds a logit that is not finite gets the token -1."""
     vocab = logits.shape[-1]
-    need(policies, rows * POLICY.itemsize // 4, np.int32)
+    need(policies, rows * POLICY.size // 4, np.int32)
     arguments = need(logits, rows * vocab), policies, need(tokens, rows, np.int32).allocate(), vocab
     library.launch(SAMPLE, arguments, rows, _threads(vocab))
 
