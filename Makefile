@@ -10,7 +10,7 @@ PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 # gpu-check installs nothing, so it takes whichever Python already has the dependencies.
 GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
 
-.PHONY: install generate demo test test-slow test-models test-all-models sweep lint docs
+.PHONY: install generate demo test test-slow test-models test-all-models sweep lint freeze docs
 .PHONY: test-install test-browser test-example bench bench-generator bench-simulator gpu-check
 
 install: $(INSTALLED)
@@ -59,6 +59,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+
+freeze: $(INSTALLED)
+	$(BIN)/python scripts/freeze_release.py
 
 docs: $(INSTALLED)
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
