@@ -51,6 +51,21 @@ def test_any_tokens_stream_as_they_decode(tokenizer, ids):
     assert "".join(pieces(tokenizer, ids)[0]) == tokenizer.decode(ids)
 
 
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.lists(st.integers(0, 319), min_size=1), st.sampled_from([(), ("a",)]))
+def test_text_that_goes_unread_is_the_same_whenever_it_is_asked_for(tokenizer, ids, stops):
+    read, unread = (Transcript(tokenizer, [1], stops) for _ in range(2))
+    for at, id in enumerate(ids, 1):
+        token = Token(id, None, "length" if at == len(ids) else None)
+        read.add(token)
+        unread.add(token, unread=True)
+        assert unread.completion == read.completion
+        if at % 5 == 0:
+            assert unread.text == read.text
+        if read.completion:
+            break
+
+
 def test_spaces_survive_a_decoder_that_strips_the_first(checkpoint):
     words = byte_tokenizer() | {
         "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always"},

@@ -39,12 +39,14 @@ class StopStrings:
 
     def add(self, text: str) -> str:
         """The text that is now known to come before any stop string."""
+        if not self._stops:
+            return text
         text, self.held = self.held + text, ""
         places = [at for stop in self._stops if (at := text.find(stop)) >= 0]
         if places:
             self.found = True
             return text[: min(places)]
-        longest = max(map(len, self._stops), default=0)
+        longest = max(map(len, self._stops))
         for at in range(max(len(text) - longest + 1, 0), len(text)):
             if any(stop.startswith(text[at:]) for stop in self._stops):
                 text, self.held = text[:at], text[at:]

@@ -18,7 +18,7 @@ from .pages import PagePool
 from .prompts.encoded import Encoded
 from .runner import Runner
 from .sampling import Sampling, check_tokens
-from .scheduler import Scheduler
+from .scheduler import Chunk, Scheduler
 from .sequence import FinishReason, Sequence, Token, TokenLogprobs
 
 
@@ -86,8 +86,8 @@ class Engine:
     def cancel(self, sequence: Sequence) -> None:
         sequence.done = True
 
-    def step(self, unless: Sequence | None = None) -> list[Sequence]:
-        """Run one batch, and return the sequences in it. If it fails, none of them has moved."""
+    def step(self, unless: Sequence | None = None) -> list[Chunk]:
+        """Run one batch, and return it. If it fails, none of its sequences has moved."""
         self._open_runner()
         with self._lock, DeferredInterrupt():
             runner = self._open_runner()
@@ -97,9 +97,9 @@ class Engine:
             chunks = self._scheduler.schedule()
             if not chunks:
                 return []
-            results, row = runner.run(chunks), 0
+            tokens, logprobs = runner.run(chunks)
             # Reading can fail too, so it is all done before anything moves.
-            logits = {}
+            logits, row = {}, 0
             for sequence, _, outputs in chunks:
                 if sequence.logits is not None:
                     logits[sequence] = runner.logits(row, outputs)
@@ -109,10 +109,10 @@ class Engine:
                 if sequence.logits is not None:
                     sequence.logits.append(logits[sequence])
                 self._scheduler.advance(sequence, count)
-                for back, (token, logprobs) in enumerate(results[row : row + outputs], -outputs):
-                    self._accept(sequence, sequence.computed + back, token, logprobs)
-                row += outputs
-            return [chunk.sequence for chunk in chunks]
+                for position in range(sequence.computed - outputs, sequence.computed):
+                    self._accept(sequence, position, tokens[row], logprobs[row])
+                    row += 1
+            return chunks
 
     def occupancy(self) -> Occupancy:
         scheduler = self._scheduler

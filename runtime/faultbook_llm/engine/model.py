@@ -109,7 +109,7 @@ class Model:
             pairs = zip(prompts, policies, strict=True)
             streams = unfinished = [stack.enter_context(self.stream(*pair)) for pair in pairs]
             while unfinished := [stream for stream in unfinished if stream._catch_up()]:
-                unfinished[0]._take()
+                unfinished[0]._take(unread=True)
             return [stream.result() for stream in streams]
 
     def logits(self, prompt: Prompt, *, images: Sequence[object] = ()) -> NDArray[np.float32]:

@@ -15,7 +15,7 @@ from ..ops.kv_cache import Tokens
 from ..ops.sampling import POLICY
 from .sampler import Sampler, write_policy
 from .scheduler import Chunk
-from .sequence import TokenLogprobs
+from .sequence import Sequence, TokenLogprobs
 
 
 class _Splice(NamedTuple):
@@ -58,16 +58,22 @@ class Runner:
         self._sampler = Sampler(decoder.library, decoder.logits, self._buffers["policies"])
         self._graphs: dict[tuple[int, int, int, bool], Graph] = {}
 
-    def run(self, chunks: list[Chunk]) -> list[tuple[int, TokenLogprobs | None]]:
-        """The token chosen for each output, in order; -1 where the logits are not finite."""
+    def run(self, chunks: list[Chunk]) -> tuple[list[int], list[TokenLogprobs | None]]:
+        """The token chosen for each output (-1 if its logits are not finite), and its logprobs."""
         # The pinned twin goes with the device, so it must not be touched after that has closed.
         self._device.check()
         count = self._stage(chunks)
-        sequences = [chunk.sequence for chunk in chunks for _ in range(chunk.outputs)]
+        # The sequence of each output, and how many chunks of one token lead the step.
+        sequences: list[Sequence] = []
+        singles, plain, ranked = 0, True, False
+        for index, (sequence, size, wanted) in enumerate(chunks):
+            singles += size == 1 and singles == index
+            if wanted:
+                sequences += [sequence] * wanted
+                plain &= not sequence.sampling._adjusts
+                ranked |= sequence.sampling.logprobs is not None
         outputs = len(sequences)
-        plain = not any(sequence.sampling._adjusts for sequence in sequences)
         splices = list(_splices(chunks)) if self._tower else []
-        singles = next((i for i, chunk in enumerate(chunks) if chunk.size > 1), count)
         shape = count, singles, outputs, plain
         # Decode steps and the full steps of long prompts come again and again in the same shape.
         full = count == self._decoder.step_tokens and outputs <= singles + 1
@@ -80,11 +86,11 @@ class Runner:
         if not outputs:
             # Pages are published as soon as this returns, so they must really be written.
             self._device.synchronize()
-            return []
+            return [], []
         if not plain:
             self._sampler.launch_adjusted(sequences)
         tokens = self._sampler.read(outputs)
-        return list(zip(tokens, self._sampler.read_logprobs(sequences), strict=True))
+        return tokens, self._sampler.read_logprobs(sequences) if ranked else [None] * outputs
 
     def logits(self, first: int, count: int) -> NDArray[np.float32]:
         """Rows of the last step's logits."""

@@ -14,12 +14,15 @@ _BITS = (1 << 64) - 1
 
 
 def write_policy(sequence: Sequence, into: memoryview, row: int) -> None:
+    s = sequence.sampling
+    if not s.temperature:
+        ops.POLICY.pack_into(into, row * ops.POLICY.size, 0, 1, 0, 0, 0)
+        return
     # The noise depends on nothing but the seed and the position, so a sequence draws the same
     # tokens in any batch, and after being preempted or resumed. This is SplitMix64's mixing.
     noise = (sequence.seed * 0xD1342543DE82EF95 + len(sequence.tokens) * 0x9E3779B97F4A7C15) & _BITS
     noise = (noise ^ noise >> 30) * 0xBF58476D1CE4E5B9 & _BITS
     noise = (noise ^ noise >> 27) * 0x94D049BB133111EB & _BITS
-    s = sequence.sampling
     top_k = min(s.top_k or 0, (1 << 31) - 1)
     values = s.temperature, s.top_p, s.min_p, top_k, noise ^ noise >> 31
     ops.POLICY.pack_into(into, row * ops.POLICY.size, *values)
@@ -70,8 +73,6 @@ class Sampler:
 
     def read_logprobs(self, sequences: list[Sequence]) -> list[TokenLogprobs | None]:
         wanted = [sequence.sampling.logprobs for sequence in sequences]
-        if wanted.count(None) == len(wanted):
-            return [None] * len(wanted)
         top = max(count or 0 for count in wanted)
         ranked = ops.log_probabilities(self._library, self._logits, self._tokens, len(wanted), top)
         return [

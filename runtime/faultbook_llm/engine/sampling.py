@@ -6,6 +6,7 @@ import operator
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from faultbook_errors import InvalidSampling, InvalidToken
@@ -59,7 +60,7 @@ class Sampling:
         object.__setattr__(self, "logit_bias", dict(self.logit_bias))
         object.__setattr__(self, "stop", _stops(self.stop))
 
-    @property
+    @cached_property
     def _adjusts(self) -> bool:
         return self._penalizes or bool(self.logit_bias)
 

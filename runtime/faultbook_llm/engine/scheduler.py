@@ -30,15 +30,17 @@ class Scheduler:
         self._rows = list(reversed(range(max_sequences)))
 
     def reap(self) -> None:
-        for sequence in [s for s in self.running if s.done]:
-            self._evict(sequence)
+        for sequence in list(self.running):
+            if sequence.done:
+                self._evict(sequence)
         while self.waiting and self.waiting[0].done:
             self.waiting.popleft()
 
     def schedule(self) -> list[Chunk]:
         self.reap()
         self._grow()
-        self._admit()
+        if self.waiting:
+            self._admit()
         chunks, tokens, outputs = [], self._max_tokens, self._max_outputs
         # Sequences that are decoding go first, so that a long prompt does not stall them.
         for sequence in sorted(self.running, key=lambda s: len(s.tokens) - s.computed > 1):

@@ -37,6 +37,8 @@ class Transcript:
         self._prompt_tokens = len(prompt)
         self._detokenizer = tokenizer and Detokenizer(tokenizer.decode, prompt)
         self._stops = StopStrings(stops)
+        self._may_lag = not stops
+        # One for each token that has been decoded.
         self._pieces: list[str] = []
         self.tokens: list[Token] = []
         self.cached_tokens = 0
@@ -44,11 +46,21 @@ class Transcript:
 
     @property
     def text(self) -> str:
+        self._decode_rest()
         return "".join(self._pieces)
 
-    def add(self, token: Token) -> str:
-        """The text that this token settles."""
+    def add(self, token: Token, *, unread: bool = False) -> str:
+        """The text that this token settles. If that goes `unread`, it may be worked out later."""
         self.tokens.append(token)
+        # Decoding is several times slower just after a step has swept the processor's caches.
+        if unread and self._may_lag and not token.finish_reason:
+            return ""
+        return self._decode_rest()
+
+    def _decode_rest(self) -> str:
+        return "".join(map(self._decode, self.tokens[len(self._pieces) :]))
+
+    def _decode(self, token: Token) -> str:
         piece, reason = "", token.finish_reason
         if self._detokenizer:
             text = "" if reason == "stop" else self._detokenizer.add(token.id)
@@ -60,7 +72,7 @@ class Transcript:
         self._pieces.append(piece)
         if reason:
             self.completion = Completion(
-                self.text,
+                "".join(self._pieces),
                 [token.id for token in self.tokens],
                 reason,
                 self._prompt_tokens,
@@ -98,7 +110,7 @@ class Stream(Closing):
     def result(self) -> Completion:
         """Generate whatever is left, and give the whole answer."""
         while not self._closed:
-            self._take()
+            self._take(unread=True)
         if self._transcript.completion is None:
             raise self._sequence.error or InvalidState("the stream was closed before its end")
         return self._transcript.completion
@@ -116,10 +128,10 @@ class Stream(Closing):
     def _catch_up(self) -> bool:
         """Take the tokens that are ready, and say whether more are to come."""
         while not self._closed and (self._sequence.output or self._sequence.done):
-            self._take()
+            self._take(unread=True)
         return not self._closed
 
-    def _take(self) -> str:
+    def _take(self, *, unread: bool = False) -> str:
         sequence = self._sequence
         try:
             self._engine.wait(sequence)
@@ -134,7 +146,7 @@ class Stream(Closing):
                 raise sequence.error
             return ""
         self._transcript.cached_tokens = sequence.reused
-        piece = self._transcript.add(sequence.output.popleft())
+        piece = self._transcript.add(sequence.output.popleft(), unread=unread)
         if self._transcript.completion:
             self.close()
         return piece

@@ -31,7 +31,8 @@ class Tokenizer:
         except Exception as error:
             raise ModelError(error, path=str(path)) from error
         self._tokenizer = loaded
-        self._lock = threading.Lock()
+        # Reentrant, since the garbage collector may close a stream, which decodes, at any point.
+        self._lock = threading.RLock()
         added = loaded.added_tokens if self._compiled else loaded.get_added_tokens_decoder()
         specials = sorted((t.content for t in added.values() if t.special), key=len, reverse=True)
         # Matches nothing when there are no special tokens.

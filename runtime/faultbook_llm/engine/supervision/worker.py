@@ -50,7 +50,7 @@ class Worker:
 
     def _step(self) -> list[Sequence]:
         try:
-            return self._engine.step()
+            return [chunk.sequence for chunk in self._engine.step()]
         except FaultbookError as error:
             if error.poisoned or not self._device.usable:
                 raise
