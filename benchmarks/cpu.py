@@ -56,7 +56,7 @@ def bandwidth(threads: int) -> float:
         return data.nbytes / min(times) / 1e9
 
 
-def python_share(folder: Path, threads: int) -> float:
+def python_share(folder: Path, threads: int, *, streamed: bool) -> float:
     """The part of decoding that is spent outside the one C call of each step."""
     with load(folder, "cpu", threads=threads) as model:
         library, inside = model.device._backend._library, [0.0]
@@ -70,6 +70,8 @@ def python_share(folder: Path, threads: int) -> float:
         stream = model.stream([1], Sampling(temperature=0, max_tokens=DECODE + 1, ignore_eos=True))
         stream._take()
         library.pool_run, start = timed, time.perf_counter()
+        if streamed:
+            list(stream)
         stream.result()
         return 1 - inside[0] / (time.perf_counter() - start)
 
@@ -124,9 +126,12 @@ def main() -> None:
     for (size, name), (folder, gguf) in cases.items():
         label = f"| {size} | {name}, {FORMATS[name][1]}"
         result = compare(folder, gguf, options.threads, options.rounds)
-        share = statistics.median(python_share(folder, options.threads) for _ in range(3))
+        whole, streamed = (
+            statistics.median(python_share(folder, options.threads, streamed=s) for _ in range(5))
+            for s in (False, True)
+        )
         cells = cell(result["prefill"]), cell(result["decode"]), f"{result['gb_per_s']:.1f} GB/s"
-        print(f"{label} | {' | '.join(cells)} | {share:.1%} |", flush=True)
+        print(f"{label} | {' | '.join(cells)} | {whole:.1%} / {streamed:.1%} |", flush=True)
         if options.deep_rounds and size == options.sizes[0] and name in ("bf16", "4-bit"):
             deep = compare(folder, gguf, options.threads, options.deep_rounds, DEPTH)
             print(f"{label}, at depth {DEPTH} | | {cell(deep['decode'])} | | |", flush=True)
