@@ -64,7 +64,7 @@ def test_a_gemv_reads_its_weights_once_and_fills_the_gpu(counted, storage, shape
     assert traffic[0].load_widths == {16: weights[0].nbytes}
     assert launch.kernel == "gemv"
     assert launch.grid[0] >= MULTIPROCESSORS
-    assert launch.counters.worst_bank_conflict <= 2
+    assert launch.counters.worst_bank_conflict == 1
 
 
 @pytest.mark.slow

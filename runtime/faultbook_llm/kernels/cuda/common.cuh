@@ -57,6 +57,19 @@ INLINE void load_words(const void* from, unsigned* out) {
   }
 }
 
+INLINE unsigned shared_address(const void* pointer) {
+  return (unsigned)__cvta_generic_to_shared(pointer);
+}
+
+// One 16-byte read. NVRTC 13.5 splits a plain one on some runs, and the pieces conflict on banks.
+INLINE float4 load_shared_four(const float* from) {
+  float4 v;
+  asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
+               : "r"(shared_address(from)));
+  return v;
+}
+
 // Every lane gets the sum over its aligned run of LANES lanes.
 template <int LANES = 32>
 INLINE float warp_sum(float value) {

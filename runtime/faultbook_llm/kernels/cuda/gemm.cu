@@ -41,9 +41,9 @@ KERNEL(THREADS) gemm(const LinearArgs a) {
     if (warp_first < count) {
 #pragma unroll 2
       for (int k = 0; k < depth; k++) {
-        float4 w = *(const float4*)&weights[k][4 * lane];
-        float4 low = *(const float4*)&inputs[k][warp_first];
-        float4 high = *(const float4*)&inputs[k][warp_first + 4];
+        float4 w = load_shared_four(&weights[k][4 * lane]);
+        float4 low = load_shared_four(&inputs[k][warp_first]);
+        float4 high = load_shared_four(&inputs[k][warp_first + 4]);
         float values[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
 #pragma unroll
         for (int s = 0; s < 8; s++) {

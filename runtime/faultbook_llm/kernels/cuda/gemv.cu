@@ -31,7 +31,7 @@ INLINE void load_staged(const float* staged, int col, float* out) {
   } else {
 #pragma unroll
     for (int i = 0; i < CHUNK / 4; i++) {
-      float4 v = ((const float4*)(staged + staged_index(col)))[i];
+      float4 v = load_shared_four(staged + staged_index(col) + 4 * i);
       out[4 * i] = v.x, out[4 * i + 1] = v.y, out[4 * i + 2] = v.z, out[4 * i + 3] = v.w;
     }
   }

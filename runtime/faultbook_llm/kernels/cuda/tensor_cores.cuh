@@ -3,10 +3,6 @@
 
 #include "common.cuh"
 
-INLINE unsigned shared_address(const void* pointer) {
-  return (unsigned)__cvta_generic_to_shared(pointer);
-}
-
 // Starts a copy of 16 bytes into shared memory; of zeros, unless `wanted`.
 INLINE void copy_async(void* to, const void* from, bool wanted = true) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
