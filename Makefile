@@ -4,6 +4,7 @@ INSTALLED := .venv/installed
 
 # NVIDIA ships no macOS packages.
 CUDA_EXTRA = $(if $(filter Darwin,$(shell uname)),llm,$(shell $(PYTHON) scripts/cuda_extra.py))
+EXTRAS = $(CUDA_EXTRA),vision,serve,docs,dev
 NATIVE = $(shell find runtime tests benchmarks examples -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
 PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
@@ -11,13 +12,14 @@ PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
 
 .PHONY: install generate demo test test-slow test-models test-all-models sweep lint freeze docs
-.PHONY: test-install test-browser test-example bench bench-generator bench-simulator gpu-check
+.PHONY: test-install test-lowest test-browser test-example test-ray gpu-check
+.PHONY: bench bench-generator bench-simulator bench-serving
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[$(CUDA_EXTRA),vision,serve,docs,dev]"
+	$(BIN)/pip install --quiet --editable ".[$(EXTRAS)]"
 	touch $@
 
 generate: $(INSTALLED)
@@ -43,6 +45,13 @@ test-all-models: $(INSTALLED)
 
 test-install: $(INSTALLED)
 	PYTHON=$(PYTHON) sh scripts/try_installs.sh
+
+# In an environment of its own, so that .venv keeps its versions.
+test-lowest:
+	$(PYTHON) -m venv --clear build/lowest
+	$(PYTHON) scripts/lowest_versions.py llm $(CUDA_EXTRA) vision serve > build/lowest/pins.txt
+	build/lowest/bin/pip install --quiet --constraint build/lowest/pins.txt --editable ".[$(EXTRAS)]"
+	$(MAKE) test BIN=build/lowest/bin INSTALLED=
 
 sweep: $(INSTALLED)
 	$(PYTEST) --whole-sweep tests/device/test_sweep.py
@@ -86,8 +95,6 @@ bench-simulator: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable ".[bench]"
 	$(BIN)/python benchmarks/cpu.py
-
-.PHONY: test-ray bench-serving
 
 test-ray: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable ".[ray]"

@@ -25,11 +25,13 @@ jobs:
     strategy:
       matrix:
         include:
-          - {python: "3.12", extra: cuda12}
-          - {python: "3.13", extra: cuda13}
+          - {python: "3.11", extra: cuda12, target: test-lowest}
+          - {python: "3.11", extra: cuda13, target: test-lowest}
+          - {python: "3.12", extra: cuda12, target: test}
+          - {python: "3.13", extra: cuda13, target: test}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: make test CUDA_EXTRA=${{ matrix.extra }}
+      - run: make ${{ matrix.target }} CUDA_EXTRA=${{ matrix.extra }}

@@ -36,12 +36,21 @@ def call_binding(
     try:
         status, *results = getattr(library, op)(*arguments)
     except Exception as error:
-        # The bindings raise ValueError for a status that is newer than they are.
-        if not (unknown := _UNKNOWN_STATUS.fullmatch(str(error))):
+        status, results = _unknown_status(error), []
+        if status is None:
             raise NativeError(error) from error
-        status, results = int(unknown[1]), []
     check(op, status)
     return results[0] if len(results) == 1 else results
+
+
+def _unknown_status(error: Exception) -> int | None:
+    """The bindings raise for a status newer than they are: KeyError in 13.0, ValueError later."""
+    match error:
+        case KeyError(args=(int(status),)):
+            return status
+        case ValueError() if unknown := _UNKNOWN_STATUS.fullmatch(str(error)):
+            return int(unknown[1])
+    return None
 
 
 class _Latch:
