@@ -40,7 +40,8 @@ def freeze_errors(path: Path) -> None:
         for cls in load_catalog(ROOT / "catalog.yaml").errors:
             error = build(cls.specimen)
             if "location" in vars(error):
-                error.location = faultbook_errors.Location("app.py", 42)
+                place = specimens.EXAMPLE_FILE, specimens.EXAMPLE_LINE
+                error.location = faultbook_errors.Location(*place)
             pickled = base64.b64encode(pickle.dumps(error)).decode()
             print(json.dumps({"dict": error.to_dict(), "pickle": pickled}), file=file)
 

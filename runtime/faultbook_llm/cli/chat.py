@@ -36,12 +36,8 @@ def chat(
         typer.Option(metavar="N", help="The most tokens in an answer. Default: what fits."),
     ] = None,
     temperature: Annotated[float, typer.Option(metavar="X", help="0 is greedy.")] = 0.7,
-    top_p: Annotated[
-        float, typer.Option(metavar="X", help="Keep the likeliest tokens up to this probability.")
-    ] = 0.9,
-    seed: Annotated[
-        int | None, typer.Option(metavar="N", help="Makes sampling repeatable.")
-    ] = None,
+    top_p: options.TopP = 0.9,
+    seed: options.Seed = None,
     threads: options.Threads = None,
     max_context: options.MaxContext = None,
     kv_memory: options.KvMemory = None,

@@ -36,6 +36,10 @@ KvMemory = Annotated[
     str | None,
     typer.Option(metavar="SIZE", help="Memory for the K/V cache, as in 2GB. Default: what fits."),
 ]
+TopP = Annotated[
+    float, typer.Option(metavar="X", help="Keep the likeliest tokens up to this probability.")
+]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Makes sampling repeatable.")]
 Json = Annotated[
     bool,
     typer.Option("--json", help="Print the result, or the error, as JSON.", callback=_note_json),

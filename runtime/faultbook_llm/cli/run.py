@@ -37,12 +37,8 @@ def run(
     top_k: Annotated[
         int | None, typer.Option(metavar="N", help="Keep this many likeliest tokens.")
     ] = None,
-    top_p: Annotated[
-        float, typer.Option(metavar="X", help="Keep the likeliest tokens up to this probability.")
-    ] = 1.0,
-    seed: Annotated[
-        int | None, typer.Option(metavar="N", help="Makes sampling repeatable.")
-    ] = None,
+    top_p: options.TopP = 1.0,
+    seed: options.Seed = None,
     stop: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="End at this text. Repeatable.")
     ] = None,
