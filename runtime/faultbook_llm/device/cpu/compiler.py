@@ -103,8 +103,13 @@ def _probe(command: tuple[str, ...]) -> Compiler:
     return Compiler(command, done.stdout.partition("\n")[0])
 
 
+@remember
 def open_library(name: str, image: bytes) -> ctypes.CDLL:
-    """Load from a private copy, so that no one can replace the file beneath running code."""
+    """Load from a private copy, so that no one can replace the file beneath running code.
+
+    A process loads each image once. Unloading would be unsafe while any thread or graph has an
+    address in it, and a copy for each device would use up the process's mappings.
+    """
     failures = []
     # Some systems mount their temporary folder with execution turned off.
     for parent in (None, cache.folder()):

@@ -1,0 +1,31 @@
+"""A process that loads models again and again. LOADS=3000 gives the long form of this test."""
+
+import gc
+import os
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from faultbook_llm import load
+from support.checkpoints import LLAMA, greedy
+
+
+def resources_after(loads):
+    for _ in range(loads):
+        with load(LLAMA, "cpu", threads=2) as model:
+            model.generate([1], greedy(2))
+    gc.collect()
+    process = psutil.Process()
+    mappings = len(Path("/proc/self/maps").read_text().splitlines())
+    return mappings, process.num_fds(), process.num_threads()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts mappings in /proc")
+def test_loading_and_closing_leaves_mappings_descriptors_and_threads_level():
+    before, after = resources_after(3), resources_after(int(os.environ.get("LOADS", 20)))
+    print(f"mappings, descriptors and threads: {before}, then {after}")
+    # The allocator may split or merge a few mappings of its own.
+    assert after[0] <= before[0] + 8
+    assert after[1] <= before[1] and after[2] <= before[2]
