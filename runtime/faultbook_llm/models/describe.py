@@ -33,9 +33,10 @@ _ARITHMETIC = re.compile(
     r"|moe|multiplier|norm|parallel_|position_embedding_type|residual|rope|rotary|scal|sink"
     r"|softcap|window"
 )
-_HARMLESS = re.compile(r"^(_|output_|router_)|loss|dropout|^chunk_size_feed|^max_window_layers$")
+_HARMLESS = re.compile(
+    r"^(_|output_|router_)|loss|dropout|^chunk_size_feed|^max_window_layers$|logits_to_keep$"
+)
 _NEUTRAL_AT_ONE = re.compile(r"(factor|multiplier|scale|scaling|pct)$")
-_NEUTRAL = {"is_causal": True, "position_embedding_type": "rope"}
 
 
 def describe(whole: Config, problems: Problems) -> ModelSpec:
@@ -89,7 +90,7 @@ def describe(whole: Config, problems: Problems) -> ModelSpec:
         residual_multiplier=multiplier("residual_multiplier"),
         logit_multiplier=1 / multiplier("logits_scaling"),
     )
-    _refuse_unread(config, problems)
+    _refuse_unread(config, spec, problems)
     problems.stop()
     return spec
 
@@ -168,15 +169,35 @@ def _layers(
     return ()
 
 
-def _refuse_unread(config: Config, problems: Problems) -> None:
+def _refuse_unread(config: Config, spec: ModelSpec, problems: Problems) -> None:
     for key, value in config.unread().items():
-        if not _ARITHMETIC.search(key) or _HARMLESS.search(key):
-            continue
-        if key in _NEUTRAL or _NEUTRAL_AT_ONE.search(key):
-            neutral = value == _NEUTRAL.get(key, 1)
-        else:
-            neutral = not value
-        if not neutral:
+        suspect = _ARITHMETIC.search(key) and not _HARMLESS.search(key)
+        if suspect and not _changes_nothing(key, value, spec):
             problems.add(
                 UnsupportedDecoderLayer(f"{config.name(key)} = {value!r} cannot be honoured")
             )
+
+
+def _changes_nothing(key: str, value: object, spec: ModelSpec) -> bool:
+    """Whether a key left over from another architecture only says what this model does anyway."""
+    if key in ("is_causal", "scale_attn_weights"):
+        return value is True
+    if key == "position_embedding_type":
+        return value in ("rope", "rotary")
+    if _NEUTRAL_AT_ONE.search(key):
+        return value == 1
+    if not value:
+        return True
+    if re.fullmatch(r"(sliding_|attention_)?window(_size)?|attention_chunk_size", key):
+        return isinstance(value, int | float) and value >= spec.context
+    if re.fullmatch(r"(rope|rotary_emb|rotary)_base", key):
+        return all(value == layer.rope.theta for layer in spec.layers)
+    implied = {
+        r"(rotary|rotary_emb|rope)_dim": spec.heads.size,
+        r"(layer_?|rms_)?norm_eps(ilon)?": spec.epsilon,
+        r"(rope|rotary|rotary_emb)_(ratio|fraction|percent(age)?)": 1,
+        r"(use_)?(rms_?norm|rope)": True,
+        r"(use_)?qk_(layer)?norm": spec.qk_norm,
+        r"(add_|use_)?qkv_bias": "qkv" in spec.biased,
+    }
+    return any(re.fullmatch(name, key) and value == same for name, same in implied.items())

@@ -12,6 +12,9 @@ from ..checkpoint.config import Config
 
 Frequencies = NDArray[np.float64]
 
+# Published configs have these, and transformers ignores them.
+_IGNORED = ("finetuned", "attn_factor")
+
 
 @dataclass(frozen=True)
 class Rope:
@@ -66,7 +69,7 @@ def read_rope(config: Config, head_size: int, layer_type: str, *, local_base: bo
             f"{settings.name('rope_type')} is {kind!r}, not default, linear, llama3 or yarn"
         )
     for key, value in settings.unread().items():
-        if key != "finetuned" and not (key.endswith("factor") and value == 1):
+        if key not in _IGNORED and not (key.endswith("factor") and value == 1):
             raise UnsupportedDecoderLayer(
                 f"{kind} RoPE cannot honour {settings.name(key)} = {value}"
             )
