@@ -6,7 +6,7 @@ import math
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -31,16 +31,20 @@ def new_folder(folder: Path) -> Iterator[Path]:
         check_unused(folder)
         in_place = folder.exists() and _cannot_be_replaced(folder)
         parent = folder if in_place else folder.absolute().parent
-        parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".faultbook-draft-", dir=parent) as scratch:
-            draft = Path(scratch, "checkpoint")
-            draft.mkdir()
-            yield draft
-            if in_place:
-                _move_files(draft, folder)
-            else:
-                # Renaming refuses a folder that has gained files in the meantime.
-                draft.rename(folder.absolute())
+        with ExitStack() as undo:
+            for missing in reversed([p for p in (parent, *parent.parents) if not p.exists()]):
+                undo.callback(_remove_if_empty, missing)
+            parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".faultbook-draft-", dir=parent) as scratch:
+                draft = Path(scratch, "checkpoint")
+                draft.mkdir()
+                yield draft
+                if in_place:
+                    _move_files(draft, folder, undo)
+                else:
+                    # Renaming refuses a folder that has gained files in the meantime.
+                    draft.rename(folder.absolute())
+                undo.pop_all()
     except FaultbookError:
         raise
     except OSError as error:
@@ -51,17 +55,23 @@ def new_folder(folder: Path) -> Iterator[Path]:
         raise failure from error
 
 
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
 def _cannot_be_replaced(folder: Path) -> bool:
     """Replacing the current folder would succeed, but leave the user's shell in a deleted one."""
     whole = folder.resolve()
     return whole.samefile(".") or whole.is_mount() or not os.access(whole.parent, os.W_OK)
 
 
-def _move_files(draft: Path, folder: Path) -> None:
+def _move_files(draft: Path, folder: Path, undo: ExitStack) -> None:
     if any(path.name != draft.parent.name for path in folder.iterdir()):
         raise OutputExists(str(folder))
     # The config goes last, because nothing takes a folder without one for a checkpoint.
     for path in sorted(draft.iterdir(), key=lambda path: path.name == "config.json"):
+        undo.callback((folder / path.name).unlink, missing_ok=True)
         path.rename(folder / path.name)
 
 

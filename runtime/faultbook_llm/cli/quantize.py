@@ -1,6 +1,9 @@
 """`faultbook-llm quantize`."""
 
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -18,6 +21,17 @@ from .sizes import format_size
 class Format(StrEnum):
     affine = "affine"
     nvfp4 = "nvfp4"
+
+
+@contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """By default these end the process at once, which would leave the draft behind."""
+    with ExitStack() as restore:
+        for number in signal.SIGTERM, signal.SIGHUP:
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+                restore.callback(signal.signal, number, signal.SIG_DFL)
+        yield
 
 
 def quantize(
@@ -57,7 +71,10 @@ def quantize(
     read_config(location.folder, Problems())
     location.fetch_weights(shown)
     conversion = Conversion(read_contents(location.folder, Problems()), storage)
-    with progress_bar("Quantizing", conversion.source_bytes, shown) as advance:
+    with (
+        _exiting_on_signals(),
+        progress_bar("Quantizing", conversion.source_bytes, shown) as advance,
+    ):
         conversion.write(out, advance)
     if dense := conversion.left_dense:
         terminal.say(
