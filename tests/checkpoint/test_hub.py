@@ -1,9 +1,10 @@
 import json
+import shutil
 
 import pytest
 
 from support.devices import command
-from support.hub import fake_hub
+from support.hub import COMMIT, fake_hub
 
 
 @pytest.fixture
@@ -50,3 +51,29 @@ def test_failures_are_explained(hub, checkpoint, tmp_path):
     assert run(hub, "owner/gated")["error"] == "HubAccessDenied"
     assert "only safetensors" in run(hub, "owner/gguf")["message"]
     assert run(hub, "owner/gated", HF_HUB_OFFLINE="1")["error"] == "HubUnreachable"
+
+
+def test_a_whole_file_wins_over_an_index_of_absent_shards(hub, checkpoint):
+    folder = checkpoint().with_tokenizer()
+    shards = {f"w{i}": f"model-0000{i}-of-00005.safetensors" for i in range(1, 6)}
+    folder.write("model.safetensors.index.json", {"weight_map": shards})
+    hub.repositories["owner/model"] = folder.folder
+    assert run(hub, "owner/model") == run(hub, folder)
+
+
+def test_an_interrupted_download_is_completed(hub, checkpoint, tmp_path):
+    folder = checkpoint().with_tokenizer()
+    hub.repositories["owner/model"] = folder.folder
+    repository = tmp_path / "cache/hub/models--owner--model"
+    for part in "refs", f"snapshots/{COMMIT}":
+        (repository / part).mkdir(parents=True)
+    (repository / "refs/main").write_text(COMMIT)
+    for name in "config.json", "model.safetensors", "tokenizer.json":
+        shutil.copy(folder / name, repository / "snapshots" / COMMIT)
+    assert run(hub, "owner/model") == run(hub, folder)
+    assert hub.fetched - {"config.json"} == {"tokenizer_config.json", "generation_config.json"}
+
+    # Without its record of absent files, and a hub to ask, the cache still serves.
+    shutil.rmtree(repository / ".no_exist")
+    hub.repositories.clear()
+    assert len(run(hub, "owner/model")["token_ids"]) == 3

@@ -1,5 +1,6 @@
 """Downloads from the Hugging Face hub. A model that is whole in its cache needs no network."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,9 @@ from faultbook_errors import (
     HubUnreachable,
 )
 
-from .shards import INDEX, SINGLE, indexed_shards
+from .shards import INDEX, SINGLE, indexed_shards, unindexed_weights, weight_files
+
+logger = logging.getLogger(__name__)
 
 METADATA = [
     "config.json",
@@ -21,6 +24,7 @@ METADATA = [
     "tokenizer.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
+    "added_tokens.json",
     "chat_template.jinja",
     "chat_template.json",
     "preprocessor_config.json",
@@ -31,29 +35,79 @@ _ONLY_SAFETENSORS = "GGUF and .bin files are not supported, only safetensors wit
 
 
 def has_weights(folder: Path) -> bool:
-    return all((folder / name).exists() for name in indexed_shards(folder) or [SINGLE])
+    try:
+        return bool(weight_files(folder))
+    except CheckpointNotFound:
+        return False
 
 
 def fetch_metadata(name: str) -> Path:
     cached = _cached_snapshot(name)
-    if cached and has_weights(cached) and (cached / "tokenizer.json").exists():
+    if cached and has_weights(cached):
+        _complete(name, cached)
         return cached
-    try:
-        folder = _download(name, METADATA, revision=None, progress=False)
-    except HubUnreachable:
-        if cached and has_weights(cached):
-            return cached
-        raise
-    if not (folder / "config.json").exists():
+    present = _list_files(name, revision=None)
+    if "config.json" not in present:
         raise CheckpointNotFound(name, f"the repository has no config.json; {_ONLY_SAFETENSORS}")
+    folder = _download(name, "config.json", revision=None).parent
+    _fetch_missing(name, folder, present)
     return folder
 
 
 def fetch_weights(name: str, folder: Path, progress: bool) -> None:
     # A snapshot's folder is named after its commit, so the weights match the config.
-    _download(name, indexed_shards(folder) or [SINGLE], folder.name, progress)
-    if not has_weights(folder):
+    present = _list_files(name, folder.name)
+    wanted = [SINGLE] if SINGLE in present else indexed_shards(folder) or unindexed_weights(present)
+    if not wanted or not set(wanted) <= set(present):
         raise CheckpointNotFound(name, f"the repository lacks its weights; {_ONLY_SAFETENSORS}")
+    for file in wanted:
+        _download(name, file, folder.name, progress)
+
+
+def _complete(name: str, folder: Path) -> None:
+    """Fetch what an interrupted download left out. Without the hub, the cache has to do."""
+    from huggingface_hub.constants import HF_HUB_OFFLINE
+
+    if HF_HUB_OFFLINE or not _unaccounted(folder):
+        return
+    from huggingface_hub import file_exists
+
+    try:
+        with _explained(name):
+            # Unlike the listing, this request has a time limit.
+            file_exists(name, "config.json", revision=folder.name)
+        _fetch_missing(name, folder, _list_files(name, folder.name))
+    except (HubUnreachable, HubAccessDenied, CheckpointNotFound) as error:
+        logger.warning(
+            "using the cached %s, which may lack files, as the hub cannot be asked (%s). "
+            "Set HF_HUB_OFFLINE=1 not to try.",
+            name,
+            type(error).__name__,
+        )
+
+
+def _absence_marker(folder: Path, file: str) -> Path:
+    """Where the hub's cache records that a revision has no such file."""
+    return folder.parents[1] / ".no_exist" / folder.name / file
+
+
+def _unaccounted(folder: Path) -> list[str]:
+    return [
+        f for f in METADATA if not ((folder / f).exists() or _absence_marker(folder, f).exists())
+    ]
+
+
+def _fetch_missing(name: str, folder: Path, present: list[str]) -> None:
+    for file in _unaccounted(folder):
+        if file in present:
+            _download(name, file, folder.name)
+            continue
+        marker = _absence_marker(folder, file)
+        try:
+            marker.parent.mkdir(parents=True, exist_ok=True)
+            marker.touch()
+        except OSError as error:
+            logger.debug("the hub will be asked for %s again: %s", file, error)
 
 
 def _cached_snapshot(name: str) -> Path | None:
@@ -68,20 +122,18 @@ def _cached_snapshot(name: str) -> Path | None:
         return None
 
 
-def _download(name: str, files: list[str], revision: str | None, progress: bool) -> Path:
-    from huggingface_hub import hf_hub_download, list_repo_files
+def _list_files(name: str, revision: str | None) -> list[str]:
+    from huggingface_hub import list_repo_files
+
+    with _explained(name):
+        return list_repo_files(name, revision=revision)
+
+
+def _download(name: str, file: str, revision: str | None, progress: bool = False) -> Path:
+    from huggingface_hub import hf_hub_download
 
     with _explained(name), _progress_bars(progress):
-        present = set(list_repo_files(name, revision=revision))
-        folder = None
-        for file in files:
-            if file in present:
-                path = Path(hf_hub_download(name, file, revision=revision))
-                folder = path.parents[file.count("/")]
-                revision = folder.name
-    if folder is None:
-        raise CheckpointNotFound(name, f"the repository has no {files[0]}; {_ONLY_SAFETENSORS}")
-    return folder
+        return Path(hf_hub_download(name, file, revision=revision))
 
 
 @contextmanager

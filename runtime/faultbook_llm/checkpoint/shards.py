@@ -54,6 +54,11 @@ def indexed_shards(folder: Path) -> list[str]:
     return sorted(shards)
 
 
+def unindexed_weights(names: list[str]) -> list[str]:
+    found = sorted(name for name in names if re.fullmatch(r"[^./][^/]*\.safetensors", name))
+    return [name for name in found if name.startswith("model")] or found
+
+
 def weight_files(folder: Path) -> list[Path]:
     # As in transformers, a whole file wins over an index that an earlier save left behind.
     if (folder / SINGLE).exists():
@@ -65,10 +70,11 @@ def weight_files(folder: Path) -> list[Path]:
                     str(folder / shard), f"it is missing, though {INDEX} lists it"
                 )
         return [folder / shard for shard in shards]
-    found = sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("[!.]*.safetensors"))
+    names = [path.name for path in folder.glob("*")]
+    found = [folder / name for name in unindexed_weights(names)]
     if not found:
-        reason = other_format([path.name for path in folder.glob("*")])
-        raise CheckpointNotFound(str(folder), reason or "the folder has no .safetensors file")
+        reason = other_format(names) or "the folder has no .safetensors file"
+        raise CheckpointNotFound(str(folder), reason)
     _check_numbering(found[-1])
     return found
 
