@@ -1,10 +1,11 @@
 """Finds models by name and sessions by id, for a program that serves many of each."""
 
+import reprlib
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from faultbook_errors import InvalidState
+from faultbook_errors import InvalidSetting, InvalidState
 
 from .closing import Closing
 from .model import Model
@@ -26,6 +27,9 @@ class Registry(Closing):
         return list(self._models)
 
     def add_model(self, name: str, model: Model) -> Model:
+        _check_key(name)
+        if not isinstance(model, Model):
+            raise InvalidSetting("model", reprlib.repr(model), "a Model, as `load` returns")
         with self._lock:
             if self._closed:
                 raise InvalidState("the registry is closed")
@@ -35,6 +39,7 @@ class Registry(Closing):
             return model
 
     def model(self, name: str) -> Model:
+        _check_key(name)
         if (model := self._models.get(name)) is None:
             raise InvalidState(f"there is no model called {name!r}, only {self.names}")
         return model
@@ -54,6 +59,7 @@ class Registry(Closing):
             return session
 
     def session(self, session_id: str) -> Session:
+        _check_key(session_id)
         if (session := self._sessions.get(session_id)) is None:
             raise InvalidState(f"there is no session with the id {session_id!r}")
         return session
@@ -69,3 +75,10 @@ class Registry(Closing):
             self._closed = True
             for name in self._models:
                 stack.callback(self.remove_model, name)
+
+
+def _check_key(key: object) -> None:
+    try:
+        hash(key)
+    except TypeError as error:
+        raise InvalidSetting("a name or an id", reprlib.repr(key), "text") from error

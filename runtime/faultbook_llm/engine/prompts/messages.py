@@ -26,7 +26,7 @@ def split_pictures(messages: object, *, as_parts: bool) -> tuple[list[Message], 
             raise InvalidPrompt(f"message {number} needs a role and a content")
         parts = []
         for part in [{"type": "text", "text": content}] if isinstance(content, str) else content:
-            kind = part.get("type") if isinstance(part, Mapping) else None
+            kind = str(part.get("type")) if isinstance(part, Mapping) else None
             if kind == "text" and isinstance(part.get("text"), str):
                 parts.append({"type": "text", "text": part["text"]})
             elif kind == "image" and "image" in part:
