@@ -469,6 +469,14 @@ errors:
     bases: [FileExistsError]
     exit: 73
     example: {path: models/smol-4bit}
+  CheckpointChanged:
+    code: FB0219
+    category: CheckpointError
+    doc: A checkpoint's file was replaced, edited, added or removed while the model loaded, or before a new worker loaded it again.
+    message: "{path} has changed since the model began to load"
+    help: Put the file back, or load the model again. Write a new version to a folder of its own.
+    fields: {path: str | Path}
+    example: {path: model/model.safetensors}
 
   # FB03xx: kernels
 

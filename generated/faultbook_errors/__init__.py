@@ -26,6 +26,7 @@ __all__ = [
     "BackendFailure",
     "Boundary",
     "CannotListen",
+    "CheckpointChanged",
     "CheckpointError",
     "CheckpointIo",
     "CheckpointNotFound",
@@ -1152,6 +1153,23 @@ class OutputExists(CheckpointError, FileExistsError):
         self.path = path
 
 
+class CheckpointChanged(CheckpointError):
+    """A checkpoint's file was replaced, edited, added or removed while the model loaded, or before
+    a new worker loaded it again.
+    """
+
+    code = "FB0219"
+    _message = "{path} has changed since the model began to load"
+    _help = (
+        "Put the file back, or load the model again. Write a new version to a folder of its own."
+    )
+    _fields = ("path",)
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+
+
 class CompilationFailed(KernelError):
     """NVRTC or the C compiler rejected a source, or its result could not be loaded.
 
@@ -2059,6 +2077,7 @@ _catalog.codes = {
     "FB0216": "HubAccessDenied",
     "FB0217": "HubUnreachable",
     "FB0218": "OutputExists",
+    "FB0219": "CheckpointChanged",
     "FB0301": "CompilationFailed",
     "FB0302": "ExecutionFailed",
     "FB0303": "CudaKernelRegInfoNotFound",

@@ -908,6 +908,25 @@ def test_output_exists() -> None:
     assert_travels(error, ("path",))
 
 
+def test_checkpoint_changed() -> None:
+    fields: Fields = {"path": "model/model.safetensors"}
+    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0219", "exit": 65, "http": 500, "retryable": False}
+    message = "model/model.safetensors has changed since the model began to load"
+    advice = (
+        "Put the file back, or load the model again. Write a new version to a folder of its own."
+    )
+    error = errors.CheckpointChanged(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("path",))
+    assert_pickles(error)
+    assert_travels(error, ("path",))
+
+
 def test_compilation_failed() -> None:
     fields: Fields = {
         "message": 'gemv.cu(12): error: identifier "row" is undefined',

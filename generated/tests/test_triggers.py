@@ -125,6 +125,7 @@ test_missing_chat_template = stub("MissingChatTemplate", "trigger_missing_chat_t
 test_hub_access_denied = stub("HubAccessDenied", "trigger_hub_access_denied")
 test_hub_unreachable = stub("HubUnreachable", "trigger_hub_unreachable")
 test_output_exists = stub("OutputExists", "trigger_output_exists")
+test_checkpoint_changed = stub("CheckpointChanged", "trigger_checkpoint_changed")
 test_compilation_failed = stub("CompilationFailed", "trigger_compilation_failed")
 test_execution_failed = stub("ExecutionFailed", "trigger_execution_failed")
 test_cuda_kernel_reg_info_not_found = stub(

@@ -20,10 +20,14 @@ def play(count, fatal):
     for job in jobs:
         ledger.add(job)
     while ledger.unfinished:
-        for order in ledger.orders():
-            if not isinstance(order, Cancel):
-                at = len(order.generated)
-                held[order.ticket] = [order.prompt.ids[0], at, order.quota and at + order.quota]
+        for command in ledger.commands():
+            if not isinstance(command, Cancel):
+                at = len(command.generated)
+                held[command.ticket] = [
+                    command.prompt.ids[0],
+                    at,
+                    command.quota and at + command.quota,
+                ]
         step += 1
         if fatal(step, {request: at for request, at, _ in held.values()}):
             ledger.blame(errors.DevicePoison("700"))
@@ -59,7 +63,7 @@ def test_separate_faults_fail_nobody(count, first, gap):
 def test_an_unseeded_request_keeps_its_seed_across_workers():
     ledger = Ledger()
     ledger.add(Job(Encoded([1]), Sampling(), 9))
-    (first,) = ledger.orders()
+    (first,) = ledger.commands()
     ledger.blame(errors.WorkerDied("killed"))
-    _, again = ledger.orders()
+    _, again = ledger.commands()
     assert again.sampling.seed == first.sampling.seed is not None

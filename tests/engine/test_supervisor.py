@@ -1,7 +1,9 @@
+import os
 import threading
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import faultbook_errors as errors
 from faultbook_llm import Sampling, load
@@ -53,6 +55,42 @@ def test_requests_fail_while_no_worker_starts_and_work_once_one_does(checkpoint,
         aside.rename(weights)
         eventually(lambda: model._engine.failure is None)
         assert model.generate([1], greedy()) == wanted
+
+
+@pytest.mark.slow
+def test_a_new_worker_never_serves_other_weights(checkpoint, monkeypatch):
+    monkeypatch.setattr(supervisor, "_STARTS", 1)
+    weights = (folder := checkpoint()) / "model.safetensors"
+    with load(folder, "cpu", threads=1, supervised=True) as model:
+        wanted, first, times = model.generate([1], greedy()), weights.read_bytes(), weights.stat()
+        (folder / "other").write_bytes(first[:-4096] + bytes(4096))
+        os.utime(folder / "other", ns=(times.st_atime_ns, times.st_mtime_ns))
+        (folder / "other").replace(weights)
+        worker_of(model).kill()
+        with pytest.raises(errors.WorkerUnavailable, match="CheckpointChanged"):
+            model.generate([1], greedy())
+        weights.write_bytes(first)
+        eventually(lambda: model._engine.failure is None)
+        assert model.generate([1], greedy()) == wanted
+
+
+def test_the_choices_of_a_request_share_their_picture(checkpoint):
+    folder = checkpoint("idefics3").with_eyes(size={"longest_edge": 384})
+    noise = np.random.default_rng(0).integers(256, size=(384, 384, 3), dtype=np.uint8)
+    with load(folder, "cpu", threads=1, supervised=True, kv_memory=2 << 20) as model:
+        prompt = model._processor.encode("<image>", [Image.fromarray(noise)])
+        picture = sum(span.tile.pixels.nbytes for span in prompt.spans)
+        model._start(prompt, greedy(1)).result()
+        before, streams = worker_of(model).memory_info().rss, []
+        for _ in range(64):
+            streams.append(model._start(prompt, greedy(None)))
+            # One at a time, so that each reaches the worker in a message of its own.
+            eventually(lambda: streams[-1]._sequence.ticket >= 0)
+        seen = len(streams[0]._sequence.output)
+        eventually(
+            lambda: len(streams[0]._sequence.output) > seen + 20 or streams[0]._sequence.done
+        )
+        assert worker_of(model).memory_info().rss - before < 16 * picture
 
 
 def test_an_open_device_cannot_go_to_a_worker(cpu):

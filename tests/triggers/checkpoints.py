@@ -4,6 +4,7 @@ import numpy as np
 
 from faultbook_llm import load
 from faultbook_llm.cli.quantize import quantize
+from faultbook_llm.engine import startup
 from support.checkpoints import write_file
 from support.devices import in_new_process
 from support.hub import fake_hub
@@ -16,6 +17,17 @@ def trigger_checkpoint_io(checkpoint):
     weights.unlink()
     weights.mkdir()
     load(weights.parent, "cpu")
+
+
+def trigger_checkpoint_changed(checkpoint, monkeypatch):
+    folder, build = checkpoint(), startup.build
+
+    def build_while_another_program_saves(*arguments):
+        folder.configure(rope_theta=500_000)
+        return build(*arguments)
+
+    monkeypatch.setattr(startup, "build", build_while_another_program_saves)
+    load(folder, "cpu")
 
 
 def trigger_model_error(checkpoint):

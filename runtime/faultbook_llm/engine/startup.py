@@ -9,6 +9,7 @@ from typing import NamedTuple, cast
 from faultbook_errors import FaultbookError
 
 from .._progress import progress_bar
+from ..checkpoint.fingerprint import Fingerprint, check_unchanged, fingerprint
 from ..checkpoint.location import locate
 from ..device import Device, open_device
 from ..models.build import build
@@ -28,6 +29,8 @@ class Recipe:
     threads: int | None
     budget: Budget
     progress: bool
+    # The files that an earlier worker loaded, if this one takes its place.
+    files: Fingerprint | None = None
 
 
 class Facts(NamedTuple):
@@ -37,6 +40,7 @@ class Facts(NamedTuple):
     vision: VisionSpec | FaultbookError
     footprint: Footprint
     bytes_per_token: int
+    files: Fingerprint
 
 
 class Started(NamedTuple):
@@ -54,6 +58,8 @@ def start(recipe: Recipe, resources: ExitStack) -> Started:
     if not location.has_weights:
         plan_from_config(location, device, budget, Problems())
         location.fetch_weights(recipe.progress)
+    files = fingerprint(location.folder)
+    check_unchanged(recipe.files or files, files)
     plan = plan_from_files(location, device, budget, Problems())
     contents = cast(Contents, plan.contents)
     vision = contents.vision.spec if isinstance(contents.vision, Vision) else contents.vision
@@ -62,8 +68,9 @@ def start(recipe: Recipe, resources: ExitStack) -> Started:
         decoder, tower = build(plan, contents, device, advance)
     engine = Engine(decoder, tower, processor.stop_ids, _retained_pages(plan.footprint, device))
     resources.callback(engine.close)
+    check_unchanged(files, fingerprint(location.folder))
     per_token = contents.weights.bytes_per_token(plan.spec)
-    facts = Facts(location.folder.absolute(), vision, plan.footprint, per_token)
+    facts = Facts(location.folder.absolute(), vision, plan.footprint, per_token, files)
     return Started(device, engine, processor, facts)
 
 

@@ -52,7 +52,7 @@ class Ledger:
         return len(self._waiting) + len(self._suspects) + len(self._sent)
 
     @property
-    def calm(self) -> bool:
+    def all_cleared(self) -> bool:
         return not (self._suspects or self._on_trial)
 
     @property
@@ -71,11 +71,11 @@ class Ledger:
     def holds_any(self, tickets: list[int]) -> bool:
         return any(ticket in self._sent for ticket in tickets)
 
-    def orders(self) -> Iterator[Submit | Cancel]:
+    def commands(self) -> Iterator[Submit | Cancel]:
         """What the worker should be told now."""
         while self._recalled:
             yield Cancel(self._recalled.pop())
-        if self.calm:
+        if self.all_cleared:
             jobs, self._waiting = self._waiting, {}
             yield from map(self._submit, jobs)
         elif not self._sent:

@@ -1,4 +1,4 @@
-"""Starts, hears and ends one worker process."""
+"""Starts, talks to and ends one worker process."""
 
 import os
 import signal
@@ -40,10 +40,10 @@ class WorkerProcess:
         self.watchdog = Watchdog(step_timeout, self.kill)
         self.send(recipe)
 
-    def send(self, order: Recipe | Submit | Cancel) -> None:
+    def send(self, message: Recipe | list[Submit | Cancel]) -> None:
         # If it is dead, `receive` says why, after whatever it had still sent.
         with suppress(ConnectionError):
-            self.connection.send(order)
+            self.connection.send(message)
 
     def receive(self) -> Ready | Progress | StepFailed:
         """The next message. Raises what ended the worker, if it has ended."""

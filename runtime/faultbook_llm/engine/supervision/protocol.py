@@ -65,6 +65,6 @@ class StepFailed(NamedTuple):
 
 
 class Fatal(NamedTuple):
-    """The worker's last words."""
+    """The error that ends the worker."""
 
     error: FaultbookError

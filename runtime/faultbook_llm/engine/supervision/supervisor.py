@@ -41,7 +41,7 @@ _IDLE = Occupancy(0, 0, 0, 0)
 
 
 class Supervisor:
-    """One thread talks to the worker and keeps the ledger. Others only leave it notes."""
+    """One thread talks to the worker and keeps the ledger. Others only post jobs to its inbox."""
 
     def __init__(self, recipe: Recipe, step_timeout: float) -> None:
         # Why there is no worker, while there is none.
@@ -54,14 +54,14 @@ class Supervisor:
         self._pid = os.getpid()
         self._ledger = Ledger()
         # Jobs that are new or, if they are done, cancelled.
-        self._notes: deque[Job] = deque()
+        self._inbox: deque[Job] = deque()
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._occupancy = _IDLE
-        self._past_preemptions = self._setbacks = self._failed_starts = 0
+        self._past_preemptions = self._retries = self._failed_starts = 0
         self.ready = self._start_first(recipe)
         self.limits = self.ready.limits
-        # A replacement must keep the first one's promises: no other device, no smaller cache.
+        # A replacement must keep the first one's promises: the same files, device and cache size.
         footprint = self.ready.facts.footprint
         self._recipe = replace(
             recipe,
@@ -69,9 +69,10 @@ class Supervisor:
             device=self.ready.device.name,
             budget=Budget(footprint.context, footprint.pages * footprint.page_bytes),
             progress=False,
+            files=self.ready.facts.files,
         )
-        self._bell, self._ear = socket.socketpair()
-        self._bell.setblocking(False)
+        self._wake_writer, self._wake_reader = socket.socketpair()
+        self._wake_writer.setblocking(False)
         self._thread = threading.Thread(target=self._run, name="faultbook-supervisor", daemon=True)
         self._thread.start()
 
@@ -105,7 +106,7 @@ class Supervisor:
         """Takes no lock, since the garbage collector may call it anywhere."""
         if not sequence.done:
             sequence.done = True
-            self._note(cast(Job, sequence))
+            self._post(cast(Job, sequence))
 
     def occupancy(self) -> Occupancy:
         occupancy = self._occupancy
@@ -119,8 +120,8 @@ class Supervisor:
             self._closed.set()
             self._worker.kill()
             self._thread.join()
-            self._bell.close()
-            self._ear.close()
+            self._wake_writer.close()
+            self._wake_reader.close()
 
     def _check_process(self) -> None:
         if os.getpid() != self._pid:
@@ -135,14 +136,14 @@ class Supervisor:
         self._check_open()
         if failure := self.lasting_failure:
             raise failure
-        self._note(job)
+        self._post(job)
         return job
 
-    def _note(self, job: Job) -> None:
-        self._notes.append(job)
-        # A full bell is ringing already, and a closed one has nobody to call.
+    def _post(self, job: Job) -> None:
+        self._inbox.append(job)
+        # If the wake-up socket is full, the thread will wake anyway; if it is closed, it has ended.
         with suppress(OSError):
-            self._bell.send(b"!")
+            self._wake_writer.send(b"!")
 
     def _start(self, recipe: Recipe) -> Ready:
         self._worker = WorkerProcess(recipe, self._step_timeout)
@@ -172,8 +173,8 @@ class Supervisor:
                     self._relay()
                 except FaultbookError as error:
                     if time.monotonic() - began > _STEADY:
-                        self._setbacks = 0
-                    self._bury(error)
+                        self._retries = 0
+                    self._retire_worker(error)
                 self._replace()
         finally:
             self._closed.set()
@@ -182,42 +183,43 @@ class Supervisor:
             self._fail_all(self.failure)
 
     def _relay(self) -> None:
-        """Pass orders and tokens until the worker ends, and raise what ended it."""
+        """Pass commands and tokens until the worker ends, and raise what ended it."""
         worker, ledger = self._worker, self._ledger
         while True:
-            self._read_notes()
-            orders = list(ledger.orders())
-            # A worker answers every order, so it stays watched even if its clients give up.
-            if orders or ledger.unfinished:
+            self._read_inbox()
+            commands = list(ledger.commands())
+            # A worker answers every command, so it stays watched even if its clients give up.
+            if commands or ledger.unfinished:
                 worker.watchdog.watching = True
-            for order in orders:
-                worker.send(order)
-            readable = wait([worker.connection, self._ear])
-            if self._ear in readable:
-                self._ear.recv(4096)
+            if commands:
+                # As one message, in which the choices of a request share their prompt.
+                worker.send(commands)
+            readable = wait([worker.connection, self._wake_reader])
+            if self._wake_reader in readable:
+                self._wake_reader.recv(4096)
             match worker.receive() if worker.connection in readable else None:
                 case Progress(updates, occupancy):
                     self._occupancy = occupancy
-                    if updates and ledger.calm:
-                        self._setbacks = 0
-                    self._announce([job for update in updates if (job := ledger.record(update))])
+                    if updates and ledger.all_cleared:
+                        self._retries = 0
+                    self._notify([job for update in updates if (job := ledger.record(update))])
                 case StepFailed(error, tickets) if ledger.holds_any(tickets):
                     self._report(error, "a step failed")
-                    self._announce(ledger.blame(error))
+                    self._notify(ledger.blame(error))
 
-    def _bury(self, error: FaultbookError) -> None:
+    def _retire_worker(self, error: FaultbookError) -> None:
         if self._closed.is_set():
             return
         self.failure = error
         self._report(error, "replacing the worker")
         self._past_preemptions += self._occupancy.preemptions
         self._occupancy = _IDLE
-        self._announce(self._ledger.blame(error))
+        self._notify(self._ledger.blame(error))
         self._worker.close()
 
     def _replace(self) -> None:
-        while not self._closed.wait(_BACK_OFF[min(self._setbacks, len(_BACK_OFF) - 1)]):
-            self._setbacks += 1
+        while not self._closed.wait(_BACK_OFF[min(self._retries, len(_BACK_OFF) - 1)]):
+            self._retries += 1
             try:
                 self._start(self._recipe)
             except FaultbookError as error:
@@ -233,20 +235,20 @@ class Supervisor:
                 self.failure, self._failed_starts = None, 0
                 return
 
-    def _read_notes(self) -> None:
-        while self._notes:
-            job = self._notes.popleft()
+    def _read_inbox(self) -> None:
+        while self._inbox:
+            job = self._inbox.popleft()
             if job.done:
                 self._ledger.remove(job)
-                self._announce([job])
+                self._notify([job])
             else:
                 self._ledger.add(job)
 
     def _fail_all(self, error: FaultbookError) -> None:
-        self._read_notes()
-        self._announce(self._ledger.fail_all(error))
+        self._read_inbox()
+        self._notify(self._ledger.fail_all(error))
 
-    def _announce(self, jobs: list[Job]) -> None:
+    def _notify(self, jobs: list[Job]) -> None:
         with self._changed:
             self._changed.notify_all()
         for job in jobs:

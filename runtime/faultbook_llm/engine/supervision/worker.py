@@ -8,11 +8,14 @@ from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any, NoReturn
+from weakref import WeakValueDictionary
 
 from faultbook_errors import FaultbookError, exit_code
 
 from ...device import Device
+from ...models.tower import Tile
 from ..engine import Engine
+from ..prompts.encoded import Encoded
 from ..sequence import Sequence
 from ..startup import start
 from .protocol import Cancel, Fatal, Progress, Ready, RemoteDevice, StepFailed, Submit, Update
@@ -27,26 +30,26 @@ class Worker:
         self._sequences: dict[int, Sequence] = {}
         self._quotas: dict[int, int] = {}
 
-    def run(self, orders: SimpleQueue[Any]) -> NoReturn:
+    def run(self, inbox: SimpleQueue[Any]) -> NoReturn:
         while True:
             if not self._sequences:
-                self._obey(orders.get())
-            while not orders.empty():
-                self._obey(orders.get())
+                self._apply(inbox.get())
+            while not inbox.empty():
+                self._apply(inbox.get())
             updates = [update for s in self._step() if (update := self._collect(s))]
             self._connection.send(Progress(updates, self._engine.occupancy()))
 
-    def _obey(self, order: Submit | Cancel) -> None:
-        if isinstance(order, Cancel):
-            self._drop(order.ticket)
+    def _apply(self, command: Submit | Cancel) -> None:
+        if isinstance(command, Cancel):
+            self._drop(command.ticket)
             return
-        if order.sampling is None:
-            sequence = self._engine.submit_for_logits(order.prompt)
+        if command.sampling is None:
+            sequence = self._engine.submit_for_logits(command.prompt)
         else:
-            sequence = self._engine.submit(order.prompt, order.sampling, order.generated)
-        self._tickets[sequence], self._sequences[order.ticket] = order.ticket, sequence
-        if order.quota:
-            self._quotas[order.ticket] = len(sequence.tokens) + order.quota
+            sequence = self._engine.submit(command.prompt, command.sampling, command.generated)
+        self._tickets[sequence], self._sequences[command.ticket] = command.ticket, sequence
+        if command.quota:
+            self._quotas[command.ticket] = len(sequence.tokens) + command.quota
 
     def _step(self) -> list[Sequence]:
         try:
@@ -75,11 +78,24 @@ class Worker:
             del self._tickets[sequence]
 
 
-def _listen(connection: Connection, orders: SimpleQueue[Any]) -> NoReturn:
+def _share_tiles(
+    command: Submit | Cancel, held: WeakValueDictionary[bytes, Tile]
+) -> Submit | Cancel:
+    """Each message brings its own copy of a picture, but one is enough for all its requests."""
+    if isinstance(command, Cancel):
+        return command
+    spans = (s._replace(tile=held.setdefault(s.tile.digest, s.tile)) for s in command.prompt.spans)
+    return command._replace(prompt=Encoded(command.prompt.ids, tuple(spans)))
+
+
+def _listen(connection: Connection, inbox: SimpleQueue[Any]) -> NoReturn:
     """Always reading, so that the two sides never both wait to write, and no orphan is left."""
+    tiles: WeakValueDictionary[bytes, Tile] = WeakValueDictionary()
     try:
+        inbox.put(connection.recv())
         while True:
-            orders.put(connection.recv())
+            for command in [_share_tiles(command, tiles) for command in connection.recv()]:
+                inbox.put(command)
     except (EOFError, OSError):
         os._exit(0)
     except Exception:
@@ -92,16 +108,16 @@ def main() -> NoReturn:
     # A compiler that inherited it would hide this process's death from the supervisor.
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
-    orders: SimpleQueue[Any] = SimpleQueue()
-    threading.Thread(target=_listen, args=(connection, orders), daemon=True).start()
+    inbox: SimpleQueue[Any] = SimpleQueue()
+    threading.Thread(target=_listen, args=(connection, inbox), daemon=True).start()
     status = 0
     # A broken connection means that the supervisor is gone, and nobody is left to tell.
     with suppress(ConnectionError):
         try:
-            device, engine, _, facts = start(orders.get(), ExitStack())
+            device, engine, _, facts = start(inbox.get(), ExitStack())
             remote = RemoteDevice(device.kind, device.name, device.description, device.reason)
             connection.send(Ready(remote, engine.limits, facts))
-            Worker(engine, device, connection).run(orders)
+            Worker(engine, device, connection).run(inbox)
         except FaultbookError as error:
             status = exit_code(error)
             connection.send(Fatal(error))
