@@ -1,9 +1,11 @@
 """Turns tokens into text as they come, without splitting a character or leaking a stop string."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 _REPLACEMENT = "\ufffd"
 _CONTEXT_TOKENS = 4
+# Decoded text never holds a surrogate, so they can stand for special tokens.
+_FIRST_SURROGATE = 0xD800
 
 
 class Detokenizer:
@@ -32,16 +34,31 @@ class Detokenizer:
 
 
 class StopStrings:
-    def __init__(self, stops: Sequence[str]) -> None:
-        self._stops = stops
-        self.held = ""
+    """Special tokens have no text, but a stop string that spells one out matches it."""
+
+    def __init__(self, stops: Sequence[str], specials: Mapping[int, str]) -> None:
+        joined = "\0".join(stops)
+        spelt = (
+            [token for token, spelling in specials.items() if spelling in joined] if stops else []
+        )
+        self._marks = {token: chr(_FIRST_SURROGATE + i) for i, token in enumerate(spelt)}
+        self._unmark = dict.fromkeys(map(ord, self._marks.values()))
+        marked = list(stops)
+        for token in sorted(spelt, key=lambda token: -len(specials[token])):
+            marked = [stop.replace(specials[token], self._marks[token]) for stop in marked]
+        self._stops = {*stops, *marked}
+        self._held = ""
         self.found = False
 
-    def add(self, text: str) -> str:
+    def add(self, text: str, token: int, *, last: bool) -> str:
         """The text that is now known to come before any stop string."""
         if not self._stops:
             return text
-        text, self.held = self.held + text, ""
+        text = self._settle(text + self._marks.get(token, ""))
+        return (text + self._held if last else text).translate(self._unmark)
+
+    def _settle(self, text: str) -> str:
+        text, self._held = self._held + text, ""
         places = [at for stop in self._stops if (at := text.find(stop)) >= 0]
         if places:
             self.found = True
@@ -49,6 +66,6 @@ class StopStrings:
         longest = max(map(len, self._stops))
         for at in range(max(len(text) - longest + 1, 0), len(text)):
             if any(stop.startswith(text[at:]) for stop in self._stops):
-                text, self.held = text[:at], text[at:]
+                text, self._held = text[:at], text[at:]
                 break
         return text

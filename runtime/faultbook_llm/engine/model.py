@@ -92,7 +92,7 @@ class Model:
     def session(self, messages: Sequence[Message] = ()) -> Session:
         """Begin a conversation, or take one up from its messages, such as a system prompt."""
         if not isinstance(messages, list | tuple) or messages:
-            split_pictures(messages, as_parts=False)
+            split_pictures(messages)
         return Session(self, messages)
 
     def generate_batch(

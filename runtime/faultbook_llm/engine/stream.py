@@ -35,8 +35,9 @@ class Transcript:
         self, tokenizer: Tokenizer | None, prompt: list[int], stops: tuple[str, ...]
     ) -> None:
         self._prompt_tokens = len(prompt)
+        self._specials = tokenizer.specials if tokenizer else {}
         self._detokenizer = tokenizer and Detokenizer(tokenizer.decode, prompt)
-        self._stops = StopStrings(stops)
+        self._stops = StopStrings(stops, self._specials)
         self._may_lag = not stops
         # One for each token that has been decoded.
         self._pieces: list[str] = []
@@ -63,12 +64,13 @@ class Transcript:
     def _decode(self, token: Token) -> str:
         piece, reason = "", token.finish_reason
         if self._detokenizer:
-            text = "" if reason == "stop" else self._detokenizer.add(token.id)
-            piece = self._stops.add(text + self._detokenizer.unfinished() if reason else text)
+            silent = reason == "stop" or token.id in self._specials
+            text = "" if silent else self._detokenizer.add(token.id)
+            if reason:
+                text += self._detokenizer.unfinished()
+            piece = self._stops.add(text, token.id, last=bool(reason))
             if self._stops.found:
                 reason = "stop"
-            elif reason:
-                piece += self._stops.held
         self._pieces.append(piece)
         if reason:
             self.completion = Completion(

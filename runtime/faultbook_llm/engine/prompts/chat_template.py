@@ -2,7 +2,6 @@
 
 import json
 import re
-import secrets
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
@@ -13,7 +12,8 @@ from faultbook_errors import FaultbookError, InvalidPrompt, MissingChatTemplate,
 
 from ...checkpoint.config import Config
 from ...checkpoint.files import read_text
-from .messages import Message
+from .messages import Message, as_parts, as_text
+from .spellings import Spellings, reveal
 from .tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -21,25 +21,35 @@ if TYPE_CHECKING:
 
 # These tags only mark text for training.
 _GENERATION_TAGS = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")
-
-
-def named_tokens(folder: Path) -> dict[str, str]:
-    """`bos_token`, `eos_token` and their like, spelt out."""
-    tokens = {}
-    for file in ("special_tokens_map.json", "tokenizer_config.json"):
-        for key, value in Config.read(folder / file, optional=True).values.items():
-            text = value.get("content") if isinstance(value, dict) else value
-            if key.endswith("_token") and isinstance(text, str):
-                tokens[key] = text
-    return tokens
+# Text that a template looks for, as in `content.split('</think>')` or `'</think>' in content`.
+_SEARCHES = re.compile(r"""split\(\s*(["'])([^"']+)\1|(["'])([^"']+)\3\s+(?:not\s+)?in\s""")
+_PROBE, _FILLER = "70431986", "Hello"
+# The shortest conversation in which each role may speak.
+_PROBE_ROLES = {"user": ["user"], "system": ["system", "user"]}
+_PROBE_ROLES |= {"assistant": ["user", "assistant", "user"]}
 
 
 class ChatTemplate:
     def __init__(self, folder: Path, tokenizer: Tokenizer) -> None:
         self._folder = folder
         self._tokenizer = tokenizer
-        self._tokens = named_tokens(folder)
         self._path, self._source = _find_source(folder)
+
+    def encode(self, messages: Sequence[Message]) -> list[int]:
+        """The prompt for the assistant's next turn.
+
+        Only the template can produce control tokens. Their spelling within a message stays
+        text, so that no user can forge a turn.
+        """
+        for_assistant, for_others = self._controls
+        try:
+            masked = [
+                _hidden(self._adapted(m), for_assistant if m["role"] == "assistant" else for_others)
+                for m in messages
+            ]
+        except RecursionError as error:
+            raise InvalidPrompt("a message is nested too deeply") from error
+        return self._tokenizer.encode_rendered(self._render(masked))
 
     @cached_property
     def _template(self) -> "jinja2.Template":
@@ -53,7 +63,7 @@ class ChatTemplate:
         )
         environment.filters["tojson"] = _to_json
         environment.globals["raise_exception"] = _refuse
-        environment.globals["strftime_now"] = lambda form: datetime.now().strftime(form)
+        environment.globals["strftime_now"] = lambda format: datetime.now().strftime(format)
         source = _GENERATION_TAGS.sub(
             lambda tag: tag[1] + ("endif" if tag[2] else "if true") + tag[3], self._source
         )
@@ -62,43 +72,75 @@ class ChatTemplate:
         except (TemplateError, RecursionError) as error:
             raise ModelError(error, path=str(self._path), key="chat_template") from error
 
-    def encode(self, messages: Sequence[Message]) -> list[int]:
-        """The prompt for the assistant's next turn.
-
-        Only the template can produce special tokens. Their spelling within a message stays
-        text, so that no user can forge a turn.
-        """
-        specials, mark = self._tokenizer.specials, secrets.token_hex(8)
-        hidden: list[str] = []
-
-        def hide(found: re.Match[str]) -> str:
-            hidden.append(found[0])
-            return f"{mark}{len(hidden) - 1}{mark}"
-
-        def masked(value: Any) -> Any:
-            if isinstance(value, Mapping):
-                return {key: masked(item) for key, item in value.items()}
-            if isinstance(value, list | tuple):
-                return [masked(item) for item in value]
-            return specials.sub(hide, value) if isinstance(value, str) else value
-
-        rendered = self._render(masked(list(messages)))
-        if not hidden:
-            return self._tokenizer.encode(rendered, framed=False)
-        ids = []
-        for i, piece in enumerate(re.split(f"({specials.pattern})", rendered)):
-            text = re.sub(f"{mark}([0-9]+){mark}", lambda found: hidden[int(found[1])], piece)
-            ids += self._tokenizer.encode(text, framed=False, literal=i % 2 == 0)
-        return ids
-
-    def _render(self, messages: list[Message]) -> str:
+    def _render(self, messages: Sequence[Message], *, to_answer: bool = True) -> str:
         template = self._template
+        given = {"messages": messages, "add_generation_prompt": to_answer}
         try:
-            return template.render(messages=messages, add_generation_prompt=True, **self._tokens)
+            return template.render(self._tokenizer.named | given, tools=None, documents=None)
         except FaultbookError:
             raise
         except Exception as error:
             raise InvalidPrompt(f"the chat template fails on it: {error}") from error
+
+    @cached_property
+    def _probes(self) -> dict[tuple[str, bool], str]:
+        """Trial prompts by role and by whether its content was parts, for the forms that work.
+
+        Templates take text, parts or both, and many render the wrong form as nonsense without
+        complaint. Only trying them tells.
+        """
+        found: dict[tuple[str, bool], str] = {}
+        for role, roles in _PROBE_ROLES.items():
+            filler = _FILLER if ("user", False) in found else as_parts(_FILLER)
+            for in_parts, probe in (False, _PROBE), (True, as_parts(_PROBE)):
+                messages = [{"role": r, "content": probe if r == role else filler} for r in roles]
+                try:
+                    text = self._render(messages, to_answer=False)
+                except InvalidPrompt:
+                    continue
+                if _PROBE in text and not (in_parts and repr(probe[0]) in text):
+                    found[role, in_parts] = text
+        return found
+
+    def _adapted(self, message: Message) -> Message:
+        """The message as it is, unless the template takes its content only in the other form."""
+        role, content = message["role"], message["content"]
+        if (role, False) not in self._probes and (role, True) not in self._probes:
+            role = "user"
+        takes_text, takes_parts = ((role, in_parts) in self._probes for in_parts in (False, True))
+        if takes_parts and not takes_text:
+            content = as_parts(content)
+        elif takes_text and not takes_parts:
+            content = as_text(content)
+        return {**message, "content": content}
+
+    @cached_property
+    def _controls(self) -> tuple[Spellings, Spellings]:
+        """What stays text in an assistant's message, and in any other.
+
+        An assistant keeps the tokens that it writes itself, such as `</think>`: templates look
+        for them in its earlier answers.
+        """
+        specials, markup = self._tokenizer.specials.values(), self._tokenizer.markup
+        turns = "".join(self._probes.values())
+        source = self._source or ""
+        written = [token for token in markup if token in turns or token in source]
+        sought = {found[2] or found[4] for found in _SEARCHES.finditer(source)}
+        sought |= {closing.replace("</", "<") for closing in sought}
+        return (
+            Spellings([*specials, *(t for t in written if t in turns and t not in sought)]),
+            Spellings([*specials, *written]),
+        )
+
+
+def _hidden(value: Any, controls: Spellings) -> Any:
+    if isinstance(value, Mapping):
+        return {_hidden(key, controls): _hidden(item, controls) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_hidden(item, controls) for item in value]
+    if isinstance(value, tuple):
+        return tuple(_hidden(item, controls) for item in value)
+    return controls.hide(value) if isinstance(value, str) else value
 
 
 def _find_source(folder: Path) -> tuple[Path, str | None]:
@@ -111,15 +153,26 @@ def _find_source(folder: Path) -> tuple[Path, str | None]:
             for named in config.items("chat_template", dict):
                 if named.get("name") == "default":
                     return config.path, Config(named, config.path).text("template")
+        elif isinstance(config.get("chat_template"), dict):
+            if "default" in (templates := config.section("chat_template")):
+                return config.path, templates.text("default")
         elif "chat_template" in config:
             return config.path, config.text("chat_template")
     return path, None
 
 
-def _to_json(value: object, **options: Any) -> str:
+def _to_json(
+    value: object,
+    ensure_ascii: bool = False,
+    indent: int | str | None = None,
+    separators: tuple[str, str] | None = None,
+    sort_keys: bool = False,
+) -> str:
     # Jinja's own filter escapes HTML, which models were not trained on.
-    return json.dumps(value, **{"ensure_ascii": False, **options})
+    return json.dumps(
+        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )
 
 
 def _refuse(message: object) -> NoReturn:
-    raise InvalidPrompt(f"the chat template refuses it: {message}")
+    raise InvalidPrompt(f"the chat template refuses it: {reveal(str(message))}")

@@ -1,4 +1,4 @@
-"""Checks a conversation, and brings it into the form that a chat template expects."""
+"""Checks a conversation, and separates its pictures from it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,14 +8,13 @@ from faultbook_errors import InvalidPrompt
 # {"role": ..., "content": ...}. The content is text, or a list of parts, each either
 # {"type": "text", "text": ...} or {"type": "image", "image": a path, bytes or a Pillow image}.
 Message = Mapping[str, Any]
+Content = str | list[dict[str, str]]
+
+_REASONING = ("reasoning_content", "thinking", "reasoning")
 
 
-def split_pictures(messages: object, *, as_parts: bool) -> tuple[list[Message], list[object]]:
-    """The messages without their pictures' data, and the pictures.
-
-    Templates of multimodal models want every content as parts, and the others as text. Many
-    render the wrong form as nonsense without complaint.
-    """
+def split_pictures(messages: object) -> tuple[list[Message], list[object]]:
+    """The messages without their pictures' data, and the pictures."""
     if not isinstance(messages, list | tuple) or not messages:
         raise InvalidPrompt("a conversation is a list of at least one message")
     plain: list[Message] = []
@@ -24,18 +23,29 @@ def split_pictures(messages: object, *, as_parts: bool) -> tuple[list[Message], 
         content = message.get("content") if isinstance(message, Mapping) else None
         if not isinstance(content, str | list | tuple) or not isinstance(message.get("role"), str):
             raise InvalidPrompt(f"message {number} needs a role and a content")
-        parts = []
-        for part in [{"type": "text", "text": content}] if isinstance(content, str) else content:
-            kind = str(part.get("type")) if isinstance(part, Mapping) else None
-            if kind == "text" and isinstance(part.get("text"), str):
-                parts.append({"type": "text", "text": part["text"]})
-            elif kind == "image" and "image" in part:
-                parts.append({"type": "image"})
-                pictures.append(part["image"])
-            else:
-                raise InvalidPrompt(
-                    f"message {number} has a part that is neither text nor an image"
-                )
-        text = "\n".join(part.get("text", "") for part in parts)
-        plain.append({**message, "content": parts if as_parts else text})
+        if not isinstance(content, str):
+            content = [_without_data(part, number, pictures) for part in content]
+        fields = {key: value for key, value in message.items() if value is not None}
+        # Templates differ in what they call it, so transformers passes it under both names.
+        if found := [fields[key] for key in _REASONING if key in fields]:
+            fields = {"thinking": found[0], **fields, "reasoning_content": found[0]}
+        plain.append(fields | {"content": content})
     return plain, pictures
+
+
+def _without_data(part: Any, number: int, pictures: list[object]) -> dict[str, str]:
+    kind = str(part.get("type")) if isinstance(part, Mapping) else None
+    if kind == "text" and isinstance(part.get("text"), str):
+        return {"type": "text", "text": part["text"]}
+    if kind == "image" and "image" in part:
+        pictures.append(part["image"])
+        return {"type": "image"}
+    raise InvalidPrompt(f"message {number} has a part that is neither text nor an image")
+
+
+def as_parts(content: Content) -> list[dict[str, str]]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def as_text(content: Content) -> str:
+    return "\n".join(part.get("text", "") for part in as_parts(content))

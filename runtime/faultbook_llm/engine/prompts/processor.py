@@ -3,7 +3,9 @@
 import copy
 import operator
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from faultbook_errors import (
     ContextOverflow,
@@ -17,10 +19,13 @@ from ..._extras import needs_extra
 from ...checkpoint.config import Config
 from ...models.tower import Tile
 from ...models.vision import VisionSpec
-from .chat_template import ChatTemplate, named_tokens
+from .chat_template import ChatTemplate
 from .encoded import Encoded
 from .messages import Message, split_pictures
 from .tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from .tiling import Tiler
 
 Prompt = str | Iterable[int]
 
@@ -42,10 +47,10 @@ class Processor:
         generation = Config.read(folder / "generation_config.json", optional=True)
         sources = config, config.section("text_config"), generation
         self.stop_ids = {token for s in sources for token in s.items("eos_token_id", int)}
-        if self.tokenizer and (name := named_tokens(folder).get("eos_token")):  # noqa: SIM102
-            if (token := self.tokenizer.token_id(name)) is not None:
-                self.stop_ids.add(token)
-        self._multimodal = "vision_config" in config
+        if self.tokenizer:
+            ending = self.tokenizer.token_id(self.tokenizer.named.get("eos_token", ""))
+            self.stop_ids |= {ending} - {None}
+        self.generation_config = generation
 
     def required_tokenizer(self) -> Tokenizer:
         if self.tokenizer is None:
@@ -73,7 +78,7 @@ class Processor:
         return Encoded(self.ids(prompt))
 
     def encode_chat(self, messages: Sequence[Message]) -> Encoded:
-        messages, pictures = split_pictures(messages, as_parts=self._multimodal)
+        messages, pictures = split_pictures(messages)
         if pictures:
             self._tower()
         if self._template is None:
@@ -85,18 +90,23 @@ class Processor:
             raise copy.copy(self._vision)
         return self._vision
 
+    @cached_property
+    def _tiler(self) -> "Tiler":
+        from .tiling import Tiler
+
+        return Tiler(self._folder, self._tower())
+
     def _with_pictures(
         self, spec: VisionSpec, ids: list[int], pictures: Sequence[object]
     ) -> Encoded:
         with needs_extra("vision"):
             from .pictures import open_picture
-            from .tiling import Tiler
 
         if (places := ids.count(spec.image_token)) != len(pictures):
             raise InvalidVisionKernel(
                 f"the number of pictures is {len(pictures)}, but the prompt has room for {places}"
             )
-        tiler, tokenizer = Tiler(self._folder, spec), self.required_tokenizer()
+        tiler, tokenizer = self._tiler, self.required_tokenizer()
         remaining = enumerate(pictures, 1)
         expanded: list[int] = []
         tiles: list[Tile] = []
