@@ -877,6 +877,45 @@ errors:
     help: Choose another `--port` or `--host`, or stop the program that holds this one.
     fields: {host: str, port: int, reason: str}
     example: {host: 127.0.0.1, port: 8000, reason: Address already in use}
+  RequestTimeout:
+    code: FB0808
+    category: ServerError
+    doc: A client began a request, and then stopped sending it or sent it too slowly.
+    message: "the request did not arrive in time; the server waits {seconds:g} s for more of it"
+    help: Send the whole request without pausing, and check its Content-Length. For a slow network, start the server with a larger `--client-timeout`.
+    fields: {seconds: float}
+    http: 408
+    retryable: true
+    example: {seconds: 30.0}
+  ServerBusy:
+    code: FB0809
+    category: ServerError
+    doc: The server holds as many connections, or as many bytes of requests or answers, as it allows. Those that keep it waiting are given up first.
+    message: "the server is at its limit of {limit:,} for {option}"
+    help: Try again shortly, and read answers as they come, or start the server with a larger `{option}`.
+    fields:
+      limit: int
+      option: {type: str, doc: The option of `faultbook-llm serve` that sets the limit.}
+    http: 429
+    retryable: true
+    example: {limit: 1024, option: --max-connections}
+  RequestTooCostly:
+    code: FB0810
+    category: ServerError
+    doc: One request's prompts, pictures and unsent answer need more memory than the server allows for all requests together.
+    message: "the request needs more than the {limit:,} bytes that the server has for all requests"
+    help: Ask for fewer choices, tokens or log-probabilities, send fewer pictures, or stream the answer and read it as it comes. Or start the server with a larger `--max-buffer`.
+    fields: {limit: int}
+    http: 400
+    example: {limit: 536870912}
+  ShuttingDown:
+    code: FB0811
+    category: ServerError
+    doc: The server was told to stop, and the request did not end within its grace period.
+    message: the server is shutting down
+    help: Send the request again, to another server or when this one is back.
+    http: 503
+    retryable: true
 
 # At each boundary that starts from DriverError, the driver's table goes first: a poisoning
 # status becomes DevicePoison, and status 2 becomes OutOfMemory.

@@ -99,11 +99,15 @@ __all__ = [
     "QuantizedGemvLengthMismatch",
     "QueueFull",
     "RequestAbandoned",
+    "RequestTimeout",
+    "RequestTooCostly",
     "RequestTooLarge",
     "RuntimeFailure",
+    "ServerBusy",
     "ServerError",
     "SessionError",
     "ShapeMismatch",
+    "ShuttingDown",
     "SizeMismatch",
     "TruncatedCheckpoint",
     "TypeMismatch",
@@ -1852,6 +1856,82 @@ class CannotListen(ServerError):
         self.reason = reason
 
 
+class RequestTimeout(ServerError):
+    """A client began a request, and then stopped sending it or sent it too slowly."""
+
+    code = "FB0808"
+    _message = "the request did not arrive in time; the server waits {seconds:g} s for more of it"
+    _help = (
+        "Send the whole request without pausing, and check its Content-Length. For a slow network, "
+        "start the server with a larger `--client-timeout`."
+    )
+    _http = 408
+    _retryable = True
+    _fields = ("seconds",)
+    __match_args__ = ("seconds",)
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+class ServerBusy(ServerError):
+    """The server holds as many connections, or as many bytes of requests or answers, as it allows.
+    Those that keep it waiting are given up first.
+
+    Attributes:
+        option: The option of `faultbook-llm serve` that sets the limit.
+    """
+
+    code = "FB0809"
+    _message = "the server is at its limit of {limit:,} for {option}"
+    _help = (
+        "Try again shortly, and read answers as they come, or start the server with a larger "
+        "`{option}`."
+    )
+    _http = 429
+    _retryable = True
+    _fields = ("limit", "option")
+    __match_args__ = ("limit", "option")
+
+    def __init__(self, limit: int, option: str) -> None:
+        self.limit = limit
+        self.option = option
+
+
+class RequestTooCostly(ServerError):
+    """One request's prompts, pictures and unsent answer need more memory than the server allows for
+    all requests together.
+    """
+
+    code = "FB0810"
+    _message = (
+        "the request needs more than the {limit:,} bytes that the server has for all requests"
+    )
+    _help = (
+        "Ask for fewer choices, tokens or log-probabilities, send fewer pictures, or stream the "
+        "answer and read it as it comes. Or start the server with a larger `--max-buffer`."
+    )
+    _http = 400
+    _fields = ("limit",)
+    __match_args__ = ("limit",)
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+
+
+class ShuttingDown(ServerError):
+    """The server was told to stop, and the request did not end within its grace period."""
+
+    code = "FB0811"
+    _message = "the server is shutting down"
+    _help = "Send the request again, to another server or when this one is back."
+    _http = 503
+    _retryable = True
+
+    def __init__(self) -> None:
+        pass
+
+
 def checked(op: str, status: int) -> None:
     """Raise DriverError unless `status`, which `op` answered, is a success."""
     if status:
@@ -2117,4 +2197,8 @@ _catalog.codes = {
     "FB0805": "RequestTooLarge",
     "FB0806": "QueueFull",
     "FB0807": "CannotListen",
+    "FB0808": "RequestTimeout",
+    "FB0809": "ServerBusy",
+    "FB0810": "RequestTooCostly",
+    "FB0811": "ShuttingDown",
 }

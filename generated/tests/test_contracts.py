@@ -1688,6 +1688,85 @@ def test_cannot_listen() -> None:
     assert_travels(error, ("host", "port", "reason"))
 
 
+def test_request_timeout() -> None:
+    fields: Fields = {"seconds": 30.0}
+    bases = (errors.ServerError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0808", "exit": 69, "http": 408, "retryable": True}
+    message = "the request did not arrive in time; the server waits 30 s for more of it"
+    advice = (
+        "Send the whole request without pausing, and check its Content-Length. For a slow network, "
+        "start the server with a larger `--client-timeout`."
+    )
+    error = errors.RequestTimeout(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("seconds",))
+    assert_pickles(error)
+    assert_travels(error, ("seconds",))
+
+
+def test_server_busy() -> None:
+    fields: Fields = {"limit": 1024, "option": "--max-connections"}
+    bases = (errors.ServerError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0809", "exit": 69, "http": 429, "retryable": True}
+    message = "the server is at its limit of 1,024 for --max-connections"
+    advice = (
+        "Try again shortly, and read answers as they come, or start the server with a larger "
+        "`--max-connections`."
+    )
+    error = errors.ServerBusy(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("limit", "option"))
+    assert_pickles(error)
+    assert_travels(error, ("limit", "option"))
+
+
+def test_request_too_costly() -> None:
+    fields: Fields = {"limit": 536870912}
+    bases = (errors.ServerError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0810", "exit": 69, "http": 400, "retryable": False}
+    message = (
+        "the request needs more than the 536,870,912 bytes that the server has for all requests"
+    )
+    advice = (
+        "Ask for fewer choices, tokens or log-probabilities, send fewer pictures, or stream the "
+        "answer and read it as it comes. Or start the server with a larger `--max-buffer`."
+    )
+    error = errors.RequestTooCostly(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ("limit",))
+    assert_pickles(error)
+    assert_travels(error, ("limit",))
+
+
+def test_shutting_down() -> None:
+    fields: Fields = {}
+    bases = (errors.ServerError, errors.FaultbookError, Exception)
+    policy = {"code": "FB0811", "exit": 69, "http": 503, "retryable": True}
+    message = "the server is shutting down"
+    advice = "Send the request again, to another server or when this one is back."
+    error = errors.ShuttingDown(**fields)
+    assert str(error) == message
+    assert all(isinstance(error, base) for base in bases)
+    assert policy_of(error) == policy
+    assert error.poisoned is False
+    assert error.help == advice
+    assert_fields(error, fields, ())
+    assert_pickles(error)
+    assert_travels(error, ())
+
+
 def test__table_driver() -> None:
     failures: Statuses = {
         1: ("CUDA_ERROR_INVALID_VALUE", False),

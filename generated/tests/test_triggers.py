@@ -183,6 +183,10 @@ test_unknown_route = stub("UnknownRoute", "trigger_unknown_route")
 test_request_too_large = stub("RequestTooLarge", "trigger_request_too_large")
 test_queue_full = stub("QueueFull", "trigger_queue_full")
 test_cannot_listen = stub("CannotListen", "trigger_cannot_listen")
+test_request_timeout = stub("RequestTimeout", "trigger_request_timeout")
+test_server_busy = stub("ServerBusy", "trigger_server_busy")
+test_request_too_costly = stub("RequestTooCostly", "trigger_request_too_costly")
+test_shutting_down = stub("ShuttingDown", "trigger_shutting_down")
 
 # Defined only to fail, so that a run with no scenarios passes nothing.
 if STRAYS := sorted(SCENARIOS.keys() - EXPECTED):

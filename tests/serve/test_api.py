@@ -14,7 +14,7 @@ import faultbook_errors as errors
 from faultbook_llm import load
 from faultbook_llm.serve.failures import as_catalog_error, describe
 from support.checkpoints import LLAMA, Checkpoint, expected, greedy
-from support.server import error_class, eventually, serving
+from support.server import error_class, eventually, read_to_end, serving
 
 # The client calls /v1/completions deprecated.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
@@ -197,6 +197,21 @@ def test_the_key_guards_all_but_health_and_the_reference(server):
             assert {route: stranger.get(route).status_code for route in routes} == routes
             assert error_class(stranger.post("/v1/completions")) is errors.InvalidApiKey
     assert server.http.get("/v1/completions").status_code == 405
+
+
+@pytest.mark.parametrize(
+    ("method", "route", "allowed"),
+    [("PUT", "/v1/chat/completions", "POST"), ("POST", "/v1/models", "GET")],
+)
+def test_a_wrong_method_is_told_the_right_one(server, method, route, allowed):
+    response = server.http.request(method, route)
+    assert (response.status_code, response.headers["allow"]) == (405, allowed)
+
+
+def test_what_is_not_http_gets_the_apis_error(server):
+    head, body = read_to_end(server.connect(b"\x16\x03\x01 hello\r\n\r\n")).split(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 400")
+    assert json.loads(body)["error"]["name"] == "InvalidRequest"
 
 
 def test_the_error_reference(server):

@@ -1,40 +1,20 @@
-import random
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 
 from support.checkpoints import LLAMA
-from support.server import events, eventually, serving
-
-
-def mixed_request(server, seed):
-    """Valid, streamed, invalid or cancelled."""
-    dice = random.Random(seed)
-    prompt = dice.choices(range(320), k=dice.randint(1, 120))
-    body = {"prompt": prompt, "max_tokens": dice.randint(1, 24), "seed": seed, "ignore_eos": True}
-    if seed % 4 == 0:
-        assert server.complete(**body).json()["usage"]["completion_tokens"] == body["max_tokens"]
-    elif seed % 4 == 1:
-        with server.stream(**body, logprobs=3, presence_penalty=1) as response:
-            assert len(list(events(response))) == body["max_tokens"]
-    elif seed % 4 == 2:
-        flaw = dice.choice([{"prompt": [320]}, {"prompt": [1] * 3000}, {"top_p": 2}, {"echo": 1}])
-        assert server.complete(**body | flaw).status_code == 400
-    else:
-        with server.stream(**body | {"max_tokens": 800}) as response:
-            assert next(events(response))["choices"]
+from support.server import eventually, serving
+from support.soak import BODY, BUFFER, QUEUE, STALLED, memory, mixed_request, soak_server, wave
 
 
 @pytest.mark.slow
 def test_a_thousand_mixed_requests_leave_memory_flat_and_no_page_held():
     with serving(LLAMA, "--kv-memory", "1MiB") as server, ThreadPoolExecutor(8) as pool:
-        processes = psutil.Process(server.process.pid), server.worker
 
         def memory_after(seeds):
             list(pool.map(lambda seed: mixed_request(server, seed), seeds))
             eventually(server.is_idle)
-            return sum(process.memory_info().rss for process in processes)
+            return memory(server)
 
         warm = memory_after(range(300))
         grown = memory_after(range(300, 1300)) - warm
@@ -42,4 +22,17 @@ def test_a_thousand_mixed_requests_leave_memory_flat_and_no_page_held():
         assert grown < 3 << 20
         assert server.metric("errors_total") == 1300 // 4
         assert server.metric("disconnects_total") > 300
+        assert server.metric("worker_restarts_total") == 0
+
+
+@pytest.mark.slow
+def test_sound_clients_are_served_in_level_memory_among_stalled_ones():
+    with soak_server() as server:
+        mixed_request(server, 1)
+        before, first, second = memory(server), wave(server), wave(server)
+        print(f"{before:,} bytes, then {first:,} and {second:,}")
+        # A stalled reader's connection keeps a chunk or two, and the rest is within the budgets.
+        assert first - before < QUEUE * BODY + BUFFER + STALLED * (256 << 10) + (8 << 20)
+        assert second - first < 8 << 20
+        assert server.metric("errors_total", name="ServerBusy") > STALLED
         assert server.metric("worker_restarts_total") == 0

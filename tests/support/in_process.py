@@ -1,6 +1,7 @@
 """The server's application in this process, where a test can catch what it reports to a client."""
 
 import asyncio
+import json
 from unittest import mock
 
 import httpx
@@ -13,20 +14,29 @@ from faultbook_llm.serve.settings import Settings
 
 class InProcessServer:
     def __init__(self, model, **settings):
-        self._app = create_app(Service(model, Settings("tiny", **settings)))
+        self.service = Service(model, Settings("tiny", **settings))
+        self._app = create_app(self.service)
 
     def post(self, path, body, at_once=1, headers=None):
-        """Send a request, `at_once` times. Raises the first error that the server answers with."""
+        """Send a request, `at_once` times. Raises the first error that the server answers with.
+
+        The body is JSON, or a function that makes an asynchronous iterator of bytes.
+        """
+
+        def content():
+            return body() if callable(body) else json.dumps(body)
 
         async def send():
             transport = httpx.ASGITransport(self._app)
             async with httpx.AsyncClient(transport=transport, base_url="http://server") as client:
-                posts = (client.post(path, json=body, headers=headers) for _ in range(at_once))
+                posts = (
+                    client.post(path, content=content(), headers=headers) for _ in range(at_once)
+                )
                 return await asyncio.gather(*posts)
 
         with mock.patch.object(failures, "describe", wraps=failures.describe) as described:
             responses = asyncio.run(send())
         if refused := [response for response in responses if response.is_error]:
             error = described.call_args_list[0].args[0]
-            assert refused[0].json()["error"]["code"] == error.code
+            assert error.code in [response.json()["error"]["code"] for response in refused]
             raise error

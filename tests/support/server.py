@@ -1,10 +1,11 @@
 import json
 import re
+import socket
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -13,8 +14,25 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import faultbook_errors
 
+PATIENCE = 120
 
-def eventually(condition, seconds=120):
+
+def raw_post(body, length=None):
+    """The bytes of a request for a completion, whose header may promise more."""
+    body = body if isinstance(body, bytes) else json.dumps(body).encode()
+    head = f"POST /v1/completions HTTP/1.1\r\nHost: a\r\nContent-Length: {length or len(body)}"
+    return head.encode() + b"\r\n\r\n" + body
+
+
+def read_to_end(client):
+    received = bytearray()
+    with client, suppress(ConnectionResetError):
+        while piece := client.recv(1 << 20):
+            received += piece
+    return bytes(received)
+
+
+def eventually(condition, seconds=PATIENCE):
     """The condition's first true value. The deadline only keeps a failure from hanging."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -52,7 +70,18 @@ class Server:
     def stream(self, **body):
         return self.http.stream("POST", "/v1/completions", json=body | {"stream": True})
 
-    def metric(self, name, **labels):
+    def connect(self, data=b""):
+        """A bare connection that has sent this much, and whose system buffers little for it."""
+        client, url = socket.socket(), httpx.URL(self.url)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        client.settimeout(PATIENCE)
+        client.connect((url.host, url.port))
+        # The server may refuse it before it has all been sent.
+        with suppress(ConnectionError):
+            client.sendall(data)
+        return client
+
+    def metric(self, name, /, **labels):
         families = text_string_to_metric_families(self.http.get("/metrics").text)
         samples = [s for f in families for s in f.samples if s.name == f"faultbook_{name}"]
         return sum(s.value for s in samples if labels.items() <= s.labels.items())
@@ -80,7 +109,9 @@ def serving(folder, *options, device="cpu", simulate=None, key=None):
         try:
             url = eventually(address)[1]
             headers = {"authorization": f"Bearer {key}"} if key else {}
-            with httpx.Client(base_url=url, headers=headers, timeout=120, trust_env=False) as http:
+            with httpx.Client(
+                base_url=url, headers=headers, timeout=PATIENCE, trust_env=False
+            ) as http:
                 yield Server(process, url, http)
         finally:
             process.terminate()

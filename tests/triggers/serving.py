@@ -1,5 +1,6 @@
 """Scenarios for the errors of supervised workers and of the server."""
 
+import asyncio
 import socket
 
 from faultbook_llm import load
@@ -51,6 +52,34 @@ def trigger_request_too_large(server):
 
 def trigger_queue_full(server):
     server(max_queue=1).post("/v1/completions", {"prompt": [1, 2, 3]}, at_once=2)
+
+
+async def unfinished_body():
+    yield b" " * 900
+    await asyncio.Event().wait()
+
+
+def trigger_request_timeout(server):
+    server(client_timeout=0.1).post("/v1/completions", unfinished_body)
+
+
+def trigger_server_busy(server):
+    small = server(max_body=1000, max_uploads=1000, client_timeout=0.5)
+    small.post("/v1/completions", unfinished_body, at_once=2)
+
+
+def trigger_request_too_costly(server):
+    server(max_buffer=10_000).post("/v1/completions", {"prompt": [1] * 500, "n": 8})
+
+
+def trigger_shutting_down(server):
+    stopping = server()
+
+    async def body():
+        stopping.service.stop()
+        yield b'{"prompt": [1, 2, 3]}'
+
+    stopping.post("/v1/completions", body)
 
 
 def trigger_cannot_listen():

@@ -45,6 +45,25 @@ def serve(
     threads: options.Threads = None,
     max_context: options.MaxContext = None,
     kv_memory: options.KvMemory = None,
+    generation_config: Annotated[
+        str,
+        typer.Option(metavar="none|auto", help="auto takes the checkpoint's sampling defaults."),
+    ] = "none",
+    max_uploads: Annotated[
+        str, typer.Option(metavar="SIZE", help="Memory for all requests that are arriving.")
+    ] = "128MiB",
+    max_buffer: Annotated[
+        str, typer.Option(metavar="SIZE", help="Memory for prompts, pictures and unsent answers.")
+    ] = "512MiB",
+    max_connections: Annotated[
+        int | None, typer.Option(metavar="N", help="Default: 4 times --max-queue, at least 1024.")
+    ] = None,
+    client_timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Drop a client that is stalled for this long.")
+    ] = 30,
+    shutdown_timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Time for answers to end after SIGTERM.")
+    ] = 5,
 ) -> None:
     """Serve the OpenAI API over HTTP."""
     with needs_extra("serve"):
@@ -53,8 +72,18 @@ def serve(
         from ..serve.settings import Settings, public_name
 
     key = os.environ.get(_KEY_VARIABLE) if api_key is None else api_key
-    limit = parse_size(max_body, "--max-body") or 0
-    settings = Settings(name or public_name(model), key, limit, max_queue)
+    settings = Settings(
+        name or public_name(model),
+        key,
+        max_body=parse_size(max_body, "--max-body") or 0,
+        max_queue=max_queue,
+        max_uploads=parse_size(max_uploads, "--max-uploads") or 0,
+        max_buffer=parse_size(max_buffer, "--max-buffer") or 0,
+        max_connections=max_connections,
+        client_timeout=client_timeout,
+        shutdown_timeout=shutdown_timeout,
+        generation_config=generation_config,
+    )
     # Uvicorn raises the signal again once it has stopped, and the worker must still be reaped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with (
@@ -71,5 +100,6 @@ def serve(
     ):
         if key is None and not listening.is_local(listener):
             warnings.warn("anyone who reaches this address can use it; see --api-key", stacklevel=1)
+        service = Service(llm, settings)
         terminal.say(f"serving {settings.name} at {listening.listen(listener)}/v1")
-        listening.run(Service(llm, settings), listener)
+        listening.run(service, listener)

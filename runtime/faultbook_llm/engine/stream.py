@@ -43,6 +43,8 @@ class Transcript:
         self._pieces: list[str] = []
         self.tokens: list[Token] = []
         self.cached_tokens = 0
+        # A reader that uses each token's log-probabilities as they come need not have them kept.
+        self.keeps_logprobs = True
         self.completion: Completion | None = None
 
     @property
@@ -52,7 +54,7 @@ class Transcript:
 
     def add(self, token: Token, *, unread: bool = False) -> str:
         """The text that this token settles. If that goes `unread`, it may be worked out later."""
-        self.tokens.append(token)
+        self.tokens.append(token if self.keeps_logprobs else token._replace(logprobs=None))
         # Decoding is several times slower just after a step has swept the processor's caches.
         if unread and self._may_lag and not token.finish_reason:
             return ""

@@ -2,7 +2,6 @@
 
 import hmac
 import time
-from functools import partial
 from typing import Any, cast
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
@@ -14,6 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from faultbook_errors import FaultbookError, InvalidApiKey, UnknownRoute, WorkerUnavailable
 
 from . import failures, reference
+from .exchange import Exchange
 from .schema import ChatRequest, CompletionRequest
 from .service import Service, json_response
 
@@ -30,6 +30,8 @@ class Delegated(Response):
 
 
 def create_app(service: Service) -> FastAPI:
+    # Read now, so that the event loop never waits for the disk.
+    reference.entries()
     # FastAPI's own pages would load scripts from the internet.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.include_router(_guarded_routes(service))
@@ -40,7 +42,10 @@ def create_app(service: Service) -> FastAPI:
 
     async def no_route(request: Request, error: Exception) -> Response:
         unknown = UnknownRoute(request.method, request.scope["path"])
-        return service.error_response(unknown, cast(HTTPException, error).status_code)
+        refusal = cast(HTTPException, error)
+        response = service.error_response(unknown, refusal.status_code)
+        response.headers.update(refusal.headers or {})
+        return response
 
     app.add_exception_handler(HTTPException, no_route)
     app.add_exception_handler(FaultbookError, refuse)
@@ -70,11 +75,11 @@ def _guarded_routes(service: Service) -> APIRouter:
 
     @routes.post("/v1/chat/completions")
     async def chat() -> Response:
-        return Delegated(partial(service.generate, ChatRequest))
+        return Delegated(Exchange(service, ChatRequest))
 
     @routes.post("/v1/completions")
     async def complete() -> Response:
-        return Delegated(partial(service.generate, CompletionRequest))
+        return Delegated(Exchange(service, CompletionRequest))
 
     @routes.get("/v1/models")
     async def models() -> Response:

@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 from faultbook_errors import FaultbookError
 
 from ..engine.supervision.supervisor import Supervisor
+from .budget import Budget
 
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
@@ -17,7 +18,8 @@ _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 class Metrics(Collector):
     """Only the event loop writes these."""
 
-    def __init__(self, supervisor: Supervisor) -> None:
+    def __init__(self, supervisor: Supervisor, uploads: Budget, buffer: Budget) -> None:
+        self._uploads, self._buffer = uploads, buffer
         self._supervisor = supervisor
         self.errors: Counter[type[FaultbookError]] = Counter()
         self.requests = self.disconnects = 0
@@ -61,5 +63,7 @@ class Metrics(Collector):
             ("sequences_waiting", "Sequences that wait for a place in it.", occupancy.waiting),
             ("kv_pages_held", "K/V pages that sequences hold.", occupancy.pages_held),
             ("kv_pages", "K/V pages in all.", supervisor.limits.pages),
+            ("upload_bytes", "Bytes of bodies not yet parsed.", self._uploads.total),
+            ("buffer_bytes", "Bytes of prompts, pictures and unsent answers.", self._buffer.total),
         ):
             yield GaugeMetricFamily(f"faultbook_{name}", doc, value)

@@ -55,11 +55,24 @@ def application(
     threads: int | None = None,
     max_context: int | None = None,
     kv_memory: int | None = None,
+    max_uploads: int = Settings.max_uploads,
+    max_buffer: int = Settings.max_buffer,
+    client_timeout: float = Settings.client_timeout,
+    generation_config: str = Settings.generation_config,
 ) -> serve.Application:
     """What to give `ray.serve.run`. A replica reserves one GPU, or `threads` CPUs (default 1)."""
     if device not in ("cuda", "cpu"):
         raise InvalidSetting("device", repr(device), "'cuda' or 'cpu'; Ray says which GPU")
-    settings = Settings(name or public_name(model), api_key, max_body, max_queue)
+    settings = Settings(
+        name or public_name(model),
+        api_key,
+        max_body,
+        max_queue,
+        max_uploads,
+        max_buffer,
+        client_timeout=client_timeout,
+        generation_config=generation_config,
+    )
     threads = 1 if threads is None else threads
     deployment = serve.deployment(
         name="faultbook",

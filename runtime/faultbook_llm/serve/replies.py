@@ -3,6 +3,7 @@
 import secrets
 import time
 from abc import ABC, abstractmethod
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..engine.prompts.tokenizer import Tokenizer
@@ -30,7 +31,10 @@ class Reply(ABC):
     whole_kind: str
     chunk_kind: str
 
-    def __init__(self, model: str, tokenizer: Tokenizer | None, token_ids: bool) -> None:
+    def __init__(
+        self, model: str, tokenizer: Tokenizer | None, token_ids: bool, streams_usage: bool
+    ) -> None:
+        self.streams_usage = streams_usage
         self._head = {
             "id": f"{self.prefix}-{secrets.token_hex(12)}",
             "created": int(time.time()),
@@ -40,41 +44,41 @@ class Reply(ABC):
         # Without a tokenizer, ids are all that there is to give.
         self._token_ids = token_ids or tokenizer is None
 
-    def whole(self, choices: list[list[Step]], usage: Json) -> Json:
-        described = [self._choice(steps, streamed=False) for steps in choices]
-        return {**self._head, "object": self.whole_kind, "choices": described, "usage": usage}
+    def whole(self, usage: Json) -> Json:
+        """All but the choices."""
+        return {**self._head, "object": self.whole_kind, "usage": usage}
 
-    def chunk(self, choices: list[Json], **more: object) -> Json:
-        return {**self._head, "object": self.chunk_kind, "choices": choices, **more}
+    def chunk(self, choices: list[Json]) -> Json:
+        chunk = {**self._head, "object": self.chunk_kind, "choices": choices}
+        return chunk | {"usage": None} if self.streams_usage else chunk
 
     def opening(self, count: int) -> list[Json]:
         """The choices that are streamed before any token."""
         return []
 
     def streamed(self, step: Step) -> Json:
-        return self._choice([step], streamed=True)
+        text, logprobs = self._text(step.text, streamed=True), step.token.logprobs
+        choice = self._choice(step.choice, text, [step.token.id], step.finish_reason)
+        return choice | {"logprobs": logprobs and self.logprobs([step])}
 
-    def _choice(self, steps: list[Step], streamed: bool) -> Json:
-        choice = {
-            "index": steps[0].choice,
-            **self._text("".join(step.text for step in steps), streamed),
-            "logprobs": self._logprobs(steps) if steps[0].token.logprobs else None,
-            "finish_reason": steps[-1].finish_reason,
-        }
-        if self._token_ids:
-            choice["token_ids"] = [step.token.id for step in steps]
-        return choice
+    def finished(self, index: int, whole: Completion) -> Json:
+        """A choice, but for its log-probabilities."""
+        text = self._text(whole.text, streamed=False)
+        return self._choice(index, text, whole.token_ids, whole.finish_reason)
+
+    def _choice(self, index: int, text: Json, ids: list[int], reason: FinishReason | None) -> Json:
+        choice = {"index": index, **text, "finish_reason": reason}
+        return choice | {"token_ids": ids} if self._token_ids else choice
 
     def _spell(self, token: int) -> str:
-        text = self._tokenizer.decode([token], specials=True) if self._tokenizer else ""
-        # Parts of characters would all look alike.
-        return text if text and "\ufffd" not in text else f"token_id:{token}"
+        return _spelling(self._tokenizer, token)[0]
 
     @abstractmethod
     def _text(self, text: str, streamed: bool) -> Json: ...
 
     @abstractmethod
-    def _logprobs(self, steps: list[Step]) -> Json: ...
+    def logprobs(self, steps: list[Step]) -> Json:
+        """Lists that have an item for each step."""
 
 
 class TextReply(Reply):
@@ -83,7 +87,7 @@ class TextReply(Reply):
     def _text(self, text: str, streamed: bool) -> Json:
         return {"text": text}
 
-    def _logprobs(self, steps: list[Step]) -> Json:
+    def logprobs(self, steps: list[Step]) -> Json:
         found = [step.token.logprobs for step in steps if step.token.logprobs]
         return {
             "tokens": [self._spell(step.token.id) for step in steps],
@@ -108,7 +112,7 @@ class ChatReply(Reply):
             return {"delta": {"content": text}}
         return {"message": {"role": "assistant", "content": text}}
 
-    def _logprobs(self, steps: list[Step]) -> Json:
+    def logprobs(self, steps: list[Step]) -> Json:
         return {
             "content": [
                 self._entry(step.token.id, found.chosen)
@@ -119,9 +123,18 @@ class ChatReply(Reply):
         }
 
     def _entry(self, token: int, logprob: float) -> Json:
-        text = self._spell(token)
-        spelt = None if text == f"token_id:{token}" else list(text.encode())
+        text, spelt = _spelling(self._tokenizer, token)
         return {"token": text, "logprob": max(logprob, _IMPOSSIBLE), "bytes": spelt}
+
+
+@lru_cache(maxsize=1 << 14)
+def _spelling(tokenizer: Tokenizer | None, token: int) -> tuple[str, tuple[int, ...] | None]:
+    data = tokenizer.token_bytes(token) if tokenizer else None
+    text = (data or b"").decode(errors="replace")
+    # Parts of characters would all look alike.
+    return text if text and text.encode() == data else f"token_id:{token}", tuple(
+        data
+    ) if data else None
 
 
 def usage(completions: list[Completion], n: int) -> Json:

@@ -3,7 +3,9 @@
 import base64
 import json
 import re
-from typing import Annotated, Any, Literal, TypeVar
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -85,10 +87,15 @@ class Generation(_Strict):
         if not all(map(_TOKEN_ID.fullmatch, self.logit_bias)):
             raise InvalidRequest("logit_bias", "its keys must be token ids")
         settings = {name: getattr(self, name) for name in _SAME_IN_SAMPLING}
-        if self.top_k == -1:  # Other servers' spelling of "no limit".
-            settings["top_k"] = None
+        settings["max_tokens"] = max_tokens
+        # Clients written for other servers say "no limit" and "no seed" with -1, "no stop" with
+        # empty text, and "the likeliest token" with a top_p of zero.
+        settings |= {name: None for name in ("top_k", "seed", "max_tokens") if settings[name] == -1}
+        stops = self.stop if isinstance(self.stop, list | tuple) else [self.stop]
+        settings |= {"stop": [stop for stop in stops if stop != ""], "top_p": self.top_p or 1}
         bias = {int(token): value for token, value in self.logit_bias.items()}
-        return Sampling(**settings, max_tokens=max_tokens, logprobs=logprobs, logit_bias=bias)
+        sampling = Sampling(**settings, logprobs=logprobs, logit_bias=bias)
+        return sampling if self.top_p else replace(sampling, temperature=0)
 
 
 class CompletionRequest(Generation):
@@ -136,7 +143,7 @@ def _image_bytes(url: str, place: str) -> bytes:
         reason = "it must be a base64 `data:` URL; the server fetches nothing and opens no file"
         raise InvalidRequest(f"{place}.image_url.url", reason)
     try:
-        return base64.b64decode(re.sub(r"\s+", "", url[start.end() :]), validate=True)
+        return base64.b64decode("".join(url[start.end() :].split()), validate=True)
     except ValueError as error:
         raise InvalidRequest(f"{place}.image_url.url", "its data is not base64") from error
 
@@ -145,13 +152,33 @@ class _Message(_Strict):
     role: Literal["system", "developer", "user", "assistant"]
     content: Annotated[list[_Part], Field(fail_fast=True)]
     name: str | None = None
+    # What the model thought on a past turn. The template decides whether it is shown again.
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    _was_text: bool = False
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _text_as_a_part(cls, given: object) -> object:
-        if isinstance(given, dict) and isinstance(given.get("content"), str):
-            return given | {"content": [{"type": "text", "text": given["content"]}]}
-        return given
+    def _text_as_a_part(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        if not (isinstance(given, dict) and isinstance(given.get("content"), str)):
+            return validate(given)
+        message = validate(given | {"content": [{"type": "text", "text": given["content"]}]})
+        message._was_text = True
+        return message
+
+    @property
+    def characters(self) -> int:
+        texts = self.name, self.reasoning_content, self.reasoning, *(p.text for p in self.content)
+        return sum(len(text) for text in texts if text)
+
+    def for_engine(self, place: str) -> Message:
+        parts = [part.for_engine(f"{place}.content.{i}") for i, part in enumerate(self.content)]
+        return {
+            "role": "system" if self.role == "developer" else self.role,
+            "content": parts[0]["text"] if self._was_text else parts,
+            "name": self.name or None,
+            "reasoning_content": self.reasoning_content or self.reasoning,
+        }
 
 
 class ChatRequest(Generation):
@@ -172,23 +199,13 @@ class ChatRequest(Generation):
         return self._sampling(limit, self.top_logprobs if self.logprobs else None)
 
     def conversation(self) -> list[Message]:
-        return [
-            {
-                "role": "system" if message.role == "developer" else message.role,
-                "content": [
-                    part.for_engine(f"messages.{i}.content.{j}")
-                    for j, part in enumerate(message.content)
-                ],
-                **({"name": message.name} if message.name else {}),
-            }
-            for i, message in enumerate(self.messages)
-        ]
+        return [message.for_engine(f"messages.{i}") for i, message in enumerate(self.messages)]
 
 
 _Request = TypeVar("_Request", bound=Generation)
 
 
-def parse(kind: type[_Request], body: bytes) -> _Request:
+def parse(kind: type[_Request], body: bytearray) -> _Request:
     try:
         given = json.loads(body)
     except (ValueError, RecursionError) as error:

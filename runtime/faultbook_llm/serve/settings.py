@@ -6,6 +6,8 @@ from pathlib import Path
 
 from faultbook_errors import InvalidSetting, UnknownModel
 
+_DAY = 86_400
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -14,16 +16,42 @@ class Settings:
     api_key: str | None = field(default=None, repr=False)
     max_body: int = 16 << 20
     max_queue: int = 256
+    # Bytes of bodies that are arriving or wait to be parsed.
+    max_uploads: int = 128 << 20
+    # Bytes of prompts, pictures and unsent answers.
+    max_buffer: int = 512 << 20
+    max_connections: int | None = None
+    client_timeout: float = 30
+    shutdown_timeout: float = 5
+    generation_config: str = "none"
 
     def __post_init__(self) -> None:
-        for name in ("max_body", "max_queue"):
-            if type(value := getattr(self, name)) is not int or value < 1:
+        for name in ("max_body", "max_queue", "max_uploads", "max_buffer", "max_connections"):
+            value = getattr(self, name)
+            if not (type(value) is int and value > 0) and (name, value) != (
+                "max_connections",
+                None,
+            ):
                 raise InvalidSetting(name, repr(value), "a whole number above zero")
+        for name, least in ("client_timeout", 0.1), ("shutdown_timeout", 0):
+            if type(value := getattr(self, name)) not in (int, float) or not least <= value <= _DAY:
+                raise InvalidSetting(name, repr(value), f"from {least} to {_DAY:,} seconds")
+        if self.generation_config not in ("none", "auto"):
+            raise InvalidSetting("generation_config", repr(self.generation_config), "none or auto")
         key = self.api_key
         # An empty key is most likely an unset shell variable, and must not open the server.
         if key is not None and not (key and all("!" <= letter <= "~" for letter in key)):
             shown = "something else" if key else "empty"
             raise InvalidSetting("the API key", shown, "ASCII text without spaces")
+
+    @property
+    def upload_limit(self) -> int:
+        """At least one body, and at most one for each place in the queue."""
+        return min(max(self.max_uploads, self.max_body), self.max_queue * self.max_body)
+
+    @property
+    def connection_limit(self) -> int:
+        return self.max_connections or max(1024, 4 * self.max_queue)
 
     def check_name(self, name: str | None) -> None:
         if name not in (None, self.name):

@@ -59,7 +59,7 @@ class Tokenizer:
         self._compiled = hasattr(loaded, "compile")
         self._tokenizer = loaded.compile() if self._compiled else loaded
         find = self._tokenizer.token_to_id
-        self._added = {find(t["content"]): t["content"] for t in added}
+        self._added: dict[int, str] = {find(t["content"]): t["content"] for t in added}
         self._unaliased = {find(alias): find(token) for token, alias in self._aliases.items()}
         unknown = model.get("unk_id", find(model.get("unk_token") or ""))
         self._control_ids = set(self._unaliased.values()) - {unknown}
@@ -116,7 +116,7 @@ class Tokenizer:
             return None
         if self._byte_fallback and (byte := _BYTE_TOKEN.fullmatch(piece)):
             return bytes.fromhex(byte[1])
-        piece = self._added.get(token, piece)
+        piece = self._added.get(token) or piece
         if not self._byte_level:
             return piece.replace(SPACE, " ").encode()
         spelt = all(character in _BYTES for character in piece)

@@ -55,6 +55,7 @@ class Supervisor:
         self._ledger = Ledger()
         # Jobs that are new or, if they are done, cancelled.
         self._inbox: deque[Job] = deque()
+        self._woken = False
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._occupancy = _IDLE
@@ -141,9 +142,11 @@ class Supervisor:
 
     def _post(self, job: Job) -> None:
         self._inbox.append(job)
-        # If the wake-up socket is full, the thread will wake anyway; if it is closed, it has ended.
-        with suppress(OSError):
-            self._wake_writer.send(b"!")
+        if not self._woken:
+            self._woken = True
+            # If the socket is full, the thread will wake anyway; if it is closed, it has ended.
+            with suppress(OSError):
+                self._wake_writer.send(b"!")
 
     def _start(self, recipe: Recipe) -> Ready:
         self._worker = WorkerProcess(recipe, self._step_timeout)
@@ -236,6 +239,7 @@ class Supervisor:
                 return
 
     def _read_inbox(self) -> None:
+        self._woken = False
         while self._inbox:
             job = self._inbox.popleft()
             if job.done:

@@ -1,0 +1,126 @@
+"""Turns tokens into the bytes of a response, a few at a time and off the event loop."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from ..engine.stream import Stream
+from .prepare import Prepared
+from .replies import Json, Step, usage
+
+# Requests take turns on one thread, with about this many tokens each.
+_TURN = 256
+_CHUNK = 1 << 16
+# Roughly what Python keeps for a generated token, and for each of its log-probabilities.
+_TOKEN_BYTES, _LOGPROB_BYTES = 200, 100
+
+
+def event(data: Json | str) -> bytes:
+    return f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n".encode()
+
+
+class Answer:
+    def __init__(self, request: Prepared, streams: list[Stream], wake: Callable[[], None]) -> None:
+        """`wake` is called, on another thread, when there may be new tokens."""
+        self._request = request
+        self._streams = streams
+        self._offsets = [0] * len(streams)
+        # Of a whole answer: for each choice, the JSON of each list's items so far. As objects they
+        # would take several times the memory, and one long call to serialize.
+        self._logprobs: list[dict[str, bytearray]] = [defaultdict(bytearray) for _ in streams]
+        self._logprob_bytes = 0
+        self.tokens = 0
+        # Set at the end.
+        self.usage: Json | None = None
+        for stream in streams:
+            stream._transcript.keeps_logprobs = False
+            stream._sequence.listener = wake
+
+    @property
+    def ready(self) -> bool:
+        return any(s._sequence.output or s._sequence.done for s in self._streams if not s._closed)
+
+    @property
+    def held_bytes(self) -> int:
+        unread = sum(len(stream._sequence.output) for stream in self._streams)
+        logprobs = unread * (self._request.sampling.logprobs or 0)
+        return (
+            (self.tokens + unread) * _TOKEN_BYTES + logprobs * _LOGPROB_BYTES + self._logprob_bytes
+        )
+
+    def opening(self) -> bytes:
+        reply = self._request.reply
+        return b"".join(event(reply.chunk([c])) for c in reply.opening(len(self._streams)))
+
+    def advance(self) -> list[bytes]:
+        """What can be sent now. A failure is raised after the tokens that preceded it."""
+        unfinished = {i: stream for i, stream in enumerate(self._streams) if not stream._closed}
+        for stream in unfinished.values():
+            if stream._sequence.done and not stream._sequence.output:
+                stream.result()
+        share = max(_TURN // max(len(unfinished), 1), 1)
+        steps = {i: taken for i in unfinished if (taken := self._take(i, share))}
+        self.tokens += sum(map(len, steps.values()))
+        if all(stream._closed for stream in self._streams):
+            self.usage = usage([stream.result() for stream in self._streams], self._request.n)
+        if self._request.stream:
+            return _chunks(self._events(steps.values()))
+        if self._request.sampling.logprobs is not None:
+            self._keep_logprobs(steps)
+        return _chunks(self._whole(self.usage)) if self.usage else []
+
+    def close(self) -> None:
+        for stream in self._streams:
+            stream.close()
+
+    def _take(self, index: int, most: int) -> list[Step]:
+        stream, steps = self._streams[index], list[Step]()
+        while len(steps) < most and stream._sequence.output and not stream._closed:
+            token, text = stream._sequence.output[0], stream._take()
+            whole = stream._transcript.completion
+            reason = whole.finish_reason if whole else None
+            steps.append(Step(index, token, text, self._offsets[index], reason))
+            self._offsets[index] += len(text)
+        return steps
+
+    def _events(self, choices: Iterable[list[Step]]) -> Iterator[bytes]:
+        reply = self._request.reply
+        for steps in choices:
+            yield from (event(reply.chunk([reply.streamed(step)])) for step in steps)
+        if self.usage and reply.streams_usage:
+            yield event(reply.chunk([]) | {"usage": self.usage})
+
+    def _keep_logprobs(self, choices: dict[int, list[Step]]) -> None:
+        for index, steps in choices.items():
+            for key, values in self._request.reply.logprobs(steps).items():
+                kept, items = self._logprobs[index][key], json.dumps(values)[1:-1].encode()
+                kept += b", " + items if kept else items
+                self._logprob_bytes += len(items)
+
+    def _whole(self, used: Json) -> Iterator[bytes]:
+        reply = self._request.reply
+        yield _unclosed(reply.whole(used)) + b', "choices": ['
+        for index, stream in enumerate(self._streams):
+            yield b", " * bool(index) + _unclosed(reply.finished(index, stream.result()))
+            lists, self._logprobs[index] = self._logprobs[index], {}
+            yield b', "logprobs": {' if lists else b', "logprobs": null}'
+            for number, (key, items) in enumerate(lists.items(), 1):
+                yield f'"{key}": ['.encode()
+                yield from (bytes(items[at : at + _CHUNK]) for at in range(0, len(items), _CHUNK))
+                yield b"]}}" if number == len(lists) else b"], "
+        yield b"]}"
+
+
+def _unclosed(fields: Json) -> bytes:
+    return json.dumps(fields)[:-1].encode()
+
+
+def _chunks(pieces: Iterable[bytes]) -> list[bytes]:
+    """No piece is cut, so a stream that is ended early ends between two events."""
+    chunks, pending = [], bytearray()
+    for piece in pieces:
+        pending += piece
+        if len(pending) >= _CHUNK:
+            chunks.append(bytes(pending))
+            pending.clear()
+    return [*chunks, bytes(pending)] if pending else chunks

@@ -1,0 +1,217 @@
+"""Carries one request to generate from the first byte of its body to the last of its response."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Message, Receive, Scope, Send
+
+from faultbook_errors import RequestTimeout, RequestTooCostly, RequestTooLarge
+
+from .answer import Answer, event
+from .prepare import Kind, Prepared, prepare
+from .service import Service
+
+# A body may pause for the client timeout, but must average this many bytes a second.
+MIN_UPLOAD_RATE = 4096
+_EVENT_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
+
+
+class Exchange:
+    """One task generates into an outbox, and the caller's sends from it.
+
+    So generating never waits for a client: a slow reader holds bytes, which are counted, and
+    gives up its places in the queue as early as a quick one.
+    """
+
+    def __init__(self, service: Service, kind: Kind) -> None:
+        self._service = service
+        self._kind = kind
+        self.waiting_since: float | None = None
+        self._body = bytearray()
+        self._outbox: deque[bytes] = deque()
+        self._outbox_bytes = self._working_bytes = 0
+        self._changed = asyncio.Event()
+        self._streamed = self._started = False
+        self._error: Exception | None = None
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        service = self._service
+        service.metrics.requests += 1
+        work = asyncio.create_task(self._work(Request(scope, receive)))
+        work.add_done_callback(lambda _: self._changed.set())
+        self._tasks.append(work)
+        service.exchanges.add(self)
+        try:
+            while self._outbox or not work.done():
+                if self._outbox:
+                    await self._send_chunk(send)
+                else:
+                    await self._changed.wait()
+                    self._changed.clear()
+        finally:
+            service.exchanges.discard(self)
+            self._release()
+            for task in self._tasks:
+                task.cancel()
+            self._tasks.clear()
+        await self._finish(scope, receive, send)
+
+    def stop(self, error: Exception) -> None:
+        """End with this error, after sending what has been generated."""
+        if self._tasks[0].cancel():
+            self._error = self._error or error
+
+    def drop(self, error: Exception) -> None:
+        """End with this error, and give up what has not been sent."""
+        self._error = self._error or error
+        self._tasks[0].cancel()
+        self._release()
+
+    def _release(self) -> None:
+        self._body.clear()
+        self._outbox.clear()
+        self._outbox_bytes = 0
+        for budget in self._service.uploads, self._service.places, self._service.buffer:
+            budget.release(self)
+
+    async def _work(self, request: Request) -> None:
+        service, loop = self._service, asyncio.get_running_loop()
+        try:
+            service.places.make_room(self, 1)
+            await self._receive_body(request)
+            self._tasks.append(asyncio.create_task(self._notice_disconnect(request.receive)))
+            service.places.hold(self, 1)
+            prepared = await loop.run_in_executor(
+                service.readers,
+                prepare,
+                self._kind,
+                self._body,
+                service.model,
+                service.settings,
+                service.defaults,
+            )
+            self._body.clear()
+            service.uploads.release(self)
+            service.places.hold(self, len(prepared.prompts) * prepared.n)
+            await self._generate(prepared)
+        except asyncio.CancelledError:
+            # A cancelled task would keep its frames, and so the answer, while the client stalls.
+            return
+        except Exception as error:
+            self._error = self._error or error
+        finally:
+            self._body.clear()
+            service.uploads.release(self)
+            service.places.release(self)
+
+    async def _receive_body(self, request: Request) -> None:
+        settings, loop = self._service.settings, asyncio.get_running_loop()
+        if int(request.headers.get("content-length", 0)) > settings.max_body:
+            raise RequestTooLarge(settings.max_body)
+        self.waiting_since = time.monotonic()
+        deadline = loop.time() + settings.client_timeout
+        try:
+            async with asyncio.timeout_at(deadline) as timeout:
+                async for piece in request.stream():
+                    if len(self._body) + len(piece) > settings.max_body:
+                        raise RequestTooLarge(settings.max_body)
+                    self._service.uploads.hold(self, len(self._body) + len(piece))
+                    self._body += piece
+                    earned = deadline + len(piece) / MIN_UPLOAD_RATE
+                    deadline = min(earned, loop.time() + settings.client_timeout)
+                    timeout.reschedule(deadline)
+        except TimeoutError as error:
+            raise RequestTimeout(settings.client_timeout) from error
+        finally:
+            self.waiting_since = None
+
+    async def _notice_disconnect(self, receive: Receive) -> None:
+        # With the body read, nothing else can arrive.
+        await receive()
+        self.drop(ClientDisconnect())
+
+    async def _generate(self, prepared: Prepared) -> None:
+        service, loop = self._service, asyncio.get_running_loop()
+        metrics, began, news = service.metrics, time.monotonic(), asyncio.Event()
+        self._count(prepared.held_bytes)
+        # If this is cancelled, nothing keeps the streams, and dropping a stream cancels it.
+        streams = await loop.run_in_executor(service.readers, prepared.start, service.model)
+        with closing(Answer(prepared, streams, _setter_for_threads(news))) as answer:
+            if prepared.stream:
+                self._streamed = True
+                self._queue([answer.opening()], prepared.held_bytes)
+            while not answer.usage:
+                news.clear()
+                if not answer.ready:
+                    await news.wait()
+                    continue
+                before = answer.tokens
+                chunks = await loop.run_in_executor(service.writer, answer.advance)
+                if answer.tokens and not before:
+                    metrics.first_token.observe(time.monotonic() - began)
+                metrics.generated_tokens += answer.tokens - before
+                self._queue(chunks, 0 if answer.usage else prepared.held_bytes + answer.held_bytes)
+        metrics.prompt_tokens += answer.usage["prompt_tokens"]
+        metrics.cached_tokens += answer.usage["prompt_tokens_details"]["cached_tokens"]
+
+    def _count(self, working_bytes: int, new_bytes: int = 0) -> None:
+        buffer, total = self._service.buffer, working_bytes + self._outbox_bytes + new_bytes
+        if total > buffer.limit:
+            raise RequestTooCostly(buffer.limit)
+        buffer.hold(self, total)
+        self._working_bytes = working_bytes
+        self._outbox_bytes += new_bytes
+
+    def _queue(self, chunks: list[bytes], working_bytes: int) -> None:
+        self._count(working_bytes, sum(map(len, chunks)))
+        self._outbox += chunks
+        self._changed.set()
+
+    async def _send_chunk(self, send: Send) -> None:
+        length, chunk = self._outbox_bytes, self._outbox.popleft()
+        self._count(self._working_bytes, -len(chunk))
+        if not self._started:
+            self._started = True
+            whole = [(b"content-type", b"application/json"), (b"content-length", b"%d" % length)]
+            headers = _EVENT_HEADERS if self._streamed else whole
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+        self.waiting_since = time.monotonic()
+        await send(_body(chunk, more=True))
+        self.waiting_since = None
+        # `send` yields only once the socket is full.
+        await asyncio.sleep(0)
+
+    async def _finish(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Its traceback leads back here, and such a cycle would keep the prompts until a collection.
+        error, self._error = self._error, None
+        if isinstance(error, ClientDisconnect):
+            self._service.metrics.disconnects += 1
+        elif error is None:
+            await send(_body(event("[DONE]") if self._streamed else b"", more=False))
+        elif not self._started:
+            await self._service.error_response(error)(scope, receive, send)
+        elif self._streamed:
+            await send(_body(event(self._service.report(error)) + event("[DONE]"), more=False))
+        else:
+            # Half of a JSON body has no place for an error. The client sees that it is short.
+            self._service.report(error)
+
+
+def _body(data: bytes, *, more: bool) -> Message:
+    return {"type": "http.response.body", "body": data, "more_body": more}
+
+
+def _setter_for_threads(news: asyncio.Event) -> Callable[[], None]:
+    loop = asyncio.get_running_loop()
+
+    def wake() -> None:
+        if not news.is_set():
+            with suppress(RuntimeError):  # The loop has closed, and its requests with it.
+                loop.call_soon_threadsafe(news.set)
+
+    return wake
