@@ -12,8 +12,13 @@ import numpy as np
 import synthetic
 
 from faultbook_llm import Device, load, open_device
-from faultbook_llm.checkpoint.storage import Storage
 from faultbook_llm.cli.bench import time_decode, time_prefill
+from faultbook_llm.formats.layouts import (
+    Affine,
+    Dense,
+    Fp4,
+    Layout,
+)
 from faultbook_llm.ops import sampling
 from faultbook_llm.ops.attention import attention
 from faultbook_llm.ops.kv_cache import PAGE, Heads, KvCache, Tokens
@@ -22,8 +27,8 @@ from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.matrix import Matrix
 from faultbook_llm.ops.rotary import Angles, rotate_and_store
 
-BF16 = Storage.dense("BF16")
-STORAGES = BF16, Storage.affine(8, 64), Storage.affine(4, 64), Storage.nvfp4()
+BF16 = Dense("BF16")
+LAYOUTS = BF16, Affine(8, 64), Affine(4, 64), Fp4()
 
 
 class Bench:
@@ -76,11 +81,9 @@ class Bench:
         versus = f"{theirs * 1e6:,.1f} | {theirs / seconds:.2f}x" if theirs else " | "
         print(f"| {what} | {seconds * 1e6:,.1f} | {share} | {versus} |", flush=True)
 
-    def linear(self, storage: Storage, rows: int, cols: int, tokens: int) -> None:
-        size = rows * storage.row_bytes(cols)
-        matrices = [
-            Matrix(self.library, storage, rows, cols) for _ in range(self.flush // size + 1)
-        ]
+    def linear(self, layout: Layout, rows: int, cols: int, tokens: int) -> None:
+        size = rows * layout.row_bytes(cols)
+        matrices = [Matrix(self.library, layout, rows, cols) for _ in range(self.flush // size + 1)]
         for name in ("_data", "_scales", "_row_scales"):
             first, *others = (getattr(matrix, name) for matrix in matrices)
             if first:
@@ -94,9 +97,9 @@ class Bench:
         out = Output(self.device.buffer((tokens, rows)))
         seconds = self.graphed(lambda i: linear(matrices[i], x, out, tokens), len(matrices))
         theirs = (
-            self.theirs("linear", rows, cols, tokens, len(matrices)) if storage == BF16 else None
+            self.theirs("linear", rows, cols, tokens, len(matrices)) if layout == BF16 else None
         )
-        what = f"{'GEMV' if tokens == 1 else f'GEMM of {tokens}'}, {rows} x {cols}, {storage}"
+        what = f"{'GEMV' if tokens == 1 else f'GEMM of {tokens}'}, {rows} x {cols}, {layout}"
         self.row(what, seconds, size * (tokens <= 32), theirs)
 
     def attention(self, heads: Heads, count: int, length: int) -> None:
@@ -132,16 +135,16 @@ class Bench:
         hidden, inner = config["hidden_size"], config["intermediate_size"]
         queries = config["num_attention_heads"]
         heads = Heads(queries, config["num_key_value_heads"], hidden // queries)
-        for storage in STORAGES:
+        for layout in LAYOUTS:
             for shape in (
                 (heads.qkv_width, hidden),
                 (hidden, hidden),
                 (2 * inner, hidden),
                 (hidden, inner),
             ):
-                self.linear(storage, *shape, 1)
+                self.linear(layout, *shape, 1)
             for tokens in (16, self.prefill):
-                self.linear(storage, hidden, inner, tokens)
+                self.linear(layout, hidden, inner, tokens)
         self.attention(heads, 1, self.depth)
         self.attention(heads, self.prefill, self.prefill)
         self.sampling(config["vocab_size"])

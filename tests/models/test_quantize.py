@@ -8,9 +8,13 @@ import safetensors
 import faultbook_errors as errors
 from faultbook_llm import load
 from faultbook_llm.checkpoint import writer
-from faultbook_llm.checkpoint.quantizers import nvfp4_divisor, quantize_affine, quantize_nvfp4
-from faultbook_llm.checkpoint.storage import AFFINE_BITS, Storage
 from faultbook_llm.cli.quantize import Format, quantize
+from faultbook_llm.formats.layouts import (
+    AFFINE_BITS,
+    Affine,
+)
+from faultbook_llm.formats.mlx import quantize_affine
+from faultbook_llm.formats.nvfp4 import nvfp4_divisor, quantize_nvfp4
 from support.checkpoints import FIXTURES, LLAMA, Checkpoint, expected, logit_error
 from support.matrices import FP4, normal
 
@@ -41,7 +45,7 @@ def dequantized(folder, bits, group):
 def test_affine_rounds_to_the_nearest_step(bits):
     rows = normal(np.random.default_rng(0), 5, 128)
     rows[0], rows[1, :32] = 0, -3
-    packed = quantize_affine(rows, Storage.affine(bits, 32, "F32"))
+    packed = quantize_affine(rows, Affine(bits, 32, dtype="F32"))
     got = unpack(packed.codes, bits) * spread(packed.scales, 32) + spread(packed.biases, 32)
     step = spread(np.ptp(rows.reshape(5, 4, 32), axis=-1), 32) / (2**bits - 1)
     assert (np.abs(got - rows) <= 0.5001 * step).all()

@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 
 from faultbook_llm import load, open_device
-from faultbook_llm.checkpoint.storage import AFFINE_BITS, Storage
+from faultbook_llm.formats.layouts import (
+    AFFINE_BITS,
+    Affine,
+    Dense,
+    Fp4,
+)
 from faultbook_llm.ops.attention import attention
 from faultbook_llm.ops.kv_cache import Heads, KvCache, Tokens
 from faultbook_llm.ops.library import Library
@@ -13,15 +18,15 @@ from faultbook_llm.ops.matrix import Matrix
 from support.checkpoints import FIXTURES, greedy
 
 MULTIPROCESSORS = 132
-BF16, FOUR_BIT = Storage.dense("BF16"), Storage.affine(4, 64)
+BF16, FOUR_BIT = Dense("BF16"), Affine(4, 64)
 # Q, K and V together; the attention's output; gate and up together; down.
 LAYER = [(6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336)]
 OTHERS = [
-    Storage.dense("F16"),
-    Storage.dense("F32"),
-    *(Storage.affine(bits, 64) for bits in AFFINE_BITS if bits != 4),
-    Storage.affine(4, 32),
-    Storage.affine(4, 128),
+    Dense("F16"),
+    Dense("F32"),
+    *(Affine(bits, 64) for bits in AFFINE_BITS if bits != 4),
+    Affine(4, 32),
+    Affine(4, 128),
 ]
 
 
@@ -34,8 +39,8 @@ def counted(simulator, closing):
     return start
 
 
-def multiply(gpu, library, storage, rows, cols, tokens):
-    matrix, device = Matrix(library, storage, rows, cols, gated=rows > 20_000), library.device
+def multiply(gpu, library, layout, rows, cols, tokens):
+    matrix, device = Matrix(library, layout, rows, cols, gated=rows > 20_000), library.device
     weights = [part.zero() for part in (matrix._data, matrix._scales) if part]
     if matrix._row_scales:
         matrix._row_scales.zero()
@@ -48,18 +53,18 @@ def multiply(gpu, library, storage, rows, cols, tokens):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("storage", "shape"),
+    ("layout", "shape"),
     [
-        *((storage, shape) for storage in (BF16, FOUR_BIT, Storage.nvfp4()) for shape in LAYER),
-        *((storage, LAYER[1]) for storage in OTHERS),
+        *((layout, shape) for layout in (BF16, FOUR_BIT, Fp4()) for shape in LAYER),
+        *((layout, LAYER[1]) for layout in OTHERS),
         (FOUR_BIT, (128256, 4096)),
     ],
     ids=str,
 )
-def test_a_gemv_reads_its_weights_once_and_fills_the_gpu(counted, storage, shape):
-    launch, weights = multiply(*counted(), storage, *shape, tokens=1)
+def test_a_gemv_reads_its_weights_once_and_fills_the_gpu(counted, layout, shape):
+    launch, weights = multiply(*counted(), layout, *shape, tokens=1)
     traffic = [launch.counters.of(part._address()) for part in weights]
-    fewest = shape[0] * storage.row_bytes(shape[1]) / 32
+    fewest = shape[0] * layout.row_bytes(shape[1]) / 32
     assert fewest <= sum(part.sectors_read for part in traffic) <= 1.05 * fewest
     assert traffic[0].load_widths == {16: weights[0].nbytes}
     assert launch.kernel == "gemv"
@@ -68,14 +73,14 @@ def test_a_gemv_reads_its_weights_once_and_fills_the_gpu(counted, storage, shape
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("storage", [BF16, FOUR_BIT, Storage.nvfp4()], ids=str)
+@pytest.mark.parametrize("layout", [BF16, FOUR_BIT, Fp4()], ids=str)
 @pytest.mark.parametrize(
     ("arch", "tokens", "kernel"),
     [("sm_90", 64, "tensor_gemm"), ("sm_90", 16, "tensor_gemm_thin"), ("sm_75", 32, "gemm")],
 )
-def test_gemm_bank_conflicts(counted, storage, arch, tokens, kernel):
+def test_gemm_bank_conflicts(counted, layout, arch, tokens, kernel):
     # Every block does the same, so a few stand for the 8B model's hundreds.
-    launch, _ = multiply(*counted(arch), storage, 256, 4096, tokens)
+    launch, _ = multiply(*counted(arch), layout, 256, 4096, tokens)
     assert launch.kernel == kernel
     assert any(access.space == "shared" for access in launch.counters.accesses)
     assert launch.counters.worst_bank_conflict <= 2

@@ -4,40 +4,44 @@ import numpy as np
 import pytest
 
 from faultbook_llm import open_device
-from faultbook_llm.checkpoint.storage import Storage
+from faultbook_llm.formats.layouts import (
+    Affine,
+    Dense,
+    Fp4,
+)
 from faultbook_llm.ops.embedding import embed
 from faultbook_llm.ops.experts import Routing
 from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.linear import Activation, Epilogue, Output, kernels, linear
 from faultbook_llm.ops.rows import Norm
-from support.matrices import assert_close, normal, random_matrix, rms_normalized
+from support.matrices import assert_close, normal, random_matrix, random_rows, rms_normalized
 
-BF16, FOUR_BIT = Storage.dense("BF16"), Storage.affine(4, 64)
+BF16, FOUR_BIT = Dense("BF16"), Affine(4, 64)
 slow = pytest.mark.slow
 
-# Column counts that are no multiple of any tile, beyond what the storage itself demands.
-STORAGES = [
+# Column counts that are no multiple of any tile, beyond what the layout itself demands.
+LAYOUTS = [
     (BF16, 328),
     (BF16, 77),
-    (Storage.dense("F16"), 40),
-    (Storage.dense("F32"), 136),
+    (Dense("F16"), 40),
+    (Dense("F32"), 136),
     (FOUR_BIT, 1088),
-    (Storage.affine(3, 64), 192),
-    (Storage.affine(8, 32), 96),
-    (Storage.nvfp4(), 160),
+    (Affine(3, 64), 192),
+    (Affine(8, 32), 96),
+    (Fp4(), 160),
     *(
         pytest.param(*case, marks=slow)
         for case in [
-            (Storage.dense("F16"), 13),
-            (Storage.dense("F32"), 1),
-            (Storage.nvfp4(), 48),
-            (Storage.affine(2, 32, "F16"), 96),
-            (Storage.affine(2, 128), 384),
-            (Storage.affine(3, 32, "F32"), 160),
-            (Storage.affine(4, 128, "F16"), 128),
-            (Storage.affine(5, 64), 192),
-            (Storage.affine(6, 32, "F16"), 32),
-            (Storage.affine(8, 128, "F32"), 384),
+            (Dense("F16"), 13),
+            (Dense("F32"), 1),
+            (Fp4(), 48),
+            (Affine(2, 32, dtype="F16"), 96),
+            (Affine(2, 128), 384),
+            (Affine(3, 32, dtype="F32"), 160),
+            (Affine(4, 128, dtype="F16"), 128),
+            (Affine(5, 64), 192),
+            (Affine(6, 32, dtype="F16"), 32),
+            (Affine(8, 128, dtype="F32"), 384),
         ]
     ),
 ]
@@ -63,7 +67,7 @@ def rng():
 
 def tolerance(matrix):
     """Float32 sums; or on the CPU against packed weights, activations of 16 bits."""
-    return 2e-6 if matrix.library.cuda or matrix.storage.kind == "dense" else 1e-4
+    return 2e-6 if matrix.library.cuda or not matrix.layout.packed else 1e-4
 
 
 def product(matrix, x, slots=None, **options):
@@ -74,9 +78,9 @@ def product(matrix, x, slots=None, **options):
     return out.read()
 
 
-@pytest.mark.parametrize(("storage", "cols"), STORAGES, ids=str)
-def test_product_and_embedding(library, rng, storage, cols):
-    matrix, (w,) = random_matrix(rng, library, storage, 147, cols)
+@pytest.mark.parametrize(("layout", "cols"), LAYOUTS, ids=str)
+def test_product_and_embedding(library, rng, layout, cols):
+    matrix, (w,) = random_matrix(rng, library, layout, 147, cols)
     for tokens in (1, 2, 3, 5, 37):
         x = normal(rng, tokens, cols)
         assert_close(product(matrix, x), x @ w.T, tolerance(matrix))
@@ -85,18 +89,24 @@ def test_product_and_embedding(library, rng, storage, cols):
     assert_close(out.read(), 1.5 * w[ids], 2e-7)
 
 
-@pytest.mark.parametrize("storage", [BF16, FOUR_BIT], ids=str)
-def test_rows_longer_than_a_staged_tile(library, rng, storage):
-    matrix, (w,) = random_matrix(rng, library, storage, 5, 8192 + 192)
+@pytest.mark.parametrize(("layout", "cols"), LAYOUTS, ids=str)
+def test_a_layout_decodes_to_the_values_that_its_rows_were_made_from(rng, layout, cols):
+    host, exact = random_rows(rng, layout, 5, cols)
+    assert np.array_equal(layout.decode(host), exact)
+
+
+@pytest.mark.parametrize("layout", [BF16, FOUR_BIT], ids=str)
+def test_rows_longer_than_a_staged_tile(library, rng, layout):
+    matrix, (w,) = random_matrix(rng, library, layout, 5, 8192 + 192)
     x, weight = normal(rng, 1, 8384), normal(rng, 8384)
     got = product(matrix, x, norm=Norm(library.device.upload(weight), 1e-5))
     assert_close(got, rms_normalized(x, weight, 1e-5) @ w.T, 4 * tolerance(matrix))
 
 
 @pytest.mark.parametrize("activation", Activation)
-@pytest.mark.parametrize("storage", [BF16, Storage.nvfp4()], ids=str)
-def test_norm_bias_and_gate(library, rng, storage, activation):
-    matrix, (w,) = random_matrix(rng, library, storage, 2 * 75, 96, gated=True)
+@pytest.mark.parametrize("layout", [BF16, Fp4()], ids=str)
+def test_norm_bias_and_gate(library, rng, layout, activation):
+    matrix, (w,) = random_matrix(rng, library, layout, 2 * 75, 96, gated=True)
     weight, bias = 3 * normal(rng, 96), normal(rng, 150)
     matrix.bias, norm = library.device.upload(bias), Norm(library.device.upload(weight), 0.5)
     for tokens in (1, 35):
@@ -122,11 +132,11 @@ def test_epilogues_touch_only_their_own_columns(library, rng, epilogue, tokens):
 
 
 @pytest.mark.parametrize("tokens", [1, 3, 71])
-@pytest.mark.parametrize("storage", [BF16, FOUR_BIT, Storage.nvfp4()], ids=str)
-def test_routed_experts(library, rng, storage, tokens):
+@pytest.mark.parametrize("layout", [BF16, FOUR_BIT, Fp4()], ids=str)
+def test_routed_experts(library, rng, layout, tokens):
     device, count, top_k = library.device, 5, 3
-    first, w1 = random_matrix(rng, library, storage, 128, 192, count, gated=True)
-    second, w2 = random_matrix(rng, library, storage, 37, 64, count)
+    first, w1 = random_matrix(rng, library, layout, 128, 192, count, gated=True)
+    second, w2 = random_matrix(rng, library, layout, 37, 64, count)
     x, scores, base = normal(rng, tokens, 192), normal(rng, tokens, count), normal(rng, tokens, 37)
     scores[:, 3] = -50  # an expert that no token picks
     routing = Routing(library, count, top_k, tokens, normalize=True)
@@ -167,21 +177,21 @@ def test_a_nan_score_picks_real_experts_and_is_not_hidden(library):
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, 1e30])
-@pytest.mark.parametrize("storage", [BF16, FOUR_BIT], ids=str)
-def test_a_broken_row_spoils_itself_alone(library, rng, storage, bad):
-    matrix, _ = random_matrix(rng, library, storage, 16, 64)
+@pytest.mark.parametrize("layout", [BF16, FOUR_BIT], ids=str)
+def test_a_broken_row_spoils_itself_alone(library, rng, layout, bad):
+    matrix, _ = random_matrix(rng, library, layout, 16, 64)
     x = normal(rng, 6, 64)
     x[2, 40] = bad
     got = product(matrix, x, norm=Norm(library.device.upload(normal(rng, 64)), 1e-5))
     assert np.isfinite(got).sum(1).tolist() == [16, 16, 0, 16, 16, 16]
 
 
-@pytest.mark.parametrize("storage", [BF16, FOUR_BIT], ids=str)
-def test_the_cpu_sums_in_one_order(storage):
+@pytest.mark.parametrize("layout", [BF16, FOUR_BIT], ids=str)
+def test_the_cpu_sums_in_one_order(layout):
     x, results = normal(np.random.default_rng(1), 29, 320), []
     for threads, chunk in [(1, 29), (2, 1), (5, 7), (3, 2)]:
         with open_device("cpu", threads=threads) as device:
-            matrix, _ = random_matrix(np.random.default_rng(0), Library(device), storage, 147, 320)
+            matrix, _ = random_matrix(np.random.default_rng(0), Library(device), layout, 147, 320)
             parts = [product(matrix, x[at : at + chunk]) for at in range(0, 29, chunk)]
             results.append(np.concatenate(parts).tobytes())
     assert len(set(results)) == 1
@@ -207,38 +217,38 @@ def tensor_cores(cuda):
     return Library(cuda)
 
 
-def operand(values, storage):
+def operand(values, layout):
     """Rounded as tensor cores take it. Only the sums are then left to differ from float64."""
-    narrow = "float16" if storage == Storage.dense("F16") else "bfloat16"
+    narrow = "float16" if layout == Dense("F16") else "bfloat16"
     return values.astype(np.float32).astype(narrow).astype(np.float64)
 
 
-@pytest.mark.parametrize(("storage", "cols"), STORAGES, ids=str)
-def test_tensor_core_product(tensor_cores, rng, storage, cols):
-    matrix, (w,) = random_matrix(rng, tensor_cores, storage, 147, cols)
-    rounds = kernels(tensor_cores.device, storage, cols).prepare is not None
-    assert rounds == (cols % 8 == 0 and storage != Storage.dense("F32"))
+@pytest.mark.parametrize(("layout", "cols"), LAYOUTS, ids=str)
+def test_tensor_core_product(tensor_cores, rng, layout, cols):
+    matrix, (w,) = random_matrix(rng, tensor_cores, layout, 147, cols)
+    rounds = kernels(tensor_cores.device, layout, cols).prepare is not None
+    assert rounds == (cols % 8 == 0 and layout != Dense("F32"))
     for tokens in (5, 31, 33, 83):
         x = normal(rng, tokens, cols)
         # NVFP4's values are exact in bfloat16 before their global scale is applied.
-        weights = operand(w, storage) if storage.kind == "affine" else w
-        assert_close(product(matrix, x), (operand(x, storage) if rounds else x) @ weights.T, 1e-5)
+        weights = operand(w, layout) if layout.has_biases else w
+        assert_close(product(matrix, x), (operand(x, layout) if rounds else x) @ weights.T, 1e-5)
 
 
 @pytest.mark.parametrize("tokens", [7, 150])
-@pytest.mark.parametrize("storage", [BF16, FOUR_BIT], ids=str)
-def test_tensor_core_experts_with_norm_and_gate(tensor_cores, rng, storage, tokens):
+@pytest.mark.parametrize("layout", [BF16, FOUR_BIT], ids=str)
+def test_tensor_core_experts_with_norm_and_gate(tensor_cores, rng, layout, tokens):
     device, (matrix, w) = (
         tensor_cores.device,
-        random_matrix(rng, tensor_cores, storage, 150, 192, 5, True),
+        random_matrix(rng, tensor_cores, layout, 150, 192, 5, True),
     )
     # Powers of two with a mean square of four, so that the normalized rows need no rounding.
     x = rng.choice(np.float32([-2, 2]), (tokens, 192))
-    weight, scores = operand(normal(rng, 192), storage), normal(rng, tokens, 5)
+    weight, scores = operand(normal(rng, 192), layout), normal(rng, tokens, 5)
     routing = Routing(tensor_cores, 5, 3, tokens, normalize=True)
     routing.choose(device.upload(scores), tokens)
     norm = Norm(device.upload(weight.astype(np.float32)), 1e-9)
     got = product(matrix, x, 3 * tokens, norm=norm, routing=routing, spread=True)
-    chosen = operand(w, storage)[np.argsort(-scores)[:, :3]]
+    chosen = operand(w, layout)[np.argsort(-scores)[:, :3]]
     gate, up = np.split(np.einsum("tkoi,ti->tko", chosen, x / 2 * weight), 2, axis=2)
     assert_close(got, (ACTIVATIONS[Activation.SILU](gate) * up).reshape(got.shape), 1e-5)

@@ -4,8 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from faultbook_llm.checkpoint.storage import AFFINE_BITS, Storage
 from faultbook_llm.device.backend import Source
+from faultbook_llm.formats.layouts import (
+    AFFINE_BITS,
+    Affine,
+    Dense,
+    Fp4,
+)
 from faultbook_llm.ops import attention, linear
 from faultbook_llm.ops.kv_cache import Heads
 from faultbook_llm.ops.library import KERNELS, sources
@@ -13,20 +18,20 @@ from faultbook_llm.ops.matrix import storage_defines
 
 nvrtc = pytest.importorskip("faultbook_llm.device.cuda.nvrtc")
 
-STORAGES = [
-    *((Storage.dense(dtype), 4096) for dtype in ("BF16", "F16", "F32")),
-    *((Storage.affine(bits, 64), 4096) for bits in AFFINE_BITS),
-    (Storage.nvfp4(), 4096),
-    (Storage.dense("BF16"), 77),
+LAYOUTS = [
+    *((Dense(dtype), 4096) for dtype in ("BF16", "F16", "F32")),
+    *((Affine(bits, 64), 4096) for bits in AFFINE_BITS),
+    (Fp4(), 4096),
+    (Dense("BF16"), 77),
 ]
 HEADS = [Heads(32, 8, 128), Heads(9, 3, 64), Heads(8, 4, 256), Heads(7, 1, 2)]
 
 
 def modules(capability):
     gpu = SimpleNamespace(kind="cuda", capability=capability)
-    for storage, cols in STORAGES:
-        yield "matrix", storage_defines(True, storage, cols)
-        yield from ((name.file, name.defines) for name in linear.kernels(gpu, storage, cols)[:2])
+    for layout, cols in LAYOUTS:
+        yield "matrix", storage_defines(True, layout, cols)
+        yield from ((name.file, name.defines) for name in linear.kernels(gpu, layout, cols)[:2])
     for heads in HEADS:
         yield from ((name.file, name.defines) for name in attention.kernels(gpu, heads))
     yield from ((file, ()) for file in ("rows", "rotary", "experts", "sample", "vision"))

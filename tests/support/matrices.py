@@ -1,10 +1,12 @@
-"""Random matrices in each storage, with the float64 values that they stand for."""
+"""Random matrices in each layout, with the float64 values that they stand for."""
 
 import ml_dtypes
 import numpy as np
 
-from faultbook_llm.checkpoint.storage import HostMatrix
 from faultbook_llm.checkpoint.tensor import numpy_dtype
+from faultbook_llm.formats.layouts import (
+    HostMatrix,
+)
 from faultbook_llm.ops.matrix import Matrix
 
 FP4 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
@@ -16,36 +18,36 @@ def pack_codes(codes, bits):
     return np.packbits(stream.reshape(len(codes), -1), axis=1, bitorder="little")
 
 
-def random_rows(rng, storage, rows, cols):
-    if storage.kind == "dense":
-        values = (rng.normal(size=(rows, cols)) / cols**0.5).astype(numpy_dtype(storage.dtype))
+def random_rows(rng, layout, rows, cols):
+    if not layout.packed:
+        values = (rng.normal(size=(rows, cols)) / cols**0.5).astype(numpy_dtype(layout.dtype))
         return HostMatrix(values), values.astype(np.float64)
-    codes = rng.integers(1 << storage.bits, size=(rows, cols))
-    groups = rows, cols // storage.group
+    codes = rng.integers(1 << layout.bits, size=(rows, cols))
+    groups = rows, cols // layout.group
 
     def spread(per_group):
-        return np.repeat(per_group.astype(np.float64), storage.group, axis=1)
+        return np.repeat(per_group.astype(np.float64), layout.group, axis=1)
 
-    if storage.kind == "nvfp4":
+    if layout.has_global_scale:
         # Every finite scale, the subnormal ones too.
         scales = rng.integers(0x7F, size=groups, dtype=np.uint8).view(ml_dtypes.float8_e4m3fn)
         whole = float(np.float32(rng.uniform(0.5, 2) / 300 / cols**0.5))
         host = HostMatrix(pack_codes(codes, 4), scales, None, whole)
         return host, FP4[codes] * spread(scales) * whole
-    step = rng.normal(size=groups) * 3 / (1 << storage.bits) / cols**0.5
-    scales = step.astype(numpy_dtype(storage.dtype))
-    biases = (-step * (1 << storage.bits) * rng.uniform(0.3, 0.7, groups)).astype(scales.dtype)
-    host = HostMatrix(pack_codes(codes, storage.bits), scales, biases)
+    step = rng.normal(size=groups) * 3 / (1 << layout.bits) / cols**0.5
+    scales = step.astype(numpy_dtype(layout.dtype))
+    biases = (-step * (1 << layout.bits) * rng.uniform(0.3, 0.7, groups)).astype(scales.dtype)
+    host = HostMatrix(pack_codes(codes, layout.bits), scales, biases)
     return host, codes * spread(scales) + spread(biases)
 
 
-def random_matrix(rng, library, storage, rows, cols, count=1, gated=False):
+def random_matrix(rng, library, layout, rows, cols, count=1, gated=False):
     """Each matrix is filled in two uneven parts, as a fused projection is."""
-    matrix, values = Matrix(library, storage, rows, cols, count=count, gated=gated), []
+    matrix, values = Matrix(library, layout, rows, cols, count=count, gated=gated), []
     for index in range(count):
         for first, size in ((0, rows // 3), (rows // 3, rows - rows // 3)):
             if size:
-                host, exact = random_rows(rng, storage, size, cols)
+                host, exact = random_rows(rng, layout, size, cols)
                 matrix.fill(host, first, index)
                 values.append(exact)
     return matrix, np.concatenate(values).reshape(count, rows, cols)

@@ -3,7 +3,9 @@
 import numpy as np
 
 from faultbook_llm import Sampling, load
-from faultbook_llm.checkpoint.storage import Storage
+from faultbook_llm.formats.layouts import (
+    Affine,
+)
 from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.matrix import Matrix
@@ -16,7 +18,7 @@ def trigger_invalid_tensor_conversion(cpu):
 
 
 def trigger_quantized_gemv_length_mismatch(cpu):
-    weights = Matrix(Library(cpu), Storage.affine(bits=4, group=64), rows=16, cols=128)
+    weights = Matrix(Library(cpu), Affine(bits=4, group=64), rows=16, cols=128)
     linear(weights, cpu.buffer(64).zero(), Output(cpu.buffer(16)), tokens=1)
 
 

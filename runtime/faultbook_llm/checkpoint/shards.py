@@ -113,6 +113,9 @@ class Tensors:
     def __iter__(self) -> Iterator[Tensor]:
         return iter(self._all.values())
 
+    def dtype(self, name: str) -> str | None:
+        return self._all[name].dtype if name in self else None
+
     def take(self, name: str) -> Tensor:
         if name not in self._all:
             error = MissingTensor(name)

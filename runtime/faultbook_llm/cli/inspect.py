@@ -65,7 +65,7 @@ def _report(plan: Plan, device: str) -> dict[str, Any]:
     spec, room = plan.spec, plan.footprint
     formats: Counter[str] = Counter()
     for _, projection in plan.contents.projections() if plan.contents else ():
-        formats[str(projection.storage)] += projection.nbytes
+        formats[str(projection.layout)] += projection.nbytes
     return {
         "family": spec.family,
         "parameters": spec.layer_parameters + spec.table_parameters,

@@ -48,29 +48,31 @@ def quantize(
     """Write a quantized copy of a dense model."""
     with needs_extra("llm"):
         from ..checkpoint.location import locate
-        from ..checkpoint.storage import AFFINE_BITS, AFFINE_GROUPS, Storage
         from ..checkpoint.writer import check_unused
+        from ..formats.layouts import AFFINE_BITS, AFFINE_GROUPS
+        from ..formats.mlx import MlxEncoder
+        from ..formats.nvfp4 import NvFp4Encoder
         from ..models.contents import read_config, read_contents
         from ..models.problems import Problems
         from ..models.quantize import Conversion
 
     if layout == Format.affine:
-        storage = Storage.affine(bits, 64 if group_size is None else group_size)
-        allowed = {"--bits": (bits, AFFINE_BITS), "--group-size": (storage.group, AFFINE_GROUPS)}
+        group = 64 if group_size is None else group_size
+        allowed = {"--bits": (bits, AFFINE_BITS), "--group-size": (group, AFFINE_GROUPS)}
         for name, (value, choices) in allowed.items():
             if value not in choices:
                 raise InvalidSetting(name, str(value), f"one of {', '.join(map(str, choices))}")
     else:
-        storage = Storage.nvfp4()
         for name, given, only in (("--bits", bits, 4), ("--group-size", group_size, 16)):
             if given not in (None, only):
                 raise InvalidSetting(name, str(given), f"{only} for NVFP4")
+    encoder = MlxEncoder(bits, group) if layout == Format.affine else NvFp4Encoder()
     with converting():
         check_unused(out)
     shown, location = sys.stderr.isatty(), locate(model)
     read_config(location.folder, Problems())
     location.fetch_weights(shown)
-    conversion = Conversion(read_contents(location.folder, Problems()), storage)
+    conversion = Conversion(read_contents(location.folder, Problems()), encoder)
     with (
         _exiting_on_signals(),
         progress_bar("Quantizing", conversion.source_bytes, shown) as advance,
@@ -79,8 +81,8 @@ def quantize(
     if dense := conversion.left_dense:
         terminal.say(
             f"{len(dense)} matrices stay dense, such as {dense[0].module}, "
-            f"because their rows do not make groups of {storage.group}"
+            f"because their rows do not make groups of {encoder.layout.group}"
         )
     sizes = conversion.source_bytes, (out / "model.safetensors").stat().st_size
     before, after = map(format_size, sizes)
-    print(terminal.printable(f"wrote {out}: {storage}, {after}, down from {before}"))
+    print(terminal.printable(f"wrote {out}: {encoder.layout}, {after}, down from {before}"))

@@ -7,8 +7,8 @@ from pathlib import Path
 from faultbook_errors import FaultbookError
 
 from ..checkpoint.config import Config
-from ..checkpoint.layouts import Quantization
 from ..checkpoint.shards import Tensors
+from ..formats.recognize import Formats
 from .describe import describe
 from .finder import Finder, find_weights, refuse_unused
 from .problems import Problems
@@ -36,17 +36,17 @@ class Contents:
             yield from ((f"vision {role}", p) for role, p in self.tower.projections())
 
 
-def read_config(folder: Path, problems: Problems) -> tuple[Config, ModelSpec, Quantization]:
+def read_config(folder: Path, problems: Problems) -> tuple[Config, ModelSpec, Formats]:
     config = Config.read(folder / "config.json")
     with problems.collect():
-        quantization = Quantization(config, folder)
-    return config, describe(config, problems), quantization
+        formats = Formats(config, folder)
+    return config, describe(config, problems), formats
 
 
 def read_contents(folder: Path, problems: Problems) -> Contents:
-    config, spec, quantization = read_config(folder, problems)
+    config, spec, formats = read_config(folder, problems)
     tensors = Tensors(folder)
-    finder = Finder(tensors, quantization)
+    finder = Finder(tensors, formats)
     weights, prefix = find_weights(spec, finder, problems)
     vision = find_vision(config, finder, spec.hidden)
     # What is left of an unsupported tower lies outside the decoder's prefix.

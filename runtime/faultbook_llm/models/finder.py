@@ -14,10 +14,10 @@ from faultbook_errors import (
 )
 
 from .._names import suggest
-from ..checkpoint.layouts import Quantization
 from ..checkpoint.shards import Tensors
-from ..checkpoint.storage import StoredMatrix
 from ..checkpoint.tensor import FLOATS, Tensor
+from ..formats.recognize import Formats
+from ..formats.stored import StoredMatrix
 from .problems import Problems
 from .spec import Experts, LayerSpec, ModelSpec
 from .weights import LayerWeights, Projection, Weights, block_of
@@ -34,9 +34,9 @@ _HARMLESS = re.compile(
 class Finder:
     """Takes tensors by module name, checking their shapes."""
 
-    def __init__(self, tensors: Tensors, quantization: Quantization) -> None:
+    def __init__(self, tensors: Tensors, formats: Formats) -> None:
         self.tensors = tensors
-        self._quantization = quantization
+        self._formats = formats
 
     def has(self, module: str) -> bool:
         return any(module + end in self.tensors for end in ("", ".weight", ".weight_packed"))
@@ -45,7 +45,7 @@ class Finder:
         return next((module for module in modules if self.has(module)), modules[0])
 
     def matrix(self, module: str, *shape: int) -> StoredMatrix:
-        return self._quantization.matrix(self.tensors, module, *shape)
+        return self._formats.matrix(self.tensors, module, *shape)
 
     def vector(self, name: str, *shape: int) -> Tensor:
         tensor = self.tensors.take(name).expect(*FLOATS)
@@ -59,7 +59,7 @@ class Finder:
         """One projection for all the modules if they are stored alike, or else one for each."""
         parts = tuple(self.matrix(module, count, cols) for module, count in rows.items())
         biases = tuple(self.vector(f"{m}.bias", count) for m, count in rows.items() if biased)
-        if len({part.storage for part in parts}) == 1:
+        if len({part.layout for part in parts}) == 1:
             return [Projection(parts, biases, gated=gated)]
         return [Projection((part,), biases[i : i + 1]) for i, part in enumerate(parts)]
 
@@ -115,7 +115,7 @@ def _same(a: StoredMatrix, b: StoredMatrix) -> bool:
             if p is not None and q is not None
         )
 
-    return a.storage == b.storage and all(map(equal, range(0, a.rows, 4096)))
+    return a.layout == b.layout and all(map(equal, range(0, a.rows, 4096)))
 
 
 def _find_layer(
@@ -181,7 +181,7 @@ def _find_experts(
         down = bank(last, hidden, size)
     else:
         gate, up = each("gate_proj", "w1", size, hidden), each("up_proj", "w3", size, hidden)
-        if gate[0].storage == up[0].storage:
+        if gate[0].layout == up[0].layout:
             pairs = [part for pair in zip(gate, up, strict=True) for part in pair]
             gate_up = [_bank(pairs, count, gated=True)]
         else:
@@ -196,10 +196,10 @@ def _find_experts(
 
 def _bank(parts: list[StoredMatrix], count: int, gated: bool = False) -> Projection:
     for part in parts:
-        if part.storage != parts[0].storage:
+        if part.layout != parts[0].layout:
             raise MissingCapability(
                 "routed experts",
-                f"{parts[0].storage} and {part.storage}",
+                f"{parts[0].layout} and {part.layout}",
                 f"both in one bank ({part.name})",
                 "all the experts of a projection stored in one way",
             )

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..checkpoint.location import Location
-from ..checkpoint.storage import Storage
 from ..device import Device
+from ..formats.layouts import Dense
 from ..ops import attention, embedding, experts, linear, rotary, rows, sampling, vision
 from ..ops.library import KernelName
 from ..ops.matrix import storage_defines
@@ -38,12 +38,10 @@ def plan_from_config(
     location: Location, device: Device, budget: Budget, problems: Problems
 ) -> Plan:
     """Whatever can be settled before the weights are downloaded."""
-    config, spec, quantization = read_config(location.folder, problems)
-    dense = Storage.dense(
-        "F32" if "float32" in map(config.get, ("dtype", "torch_dtype")) else "BF16"
-    )
+    config, spec, formats = read_config(location.folder, problems)
+    dense = Dense("F32" if "float32" in map(config.get, ("dtype", "torch_dtype")) else "BF16")
     # Some formats leave the embedding and the head dense, so this is a lower bound.
-    per_weight = (quantization.default or dense).row_bytes(128) / 128
+    per_weight = (formats.declared or dense).row_bytes(128) / 128
     weight_bytes = int((spec.layer_parameters + spec.table_parameters) * per_weight)
     return Plan(spec, fit(spec, weight_bytes, device, budget), Counter(), None)
 
@@ -57,20 +55,20 @@ def plan_from_files(location: Location, device: Device, budget: Budget, problems
 
 
 def _lower(contents: Contents, device: Device) -> Iterator[Step]:
-    def step(operation: str, storage: object, geometry: object, *kernels: KernelName) -> Step:
-        return Step(operation, str(storage), str(geometry), kernels)
+    def step(operation: str, layout: object, geometry: object, *kernels: KernelName) -> Step:
+        return Step(operation, str(layout), str(geometry), kernels)
 
     spec, weights = contents.spec, contents.weights
     tied = [] if weights.head else [("head", weights.embedding)]
     for role, matrix in (*contents.projections(), *tied):
         kernels = list(
-            dict.fromkeys(filter(None, linear.kernels(device, matrix.storage, matrix.cols)))
+            dict.fromkeys(filter(None, linear.kernels(device, matrix.layout, matrix.cols)))
         )
         if "embedding" in role:
-            defines = storage_defines(device.kind == "cuda", matrix.storage, matrix.cols)
+            defines = storage_defines(device.kind == "cuda", matrix.layout, matrix.cols)
             kernels = [embedding.kernel(defines)]
         shape = f"{matrix.count} x " * (matrix.count > 1) + f"{matrix.rows} x {matrix.cols}"
-        yield step(role, matrix.storage, shape, *kernels)
+        yield step(role, matrix.layout, shape, *kernels)
     for layer in spec.layers:
         rope = f"{layer.rope.kind}, base {layer.rope.theta:g}"
         yield step("rotary", "F16 pages", rope, rotary.ANGLES, rotary.ROTATE_AND_STORE)

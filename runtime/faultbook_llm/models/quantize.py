@@ -3,23 +3,23 @@
 import json
 import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from faultbook_errors import InvalidNvFp4, InvalidQuantizedGemv, MissingCapability
+from faultbook_errors import MissingCapability
 
 from ..checkpoint.files import malformed
 from ..checkpoint.hub import METADATA
-from ..checkpoint.quantizers import Floats, nvfp4_divisor, quantize_affine, quantize_nvfp4
 from ..checkpoint.shards import INDEX, SINGLE
-from ..checkpoint.storage import Storage, StoredMatrix
 from ..checkpoint.tensor import Tensor
-from ..checkpoint.writer import Layout, TensorWriter, new_folder
+from ..checkpoint.writer import TensorWriter, new_folder
+from ..formats.stored import Encoder, Floats, StoredMatrix
 from .contents import Contents
-from .quantized_config import compressed_tensors_config, mlx_config
+from .quantized_config import source_config
 from .weights import LayerWeights
 
 _SLICE_WEIGHTS = 1 << 20
@@ -35,32 +35,33 @@ class Target:
     bank: bool = False
 
     @property
+    def dtype(self) -> str:
+        return self.parts[0].layout.dtype
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return (len(self.parts),) * self.bank + (self.parts[0].rows, self.parts[0].cols)
 
 
 class Conversion:
-    def __init__(self, contents: Contents, storage: Storage) -> None:
+    def __init__(self, contents: Contents, encoder: Encoder) -> None:
         self._contents = contents
-        self._storage = storage
-        self._affine = storage.kind == "affine"
+        self._encoder, layout = encoder, encoder.layout
         for _, projection in contents.weights.projections():
-            if projection.storage.kind != "dense":
+            if projection.layout.packed:
                 shape = f"{projection.rows} x {projection.cols}"
                 needed = "the dense checkpoint that this one was made from"
-                raise MissingCapability("quantizing", str(projection.storage), shape, needed)
+                raise MissingCapability("quantizing", str(projection.layout), shape, needed)
         # A tied embedding may be stored as the head, but other engines look for its own name.
         prefix = contents.weights.norm.name.removesuffix("norm.weight")
         self._embedding = Target(f"{prefix}embed_tokens", contents.weights.embedding.parts)
         groups = list(self._groups())
-        # Each group shares one NVFP4 global scale, as engines that fuse its matrices require.
-        self._packed = [group for group in groups if group[0].shape[-1] % storage.group == 0]
+        self._packed = [group for group in groups if group[0].shape[-1] % layout.group == 0]
         # These are written too, since the parts of an expert must all follow one naming.
-        self.left_dense = [t for group in groups for t in group if t.shape[-1] % storage.group]
+        self.left_dense = [t for group in groups for t in group if t.shape[-1] % layout.group]
         if not self._packed:
-            problem = f"no matrix has rows that make groups of {storage.group}"
-            raise InvalidQuantizedGemv(problem) if self._affine else InvalidNvFp4(problem)
-        self._dense = self.left_dense + ([] if self._affine else [self._embedding])
+            raise encoder.refusal(f"no matrix has rows that make groups of {layout.group}")
+        self._dense = self.left_dense + ([] if encoder.packs_tables else [self._embedding])
         written = [*self._dense, *(target for group in self._packed for target in group)]
         used = {part.codes.name for target in written for part in target.parts}
         self._copied = [
@@ -72,9 +73,9 @@ class Conversion:
         self.source_bytes += sum(tensor.nbytes for tensor in self._copied)
 
     def _groups(self) -> Iterator[list[Target]]:
-        """Routers stay dense, being small and sensitive. So do NVFP4's embedding and head."""
+        """Matrices that engines fuse. Routers stay dense, being small and sensitive."""
         weights = self._contents.weights
-        if self._affine:
+        if self._encoder.packs_tables:
             yield [self._embedding]
             if weights.head:
                 yield [Target(weights.head.parts[0].name, weights.head.parts)]
@@ -87,7 +88,6 @@ class Conversion:
                 yield from self._expert_groups(layer)
 
     def _expert_groups(self, layer: LayerWeights) -> Iterator[list[Target]]:
-        """MLX keeps experts in banks, and compressed-tensors one by one."""
         down, gate_up = layer.projections["down"][0].parts, layer.projections["gate_up"]
         parts, size = gate_up[0].parts, down[0].cols
         if len(gate_up) == 2:
@@ -99,42 +99,28 @@ class Conversion:
         named = {"gate_proj": gate, "up_proj": up, "down_proj": down}
 
         def target(name: str, expert: int) -> Target:
-            if self._affine:
+            if self._encoder.experts_in_banks:
                 return Target(f"{layer.expert_block}.switch_mlp.{name}", named[name], bank=True)
             part, own = named[name][expert], f"{layer.expert_block}.experts.{expert}."
             return Target(part.name if part.name.startswith(own) else own + name, (part,))
 
-        for expert in range(1 if self._affine else len(down)):
+        for expert in range(1 if self._encoder.experts_in_banks else len(down)):
             yield [target("gate_proj", expert), target("up_proj", expert)]
             yield [target("down_proj", expert)]
-
-    def _storage_of(self, target: Target) -> Storage:
-        dtype = target.parts[0].storage.dtype
-        return replace(self._storage, dtype=dtype) if self._affine else self._storage
-
-    def _layout(self, target: Target) -> Layout:
-        storage, (*rows, cols) = self._storage_of(target), target.shape
-        scales = storage.dtype, (*rows, cols // storage.group)
-        if self._affine:
-            codes = "U32", (*rows, cols * storage.bits // 32)
-            tensors = {"weight": codes, "scales": scales, "biases": scales}
-        else:
-            tensors = {"weight_packed": ("U8", (*rows, cols // 2)), "weight_scale": scales}
-            tensors["weight_global_scale"] = "F32", (1,)
-        return {f"{target.module}.{name}": entry for name, entry in tensors.items()}
 
     def write(self, out: Path, advance: Callable[[int], None]) -> None:
         layout = {tensor.name: (tensor.dtype, tensor.shape) for tensor in self._copied}
         copies = [(tensor.name, tensor) for tensor in self._copied]
         for target in self._dense:
-            layout[f"{target.module}.weight"] = target.parts[0].storage.dtype, target.shape
+            layout[f"{target.module}.weight"] = target.dtype, target.shape
             copies += [(f"{target.module}.weight", part.codes) for part in target.parts]
         for group in self._packed:
             for target in group:
-                layout |= self._layout(target)
+                tensors = self._encoder.tensors(target.shape, target.dtype)
+                layout |= {f"{target.module}.{name}": entry for name, entry in tensors.items()}
         source = self._contents.tensors.folder
         with new_folder(out) as draft, (draft / SINGLE).open("wb") as file:
-            writer = TensorWriter(file, layout, "mlx" if self._affine else "pt")
+            writer = TensorWriter(file, layout, self._encoder.library)
             for name, tensor in copies:
                 for piece in _pieces(tensor):
                     writer.append(name, piece.map())
@@ -151,31 +137,20 @@ class Conversion:
     def _write_group(
         self, writer: TensorWriter, group: list[Target], advance: Callable[[int], None]
     ) -> None:
-        divisor = 1.0
-        if not self._affine:
-            slices = (rows for target in group for rows, _ in _slices(target))
-            divisor = nvfp4_divisor(max(float(np.abs(rows).max()) for rows in slices))
+        shared = self._encoder.start(rows for target in group for rows, _ in _slices(target))
         for target in group:
-            codes, scales, third = self._layout(target)
             for rows, size in _slices(target):
-                if self._affine:
-                    packed = quantize_affine(rows, self._storage_of(target))
-                else:
-                    packed = quantize_nvfp4(rows, divisor)
-                arrays = {codes: packed.codes, scales: packed.scales, third: packed.biases}
-                for name, array in arrays.items():
-                    if array is not None:
-                        writer.append(name, array)
+                for name, array in self._encoder.encode(rows, target.dtype).items():
+                    writer.append(f"{target.module}.{name}", array)
                 advance(size)
-            if not self._affine:
-                writer.append(third, np.array([divisor], np.float32))
+            for name, array in shared.items():
+                writer.append(f"{target.module}.{name}", array)
 
     def _config(self) -> dict[str, Any]:
-        if self._affine:
-            return mlx_config(self._contents, self._storage)
         dense = [t.name for t in self._copied if len(t.shape) == 2 and "embed" not in t.name]
         dense += [target.module for target in self.left_dense]
-        return compressed_tensors_config(self._contents, [n.removesuffix(".weight") for n in dense])
+        modules = [name.removesuffix(".weight") for name in dense]
+        return self._encoder.config(partial(source_config, self._contents), modules)
 
 
 def _pieces(tensor: Tensor) -> Iterator[Tensor]:

@@ -1,21 +1,16 @@
-"""The config.json of a quantized checkpoint, as each layout's own library reads it."""
+"""The config.json that a quantized checkpoint starts from."""
 
 from typing import Any
 
 from ..checkpoint.files import read_object
-from ..checkpoint.storage import Storage
 from .contents import Contents
 from .describe import FULL, SLIDING
 
 
-def _original(contents: Contents) -> dict[str, Any]:
-    return read_object(contents.config.path)
-
-
-def mlx_config(contents: Contents, storage: Storage) -> dict[str, Any]:
-    settings = {"group_size": storage.group, "bits": storage.bits, "mode": "affine"}
-    config = _original(contents) | {"quantization": settings, "quantization_config": settings}
-    _add_older_spellings(config.get("text_config") or config, contents)
+def source_config(contents: Contents, older_spellings: bool) -> dict[str, Any]:
+    config = read_object(contents.config.path)
+    if older_spellings:
+        _add_older_spellings(config.get("text_config") or config, contents)
     return config
 
 
@@ -38,24 +33,3 @@ def _add_older_spellings(config: dict[str, Any], contents: Contents) -> None:
         config["rope_theta"] = ropes["rope_theta"]
     if ropes.get("rope_type", "default") != "default":
         config["rope_scaling"] = {key: value for key, value in ropes.items() if key != "rope_theta"}
-
-
-def compressed_tensors_config(contents: Contents, dense: list[str]) -> dict[str, Any]:
-    layout = "nvfp4-pack-quantized"
-    weights = {
-        "num_bits": 4,
-        "type": "float",
-        "strategy": "tensor_group",
-        "group_size": 16,
-        "symmetric": True,
-        "dynamic": False,
-        "scale_dtype": "torch.float8_e4m3fn",
-    }
-    settings = {
-        "quant_method": "compressed-tensors",
-        "format": layout,
-        "quantization_status": "compressed",
-        "config_groups": {"group_0": {"targets": ["Linear"], "format": layout, "weights": weights}},
-        "ignore": sorted({"lm_head", *dense}),
-    }
-    return _original(contents) | {"quantization_config": settings}

@@ -29,11 +29,11 @@ class Uploader:
         return out
 
     def matrix(self, source: Projection) -> Matrix:
-        rows, storage = source.rows, source.storage
+        rows, layout = source.rows, source.layout
         matrix = Matrix(
-            self.library, storage, rows, source.cols, count=source.count, gated=source.gated
+            self.library, layout, rows, source.cols, count=source.count, gated=source.gated
         )
-        row_bytes, start = storage.row_bytes(source.cols), 0
+        row_bytes, start = layout.row_bytes(source.cols), 0
         step = max(SLICE_BYTES // row_bytes, 1)
         for part in source.parts:
             for first in range(0, part.rows, step):

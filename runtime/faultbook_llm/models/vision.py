@@ -10,8 +10,9 @@ from faultbook_errors import (
 )
 
 from ..checkpoint.config import Config
-from ..checkpoint.storage import Storage, StoredMatrix
 from ..checkpoint.tensor import Tensor
+from ..formats.layouts import Dense
+from ..formats.stored import StoredMatrix
 from ..ops.kv_cache import Heads
 from ..ops.linear import Activation
 from ..ops.vision import check_grid
@@ -141,7 +142,7 @@ def _find_weights(spec: VisionSpec, config: Config, finder: Finder, text_width: 
     module, cols = f"{_TOWER}embeddings.patch_embedding", CHANNELS * spec.patch**2
     kernel = finder.vector(f"{module}.weight", hidden, CHANNELS, spec.patch, spec.patch)
     flat = replace(kernel, shape=(hidden, cols))
-    patches = StoredMatrix(module, Storage.dense(kernel.dtype), hidden, cols, flat)
+    patches = StoredMatrix(module, Dense(kernel.dtype), hidden, cols, flat)
     layers = min(config.section("vision_config").integer("num_hidden_layers", 12), MAX_LAYERS)
     projector = f"{_CONNECTOR}modality_projection.proj"
     vision = Vision(

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..checkpoint.storage import Storage, StoredMatrix
 from ..checkpoint.tensor import Tensor
+from ..formats.layouts import Layout
+from ..formats.stored import StoredMatrix
 from .spec import ModelSpec
 
 
@@ -18,8 +19,8 @@ class Projection:
     gated: bool = False
 
     @property
-    def storage(self) -> Storage:
-        return self.parts[0].storage
+    def layout(self) -> Layout:
+        return self.parts[0].layout
 
     @property
     def rows(self) -> int:
@@ -31,7 +32,7 @@ class Projection:
 
     @property
     def nbytes(self) -> int:
-        return self.count * self.rows * self.storage.row_bytes(self.cols)
+        return self.count * self.rows * self.layout.row_bytes(self.cols)
 
 
 @dataclass

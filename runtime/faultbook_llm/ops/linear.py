@@ -1,4 +1,4 @@
-"""out = x W^T: a GEMV for a few tokens and a GEMM for many, on any storage."""
+"""out = x W^T: a GEMV for a few tokens and a GEMM for many, on any layout."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -8,9 +8,9 @@ import numpy as np
 
 from faultbook_errors import QuantizedGemvLengthMismatch
 
-from ..checkpoint.storage import Storage
 from ..device import Buffer, Device
 from ..device.arguments import Argument
+from ..formats.layouts import Dense, Layout
 from .experts import Routing
 from .library import KernelName, ceil_div, has_tensor_cores, need
 from .matrix import Matrix, padded_cols, storage_defines
@@ -57,13 +57,13 @@ class Kernels(NamedTuple):
     prepare: KernelName | None
 
 
-def kernels(device: Device, storage: Storage, cols: int) -> Kernels:
-    defines, dense = storage_defines(device.kind == "cuda", storage, cols), storage.kind == "dense"
+def kernels(device: Device, layout: Layout, cols: int) -> Kernels:
+    defines, dense = storage_defines(device.kind == "cuda", layout, cols), not layout.packed
     if device.kind == "cpu":
         both = KernelName("linear", "linear", defines)
         return Kernels(both, both, None if dense else both._replace(entry="quantize_rows"))
     gemv = KernelName("gemv", "gemv", defines)
-    if not has_tensor_cores(device) or cols % 8 or storage == Storage.dense("F32"):
+    if not has_tensor_cores(device) or cols % 8 or layout == Dense("F32"):
         return Kernels(gemv, KernelName("gemm", "gemm", defines), None)
     gemm = KernelName("tensor_gemm", "tensor_gemm", defines)
     return Kernels(gemv, gemm, gemm._replace(entry="narrow_rows"))
@@ -91,7 +91,7 @@ def linear(
     _check_length(w, "out", out.buffer, (slots - 1) * stride + w.outputs)
     if out.epilogue in (Epilogue.STORE, Epilogue.ACTIVATE):
         out.buffer.allocate()
-    library, chosen = w.library, kernels(w.library.device, w.storage, w.cols)
+    library, chosen = w.library, kernels(w.library.device, w.layout, w.cols)
     tiled = routing.grouped(tokens) if routing else tokens > GEMV_TOKENS or not library.cuda
     weight, epsilon = (norm.weight_for(w.cols), norm.epsilon) if norm else (None, 0.0)
     rows = slots // fanout
@@ -121,7 +121,7 @@ def linear(
 
 
 def _check_length(w: Matrix, operand: str, buffer: Buffer, count: int) -> None:
-    if w.storage.kind != "dense" and buffer.size < count:
+    if w.layout.packed and buffer.size < count:
         raise QuantizedGemvLengthMismatch(operand, count, buffer.size)
     need(buffer, count)
 
@@ -156,10 +156,10 @@ def _launch_gemm(
 
 def _x_row_bytes(w: Matrix) -> int:
     """Tensor cores take x as 16-bit floats. The CPU takes float32, or int16 for packed weights."""
-    if w.library.cuda or w.storage.kind == "dense":
+    if w.library.cuda or not w.layout.packed:
         return (2 if w.library.cuda else 4) * w.cols
-    cols = padded_cols(w.storage, w.cols)
-    return 2 * cols + 8 * (cols // w.storage.group)
+    cols = padded_cols(w.layout, w.cols)
+    return 2 * cols + 8 * (cols // w.layout.group)
 
 
 def _launch_cpu(

@@ -7,27 +7,24 @@ from numpy.typing import NDArray
 
 from faultbook_errors import InvalidMatrixIndex, InvalidView, SizeMismatch
 
-from ..checkpoint.storage import HostMatrix, Storage
 from ..device import Buffer
 from ..device.arguments import Argument
+from ..formats.layouts import HostMatrix, Layout
 from .library import Defines, KernelName, Library, ceil_div, need
 
 _PACK_ROWS = 64
 
 
-def storage_defines(cuda: bool, storage: Storage, cols: int) -> Defines:
-    defines: dict[str, object] = {"FORMAT": storage.dtype}
-    if storage.kind != "dense":
-        defines = {"FORMAT": storage.kind.upper(), "BITS": storage.bits, "GROUP": storage.group}
-        defines["SCALES"] = storage.dtype if storage.kind == "affine" else "F16"
-    elif cuda:
+def storage_defines(cuda: bool, layout: Layout, cols: int) -> Defines:
+    defines = layout.defines
+    if cuda and not layout.packed:
         defines["RAGGED"] = cols % 8 != 0
     return tuple(defines.items())
 
 
-def padded_cols(storage: Storage, cols: int) -> int:
+def padded_cols(layout: Layout, cols: int) -> int:
     """Packed codes are kept in blocks of 32 columns."""
-    return cols if storage.kind == "dense" else ceil_div(cols, 32) * 32
+    return cols if not layout.packed else ceil_div(cols, 32) * 32
 
 
 class Matrix:
@@ -36,41 +33,41 @@ class Matrix:
     def __init__(
         self,
         library: Library,
-        storage: Storage,
+        layout: Layout,
         rows: int,
         cols: int,
         *,
         count: int = 1,
         gated: bool = False,
     ) -> None:
-        storage.check("the matrix", cols)
+        layout.check("the matrix", cols)
         self.library = library
-        self.storage = storage
+        self.layout = layout
         self.rows, self.cols, self.count, self.gated = rows, cols, count, gated
         self.outputs = rows // 2 if gated else rows
         # The CPU's layout is described in kernels/cpu/panel.h.
         panel_rows = 2 * library.device.lanes
         self.panels = ceil_div(rows, panel_rows)
-        self.panel_bytes = panel_rows * storage.row_bytes(padded_cols(storage, cols))
-        self.defines = storage_defines(library.cuda, storage, cols)
+        self.panel_bytes = panel_rows * layout.row_bytes(padded_cols(layout, cols))
+        self.defines = storage_defines(library.cuda, layout, cols)
         self.bias: Buffer | None = None
 
         device, total = library.device, count * rows
         self._scales = self._row_scales = None
         if not library.cuda:
             self._data = library.weights(count * self.panels * self.panel_bytes)
-        elif storage.kind == "dense":
-            self._data = device.buffer((total, storage.code_bytes(cols)), np.uint8)
+        elif not layout.packed:
+            self._data = device.buffer((total, layout.code_bytes(cols)), np.uint8)
         else:
             # The GPU's layout is described in kernels/cuda/weights.cuh.
-            lines, width = count * ceil_div(rows, 4) * 4, padded_cols(storage, cols)
-            codes = storage.code_bytes(width)
+            lines, width = count * ceil_div(rows, 4) * 4, padded_cols(layout, cols)
+            codes = layout.code_bytes(width)
             self._data = device.buffer((lines, codes), np.uint8)
-            self._scales = device.buffer((lines, storage.row_bytes(width) - codes), np.uint8)
+            self._scales = device.buffer((lines, layout.row_bytes(width) - codes), np.uint8)
             if rows % 4:
                 self._data.zero()
                 self._scales.zero()
-        if storage.kind == "nvfp4":
+        if layout.has_global_scale:
             self._row_scales = device.buffer(total)
 
     @property
@@ -86,11 +83,11 @@ class Matrix:
             raise InvalidMatrixIndex(index, self.count)
         if first_row < 0 or first_row + rows > self.rows:
             raise InvalidView(first_row, rows, self.rows)
-        scale_bytes = self.storage.scale_bytes(self.cols)
+        scale_bytes = self.layout.scale_bytes(self.cols)
         parts = (
-            _bytes(host.codes, rows * self.storage.code_bytes(self.cols)),
+            _bytes(host.codes, rows * self.layout.code_bytes(self.cols)),
             _bytes(host.scales, rows * scale_bytes),
-            _bytes(host.biases, rows * scale_bytes * (self.storage.kind == "affine")),
+            _bytes(host.biases, rows * scale_bytes * (self.layout.has_biases)),
         )
         start = index * self.rows + first_row
         if self._row_scales is not None:

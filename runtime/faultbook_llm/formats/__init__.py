@@ -1,0 +1,1 @@
+"""How checkpoints store matrices. Each format is one module, and gives one of a few layouts."""

@@ -1,0 +1,118 @@
+"""MLX: `weight` holds codes in 32-bit words, beside `scales` and, unless it is NVFP4, `biases`."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultbook_errors import InvalidNvFp4, InvalidQuantizedGemv
+
+from ..checkpoint.config import Config
+from ..checkpoint.files import malformed
+from ..checkpoint.shards import Tensors
+from ..checkpoint.tensor import FLOATS, numpy_dtype
+from .layouts import Affine, Fp4, HostMatrix, Layout
+from .nvfp4 import StoredFp4
+from .stored import Encoder, Floats, Format, Shape, StoredMatrix, flat, shaped, unsupported
+
+
+class Mlx(Format):
+    def __init__(self, config: Config, folder: Path) -> None:
+        self._path = config.path
+        self._settings: Config | None = None
+        common = config.section("quantization_config")
+        if "quantization" in config or ("bits" in common and "quant_method" not in common):
+            self._settings = config.section("quantization") if "quantization" in config else common
+            self.declared = self._layout(self._settings)
+            self.declared.check(self._settings.name("bits").removesuffix(".bits"), 128)
+
+    def _layout(self, settings: Config, dtype: str = "BF16") -> Layout:
+        mode = settings.text("mode", "affine")
+        if mode == "nvfp4":
+            if settings.integer("group_size", 16) != 16 or settings.integer("bits", 4) != 4:
+                raise InvalidNvFp4(f"{self._path} asks for other than 4 bits in blocks of 16")
+            return Fp4()
+        if mode != "affine":
+            raise unsupported(settings, "mode")
+        return Affine(settings.integer("bits", 4), settings.integer("group_size", 64), dtype=dtype)
+
+    def matrix(self, tensors: Tensors, module: str, shape: Shape) -> StoredMatrix | None:
+        scaled = f"{module}.scales" in tensors
+        if not (scaled or (self.declared and tensors.dtype(f"{module}.weight") == "U32")):
+            return None
+        if self._settings is None:
+            problem = f"{module} is quantized, but the config has no quantization settings"
+            raise malformed(self._path, problem, "quantization")
+        own = isinstance(self._settings.get(module), dict)
+        settings = self._settings.section(module) if own else self._settings
+        self._layout(settings).check(module, shape[-1])
+        if settings.get("mode") == "nvfp4" and not scaled:
+            raise InvalidNvFp4(f"{module} lacks its scales, {module}.scales")
+        scales = tensors.take(f"{module}.scales")
+        layout = self._layout(settings, scales.dtype)
+        groups = shape[-1] // layout.group
+        codes = tensors.take(f"{module}.weight").expect("U32")
+        shaped(codes, shape, shape[-1] * layout.bits // 32)
+        if layout == Fp4():
+            shaped(scales.expect("U8", "F8_E4M3"), shape, groups)
+            return StoredFp4(module, layout, *flat(shape), codes, scales)
+        shaped(scales.expect(*FLOATS), shape, groups)
+        biases = shaped(tensors.take(f"{module}.biases").expect(scales.dtype), shape, groups)
+        return StoredMatrix(module, layout, *flat(shape), codes, scales, biases)
+
+
+class MlxEncoder(Encoder):
+    library = "mlx"
+    packs_tables = experts_in_banks = True
+
+    def __init__(self, bits: int, group: int) -> None:
+        self.layout = Affine(bits, group)
+
+    def refusal(self, problem: str) -> Exception:
+        return InvalidQuantizedGemv(problem)
+
+    def tensors(self, shape: Shape, dtype: str) -> dict[str, tuple[str, Shape]]:
+        *rows, cols = shape
+        scales = dtype, (*rows, cols // self.layout.group)
+        codes = "U32", (*rows, cols * self.layout.bits // 32)
+        return {"weight": codes, "scales": scales, "biases": scales}
+
+    def start(self, fused: Iterable[Floats]) -> dict[str, NDArray[Any]]:
+        return {}
+
+    def encode(self, rows: Floats, dtype: str) -> dict[str, Any]:
+        packed = quantize_affine(rows, Affine(self.layout.bits, self.layout.group, dtype=dtype))
+        return {"weight": packed.codes, "scales": packed.scales, "biases": packed.biases}
+
+    def config(self, read: Callable[..., dict[str, Any]], dense: list[str]) -> dict[str, Any]:
+        settings = {"group_size": self.layout.group, "bits": self.layout.bits, "mode": "affine"}
+        both = dict.fromkeys(("quantization", "quantization_config"), settings)
+        return read(older_spellings=True) | both
+
+
+def quantize_affine(rows: Floats, layout: Affine) -> HostMatrix:
+    """Spreads the codes over each group's range, from the end that is further from zero.
+
+    That end's weight matters most, and as the bias it is stored exactly.
+    """
+    groups, top = rows.reshape(len(rows), -1, layout.group), (1 << layout.bits) - 1
+    low, high = groups.min(-1, keepdims=True), groups.max(-1, keepdims=True)
+    start, end = np.where(-low > high, (low, high), (high, low))
+    dtype = numpy_dtype(layout.dtype)
+    biases, scales = start.astype(dtype), (end / top - start / top).astype(dtype)
+    step = scales.astype(np.float32)
+    # The codes are chosen against the scales as they are stored, after rounding.
+    levels = (groups - biases.astype(np.float32)) / np.where(step == 0, 1, step)
+    codes = np.rint(levels).clip(0, top).astype(np.uint8).reshape(rows.shape)
+    return HostMatrix(_pack(codes, layout.bits).view("<u4"), scales[..., 0], biases[..., 0])
+
+
+def _pack(codes: NDArray[np.uint8], bits: int) -> NDArray[np.uint8]:
+    """Each row becomes a little-endian bit stream. Eight codes make `bits` whole bytes."""
+    eights = codes.reshape(len(codes), -1, 8)
+    words = np.zeros(eights.shape[:2], "<u8")
+    for i in range(8):
+        words |= eights[..., i].astype(np.uint64) << np.uint64(i * bits)
+    return words[..., None].view(np.uint8)[..., :bits].reshape(len(codes), -1)

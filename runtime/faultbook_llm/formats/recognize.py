@@ -1,0 +1,36 @@
+"""Finds out which format each matrix of a checkpoint is in."""
+
+from pathlib import Path
+
+from faultbook_errors import InvalidLinearWeight
+
+from ..checkpoint.config import Config
+from ..checkpoint.shards import Tensors
+from ..checkpoint.tensor import FLOATS
+from .layouts import Dense, Layout
+from .mlx import Mlx
+from .nvfp4 import NvFp4
+from .stored import Format, StoredMatrix, flat, unsupported
+
+FORMATS: tuple[type[Format], ...] = (Mlx, NvFp4)
+
+
+class Formats:
+    """A config names a format. The tensors then say which matrices it applies to."""
+
+    def __init__(self, config: Config, folder: Path) -> None:
+        self._formats = [kind(config, folder) for kind in FORMATS]
+        self.declared: Layout | None = next((f.declared for f in self._formats if f.declared), None)
+        settings = config.section("quantization_config")
+        if settings.values and not self.declared:
+            raise unsupported(settings, "quant_method")
+
+    def matrix(self, tensors: Tensors, module: str, *shape: int) -> StoredMatrix:
+        for candidate in self._formats:
+            if matrix := candidate.matrix(tensors, module, shape):
+                return matrix
+        # transformers keeps a bank as a bare parameter.
+        weight = tensors.take(module if module in tensors else f"{module}.weight")
+        if weight.expect(*FLOATS).shape != shape:
+            raise weight.blame(InvalidLinearWeight(weight.name, shape, weight.shape))
+        return StoredMatrix(module, Dense(weight.dtype), *flat(shape), weight)

@@ -1,0 +1,110 @@
+"""What every format provides: matrices that lie in files, and perhaps a way to write them."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultbook_errors import InvalidQuantizedTensor, MissingCapability
+
+from ..checkpoint.config import Config
+from ..checkpoint.shards import Tensors
+from ..checkpoint.tensor import Tensor
+from .layouts import HostMatrix, Layout
+
+Floats = NDArray[np.float32]
+# [out, in], or [experts, out, in] for a bank.
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class StoredMatrix:
+    """Rows in a checkpoint's files. The rows of a bank's experts follow one another."""
+
+    name: str
+    layout: Layout
+    rows: int
+    cols: int
+    codes: Tensor
+    scales: Tensor | None = None
+    biases: Tensor | None = None
+
+    def part(self, first: int, count: int) -> Self:
+        return replace(
+            self,
+            rows=count,
+            codes=self.codes.rows(first, count),
+            scales=self.scales and self.scales.rows(first, count),
+            biases=self.biases and self.biases.rows(first, count),
+        )
+
+    def map(self) -> HostMatrix:
+        """A format whose tensors are not yet in its layout repacks them here."""
+        scales, biases = (part.map_bits() if part else None for part in (self.scales, self.biases))
+        return HostMatrix(self.codes.map_bits(), scales, biases)
+
+
+class Format(ABC):
+    @abstractmethod
+    def __init__(self, config: Config, folder: Path) -> None:
+        """Read the config, and refuse it if it names this format with settings that we lack."""
+
+    # The layout of most matrices, if the config names this format.
+    declared: Layout | None = None
+
+    @abstractmethod
+    def matrix(self, tensors: Tensors, module: str, shape: Shape) -> StoredMatrix | None:
+        """Take and check the module's tensors, unless they are not of this format."""
+
+
+class Encoder(ABC):
+    """Writes a format as its own library would. `Conversion` gives it dense rows."""
+
+    layout: Layout
+    # The `format` in the header of the safetensors file.
+    library: ClassVar[str]
+    packs_tables: ClassVar[bool]
+    experts_in_banks: ClassVar[bool]
+
+    @abstractmethod
+    def refusal(self, problem: str) -> Exception: ...
+
+    @abstractmethod
+    def tensors(self, shape: Shape, dtype: str) -> dict[str, tuple[str, Shape]]:
+        """What a dense matrix becomes: types and shapes, by the last part of each name."""
+
+    @abstractmethod
+    def start(self, fused: Iterable[Floats]) -> dict[str, NDArray[Any]]:
+        """Look over matrices that engines fuse, and give the tensors that all of them share."""
+
+    @abstractmethod
+    def encode(self, rows: Floats, dtype: str) -> dict[str, NDArray[Any]]: ...
+
+    @abstractmethod
+    def config(self, read: Callable[..., dict[str, Any]], dense: list[str]) -> dict[str, Any]:
+        """The new config.json. `read(older_spellings=...)` gives the model's own."""
+
+
+def flat(shape: Shape) -> tuple[int, int]:
+    return math.prod(shape[:-1]), shape[-1]
+
+
+def shaped(tensor: Tensor, shape: Shape, last: int) -> Tensor:
+    expected = (*shape[:-1], last)
+    if tensor.shape != expected:
+        raise tensor.blame(InvalidQuantizedTensor(tensor.name, expected, tensor.shape))
+    return tensor
+
+
+def unsupported(config: Config, key: str) -> MissingCapability:
+    storage = f"weights with {config.name(key)} = {config.get(key)!r}"
+    supported = "dense, MLX affine or NVFP4 weights"
+    error = MissingCapability("matrix products", storage, "any shape", supported)
+    error.add_note(f"the setting is in {config.path}")
+    error.add_note("`faultbook-llm quantize` can pack the model's dense version")
+    return error
