@@ -81,6 +81,8 @@ test-browser: docs
 	$(BIN)/pytest -q tests/generator/site_in_browser.py
 
 test-example: $(INSTALLED)
+	$(BIN)/pip install --quiet --editable ".[examples]"
+	$(BIN)/pytest -q tests/generator/outside_tools.py
 	$(BIN)/faultbook generate examples/settings/catalog.yaml
 	$(BIN)/faultbook lint examples/settings/src --catalog examples/settings/catalog.yaml
 	$(BIN)/mypy examples/settings/src

@@ -5,6 +5,7 @@ Each ratio comes from runs that alternate between its two sides.
 
 import argparse
 import json
+import os
 import resource
 import statistics
 import subprocess
@@ -32,11 +33,19 @@ ERROR = """\
     bases: [ValueError]
     example: {{name: buffer, expected: 4096, actual: {n}}}
 """
+THREE = """\
+package: three_errors
+output: {helpers: []}
+errors:
+  NotFound: {code: E1, message: "no {name!r} in {folder}", fields: {name: str, folder: Path}}
+  TooLarge: {code: E2, message: "{size:,} is over {limit:,}", fields: {size: int, limit: int}}
+  Refused: {code: E3, message: "{host} closed port {port}", fields: {host: str, port: int}}
+"""
 IMPORT = """\
 import sys, time
 sys.path.insert(0, sys.argv[1])
 start = time.perf_counter()
-import faultbook_errors
+__import__(sys.argv[2])
 print(time.perf_counter() - start)
 """
 
@@ -65,13 +74,14 @@ def write_catalog(folder: Path, count: int) -> Path:
     return path
 
 
-def generate(catalog: Path) -> tuple[float, float]:
-    """Wall and CPU seconds of the whole command, into an empty folder."""
-    with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "faultbook", "generate", str(catalog), "--out", out]
-        start, used = time.perf_counter(), children_cpu()
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - start, children_cpu() - used
+def generate(catalog: Path, out: Path) -> tuple[float, float]:
+    """Wall and CPU seconds of the whole command."""
+    command = [sys.executable, "-m", "faultbook", "generate", str(catalog), "--out", str(out)]
+    # An installed package has its bytecode.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    start, used = time.perf_counter(), children_cpu()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=environment)
+    return time.perf_counter() - start, children_cpu() - used
 
 
 def children_cpu() -> float:
@@ -79,23 +89,43 @@ def children_cpu() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def generation(rounds: int) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        small, large = (write_catalog(Path(folder), count) for count in (2_000, 20_000))
-        runs = [(*generate(small), *generate(large)) for _ in range(rounds)]
+def generation(folder: Path, rounds: int) -> dict[str, float]:
+    small, large = (write_catalog(folder, count) for count in (2_000, 20_000))
+    runs = [
+        (*generate(small, folder / f"small{n}"), *generate(large, folder / f"large{n}"))
+        for n in range(rounds)
+    ]
     small_wall, small_cpu, large_wall, large_cpu = map(statistics.median, zip(*runs, strict=True))
+    before = stamps(folder / "small0")
+    again, _ = generate(small, folder / "small0")
     return {
         "generate 2,000 errors, s": small_wall,
         "generate 2,000 errors, CPU s": small_cpu,
         "20,000 errors / 2,000": large_wall / small_wall,
         "20,000 errors / 2,000, CPU": large_cpu / small_cpu,
+        "2,000 with nothing to change, s": again,
+        "2,000 with nothing to change, files touched": len(before ^ stamps(folder / "small0")),
     }
 
 
-def import_milliseconds() -> float:
+def stamps(folder: Path) -> set[tuple[Path, int]]:
+    return {(path, path.stat().st_mtime_ns) for path in folder.rglob("*")}
+
+
+def three_errors(folder: Path) -> dict[str, float]:
+    (folder / "three.yaml").write_text(THREE)
+    generate(folder / "three.yaml", folder)
+    lines = "".join(p.read_text() for p in (folder / "three_errors").glob("*.py")).splitlines()
+    return {
+        "three errors, lines": len(lines),
+        "three errors, lines that are not blank": sum(map(bool, lines)),
+        "import three errors, ms": import_milliseconds(folder, "three_errors"),
+    }
+
+
+def import_milliseconds(root: Path, package: str) -> float:
     """In an interpreter with no `site`, so that nothing is loaded already. Bytecode is cached."""
-    root = Path(errors.__file__).parent.parent
-    command = [sys.executable, "-I", "-S", "-c", IMPORT, str(root)]
+    command = [sys.executable, "-I", "-S", "-c", IMPORT, str(root), package]
     return 1000 * statistics.median(float(subprocess.check_output(command)) for _ in range(21))
 
 
@@ -107,10 +137,11 @@ def ratio(ours: str, theirs: str) -> float:
 
 
 def calls() -> dict[str, float]:
+    root = Path(errors.__file__).parent.parent
     raising = "try: raise {}('lm_head.weight', 4096, 2048)\nexcept ValueError: pass"
     ours, theirs = raising.format("InvalidTensorSize"), raising.format("HandWritten")
     return {
-        "import faultbook_errors, ms": import_milliseconds(),
+        "import faultbook_errors, ms": import_milliseconds(root, errors.__name__),
         "raise and catch / hand-written": ratio(ours, theirs),
         "checked(op, 0) / empty call": ratio("checked('op', 0)", "empty('op', 0)"),
         "checked(op, IntEnum) / empty call": ratio("checked('op', OK)", "empty('op', OK)"),
@@ -123,8 +154,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="of generation; 0 leaves it out")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    figures = (generation(options.rounds) if options.rounds else {}) | calls()
-    table = "\n".join(f"{name:<36}{value:8.2f}" for name, value in figures.items())
+    with tempfile.TemporaryDirectory() as folder:
+        figures = three_errors(Path(folder)) | calls()
+        figures |= generation(Path(folder), options.rounds) if options.rounds else {}
+    table = "\n".join(f"{name:<46}{value:8.2f}" for name, value in figures.items())
     print(json.dumps(figures) if options.json else table)
 
 

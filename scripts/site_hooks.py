@@ -16,7 +16,8 @@ SCHEMA = ROOT / "generator" / "faultbook" / "catalog.schema.json"
 
 # Pages and folders in reading order. Those that are not listed come after, by name.
 ORDER = (
-    *("index", "tutorial", "catalog", "code", "testing", "site", "adoption", "commands"),
+    *("index", "tutorial", "catalog", "code", "testing", "site", "targets", "http"),
+    *("adoption", "commands"),
     *("models", "vision", "sessions", "serving", "devices"),
     *("figures", "generator", "runtime", "simulator", "performance", "architecture"),
     *("hierarchy", "statuses", "boundaries", "reference"),

@@ -3,20 +3,22 @@
 
 from __future__ import annotations
 
-import builtins
 import sys
 
 from ._catalog import _catalog, _locate
-from ._fault import _Fault, _python_name
-from ._text import _fill
+from ._fault import _Fault, _fill
+from ._names import _keywords, _parameters, _setting
+from ._poison import _status_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
+    from collections.abc import Callable, Generator, Mapping, Sequence
     from types import TracebackType
     from typing import Any, TypeVar
 
     _C = TypeVar("_C", bound=Callable[..., Any])
+
+__all__ = ["Boundary", "_Rule", "_context"]
 
 
 def _loaded(kind: type | str) -> Any:
@@ -53,7 +55,7 @@ class _Rule:
         self.if_poisoned = if_poisoned
         self.texts = texts or {}
 
-    def distance(self, error: builtins.BaseException) -> int | None:
+    def distance(self, error: BaseException) -> int | None:
         """How far up the ancestry of `error` this rule matches; None if nowhere."""
         source = _loaded(self.source)
         if source not in type(error).__mro__:
@@ -63,33 +65,35 @@ class _Rule:
             return None
         if self.statuses and getattr(error, "status", None) not in self.statuses:
             return None
-        if self.if_poisoned and not getattr(error, "poisoned", False):
+        if self.if_poisoned and not _setting(error, "poisoned", False):
             return None
         return type(error).__mro__.index(source)
 
-    def apply(
-        self,
-        error: builtins.BaseException,
-        given: Mapping[str, object],
-    ) -> _Fault | None:
+    def apply(self, error: BaseException, given: Mapping[str, object]) -> _Fault | None:
         """Make the new error, or return None if `error` must go on as it is."""
         cls = self.target
         target = _catalog.find(cls) if isinstance(cls, str) else cls
         if isinstance(error, target) and not issubclass(_loaded(self.source), target):
             return None
-        if target._poison == "never" and getattr(error, "poisoned", False):
+        is_poisoned = _setting(error, "poisoned", False)
+        if is_poisoned and _setting(target, "__fault_poison__") == "never":
             return None
-        known = {**given, "source": error} if target._sources else dict(given)
+        known = dict(given)
+        if _setting(target, "__fault_sources__"):
+            known["source"] = error
         for name, template in self.texts.items():
             known[name] = _fill(template, {"source": error, **given})
-        if target._located:
+        if _setting(target, "__fault_located__", False):
             known["location"] = _locate(None, error.__traceback__)
-        passed = [name for name in known if name in target._fields]
-        made: _Fault = target(**{_python_name(name): known[name] for name in passed})
+        keywords = _keywords(target)
+        made: _Fault = target(**{keywords[n]: known[n] for n in known if n in keywords})
         # Advice for one status is more exact than advice for a whole class.
-        status = error._status() if isinstance(error, _Fault) else None
+        status = _status_of(error)
         if status is not None and status.help:
-            made.help = status.help
+            vars(made)["__fault_advice__"] = status.help
+        # These fields quote the source, so they are no more public than it is.
+        if quoting := [name for name, text in self.texts.items() if "{source" in text]:
+            vars(made)["__fault_quoting__"] = quoting
         return made
 
 
@@ -107,8 +111,8 @@ class Boundary:
 
     def __exit__(
         self,
-        kind: type[builtins.BaseException] | None,
-        error: builtins.BaseException | None,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
         if error is None:
@@ -130,7 +134,8 @@ class Boundary:
 
         def generator(*args: Any, **kwargs: Any) -> Any:
             with self:
-                return (yield from function(*args, **kwargs))
+                inner: Generator[Any, Any, Any] = function(*args, **kwargs)
+                return (yield from inner)
 
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
             with self:
@@ -143,14 +148,14 @@ class Boundary:
                 while True:
                     try:
                         item = await step
-                    except builtins.StopAsyncIteration:
+                    except StopAsyncIteration:
                         return
                     try:
                         step = inner.asend((yield item))
-                    except builtins.GeneratorExit:
+                    except GeneratorExit:
                         await inner.aclose()
                         raise
-                    except builtins.BaseException as thrown:  # noqa: BLE001, RUF100
+                    except BaseException as thrown:  # noqa: BLE001, RUF100
                         step = inner.athrow(thrown)
 
         wrapper: Any = plain
@@ -169,17 +174,14 @@ class _Wrapper:
     """What `context` needs to know of a class, worked out once."""
 
     def __init__(self, error: type[_Fault]) -> None:
-        if not getattr(error, "_sources", None):
+        sources: tuple[type | str, ...] = _setting(error, "__fault_sources__", ())
+        if not sources:
             text = f"{error!r} declares no source, so nothing converts to it"
-            raise builtins.TypeError(text)
-        self.rules = [_Rule(source, error) for source in error._sources]
-        self.names = {_python_name(n): n for n in error._fields if n != "source"}
-        code = error.__init__.__code__
-        defaults = error.__init__.__defaults__ or ()
-        optional = error.__init__.__kwdefaults__ or {}
-        positional = code.co_varnames[: code.co_argcount - len(defaults)]
-        keywords = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
-        self.required = ({*positional, *keywords} - optional.keys()) & self.names.keys()
+            raise TypeError(text)
+        self.rules = [_Rule(source, error) for source in sources]
+        self.names = {key: n for n, key in _keywords(error).items() if n != "source"}
+        required = _parameters(error).items()
+        self.required = [n for n, needed in required if needed and n in self.names]
 
 
 _wrappers: dict[type, _Wrapper] = {}
@@ -191,9 +193,9 @@ def _context(error: type[_Fault], /, **fields: object) -> Boundary:
     # Checked on entry, so that a misspelling does not wait for the first failure.
     for name in fields:
         if name not in wrapper.names:
-            raise builtins.TypeError(f"{error.__name__} takes no field {name!r} here")
+            raise TypeError(f"{error.__name__} takes no field {name!r} here")
     for name in wrapper.required:
         if name not in fields:
-            raise builtins.TypeError(f"{error.__name__} needs the field {name!r}")
+            raise TypeError(f"{error.__name__} needs the field {name!r}")
     given = {wrapper.names[name]: value for name, value in fields.items()}
     return Boundary(wrapper.rules, given)

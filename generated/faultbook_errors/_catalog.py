@@ -3,30 +3,15 @@
 
 from __future__ import annotations
 
-import builtins
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import pathlib
     from collections.abc import Mapping
     from types import FrameType, TracebackType
-    from typing import Any, TypeVar
+    from typing import Any
 
-    _V = TypeVar("_V")
-
-# A keyword's default where the real one is mutable, and so is made anew for each call.
-_UNSET: Any = object()
-
-
-def _given_or(value: _V, default: _V) -> _V:
-    return default if value is _UNSET else value
-
-
-def _path(text: str) -> pathlib.Path:
-    import pathlib
-
-    return pathlib.Path(text)
+__all__ = ["Location", "_catalog", "_locate"]
 
 
 class _Catalog:
@@ -36,6 +21,8 @@ class _Catalog:
     root = ""
     url = ""
     skip_frames: tuple[str, ...] = ()
+    sensitive: tuple[str, ...] = ()
+    internal: tuple[str, ...] = ()
     codes: Mapping[str, str] = {}
     renamed: Mapping[str, str] = {}
     deferred: Mapping[str, str] = {}
@@ -58,10 +45,10 @@ class _Catalog:
             import warnings
 
             text = f"{self.module}.{name} is now called {self.renamed[name]}"
-            warnings.warn(text, builtins.DeprecationWarning, stacklevel=3)
+            warnings.warn(text, DeprecationWarning, stacklevel=3)
         elif name not in self.deferred:
             text = f"module {self.module!r} has no attribute {name!r}"
-            raise builtins.AttributeError(text)
+            raise AttributeError(text)
         return self.find(name)
 
 
@@ -104,7 +91,7 @@ def _is_plumbing(frame: FrameType, error: object) -> bool:
     code = frame.f_code
     if code.co_name == "__init__" and code.co_argcount:
         # The constructor of a subclass or a mixin, on its way to ours.
-        return frame.f_locals.get(code.co_varnames[0], _UNSET) is error
+        return frame.f_locals.get(code.co_varnames[0], frame) is error
     return False
 
 
@@ -120,7 +107,7 @@ def _locate(error: object, trace: TracebackType | None = None) -> Location:
     if trace is not None and not _is_skipped(trace.tb_frame):
         return Location(trace.tb_frame.f_code.co_filename, trace.tb_lineno)
     nearest = None
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = sys._getframe(1)  # pyright: ignore[reportPrivateUsage]
     while frame is not None:
         if not _is_plumbing(frame, error):
             location = Location(frame.f_code.co_filename, frame.f_lineno)

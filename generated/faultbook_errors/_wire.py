@@ -3,19 +3,67 @@
 
 from __future__ import annotations
 
-import builtins
+import sys
 
 from ._catalog import Location, _catalog
-from ._fault import _OS_DETAILS, _Fault, _python_name, http_status
-from ._state import _allocate, _RemoteError
-from ._text import _once, _show
+from ._constructors import _OS_DETAILS, _note_fields, _wrap
+from ._decoder import _Decoder
+from ._display import _REDACTED, _Display, _redacted_fields
+from ._encoder import _Encoder
+from ._fault import _show
+from ._names import _catalog_names, _keywords, _parameters, _setting
+from ._poison import _Poison
+from ._state import _allocate, _Pickling, _RemoteError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
-    from . import _AnyError
+    from . import _AnyError  # pyright: ignore[reportPrivateUsage]
+
+__all__ = ["_ErrorDecoder", "_ErrorEncoder", "_Wire", "_class_for", "_is_wire_form", "from_dict"]
+
+
+class _Wire(_Pickling, _Poison, _Display):
+    __fault_types__: tuple[tuple[str, str], ...] = ()
+    __fault_received__: dict[str, Any] | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the error as JSON-ready data, which `from_dict` turns back."""
+        return _ErrorEncoder().error(self)
+
+
+class _ErrorEncoder(_Encoder):
+    def error(self, error: _Wire) -> dict[str, Any]:
+        data: dict[str, Any] = _Encoder().value(error.__fault_received__ or {})
+        if data and type(error).__name__ == _catalog.root:
+            return data
+        data.setdefault("error", type(error).__name__)
+        # An outside base may keep a `code` of its own on the instance.
+        data["code"] = type(error).code
+        data["message"] = _show(error)
+        data["fields"] = {**data.get("fields", {}), **self.fields(error)}
+        if error.poisoned:
+            data["poisoned"] = True
+        return data
+
+    def fields(self, error: _Wire) -> dict[str, Any]:
+        names, kinds = _catalog_names(error), dict(error.__fault_types__)
+        values = _redacted_fields(error).items()
+        self.open.append(0)  # They are one more level of JSON.
+        fields = {names[k]: self.value(v, kinds.get(k, "")) for k, v in values}
+        self.open.pop()
+        return fields
+
+    def exception(self, error: Any) -> Any:
+        if hasattr(error.__class__, "__fault_received__"):
+            return self.error(error)
+        kind = error.kind if isinstance(error, _RemoteError) else type(error).__name__
+        data = {"error": kind, "message": _show(error)}
+        if isinstance(error, OSError) and error.errno is not None:
+            data |= {name: self.value(getattr(error, name)) for name in _OS_DETAILS}
+        return data
 
 
 def from_dict(data: Mapping[str, Any]) -> _AnyError:
@@ -26,100 +74,14 @@ def from_dict(data: Mapping[str, Any]) -> _AnyError:
     """
     if not _is_wire_form(data):
         text = "expected what to_dict() returns: error, code, message and fields"
-        raise builtins.ValueError(text)
-    cls = _class_for(data)
-    error: Any = None if cls is None else _rebuild(cls, data.get("fields", {}))
-    if error is None:
-        error = _allocate(_catalog.find(_catalog.root), (data["message"],))
-        error.code = data.get("code")
-        error._assigned = (data["message"],)
-        for name in error._fields:
-            setattr(error, _python_name(name), data.get("fields", {}).get(name))
-    elif error._message is None or _show(error) != data["message"]:
-        # The sender knew better: it had the real values, or a newer wording.
-        error.args = error._assigned = (data["message"],)
-    error._was_poisoned = data.get("poisoned") is True
-    error._received = _encode(dict(data))
-    rebuilt: _AnyError = error
-    return rebuilt
+        raise ValueError(text)
+    error: _AnyError = _ErrorDecoder().error(_Encoder().value(dict(data)))
+    return error
 
 
-def to_problem(error: _Fault, *, instance: str | None = None) -> dict[str, Any]:
-    """Return RFC 9457 problem details, to send as `application/problem+json`."""
-    from http import HTTPStatus
-
-    data = error.to_dict()
-    status = http_status(error)
-    if _catalog.url:
-        # A user's subclass has no page of its own.
-        cls = next(c for c in type(error).__mro__ if _catalog.owns(c.__module__))
-        kind, title = f"{_catalog.url}errors/{cls.__name__}", cls.__name__
-    else:
-        # The RFC asks for the status's own phrase where there is no page to link to.
-        phrases = {known.value: known.phrase for known in HTTPStatus}
-        kind, title = "about:blank", phrases.get(status, data["error"])
-    problem = {"type": kind, "title": title, "status": status}
-    problem["detail"] = data.pop("message")
-    if instance is not None:
-        problem["instance"] = instance
-    if error.help is not None:
-        problem["help"] = error.help
-    return {**data, **problem}
-
-
-def _to_dict(error: _Fault) -> dict[str, Any]:
-    data: dict[str, Any] = _encode(error._received or {})
-    if data and type(error).__name__ == _catalog.root:
-        return data
-    data.setdefault("error", type(error).__name__)
-    data["code"] = error.code
-    data["message"] = _show(error)
-    data["fields"] = {**data.get("fields", {}), **_encode(error._values())}
-    if error.poisoned:
-        data["poisoned"] = True
-    return data
-
-
-def _encode(value: object) -> Any:
-    if value is None or isinstance(value, bool):
-        return value
-    if isinstance(value, int):
-        return int(value)
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, float):
-        # JSON has no NaN and no infinity.
-        return float(value) if abs(value) < float("inf") else str(float(value))
-    if isinstance(value, bytes | bytearray):
-        from base64 import b64encode
-
-        return b64encode(value).decode()
-    return _once(value, "encode", lambda: _encode_object(value), "...")
-
-
-def _encode_object(value: object) -> Any:
-    if isinstance(value, dict):
-        return {_show(key): _encode(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_encode(item) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted(map(_encode, value), key=repr)
-    if isinstance(value, _Fault):
-        return _to_dict(value)
-    if not isinstance(value, builtins.BaseException):
-        return _show(value)
-    kind = value.kind if isinstance(value, _RemoteError) else type(value).__name__
-    data = {"error": kind, "message": _show(value)}
-    if isinstance(value, builtins.OSError) and value.errno is not None:
-        data.update({name: _encode(getattr(value, name)) for name in _OS_DETAILS})
-    return data
-
-
-def _is_wire_form(data: object) -> bool:
-    from collections.abc import Mapping
-
+def _is_wire_form(data: Any) -> bool:
     return (
-        isinstance(data, Mapping)
+        callable(getattr(data, "get", None))
         and isinstance(data.get("error"), str)
         and isinstance(data.get("message"), str)
         and isinstance(data.get("code"), str | None)
@@ -127,124 +89,125 @@ def _is_wire_form(data: object) -> bool:
     )
 
 
-def _class_for(data: Mapping[str, Any]) -> type[_Fault] | None:
+def _class_for(data: Mapping[str, Any]) -> type[_Wire] | None:
     code = data.get("code")
     try:
         cls = _catalog.find(_catalog.codes.get(code or "", data["error"]))
-    except builtins.ImportError:
+    except ImportError:
         return None  # Its feature is not installed here.
-    if not isinstance(cls, type) or not issubclass(cls, _Fault) or cls is _Fault:
+    if not isinstance(cls, type) or not issubclass(cls, _Wire) or cls is _Wire:
         return None
     return cls if None in (code, cls.code) or code == cls.code else None
 
 
-def _rebuild(cls: type[_Fault], fields: Mapping[str, Any]) -> _Fault | None:
-    """Return None if `fields` cannot make an instance of the class."""
-    types = getattr(cls.__init__, "__annotations__", {})
-    values = {}
-    for name in fields.keys() & cls._fields:
-        key, value = _python_name(name), fields[name]
-        if name == "source" and cls._sources:
-            value = _decode_exception(value)
-        elif name not in cls._sensitive:
-            value = _decode(value, str(types.get(key, "object")))
-        values[key] = value
-    if cls._located:
-        values.setdefault("location", Location("<unknown>", 0))
-    error: _Fault = _allocate(cls)
-    try:
-        if len(values) == len(cls._fields):
+def _leaves(data: Any) -> list[Any]:
+    items = data.values() if data.__class__ is dict else data
+    is_nested = data.__class__ in (dict, list)
+    return [leaf for item in items for leaf in _leaves(item)] if is_nested else [data]
+
+
+def _without_secrets(data: Any, secrets: list[Any]) -> Any:
+    """Copy received data, redacting what this catalog calls sensitive."""
+    if data.__class__ is list:
+        return [_without_secrets(item, secrets) for item in data]
+    if data.__class__ is not dict:
+        return data
+    copy = {key: _without_secrets(item, secrets) for key, item in data.items()}
+    if not _is_wire_form(data):
+        return copy
+    cls, fields = _class_for(data), copy.get("fields", {})
+    hidden = _setting(cls, "__fault_sensitive__", ())
+    names = _catalog_names(cls) if cls else {}
+    shown = [name for key, name in names.items() if key not in hidden]
+    for name in fields.keys() & {*_catalog.sensitive} - {*shown}:
+        if fields[name] not in (None, _REDACTED):
+            secrets += _leaves(fields[name])
+            fields[name] = _REDACTED
+    spellings = {*map(str, secrets), *(repr(each).strip("'") for each in secrets)}
+    for text in sorted(filter(None, spellings), key=len, reverse=True):
+        for key in copy.keys() - {"error", "code"}:
+            if isinstance(copy[key], str):
+                copy[key] = copy[key].replace(text, _REDACTED)
+    return copy
+
+
+class _ErrorDecoder(_Decoder):
+    def error(self, data: dict[str, Any]) -> Any:
+        cls, fields = _class_for(data), data.get("fields", {})
+        secrets: list[Any] = []
+        safe = _without_secrets(data, secrets) if _catalog.sensitive else data
+        text = safe["message"]
+        error: Any = None if cls is None else self.known(cls, fields)
+        if error is None:
+            error = _allocate(_catalog.find(_catalog.root), (text,))
+            error.code = data.get("code")
+            error.__fault_assigned__ = (text,)
+            for key, name in _catalog_names(error).items():
+                setattr(error, key, fields.get(name))
+        elif not error.__fault_message__ or (not secrets and _show(error) != text):
+            # The sender knew better: it had the real values, or a newer wording.
+            error.args = error.__fault_assigned__ = (text,)
+        error.__fault_poisoned__ = data.get("poisoned") is True
+        error.__fault_received__ = safe
+        return error
+
+    def known(self, cls: type[_Wire], fields: Mapping[str, Any]) -> _Wire | None:
+        """Return None if `fields` cannot make an instance of the class."""
+        names, kinds = _catalog_names(cls), dict(cls.__fault_types__)
+        has_source = _setting(cls, "__fault_sources__")
+        values: dict[str, Any] = {}
+        for key, name in names.items():
+            if name == "source" and has_source and name in fields:
+                values[key] = self.exception(fields[name])
+            elif name in fields:
+                is_redacted = key in _setting(cls, "__fault_sensitive__", ())
+                kind = "" if is_redacted else kinds.get(key, "")
+                values[key] = self.value(fields[name], kind)
+        if "location" in names and _setting(cls, "__fault_located__", False):
+            values.setdefault("location", Location("<unknown>", 0))
+        error: _Wire = _allocate(cls)
+        if len(values) < len(names) and not self.fill_defaults(error, values):
+            return None
+        try:
             for key, value in values.items():
                 setattr(error, key, value)
-        elif _catalog.owns(getattr(cls.__init__, "__module__", "")):
-            cls.__init__(error, **values)  # It knows the defaults.
-        else:
+        except TypeError:
+            return None  # A builtin base takes only its own type under that name.
+        if has_source:
+            _wrap(error, values.get("source"))
+        if _setting(cls, "__fault_transparent__", False):
+            _note_fields(error)
+        return error
+
+    def fill_defaults(self, error: Any, values: dict[str, Any]) -> bool:
+        """Only a generated constructor is sure to take the fields."""
+        if not _catalog.owns(getattr(error.__init__, "__module__", "")):
+            return False
+        names, wanted = _catalog_names(error), _parameters(error.__class__)
+        keywords = _keywords(error.__class__)
+        given = {keywords[names[key]]: value for key, value in values.items()}
+        try:
+            error.__init__(**{key: given[key] for key in given.keys() & wanted})
+        except TypeError:
+            return False
+        return True
+
+    def exception(self, data: Any) -> object:
+        if data is None:
             return None
-    except builtins.TypeError:
-        return None
-    if cls._sources:
-        error._wrap(values.get("source"))
-    if cls._transparent:
-        error._note_fields()
-    return error
-
-
-def _decode_exception(data: Any) -> builtins.BaseException | None:
-    if data is None:
-        return None
-    if not _is_wire_form(data):
-        return _RemoteError("Exception", _show(data))
-    if "fields" in data:
-        return from_dict(data)
-    kind, text = data["error"], data["message"]
-    cls = vars(builtins).get(kind)
-    if "errno" in data and not isinstance(cls, type):
-        cls = builtins.OSError
-    if isinstance(cls, type) and issubclass(cls, builtins.Exception):
-        if "Group" in kind:
-            return _RemoteError(kind, text)
-        error: builtins.Exception = _allocate(cls, (text,))
-        for name in _OS_DETAILS:
-            if data.get(name) is not None:
-                setattr(error, name, data[name])
-        if _show(error) == text:
-            return error
-    return _RemoteError(kind, text)
-
-
-def _decode(value: Any, annotation: str) -> Any:
-    """Restore what JSON flattened: tuples, sets, paths, bytes and locations."""
-    try:
-        return _decode_as(value, annotation)
-    except (builtins.TypeError, builtins.ValueError):
-        return value  # The sender's field held another type than it declared.
-
-
-def _decode_as(value: Any, annotation: str) -> Any:
-    options = [option.partition("[") for option in _split(annotation, "|")]
-    kinds = {kind: _split(rest[:-1], ",") for kind, _, rest in options}
-    if isinstance(value, str):
-        return value if "str" in kinds else _decode_text(value, kinds)
-    if isinstance(value, dict) and "dict" in kinds:
-        key, item = kinds["dict"]
-        keyed = int if key == "int" else str
-        return {keyed(k): _decode(v, item) for k, v in value.items()}
-    if _is_wire_form(value) and not kinds.keys() & {"object", "Any"}:
-        return _decode_exception(value)
-    for container in (list, tuple, set, frozenset):
-        types = kinds.get(container.__name__)
-        if types and isinstance(value, list):
-            if container is not tuple or types[-1] == "...":
-                types = types[:1] * len(value)
-            return container(_decode(*pair) for pair in zip(value, types, strict=True))
-    return value
-
-
-def _decode_text(text: str, kinds: Mapping[str, object]) -> object:
-    if "float" in kinds and text in ("nan", "inf", "-inf"):
-        return float(text)
-    if "pathlib.Path" in kinds:
-        from pathlib import Path
-
-        return Path(text)
-    if "bytes" in kinds:
-        from base64 import b64decode
-
-        return b64decode(text, validate=True)
-    if "Location" in kinds:
-        file, _, line = text.rpartition(":")
-        return Location(file, int(line))
-    return text
-
-
-def _split(text: str, separator: str) -> list[str]:
-    """Split a type's text at each separator that is outside brackets."""
-    parts = [""]
-    depth = 0
-    for char in text:
-        depth += (char == "[") - (char == "]")
-        if char == separator and depth == 0:
-            parts.append("")
-        else:
-            parts[-1] += char
-    return [part.strip() for part in parts if part]
+        if not _is_wire_form(data):
+            return _RemoteError("Exception", _show(data))
+        if "fields" in data:
+            return self.error(data)
+        kind, text = data["error"], data["message"]
+        cls = vars(sys.modules["builtins"]).get(kind)
+        if "errno" in data and not isinstance(cls, type):
+            cls = OSError
+        if isinstance(cls, type) and issubclass(cls, Exception) and "Group" not in kind:
+            error: Exception = _allocate(cls, (text,))
+            for name in _OS_DETAILS:
+                if data.get(name) is not None:
+                    setattr(error, name, data[name])
+            if _show(error) == text:
+                return error
+        return _RemoteError(kind, text)

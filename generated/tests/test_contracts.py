@@ -22,8 +22,8 @@ Fields = dict[str, Any]
 Statuses = dict[int, tuple[str | None, bool]]
 
 
-def build(cls: Any, fields: Fields, *args: object) -> Any:
-    return cls(*args, **fields)
+def build(cls: Any, fields: Fields, *args: object, **more: object) -> Any:
+    return cls(*args, **fields, **more)
 
 
 def stand_in(cls: Any, text: str) -> Any:
@@ -33,41 +33,48 @@ def stand_in(cls: Any, text: str) -> Any:
     return type(cls.__name__, (cls,), methods)(text)
 
 
-def policy_of(error: Any) -> Fields:
-    return {
-        "code": error.code,
+def contents(error: Any) -> object:
+    return type(error), error.args, error.to_dict()
+
+
+def assert_policy(error: Any, **declared: object) -> None:
+    actual = {
         "exit": errors.exit_code(error),
         "http": errors.http_status(error),
         "retryable": errors.is_retryable(error),
     }
+    assert {key: actual[key] for key in declared} == declared
 
 
-def assert_fields(error: Any, fields: Fields, order: tuple[str, ...]) -> None:
+def assert_fields(error: Any, fields: Fields, /, *order: str, **stored: str) -> None:
+    """`stored` names the attributes that differ; `_` is that of the other keywords."""
+    others = getattr(error, stored.get("_", ""), {})
     for name, value in fields.items():
-        assert getattr(error, name) == value or getattr(error, name) is value
-    assert getattr(error, "__match_args__", ()) == order
+        key = stored.get(name, name)
+        held = others[name] if name in others else getattr(error, key)
+        assert held is value or held == value
+    assert getattr(error, "__match_args__", ()) == tuple(map(stored.get, order, order))
     if order:
         rest = {name: value for name, value in fields.items() if name not in order}
         twin = type(error)(*[fields[name] for name in order], **rest)
-        assert twin.to_dict() == error.to_dict()
+        assert contents(twin) == contents(error)
 
 
 def assert_pickles(error: Any) -> None:
     for twin in (pickle.loads(pickle.dumps(error)), copy.copy(error)):
-        assert type(twin) is type(error)
-        assert twin.args == error.args
-        assert twin.to_dict() == error.to_dict()
+        assert contents(twin) == contents(error)
 
 
-def assert_travels(error: Any, names: tuple[str, ...]) -> None:
+def assert_travels(error: Any, *names: str) -> None:
     data = json.loads(json.dumps(error.to_dict(), allow_nan=False))
     assert data["error"] == type(error).__name__
-    assert (data["code"], data["message"]) == (error.code, str(error))
+    assert (data["code"], data["message"]) == (type(error).code, str(error))
     assert tuple(data["fields"]) == names
     twin = errors.from_dict(data)
     assert type(twin) is type(error)
     assert twin.poisoned is error.poisoned
     assert twin.to_dict() == data
+    assert type(errors.from_problem(errors.to_problem(error))) is type(error)
 
 
 def assert_converts(boundary: Any, source: Any, target: Any) -> None:
@@ -100,772 +107,809 @@ def assert_alias(error: Any, name: str) -> None:
 def assert_checks(check: Any, cls: Any, successes: Any, failures: Statuses) -> None:
     for status in successes:
         assert check("op", status) in (None, status)
-    for status, expected in failures.items():
+    for status, (name, poisons) in failures.items():
         with pytest.raises(cls) as caught:
             check("op", status)
         assert (caught.value.op, caught.value.status) == ("op", status)
-        assert (errors.status_name(caught.value), caught.value.poisoned) == expected
+        assert caught.value.poisoned is poisons
+        assert errors.status_name(caught.value) == name
 
 
 def test_driver_error() -> None:
     fields: Fields = {"op": "cuMemAlloc", "status": 1}
-    bases = (errors.DeviceError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0001", "exit": 69, "http": 503, "retryable": False}
+    error = errors.DriverError(**fields)
+    bases = [errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "cuMemAlloc failed with CUDA_ERROR_INVALID_VALUE (1)"
+    assert str(error) == message
     advice = (
         "Run `faultbook-llm doctor` to check the driver, and `faultbook explain 1` for the status."
     )
-    error = errors.DriverError(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("op", "status"))
+    code = "FB0001"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "op", "status")
     assert_pickles(error)
-    assert_travels(error, ("op", "status"))
+    assert_travels(error, "op", "status")
 
 
 def test_nvrtc_error() -> None:
     fields: Fields = {"op": "nvrtcCompileProgram", "status": 5}
-    bases = (errors.DeviceError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0002", "exit": 69, "http": 503, "retryable": False}
-    message = "nvrtcCompileProgram failed with NVRTC_ERROR_INVALID_OPTION (5)"
-    advice = "Run `faultbook-llm doctor` to check that NVRTC is installed and matches the driver."
     error = errors.NvrtcError(**fields)
-    assert str(error) == message
+    bases = [errors.DeviceError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "nvrtcCompileProgram failed with NVRTC_ERROR_INVALID_OPTION (5)"
+    assert str(error) == message
+    advice = "Run `faultbook-llm doctor` to check that NVRTC is installed and matches the driver."
     assert error.help == advice
-    assert_fields(error, fields, ("op", "status"))
+    code = "FB0002"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "op", "status")
     assert_pickles(error)
-    assert_travels(error, ("op", "status"))
+    assert_travels(error, "op", "status")
 
 
 def test_device_poison() -> None:
     fields: Fields = {"reason": "cuStreamSynchronize failed with CUDA_ERROR_ILLEGAL_ADDRESS (700)"}
-    bases = (errors.DeviceError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0003", "exit": 69, "http": 503, "retryable": False}
+    error = errors.DevicePoison(**fields)
+    bases = [errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = (
         "the device is unusable until this process ends: cuStreamSynchronize failed with "
         "CUDA_ERROR_ILLEGAL_ADDRESS (700)"
     )
+    assert str(error) == message
     advice = (
         "Restart the process. If the fault comes back, set FAULTBOOK_SYNC_LAUNCHES=1 to learn "
         "which kernel causes it, and check the GPU with `nvidia-smi -q`."
     )
-    error = errors.DevicePoison(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is True
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0003"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is True
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_cuda_error() -> None:
-    fields: Fields = {"source": build(errors.DriverError, {"op": "cuStreamCreate", "status": 201})}
-    bases = (errors.DeviceError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0004", "exit": 69, "http": 503, "retryable": False}
-    message = "CUDA error: cuStreamCreate failed with CUDA_ERROR_INVALID_CONTEXT (201)"
-    advice = "Run `faultbook-llm doctor` to check the driver, or pass `--device cpu`."
+    fields: Fields = {}
+    fields["source"] = build(errors.DriverError, {"op": "cuStreamCreate", "status": 201})
     error = errors.CudaError(**fields)
-    assert str(error) == message
+    bases = [errors.DeviceError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "CUDA error: cuStreamCreate failed with CUDA_ERROR_INVALID_CONTEXT (201)"
+    assert str(error) == message
+    advice = "Run `faultbook-llm doctor` to check the driver, or pass `--device cpu`."
     assert error.help == advice
-    assert_fields(error, fields, ("source",))
+    code = "FB0004"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "source")
     assert_pickles(error)
-    assert_travels(error, ("source",))
+    assert_travels(error, "source")
     assert_wraps(error, fields, automatic=True)
 
 
 def test_native_error() -> None:
-    fields: Fields = {"source": Exception("libcuda.so.1: cannot open shared object file")}
-    bases = (errors.DeviceError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0005", "exit": 69, "http": 503, "retryable": False}
-    message = "libcuda.so.1: cannot open shared object file"
-    advice = "Install or update the NVIDIA driver, or pass `--device cpu`."
+    fields: Fields = {}
+    fields["source"] = Exception("libcuda.so.1: cannot open shared object file")
     error = errors.NativeError(**fields)
-    assert str(error) == message
+    bases = [errors.DeviceError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "libcuda.so.1: cannot open shared object file"
+    assert str(error) == message
+    advice = "Install or update the NVIDIA driver, or pass `--device cpu`."
     assert error.help == advice
-    assert_fields(error, fields, ("source",))
+    code = "FB0005"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "source")
     assert_pickles(error)
-    assert_travels(error, ("source",))
+    assert_travels(error, "source")
     assert_wraps(error, fields, automatic=False)
 
 
 def test_backend_failure() -> None:
     fields: Fields = {"message": "no CUDA device has the number 3"}
-    bases = (errors.FaultbookError, Exception)
-    policy = {"code": "FB0006", "exit": 1, "http": 500, "retryable": False}
-    message = "the inference backend failed: no CUDA device has the number 3"
-    advice = "This error's cause has the details and its own help."
     error = errors.BackendFailure(**fields)
-    assert str(error) == message
+    bases = [errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "the inference backend failed: no CUDA device has the number 3"
+    assert str(error) == message
+    advice = "This error's cause has the details and its own help."
     assert error.help == advice
-    assert_fields(error, fields, ("message",))
+    code = "FB0006"
+    assert type(error).code == code
+    assert_policy(error, exit=1, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "message")
     assert_pickles(error)
-    assert_travels(error, ("message",))
+    assert_travels(error, "message")
 
 
 def test_out_of_memory() -> None:
     fields: Fields = {"requested": 4294967296, "free": 1073741824, "total": 8589934592}
-    bases = (errors.DeviceError, errors.FaultbookError, MemoryError, Exception)
-    policy = {"code": "FB0007", "exit": 69, "http": 503, "retryable": True}
+    error = errors.OutOfMemory(**fields)
+    bases = [errors.DeviceError, errors.FaultbookError, MemoryError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = (
         "out of device memory (bytes requested: 4,294,967,296; free: 1,073,741,824; total: "
         "8,589,934,592)"
     )
+    assert str(error) == message
     advice = (
         "Stop other programs that use the device, lower `--max-context` or `--kv-memory`, or use a "
         "smaller or quantized model."
     )
-    error = errors.OutOfMemory(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("requested", "free", "total"))
+    code = "FB0007"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=True)
+    assert error.poisoned is False
+    assert_fields(error, fields, "requested", "free", "total")
     assert_pickles(error)
-    assert_travels(error, ("requested", "free", "total"))
+    assert_travels(error, "requested", "free", "total")
 
 
 def test_forked_process() -> None:
     fields: Fields = {"parent": 4100, "child": 4107}
-    bases = (errors.DeviceError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0008", "exit": 70, "http": 503, "retryable": False}
+    error = errors.ForkedProcess(**fields)
+    bases = [errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "the device was opened in process 4100 and cannot be used in its fork, process 4107"
+    assert str(error) == message
     advice = (
         'Start workers with `multiprocessing.get_context("spawn")`, or open the device after the '
         "fork."
     )
-    error = errors.ForkedProcess(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("parent", "child"))
+    code = "FB0008"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "parent", "child")
     assert_pickles(error)
-    assert_travels(error, ("parent", "child"))
+    assert_travels(error, "parent", "child")
 
 
 def test_incompatible_driver() -> None:
     fields: Fields = {"driver": "12.4", "compiler": "13.0"}
-    bases = (errors.DeviceError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0009", "exit": 69, "http": 503, "retryable": False}
+    error = errors.IncompatibleDriver(**fields)
+    bases = [errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "the driver serves CUDA 12.4, but kernels are compiled for CUDA 13.0"
+    assert str(error) == message
     advice = (
         "Update the driver. For a CUDA 12 driver, install the `cuda12` extra in a new environment "
         'instead, with `pip install ".[cuda12]"` in the Faultbook checkout.'
     )
-    error = errors.IncompatibleDriver(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("driver", "compiler"))
+    code = "FB0009"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "driver", "compiler")
     assert_pickles(error)
-    assert_travels(error, ("driver", "compiler"))
+    assert_travels(error, "driver", "compiler")
 
 
 def test_unsupported_device() -> None:
     fields: Fields = {"device": "Tesla P100, sm_60", "supported": "sm_75, sm_80, sm_90"}
-    bases = (errors.DeviceError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0010", "exit": 69, "http": 503, "retryable": False}
-    message = "Tesla P100, sm_60 is too old; the supported targets are sm_75, sm_80, sm_90"
-    advice = "Use a GPU of compute capability 7.5 or later, or pass `--device cpu`."
     error = errors.UnsupportedDevice(**fields)
-    assert str(error) == message
+    bases = [errors.DeviceError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "Tesla P100, sm_60 is too old; the supported targets are sm_75, sm_80, sm_90"
+    assert str(error) == message
+    advice = "Use a GPU of compute capability 7.5 or later, or pass `--device cpu`."
     assert error.help == advice
-    assert_fields(error, fields, ("device", "supported"))
+    code = "FB0010"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "device", "supported")
     assert_pickles(error)
-    assert_travels(error, ("device", "supported"))
+    assert_travels(error, "device", "supported")
 
 
 def test_missing_compiler() -> None:
     fields: Fields = {"reason": "CC names gcc-99, which was not found"}
-    bases = (errors.DeviceError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0011", "exit": 69, "http": 503, "retryable": False}
+    error = errors.MissingCompiler(**fields)
+    bases = [errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "no C compiler works: CC names gcc-99, which was not found"
+    assert str(error) == message
     advice = (
         'Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook '
         "checkout."
     )
-    error = errors.MissingCompiler(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0011"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_missing_extra() -> None:
     fields: Fields = {"extra": "llm", "module": "numpy"}
-    bases = (errors.FaultbookError, ImportError, Exception)
-    policy = {"code": "FB0012", "exit": 69, "http": 500, "retryable": False}
-    message = "the Python module numpy is missing; it comes with the llm extra"
-    advice = 'Run `pip install ".[llm]"` in the Faultbook checkout.'
     error = errors.MissingExtra(**fields)
-    assert str(error) == message
+    bases = [errors.FaultbookError, ImportError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "the Python module numpy is missing; it comes with the llm extra"
+    assert str(error) == message
+    advice = 'Run `pip install ".[llm]"` in the Faultbook checkout.'
     assert error.help == advice
-    assert_fields(error, fields, ("extra", "module"))
+    code = "FB0012"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "extra", "module")
     assert_pickles(error)
-    assert_travels(error, ("extra", "module"))
+    assert_travels(error, "extra", "module")
 
 
 def test_invalid_setting() -> None:
     fields: Fields = {"name": "threads", "value": "0", "expected": "a whole number from 1 to 1024"}
-    bases = (errors.FaultbookError, ValueError, Exception)
-    policy = {"code": "FB0013", "exit": 64, "http": 400, "retryable": False}
-    message = "threads is 0, but must be a whole number from 1 to 1024"
-    advice = "Set threads to a whole number from 1 to 1024, or leave it out."
     error = errors.InvalidSetting(**fields)
-    assert str(error) == message
+    bases = [errors.FaultbookError, ValueError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "threads is 0, but must be a whole number from 1 to 1024"
+    assert str(error) == message
+    advice = "Set threads to a whole number from 1 to 1024, or leave it out."
     assert error.help == advice
-    assert_fields(error, fields, ("name", "value", "expected"))
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "value", "expected")
     assert_pickles(error)
-    assert_travels(error, ("name", "value", "expected"))
+    assert_travels(error, "name", "value", "expected")
 
 
 def test_output_failed() -> None:
     fields: Fields = {"stream": "standard output", "reason": "No space left on device"}
-    bases = (errors.FaultbookError, Exception)
-    policy = {"code": "FB0014", "exit": 74, "http": 500, "retryable": False}
-    message = "cannot write to standard output: No space left on device"
-    advice = "Redirect it to a file that you may write to, on a disk with enough room."
     error = errors.OutputFailed(**fields)
-    assert str(error) == message
+    bases = [errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "cannot write to standard output: No space left on device"
+    assert str(error) == message
+    advice = "Redirect it to a file that you may write to, on a disk with enough room."
     assert error.help == advice
-    assert_fields(error, fields, ("stream", "reason"))
+    code = "FB0014"
+    assert type(error).code == code
+    assert_policy(error, exit=74, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "stream", "reason")
     assert_pickles(error)
-    assert_travels(error, ("stream", "reason"))
+    assert_travels(error, "stream", "reason")
 
 
 def test_invalid_device() -> None:
     fields: Fields = {"device": "tpu:0"}
-    bases = (errors.DeviceError, errors.FaultbookError, ValueError, Exception)
-    policy = {"code": "FB0101", "exit": 64, "http": 400, "retryable": False}
-    message = "'tpu:0' is not a device"
-    advice = "Use `auto`, `cpu`, `cuda`, or `cuda:N` for the GPU numbered N."
     error = errors.InvalidDevice(**fields)
-    assert str(error) == message
+    bases = [errors.DeviceError, errors.FaultbookError, ValueError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "'tpu:0' is not a device"
+    assert str(error) == message
+    advice = "Use `auto`, `cpu`, `cuda`, or `cuda:N` for the GPU numbered N."
     assert error.help == advice
-    assert_fields(error, fields, ("device",))
+    code = "FB0101"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "device")
     assert_pickles(error)
-    assert_travels(error, ("device",))
+    assert_travels(error, "device")
 
 
 def test_device_unavailable() -> None:
     fields: Fields = {"ordinal": 3}
-    bases = (errors.DeviceError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0102", "exit": 69, "http": 503, "retryable": False}
-    message = "no CUDA device has the number 3"
-    advice = "`nvidia-smi -L` lists the GPUs. Check CUDA_VISIBLE_DEVICES, or pass `--device cpu`."
     error = errors.DeviceUnavailable(**fields)
-    assert str(error) == message
+    bases = [errors.DeviceError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "no CUDA device has the number 3"
+    assert str(error) == message
+    advice = "`nvidia-smi -L` lists the GPUs. Check CUDA_VISIBLE_DEVICES, or pass `--device cpu`."
     assert error.help == advice
-    assert_fields(error, fields, ("ordinal",))
+    code = "FB0102"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "ordinal")
     assert_pickles(error)
-    assert_travels(error, ("ordinal",))
+    assert_travels(error, "ordinal")
 
 
 def test_shape_mismatch() -> None:
     fields: Fields = {"expected": (4, 64), "actual": (64, 4)}
-    bases = (errors.DeviceBufferError, errors.FaultbookError, ValueError, Exception)
-    policy = {"code": "FB0103", "exit": 70, "http": 500, "retryable": False}
-    message = "expected shape (4, 64), but got (64, 4)"
-    advice = "Reshape one side, or allocate the buffer with shape (64, 4)."
     error = errors.ShapeMismatch(**fields)
-    assert str(error) == message
+    bases = [errors.DeviceBufferError, errors.FaultbookError, ValueError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "expected shape (4, 64), but got (64, 4)"
+    assert str(error) == message
+    advice = "Reshape one side, or allocate the buffer with shape (64, 4)."
     assert error.help == advice
-    assert_fields(error, fields, ("expected", "actual"))
+    code = "FB0103"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "expected", "actual")
     assert_pickles(error)
-    assert_travels(error, ("expected", "actual"))
+    assert_travels(error, "expected", "actual")
 
 
 def test_size_mismatch() -> None:
     fields: Fields = {"expected": 1024, "actual": 512}
-    bases = (errors.DeviceBufferError, errors.FaultbookError, ValueError, Exception)
-    policy = {"code": "FB0104", "exit": 70, "http": 500, "retryable": False}
-    message = "expected 1024 bytes, but got 512"
-    advice = "Copy between buffers of one size, or take a view of the larger one."
     error = errors.SizeMismatch(**fields)
-    assert str(error) == message
+    bases = [errors.DeviceBufferError, errors.FaultbookError, ValueError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "expected 1024 bytes, but got 512"
+    assert str(error) == message
+    advice = "Copy between buffers of one size, or take a view of the larger one."
     assert error.help == advice
-    assert_fields(error, fields, ("expected", "actual"))
+    code = "FB0104"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "expected", "actual")
     assert_pickles(error)
-    assert_travels(error, ("expected", "actual"))
+    assert_travels(error, "expected", "actual")
 
 
 def test_type_mismatch() -> None:
     fields: Fields = {"expected": "float32", "actual": "bfloat16"}
-    bases = (errors.DeviceBufferError, errors.FaultbookError, TypeError, Exception)
-    policy = {"code": "FB0105", "exit": 70, "http": 500, "retryable": False}
-    message = "expected elements of type float32, but got bfloat16"
-    advice = "Convert the data to float32 first."
     error = errors.TypeMismatch(**fields)
-    assert str(error) == message
+    bases = [errors.DeviceBufferError, errors.FaultbookError, TypeError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "expected elements of type float32, but got bfloat16"
+    assert str(error) == message
+    advice = "Convert the data to float32 first."
     assert error.help == advice
-    assert_fields(error, fields, ("expected", "actual"))
+    code = "FB0105"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "expected", "actual")
     assert_pickles(error)
-    assert_travels(error, ("expected", "actual"))
+    assert_travels(error, "expected", "actual")
 
 
 def test_copy_failed() -> None:
     fields: Fields = {"reason": "cuMemcpyHtoD failed with CUDA_ERROR_INVALID_VALUE (1)"}
-    bases = (errors.DeviceError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0106", "exit": 69, "http": 503, "retryable": False}
-    message = "a copy failed: cuMemcpyHtoD failed with CUDA_ERROR_INVALID_VALUE (1)"
-    advice = "Run `faultbook-llm doctor` to check the device."
     error = errors.CopyFailed(**fields)
-    assert str(error) == message
+    bases = [errors.DeviceError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "a copy failed: cuMemcpyHtoD failed with CUDA_ERROR_INVALID_VALUE (1)"
+    assert str(error) == message
+    advice = "Run `faultbook-llm doctor` to check the device."
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0106"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_not_allocated() -> None:
     fields: Fields = {}
-    bases = (errors.DeviceBufferError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0107", "exit": 70, "http": 500, "retryable": False}
+    error = errors.NotAllocated(**fields)
+    bases = [errors.DeviceBufferError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "the buffer holds no memory, as it was never written or has been released"
+    assert str(error) == message
     advice = (
         "Write to the buffer first, or call `allocate()` if a kernel is to fill it. Do not use it "
         "after `release()`."
     )
-    error = errors.NotAllocated(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ())
+    code = "FB0107"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
     assert_pickles(error)
-    assert_travels(error, ())
+    assert_travels(error)
 
 
 def test_not_cpu_accessible() -> None:
     fields: Fields = {}
-    bases = (errors.DeviceBufferError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0108", "exit": 70, "http": 500, "retryable": False}
-    message = "the buffer is in device memory, which the host cannot view in place"
-    advice = "Call `read()` to get a copy on the host."
     error = errors.NotCpuAccessible(**fields)
-    assert str(error) == message
+    bases = [errors.DeviceBufferError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "the buffer is in device memory, which the host cannot view in place"
+    assert str(error) == message
+    advice = "Call `read()` to get a copy on the host."
     assert error.help == advice
-    assert_fields(error, fields, ())
+    code = "FB0108"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
     assert_pickles(error)
-    assert_travels(error, ())
+    assert_travels(error)
 
 
 def test_ndarray_shape() -> None:
-    fields: Fields = {"source": Exception("cannot reshape array of size 12 into shape (5,2)")}
-    bases = (errors.DeviceBufferError, errors.FaultbookError, ValueError, Exception)
-    policy = {"code": "FB0109", "exit": 70, "http": 500, "retryable": False}
-    message = "the buffer cannot take that shape: cannot reshape array of size 12 into shape (5,2)"
-    advice = "Ask for a shape with as many elements as the buffer holds."
+    fields: Fields = {}
+    fields["source"] = Exception("cannot reshape array of size 12 into shape (5,2)")
     error = errors.NdarrayShape(**fields)
-    assert str(error) == message
+    bases = [errors.DeviceBufferError, errors.FaultbookError, ValueError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "the buffer cannot take that shape: cannot reshape array of size 12 into shape (5,2)"
+    assert str(error) == message
+    advice = "Ask for a shape with as many elements as the buffer holds."
     assert error.help == advice
-    assert_fields(error, fields, ("source",))
+    code = "FB0109"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "source")
     assert_pickles(error)
-    assert_travels(error, ("source",))
+    assert_travels(error, "source")
     assert_wraps(error, fields, automatic=False)
 
 
 def test_invalid_view() -> None:
     fields: Fields = {"offset": 96, "size": 64, "buffer_size": 128}
-    bases = (errors.DeviceBufferError, errors.FaultbookError, ValueError, Exception)
-    policy = {"code": "FB0110", "exit": 70, "http": 500, "retryable": False}
-    message = "a view of size 64 at offset 96 does not fit a buffer of size 128"
-    advice = "Keep the offset at zero or more, and offset plus size at most 128."
     error = errors.InvalidView(**fields)
-    assert str(error) == message
+    bases = [errors.DeviceBufferError, errors.FaultbookError, ValueError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "a view of size 64 at offset 96 does not fit a buffer of size 128"
+    assert str(error) == message
+    advice = "Keep the offset at zero or more, and offset plus size at most 128."
     assert error.help == advice
-    assert_fields(error, fields, ("offset", "size", "buffer_size"))
+    code = "FB0110"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "offset", "size", "buffer_size")
     assert_pickles(error)
-    assert_travels(error, ("offset", "size", "buffer_size"))
+    assert_travels(error, "offset", "size", "buffer_size")
 
 
 def test_runtime_failure() -> None:
     fields: Fields = {"message": "cannot start a worker thread"}
-    bases = (errors.DeviceError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0111", "exit": 71, "http": 500, "retryable": False}
-    message = "the runtime failed: cannot start a worker thread"
-    advice = "Check the system's limits on memory and threads, then try again."
     error = errors.RuntimeFailure(**fields)
-    assert str(error) == message
+    bases = [errors.DeviceError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "the runtime failed: cannot start a worker thread"
+    assert str(error) == message
+    advice = "Check the system's limits on memory and threads, then try again."
     assert error.help == advice
-    assert_fields(error, fields, ("message",))
+    code = "FB0111"
+    assert type(error).code == code
+    assert_policy(error, exit=71, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "message")
     assert_pickles(error)
-    assert_travels(error, ("message",))
+    assert_travels(error, "message")
 
 
 def test_checkpoint_io() -> None:
-    fields: Fields = {"source": OSError("Permission denied"), "path": "model/model.safetensors"}
-    bases = (errors.CheckpointError, errors.FaultbookError, OSError, Exception)
-    policy = {"code": "FB0201", "exit": 74, "http": 500, "retryable": False}
-    message = "Permission denied"
-    advice = "Check that the file is there and that you may read it."
+    fields: Fields = {"path": "model/model.safetensors"}
+    fields["source"] = OSError("Permission denied")
     error = errors.CheckpointIo(**fields)
-    assert str(error) == message
+    bases = [errors.CheckpointError, errors.FaultbookError, OSError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "Permission denied"
+    assert str(error) == message
+    advice = "Check that the file is there and that you may read it."
     assert error.help == advice
-    assert_fields(error, fields, ("source", "path"))
+    code = "FB0201"
+    assert type(error).code == code
+    assert_policy(error, exit=74, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "source", "path")
     assert_pickles(error)
-    assert_travels(error, ("source", "path"))
+    assert_travels(error, "source", "path")
     assert_wraps(error, fields, automatic=True)
 
 
 def test_model_error() -> None:
-    fields: Fields = {
-        "source": Exception("Expecting value: line 1 column 1 (char 0)"),
-        "path": "model/config.json",
-        "key": None,
-    }
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0202", "exit": 65, "http": 500, "retryable": False}
-    message = "Expecting value: line 1 column 1 (char 0)"
-    advice = "Mend the file, or download it again."
+    fields: Fields = {"path": "model/config.json", "key": None}
+    fields["source"] = Exception("Expecting value: line 1 column 1 (char 0)")
     error = errors.ModelError(**fields)
-    assert str(error) == message
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "Expecting value: line 1 column 1 (char 0)"
+    assert str(error) == message
+    advice = "Mend the file, or download it again."
     assert error.help == advice
-    assert_fields(error, fields, ("source", "path", "key"))
+    code = "FB0202"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "source", "path", "key")
     assert_pickles(error)
-    assert_travels(error, ("source", "path", "key"))
+    assert_travels(error, "source", "path", "key")
     assert_wraps(error, fields, automatic=False)
 
 
 def test_invalid_tensor_size() -> None:
     fields: Fields = {"name": "lm_head.weight", "expected": 4096, "actual": 2048}
-    bases = (errors.CheckpointError, errors.FaultbookError, ValueError, Exception)
-    policy = {"code": "FB0203", "exit": 65, "http": 500, "retryable": False}
-    message = "tensor lm_head.weight needs 4096 bytes, but the file holds 2048"
-    advice = "Download the checkpoint again."
     error = errors.InvalidTensorSize(**fields)
-    assert str(error) == message
+    bases = [errors.CheckpointError, errors.FaultbookError, ValueError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "tensor lm_head.weight needs 4096 bytes, but the file holds 2048"
+    assert str(error) == message
+    advice = "Download the checkpoint again."
     assert error.help == advice
-    assert_fields(error, fields, ("name", "expected", "actual"))
+    code = "FB0203"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "expected", "actual")
     assert_pickles(error)
-    assert_travels(error, ("name", "expected", "actual"))
+    assert_travels(error, "name", "expected", "actual")
 
 
 def test_integer_conversion() -> None:
-    fields: Fields = {
-        "source": Exception("4294967296 does not fit a 32-bit integer"),
-        "key": "hidden_size",
-        "path": None,
-    }
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0204", "exit": 65, "http": 500, "retryable": False}
-    message = "4294967296 does not fit a 32-bit integer"
-    advice = "Check the value against the model's published config."
+    fields: Fields = {"key": "hidden_size", "path": None}
+    fields["source"] = Exception("4294967296 does not fit a 32-bit integer")
     error = errors.IntegerConversion(**fields)
-    assert str(error) == message
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "4294967296 does not fit a 32-bit integer"
+    assert str(error) == message
+    advice = "Check the value against the model's published config."
     assert error.help == advice
-    assert_fields(error, fields, ("source", "key", "path"))
+    code = "FB0204"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "source", "key", "path")
     assert_pickles(error)
-    assert_travels(error, ("source", "key", "path"))
+    assert_travels(error, "source", "key", "path")
     assert_wraps(error, fields, automatic=False)
 
 
 def test_float_conversion() -> None:
-    fields: Fields = {
-        "source": Exception("1e+60 is not a finite float32"),
-        "key": "rope_theta",
-        "path": None,
-    }
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0205", "exit": 65, "http": 500, "retryable": False}
-    message = "1e+60 is not a finite float32"
-    advice = "Check the value against the model's published config."
+    fields: Fields = {"key": "rope_theta", "path": None}
+    fields["source"] = Exception("1e+60 is not a finite float32")
     error = errors.FloatConversion(**fields)
-    assert str(error) == message
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "1e+60 is not a finite float32"
+    assert str(error) == message
+    advice = "Check the value against the model's published config."
     assert error.help == advice
-    assert_fields(error, fields, ("source", "key", "path"))
+    code = "FB0205"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "source", "key", "path")
     assert_pickles(error)
-    assert_travels(error, ("source", "key", "path"))
+    assert_travels(error, "source", "key", "path")
     assert_wraps(error, fields, automatic=False)
 
 
 def test_unsupported_dtype() -> None:
     fields: Fields = {"dtype": "C64"}
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0206", "exit": 65, "http": 500, "retryable": False}
-    message = "the storage type C64 is not supported"
-    advice = "Use a BF16, F16 or F32 checkpoint, or one in a supported quantized format."
     error = errors.UnsupportedDType(**fields)
-    assert str(error) == message
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "the storage type C64 is not supported"
+    assert str(error) == message
+    advice = "Use a BF16, F16 or F32 checkpoint, or one in a supported quantized format."
     assert error.help == advice
-    assert_fields(error, fields, ("dtype",))
+    code = "FB0206"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "dtype")
     assert_pickles(error)
-    assert_travels(error, ("dtype",))
+    assert_travels(error, "dtype")
 
 
 def test_invalid_tensor_conversion() -> None:
     fields: Fields = {"input": 4096, "output": 2048}
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0207", "exit": 65, "http": 500, "retryable": False}
-    message = "cannot cast 4096 elements into a buffer of 2048"
-    advice = "Give the output as many elements as the input."
     error = errors.InvalidTensorConversion(**fields)
-    assert str(error) == message
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "cannot cast 4096 elements into a buffer of 2048"
+    assert str(error) == message
+    advice = "Give the output as many elements as the input."
     assert error.help == advice
-    assert_fields(error, fields, ("input", "output"))
+    code = "FB0207"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "input", "output")
     assert_pickles(error)
-    assert_travels(error, ("input", "output"))
+    assert_travels(error, "input", "output")
 
 
 def test_duplicate_tensor() -> None:
     fields: Fields = {"name": "model.norm.weight"}
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0208", "exit": 65, "http": 500, "retryable": False}
+    error = errors.DuplicateTensor(**fields)
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "tensor model.norm.weight appears twice in the checkpoint"
+    assert str(error) == message
     advice = (
         "Remove shards that belong to another checkpoint from the folder, or download it again."
     )
-    error = errors.DuplicateTensor(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("name",))
+    code = "FB0208"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name")
     assert_pickles(error)
-    assert_travels(error, ("name",))
+    assert_travels(error, "name")
 
 
 def test_missing_tensor() -> None:
     fields: Fields = {"name": "lm_head.weight"}
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0209", "exit": 65, "http": 500, "retryable": False}
-    message = "the checkpoint has no tensor lm_head.weight"
-    advice = "Check that every shard is there, and that the config belongs to these weights."
     error = errors.MissingTensor(**fields)
-    assert str(error) == message
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "the checkpoint has no tensor lm_head.weight"
+    assert str(error) == message
+    advice = "Check that every shard is there, and that the config belongs to these weights."
     assert error.help == advice
-    assert_fields(error, fields, ("name",))
+    code = "FB0209"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name")
     assert_pickles(error)
-    assert_travels(error, ("name",))
+    assert_travels(error, "name")
 
 
 def test_dtype_mismatch() -> None:
     fields: Fields = {"name": "model.layers.0.mlp.up_proj.weight", "expected": "U32"}
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0210", "exit": 65, "http": 500, "retryable": False}
-    message = "tensor model.layers.0.mlp.up_proj.weight must be stored as U32"
-    advice = "Check that the config's quantization settings describe these weights."
     error = errors.DTypeMismatch(**fields)
-    assert str(error) == message
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "tensor model.layers.0.mlp.up_proj.weight must be stored as U32"
+    assert str(error) == message
+    advice = "Check that the config's quantization settings describe these weights."
     assert error.help == advice
-    assert_fields(error, fields, ("name", "expected"))
+    code = "FB0210"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "expected")
     assert_pickles(error)
-    assert_travels(error, ("name", "expected"))
+    assert_travels(error, "name", "expected")
 
 
 def test_checkpoint_not_found() -> None:
     fields: Fields = {"path": "models/smol", "reason": "it does not exist"}
-    bases = (errors.CheckpointError, errors.FaultbookError, FileNotFoundError, Exception)
-    policy = {"code": "FB0211", "exit": 66, "http": 404, "retryable": False}
+    error = errors.CheckpointNotFound(**fields)
+    bases = [errors.CheckpointError, errors.FaultbookError, FileNotFoundError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "no checkpoint at models/smol: it does not exist"
+    assert str(error) == message
     advice = (
         "Give a folder that holds config.json and safetensors files, or a hub name such as "
         "`owner/model`."
     )
-    error = errors.CheckpointNotFound(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("path", "reason"))
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "reason")
     assert_pickles(error)
-    assert_travels(error, ("path", "reason"))
+    assert_travels(error, "path", "reason")
 
 
 def test_truncated_checkpoint() -> None:
     fields: Fields = {"path": "model/model-00002-of-00003.safetensors", "missing": 1048576}
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0212", "exit": 65, "http": 500, "retryable": False}
-    message = "model/model-00002-of-00003.safetensors is cut short: 1,048,576 bytes are missing"
-    advice = "Delete the file and download it again."
     error = errors.TruncatedCheckpoint(**fields)
-    assert str(error) == message
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "model/model-00002-of-00003.safetensors is cut short: 1,048,576 bytes are missing"
+    assert str(error) == message
+    advice = "Delete the file and download it again."
     assert error.help == advice
-    assert_fields(error, fields, ("path", "missing"))
+    code = "FB0212"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "missing")
     assert_pickles(error)
-    assert_travels(error, ("path", "missing"))
+    assert_travels(error, "path", "missing")
 
 
 def test_unused_tensor() -> None:
     fields: Fields = {"name": "model.layers.0.self_attn.q_proj.bias"}
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0213", "exit": 65, "http": 500, "retryable": False}
+    error = errors.UnusedTensor(**fields)
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = (
         "the checkpoint has tensor model.layers.0.self_attn.q_proj.bias, but its config gives it "
         "no part in the model"
     )
+    assert str(error) == message
     advice = (
         "Check that the config belongs to these weights, above all its layer count and bias flags."
     )
-    error = errors.UnusedTensor(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("name",))
+    code = "FB0213"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name")
     assert_pickles(error)
-    assert_travels(error, ("name",))
+    assert_travels(error, "name")
 
 
 def test_missing_tokenizer() -> None:
     fields: Fields = {"path": "models/smol"}
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0214", "exit": 66, "http": 400, "retryable": False}
+    error = errors.MissingTokenizer(**fields)
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "models/smol has no tokenizer.json, so only token ids can be given to `generate`"
+    assert str(error) == message
     advice = (
         "Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load "
         "that with transformers and call `save_pretrained`."
     )
-    error = errors.MissingTokenizer(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("path",))
+    code = "FB0214"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
     assert_pickles(error)
-    assert_travels(error, ("path",))
+    assert_travels(error, "path")
 
 
 def test_missing_chat_template() -> None:
     fields: Fields = {"path": "models/smol"}
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0215", "exit": 65, "http": 400, "retryable": False}
+    error = errors.MissingChatTemplate(**fields)
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "models/smol has no chat template"
+    assert str(error) == message
     advice = (
         "Give the prompt as plain text, with `--raw` or `generate`, or use the model's instruct "
         "version."
     )
-    error = errors.MissingChatTemplate(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("path",))
+    code = "FB0215"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
     assert_pickles(error)
-    assert_travels(error, ("path",))
+    assert_travels(error, "path")
 
 
 def test_hub_access_denied() -> None:
     fields: Fields = {"name": "meta-llama/Llama-3.2-1B"}
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0216", "exit": 77, "http": 500, "retryable": False}
+    error = errors.HubAccessDenied(**fields)
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "the hub denies access to meta-llama/Llama-3.2-1B"
+    assert str(error) == message
     advice = (
         "Check the name. If the model is gated, accept the terms on its page, then run `hf auth "
         "login` or set HF_TOKEN."
     )
-    error = errors.HubAccessDenied(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("name",))
+    code = "FB0216"
+    assert type(error).code == code
+    assert_policy(error, exit=77, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name")
     assert_pickles(error)
-    assert_travels(error, ("name",))
+    assert_travels(error, "name")
 
 
 def test_hub_unreachable() -> None:
@@ -873,529 +917,542 @@ def test_hub_unreachable() -> None:
         "name": "HuggingFaceTB/SmolLM2-135M-Instruct",
         "reason": "offline mode is enabled",
     }
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0217", "exit": 69, "http": 503, "retryable": True}
+    error = errors.HubUnreachable(**fields)
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = (
         "HuggingFaceTB/SmolLM2-135M-Instruct is not cached, and the hub cannot be reached: offline "
         "mode is enabled"
     )
-    advice = "Check the network and that HF_HUB_OFFLINE is unset, or give a local folder."
-    error = errors.HubUnreachable(**fields)
     assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    advice = "Check the network and that HF_HUB_OFFLINE is unset, or give a local folder."
     assert error.help == advice
-    assert_fields(error, fields, ("name", "reason"))
+    code = "FB0217"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=True)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "reason")
     assert_pickles(error)
-    assert_travels(error, ("name", "reason"))
+    assert_travels(error, "name", "reason")
 
 
 def test_output_exists() -> None:
     fields: Fields = {"path": "models/smol-4bit"}
-    bases = (errors.CheckpointError, errors.FaultbookError, FileExistsError, Exception)
-    policy = {"code": "FB0218", "exit": 73, "http": 500, "retryable": False}
-    message = "models/smol-4bit already exists and is not an empty folder"
-    advice = "Choose another folder, or remove this one yourself."
     error = errors.OutputExists(**fields)
-    assert str(error) == message
+    bases = [errors.CheckpointError, errors.FaultbookError, FileExistsError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "models/smol-4bit already exists and is not an empty folder"
+    assert str(error) == message
+    advice = "Choose another folder, or remove this one yourself."
     assert error.help == advice
-    assert_fields(error, fields, ("path",))
+    code = "FB0218"
+    assert type(error).code == code
+    assert_policy(error, exit=73, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
     assert_pickles(error)
-    assert_travels(error, ("path",))
+    assert_travels(error, "path")
 
 
 def test_checkpoint_changed() -> None:
     fields: Fields = {"path": "model/model.safetensors"}
-    bases = (errors.CheckpointError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0219", "exit": 65, "http": 500, "retryable": False}
+    error = errors.CheckpointChanged(**fields)
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "model/model.safetensors has changed since the model began to load"
+    assert str(error) == message
     advice = (
         "Put the file back, or load the model again. Write a new version to a folder of its own."
     )
-    error = errors.CheckpointChanged(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("path",))
+    code = "FB0219"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
     assert_pickles(error)
-    assert_travels(error, ("path",))
+    assert_travels(error, "path")
 
 
 def test_compilation_failed() -> None:
-    fields: Fields = {
-        "message": 'gemv.cu(12): error: identifier "row" is undefined',
-        "location": errors.Location("app.py", 42),
-    }
-    bases = (errors.KernelError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0301", "exit": 70, "http": 500, "retryable": False}
+    fields: Fields = {"message": 'gemv.cu(12): error: identifier "row" is undefined'}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.CompilationFailed(**fields)
+    bases = [errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = 'compilation failed at app.py:42: gemv.cu(12): error: identifier "row" is undefined'
+    assert str(error) == message
     advice = (
         "If the source is yours, mend what the log names. Otherwise run `faultbook-llm doctor` to "
         "check the compiler."
     )
-    error = errors.CompilationFailed(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("message",))
+    code = "FB0301"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "message")
     assert_pickles(error)
-    assert_travels(error, ("message", "location"))
+    assert_travels(error, "message", "location")
 
 
 def test_execution_failed() -> None:
     fields: Fields = {
         "message": "kernel gemv failed: cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE (1)",
-        "location": errors.Location("app.py", 42),
     }
-    bases = (errors.KernelError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0302", "exit": 70, "http": 500, "retryable": False}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.ExecutionFailed(**fields)
+    bases = [errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = (
         "kernel gemv failed: cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE (1) at app.py:42"
     )
+    assert str(error) == message
     advice = (
         "Check the arguments against the kernel's parameters. If the kernel is not yours, run "
         "`faultbook-llm doctor`."
     )
-    error = errors.ExecutionFailed(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("message",))
+    code = "FB0302"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "message")
     assert_pickles(error)
-    assert_travels(error, ("message", "location"))
+    assert_travels(error, "message", "location")
 
 
 def test_cuda_kernel_reg_info_not_found() -> None:
-    fields: Fields = {
-        "module": "gemv",
-        "func_name": "gemv_bf16",
-        "location": errors.Location("app.py", 42),
-    }
-    bases = (errors.KernelError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0303", "exit": 70, "http": 500, "retryable": False}
+    fields: Fields = {"module": "gemv", "func_name": "gemv_bf16"}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.CudaKernelRegInfoNotFound(**fields)
+    bases = [errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "no register-use record for gemv_bf16 in module gemv, at app.py:42"
+    assert str(error) == message
     advice = (
         "Check the function's name. Only `__global__` functions have a record, and C++ names are "
         'mangled unless declared `extern "C"`.'
     )
-    error = errors.CudaKernelRegInfoNotFound(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("module", "func_name"))
+    code = "FB0303"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "module", "func_name")
     assert_pickles(error)
-    assert_travels(error, ("module", "func_name", "location"))
+    assert_travels(error, "module", "func_name", "location")
 
 
 def test_cuda_kernel_meta_not_found() -> None:
-    fields: Fields = {
-        "module": "gemv",
-        "func_name": "gemv_bf16",
-        "cap": 61,
-        "location": errors.Location("app.py", 42),
-    }
-    bases = (errors.KernelError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0304", "exit": 70, "http": 500, "retryable": False}
+    fields: Fields = {"module": "gemv", "func_name": "gemv_bf16", "cap": 61}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.CudaKernelMetaNotFound(**fields)
+    bases = [errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "no build of gemv_bf16 in module gemv for sm_61, at app.py:42"
+    assert str(error) == message
     advice = (
         "Ask about a CUDA module and a capability that the installed NVRTC can compile for, such "
         "as 80 or 90."
     )
-    error = errors.CudaKernelMetaNotFound(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("module", "func_name", "cap"))
+    code = "FB0304"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "module", "func_name", "cap")
     assert_pickles(error)
-    assert_travels(error, ("module", "func_name", "cap", "location"))
+    assert_travels(error, "module", "func_name", "cap", "location")
 
 
 def test_launch_config_error() -> None:
-    fields: Fields = {
-        "msg": "a block of 2048 threads is past the limit of 1024",
-        "location": errors.Location("app.py", 42),
-    }
-    bases = (errors.KernelError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0305", "exit": 70, "http": 500, "retryable": False}
-    message = "invalid launch at app.py:42: a block of 2048 threads is past the limit of 1024"
-    advice = "Launch with a smaller grid or block, or with less shared memory."
+    fields: Fields = {"msg": "a block of 2048 threads is past the limit of 1024"}
+    fields["location"] = errors.Location("app.py", 42)
     error = errors.LaunchConfigError(**fields)
-    assert str(error) == message
+    bases = [errors.KernelError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "invalid launch at app.py:42: a block of 2048 threads is past the limit of 1024"
+    assert str(error) == message
+    advice = "Launch with a smaller grid or block, or with less shared memory."
     assert error.help == advice
-    assert_fields(error, fields, ("msg",))
+    code = "FB0305"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "msg")
     assert_pickles(error)
-    assert_travels(error, ("msg", "location"))
+    assert_travels(error, "msg", "location")
 
 
 def test_load_function() -> None:
-    fields: Fields = {
-        "name": "gemv_bf61",
-        "module": "gemv",
-        "source": build(errors.DriverError, {"op": "cuModuleGetFunction", "status": 500}),
-    }
-    bases = (errors.KernelError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0306", "exit": 70, "http": 500, "retryable": False}
+    fields: Fields = {"name": "gemv_bf61", "module": "gemv"}
+    fields["source"] = build(errors.DriverError, {"op": "cuModuleGetFunction", "status": 500})
+    error = errors.LoadFunction(**fields)
+    bases = [errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = (
         "cannot load gemv_bf61 from module gemv: cuModuleGetFunction failed with "
         "CUDA_ERROR_NOT_FOUND (500)"
     )
-    advice = "Check the entry point's name. If it is right, reinstall faultbook."
-    error = errors.LoadFunction(**fields)
     assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    advice = "Check the entry point's name. If it is right, reinstall faultbook."
     assert error.help == advice
-    assert_fields(error, fields, ("name", "module", "source"))
+    code = "FB0306"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "module", "source")
     assert_pickles(error)
-    assert_travels(error, ("name", "module", "source"))
+    assert_travels(error, "name", "module", "source")
     assert_wraps(error, fields, automatic=False)
 
 
 def test_invalid_linear_weight() -> None:
     fields: Fields = {"name": "lm_head.weight", "expected": (49152, 576), "actual": (576, 49152)}
-    bases = (errors.OperationError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0401", "exit": 65, "http": 500, "retryable": False}
-    message = "weight lm_head.weight must have shape (49152, 576), but has (576, 49152)"
-    advice = "Check that the config belongs to these weights."
     error = errors.InvalidLinearWeight(**fields)
-    assert str(error) == message
+    bases = [errors.OperationError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "weight lm_head.weight must have shape (49152, 576), but has (576, 49152)"
+    assert str(error) == message
+    advice = "Check that the config belongs to these weights."
     assert error.help == advice
-    assert_fields(error, fields, ("name", "expected", "actual"))
+    code = "FB0401"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "expected", "actual")
     assert_pickles(error)
-    assert_travels(error, ("name", "expected", "actual"))
+    assert_travels(error, "name", "expected", "actual")
 
 
 def test_invalid_quantized_tensor() -> None:
     fields: Fields = {"name": "lm_head.scales", "expected": (49152, 9), "actual": (49152, 18)}
-    bases = (errors.OperationError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0402", "exit": 65, "http": 500, "retryable": False}
-    message = "quantized tensor lm_head.scales must have shape (49152, 9), but has (49152, 18)"
-    advice = "Check that the config's bits and group size describe these weights."
     error = errors.InvalidQuantizedTensor(**fields)
-    assert str(error) == message
+    bases = [errors.OperationError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "quantized tensor lm_head.scales must have shape (49152, 9), but has (49152, 18)"
+    assert str(error) == message
+    advice = "Check that the config's bits and group size describe these weights."
     assert error.help == advice
-    assert_fields(error, fields, ("name", "expected", "actual"))
+    code = "FB0402"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "expected", "actual")
     assert_pickles(error)
-    assert_travels(error, ("name", "expected", "actual"))
+    assert_travels(error, "name", "expected", "actual")
 
 
 def test_invalid_matrix_index() -> None:
     fields: Fields = {"index": 8, "matrices": 8}
-    bases = (errors.OperationError, errors.FaultbookError, IndexError, Exception)
-    policy = {"code": "FB0403", "exit": 65, "http": 500, "retryable": False}
-    message = "expert 8 is outside a bank of 8, numbered from 0"
-    advice = "Check the expert count in the model's config against its weights."
     error = errors.InvalidMatrixIndex(**fields)
-    assert str(error) == message
+    bases = [errors.OperationError, errors.FaultbookError, IndexError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "expert 8 is outside a bank of 8, numbered from 0"
+    assert str(error) == message
+    advice = "Check the expert count in the model's config against its weights."
     assert error.help == advice
-    assert_fields(error, fields, ("index", "matrices"))
+    code = "FB0403"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "index", "matrices")
     assert_pickles(error)
-    assert_travels(error, ("index", "matrices"))
+    assert_travels(error, "index", "matrices")
 
 
 def test_invalid_quantized_gemv() -> None:
     fields: Fields = {"reason": "a group size of 48 does not divide 512 columns"}
-    bases = (errors.OperationError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0404", "exit": 65, "http": 500, "retryable": False}
-    message = "cannot run the quantized product: a group size of 48 does not divide 512 columns"
-    advice = "Quantize the model again with supported bits and a group size that divides its rows."
     error = errors.InvalidQuantizedGemv(**fields)
-    assert str(error) == message
+    bases = [errors.OperationError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "cannot run the quantized product: a group size of 48 does not divide 512 columns"
+    assert str(error) == message
+    advice = "Quantize the model again with supported bits and a group size that divides its rows."
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0404"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_quantized_gemv_length_mismatch() -> None:
     fields: Fields = {"operand": "scales", "expected": 4608, "actual": 2304}
-    bases = (errors.OperationError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0405", "exit": 65, "http": 500, "retryable": False}
-    message = "operand scales needs 4608 elements, but has 2304"
-    advice = "Give scales at least 4608 elements."
     error = errors.QuantizedGemvLengthMismatch(**fields)
-    assert str(error) == message
+    bases = [errors.OperationError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "operand scales needs 4608 elements, but has 2304"
+    assert str(error) == message
+    advice = "Give scales at least 4608 elements."
     assert error.help == advice
-    assert_fields(error, fields, ("operand", "expected", "actual"))
+    code = "FB0405"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "operand", "expected", "actual")
     assert_pickles(error)
-    assert_travels(error, ("operand", "expected", "actual"))
+    assert_travels(error, "operand", "expected", "actual")
 
 
 def test_invalid_nv_fp4() -> None:
     fields: Fields = {"reason": "72 columns are not a multiple of 16"}
-    bases = (errors.OperationError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0406", "exit": 65, "http": 500, "retryable": False}
+    error = errors.InvalidNvFp4(**fields)
+    bases = [errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "invalid NVFP4 matrix: 72 columns are not a multiple of 16"
+    assert str(error) == message
     advice = (
         "Download the checkpoint again, or make one with `faultbook-llm quantize --format nvfp4`."
     )
-    error = errors.InvalidNvFp4(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0406"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_invalid_decoder_kernel() -> None:
     fields: Fields = {"reason": "rotary embedding needs an even head size, not 63"}
-    bases = (errors.OperationError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0407", "exit": 65, "http": 500, "retryable": False}
-    message = "invalid decoder operation: rotary embedding needs an even head size, not 63"
-    advice = "Check the head size and the norm's epsilon in the model's config."
     error = errors.InvalidDecoderKernel(**fields)
-    assert str(error) == message
+    bases = [errors.OperationError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "invalid decoder operation: rotary embedding needs an even head size, not 63"
+    assert str(error) == message
+    advice = "Check the head size and the norm's epsilon in the model's config."
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0407"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_invalid_vision_kernel() -> None:
     fields: Fields = {"reason": "a side of 500 pixels is not a multiple of the patch size 16"}
-    bases = (errors.OperationError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0408", "exit": 65, "http": 400, "retryable": False}
+    error = errors.InvalidVisionKernel(**fields)
+    bases = [errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "invalid image input: a side of 500 pixels is not a multiple of the patch size 16"
+    assert str(error) == message
     advice = (
         "In a plain prompt, write `<image>` once for each picture. If this is about sizes, "
         "download the model's config files again."
     )
-    error = errors.InvalidVisionKernel(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0408"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_invalid_paged_kv() -> None:
     fields: Fields = {"reason": "9 query heads cannot share 2 K/V heads"}
-    bases = (errors.OperationError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0409", "exit": 65, "http": 500, "retryable": False}
+    error = errors.InvalidPagedKv(**fields)
+    bases = [errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "invalid paged K/V cache: 9 query heads cannot share 2 K/V heads"
+    assert str(error) == message
     advice = (
         "If this is about heads, check their counts in the model's config. Anything else is a "
         "fault in Faultbook; please report it."
     )
-    error = errors.InvalidPagedKv(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0409"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_invalid_router() -> None:
     fields: Fields = {"reason": "cannot pick 9 of 8 experts"}
-    bases = (errors.OperationError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0410", "exit": 65, "http": 500, "retryable": False}
-    message = "invalid expert router: cannot pick 9 of 8 experts"
-    advice = "Check the expert counts in the model's config against its weights."
     error = errors.InvalidRouter(**fields)
-    assert str(error) == message
+    bases = [errors.OperationError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "invalid expert router: cannot pick 9 of 8 experts"
+    assert str(error) == message
+    advice = "Check the expert counts in the model's config against its weights."
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0410"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_invalid_sampling() -> None:
     fields: Fields = {"reason": "top_p must be above 0 and at most 1, not 1.5"}
-    bases = (errors.OperationError, errors.FaultbookError, ValueError, Exception)
-    policy = {"code": "FB0411", "exit": 64, "http": 400, "retryable": False}
-    message = "invalid sampling: top_p must be above 0 and at most 1, not 1.5"
-    advice = "Change that setting, or leave it out to get its default."
     error = errors.InvalidSampling(**fields)
-    assert str(error) == message
+    bases = [errors.OperationError, errors.FaultbookError, ValueError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "invalid sampling: top_p must be above 0 and at most 1, not 1.5"
+    assert str(error) == message
+    advice = "Change that setting, or leave it out to get its default."
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0411"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_invalid_token() -> None:
     fields: Fields = {"token": 50000, "vocab": 49152}
-    bases = (errors.OperationError, errors.FaultbookError, ValueError, Exception)
-    policy = {"code": "FB0412", "exit": 65, "http": 400, "retryable": False}
-    message = "token id 50000 is outside the vocabulary of 49152 tokens"
-    advice = "Use ids from this model's own tokenizer, which are at least 0 and below 49152."
     error = errors.InvalidToken(**fields)
-    assert str(error) == message
+    bases = [errors.OperationError, errors.FaultbookError, ValueError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "token id 50000 is outside the vocabulary of 49152 tokens"
+    assert str(error) == message
+    advice = "Use ids from this model's own tokenizer, which are at least 0 and below 49152."
     assert error.help == advice
-    assert_fields(error, fields, ("token", "vocab"))
+    code = "FB0412"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "token", "vocab")
     assert_pickles(error)
-    assert_travels(error, ("token", "vocab"))
+    assert_travels(error, "token", "vocab")
 
 
 def test_non_finite_logits() -> None:
     fields: Fields = {"position": 17}
-    bases = (errors.OperationError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0413", "exit": 65, "http": 500, "retryable": False}
+    error = errors.NonFiniteLogits(**fields)
+    bases = [errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "the logits at position 17 are not finite"
+    assert str(error) == message
     advice = (
         "Download the checkpoint again, as its weights may be damaged. If they are sound, a value "
         "overflowed; try another `--device`."
     )
-    error = errors.NonFiniteLogits(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("position",))
+    code = "FB0413"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "position")
     assert_pickles(error)
-    assert_travels(error, ("position",))
+    assert_travels(error, "position")
 
 
 def test_invalid_prompt() -> None:
     fields: Fields = {"reason": "it has no tokens"}
-    bases = (errors.OperationError, errors.FaultbookError, ValueError, Exception)
-    policy = {"code": "FB0414", "exit": 65, "http": 400, "retryable": False}
+    error = errors.InvalidPrompt(**fields)
+    bases = [errors.OperationError, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "invalid prompt: it has no tokens"
+    assert str(error) == message
     advice = (
         "Give some text, a list of token ids, or a list of messages that each have a role and a "
         "content."
     )
-    error = errors.InvalidPrompt(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_invalid_image() -> None:
     fields: Fields = {"name": "photo.jpg", "reason": "image file is truncated"}
-    bases = (errors.OperationError, errors.FaultbookError, ValueError, Exception)
-    policy = {"code": "FB0415", "exit": 65, "http": 400, "retryable": False}
+    error = errors.InvalidImage(**fields)
+    bases = [errors.OperationError, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "cannot use photo.jpg as a picture: image file is truncated"
+    assert str(error) == message
     advice = (
         "Give the path or the bytes of a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most "
         "80 million pixels."
     )
-    error = errors.InvalidImage(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("name", "reason"))
+    code = "FB0415"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "reason")
     assert_pickles(error)
-    assert_travels(error, ("name", "reason"))
+    assert_travels(error, "name", "reason")
 
 
 def test_unsupported_gated_activation() -> None:
     fields: Fields = {"activation": "relu2"}
-    bases = (errors.PlanningError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0501", "exit": 65, "http": 500, "retryable": False}
-    message = "the activation 'relu2' is not supported"
-    advice = "Use a model whose MLP is gated by SiLU or GELU."
     error = errors.UnsupportedGatedActivation(**fields)
-    assert str(error) == message
+    bases = [errors.PlanningError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "the activation 'relu2' is not supported"
+    assert str(error) == message
+    advice = "Use a model whose MLP is gated by SiLU or GELU."
     assert error.help == advice
-    assert_fields(error, fields, ("activation",))
+    code = "FB0501"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "activation")
     assert_pickles(error)
-    assert_travels(error, ("activation",))
+    assert_travels(error, "activation")
 
 
 def test_unsupported_decoder_layer() -> None:
     fields: Fields = {"reason": "unknown RoPE kind 'longrope'"}
-    bases = (errors.PlanningError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0502", "exit": 65, "http": 500, "retryable": False}
+    error = errors.UnsupportedDecoderLayer(**fields)
+    bases = [errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "this model is not supported: unknown RoPE kind 'longrope'"
+    assert str(error) == message
     advice = (
         "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
         "does not need this. `faultbook-llm inspect` lists every obstacle."
     )
-    error = errors.UnsupportedDecoderLayer(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0502"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_unsupported_vision_contract() -> None:
     fields: Fields = {"reason": "the connector is not a pixel shuffle"}
-    bases = (errors.PlanningError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0503", "exit": 65, "http": 400, "retryable": False}
+    error = errors.UnsupportedVisionContract(**fields)
+    bases = [errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "this model has no usable vision tower: the connector is not a pixel shuffle"
+    assert str(error) == message
     advice = (
         "Prompt without an image, or use an Idefics3 model such as "
         "HuggingFaceTB/SmolVLM-256M-Instruct."
     )
-    error = errors.UnsupportedVisionContract(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0503"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_missing_capability() -> None:
@@ -1405,366 +1462,385 @@ def test_missing_capability() -> None:
         "geometry": "head size 512",
         "requirement": "a head size of at most 256",
     }
-    bases = (errors.PlanningError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0504", "exit": 65, "http": 500, "retryable": False}
+    error = errors.MissingCapability(**fields)
+    bases = [errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = (
         "no kernel runs attention on bfloat16 (head size 512); it needs a head size of at most 256"
     )
+    assert str(error) == message
     advice = (
         "Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle."
     )
-    error = errors.MissingCapability(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("operation", "storage", "geometry", "requirement"))
+    code = "FB0504"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "operation", "storage", "geometry", "requirement")
     assert_pickles(error)
-    assert_travels(error, ("operation", "storage", "geometry", "requirement"))
+    assert_travels(error, "operation", "storage", "geometry", "requirement")
 
 
 def test_invalid_execution_plan() -> None:
     fields: Fields = {
         "reason": "max_context is 9000, but the model was made for at most 8192 tokens",
     }
-    bases = (errors.PlanningError, errors.FaultbookError, ValueError, Exception)
-    policy = {"code": "FB0505", "exit": 65, "http": 400, "retryable": False}
+    error = errors.InvalidExecutionPlan(**fields)
+    bases = [errors.PlanningError, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = (
         "cannot plan this request: max_context is 9000, but the model was made for at most 8192 "
         "tokens"
     )
-    advice = "Change `--max-context` or `--kv-memory`, or leave them out to get what fits."
-    error = errors.InvalidExecutionPlan(**fields)
     assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    advice = "Change `--max-context` or `--kv-memory`, or leave them out to get what fits."
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0505"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_invalid_state() -> None:
     fields: Fields = {"reason": "the model is closed"}
-    bases = (errors.SessionError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0601", "exit": 70, "http": 409, "retryable": False}
+    error = errors.InvalidState(**fields)
+    bases = [errors.SessionError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "invalid state: the model is closed"
+    assert str(error) == message
     advice = (
         "Use a device, model, session or stream only until it is closed, and let one use end "
         "before the next begins. Give a registry only the names and ids that it holds."
     )
-    error = errors.InvalidState(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0601"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=409, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_context_overflow() -> None:
     fields: Fields = {"tokens": 9000, "limit": 8192}
-    bases = (errors.SessionError, errors.FaultbookError, ValueError, Exception)
-    policy = {"code": "FB0602", "exit": 65, "http": 400, "retryable": False}
+    error = errors.ContextOverflow(**fields)
+    bases = [errors.SessionError, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "9000 tokens do not fit the context of 8192"
+    assert str(error) == message
     advice = (
         "Shorten the prompt, or ask for fewer new tokens. If the model allows more, raise "
         "`--max-context` or `--kv-memory`."
     )
-    error = errors.ContextOverflow(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("tokens", "limit"))
+    code = "FB0602"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "tokens", "limit")
     assert_pickles(error)
-    assert_travels(error, ("tokens", "limit"))
+    assert_travels(error, "tokens", "limit")
 
 
 def test_kv_cache_exhausted() -> None:
     fields: Fields = {"needed": 64, "total": 12}
-    bases = (errors.SessionError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0603", "exit": 65, "http": 400, "retryable": False}
+    error = errors.KvCacheExhausted(**fields)
+    bases = [errors.SessionError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "the request needs 64 K/V pages of 16 tokens, but the cache has 12"
+    assert str(error) == message
     advice = (
         "Load the model with a larger `--kv-memory`, shorten the prompt, or ask for fewer new "
         "tokens."
     )
-    error = errors.KvCacheExhausted(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("needed", "total"))
+    code = "FB0603"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "needed", "total")
     assert_pickles(error)
-    assert_travels(error, ("needed", "total"))
+    assert_travels(error, "needed", "total")
 
 
 def test_worker_died() -> None:
     fields: Fields = {"reason": "it got signal 9 (Killed)"}
-    bases = (errors.WorkerError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0701", "exit": 69, "http": 503, "retryable": True}
+    error = errors.WorkerDied(**fields)
+    bases = [errors.WorkerError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "the worker process died: it got signal 9 (Killed)"
+    assert str(error) == message
     advice = (
         "Signal 9 usually means that the system ran out of memory. If steps are slow but not "
         "stuck, raise `--step-timeout`. For anything else, see what the worker wrote to standard "
         "error."
     )
-    error = errors.WorkerDied(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("reason",))
+    code = "FB0701"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=True)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
     assert_pickles(error)
-    assert_travels(error, ("reason",))
+    assert_travels(error, "reason")
 
 
 def test_worker_unavailable() -> None:
     fields: Fields = {"fault": "DevicePoison"}
-    bases = (errors.WorkerError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0702", "exit": 69, "http": 503, "retryable": True}
-    message = "no worker is ready; the last one ended with DevicePoison"
-    advice = "Try again shortly. If it lasts, the log says why new workers fail."
     error = errors.WorkerUnavailable(**fields)
-    assert str(error) == message
+    bases = [errors.WorkerError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "no worker is ready; the last one ended with DevicePoison"
+    assert str(error) == message
+    advice = "Try again shortly. If it lasts, the log says why new workers fail."
     assert error.help == advice
-    assert_fields(error, fields, ("fault",))
+    code = "FB0702"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=True)
+    assert error.poisoned is False
+    assert_fields(error, fields, "fault")
     assert_pickles(error)
-    assert_travels(error, ("fault",))
+    assert_travels(error, "fault")
 
 
 def test_request_abandoned() -> None:
     fields: Fields = {"fault": "DevicePoison"}
-    bases = (errors.WorkerError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0703", "exit": 69, "http": 500, "retryable": False}
+    error = errors.RequestAbandoned(**fields)
+    bases = [errors.WorkerError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "the request brought the worker down twice, the last time with DevicePoison"
+    assert str(error) == message
     advice = (
         "Do not send it again unchanged. The log has the fault; set FAULTBOOK_SYNC_LAUNCHES=1 to "
         "learn which kernel causes it."
     )
-    error = errors.RequestAbandoned(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("fault",))
+    code = "FB0703"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "fault")
     assert_pickles(error)
-    assert_travels(error, ("fault",))
+    assert_travels(error, "fault")
 
 
 def test_invalid_request() -> None:
     fields: Fields = {"param": "tools", "reason": "this server does not support it"}
-    bases = (errors.ServerError, errors.FaultbookError, ValueError, Exception)
-    policy = {"code": "FB0801", "exit": 69, "http": 400, "retryable": False}
-    message = "invalid request: tools: this server does not support it"
-    advice = "Correct that parameter or leave it out. The server ignores none."
     error = errors.InvalidRequest(**fields)
-    assert str(error) == message
+    bases = [errors.ServerError, errors.FaultbookError, ValueError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "invalid request: tools: this server does not support it"
+    assert str(error) == message
+    advice = "Correct that parameter or leave it out. The server ignores none."
     assert error.help == advice
-    assert_fields(error, fields, ("param", "reason"))
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param", "reason")
     assert_pickles(error)
-    assert_travels(error, ("param", "reason"))
+    assert_travels(error, "param", "reason")
 
 
 def test_invalid_api_key() -> None:
     fields: Fields = {}
-    bases = (errors.ServerError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0802", "exit": 69, "http": 401, "retryable": False}
-    message = "the API key is missing or wrong"
-    advice = "Send the server's key in the header `Authorization: Bearer KEY`."
     error = errors.InvalidApiKey(**fields)
-    assert str(error) == message
+    bases = [errors.ServerError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "the API key is missing or wrong"
+    assert str(error) == message
+    advice = "Send the server's key in the header `Authorization: Bearer KEY`."
     assert error.help == advice
-    assert_fields(error, fields, ())
+    code = "FB0802"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=401, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
     assert_pickles(error)
-    assert_travels(error, ())
+    assert_travels(error)
 
 
 def test_unknown_model() -> None:
     fields: Fields = {"name": "gpt-4o", "served": "HuggingFaceTB/SmolLM2-135M-Instruct"}
-    bases = (errors.ServerError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0803", "exit": 69, "http": 404, "retryable": False}
+    error = errors.UnknownModel(**fields)
+    bases = [errors.ServerError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = (
         "there is no model 'gpt-4o' here; this server has 'HuggingFaceTB/SmolLM2-135M-Instruct'"
     )
-    advice = "Use an id that `GET /v1/models` lists."
-    error = errors.UnknownModel(**fields)
     assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    advice = "Use an id that `GET /v1/models` lists."
     assert error.help == advice
-    assert_fields(error, fields, ("name", "served"))
+    code = "FB0803"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "served")
     assert_pickles(error)
-    assert_travels(error, ("name", "served"))
+    assert_travels(error, "name", "served")
 
 
 def test_unknown_route() -> None:
     fields: Fields = {"method": "POST", "route": "/v1/embeddings"}
-    bases = (errors.ServerError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0804", "exit": 69, "http": 404, "retryable": False}
+    error = errors.UnknownRoute(**fields)
+    bases = [errors.ServerError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "there is no route for POST /v1/embeddings"
+    assert str(error) == message
     advice = (
         "Use POST /v1/chat/completions, POST /v1/completions, or GET /v1/models, /health, /metrics "
         "or /errors. An OpenAI client's base URL ends in /v1."
     )
-    error = errors.UnknownRoute(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("method", "route"))
+    code = "FB0804"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "method", "route")
     assert_pickles(error)
-    assert_travels(error, ("method", "route"))
+    assert_travels(error, "method", "route")
 
 
 def test_request_too_large() -> None:
     fields: Fields = {"limit": 16777216}
-    bases = (errors.ServerError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0805", "exit": 69, "http": 413, "retryable": False}
-    message = "the request's body has more than 16,777,216 bytes"
-    advice = "Send less, such as smaller pictures, or start the server with a larger `--max-body`."
     error = errors.RequestTooLarge(**fields)
-    assert str(error) == message
+    bases = [errors.ServerError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "the request's body has more than 16,777,216 bytes"
+    assert str(error) == message
+    advice = "Send less, such as smaller pictures, or start the server with a larger `--max-body`."
     assert error.help == advice
-    assert_fields(error, fields, ("limit",))
+    code = "FB0805"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=413, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "limit")
     assert_pickles(error)
-    assert_travels(error, ("limit",))
+    assert_travels(error, "limit")
 
 
 def test_queue_full() -> None:
     fields: Fields = {"limit": 256}
-    bases = (errors.ServerError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0806", "exit": 69, "http": 429, "retryable": True}
-    message = "the server is at its limit of 256 running or waiting sequences"
-    advice = "Try again shortly, or start the server with a larger `--max-queue`."
     error = errors.QueueFull(**fields)
-    assert str(error) == message
+    bases = [errors.ServerError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "the server is at its limit of 256 running or waiting sequences"
+    assert str(error) == message
+    advice = "Try again shortly, or start the server with a larger `--max-queue`."
     assert error.help == advice
-    assert_fields(error, fields, ("limit",))
+    code = "FB0806"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=429, retryable=True)
+    assert error.poisoned is False
+    assert_fields(error, fields, "limit")
     assert_pickles(error)
-    assert_travels(error, ("limit",))
+    assert_travels(error, "limit")
 
 
 def test_cannot_listen() -> None:
     fields: Fields = {"host": "127.0.0.1", "port": 8000, "reason": "Address already in use"}
-    bases = (errors.ServerError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0807", "exit": 69, "http": 500, "retryable": False}
-    message = "cannot listen on 127.0.0.1 port 8000: Address already in use"
-    advice = "Choose another `--port` or `--host`, or stop the program that holds this one."
     error = errors.CannotListen(**fields)
-    assert str(error) == message
+    bases = [errors.ServerError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "cannot listen on 127.0.0.1 port 8000: Address already in use"
+    assert str(error) == message
+    advice = "Choose another `--port` or `--host`, or stop the program that holds this one."
     assert error.help == advice
-    assert_fields(error, fields, ("host", "port", "reason"))
+    code = "FB0807"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "host", "port", "reason")
     assert_pickles(error)
-    assert_travels(error, ("host", "port", "reason"))
+    assert_travels(error, "host", "port", "reason")
 
 
 def test_request_timeout() -> None:
     fields: Fields = {"seconds": 30.0}
-    bases = (errors.ServerError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0808", "exit": 69, "http": 408, "retryable": True}
+    error = errors.RequestTimeout(**fields)
+    bases = [errors.ServerError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "the request did not arrive in time; the server waits 30 s for more of it"
+    assert str(error) == message
     advice = (
         "Send the whole request without pausing, and check its Content-Length. For a slow network, "
         "start the server with a larger `--client-timeout`."
     )
-    error = errors.RequestTimeout(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("seconds",))
+    code = "FB0808"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=408, retryable=True)
+    assert error.poisoned is False
+    assert_fields(error, fields, "seconds")
     assert_pickles(error)
-    assert_travels(error, ("seconds",))
+    assert_travels(error, "seconds")
 
 
 def test_server_busy() -> None:
     fields: Fields = {"limit": 1024, "option": "--max-connections"}
-    bases = (errors.ServerError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0809", "exit": 69, "http": 429, "retryable": True}
+    error = errors.ServerBusy(**fields)
+    bases = [errors.ServerError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = "the server is at its limit of 1,024 for --max-connections"
+    assert str(error) == message
     advice = (
         "Try again shortly, and read answers as they come, or start the server with a larger "
         "`--max-connections`."
     )
-    error = errors.ServerBusy(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("limit", "option"))
+    code = "FB0809"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=429, retryable=True)
+    assert error.poisoned is False
+    assert_fields(error, fields, "limit", "option")
     assert_pickles(error)
-    assert_travels(error, ("limit", "option"))
+    assert_travels(error, "limit", "option")
 
 
 def test_request_too_costly() -> None:
     fields: Fields = {"limit": 536870912}
-    bases = (errors.ServerError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0810", "exit": 69, "http": 400, "retryable": False}
+    error = errors.RequestTooCostly(**fields)
+    bases = [errors.ServerError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
     message = (
         "the request needs more than the 536,870,912 bytes that the server has for all requests"
     )
+    assert str(error) == message
     advice = (
         "Ask for fewer choices, tokens or log-probabilities, send fewer pictures, or stream the "
         "answer and read it as it comes. Or start the server with a larger `--max-buffer`."
     )
-    error = errors.RequestTooCostly(**fields)
-    assert str(error) == message
-    assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
     assert error.help == advice
-    assert_fields(error, fields, ("limit",))
+    code = "FB0810"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "limit")
     assert_pickles(error)
-    assert_travels(error, ("limit",))
+    assert_travels(error, "limit")
 
 
 def test_shutting_down() -> None:
     fields: Fields = {}
-    bases = (errors.ServerError, errors.FaultbookError, Exception)
-    policy = {"code": "FB0811", "exit": 69, "http": 503, "retryable": True}
-    message = "the server is shutting down"
-    advice = "Send the request again, to another server or when this one is back."
     error = errors.ShuttingDown(**fields)
-    assert str(error) == message
+    bases = [errors.ServerError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    assert policy_of(error) == policy
-    assert error.poisoned is False
+    message = "the server is shutting down"
+    assert str(error) == message
+    advice = "Send the request again, to another server or when this one is back."
     assert error.help == advice
-    assert_fields(error, fields, ())
+    code = "FB0811"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=True)
+    assert error.poisoned is False
+    assert_fields(error, fields)
     assert_pickles(error)
-    assert_travels(error, ())
+    assert_travels(error)
 
 
 def test__table_driver() -> None:
@@ -1874,9 +1950,9 @@ def test__table_driver() -> None:
         918: ("CUDA_ERROR_GRAPH_RECAPTURE_FAILURE", False),
         919: ("CUDA_ERROR_FABRIC_NOT_READY", False),
         999: ("CUDA_ERROR_UNKNOWN", False),
+        -1: (None, False),
     }
     successes = (0,)
-    failures[-1] = (None, False)
     assert_checks(errors.checked, errors.DriverError, successes, failures)
 
 
@@ -1900,9 +1976,9 @@ def test__table_nvrtc() -> None:
         16: ("NVRTC_ERROR_CANCELLED", False),
         17: ("NVRTC_ERROR_TIME_TRACE_FILE_WRITE_FAILED", False),
         18: ("NVRTC_ERROR_BUSY", False),
+        -1: (None, False),
     }
     successes = (0,)
-    failures[-1] = (None, False)
     assert_checks(errors.checked_nvrtc, errors.NvrtcError, successes, failures)
 
 

@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import signal
 import sys
 
 
@@ -10,6 +11,8 @@ def main() -> None:
     # A run keeps nearly all that it builds, so collecting would only walk it again and again.
     gc.disable()
     _prepare_streams()
+    # As an exception, it lets a run clear away its drafts.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         # Imported here, so that Ctrl-C is also quiet while Typer loads.
         from faultbook.commands import run
@@ -22,6 +25,8 @@ def main() -> None:
         sys.exit(130)
     finally:
         _drop_unwritable_text()
+        # Or the interpreter would walk it all once more as it exits.
+        gc.freeze()
 
 
 def _prepare_streams() -> None:

@@ -84,15 +84,15 @@ def generate(
     """Write the classes, the reference and the tests."""
     from faultbook import output
     from faultbook.catalog.load import load
-    from faultbook.emit.render import render
+    from faultbook.render import render
 
+    report = Report()
     try:
         model = load(catalog or _require_catalog("name one"))
+        files = render(model, report)
     except CatalogFailure as failure:
         print_diagnostics(failure.diagnostics, sys.stderr)
         raise typer.Exit(1) from None
-    report = Report()
-    files = render(model, report)
     print_diagnostics([*model.warnings, *report.diagnostics], sys.stderr)
     changes = output.plan(out or model.output.folder, model.package, files)
     touched = [*changes.write, *changes.remove]
@@ -104,8 +104,9 @@ def generate(
         print_failure(f"stale files: {len(touched)}; run `faultbook generate` without `--check`")
         raise typer.Exit(1)
     else:
+        summary = f"{changes.folder}: {len(changes.write)} written, {len(changes.remove)} removed."
         output.apply(changes)
-        print(f"{changes.folder}: {len(changes.write)} written, {len(changes.remove)} removed.")
+        print(summary)
 
 
 @app.command()
@@ -189,7 +190,7 @@ def explain(
 @app.command()
 def schema(version: Version = False) -> None:
     """Print the catalog's JSON Schema, for an editor."""
-    from faultbook.catalog.shape import schema_text
+    from faultbook.catalog.schema import schema_text
 
     print(schema_text(), end="")
 

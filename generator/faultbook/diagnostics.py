@@ -3,6 +3,7 @@
 import difflib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -11,7 +12,12 @@ Severity = Literal["error", "warning"]
 
 # Near-name search reads every candidate, so a catalog full of faults must not pay it for each.
 MAX_SUGGESTIONS = 50
+# Of the faults in a catalog. Nobody reads more, and they would take more memory than it does.
+MAX_SHOWN = 100
 SHOWN_COLUMNS = 120
+
+# What steers a terminal, and what reorders the text around it.
+CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +65,10 @@ class Diagnostic:
     def lines(self) -> list[tuple[str, str]]:
         """Each line to print, after the name of its style."""
         heading = printable(f"{self.span}: {self.severity}: {self.message}")
-        lines = [(str(self.severity), heading), *_excerpt(self.span, self.severity)]
+        lines = [(str(self.severity), heading), *excerpt(self.span, self.severity)]
         if self.related:
             span, note = self.related
-            lines += [("note", printable(f"{span}: note: {note}")), *_excerpt(span, "note")]
+            lines += [("note", printable(f"{span}: note: {note}")), *excerpt(span, "note")]
         if self.hint:
             lines.append(("hint", printable(f"  help: {self.hint}")))
         return lines
@@ -90,16 +96,29 @@ class CatalogFailure(FaultbookFailure):
 class Report:
     """Collects diagnostics, so that one run shows them all."""
 
+    # For each severity. The one past it only says that there are more.
+    limit: int | None = None
+    _counts: Counter[str] = field(default_factory=Counter)
     _found: dict[Diagnostic, None] = field(default_factory=dict)
     _suggestions: int = 0
 
     def error(
         self, span: Span, message: str, hint: str = "", related: tuple[Span, str] | None = None
     ) -> None:
-        self._found[Diagnostic("error", span, message, hint, related)] = None
+        self._add(Diagnostic("error", span, message, hint, related))
 
     def warning(self, span: Span, message: str, hint: str = "") -> None:
-        self._found[Diagnostic("warning", span, message, hint)] = None
+        self._add(Diagnostic("warning", span, message, hint))
+
+    def _add(self, found: Diagnostic) -> None:
+        count = self._counts[found.severity]
+        if found in self._found or (self.limit is not None and count > self.limit):
+            return
+        if count == self.limit:
+            message = f"there are more than {count} {found.severity}s; the rest are not shown"
+            found = Diagnostic(found.severity, found.span, message)
+        self._counts[found.severity] += 1
+        self._found[found] = None
 
     def suggest(self, word: str, candidates: Iterable[str], otherwise: str = "") -> str:
         self._suggestions += 1
@@ -133,7 +152,7 @@ def listed(names: Iterable[str], joint: str = "and") -> str:
 
 def printable(text: str) -> str:
     """Keep a file's control characters from reaching the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+    return CONTROL.sub("\ufffd", text)
 
 
 def display_width(text: str) -> int:
@@ -148,7 +167,7 @@ def _char_width(char: str) -> int:
     return 2 if unicodedata.east_asian_width(char) in "WF" else 1
 
 
-def _excerpt(span: Span, style: str) -> list[tuple[str, str]]:
+def excerpt(span: Span, style: str) -> list[tuple[str, str]]:
     if span.line >= len(span.file.lines):
         return []
     line = span.file.lines[span.line]

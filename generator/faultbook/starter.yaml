@@ -1,5 +1,7 @@
 package: my_errors
 base: Error
+output:
+  helpers: []  # Also: lookup, convert, wire, problem.
 
 categories:
   ConfigError:
@@ -25,5 +27,5 @@ errors:
     doc: A configuration file cannot be read.
     message: "cannot read the configuration: {source}"
     help: Check that the file exists and that you may read it.
-    source: {type: OSError, convert: true}
+    source: OSError
     example: {source: Permission denied}

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -12,7 +13,7 @@ import faultbook
 from faultbook import output
 from faultbook.catalog.load import load
 from faultbook.diagnostics import Report
-from faultbook.emit.render import render
+from faultbook.render import render
 
 SHOP = Path(__file__).parent / "shop"
 
@@ -91,7 +92,8 @@ def command(project, monkeypatch, capsys):
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["faultbook", *map(str, arguments)])
-        monkeypatch.setattr(cli.gc, "disable", lambda: None)
+        monkeypatch.setattr(cli, "gc", mock.Mock())
+        monkeypatch.setattr(cli, "signal", mock.Mock())
         with pytest.raises(SystemExit) as ended:
             cli.main()
         return (ended.value.code, *capsys.readouterr())

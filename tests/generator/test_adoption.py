@@ -116,8 +116,8 @@ def test_init_drafts_existing_classes_and_lists_the_rest(project, command, monke
     assert status == 0
     assert output.splitlines()[2:] == [
         "Not carried over:",
-        "  helper: not an exception; keep it in another module",
-        "  BadBody: `__init__` and `retry`; move to a `mixin`",
+        "  helper: not an exception; move it, and `reexport` it",
+        "  BadBody: `__init__`; move to a `mixin`",
     ]
     old = sys.modules["legacy"]
     path.unlink()
@@ -125,7 +125,7 @@ def test_init_drafts_existing_classes_and_lists_the_rest(project, command, monke
     assert new is not old
     for name, cls in vars(old).items():
         if isinstance(cls, type):
-            ancestry = [c.__name__ for c in getattr(new, name).__mro__ if c.__name__ != "_Fault"]
+            ancestry = [c.__name__ for c in getattr(new, name).__mro__ if c.__name__[0] != "_"]
             assert ancestry == [c.__name__ for c in cls.__mro__]
     for name, args in [
         ("ConnectTimeout", (110, "slow")),
@@ -134,7 +134,130 @@ def test_init_drafts_existing_classes_and_lists_the_rest(project, command, monke
     ]:
         before, after = getattr(old, name)(*args), getattr(new, name)(*args)
         assert (str(after), after.args, after.errno) == (str(before), before.args, before.errno)
-    assert new.by_code("L404") is new.NotFound
+    assert (new.by_code("L404"), new.BadBody.retry) == (new.NotFound, True)
+
+
+REAL = '''
+import typing as t
+
+LIMITS = {"a": (1, 2)}
+WORD = "1e3"
+
+class Base(Exception):
+    """The root.
+
+    :param message: What went wrong, in words that go on for so long that they need a second line.
+    :param shelf: Where.
+    """
+
+    exit_code = 1
+
+    def __init__(self, message: str, shelf: t.Optional[int] = None, *, word=WORD):
+        super().__init__(message)
+        self.message = message
+        self._shelf = shelf
+        self.word = word
+
+class _Private(Base):
+    exit_code = 2
+    kinds = frozenset({"a"})
+
+class Closed(Base):
+    def __init__(self):
+        super().__init__("it is {closed}", 3)
+
+class Named(Base):
+    def __init__(self, name, shelf: t.Optional[int] = None):
+        super().__init__(f"no {name!r}", shelf)
+        self.name = name
+
+class First(Base):
+    def __init__(self, option, message: str):
+        Base.__init__(self, message)
+        self.option = option
+
+class Exit(RuntimeError):
+    def __init__(self, code: int = 0):
+        self.exit_code = code
+
+class Formatted(Exception):
+    fmt = "unspecified"
+
+    def __init__(self, **kwargs):
+        Exception.__init__(self, self.fmt.format(**kwargs))
+        self.kwargs = kwargs
+
+class NoData(Formatted):
+    fmt = "no data for {path}"
+
+class Sent(Formatted):
+    fmt = "cannot send: {error}"
+
+    def __init__(self, request=None, **kwargs):
+        self.request = request
+        super().__init__(**kwargs)
+
+for _each in (Base, Closed, Named, First, Exit, Formatted, NoData, Sent):
+    _each.__module__ = "public"
+'''
+CALLS = [
+    *('Base("a", 2, word="b")', '_Private(message="a")', "Closed()", 'Named("a", shelf=1)'),
+    *('First("-a", "bad")', "Exit(3)", "Formatted(a=1)", 'NoData(path="p", more=2)'),
+    'Sent("request", error="late")',
+    'type("Own", (Formatted,), {"fmt": "my {word}"})(word="text")',
+]
+
+
+def test_init_carries_over_what_real_libraries_have(project, command, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    path = project.write("real.py", REAL)
+    assert "Not carried over" not in command("init", "--from", "real")[1]
+    old = sys.modules["real"]
+    path.unlink()
+    new = project.build()
+    for call in CALLS:
+        before, after = (eval(call, vars(module).copy()) for module in (old, new))
+        names = [
+            "args",
+            "__module__",
+            *vars(before),
+            *{"exit_code", "kinds", "fmt"} & {*dir(before)},
+        ]
+        assert [getattr(after, n) for n in names] == [getattr(before, n) for n in names], call
+        assert str(after) == str(before)
+    assert (new.LIMITS, new.WORD, new.Exit(code=2).exit_code) == (old.LIMITS, old.WORD, 2)
+    assert ("_Private" in new.__all__, "LIMITS" in new.__all__) == (False, True)
+    assert "need a\n        second line.\n    :param shelf: Where." in new.Base.__doc__
+    assert "\n- `shelf`: Where.\n" in (project.out / "docs/errors/Base.md").read_text()
+    project.write("public.py", "from real import *")
+    result = project.run("pytest", "-q", "generated/tests/test_contracts.py")
+    assert result.returncode == 0, result.stdout
+
+
+def test_a_mixin_finishes_what_the_constructor_stored(project):
+    project.write(
+        "mine.py",
+        """
+        class Counting:
+            def __post_init__(self):
+                self.count = len(self.items)
+        """,
+    )
+    demo = project.build("""
+        output: {reexport: mine.Counting}
+        errors:
+          A:
+            message: m
+            fields: {items: "list[int]"}
+            mixin: {class: mine.Counting, post_init: true}
+          B: {parents: A, fix: {items: [1, 2]}}
+    """)
+    assert (demo.A([1]).count, demo.B().count, demo.from_dict(demo.B().to_dict()).items) == (
+        1,
+        2,
+        [1, 2],
+    )
+    assert issubclass(demo.B, demo.Counting) and "Counting" not in demo.__all__
 
 
 @pytest.mark.parametrize(

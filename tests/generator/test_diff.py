@@ -12,7 +12,7 @@ errors:
     category: Storage
     message: gone
     fields: {name: str, size: int}
-  Failed: {message: failed, fields: {op: str, status: int}}
+  Failed: {message: failed, fields: {op: str, status: int}, attributes: {most: 3}}
   Broken: {message: broken, poison: always, renamed_from: Bust}
   Unread: {transparent: true, source: {type: OSError, convert: true}}
 statuses:
@@ -46,6 +46,11 @@ BREAKING = [
         "to: Broken, statuses: {1: Other}}",
         "Failed with status 1 changed from Broken",
     ),
+    ("retired_codes", "output: {helpers: []}\nretired_codes", "catalog: export by_code removed"),
+    ("size: int", "size: {type: int, internal: true}", "Gone: field size is now internal"),
+    ("message: gone", "message: gone\n    fix: {size: 1}", "size is given to the constructor in"),
+    ("message: gone", "message: gone\n    args: fields", "args changed from message to fields"),
+    ("{most: 3}", "{}", "Failed: attribute most removed"),
     ("  calling:", "  dialing:", "calling(): removed"),
     (
         "statuses:",

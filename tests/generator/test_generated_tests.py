@@ -71,7 +71,7 @@ def test_a_contract_fails_for_each_broken_promise(project):
         "Message": ("message: first", '"first"', '"other"'),
         "Base": ("message: m, bases: KeyError", "Error, KeyError", "Error"),
         "Field": ("message: m, fields: {size: int}", "self.size = size", "self.size = 0"),
-        "Code": ("message: m, code: C1", '    code = "C1"', '    code = "C2"'),
+        "Code": ("message: m, code: C1", 'code: str = "C1"', 'code: str = "C2"'),
         "Poison": ("message: m, poison: always", '"always"', '"never"'),
         "Convert": ("message: m, source: {type: OSError, convert: true}", "_Rule(OS", "_Rule(Key"),
     }

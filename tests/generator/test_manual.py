@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from faultbook.catalog.shape import schema_text
+from faultbook.catalog.schema import schema_text
 
 MANUAL = Path(__file__).parents[2] / "docs" / "generator"
 BLOCK = re.compile(r'(?ms)^```(\w+)(?: title="(.+?)")?\n(.*?)^```')
@@ -20,24 +20,43 @@ def blocks(page):
     return BLOCK.findall((MANUAL / page).read_text(encoding="utf-8"))
 
 
-def test_the_tutorial(project):
+def follow(project, page):
+    """Write the page's files, and run its commands. Returns how many there were."""
     search_path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": search_path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     steps = 0
-    for language, title, text in blocks("tutorial.md"):
-        if language != "console":
+    for language, title, text in blocks(page):
+        if title:
             project.write(title, text)
-            continue
-        for command, expected in re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n)*)", text):
+        commands = (
+            re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n)*)", text) if language == "console" else []
+        )
+        for command, expected in commands:
             shown = subprocess.check_output(command, shell=True, env=environment, text=True)
             assert doctest.OutputChecker().check_output(expected, shown, doctest.ELLIPSIS), shown
             steps += 1
-    assert steps == 5
+    return steps
 
 
-def test_the_python_sessions():
-    result = doctest.testfile(str(MANUAL / "code.md"), module_relative=False)
-    assert (result.failed, result.attempted > 10) == (0, True)
+def test_the_tutorial(project):
+    assert follow(project, "tutorial.md") == 5
+
+
+def test_a_language_of_ones_own_and_the_overrides(project):
+    assert follow(project, "targets.md") == 2
+    assert sum(len(path.read_text().splitlines()) for path in project.folder.glob("tools/*/*")) < 40
+    demo = project.build("output: {templates: templates}\nerrors: {A: {code: A1, message: m}}")
+    assert "Quote `A1`" in (project.out / "docs/errors/A.md").read_text()
+    assert demo.A.owner == "nobody"
+
+
+@pytest.mark.parametrize("page", ["code.md", "http.md"])
+def test_the_python_sessions(project, page):
+    follow(project, page)
+    if (project.folder / "catalog.yaml").exists():
+        project.build()
+    result = doctest.testfile(str(MANUAL / page), module_relative=False)
+    assert (result.failed, result.attempted > 5) == (0, True)
 
 
 CATALOGS = [
@@ -51,13 +70,6 @@ CATALOGS = [
 @pytest.mark.parametrize("text", CATALOGS, ids=range(len(CATALOGS)))
 def test_each_catalog_generates_without_a_warning(project, text):
     assert project.generate(text).warnings == []
-
-
-def test_the_template_override(project):
-    [(_, title, text)] = [block for block in blocks("catalog.md") if block[0] == "jinja"]
-    project.write(title, text)
-    project.generate("output: {templates: templates}\nerrors: {A: {code: A1, message: m}}")
-    assert "Quote `A1`" in (project.out / "docs/errors/A.md").read_text()
 
 
 def test_every_key_of_the_schema_is_in_the_manual():

@@ -1,9 +1,10 @@
 """What `generate` does to the output folder."""
 
 import errno
-from pathlib import Path
 
 import pytest
+
+from faultbook import output
 
 TWO = """
 errors:
@@ -77,15 +78,15 @@ def test_someone_elses_file_is_never_overwritten(project, command, name):
 def test_a_run_that_fails_while_writing_changes_nothing(project, command, monkeypatch):
     project.generate(ONE)
     before = project.files()
-    write = Path.write_bytes
+    write = output._write
 
     def fill_the_disk(path, data):
-        if "Lost" in path.name:
+        if data.startswith(b"# Lost"):
             raise OSError(errno.ENOSPC, "No space left on device", str(path))
         return write(path, data)
 
     project.catalog(TWO)
-    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    monkeypatch.setattr(output, "_write", fill_the_disk)
     status, _, errors = command("generate")
     assert (status, "No space left" in errors, project.files()) == (2, True, before)
 
@@ -123,3 +124,50 @@ def test_a_bad_template_is_named(project, command, name, text, complaint):
     project.catalog(f"output: {{templates: mine}}\n{ONE}")
     status, _, errors = command("generate")
     assert (status, complaint in errors, project.out.exists()) == (2, True, False)
+
+
+STOPPED = """
+import os, signal, sys
+from faultbook import cli, output
+
+def stop_at(function, name, calls=[]):
+    def counted(*arguments):
+        function(*arguments)
+        calls.append(arguments)
+        if len(calls) == 3:
+            os.kill(os.getpid(), getattr(signal, name))
+    return counted
+
+_, step, name = sys.argv
+owner = os if step == "replace" else output
+setattr(owner, step, stop_at(getattr(owner, step), name))
+sys.argv[1:] = ["generate"]
+cli.main()
+"""
+
+
+@pytest.mark.parametrize("step", ["_write", "replace"])
+@pytest.mark.parametrize("signal", ["SIGTERM", "SIGKILL"])
+def test_a_run_that_is_stopped_leaves_nothing_behind(project, step, signal):
+    project.generate(ONE)
+    one = project.files()
+    project.generate(TWO)
+    two = project.files()
+    project.catalog(ONE)
+    project.write("stopped.py", STOPPED)
+    assert (
+        project.run("stopped", step, signal).returncode == {"SIGTERM": 143, "SIGKILL": -9}[signal]
+    )
+    if signal == "SIGTERM":
+        assert project.files() == (two if step == "_write" else one)
+    project.generate()
+    assert project.files() == one
+
+
+def test_a_run_with_nothing_to_change_touches_nothing(project, command):
+    def stamps():
+        return {path: path.stat().st_mtime_ns for path in project.folder.rglob("*")}
+
+    project.generate(TWO)
+    before = stamps()
+    assert (command("generate")[1], stamps()) == ("generated is up to date.\n", before)

@@ -226,3 +226,83 @@ def test_a_converted_error_records_the_callers_line(project):
         decorated()
     assert str(by_block.value) == f"{__file__}:{line}"
     assert str(by_decorator.value) == f"{__file__}:{line - 4}"
+
+
+@pytest.mark.parametrize("helpers", ["", "output: {helpers: []}\n"])
+@pytest.mark.parametrize(
+    ("keys", "status"), [("exit: 75", 75), ("exit: 75, code: Q7", 75), ("code: Q7", 1), ("", 1)]
+)
+def test_an_uncaught_system_exit_ends_with_the_declared_status(project, helpers, keys, status):
+    demo = project.build(f"{helpers}errors: {{Quit: {{message: m, bases: SystemExit, {keys}}}}}")
+    project.write("app.py", "import demo\nraise demo.Quit")
+    assert project.run("app").returncode == status
+    assert demo.Quit.code == ("Q7" if "Q7" in keys else None)
+
+
+def test_a_task_queue_rebuilds_an_error_from_its_args(project):
+    demo = project.build("""
+        categories: {Queued: {args: fields}}
+        errors:
+          Full: {category: Queued, message: "disk {name} is full", fields: {name: str}}
+          Closed: {category: Queued, message: "{host}:{port}", fields: {host: str, port: int}}
+          Usual: {parents: Full, args: message}
+          Denied: {category: Queued, message: m, fields: {pin: {type: str, sensitive: true}}}
+    """)
+    for error in (demo.Full(name="sda"), demo.Closed("db", port=5432)):
+        twin = type(error)(*json.loads(json.dumps(error.args)))
+        assert (str(twin), vars(twin)) == (str(error), vars(error))
+    assert (demo.Usual("a").args, demo.Denied("1").args) == (("disk a is full",), ("<redacted>",))
+
+
+def test_a_field_that_a_traceback_prints_cannot_be_sensitive(project):
+    fields = "{text: {type: str, sensitive: true}}"
+    with pytest.raises(CatalogFailure, match="`SyntaxError` prints its `text`"):
+        project.generate(f"errors: {{A: {{message: m, bases: SyntaxError, fields: {fields}}}}}")
+
+
+@pytest.mark.parametrize("hold", [lambda error: [error], OSError], ids=["list", "source"])
+def test_nested_errors_are_pickled_twice_at_most(project, hold):
+    demo = project.build("errors: {A: {message: m, fields: {inner: object}}}")
+
+    class Counted:
+        count = 0
+
+        def __reduce__(self):
+            Counted.count += 1
+            return int, ()
+
+    error = demo.A(Counted())
+    for _ in range(16):
+        error = demo.A(hold(error))
+    assert type(pickle.loads(pickle.dumps(error))) is demo.A
+    assert Counted.count == 2
+
+
+def test_a_subclass_may_use_any_private_name(project):
+    project.write("own.py", "import demo\nclass Own(demo.A): ...")
+    demo = project.build("errors: {A: {message: 'no {x}', help: h, http: 404, fields: {x: int}}}")
+    from own import Own
+
+    names = "message status fields help http assigned received values was_poisoned wrap".split()  # noqa: SIM905
+    error = Own(1)
+    vars(error).update({f"_{name}": "mine" for name in names})
+    for each in (error, pickle.loads(pickle.dumps(error))):
+        assert (str(each), each.help, demo.http_status(each)) == ("no 1", "h", 404)
+        assert (each.to_dict()["fields"], each.poisoned, each._assigned) == (
+            {"x": 1},
+            False,
+            "mine",
+        )
+
+
+def test_a_class_answers_for_its_statuses(shop):
+    assert (shop.http_status(shop.OutOfStock), shop.exit_code(shop.OutOfStock)) == (422, 65)
+    assert (shop.is_retryable(shop.Transient), shop.http_status(KeyError)) == (True, 500)
+
+
+def test_text_cannot_reorder_a_page_or_a_terminal(project, command):
+    marks = "".join(map(chr, [*range(0x202A, 0x202F), *range(0x2066, 0x206A)]))
+    error = dict.fromkeys(["doc", "message", "help"], f"a{marks}`b{marks}`")
+    project.generate(json.dumps({"package": "demo", "errors": {"A": error}}))
+    shown = b"".join(project.files().values()).decode() + command("explain", "A")[1]
+    assert set(marks).isdisjoint(shown)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from faultbook.catalog.load import load
 from faultbook.diagnostics import CatalogFailure, Report
-from faultbook.emit.render import render
+from faultbook.render import render
 
 SCALE = int(os.environ.get("FAULTBOOK_PROPERTY_SCALE", "1"))
 RESERVED = ["self", "args", "code", "help", "poisoned", "to_dict", "add_note", "with_traceback"]

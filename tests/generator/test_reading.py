@@ -1,6 +1,7 @@
 """Catalogs as people save them, and the limits on what is read."""
 
 import json
+import tracemalloc
 
 import pytest
 import yaml
@@ -8,7 +9,7 @@ import yaml
 from faultbook.catalog import compose, encoding
 from faultbook.catalog.load import load
 from faultbook.diagnostics import CatalogFailure, FaultbookFailure, Report
-from faultbook.emit.render import render
+from faultbook.render import render
 
 CLEAN = """\
 package: demo
@@ -38,11 +39,15 @@ FORMS = {
     "utf-32": CLEAN.encode("utf-32"),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "cr": CLEAN.replace("\n", "\r").encode(),
+    "two boms": f"\ufeff{CLEAN}".encode("utf-8-sig"),
+    "ctrl-z": f"{CLEAN}\x1a".encode(),
     "no final newline": CLEAN.rstrip().encode(),
     "document marks": f"%YAML 1.1\n---\n{CLEAN}...\n---\n".encode(),
     "merge keys": MERGED.replace("    exit: 3\n    retryable: true", "    <<: *usual").encode(),
     "json": json.dumps(DATA).encode(),
     "json with tabs": json.dumps(DATA, indent="\t", ensure_ascii=False).encode(),
+    "json with crlf": json.dumps(DATA, indent=1).replace("\n", "\r\n").encode("utf-16"),
+    "json with a last comma": f"{json.dumps(DATA)[:-1]},}}".encode(),
     "minified json": json.dumps(DATA, separators=(",", ":")).encode(),
 }
 
@@ -127,3 +132,21 @@ def test_a_file_past_the_size_limit_is_not_parsed(project):
         file.truncate(encoding.MAX_BYTES + 1)
     with pytest.raises(FaultbookFailure, match="32 MiB"):
         load(project.folder / "catalog.yaml")
+
+
+def test_countless_faults_give_a_short_list_in_little_memory(project):
+    path = project.catalog("".join(f"key{n}: 1\n" for n in range(20_000)))
+    with pytest.raises(CatalogFailure):
+        load(project.catalog("a: 1", "first.yaml"))  # Loads what reporting needs.
+    tracemalloc.start()
+    with pytest.raises(CatalogFailure, match="more than 100 errors") as caught:
+        load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(caught.value.diagnostics) == 101
+    assert peak < 40 * path.stat().st_size
+
+
+def test_a_code_may_be_as_long_as_a_name(project):
+    code = "A_LONG.CODE" * 18
+    assert project.build(f"errors: {{A: {{code: {code}, message: m}}}}").by_code(code).code == code

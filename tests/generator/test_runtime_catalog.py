@@ -48,7 +48,7 @@ def test_the_status_names_are_nvidias():
 
 def test_every_error_has_a_code_a_doc_and_help_and_shows_its_required_fields():
     for cls in load(Path(__file__).parents[2] / "catalog.yaml").errors:
-        assert cls.code and cls.doc and cls.setting("help"), cls.name
+        assert cls.code and cls.doc and cls.settings.get("help"), cls.name
         required = {field.name for field in cls.fields if field.required}
         assert required <= set(placeholders(cls.message)), cls.name
 

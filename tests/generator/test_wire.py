@@ -1,10 +1,12 @@
-"""`to_dict`, `from_dict` and problem details."""
+"""`to_dict` and `from_dict`."""
 
 import json
 import math
 import pickle
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 
@@ -38,7 +40,7 @@ def test_fields_come_back_with_their_types(shop):
     twin = travel(shop, error)
     assert {name: getattr(twin, name) for name in fields} == fields
     assert (type(twin.other), twin.other.item) == (shop.OutOfStock, "tea")
-    assert (twin.price, str(twin)) == ("1.5", str(error)), "an outside type travels as its text"
+    assert (twin.price, str(twin)) == (Decimal("1.5"), str(error))
 
 
 def test_sources_locations_and_poison_come_back(shop):
@@ -124,21 +126,102 @@ def test_fields_of_the_wrong_type_do_not_crash_the_reader(shop, junk):
         assert str(shop.from_dict(data)) == str(error)
 
 
-def test_problem_details(shop):
-    assert shop.to_problem(shop.OutOfStock(1, "tea", 2), instance="/orders/1") == {
-        "type": "https://example.org/shop/errors/OutOfStock",
-        "title": "OutOfStock",
-        "status": 422,
-        "detail": "order 0001 needs 2 of 'tea' {today}",
-        "instance": "/orders/1",
-        "help": "Check order 1.",
-        "error": "OutOfStock",
-        "code": "S001",
-        "fields": {"order": 1, "item": "tea", "count": 2, "note": None},
-    }
+SHAPES = """
+import dataclasses, decimal, enum, pydantic
+
+class Colour(enum.Enum):
+    RED = "r"
+
+@dataclasses.dataclass
+class Price:
+    amount: decimal.Decimal
+    tags: tuple[str, ...]
+
+class Order(pydantic.BaseModel):
+    sizes: set[int]
+"""
+TRIPS = {
+    "str | bytes": [b"\xff\x10", b"text", "abcd", "a b"],
+    "list[bytes | Path]": [[b"abcd", Path("abcd")]],
+    "float | str": [math.inf, "inf", 1.5],
+    "dict[bytes, str]": [{b"\x80": "a"}],
+    "dict[float, int]": [{1.5: 1, math.inf: 2}],
+    "dict[bool, str]": [{False: "a"}],
+    "dict[tuple[int, int], str]": [{(2, 3): "a"}],
+    "dict[tuple[Path, str], int]": [{(Path("a"), "b"): 1}],
+    "dict[int | str | None, int]": [{1: 1, "1": 2, "a": 3, None: 4, "None": 5}],
+    "dict[str, int]": [{"1": 1, "'a'": 2}],
+    "dict[uuid.UUID, decimal.Decimal]": [{UUID(int=7): Decimal("1.50")}],
+    "dict[decimal.Decimal, int]": [{Decimal("1.10"): 1}],
+    "datetime.date | None": [date(2030, 1, 2), None],
+    "datetime.datetime": [datetime(2030, 1, 2, 3, tzinfo=UTC)],
+    "datetime.timedelta": [timedelta(0), timedelta(days=100), timedelta(seconds=-1.5)],
+}
 
 
-def test_problem_details_without_a_site_use_the_status_phrase(project):
-    demo = project.build("errors: {Gone: {message: m, http: 404}}")
-    problem = demo.to_problem(demo.Gone())
-    assert (problem["type"], problem["title"]) == ("about:blank", "Not Found")
+@pytest.mark.parametrize("kind", TRIPS)
+def test_a_value_comes_back_equal_and_of_its_own_type(project, kind):
+    demo = project.build(f"errors: {{A: {{message: m, fields: {{x: '{kind}'}}}}}}")
+    for value in TRIPS[kind]:
+        assert repr(travel(demo, demo.A(value)).x) == repr(value)
+
+
+def test_enums_dataclasses_and_models_travel_as_json_does(project):
+    project.write("shapes.py", SHAPES)
+    fields = "{colour: shapes.Colour, price: shapes.Price, order: shapes.Order}"
+    demo = project.build(f"errors: {{A: {{message: m, fields: {fields}}}}}")
+    from shapes import Colour, Order, Price
+
+    error = demo.A(Colour.RED, Price(Decimal(2), ("a",)), Order(sizes={1}))
+    sent = {"colour": "r", "price": {"amount": "2", "tags": ["a"]}, "order": {"sizes": [1]}}
+    assert error.to_dict()["fields"] == sent
+    assert repr(travel(demo, error)) == repr(error)
+
+
+@pytest.mark.parametrize("change", [{"code": "S999"}, {"fields": {"password": "hunter2"}}, {}])
+def test_a_secret_that_a_sender_left_in_is_redacted(shop, change):
+    data = {"error": "BadLogin", "code": "S003", "message": "ann with 'hunter2'"}
+    data |= {"fields": {"user": "ann", "password": "hunter2"}} | change
+    outer = {"error": "New", "message": f"while: {data['message']}", "fields": {"source": data}}
+    for error in map(shop.from_dict, (data, outer)):
+        shown = [error, str(error), error.to_dict(), shop.to_problem(error, internal=True)]
+        assert "hunter2" not in repr(shown)
+        assert "<redacted>" in str(error)
+
+
+@pytest.mark.parametrize("depth", [100, 3000])
+def test_a_long_chain_of_sources_is_cut_short(shop, depth):
+    error, data = shop.TillBroken("fire"), None
+    for _ in range(depth):
+        error = shop.Wrapped(error)
+        data = {"error": "Wrapped", "code": None, "message": "m", "fields": {"source": data}}
+    twin = travel(shop, error)
+    assert (type(twin.source.source), twin.poisoned) == (shop.Wrapped, True)
+    assert str(twin).startswith("while shopping: " * 50)
+    assert type(shop.from_dict(data).source) is shop.Wrapped
+
+
+def test_an_error_with_a_handwritten_constructor_keeps_its_text_and_types(project):
+    project.write(
+        "mixins.py",
+        """
+        class Own(Exception):
+            def __init__(self, line):
+                self.line, self.sizes = line, (1, 2)
+
+            def __str__(self):
+                return f"line {self.line}"
+        """,
+    )
+    mixin = "{class: mixins.Own, replaces: [constructor, message]}"
+    demo = project.build(f"errors: {{A: {{mixin: {mixin}, fields: {{sizes: 'tuple[int, ...]'}}}}}}")
+    twin = travel(demo, demo.A(7))
+    assert (type(twin), str(twin), twin.sizes) == (demo.A, "line 7", (1, 2))
+
+
+def test_a_base_with_a_code_of_its_own_keeps_it_off_the_wire(project):
+    demo = project.build("errors: {E: {code: NET7, freeform: true, bases: urllib.error.HTTPError}}")
+    error = demo.E("https://example.com/x", 503, "Busy", {}, None)
+    assert (error.code, error.status, demo.to_problem(error)["code"]) == (503, 503, "NET7")
+    twin = travel(demo, error)
+    assert (type(twin), str(twin), twin.to_dict()["code"]) == (demo.E, str(error), "NET7")

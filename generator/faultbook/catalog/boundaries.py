@@ -102,7 +102,7 @@ class BoundaryReader:
         sound = True
         for key, text in target.texts.items():
             field = cls.field_named(key)
-            if field is None:
+            if field is None or field.fixed:
                 hint = self._report.suggest(key, (each.name for each in cls.fields))
                 self._report.error(key.span, f"`{cls.name}` has no field `{key}`", hint)
             elif not _accepts(field.type, Type("str")):
@@ -110,7 +110,9 @@ class BoundaryReader:
             sound &= check_template(text, types, f"`{boundary}`", self._report) and bool(field)
         for field in given:
             taker = cls.field_named(field.name)
-            if taker and field.name not in target.texts and not _accepts(taker.type, field.type):
+            if taker and (taker.fixed or taker.extra):
+                self._report.error(field.span, f"`{cls.name}` takes no value for `{field.name}`")
+            elif taker and field.name not in target.texts and not _accepts(taker.type, field.type):
                 message = f"`{field.name}` is `{field.type}`, but `{cls.name}` takes `{taker.type}`"
                 self._report.error(field.span, message)
         filled = {*target.texts, *(field.name for field in given)}
@@ -137,6 +139,9 @@ class BoundaryReader:
                 self._report.error(field.span, "generated code needs the name `Boundary` here")
             elif field.sensitive or field.if_none is not None:
                 message = "`sensitive` and `if_none` belong on the error's own field"
+                self._report.error(field.span, message)
+            elif field.internal or field.header or field.stored_as or field.extra:
+                message = "`internal`, `header`, `attribute` and `extra` belong on an error's field"
                 self._report.error(field.span, message)
             elif field.name not in taken and field.name not in shown:
                 hint = self._report.suggest(field.name, taken, "remove it, or show it under `with`")

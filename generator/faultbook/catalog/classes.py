@@ -4,15 +4,16 @@ import builtins
 from collections.abc import Collection
 from typing import Any, Literal
 
-from faultbook.catalog.fields import constructor_fields, read_fields
+from faultbook.catalog.fields import check_members, constructor_fields, read_fields
 from faultbook.catalog.hierarchy import Ancestry, parents_first
-from faultbook.catalog.messages import check_template
+from faultbook.catalog.members import read_constants, read_extensions
+from faultbook.catalog.messages import check_texts
 from faultbook.catalog.model import Catalog, ErrorClass, Mixin, Source
-from faultbook.catalog.names import builtin_exception, check_dotted, snake_case
+from faultbook.catalog.names import MAX_NAME, builtin_exception, check_dotted, snake_case
 from faultbook.catalog.namespace import Namespace
 from faultbook.catalog.parse import warn_of_cut_text
 from faultbook.catalog.tree import Table, Text, long_form, new_table, new_text
-from faultbook.catalog.types import Type, TypeReader
+from faultbook.catalog.types import TypeReader
 from faultbook.diagnostics import Report
 
 # Generated code also runs on Python 3.10, and on every system.
@@ -21,7 +22,15 @@ _BUILTIN_EXCEPTIONS = [name for name in vars(builtins) if builtin_exception(name
 
 
 class ClassReader:
-    def __init__(self, catalog: Catalog, document: Table, names: Namespace, report: Report) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        document: Table,
+        imported: dict[str, ErrorClass],
+        names: Namespace,
+        report: Report,
+    ) -> None:
+        self._imported = imported
         self.bodies: dict[ErrorClass, Table] = {}
         self._catalog = catalog
         self._report = report
@@ -44,13 +53,15 @@ class ClassReader:
             self._read_identity(cls, body)
             self._read_ancestry(cls, body)
             self._read_settings(cls, body)
-            cls.own_fields = read_fields(body, self.types, self._report)
+            self._read_members(cls, body)
         ancestry = Ancestry(self._report)
         slugs: set[str] = set()
         for cls in parents_first(list(self.bodies), self._report):
             body = self.bodies[cls]
             ancestry.place(cls, body.get("bases", body.get("parents", cls)).span)
+            cls.inherit()
             self._settle_message(cls, body)
+            cls.inherit()
             cls.fields = constructor_fields(cls, self._report)
             cls.slug = snake_case(cls.name)
             while cls.slug in slugs:
@@ -61,10 +72,10 @@ class ClassReader:
     def check(self) -> None:
         """Check what needs the status tables to be known."""
         for cls, body in self.bodies.items():
-            types = template_types(cls)
-            for key in ("message", "help"):
-                if key in body and "fields" not in body.refused:
-                    check_template(body.get(key), types, f"`{cls.name}`", self._report)
+            cls.inherit()
+            if "fields" not in body.refused:
+                check_texts(cls, body, self._report)
+                check_members(cls, self._catalog.output.message_attribute, self._report)
             if (poison := body.get("poison")) == "status" and not cls.table:
                 hint = "name it as the `error` of a table under `statuses`"
                 self._report.error(poison.span, f"`{cls.name}` has no status table", hint)
@@ -73,9 +84,12 @@ class ClassReader:
                 self._report.error(cls.span, message, "remove `layout: module`, or the feature")
 
     def find(self, name: Text, what: Literal["category", "parent", "error"]) -> ErrorClass | None:
+        if what != "error" and name in self._imported:
+            return self._imported[name]
         if name not in self._classes and name not in self._refused:
             if what != "error" and ("." in name or builtin_exception(name)):
                 hint = "an outside class goes under `bases`"
+                hint = self._report.suggest(name, self._imported, hint)
             else:
                 section = "errors" if what == "error" else "categories"
                 hint = self._report.suggest(name, self._classes, f"declare it under `{section}`")
@@ -113,6 +127,7 @@ class ClassReader:
             if key in body:
                 warn_of_cut_text(body.get(key), self._report)
         cls.doc = body.prose("doc")
+        cls.title = " ".join(body.prose("title").split()) or None
         cls.deprecated = body.prose("deprecated") or None
         if cls.deprecated and body.get("deprecated").truth is not None:
             hint = "for example `deprecated: Use NotFound instead.`"
@@ -122,8 +137,8 @@ class ClassReader:
         if (code := body.get("code")) is None:
             return
         cls.code = str(code)
-        if not code.isprintable() or not code or " " in code or len(code) > 64:
-            self._report.error(code.span, "a code is one word of at most 64 characters")
+        if not code.isprintable() or not code or " " in code or len(code) > MAX_NAME:
+            self._report.error(code.span, f"a code is one word of at most {MAX_NAME} characters")
         elif code in self._catalog.retired_codes:
             self._report.error(code.span, f"the code `{code}` is retired", "codes are never reused")
         elif code in self._codes:
@@ -135,16 +150,27 @@ class ClassReader:
         named = [self.find(name, "category") for name in body.texts("category")]
         named += [self.find(name, "parent") for name in body.texts("parents")]
         cls.parents = list(dict.fromkeys(parent for parent in named if parent))
+        imported = [parent for parent in cls.parents if parent.imported]
+        cls.parents = [parent for parent in cls.parents if not parent.imported]
         if body.flag("root") is False and cls.parents:
             hint = "only the topmost class outside the root needs it"
             self._report.error(body.key("root").span, "`root: false` goes with no parent", hint)
         if not cls.parents and cls.kind != "root" and body.flag("root") is not False:
             cls.parents = [next(iter(self.bodies))]
+        if imported and not cls.parents:
+            hint = "remove `root: false`, or name that class under `bases`"
+            self._report.error(cls.span, "a class with an imported parent is under the root", hint)
+        # This package's helpers must come first, as they know all that the class declares.
+        cls.parents += imported
         bases = [self.exception_type(name, ()) for name in body.texts("bases")]
         cls.bases = tuple(base for base in bases if base)
         if not cls.parents and not cls.bases:
             cls.bases = ("builtins.Exception",)
-        mixin = long_form(body.get("mixin", new_table(body.span)), "class")
+        if "mixin" not in body:
+            return
+        mixin = long_form(body.get("mixin"), "class")
+        if mixin.flag("post_init") is not None:
+            cls.own["post_init"] = mixin.flag("post_init")
         name = mixin.get("class")
         if name is not None and "." not in name:
             hint = f"for example `my_library.mixins.{name}`"
@@ -152,12 +178,22 @@ class ClassReader:
         elif name is not None and check_dotted(name, "a mixin", self._report):
             cls.mixin = Mixin(str(name), frozenset(map(str, mixin.texts("replaces"))))
 
+    def _read_members(self, cls: ErrorClass, body: Table) -> None:
+        cls.own_fields = read_fields(body, self.types, self._report)
+        cls.extensions = read_extensions(body, self._report)
+        if "attributes" in body:
+            cls.attributes = read_constants(body.table("attributes"), self.types, self._report)
+        cls.fixed = dict(body.get("fix", ()))
+        cls.dropped, cls.order = tuple(body.texts("drop")), tuple(body.texts("order"))
+
     def _read_settings(self, cls: ErrorClass, body: Table) -> None:
         own = cls.own
         own.update({key: body.get(key).integer for key in ("exit", "http") if key in body})
         own.update({key: body.flag(key) for key in ("retryable", "location") if key in body})
         if "help" in body:
             own["help"] = body.prose("help")
+        if "args" in body:
+            own["args"] = body.get("args")
         if "poison" in body:
             own["poison"] = str(body.get("poison")).replace("status", "source")
         if (feature := body.get("feature")) in self._catalog.features:
@@ -169,7 +205,7 @@ class ClassReader:
             own["source"] = self._read_source(body)
         if cls.mixin and "constructor" in cls.mixin.replaces:
             own["handwritten_constructor"] = True
-        elif any(key in body for key in ("fields", "source", "location")):
+        elif any(key in body for key in ("fields", "source", "location", "fix", "drop")):
             own["handwritten_constructor"] = False
 
     def _read_source(self, owner: Table) -> Source:
@@ -229,12 +265,3 @@ def _is_orphan(cls: ErrorClass, body: Table) -> bool:
     """Whether a parent that might have given the message could not be found."""
     known = {ancestor.name for ancestor in cls.lineage}
     return any(name not in known for name in body.texts("parents"))
-
-
-def template_types(cls: ErrorClass) -> dict[str, Type]:
-    """What a message or a help text may show, and as which type."""
-    shown_as = {"source": Type("builtins.Exception"), "location": Type("str")}
-    types = {field.name: shown_as.get(field.role, field.type) for field in cls.fields}
-    if cls.table:
-        types["status_name"] = Type("str")
-    return types

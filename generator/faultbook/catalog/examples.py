@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from faultbook.catalog.messages import keywords
 from faultbook.catalog.model import Catalog, ErrorClass, Specimen
 from faultbook.catalog.specimens import specimen_of
 from faultbook.catalog.tree import Items, Table, Text
@@ -31,14 +32,19 @@ def _values(
     for field in cls.fields:
         if field.role != "field":
             continue
-        if field.name in example:
+        if field.extra and field.name not in example:
+            texts = (cls.message or "", cls.settings.get("help") or "")
+            shown = [name for text in texts for name in keywords(text) if not cls.field_named(name)]
+            values[field.name] = {name: sample(field.type.args[1], name) for name in shown}
+        elif field.name in example and not field.fixed:
             node = example.get(field.name)
             values[field.name] = read_value(node, field.type, report, example=True)
         elif not field.required:
             values[field.name] = field.default
         else:
             values[field.name] = inherited.get(field.name, sample(field.type, field.name))
-    known = [*values, *(["source"] if cls.source else []), *(["args"] if cls.freeform else [])]
+    known = [name for name in values if name not in cls.fixed]
+    known += [*(["source"] if cls.source else []), *(["args"] if cls.freeform else [])]
     for key in example:
         if key not in known:
             hint = "it is filled in for you" if key == "location" else report.suggest(key, known)

@@ -25,7 +25,7 @@ def parents_first(classes: list[ErrorClass], report: Report) -> list[ErrorClass]
                 cycle = " -> ".join([cls.name, *names[names.index(parent.name) :][:10]])
                 report.error(cls.span, f"`{cls.name}` is its own ancestor: {cycle}")
                 cls.parents.remove(parent)
-            elif parent not in done:
+            elif parent not in done and not parent.imported:
                 trail[parent] = iter(list(parent.parents))
     return list(done)
 
@@ -41,6 +41,7 @@ class Ancestry:
         self._fault = type("Fault", (BaseException,), {})
         self._twins: dict[ErrorClass, type] = {}
         self._originals: dict[type, ErrorClass] = {}
+        self._placed: dict[object, ErrorClass] = {}
         self._outside: dict[str, type] = {}
 
     def place(self, cls: ErrorClass, bases_span: Span) -> None:
@@ -56,19 +57,40 @@ class Ancestry:
                 message = f"`{cls.name}` passes the limit of {MAX_ANCESTORS} ancestors"
                 self._report.error(cls.span, message)
                 cls.parents = []
-        parents = [self._twins[parent] for parent in cls.parents] or [self._fault]
-        mixin = [self._twin_of(cls.mixin.name, object)] if cls.mixin else []
-        bases = [self._twin_of(base, Exception) for base in cls.bases]
-        try:
-            twin = type(cls.name, (*mixin, *parents, *bases), {})
-        except TypeError as error:
-            self._refuse(cls, bases_span, str(error))
-            twin = type(cls.name, (parents[0],), {})
-        self._twins[cls], self._originals[twin] = twin, cls
-        cls.lineage = [self._originals[each] for each in twin.__mro__ if each in self._originals]
-        cls.builtin_ancestors = tuple(c for c in twin.__mro__ if c.__module__ == "builtins")
+        # Most classes have the same ancestry as one before them, and Python has judged that.
+        ancestry = (tuple(cls.parents), cls.bases, cls.mixin)
+        if (alike := self._placed.get(ancestry)) is None:
+            self._judge(cls, bases_span)
+        else:
+            cls.lineage, cls.builtin_ancestors = [cls, *alike.lineage[1:]], alike.builtin_ancestors
         for parent in cls.parents:
             parent.children.append(cls)
+
+    def _judge(self, cls: ErrorClass, bases_span: Span) -> None:
+        try:
+            twin = self._twin(cls)
+            if cls.kind != "root":
+                self._placed[tuple(cls.parents), cls.bases, cls.mixin] = cls
+        except TypeError as error:
+            self._refuse(cls, bases_span, str(error))
+            twin = type(cls.name, (self._twin(cls.parents[0]) if cls.parents else self._fault,), {})
+            self._twins[cls], self._originals[twin] = twin, cls
+        cls.lineage = [self._originals[each] for each in twin.__mro__ if each in self._originals]
+        if any(each.imported for each in cls.lineage):
+            # An imported parent says more about a class than this catalog's root does.
+            cls.lineage.sort(key=lambda each: each.kind == "root" and not each.imported)
+        cls.builtin_ancestors = tuple(c for c in twin.__mro__ if c.__module__ == "builtins")
+
+    def _twin(self, cls: ErrorClass) -> type:
+        if cls not in self._twins:
+            package = cls.name.rpartition(".")[0]
+            fault = self._twin_of(f"{package}._Fault", BaseException) if package else self._fault
+            parents = [self._twin(parent) for parent in cls.parents] or [fault]
+            mixin = [self._twin_of(cls.mixin.name, object)] if cls.mixin else []
+            bases = [self._twin_of(base, Exception) for base in cls.bases]
+            twin = type(cls.name, (*mixin, *parents, *bases), {})
+            self._twins[cls], self._originals[twin] = twin, cls
+        return self._twins[cls]
 
     def _twin_of(self, name: str, base: type) -> type:
         if name not in self._outside:

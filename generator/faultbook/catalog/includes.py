@@ -7,6 +7,7 @@ from pathlib import Path
 from faultbook.catalog.compose import Budget
 from faultbook.catalog.encoding import MAX_BYTES, decode, read_bytes
 from faultbook.catalog.parse import parse
+from faultbook.catalog.schema import schema
 from faultbook.catalog.shape import check_shape
 from faultbook.catalog.tree import Table, Text, new_table
 from faultbook.diagnostics import Report, listed
@@ -50,7 +51,7 @@ class DocumentReader:
         self._bytes_left -= len(data)
         text = decode(str(path), data, self._report)
         tree = None if text is None else parse(str(path), text, self._budget, self._report)
-        return None if tree is None else check_shape(tree, self._report)
+        return None if tree is None else check_shape(tree, schema(), self._report)
 
     def _matches(self, including: Path, pattern: Text) -> list[Path]:
         folder = including.parent

@@ -1,40 +1,80 @@
 """From a path to a checked catalog."""
 
+import os
 import re
 import sys
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from faultbook.catalog.boundaries import BoundaryReader, read_conversions
 from faultbook.catalog.classes import ClassReader
 from faultbook.catalog.examples import read_examples
+from faultbook.catalog.imports import as_imported
 from faultbook.catalog.includes import DocumentReader
-from faultbook.catalog.model import Catalog, Feature, Output
+from faultbook.catalog.members import read_constants
+from faultbook.catalog.model import Catalog, ErrorClass, Feature
 from faultbook.catalog.names import check_dotted, check_identifier
 from faultbook.catalog.namespace import Namespace
+from faultbook.catalog.outputs import read_output, relative_path
 from faultbook.catalog.statuses import read_tables
-from faultbook.catalog.tree import Table, new_table
-from faultbook.diagnostics import CatalogFailure, Report
+from faultbook.catalog.tree import Table, new_table, new_text
+from faultbook.diagnostics import MAX_SHOWN, CatalogFailure, Report
+
+MAX_IMPORTS = 100
 
 
 def load(path: Path) -> Catalog:
     """Raise CatalogFailure, with every fault that can be found, unless the catalog is sound."""
-    report = Report()
+    return _load(path, {})
+
+
+def _load(path: Path, loaded: dict[Path, Catalog | None]) -> Catalog:
+    """`loaded` has each imported catalog, and None for those that are being read."""
+    report = Report(MAX_SHOWN)
+    loaded[path.resolve()] = None
     document = DocumentReader(report).read(path)
     if document is None:
         raise CatalogFailure(report.diagnostics)
     catalog = _read_settings(path, document, report)
     names = Namespace(report)
-    classes = ClassReader(catalog, document, names, report)
+    imported = _read_imports(path, document, loaded, report)
+    classes = ClassReader(catalog, document, imported, names, report)
     classes.read()
     read_tables(catalog, document, classes, names, report)
     classes.check()
     read_conversions(catalog, report)
     BoundaryReader(catalog, classes, report).read(document, names)
     read_examples(catalog, classes.bodies, report)
+    constants = document.table("constants")
+    catalog.constants = read_constants(constants, classes.types, report)
+    for constant in catalog.constants:
+        names.claim(constants.key(constant.name), "a constant")
+    for name in catalog.output.reexports:
+        names.claim(new_text(name.rpartition(".")[2], name.span), "an import")
     _check_imports(catalog, names, report)
     report.raise_if_failed()
-    catalog.warnings = report.diagnostics
+    catalog.names, catalog.warnings = names.taken, report.diagnostics
     return catalog
+
+
+def _read_imports(
+    path: Path, document: Table, loaded: dict[Path, Catalog | None], report: Report
+) -> dict[str, ErrorClass]:
+    classes: dict[str, ErrorClass] = {}
+    for text in document.texts("imports"):
+        other = Path(os.path.normpath(path.parent / text))
+        if not text.isprintable() or not other.is_file():
+            report.error(text.span, f"there is no catalog `{text}`", "paths start from this file")
+            continue
+        if other.resolve() not in loaded and len(loaded) > MAX_IMPORTS:
+            report.error(text.span, f"this passes the limit of {MAX_IMPORTS} imported catalogs")
+            continue
+        if other.resolve() not in loaded:
+            loaded[other.resolve()] = as_imported(_load(other, loaded))
+        if (found := loaded[other.resolve()]) is None:
+            report.error(text.span, f"`{text}` imports this catalog in turn")
+        else:
+            classes |= {cls.name: cls for cls in found.classes.values()}
+    return classes
 
 
 def _read_settings(path: Path, document: Table, report: Report) -> Catalog:
@@ -59,42 +99,15 @@ def _read_settings(path: Path, document: Table, report: Report) -> Catalog:
         package=str(package),
         title=" ".join(document.get("title", "Errors").split()),
         doc=document.prose("doc"),
-        url=url.rstrip("/") + "/" if url else "",
-        output=_read_output(path.parent, document.table("output"), report),
-        triggers=_relative(triggers, "path", "tests/triggers", report) or "tests/triggers",
+        # Pages are found below its path, so a query or a fragment has no part in them.
+        url=re.split("[?#]", url)[0].rstrip("/") + "/" if url else "",
+        output=read_output(path.parent, document.table("output"), report),
+        triggers=relative_path(triggers, "path", "tests/triggers", report) or "tests/triggers",
         missing_triggers=str(triggers.get("missing", "skip")),
         skip_frames=tuple(str(name) for name in skipped if check_dotted(name, "a module", report)),
         retired_codes=tuple(map(str, document.texts("retired_codes"))),
         features=_read_features(document.table("features"), report),
     )
-
-
-def _read_output(folder: Path, output: Table, report: Report) -> Output:
-    templates = _relative(output, "templates", "", report)
-    return Output(
-        folder=folder / (_relative(output, "dir", "generated", report) or "."),
-        code=_relative(output, "code", ".", report),
-        docs=_relative(output, "docs", "docs", report),
-        tests=_relative(output, "tests", "tests", report),
-        single_module=output.get("layout") == "module",
-        line_length=output.get("line_length").integer if "line_length" in output else 88,
-        templates=folder / templates if templates else None,
-    )
-
-
-def _relative(table: Table, key: str, default: str, report: Report) -> str | None:
-    text = table.get(key)
-    if text is None or text.truth:
-        return default
-    if text.truth is False:
-        return None
-    path = PurePosixPath(text.replace("\\", "/"))
-    if path.is_absolute() or re.match(r"[A-Za-z]:", text) or not text.isprintable():
-        report.error(text.span, f"`{key}` must be a relative path")
-    elif ".." in path.parts and key not in ("dir", "path", "templates"):
-        hint = "point `dir` at a folder that holds all the output"
-        report.error(text.span, f"`{key}` must stay inside the output folder", hint)
-    return str(path)
 
 
 def _read_features(features: Table, report: Report) -> dict[str, Feature]:

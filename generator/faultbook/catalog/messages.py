@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from string import Formatter
 
+from faultbook.catalog.model import ErrorClass
 from faultbook.catalog.names import python_name
-from faultbook.catalog.tree import Text
-from faultbook.catalog.types import Type
+from faultbook.catalog.tree import Table, Text
+from faultbook.catalog.types import OBJECT, Type
 from faultbook.catalog.values import is_outside, sample
 from faultbook.diagnostics import Report, listed
 
@@ -18,6 +20,33 @@ _BRACES = "for a literal brace, double it: `{{` or `}}`"
 def placeholders(template: str) -> list[str]:
     """The names that a checked template shows."""
     return [name for _, name, _, _ in Formatter().parse(template) if name]
+
+
+def check_texts(cls: ErrorClass, body: Table, report: Report) -> None:
+    shown_as = {"source": Type("builtins.Exception"), "location": Type("str")}
+    types = {field.name: shown_as.get(field.role, field.type) for field in cls.fields}
+    if cls.table:
+        types["status_name"] = Type("str")
+    for fixed, node in cls.fixed.items():
+        if isinstance(node, Text) and (field := cls.field_named(fixed)) and field.is_template:
+            given = {f.name: types[f.name] for f in cls.fields if not f.is_template}
+            check_template(node, given, f"`{cls.name}`", report)
+    for key in ("message", "help"):
+        if key in body:
+            others = keywords(body.get(key)) if cls.extra else {}
+            check_template(body.get(key), others | types, f"`{cls.name}`", report)
+        elif dropped := [name for each in cls.lineage for name in each.dropped]:
+            for name in (keywords(cls.settings.get(key) or "").keys() & dropped) - types.keys():
+                message = f"the {key} that `{cls.name}` inherits shows the dropped `{name}`"
+                report.error(cls.span, message, f"give it a `{key}` of its own")
+
+
+def keywords(template: str) -> dict[str, Type]:
+    """What a template shows, as far as it can be read."""
+    try:
+        return {name: OBJECT for name in placeholders(template) if name.isidentifier()}
+    except ValueError:
+        return {}  # `check_template` reports the stray brace.
 
 
 def check_template(text: Text, types: Mapping[str, Type], owner: str, report: Report) -> bool:
@@ -50,7 +79,7 @@ def _fault(
 ) -> tuple[str, str] | None:
     if not name or name.isdigit():
         return "a placeholder must name a field", f"give it a name; {_BRACES}"
-    if re.fullmatch(r"\w+[.\[].*", name):
+    if name not in types and re.fullmatch(r"\w+[.\[].*", name):
         return "a placeholder cannot read attributes or items", "make the value a field of its own"
     if name not in types:
         known = f"its fields are {listed(types)}" if types else "declare it under `fields`"
@@ -61,7 +90,7 @@ def _fault(
         return f"unknown conversion `!{conversion}`", "the conversions are `!r`, `!s` and `!a`"
     if "{" in spec:
         return "a format spec cannot hold a placeholder", ""
-    if any(len(run) > 9 or int(run) > MAX_WIDTH for run in re.findall(r"\d+", spec)):
+    if spec and any(len(run) > 9 or int(run) > MAX_WIDTH for run in re.findall(r"\d+", spec)):
         return f"this width or precision is past the limit of {MAX_WIDTH}", ""
     kind = Type("str") if conversion else types[name]
     if spec and not _fits(spec, kind):
@@ -70,6 +99,7 @@ def _fault(
     return None
 
 
+@lru_cache(maxsize=1024)
 def _fits(spec: str, kind: Type) -> bool:
     """None is exempt, since it shows as itself. An outside type has its own rules."""
     for option in kind.options:

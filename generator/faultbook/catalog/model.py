@@ -1,19 +1,19 @@
-"""A checked catalog: what the emitters and the tools read."""
+"""A checked catalog: what the targets and the tools read."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from faultbook.catalog.names import python_name
-from faultbook.catalog.tree import Text
+from faultbook.catalog.tree import Node, Text
 from faultbook.catalog.types import Type
 from faultbook.diagnostics import Diagnostic, Span
 
 NO_DEFAULT: Any = object()
 
 
-@dataclass(frozen=True)
+# Never changed once made. It is not frozen, as that makes each one slow to build.
+@dataclass(slots=True)
 class Field:
     name: str
     type: Type
@@ -24,14 +24,39 @@ class Field:
     sensitive: bool = False
     if_none: str | None = None
     role: Literal["field", "source", "location"] = "field"
+    internal: bool = False
+    header: str | None = None
+    # The attribute that holds it, if that is not its own name.
+    stored_as: str | None = None
+    # It is no parameter: it always has its default, or it takes the other keywords.
+    fixed: bool = False
+    extra: bool = False
+    # Its fixed value is a template over the other fields.
+    is_template: bool = False
+    extensions: dict[str, Any] = field(default_factory=dict, compare=False)
 
-    @cached_property
-    def python_name(self) -> str:
-        return python_name(self.name)
+    # Its names as a parameter and as an attribute.
+    python_name: str = field(init=False)
+    attribute: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.attribute = self.stored_as or python_name(self.name)
+        is_free = self.stored_as and self.name in ("code", "help")
+        self.python_name = self.name if is_free else python_name(self.name)
 
     @property
     def required(self) -> bool:
         return self.default is NO_DEFAULT
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A class attribute, or a constant of the module."""
+
+    name: str
+    value: Any
+    type: Type | None
+    span: Span
 
 
 @dataclass(frozen=True)
@@ -58,6 +83,7 @@ class ErrorClass:
     span: Span
     doc: str = ""
     code: str | None = None
+    title: str | None = None
     deprecated: str | None = None
     renamed_from: tuple[str, ...] = ()
     parents: list["ErrorClass"] = field(default_factory=list, repr=False)
@@ -65,8 +91,18 @@ class ErrorClass:
     bases: tuple[str, ...] = ()
     mixin: Mixin | None = None
     own_fields: tuple[Field, ...] = ()
+    # What it changes of the fields that it inherits.
+    fixed: dict[Text, Node] = field(default_factory=dict)
+    dropped: tuple[Text, ...] = ()
+    order: tuple[Text, ...] = ()
+    attributes: tuple[Constant, ...] = ()
+    extensions: dict[str, Any] = field(default_factory=dict)
+    # It belongs to another catalog, and goes by its dotted name.
+    imported: bool = False
     # The inheritable settings that this class itself gives.
     own: dict[str, Any] = field(default_factory=dict)
+    # Those, over the ones that it inherits.
+    settings: dict[str, Any] = field(default_factory=dict, repr=False)
     # Itself, then its catalog ancestors, in Python's method resolution order.
     lineage: list["ErrorClass"] = field(default_factory=list, repr=False)
     builtin_ancestors: tuple[type, ...] = ()
@@ -78,16 +114,14 @@ class ErrorClass:
     # The name in snake case, made unique.
     slug: str = ""
 
-    def setting(self, key: str, default: Any = None) -> Any:
-        for cls in self.lineage:
-            if key in cls.own:
-                return cls.own[key]
-        return default
+    def inherit(self) -> None:
+        """Bring `settings` up to date with the lineage."""
+        self.settings = {k: v for cls in reversed(self.lineage) for k, v in cls.own.items()}
 
     @property
     def message(self) -> str | None:
         """The template: None if the caller passes the text, empty if a mixin writes it."""
-        message: str | None = self.setting("message")
+        message: str | None = self.settings.get("message")
         return message
 
     @property
@@ -96,33 +130,33 @@ class ErrorClass:
 
     @property
     def transparent(self) -> bool:
-        return bool(self.setting("transparent"))
+        return bool(self.settings.get("transparent"))
 
     @property
     def source(self) -> Source | None:
-        source: Source | None = self.setting("source")
+        source: Source | None = self.settings.get("source")
         return source
 
     @property
     def table(self) -> "StatusTable | None":
-        table: StatusTable | None = self.setting("table")
+        table: StatusTable | None = self.settings.get("table")
         return table
 
     @property
     def exit(self) -> int:
-        return int(self.setting("exit", 1))
+        return int(self.settings.get("exit", 1))
 
     @property
     def http(self) -> int:
-        return int(self.setting("http", 500))
+        return int(self.settings.get("http", 500))
 
     @property
     def retryable(self) -> bool:
-        return bool(self.setting("retryable"))
+        return bool(self.settings.get("retryable"))
 
     @property
     def poison(self) -> str:
-        return str(self.setting("poison", "source"))
+        return str(self.settings.get("poison", "source"))
 
     @property
     def poison_rule(self) -> str:
@@ -135,7 +169,7 @@ class ErrorClass:
 
     @property
     def handwritten_constructor(self) -> bool:
-        return bool(self.setting("handwritten_constructor"))
+        return bool(self.settings.get("handwritten_constructor"))
 
     @property
     def mixin_writes_text(self) -> bool:
@@ -145,13 +179,21 @@ class ErrorClass:
     def deferred(self) -> bool:
         """Whether defining the class would import a feature's dependency."""
         return any(
-            cls.setting("feature") and (cls.mixin or any("." in base for base in cls.bases))
+            cls.settings.get("feature") and (cls.mixin or any("." in base for base in cls.bases))
             for cls in self.lineage
         )
 
     @property
+    def parameters(self) -> list[Field]:
+        return [f for f in self.fields if not (f.fixed or f.extra)]
+
+    @property
     def positional(self) -> list[Field]:
         return [] if self.freeform else [f for f in self.fields if not f.keyword_only]
+
+    @property
+    def extra(self) -> Field | None:
+        return next((each for each in self.fields if each.extra), None)
 
     @property
     def specimen(self) -> "Specimen":
@@ -229,19 +271,32 @@ class Feature:
 
 
 @dataclass(frozen=True)
+class Placement:
+    """A target, by its name or by a user's folder, and where below `dir` it writes."""
+
+    target: str | Path
+    folder: str
+
+
+@dataclass(frozen=True)
 class Output:
-    """Where things go. `code`, `docs` and `tests` are below `folder`; None leaves one out."""
+    """What is generated, and where. `code` and `tests` are below `folder`, or None."""
 
     folder: Path
     code: str | None
-    docs: str | None
     tests: str | None
+    placements: tuple[Placement, ...]
+    # None where the catalog names none, and so gets all the usual ones.
+    helpers: tuple[str, ...] | None
+    module: str | None
+    message_attribute: str | None
+    reexports: tuple[Text, ...]
     single_module: bool
     line_length: int
     templates: Path | None
 
 
-@dataclass
+@dataclass(eq=False)
 class Catalog:
     path: Path
     package: str
@@ -259,6 +314,9 @@ class Catalog:
     tables: dict[str, StatusTable] = field(default_factory=dict)
     boundaries: dict[str, Boundary] = field(default_factory=dict)
     conversions: tuple[Rule, ...] = ()
+    constants: tuple[Constant, ...] = ()
+    # Each name at the top of the package, as it is written in the catalog.
+    names: dict[str, Text] = field(default_factory=dict)
     warnings: list[Diagnostic] = field(default_factory=list)
 
     @property

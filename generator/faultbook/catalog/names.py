@@ -3,52 +3,38 @@
 import builtins
 import keyword
 import re
+from functools import cache
 
 from faultbook.catalog.tree import Text
 from faultbook.diagnostics import Report
-from faultbook.support._fault import _python_name as python_name
-
-__all__ = [
-    "PACKAGE_API",
-    "builtin_exception",
-    "check_dotted",
-    "check_identifier",
-    "is_identifier",
-    "python_name",
-    "short_name",
-    "snake_case",
-    "split_dotted",
-]
 
 MAX_NAME = 200
 
-PACKAGE_API = (
-    "Boundary",
-    "Location",
-    "by_code",
-    "context",
-    "converting",
-    "exit_code",
-    "from_dict",
-    "http_status",
-    "is_retryable",
-    "status_name",
-    "to_problem",
-)
+# Fields with these names gain an underscore in Python. The list never grows.
+_RESERVED = {
+    *("add_note", "args", "code", "help", "poisoned", "self", "to_dict", "with_traceback"),
+    *keyword.kwlist,
+}
 
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+_WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z][A-Z])(?=[A-Z][a-z])")
 _DOTTED = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
+
+
+def python_name(field: str) -> str:
+    return f"{field}_" if field in _RESERVED else field
 
 
 def is_identifier(name: str) -> bool:
     return len(name) <= MAX_NAME and bool(_IDENTIFIER.fullmatch(name))
 
 
-def check_identifier(name: Text, what: str, report: Report) -> bool:
+def check_identifier(name: Text, what: str, report: Report, *, private: bool = False) -> bool:
+    """With `private`, the name may start with an underscore."""
     if len(name) > MAX_NAME:
         report.error(name.span, f"this name is past the limit of {MAX_NAME} characters")
         return False
-    if not _IDENTIFIER.fullmatch(name):
+    if not _IDENTIFIER.fullmatch(name.removeprefix("_") if private else name):
         tidy = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
         rule = "use ASCII letters, digits and underscores, and start with a letter"
         hint = f"did you mean `{tidy}`?" if name.isascii() and is_identifier(tidy) else rule
@@ -71,6 +57,7 @@ def short_name(name: str) -> str:
     return name.removeprefix("builtins.")
 
 
+@cache
 def builtin_exception(name: str) -> type[BaseException] | None:
     found = vars(builtins).get(short_name(name))
     return found if isinstance(found, type) and issubclass(found, BaseException) else None
@@ -86,5 +73,14 @@ def split_dotted(name: str) -> tuple[str, str]:
 
 
 def snake_case(name: str) -> str:
-    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z][A-Z])(?=[A-Z][a-z])", "_", name)
-    return words.lower()
+    return _WORD_START.sub("_", name).lower()
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A key that sorts numbers within names by their value."""
+    parts: list[str | int] = []
+    for text, digits in re.findall(r"(\D*)(\d*)", name):
+        # A run with a leading zero is compared digit by digit.
+        size = 0 if digits.startswith("0") else len(digits)
+        parts += [text + ("0" if digits else ""), size, digits]
+    return parts

@@ -3,13 +3,14 @@
 import builtins
 import keyword
 
-from faultbook.catalog.names import PACKAGE_API, builtin_exception, check_identifier, is_identifier
+from faultbook.catalog.names import builtin_exception, check_identifier, is_identifier
 from faultbook.catalog.tree import Text
 from faultbook.diagnostics import Report
 
 # What generated code imports or calls at its top level.
 _INTERNAL = {
-    *PACKAGE_API,
+    *("Boundary", "Location", "by_code", "context", "converting", "exit_code", "from_dict"),
+    *("http_status", "is_retryable", "status_name", "to_problem"),
     *(name for name in vars(builtins) if name.islower() and not builtin_exception(name)),
     *("Any", "Callable", "FrameType", "Literal", "Mapping", "Sequence", "TracebackType"),
     *("TYPE_CHECKING", "TypeVar", "annotations", "builtins", "get_ident", "overload"),
@@ -18,7 +19,8 @@ _INTERNAL = {
 
 
 def is_available(name: str) -> bool:
-    return is_identifier(name) and not keyword.iskeyword(name) and name not in _INTERNAL
+    is_free = not keyword.iskeyword(name) and name not in _INTERNAL
+    return is_identifier(name.removeprefix("_")) and is_free
 
 
 class Namespace:
@@ -27,7 +29,7 @@ class Namespace:
         self._report = report
 
     def claim(self, name: Text, what: str) -> bool:
-        if not check_identifier(name, what, self._report):
+        if not check_identifier(name, what, self._report, private=True):
             return False
         if keyword.iskeyword(name):
             self._report.error(name.span, f"`{name}` is a Python keyword", "choose another name")

@@ -4,8 +4,9 @@ import re
 
 import yaml
 
-from faultbook.catalog.compose import LOADER, Budget, Composer, Unreadable
-from faultbook.catalog.encoding import source_file
+from faultbook.catalog.compose import Budget, Composer, Unreadable
+from faultbook.catalog.encoding import source_file, span_at
+from faultbook.catalog.events import LOADER
 from faultbook.catalog.tree import Node, Text
 from faultbook.diagnostics import Report, SourceFile, Span
 
@@ -37,6 +38,12 @@ def parse(name: str, text: str, budget: Budget, report: Report) -> Node | None:
         try:
             node = Composer(text, file, budget, report).document()
         except Unreadable:
+            return None
+        except yaml.reader.ReaderError as error:
+            code = error.character
+            hint = f"remove it, or write \\u{code:04x} between double quotes"
+            span = span_at(name, text, text.find(chr(code)))
+            report.error(span, f"YAML does not allow the character U+{code:04X}", hint)
             return None
         except yaml.MarkedYAMLError as error:
             repaired = _explain(error, source_file(name, text).lines, file, report)

@@ -4,19 +4,23 @@ What the schema refuses is reported and dropped, so later stages can trust the s
 find their own faults in the same run.
 """
 
-import json
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError, validators
-
 from faultbook.catalog.parse import PROSE_KEYS, quoted
+from faultbook.catalog.schema import schema_of_key
 from faultbook.catalog.tree import Items, Node, Table, Text
 from faultbook.diagnostics import Report, listed
 
+# What a scalar is depends on what is asked for: `7` is both text and a number.
+_SCALARS: dict[str, Callable[[Any], bool]] = {
+    "string": lambda node: isinstance(node, str) and not _is_absent(node),
+    "null": lambda node: isinstance(node, Text) and node.is_null,
+    "boolean": lambda node: isinstance(node, Text) and node.truth is not None,
+    "integer": lambda node: isinstance(node, Text) and node.integer is not None,
+    "number": lambda node: False,
+}
 _TYPE_NAMES = {
     "string": "text",
     "integer": "a whole number",
@@ -26,17 +30,15 @@ _TYPE_NAMES = {
 }
 
 
-def schema_text() -> str:
-    return files("faultbook").joinpath("catalog.schema.json").read_text(encoding="utf-8")
-
-
-def check_shape(root: Node, report: Report) -> Table | None:
+def check_shape(root: Node, rules: dict[str, Any], report: Report) -> Table | None:
     if not isinstance(root, Table):
         hint = "it starts with a line such as `package: my_errors`"
         report.error(root.span, "a catalog is a mapping of keys to values", hint)
         return None
+    if _is_plainly_valid(root, rules):
+        return root
     drops: list[tuple[Node, Any]] = []
-    for error in _validator().iter_errors(root):
+    for error in _validator()(rules).iter_errors(root):
         trail: list[Any] = [root]
         for step in error.absolute_path:
             trail.append(trail[-1][step])
@@ -49,74 +51,72 @@ def check_shape(root: Node, report: Report) -> Table | None:
     return root
 
 
+def _is_plainly_valid(node: Node, rule: dict[str, Any] | None) -> bool:
+    """Pass a sound tree without jsonschema, which is slow to load and to descend with."""
+    if not rule:
+        return rule is not None
+    types = rule.get("type")
+    if isinstance(node, Text):
+        if choices := rule.get("then", rule).get("enum"):
+            return node in choices
+        if types is None or ("string" in types and (node or not node.plain)):
+            return True
+        fits = any(name in types and test(node) for name, test in _SCALARS.items())
+        return fits and _is_in_range(node, rule)
+    if "enum" in rule:
+        return False
+    if isinstance(node, Items):
+        fits = types is None or "array" in types
+        return fits and all(_is_plainly_valid(item, rule.get("items", {})) for item in node)
+    if (types and "object" not in types) or not all(k in node for k in rule.get("required", ())):
+        return False
+    known = rule.get("properties", {})
+    for key, item in node.items():
+        if not _is_plainly_valid(item, known.get(key) or schema_of_key(rule, key)):
+            return False
+    return True
+
+
 @cache
 def _validator() -> Any:
-    checker = Draft202012Validator.TYPE_CHECKER.redefine_many(
-        {
-            "string": lambda _, node: isinstance(node, str) and not _is_absent(node),
-            "null": lambda _, node: isinstance(node, Text) and node.is_null,
-            "boolean": lambda _, node: isinstance(node, Text) and node.truth is not None,
-            "integer": lambda _, node: isinstance(node, Text) and node.integer is not None,
-            "number": lambda _, node: False,
-        }
+    from jsonschema import Draft202012Validator, ValidationError, validators
+
+    def properties(validator: Any, rules: Any, node: Any, _: Any) -> Iterator[ValidationError]:
+        for key, value in node.items() if isinstance(node, Table) else ():
+            if key in rules and not _is_plainly_valid(value, rules[key]):
+                yield from validator.descend(value, rules[key], path=key, schema_path=key)
+
+    def others(validator: Any, rule: Any, node: Any, whole: Any) -> Iterator[ValidationError]:
+        if isinstance(node, Table) and rule:
+            yield from properties(validator, dict.fromkeys(node, rule), node, whole)
+        elif isinstance(node, Table) and not node.keys() <= whole["properties"].keys():
+            yield ValidationError("it may have unknown keys")
+
+    def in_range(_: Any, least: int, node: Any, rule: Any) -> Iterator[ValidationError]:
+        if not _is_in_range(node, rule):
+            yield ValidationError(f"must be from {least} to {rule['maximum']}")
+
+    tests = {name: lambda _, node, test=test: test(node) for name, test in _SCALARS.items()}
+    keywords = {"properties": properties, "additionalProperties": others}
+    return validators.extend(  # type: ignore[no-untyped-call]
+        Draft202012Validator,
+        keywords | {"minimum": in_range, "maximum": None},
+        type_checker=Draft202012Validator.TYPE_CHECKER.redefine_many(tests),
     )
-    keywords = {
-        "properties": _properties,
-        "additionalProperties": _other_properties,
-        "minimum": _in_range,
-        "maximum": None,
-    }
-    extended = validators.extend(Draft202012Validator, keywords, type_checker=checker)  # type: ignore[no-untyped-call]
-    schema = json.loads(schema_text())
-    # With `$schema` in place, jsonschema would switch back to its own notion of types.
-    del schema["$schema"]
-    return extended(_inlined(schema, schema["$defs"]))
-
-
-def _inlined(schema: Any, definitions: dict[str, Any]) -> Any:
-    """Resolve references once, rather than for each of many thousand fields."""
-    if not isinstance(schema, dict):
-        return schema
-    if "$ref" in schema:
-        return _inlined(definitions[schema["$ref"].rpartition("/")[2]], definitions)
-    return {key: _inlined(value, definitions) for key, value in schema.items()}
 
 
 def _is_absent(node: object) -> bool:
     return isinstance(node, Text) and node.plain and not node
 
 
-def _properties(validator: Any, schemas: Any, node: Any, _: Any) -> Iterator[ValidationError]:
-    for key, value in node.items() if isinstance(node, Table) else ():
-        if key in schemas and not _is_accepted_text(value, schemas[key]):
-            yield from validator.descend(value, schemas[key], path=key, schema_path=key)
-
-
-def _other_properties(
-    validator: Any, schema: Any, node: Any, whole: Any
-) -> Iterator[ValidationError]:
-    if isinstance(node, Table) and schema:
-        yield from _properties(validator, dict.fromkeys(node, schema), node, whole)
-    elif isinstance(node, Table) and not node.keys() <= whole["properties"].keys():
-        yield ValidationError("it may have unknown keys")
-
-
-def _is_accepted_text(value: Node, schema: Any) -> bool:
-    """Most values are text where any will do. Passing over those halves the time."""
-    is_text = isinstance(value, Text) and not _is_absent(value)
-    return is_text and "string" in schema.get("type", ()) and "if" not in schema
-
-
-def _in_range(_: Any, least: int, node: Any, schema: Any) -> Iterator[ValidationError]:
-    number = node.integer if isinstance(node, Text) else None
-    if number is not None and not least <= number <= schema["maximum"]:
-        yield ValidationError(f"must be from {least} to {schema['maximum']}")
+def _is_in_range(node: Node, rule: dict[str, Any]) -> bool:
+    number = node.integer if isinstance(node, Text) and "minimum" in rule else None
+    return number is None or bool(rule["minimum"] <= number <= rule["maximum"])
 
 
 def _unknown_keys(error: Any, table: Table, report: Report) -> list[tuple[Node, Any]]:
     known = error.schema["properties"]
-    patterns = error.schema.get("patternProperties", ())
-    unknown = [k for k in table if k not in known and not any(re.match(p, k) for p in patterns)]
+    unknown = [key for key in table if schema_of_key(error.schema, key) is None]
     for key in unknown:
         hint = report.suggest(key, known)
         if hint:

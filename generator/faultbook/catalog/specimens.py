@@ -9,11 +9,13 @@ from typing import Any
 
 from faultbook.catalog.model import Catalog, ErrorClass, Specimen, Status
 from faultbook.catalog.names import builtin_exception
-from faultbook.support._text import _REDACTED
+from faultbook.catalog.values import parts_of
+from faultbook.targets.python.helpers._display import _REDACTED
 
 EXAMPLE_FILE, EXAMPLE_LINE = "app.py", 42
 MAX_SOURCE_DEPTH = 4
 
+_FORMATTER = Formatter()
 _SOURCE_TEXT = "the underlying failure"
 # These do not show their one argument as it is.
 _OWN_TEXT = (KeyError, SyntaxError, UnicodeDecodeError, UnicodeEncodeError, UnicodeTranslateError)
@@ -30,7 +32,9 @@ def text_of(specimen: Specimen, depth: int = 0) -> str | None:
     cls = specimen.error
     if cls is None:
         return repr(specimen.text) if specimen.type == "builtins.KeyError" else specimen.text
-    if cls.handwritten_constructor or any(each.mixin_writes_text for each in cls.lineage):
+    if cls.handwritten_constructor or cls.settings.get("post_init"):
+        return None
+    if any(each.mixin_writes_text for each in cls.lineage):
         return None
     if cls.message is not None:
         return _render(cls.message, specimen, depth)
@@ -51,7 +55,7 @@ def help_of(specimen: Specimen) -> str | None:
     status = _status_of(specimen)
     if status and status.help:
         return status.help
-    return None if cls.setting("help") is None else _render(cls.setting("help"), specimen)
+    return None if cls.settings.get("help") is None else _render(cls.settings["help"], specimen)
 
 
 def is_poisoned(specimen: Specimen | None, depth: int = 0) -> bool:
@@ -75,7 +79,7 @@ def source_of(specimen: Specimen, depth: int) -> Specimen | None:
 def _render(template: str, specimen: Specimen, depth: int = 0) -> str | None:
     cls = specimen.error
     pieces = []
-    for text, name, spec, conversion in Formatter().parse(template):
+    for text, name, spec, conversion in _FORMATTER.parse(template):
         pieces.append(text)
         if name is not None and cls is not None:
             piece = _placeholder(cls, specimen, name, spec or "", conversion, depth)
@@ -90,11 +94,18 @@ def _placeholder(
 ) -> str | None:
     field = cls.field_named(name)
     value = specimen.values.get(name)
-    if field is None:
+    if field is None and cls.extra and not (cls.table and name == "status_name"):
+        if cls.extra.sensitive or name not in specimen.values[cls.extra.name]:
+            return None
+        value = specimen.values[cls.extra.name][name]
+    elif field is None:
         status = _status_of(specimen)
         value = status.name if status else "an unknown status"
     elif field.sensitive:
         return format(_REDACTED, spec if conversion else "")
+    elif field.is_template:
+        if (value := _render(field.default, specimen, depth)) is None:
+            return None
     elif field.role != "field" and conversion in ("r", "a"):
         return None
     elif field.role == "location":
@@ -105,18 +116,14 @@ def _placeholder(
             return None
     elif value is None and field.if_none is not None:
         return format(field.if_none, spec if conversion else "")
-    if _varies(value):
+    if not isinstance(value, str | int) and _varies(value):
         return None
     try:
-        return format(Formatter().convert_field(value, conversion), spec)
+        return format(_FORMATTER.convert_field(value, conversion), spec)
     except (TypeError, ValueError, OverflowError):
         return str(value)
 
 
 def _varies(value: object) -> bool:
     """Whether a value shows differently from one run to the next."""
-    if isinstance(value, set | frozenset) and len(value) > 1:
-        return True
-    if isinstance(value, dict):
-        value = [*value, *value.values()]
-    return isinstance(value, list | tuple | set | frozenset) and any(map(_varies, value))
+    return any(isinstance(each, set | frozenset) and len(each) > 1 for each in parts_of(value))

@@ -4,7 +4,7 @@ Scalars stay as typed. What `No` or `01000` means is decided by the key that it 
 """
 
 import re
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from faultbook.diagnostics import Span
 
@@ -48,8 +48,9 @@ class Table(dict[Text, Any]):
     span: Span
     refused: frozenset[str]
 
-    def get(self, key: str, default: Any = None, /) -> Any:
-        return super().get(key, default)  # type: ignore[call-overload]
+    if TYPE_CHECKING:
+
+        def get(self, key: str, default: Any = None, /) -> Any: ...
 
     def key(self, name: str) -> Text:
         return next(key for key in self if key == name)
@@ -67,8 +68,8 @@ class Table(dict[Text, Any]):
 
     def texts(self, key: str) -> list[Text]:
         """The value of a key that takes one name or a list of them."""
-        value = self.get(key, [])
-        return [value] if isinstance(value, Text) else list(value)
+        value = self.get(key)
+        return [] if value is None else [value] if isinstance(value, Text) else list(value)
 
     def mentions(self, key: str) -> bool:
         return key in self or key in self.refused

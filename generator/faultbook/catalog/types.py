@@ -3,8 +3,7 @@
 import ast
 import warnings
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from faultbook.catalog.names import builtin_exception
 from faultbook.catalog.tree import Text
@@ -32,8 +31,7 @@ _OTHER_SPELLINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Type:
+class Type(NamedTuple):
     name: str
     args: tuple["Type", ...] = ()
     choices: tuple[Any, ...] = ()

@@ -1,11 +1,12 @@
 """Defaults and examples: YAML read as a value of a field's type, and made-up values."""
 
 import math
+from collections.abc import Collection
 from pathlib import PurePosixPath
 from typing import Any
 
 from faultbook.catalog.tree import Items, Node, Table, Text
-from faultbook.catalog.types import ELLIPSIS, LITERAL, OBJECT, PATH, SCALARS, SEQUENCES, Type
+from faultbook.catalog.types import ELLIPSIS, LITERAL, OBJECT, PATH, SCALARS, SEQUENCES, Type, union
 from faultbook.diagnostics import Report
 
 _CONTAINERS: dict[str, Any] = {"list": list, "set": set, "frozenset": frozenset, "tuple": tuple}
@@ -57,6 +58,28 @@ def sample(kind: Type, name: str) -> Any:
         fits = "set" not in kind.name or _hashable(items[0])
         return _CONTAINERS[kind.name](items if fits else [])
     return f"<{name}>"
+
+
+def parts_of(value: object) -> list[object]:
+    """A value, and all that it holds."""
+    parts = [value]
+    # The list grows as it is walked.
+    for part in parts:
+        if isinstance(part, (dict, list, tuple, set, frozenset)):
+            parts += [*part, *part.values()] if isinstance(part, dict) else part
+    return parts
+
+
+def type_of(value: object) -> Type:
+    def of_all(items: Collection[object]) -> Type:
+        return union([*map(type_of, items)]) if items else OBJECT
+
+    name = "None" if value is None else type(value).__name__
+    if isinstance(value, dict):
+        return Type(name, (of_all(value) if value else Type("str"), of_all(value.values())))
+    if isinstance(value, tuple):
+        return Type(name, (of_all(value), ELLIPSIS))
+    return Type(name, (of_all(value),) if isinstance(value, list | set | frozenset) else ())
 
 
 def _hashable(value: object) -> bool:

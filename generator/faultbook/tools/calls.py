@@ -16,7 +16,8 @@ def check_arguments(
     call: ast.Call, name: str, fields: Sequence[Field], positional: Sequence[Field] | None
 ) -> Iterator[Fault]:
     """`positional` is None where arguments by position are not fields."""
-    by_name = {field.python_name: field for field in fields}
+    by_name = {field.python_name: field for field in fields if not (field.fixed or field.extra)}
+    takes_others = any(field.extra for field in fields)
     given: dict[str, ast.expr] = {}
     complete = all(keyword.arg for keyword in call.keywords)
     if positional is not None:
@@ -29,7 +30,7 @@ def check_arguments(
             count = f"{len(positional)} field{'' if len(positional) == 1 else 's'}"
             yield extra, f"`{name}` takes {count} by position", _takes(by_name)
     for keyword in call.keywords:
-        if keyword.arg is None:
+        if keyword.arg is None or (takes_others and keyword.arg not in by_name):
             continue
         if keyword.arg not in by_name:
             hint = did_you_mean(keyword.arg, by_name)

@@ -1,11 +1,21 @@
 """Comparing two catalogs. A change is breaking if code that works today could notice it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from faultbook.catalog.model import Boundary, Catalog, ErrorClass, Field, Rule, StatusTable
+from faultbook.catalog.model import (
+    Boundary,
+    Catalog,
+    Constant,
+    ErrorClass,
+    Field,
+    Rule,
+    StatusTable,
+)
 from faultbook.catalog.names import builtin_exception, short_name
 from faultbook.diagnostics import printable
+from faultbook.literals import literal
+from faultbook.targets.python.needs import needs_of
 
 BREAKING, COMPATIBLE = True, False
 
@@ -68,6 +78,12 @@ class _Comparison:
         yield from _changed(
             "url of problem types", self._old.url, self._new.url, bool(self._old.url)
         )
+        old, new = self._old, self._new
+        yield from _changed("module", old.output.module, new.output.module)
+        before, after = old.output.message_attribute, new.output.message_attribute
+        yield from _changed("message attribute", before, after, before is not None)
+        yield from _members("export", _exports(old), _exports(new))
+        yield from _members("constant", _values(old.constants), _values(new.constants))
         for code in self._old.retired_codes:
             if code in self._new_codes:
                 yield BREAKING, f"the retired code {code} is used by {self._new_codes[code].name}"
@@ -87,6 +103,11 @@ class _Comparison:
         yield from _changed("code", old.code, new.code, old.code is not None)
         yield from self._ancestors(old, new)
         yield from self._fields(old.fields, new.fields, old.positional, new.positional)
+        yield from _members("attribute", _attributes(old), _attributes(new))
+        yield from _changed(
+            "args", old.settings.get("args", "message"), new.settings.get("args", "message")
+        )
+        yield from _changed("title", old.title, new.title, COMPATIBLE)
         yield from _changed("freeform", old.freeform, new.freeform)
         yield from _changed("poison", old.poison_rule, new.poison_rule)
         yield from _changed("exit", old.exit, new.exit)
@@ -98,7 +119,9 @@ class _Comparison:
         yield from _changed(
             "handwritten constructor", old.handwritten_constructor, new.handwritten_constructor
         )
-        yield from _changed("feature", old.setting("feature"), new.setting("feature"), new.deferred)
+        yield from _changed(
+            "feature", old.settings.get("feature"), new.settings.get("feature"), new.deferred
+        )
         if old.deprecated != new.deprecated:
             yield COMPATIBLE, "deprecated" if new.deprecated else "no longer deprecated"
         for key in ("message", "help"):
@@ -154,6 +177,12 @@ class _Comparison:
             yield new.required, f"{what} is {'now' if new.required else 'no longer'} required"
         elif repr(old.default) != repr(new.default):
             yield COMPATIBLE, f"{what} has a new default"
+        if (old.fixed, old.extra) != (new.fixed, new.extra):
+            yield not old.fixed, f"{what} is given to the constructor in another way"
+        yield from _changed(f"attribute of {what}", old.attribute, new.attribute)
+        yield from _changed(f"header of {what}", old.header, new.header, old.header is not None)
+        if old.internal != new.internal:
+            yield new.internal, f"{what} is {'now' if new.internal else 'no longer'} internal"
         if old.sensitive != new.sensitive:
             yield BREAKING, f"{what} is {'now' if new.sensitive else 'no longer'} redacted"
 
@@ -220,6 +249,35 @@ class _Comparison:
 def _changed(what: str, old: object, new: object, breaking: bool = True) -> _Found:
     if old != new:
         yield breaking, f"{what} changed from {_spelt(old)} to {_spelt(new)}"
+
+
+def _members(what: str, old: dict[str, str], new: dict[str, str]) -> _Found:
+    for name, value in old.items():
+        if name not in new:
+            yield BREAKING, f"{what} {name} removed"
+        else:
+            yield from _changed(f"{what} {name}", value, new[name])
+    yield from ((COMPATIBLE, f"{what} {name} added") for name in new if name not in old)
+
+
+def _exports(catalog: Catalog) -> dict[str, str]:
+    """The helpers and imports that a caller can use, beside what the catalog declares."""
+    needs = needs_of(catalog)
+    attributes = {"_Help": "error.help", "_Poison": "error.poisoned", "_Pickling": "stored pickles"}
+    names = [
+        *needs.exports,
+        *(text for name, text in attributes.items() if name in needs.behaviours),
+    ]
+    names += [name.rpartition(".")[2] for name in catalog.output.reexports]
+    return dict.fromkeys(sorted(names), "")
+
+
+def _values(constants: Iterable[Constant]) -> dict[str, str]:
+    return {each.name: literal(each.value) for each in constants}
+
+
+def _attributes(cls: ErrorClass) -> dict[str, str]:
+    return _values(each for ancestor in reversed(cls.lineage) for each in ancestor.attributes)
 
 
 def _spelt(value: object) -> str:

@@ -46,7 +46,7 @@ def _decimal(query: str) -> str:
 def _sources(catalog: Path | None) -> Iterator[tuple[str, dict[str, Any]]]:
     if catalog is not None:
         from faultbook.catalog.load import load
-        from faultbook.emit.describe import describe
+        from faultbook.describe import describe
 
         yield str(catalog), describe(load(catalog))
     spec = find_spec(INSTALLED)
@@ -69,7 +69,7 @@ def _entries(data: dict[str, Any]) -> Iterator[tuple[list[str], dict[str, Any]]]
 def _describe(entry: dict[str, Any], data: dict[str, Any]) -> str:
     if "retired" in entry:
         return f"{entry['retired']} is retired: its error no longer exists."
-    lines = _status(entry, data) if "table" in entry else _error(entry, data)
+    lines = _status(entry, data) if "status" in entry else _error(entry, data)
     return "\n".join(lines)
 
 
@@ -82,7 +82,7 @@ def _error(entry: dict[str, Any], data: dict[str, Any]) -> Iterator[str]:
     example = entry.get("example", {})
     message = "that of its source" if entry.get("transparent") else entry.get("message")
     yield from _row("Message", message)
-    if example.get("message") != entry.get("message"):
+    if example and example["message"] != entry["message"]:
         yield from _row("Example", example["message"])
     yield from _row("Help", example.get("help") or entry["help"])
     for n, field in enumerate(entry["fields"]):

@@ -5,7 +5,7 @@ import tomllib
 from importlib.resources import files
 from pathlib import Path
 
-from faultbook.catalog.shape import schema_text
+from faultbook.catalog.schema import schema_text
 from faultbook.diagnostics import FaultbookFailure
 
 SCHEMA_FILE = "catalog.schema.json"
@@ -24,7 +24,7 @@ def start_catalog(path: Path, module: str | None) -> list[str]:
         text = files("faultbook").joinpath("starter.yaml").read_text(encoding="utf-8")
         text = text.replace("my_errors", _package_name(path.parent))
     else:
-        from faultbook.tools.adopt import draft_catalog
+        from faultbook.tools.adopt.draft import draft_catalog
 
         text, left_behind = draft_catalog(module)
     with path.open("x", encoding="utf-8", newline="\n") as file:

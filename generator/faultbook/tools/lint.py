@@ -7,9 +7,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from faultbook.catalog.model import Catalog, ErrorClass, Rule
-from faultbook.catalog.names import PACKAGE_API, builtin_exception
+from faultbook.catalog.names import builtin_exception
 from faultbook.diagnostics import Diagnostic, FaultbookFailure, Report, Span, listed
 from faultbook.python_source import span_of
+from faultbook.targets.python.needs import needs_of
 from faultbook.tools.calls import check_arguments
 from faultbook.tools.symbols import Module, Symbols, read_modules
 
@@ -53,7 +54,7 @@ class _Linter:
         self.classes = {old: c for c in catalog.classes.values() for old in c.renamed_from}
         self.classes |= catalog.classes
         self.checks = {table.check: table for table in catalog.tables.values()}
-        self.exported = {*self.classes, *self.checks, *catalog.boundaries, *PACKAGE_API}
+        self.exported = {*catalog.names, *needs_of(catalog).exports}
         self._ignored = ignored
 
     def find(self, rule: str, span: Span, message: str, hint: str, lines: Iterable[int]) -> None:

@@ -6,6 +6,8 @@ base: {name: ShopError, mixin: shop_mixins.Shouting}
 include: [statuses.yaml, features.yaml]
 skip_frames: shop_internals
 retired_codes: [S000]
+constants:
+  SIZES: {type: "tuple[int, ...]", value: [1, 2]}
 
 categories:
   OrderError:
@@ -115,3 +117,24 @@ errors:
     parents: [ShopWarning, OutOfPaper]
   LowStock:
     category: ShopWarning
+  Noted:
+    code: S008
+    title: A note was left
+    message: "{text} on {shelf}"
+    attributes: {retries: 2, tags: [a, b]}
+    args: fields
+    fields:
+      text: str
+      shelf: {type: int, internal: true, attribute: _shelf}
+      wait: {type: datetime.timedelta | None, default: null, header: Retry-After}
+      more: {type: "dict[str, int]", extra: true}
+  _Fixed:
+    parents: Noted
+    fields: {item: str}
+    fix: {text: "no {item!r}"}
+    drop: wait
+    order: [item, shelf]
+  Closing:
+    code: S009
+    message: closing
+    bases: SystemExit

@@ -1,0 +1,163 @@
+"""Running a catalog's targets: the text of each file, by its path within the output folder."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from faultbook.catalog.model import Catalog, Placement
+from faultbook.catalog.tree import Text
+from faultbook.describe import describe, listing
+from faultbook.diagnostics import CatalogFailure, Diagnostic, FaultbookFailure, Report, did_you_mean
+from faultbook.manifest import FileRule, read_manifest
+from faultbook.output import MANIFEST, MARK
+from faultbook.parallel import both
+from faultbook.targets.python.layout import break_lines, exemptions
+from faultbook.templates import BUILT_IN, Templates, override_folder
+
+_LISTS = ("errors", "categories", "classes")
+# With fewer classes, a second process would not pay for itself.
+_FORK_ABOVE = 500
+_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+
+
+def render(catalog: Catalog, report: Report) -> dict[str, str]:
+    """Warnings go to `report`. A fault in a target, or one that only a target sees, raises."""
+    data = describe(catalog)
+    classes = [*data["categories"], *data["errors"]]
+    shared = {
+        "data": data,
+        "catalog": data | {"root": classes[0]},
+        "errors": data["errors"],
+        "categories": data["categories"],
+        "classes": classes,
+        "package": catalog.package,
+        "listing": listing({"generated": MARK, **data}),
+        "line_length": catalog.output.line_length,
+        "mark": MARK,
+    }
+    overrides = catalog.output.templates
+    if overrides is not None and not overrides.is_dir():
+        raise FaultbookFailure(f"`output.templates` names no folder: {overrides}")
+    built_in = Templates(overrides, shared)
+    built_in.check_overrides()
+    runs = [_Run(place, catalog, data, shared, built_in) for place in catalog.output.placements]
+    # The classes are about as much work as all the rest, and give no warnings.
+    code = [run for run in runs if run.target == "python" and len(classes) > _FORK_ABOVE]
+    if code:
+        rest = [run for run in runs if run not in code]
+        made = both(lambda: _files(rest, report), lambda: _files(code, Report()))
+    else:
+        made = _files(runs, report), []
+    files: dict[str, str] = {}
+    # Letter case is ignored, as some file systems do.
+    taken = {MANIFEST}
+    for path, text in (*made[1], *made[0]):
+        if path.lower() in taken:
+            raise FaultbookFailure(f"{path} would be written twice; give each file its own path")
+        taken.add(path.lower())
+        files[path] = text
+    return files
+
+
+def _files(runs: list["_Run"], report: Report) -> list[tuple[str, str]]:
+    return [file for run in runs for file in run.files(report)]
+
+
+class _Run:
+    def __init__(
+        self,
+        placement: Placement,
+        catalog: Catalog,
+        data: dict[str, Any],
+        shared: dict[str, Any],
+        built_in: Templates,
+    ) -> None:
+        self.target, self._folder = placement.target, placement.folder
+        self._catalog, self._data, self._values = catalog, data, shared
+        self._templates = (
+            Templates(self.target, shared) if isinstance(self.target, Path) else built_in
+        )
+
+    def files(self, report: Report) -> Iterator[tuple[str, str]]:
+        target = self.target
+        if not isinstance(target, Path):
+            module = import_module(f"faultbook.targets.{target}.facts")
+            self._values = self._values | module.facts(self._catalog, self._data, report)
+            report.raise_if_failed()
+        for rule in read_manifest(target if isinstance(target, Path) else BUILT_IN / target):
+            template = self._template(rule.template)
+            for item in self._items(rule.each):
+                values = self._values | item
+                if rule.when is None or self._holds(rule.when, values):
+                    path = self._path(rule.path, values)
+                    text = self._templates.render(template, values)
+                    yield path, _finished(text, rule, values["line_length"])
+
+    def _template(self, name: Text) -> str:
+        if not isinstance(self.target, Path):
+            return f"{override_folder(self.target)}/{name}"
+        known = self._templates.own_names()
+        if posixpath.normpath(name) not in known:
+            raise _fault(name, f"this target has no template `{name}`", did_you_mean(name, known))
+        return posixpath.normpath(name)
+
+    def _items(self, each: Text | None) -> list[dict[str, Any]]:
+        """The variables for each file. A built-in target may list them among its facts."""
+        if each is None:
+            return [{}]
+        if each in _LISTS:
+            return [{"error": entry} for entry in self._values[each]]
+        if isinstance(self.target, Path):
+            raise _fault(each, "`each` must be `errors`, `categories` or `classes`")
+        items: list[dict[str, Any]] = self._values[each]
+        return items
+
+    def _holds(self, condition: Text, values: Mapping[str, Any]) -> bool:
+        try:
+            return self._templates.holds(condition, values)
+        except Exception as error:
+            raise _fault(condition, f"this condition failed: {error}") from error
+
+    def _path(self, pattern: Text, values: Mapping[str, Any]) -> str:
+        def fill(found: re.Match[str]) -> str:
+            name, entry = found.group(1), values.get("error", {})
+            value = entry.get(name, values.get(name))
+            if not isinstance(value, str | int):
+                owner = f" for `{entry['name']}`" if entry else ""
+                hint = did_you_mean(name, [*entry, *values])
+                raise _fault(pattern, f"`{name}` gives no text for the path{owner}", hint)
+            return str(value)
+
+        path = _PLACEHOLDER.sub(fill, pattern)
+        parts = path.replace("\\", "/").split("/")
+        if (
+            ".." in parts
+            or not parts[0]
+            or parts[-1] in ("", ".")
+            or ":" in path
+            or not path.isprintable()
+        ):
+            raise _fault(pattern, f"`{path}` is not a file inside the target's folder")
+        return posixpath.normpath("/".join([self._folder, *parts]))
+
+
+def _finished(text: str, rule: FileRule, width: int) -> str:
+    """Mark the file as generated, where its language has comments."""
+    if not rule.comment:
+        return text
+    if rule.comment_end:
+        # Front matter and an XML declaration must stay first.
+        return f"{text.rstrip()}\n\n{rule.comment} {MARK} {rule.comment_end}\n"
+    first = text[: text.find("\n") + 1] if text.startswith(("#!", "<?")) else ""
+    text = text.removeprefix(first)
+    if rule.format == "python":
+        text = break_lines(text, width)
+        text = exemptions(text, width) + text
+    return f"{first}{rule.comment} {MARK}\n{text}"
+
+
+def _fault(text: Text, message: str, hint: str = "") -> CatalogFailure:
+    return CatalogFailure([Diagnostic("error", text.span, message, hint)])

@@ -1,0 +1,10 @@
+comment: "<!--"
+comment_end: "-->"
+files:
+  - {template: error.md.jinja, path: "errors/{page}.md", each: pages}
+  - {template: index.md.jinja, path: index.md}
+  - {template: hierarchy.md.jinja, path: hierarchy.md}
+  - {template: hierarchy.svg.jinja, path: hierarchy.svg}
+  - {template: statuses.md.jinja, path: statuses.md, when: data.statuses}
+  - {template: boundaries.md.jinja, path: boundaries.md, when: data.boundaries or data.conversions}
+  - {template: errors.json.jinja, path: errors.json, comment: ""}

@@ -1,0 +1,1 @@
+"""A contract and a trigger test for each error."""

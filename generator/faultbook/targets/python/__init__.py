@@ -1,0 +1,1 @@
+"""The exception classes, and the helpers that they use."""

@@ -1,0 +1,12 @@
+"""The behaviour behind generated classes. A package gets the definitions that it uses.
+
+They may be joined into one module with the classes, so top-level names are private unless the
+package exports them, and slow modules are imported where they are used. What the helpers keep on
+an error is spelt `__fault_x__`, which no field or subclass collides with. They read inherited
+settings with `getattr`, since a default here would hide the value that another package's class has.
+"""
+
+from faultbook.targets.python.helpers._fault import _Fault
+
+# A generated package defines this as its own topmost classes.
+_AnyError = _Fault

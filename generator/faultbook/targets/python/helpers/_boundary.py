@@ -1,0 +1,198 @@
+"""Turning the exceptions of a block or a function into catalog errors."""
+
+from __future__ import annotations
+
+import sys
+
+from ._catalog import _catalog, _locate
+from ._fault import _Fault, _fill
+from ._names import _keywords, _parameters, _setting
+from ._poison import _status_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Generator, Mapping, Sequence
+    from types import TracebackType
+    from typing import Any, TypeVar
+
+    _C = TypeVar("_C", bound=Callable[..., Any])
+
+
+def _loaded(kind: type | str) -> Any:
+    """Resolve a dotted name. A module that nobody imported has raised nothing."""
+    if not isinstance(kind, str):
+        return kind
+    if "." not in kind and kind not in _catalog.deferred:
+        return _catalog.find(kind)
+    if "." not in kind:
+        module = _catalog.module + _catalog.deferred[kind]
+        return getattr(sys.modules.get(module), kind, None)
+    owner, _, name = kind.rpartition(".")
+    found = sys.modules.get(owner)
+    if found is None and "." in owner:
+        found = _loaded(owner)
+    return getattr(found, name, None)
+
+
+class _Rule:
+    """One conversion: which exceptions it takes, and the error that it makes."""
+
+    def __init__(
+        self,
+        source: type | str,
+        target: type[_Fault] | str,
+        *,
+        statuses: tuple[int, ...] = (),
+        if_poisoned: bool = False,
+        texts: Mapping[str, str] | None = None,
+    ) -> None:
+        self.source = source
+        self.target = target
+        self.statuses = statuses
+        self.if_poisoned = if_poisoned
+        self.texts = texts or {}
+
+    def distance(self, error: BaseException) -> int | None:
+        """How far up the ancestry of `error` this rule matches; None if nowhere."""
+        source = _loaded(self.source)
+        if source not in type(error).__mro__:
+            return None
+        # A catalog error that is also an OSError has been converted already.
+        if isinstance(error, _Fault) and not issubclass(source, _Fault):
+            return None
+        if self.statuses and getattr(error, "status", None) not in self.statuses:
+            return None
+        if self.if_poisoned and not _setting(error, "poisoned", False):
+            return None
+        return type(error).__mro__.index(source)
+
+    def apply(self, error: BaseException, given: Mapping[str, object]) -> _Fault | None:
+        """Make the new error, or return None if `error` must go on as it is."""
+        cls = self.target
+        target = _catalog.find(cls) if isinstance(cls, str) else cls
+        if isinstance(error, target) and not issubclass(_loaded(self.source), target):
+            return None
+        is_poisoned = _setting(error, "poisoned", False)
+        if is_poisoned and _setting(target, "__fault_poison__") == "never":
+            return None
+        known = dict(given)
+        if _setting(target, "__fault_sources__"):
+            known["source"] = error
+        for name, template in self.texts.items():
+            known[name] = _fill(template, {"source": error, **given})
+        if _setting(target, "__fault_located__", False):
+            known["location"] = _locate(None, error.__traceback__)
+        keywords = _keywords(target)
+        made: _Fault = target(**{keywords[n]: known[n] for n in known if n in keywords})
+        # Advice for one status is more exact than advice for a whole class.
+        status = _status_of(error)
+        if status is not None and status.help:
+            vars(made)["__fault_advice__"] = status.help
+        # These fields quote the source, so they are no more public than it is.
+        if quoting := [name for name, text in self.texts.items() if "{source" in text]:
+            vars(made)["__fault_quoting__"] = quoting
+        return made
+
+
+class Boundary:
+    """Converts the exceptions that leave a `with` block or a decorated function."""
+
+    __slots__ = ("_given", "_rules")
+
+    def __init__(self, rules: Sequence[_Rule], given: Mapping[str, object]) -> None:
+        self._rules = rules
+        self._given = given
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        if error is None:
+            return
+        ranked = [(rule.distance(error), n) for n, rule in enumerate(self._rules)]
+        matches = [(far, n) for far, n in ranked if far is not None]
+        if matches:
+            converted = self._rules[min(matches)[1]].apply(error, self._given)
+            if converted is not None:
+                raise converted from error
+
+    def __call__(self, function: _C) -> _C:
+        import functools
+        import inspect
+
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        def generator(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                inner: Generator[Any, Any, Any] = function(*args, **kwargs)
+                return (yield from inner)
+
+        async def coroutine(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return await function(*args, **kwargs)
+
+        async def async_generator(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                inner = function(*args, **kwargs)
+                step = inner.asend(None)
+                while True:
+                    try:
+                        item = await step
+                    except StopAsyncIteration:
+                        return
+                    try:
+                        step = inner.asend((yield item))
+                    except GeneratorExit:
+                        await inner.aclose()
+                        raise
+                    except BaseException as thrown:  # noqa: BLE001, RUF100
+                        step = inner.athrow(thrown)
+
+        wrapper: Any = plain
+        if inspect.isgeneratorfunction(function):
+            wrapper = generator
+        elif inspect.iscoroutinefunction(function):
+            wrapper = coroutine
+        elif inspect.isasyncgenfunction(function):
+            wrapper = async_generator
+        functools.update_wrapper(wrapper, function)
+        decorated: _C = wrapper
+        return decorated
+
+
+class _Wrapper:
+    """What `context` needs to know of a class, worked out once."""
+
+    def __init__(self, error: type[_Fault]) -> None:
+        sources: tuple[type | str, ...] = _setting(error, "__fault_sources__", ())
+        if not sources:
+            text = f"{error!r} declares no source, so nothing converts to it"
+            raise TypeError(text)
+        self.rules = [_Rule(source, error) for source in sources]
+        self.names = {key: n for n, key in _keywords(error).items() if n != "source"}
+        required = _parameters(error).items()
+        self.required = [n for n, needed in required if needed and n in self.names]
+
+
+_wrappers: dict[type, _Wrapper] = {}
+
+
+def _context(error: type[_Fault], /, **fields: object) -> Boundary:
+    """Convert the declared sources of `error` into it, adding these fields."""
+    wrapper = _wrappers.get(error) or _wrappers.setdefault(error, _Wrapper(error))
+    # Checked on entry, so that a misspelling does not wait for the first failure.
+    for name in fields:
+        if name not in wrapper.names:
+            raise TypeError(f"{error.__name__} takes no field {name!r} here")
+    for name in wrapper.required:
+        if name not in fields:
+            raise TypeError(f"{error.__name__} needs the field {name!r}")
+    given = {wrapper.names[name]: value for name, value in fields.items()}
+    return Boundary(wrapper.rules, given)

@@ -1,0 +1,17 @@
+"""What to do about an error."""
+
+from __future__ import annotations
+
+from ._fault import _Fault, _fill
+
+
+class _Help(_Fault):
+    @property
+    def help(self) -> str | None:
+        given: str | None = vars(self).get("__fault_advice__")
+        text = getattr(type(self), "__fault_help__", None) if given is None else None
+        return given if text is None else _fill(text, vars(self) | self.__fault_get__())
+
+    @help.setter
+    def help(self, text: str | None) -> None:
+        vars(self)["__fault_advice__"] = text

@@ -1,0 +1,197 @@
+"""Loading and running templates, and saying where a user's one went wrong."""
+
+import re
+import traceback
+from collections.abc import Mapping, MutableMapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+import jinja2
+from jinja2 import nodes
+from jinja2.compiler import CodeGenerator, Frame
+from jinja2.sandbox import SandboxedEnvironment
+
+from faultbook.diagnostics import FaultbookFailure, SourceFile, Span, did_you_mean, excerpt, listed
+from faultbook.targets.filters import FILTERS
+
+BUILT_IN = Path(__file__).parent / "targets"
+# The folder under which a target's templates are overridden, where that is not its name.
+_FOLDERS = {"python": "code", "markdown": "docs", "pytest": "tests"}
+_METHODS = ("get", "items", "join", "rstrip", "startswith", "strip")
+_SELF = nodes.Name("self", "load")
+
+
+class _Undefined(jinja2.StrictUndefined):
+    __slots__ = ()
+    __repr__ = jinja2.StrictUndefined.__str__
+
+
+class _Sandbox(SandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """The data is made of dicts, so `error.items` means a key before it means a method."""
+        if type(obj) is dict and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
+class _KeyCompiler(CodeGenerator):
+    """Compiles `error.name` to `error["name"]`, and so saves a call for each value."""
+
+    def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
+        is_jinjas = isinstance(node.node, nodes.Name) and node.node.name in (
+            "loop",
+            "parts",
+            "self",
+        )
+        if is_jinjas or node.attr in _METHODS:
+            super().visit_Getattr(node, frame)
+        else:
+            self.visit(node.node, frame)
+            self.write(f"[{node.attr!r}]")
+
+
+class _Trusted(jinja2.Environment):
+    """For the built-in templates alone, which read only keys that are there."""
+
+    code_generator_class = _KeyCompiler
+
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        return self.globals
+
+
+def override_folder(target: str) -> str:
+    return _FOLDERS.get(target, target)
+
+
+class Templates:
+    """The built-in templates, behind those in a user's `folder` if there is one."""
+
+    def __init__(self, folder: Path | None, shared: Mapping[str, Any]) -> None:
+        self._folder = folder
+        self._built_in = jinja2.PrefixLoader(
+            {
+                override_folder(manifest.parent.name): jinja2.FileSystemLoader(manifest.parent)
+                for manifest in BUILT_IN.glob("*/target.yaml")
+            }
+        )
+        self._own = jinja2.FileSystemLoader([folder] if folder else [], encoding="utf-8-sig")
+        originals = jinja2.PrefixLoader({"faultbook": self._built_in})
+        # The sandbox is slower, and only other people's templates need it.
+        self._environment = (_Trusted if folder is None else _Sandbox)(
+            loader=jinja2.ChoiceLoader([self._own, self._built_in, originals]),
+            undefined=_Undefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+            auto_reload=False,
+            optimized=False,
+        )
+        self._environment.globals.update(shared, defines_macro=self._defines_macro)
+        self._environment.filters.update(FILTERS)
+        for name in self.own_names():
+            if name.endswith(".jinja"):
+                try:
+                    self._check_blocks(name)
+                except Exception as error:
+                    self._raise_located(error, name, {})
+
+    def own_names(self) -> list[str]:
+        return [name for name in self._own.list_templates() if "/." not in f"/{name}"]
+
+    def check_overrides(self) -> None:
+        known = [name for name in self._built_in.list_templates() if name.endswith(".jinja")]
+        for name in self.own_names():
+            if name not in known and not name.rpartition("/")[2].startswith("_"):
+                hint = did_you_mean(name, known) or "start a helper's name with an underscore"
+                raise FaultbookFailure(f"{self._folder}/{name} overrides no template; {hint}")
+
+    def render(self, name: str, values: Mapping[str, Any]) -> str:
+        try:
+            return self._environment.get_template(name).render(values)
+        except Exception as error:
+            self._raise_located(error, name, values)
+
+    def holds(self, condition: str, values: Mapping[str, Any]) -> bool:
+        return bool(self._environment.compile_expression(condition, False)(values))
+
+    def _tree(self, name: str) -> nodes.Template:
+        environment = self._environment
+        source, file, _ = (environment.loader or self._own).get_source(environment, name)
+        return environment.parse(source, name, file)
+
+    def _defines_macro(self, name: str, macro: str) -> bool:
+        macros = self._tree(name).find_all(nodes.Macro) if name in self.own_names() else ()
+        return any(each.name == macro for each in macros)
+
+    def _check_blocks(self, name: str) -> None:
+        """Jinja passes over a block that no parent has, so a misspelt one would do nothing."""
+        chain, tree = [name], self._tree(name)
+        parent, known = tree, set[str]()
+        while extends := parent.find(nodes.Extends):
+            if not isinstance(extends.template, nodes.Const):
+                return
+            if extends.template.value in chain:
+                hint = f'extend the original as "faultbook/{name}"'
+                raise self._failure(name, extends.lineno, "this template extends itself", hint)
+            chain.append(extends.template.value)
+            try:
+                parent = self._tree(chain[-1])
+            except jinja2.TemplateNotFound:
+                names = self._environment.list_templates(["jinja"])
+                message, hint = f"there is no template {chain[-1]}", did_you_mean(chain[-1], names)
+                raise self._failure(chain[-2], extends.lineno, message, hint) from None
+            known |= {block.name for block in parent.find_all(nodes.Block)}
+        inner = {
+            b.name for block in tree.find_all(nodes.Block) for b in block.find_all(nodes.Block)
+        }
+        # A block may also be defined only to be called, as `self.name()`.
+        inner |= {call.attr for call in tree.find_all(nodes.Getattr) if call.node == _SELF}
+        for block in tree.find_all(nodes.Block) if chain[1:] else ():
+            if block.name not in known | inner:
+                hint = f"its blocks are {listed(sorted(known))}" if known else "it has no blocks"
+                message = f"{chain[1]} has no block `{block.name}`"
+                raise self._failure(
+                    name, block.lineno, message, did_you_mean(block.name, known) or hint
+                )
+
+    def _raise_located(self, error: Exception, name: str, values: Mapping[str, Any]) -> NoReturn:
+        """Name the last line of a user's template that ran."""
+        if self._folder is None or isinstance(error, FaultbookFailure):
+            raise error
+        own = {(self._folder / each).resolve(): each for each in self.own_names()}
+        frames = [(f.filename, f.lineno) for f in traceback.extract_tb(error.__traceback__)]
+        if isinstance(error, jinja2.TemplateSyntaxError):
+            frames.append((error.filename or "", error.lineno))
+        places = [(own.get(Path(file).resolve()), line) for file, line in frames]
+        found, line = next((place for place in reversed(places) if place[0]), (name, 1))
+        hint = _hint(error, ["error", *values, *self._environment.globals], values)
+        raise self._failure(found or name, line or 1, _reason(error), hint) from error
+
+    def _failure(self, name: str, line: int, reason: str, hint: str) -> FaultbookFailure:
+        """Jinja knows lines, but no columns."""
+        path = (self._folder or BUILT_IN) / name
+        text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+        file = SourceFile(str(path), text.split("\n") if text else [])
+        shown = [each for _, each in excerpt(Span(file, line - 1, 0, line, 0), "error")[:1]]
+        lines = [f"{path}:{line}: the template failed: {reason}", *shown]
+        return FaultbookFailure("\n".join([*lines, f"  help: {hint}"] if hint else lines))
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, jinja2.TemplateNotFound):
+        return f"there is no template {error.name}"
+    if isinstance(error, UnicodeDecodeError):
+        return "it is not UTF-8 text"
+    if isinstance(error, jinja2.TemplateError):
+        return str(error.message).replace("'dict object' has no attribute", "there is no key")
+    return f"{type(error).__name__}: {error}"
+
+
+def _hint(error: Exception, names: list[str], values: Mapping[str, Any]) -> str:
+    quoted = re.findall(r"'([^']+)'", str(error))
+    if not isinstance(error, jinja2.UndefinedError) or not quoted:
+        return ""
+    if quoted[-1].startswith("x-"):
+        return f'where only some have it, use `.get("{quoted[-1]}")`'
+    entries = [values.get("error", {}), *values.get("errors", ())[:1]]
+    return did_you_mean(quoted[-1], names if len(quoted) == 1 else [k for e in entries for k in e])

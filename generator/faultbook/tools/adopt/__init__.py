@@ -1,0 +1,1 @@
+"""Drafting a catalog from a module of hand-written exception classes."""

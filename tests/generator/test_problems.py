@@ -1,0 +1,121 @@
+"""Problem details: what a client is sent, and what it makes of them."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+CATALOG = """
+errors:
+  Short:
+    code: E1
+    title: Out of stock
+    http: 409
+    message: "{left} left on {shelf}"
+    help: Look on {shelf}.
+    fields: {left: int, shelf: {type: str, internal: true}}
+  Unread: {transparent: true, source: OSError, bases: OSError, location: true}
+  Bad: {message: "{name} is bad: {source}", fields: {name: str}, source: Exception}
+  Many: {message: "failed: {all}", fields: {all: "list[object]"}}
+  Quoted: {message: "because {reason}", fields: {reason: str}}
+  Free: {freeform: true}
+  Busy:
+    message: busy
+    fields:
+      wait: {type: object, header: Retry-After}
+      who: {type: str | None, default: null, header: X-Who}
+boundaries:
+  quoting: {from: OSError, to: {error: Quoted, with: {reason: "{source}"}}}
+"""
+
+
+@pytest.fixture
+def demo(project):
+    return project.build(CATALOG)
+
+
+def test_the_body(shop):
+    assert shop.to_problem(shop.OutOfStock(1, "tea", 2), instance="/orders/1") == {
+        "type": "https://example.org/shop/errors/OutOfStock",
+        "title": "OutOfStock",
+        "status": 422,
+        "detail": "order 0001 needs 2 of 'tea' {today}",
+        "instance": "/orders/1",
+        "help": "Check order 1.",
+        "error": "OutOfStock",
+        "code": "S001",
+        "fields": {"order": 1, "item": "tea", "count": 2, "note": None},
+    }
+
+
+def test_the_title_is_the_declared_one_or_the_status_phrase(demo):
+    problems = map(demo.to_problem, [demo.Short(1, "a"), demo.Free()])
+    assert [(each["type"], each["title"]) for each in problems] == [
+        ("about:blank", "Out of stock"),
+        ("about:blank", "Internal Server Error"),
+    ]
+
+
+@pytest.mark.parametrize("ending", ["docs", "docs/", "docs/#errors", "docs?v=3"])
+def test_the_page_is_below_the_path_of_the_url(project, ending):
+    demo = project.build(f"url: https://example.com/{ending}\nerrors: {{Late: {{message: m}}}}")
+    assert demo.to_problem(demo.Late())["type"] == "https://example.com/docs/errors/Late"
+
+
+def test_nothing_of_the_server_reaches_a_client(demo):
+    source = FileNotFoundError(2, "gone", "/srv/private")
+    with pytest.raises(demo.Quoted) as quoted, demo.quoting():
+        raise source
+    reworded = demo.Bad("a", source)
+    reworded.args = (f"again: {reworded}",)
+    errors = [demo.Short(1, "/srv/private"), demo.Unread(source), reworded, demo.Free(source)]
+    errors += [
+        demo.Many([source, {"a": demo.Bad("a", source)}]),
+        demo.Bad("b", demo.Unread(source)),
+    ]
+    errors += [demo.from_dict(each.to_dict()) for each in errors[:3]]
+    errors += [
+        demo.from_dict(each.to_dict() | {"code": "E9", "error": "New"}) for each in errors[:3]
+    ]
+    for error in (*errors, quoted.value):
+        assert "/srv/private" in json.dumps(demo.to_problem(error, internal=True))
+        sent = json.dumps(demo.to_problem(error))
+        assert not [word for word in ("/srv/private", "rrno", __file__) if word in sent], sent
+    problem = demo.to_problem(errors[0])
+    assert (problem["detail"], problem["fields"]) == ("1 left on <redacted>", {"left": 1})
+
+
+def test_a_client_gets_the_same_class_back(demo):
+    for error in (demo.Short(1, "a"), demo.Unread(OSError("a")), demo.Bad("a", KeyError())):
+        problem = json.loads(json.dumps(demo.to_problem(error)))
+        twin = demo.from_problem(problem)
+        assert (type(twin), str(twin), twin.help) == (
+            type(error),
+            problem["detail"],
+            problem.get("help"),
+        )
+        assert demo.to_problem(twin) == problem
+    assert demo.from_problem(demo.to_problem(demo.Short(1, "a"))).shelf is None
+    assert demo.from_problem(demo.to_problem(demo.Short(1, "a"), internal=True)).shelf == "a"
+
+
+def test_another_services_problem_becomes_the_root(demo):
+    error = demo.from_problem({"title": "Bad Gateway", "status": 502, "code": 7, "error": {}})
+    assert (type(error), str(error), demo.http_status(error)) == (demo.Error, "Bad Gateway", 502)
+    for junk in (None, [], {}, {"detail": []}):
+        with pytest.raises(ValueError, match="problem details"):
+            demo.from_problem(junk)
+
+
+@pytest.mark.parametrize(
+    ("wait", "text"),
+    [
+        (3, "3"),
+        (0.2, "1"),
+        (timedelta(minutes=1), "60"),
+        (datetime(2030, 1, 2, tzinfo=UTC), "Wed, 02 Jan 2030 00:00:00 GMT"),
+        ("a\r\nSet-Cookie: é", "a%0D%0ASet-Cookie: %C3%A9"),
+    ],
+)
+def test_a_field_fills_a_header(demo, wait, text):
+    assert demo.http_headers(demo.Busy(wait)) == {"Retry-After": text}
