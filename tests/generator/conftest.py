@@ -10,12 +10,28 @@ from unittest import mock
 import pytest
 
 import faultbook
-from faultbook import output
+from faultbook import output, templates
 from faultbook.catalog.load import load
 from faultbook.diagnostics import Report
 from faultbook.render import render
 
 SHOP = Path(__file__).parent / "shop"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def templates_compiled_once():
+    """Compiling the built-in templates is most of the time that a small catalog takes."""
+    original, compiled = templates._Trusted.compile, {}
+
+    def compile_once(environment, source, *arguments):
+        if not isinstance(source, str):
+            return original(environment, source, *arguments)
+        if (source, arguments) not in compiled:
+            compiled[source, arguments] = original(environment, source, *arguments)
+        return compiled[source, arguments]
+
+    with mock.patch.object(templates._Trusted, "compile", compile_once):
+        yield
 
 
 class Project:
