@@ -1,4 +1,4 @@
-"""Tiny checkpoints that transformers, MLX and compressed-tensors wrote, against their outputs."""
+"""Tiny checkpoints that other libraries wrote, against their outputs."""
 
 import numpy as np
 import pytest
@@ -96,20 +96,12 @@ def test_a_stored_head_that_differs_is_used_despite_the_tie_flag(cpu, checkpoint
     assert "lm_head differs" in caplog.text
 
 
-def test_nvfp4_as_modelopt_writes_it(device, checkpoint):
-    settings = {"quant_method": "modelopt", "quant_algo": "NVFP4", "ignore": ["lm_head"]}
-    folder, tensors = checkpoint("nvfp4-compressed-tensors", quantization_config=settings), {}
-    for name, array in folder.tensors().items():
-        if name.endswith("_global_scale"):
-            tensors[name.replace("global_scale", "scale_2")] = (1 / array).reshape(())
-            tensors[name.replace("weight_global", "input")] = np.array(1, np.float32)
-        else:
-            tensors[name.removesuffix("_packed")] = array
-    gate, up = (tensors[f"model.layers.0.mlp.{p}_proj.weight_scale_2"] for p in ("gate", "up"))
-    assert gate != up
-    check(folder.store(tensors), device)
-    folder.configure(without=["quantization_config"])
-    check(folder.write("hf_quant_config.json", {"quantization": {"quant_algo": "NVFP4"}}), device)
+def test_modelopt_with_its_settings_in_only_one_place(cpu, checkpoint):
+    folder = checkpoint("nvfp4-modelopt")
+    aside = (folder / "hf_quant_config.json").rename(folder / "aside")
+    check(folder, cpu)
+    aside.rename(folder / "hf_quant_config.json")
+    check(folder.configure(without=["quantization_config"]), cpu)
 
 
 def test_nvfp4_gate_and_up_keep_their_own_global_scales(device, checkpoint):

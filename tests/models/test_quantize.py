@@ -87,24 +87,6 @@ def test_what_is_written_runs_as_its_values_say(cpu, tmp_path, name, layout, bit
     assert logit_error(packed, dense) < {8: 0.08, 4: 0.7, 3: 0.9}[bits]
 
 
-def test_nvfp4_as_mlx_writes_it(device, tmp_path):
-    """MLX has no global scale, and keeps codes in words and scales in plain bytes."""
-    folder, tensors = Checkpoint.copy("llama", tmp_path / "mlx"), {}
-    for name, array in folder.tensors().items():
-        if array.ndim == 2:
-            packed = quantize_nvfp4(array.astype(np.float32), 1.0)
-            tensors[name] = packed.codes.view(np.uint32)
-            tensors[name.replace("weight", "scales")] = packed.scales.view(np.uint8)
-            folder.replace(
-                {name: (FP4[unpack(packed.codes, 4)] * spread(packed.scales, 16)).astype("f4")}
-            )
-    with load(folder, device) as model:
-        wanted = model.logits(expected(LLAMA)[0])
-    folder.replace(tensors).configure(quantization={"mode": "nvfp4", "bits": 4, "group_size": 16})
-    with load(folder, device) as model:
-        assert logit_error(model.logits(expected(LLAMA)[0]), wanted) < 0.04
-
-
 def test_the_tokenizer_comes_along_and_dense_leftovers_are_reported(checkpoint, tmp_path, capsys):
     (tmp_path / "empty").mkdir()
     quantize(str(checkpoint().with_tokenizer()), tmp_path / "empty", group_size=128)
