@@ -67,3 +67,34 @@ def test_an_unseeded_request_keeps_its_seed_across_workers():
     ledger.blame(errors.WorkerDied("killed"))
     _, again = ledger.commands()
     assert again.sampling.seed == first.sampling.seed is not None
+
+
+def test_a_cancelled_request_is_recalled_from_the_worker_once():
+    ledger, job = Ledger(), Job(Encoded([1]), Sampling(), 9)
+    ledger.add(job)
+    (sent,) = ledger.commands()
+    for wanted in [Cancel(sent.ticket)], []:
+        ledger.remove(job)
+        assert (list(ledger.commands()), ledger.unfinished) == (wanted, 0)
+
+
+def test_a_newcomer_waits_for_the_whole_of_a_trial():
+    ledger, (suspect, newcomer) = Ledger(), (Job(Encoded([r]), Sampling(), 9) for r in range(2))
+    ledger.add(suspect)
+    list(ledger.commands())
+    ledger.blame(errors.DevicePoison("700"))
+    *_, trial = ledger.commands()
+    ledger.add(newcomer)
+    for token in range(trial.quota):
+        assert list(ledger.commands()) == []
+        ledger.record(Update(trial.ticket, [Token(token)]))
+    assert len(list(ledger.commands())) == 2
+
+
+def test_failing_all_ends_the_sent_and_the_waiting():
+    ledger, jobs = Ledger(), [Job(Encoded([r]), Sampling(), 9) for r in range(2)]
+    ledger.add(jobs[0])
+    list(ledger.commands())
+    ledger.add(jobs[1])
+    ledger.fail_all(errors.WorkerUnavailable("WorkerDied"))
+    assert [(job.done, type(job.error)) for job in jobs] == [(True, errors.WorkerUnavailable)] * 2

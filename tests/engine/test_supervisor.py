@@ -31,6 +31,18 @@ def test_the_same_answers_through_two_kills(cpu):
         unfinished.result()
 
 
+def test_a_request_during_a_replacement_waits_and_finds_the_same_limits():
+    with load(LLAMA, "cpu", threads=1, supervised=True) as model:
+        prompt = [1] * (model.max_context - 1)
+        with pytest.raises(errors.ContextOverflow):
+            model.logits([*prompt, 1, 1])
+        assert not model._engine.faults
+        worker_of(model).kill()
+        eventually(lambda: model._engine.failure or model._engine.restarts)
+        first, second = (model.generate(prompt, greedy(1)) for _ in range(2))
+        assert (first, first.cached_tokens, second.cached_tokens) == (second, 0, 2032)
+
+
 def test_an_error_crosses_the_boundary_whole(checkpoint):
     folder = checkpoint()
     (folder / "config.json").write_text("{")
