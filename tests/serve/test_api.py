@@ -185,6 +185,8 @@ def test_bodies_that_are_too_large_or_not_json(server):
     for content in b"", b"{", b"\xff", b"[" * 100_000:
         response = server.http.post("/v1/completions", content=content)
         assert (response.status_code, response.json()["error"]["param"]) == (400, "body")
+    response = server.complete(prompt=[[]] * 300_000)
+    assert "the limit is 262,144" in response.json()["error"]["message"]
     for content in b" " * 2_000_001, iter([b" " * 1_000_001] * 2):
         response = server.http.post("/v1/completions", content=content)
         assert (response.status_code, error_class(response)) == (413, errors.RequestTooLarge)

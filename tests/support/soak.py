@@ -10,7 +10,7 @@ import psutil
 from support.checkpoints import LLAMA
 from support.server import events, eventually, raw_post, serving
 
-QUEUE, BODY, BUFFER = 8, 256 << 10, 4 << 20
+QUEUE, BODY, BUFFER = 8, 1 << 20, 4 << 20
 STALLED = 10 * QUEUE
 # Its events are more than the sockets' buffers hold.
 UNREAD = {

@@ -52,6 +52,7 @@ class Prepared(NamedTuple):
 def prepare(
     kind: Kind, body: bytearray, model: Model, settings: Settings, defaults: dict[str, Any]
 ) -> Prepared:
+    _check_structure(body, model)
     processor, request = model._processor, parse(kind, body)
     settings.check_name(request.model)
     unset = {key: value for key, value in defaults.items() if key not in request.model_fields_set}
@@ -97,7 +98,17 @@ def _check_choices(count: int, settings: Settings) -> None:
         raise InvalidRequest("n", f"{count} choices are asked for, and the limit is {limit}")
 
 
+def _text_limit(model: Model) -> int:
+    return max(_SHORT_TEXT, _CHARACTERS_PER_TOKEN * model.max_context)
+
+
+def _check_structure(body: bytearray, model: Model) -> None:
+    """Millions of lists or keys would take seconds to parse, and twenty times their size."""
+    count, limit = sum(map(body.count, b"[{:")), _text_limit(model) // 4
+    if count > limit:
+        raise InvalidRequest("body", f"it has {count:,} of [, {{ and :, and the limit is {limit:,}")
+
+
 def _check_text(param: str, length: int, model: Model) -> None:
-    limit = max(_SHORT_TEXT, _CHARACTERS_PER_TOKEN * model.max_context)
-    if length > limit:
+    if length > (limit := _text_limit(model)):
         raise InvalidRequest(param, f"it has {length:,} characters, and the limit is {limit:,}")

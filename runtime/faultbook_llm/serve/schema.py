@@ -207,7 +207,8 @@ _Request = TypeVar("_Request", bound=Generation)
 
 def parse(kind: type[_Request], body: bytearray) -> _Request:
     try:
-        given = json.loads(body)
+        # The parser holds the GIL throughout, except in a hook that is written in Python.
+        given = json.loads(body, parse_int=lambda digits: int(digits))
     except (ValueError, RecursionError) as error:
         raise InvalidRequest("body", f"it is not JSON ({error})") from error
     if not isinstance(given, dict):
