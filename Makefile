@@ -62,7 +62,7 @@ gpu-check:
 lint: $(INSTALLED)
 	$(BIN)/faultbook generate catalog.yaml --out generated --check
 	$(BIN)/faultbook diff released/catalog.yaml catalog.yaml
-	$(BIN)/faultbook lint runtime/faultbook_llm
+	$(BIN)/faultbook lint runtime/faultbook_llm --ignore free-text
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -73,7 +73,8 @@ freeze: $(INSTALLED)
 	$(BIN)/python scripts/freeze_release.py
 
 docs: $(INSTALLED)
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+	$(BIN)/python scripts/gather_site.py
+	$(BIN)/zensical build --clean --strict
 
 # Needs Chromium or Chrome on PATH, or its path in CHROMIUM.
 test-browser: docs
@@ -82,6 +83,10 @@ test-browser: docs
 
 test-example: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable ".[examples]"
+	$(BIN)/faultbook generate examples/service/catalog.yaml
+	$(BIN)/faultbook lint examples/service/service.py --catalog examples/service/catalog.yaml
+	if command -v node; then cd examples/service && npm install --no-package-lock --no-audit && npm run build; fi
+	$(BIN)/pytest -q -W ignore::pytest.PytestAssertRewriteWarning examples/service
 	$(BIN)/pytest -q tests/generator/outside_tools.py
 	$(BIN)/faultbook generate examples/settings/catalog.yaml
 	$(BIN)/faultbook lint examples/settings/src --catalog examples/settings/catalog.yaml

@@ -1,17 +1,15 @@
-# One site: the manual in docs/ and the reference in generated/docs/, which the hook adds.
+# One site, for Zensical. scripts/gather_site.py joins docs/ and generated/docs/, and writes the nav.
+INHERIT: build/nav.yml
+docs_dir: build/site
 site_name: Faultbook
 use_directory_urls: false
 strict: true
-hooks:
-  - scripts/site_hooks.py
-watch:
-  - generated/docs
 validation:
   links:
     anchors: warn
     unrecognized_links: warn
 theme:
-  name: material
+  variant: classic
   font: false # Web fonts would be fetched from the network.
   features:
     - content.code.copy
@@ -25,11 +23,8 @@ theme:
       scheme: slate
 extra_css:
   - assets/site.css
-plugins:
-  - search:
-      # Also split at underscores, so that a word finds the statuses that hold it.
-      separator: '[\s\-_.,:()]+'
 markdown_extensions:
+  - md_in_html
   - tables
   - toc:
       permalink: true

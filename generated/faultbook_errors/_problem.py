@@ -144,7 +144,7 @@ def _public_value(value: Any, depth: int = 0) -> object:
 
 def _unspoken(error: _Wire) -> list[str]:
     """The attributes that a text must not show."""
-    hidden = _hidden(error) | {*vars(error).get("__fault_quoting__", ())}
+    hidden = _hidden(error) | {*_setting(error, "__fault_quoting__", ())}
     return [key for key, name in _catalog_names(error).items() if name in hidden]
 
 
@@ -194,9 +194,12 @@ class _PublicEncoder(_ErrorEncoder):
         data = super().error(error)
         hidden = _hidden(error) | _unknown_hidden(error)
         fields = {k: v for k, v in data.get("fields", {}).items() if k not in hidden}
-        quoting = fields.keys() & vars(error).get("__fault_quoting__", ())
+        quoting = fields.keys() & _setting(error, "__fault_quoting__", ())
         data["fields"] = fields | dict.fromkeys(quoting, _REDACTED)
         data["message"] = _public_text(error)
+        if error.__fault_received__ is None:
+            # Clients know the catalog, and not the server's own subclasses.
+            data["error"] = _declared_class(error).__name__
         known = ("error", "code", "case", "message", "fields", "poisoned")
         return {key: value for key, value in data.items() if key in known}
 

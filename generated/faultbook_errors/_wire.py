@@ -42,6 +42,8 @@ class _ErrorEncoder(_Encoder):
         data.setdefault("error", type(error).__name__)
         # An outside base may keep a `code` of its own on the instance.
         data["code"] = type(error).code
+        if case := _setting(error, "__fault_case__"):
+            data["case"] = case
         data["message"] = _show(error)
         data["fields"] = {**data.get("fields", {}), **self.fields(error)}
         if error.poisoned:
@@ -97,7 +99,13 @@ def _class_for(data: Mapping[str, Any]) -> type[_Wire] | None:
         return None  # Its feature is not installed here.
     if not isinstance(cls, type) or not issubclass(cls, _Wire) or cls is _Wire:
         return None
-    return cls if None in (code, cls.code) or code == cls.code else None
+    if None not in (code, cls.code) and code != cls.code:
+        return None
+    # A case that this catalog lacks leaves the error itself.
+    case: Any = vars(cls).get(str(data.get("case")))
+    is_case = _setting(case, "__fault_case__") and case.__base__ is cls
+    found: type[_Wire] = case if is_case else cls
+    return found
 
 
 def _leaves(data: Any) -> list[Any]:
@@ -138,6 +146,8 @@ class _ErrorDecoder(_Decoder):
         safe = _without_secrets(data, secrets) if _catalog.sensitive else data
         text = safe["message"]
         error: Any = None if cls is None else self.known(cls, fields)
+        if error is None and _setting(cls, "__fault_case__"):
+            error = self.known(_setting(cls, "__base__"), fields)
         if error is None:
             error = _allocate(_catalog.find(_catalog.root), (text,))
             error.code = data.get("code")

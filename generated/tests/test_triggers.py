@@ -10,6 +10,7 @@ A scenario is a function named for its error, which may take fixtures and carry 
 import asyncio
 import importlib
 import inspect
+import operator
 import sys
 import traceback
 import types
@@ -50,20 +51,23 @@ SCENARIOS = find_scenarios()
 
 
 def run(name: str, scenario: Any, fixtures: dict[str, Any]) -> None:
-    expected = getattr(errors, name)
+    expected = operator.attrgetter(name)(errors)
     with pytest.raises(expected) as caught:
         outcome = scenario(**fixtures)
         if inspect.iscoroutine(outcome):
             asyncio.run(outcome)
-    assert type(caught.value) is expected
+    raised = type(caught.value)
+    assert raised is expected or raised.__qualname__.startswith(f"{name}.")
     *_, (frame, _) = traceback.walk_tb(caught.tb)
     staged = frame.f_globals["__name__"].startswith("_triggers_of_")
     assert not staged, f"the scenario raises {name} itself; real code must"
 
 
-def stub(name: str, function: str) -> Any:
+def stub(name: str, function: str, *, has_cases: bool = False) -> Any:
     EXPECTED.add(function)
     scenarios = SCENARIOS.get(function, [])
+    if has_cases and not scenarios:
+        return None  # The scenarios of its cases raise it.
 
     def test(**fixtures: Any) -> None:
         if not scenarios:

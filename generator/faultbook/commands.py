@@ -147,6 +147,7 @@ def lint(
     never-raised  an error that the code never raises
     bypass        a raise of a class that is not in the catalog
     wrong-field   an unknown, missing or mistyped field
+    free-text     a sentence passed to an error, which belongs in the catalog
 
     To allow one finding, mark its line `# faultbook: allow[RULE]`.
     """

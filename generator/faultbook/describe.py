@@ -15,8 +15,7 @@ FORMAT = 1
 
 
 def describe(catalog: Catalog) -> dict[str, Any]:
-    pages = _page_names(catalog)
-    entries = [_class(cls, pages[name]) for name, cls in catalog.classes.items()]
+    entries = [_class(catalog.classes[name], page) for name, page in _page_names(catalog).items()]
     return {
         "format": FORMAT,
         "package": catalog.package,
@@ -35,6 +34,12 @@ def describe(catalog: Catalog) -> dict[str, Any]:
     }
 
 
+def entries_of(data: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each category, error and case, by the name that users call it."""
+    cases = [case for error in data["errors"] for case in error.get("cases", ())]
+    return {entry["name"]: entry for entry in (*data["categories"], *data["errors"], *cases)}
+
+
 def listing(data: dict[str, Any]) -> str:
     """An entry to a line: quick to write, and a change to one error is one line of a diff."""
     members, encode = [], json.JSONEncoder(check_circular=False).encode
@@ -51,7 +56,7 @@ def _page_names(catalog: Catalog) -> dict[str, str]:
     """Names that differ only in letter case must not share a file on macOS or Windows."""
     taken = {"index", "readme"}
     pages = {}
-    for name in catalog.classes:
+    for name in (name for name, cls in catalog.classes.items() if not cls.case_name):
         stem = name
         while stem.lower() in taken:
             stem += "-"
@@ -63,11 +68,12 @@ def _page_names(catalog: Catalog) -> dict[str, str]:
 def _class(cls: ErrorClass, page: str) -> dict[str, Any]:
     source, table = cls.source, cls.table
     entry = {
-        "name": cls.name,
+        "name": cls.label,
         "kind": cls.kind,
         "slug": cls.slug,
         "page": page,
         "code": cls.code,
+        "number": cls.number,
         "title": cls.title,
         "doc": cls.doc,
         "help": cls.settings.get("help"),
@@ -88,6 +94,8 @@ def _class(cls: ErrorClass, page: str) -> dict[str, Any]:
         "transparent": cls.transparent,
     }
     if cls.kind == "error":
+        entry["cases"] = [_class(case, page) | {"case": case.case_name} for case in cls.cases]
+    if cls.kind in ("error", "case"):
         specimen = cls.specimen
         entry["example"] = {
             "message": specimens.text_of(specimen),
@@ -134,7 +142,7 @@ def _table(table: StatusTable) -> dict[str, Any]:
                 "help": status.help,
                 "success": table.is_success(status.number),
                 "poison": status.poison,
-                "becomes": target.error.name if target else None,
+                "becomes": target.error.label if target else None,
             }
         )
     return {
@@ -158,7 +166,7 @@ def _boundary(boundary: Boundary) -> dict[str, Any]:
 def _rule(rule: Rule) -> dict[str, Any]:
     return {
         "from": short_name(rule.source),
-        "to": rule.target.error.name,
+        "to": rule.target.error.label,
         "statuses": list(rule.statuses),
         "if_poisoned": rule.if_poisoned,
     }

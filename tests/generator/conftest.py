@@ -125,7 +125,10 @@ def shop_project(request, tmp_path_factory):
     text = (SHOP / "catalog.yaml").read_text(encoding="utf-8")
     if request.param == "module":
         text = text.replace("include: [statuses.yaml, features.yaml]", "include: statuses.yaml")
-    made.write("catalog.yaml", f"{text}output: {{layout: {request.param}}}\n")
+    helpers = "lookup, convert, problem, telemetry" + ", fastapi" * (request.param == "package")
+    targets = "openapi: api, typescript: web, c: include"
+    settings = f"layout: {request.param}, helpers: [{helpers}], targets: {{{targets}}}"
+    made.write("catalog.yaml", f"{text}output: {{{settings}}}\n")
     made.errors = made.build()
     yield made
     made.close()

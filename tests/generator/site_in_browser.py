@@ -46,11 +46,11 @@ def test_search_and_links(address, browser, width):
     )
 
     page.goto(f"{address}/index.html")
-    if width < 960:
-        page.locator(".md-header__button[for=__search]").click()
-    expect(page.locator(".md-search-result__meta")).to_have_text("Type to start searching")
-    page.locator(".md-search__input").press_sequentially("FB0203")
-    page.locator(".md-search-result__link[href*=InvalidTensorSize]").first.click()
+    page.locator(
+        ".md-header__button[for=__search]" if width < 960 else ".md-search__button"
+    ).click()
+    page.get_by_role("combobox").fill("FB0203")
+    page.locator("a[href*='InvalidTensorSize.html?h=']").first.click()
     expect(page.locator("article h1")).to_contain_text("InvalidTensorSize")
     expect(page.locator("article pre").first).to_contain_text("lm_head.weight needs")
     page.locator("article").get_by_role("link", name="CheckpointError").click()

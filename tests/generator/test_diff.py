@@ -12,7 +12,7 @@ errors:
     category: Storage
     message: gone
     fields: {name: str, size: int}
-  Failed: {message: failed, fields: {op: str, status: int}, attributes: {most: 3}}
+  Failed: {message: failed, fields: {op: str, status: int}, number: 4, attributes: {most: 3}}
   Broken: {message: broken, poison: always, renamed_from: Bust}
   Unread: {transparent: true, source: {type: OSError, convert: true}}
 statuses:
@@ -50,6 +50,8 @@ BREAKING = [
     ("size: int", "size: {type: int, internal: true}", "Gone: field size is now internal"),
     ("message: gone", "message: gone\n    fix: {size: 1}", "size is given to the constructor in"),
     ("message: gone", "message: gone\n    args: fields", "args changed from message to fields"),
+    ("number: 4", "number: 5", "Failed: number changed from 4 to 5"),
+    ("op: str, status: int}", "op: str, status: int, n: {type: int, default: 0}}", "C parameters"),
     ("{most: 3}", "{}", "Failed: attribute most removed"),
     ("  calling:", "  dialing:", "calling(): removed"),
     (

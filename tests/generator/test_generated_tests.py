@@ -5,6 +5,7 @@ import re
 from xml.etree import ElementTree
 
 import pytest
+import yaml
 
 CATALOG = """
 errors:
@@ -94,7 +95,11 @@ def test_the_reference_is_whole(shop_project):
     assert {page.stem for page in (docs / "errors").iterdir()} == names
     assert names <= {element.text for element in ElementTree.parse(docs / "hierarchy.svg").iter()}
     codes = re.findall(r"^\| `(\w+)`", (docs / "index.md").read_text(), re.MULTILINE)
-    assert codes == sorted(entry["code"] for entry in listing["errors"] if entry["code"])
+    assert sorted(codes) == sorted(entry["code"] for entry in listing["errors"] if entry["code"])
+    orders = (docs / "index.md").read_text().partition("## OrderError")[2].partition("##")[0]
+    assert re.findall(r"\| \[(\w+)", orders) == ["OutOfStock", "Discontinued", "Backordered"]
+    nav = yaml.safe_load((docs / "nav.yml").read_text())["nav"]
+    assert {"Transient": ["errors/Transient.md", "errors/TimeoutError.md"]} in nav
     page = (docs / "errors/OutOfStock.md").read_text()
     assert "order 0007 needs 1,200 of 'tea' {today}" in page
     assert "Check order 7." in page

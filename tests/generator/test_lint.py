@@ -79,6 +79,37 @@ def __getattr__(name):
 """
 
 
+TEXTS = """
+from .errors import *
+
+USUAL = "it is not there"
+
+def refuse(size, why):
+    return Gone(f"{why}", size)
+
+def run(name, log, error, table):
+    Gone(name)
+    Gone("lm_head.weight")
+    Gone(f"{name}.weight")
+    Gone(f"{name} {log}")
+    Gone(log.strip())
+    Gone(str(error))
+    Gone(table["two words"])
+    Gone("it is gone")  #! free-text
+    Gone(name=f"no {name}")  #! free-text
+    Gone("no " + name)  #! free-text
+    Gone("%s is gone" % name)  #! free-text
+    Gone("{} is gone".format(name))  #! free-text
+    Gone(name or USUAL)  #! free-text
+    text = "it was lost" if log else name
+    context(Bad, name=text)  #! free-text
+    calling("on the way")  #! free-text
+    refuse(1, name)
+    refuse(1, "it went away")  #! free-text
+    Gone("Rio Grande")  # faultbook: allow[free-text] It is a name.
+"""
+
+
 def lint(project, command, source, *options):
     project.catalog(CATALOG)
     project.write("lib/__init__.py", "")
@@ -88,7 +119,7 @@ def lint(project, command, source, *options):
     return status, output
 
 
-@pytest.mark.parametrize("source", [FIELDS, RAISES], ids=["fields", "raises"])
+@pytest.mark.parametrize("source", [FIELDS, RAISES, TEXTS], ids=["fields", "raises", "texts"])
 def test_exactly_the_marked_lines_are_reported(project, command, source):
     status, output = lint(project, command, source, "--ignore", "never-raised")
     found = re.findall(r"code\.py:(\d+):\d+: error: .* \[(.+)\]", output)

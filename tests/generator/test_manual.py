@@ -42,6 +42,10 @@ def test_the_tutorial(project):
     assert follow(project, "tutorial.md") == 5
 
 
+def test_an_error_from_c(project):
+    assert follow(project, "native.md") == 3
+
+
 def test_a_language_of_ones_own_and_the_overrides(project):
     assert follow(project, "targets.md") == 2
     assert sum(len(path.read_text().splitlines()) for path in project.folder.glob("tools/*/*")) < 40

@@ -5,8 +5,10 @@ import keyword
 import os
 import pickle
 import re
+import subprocess
 from pathlib import Path
 
+import markdown
 import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -85,6 +87,63 @@ def test_a_valid_catalog_gives_the_right_messages(project, declared, as_json, on
         for each in (error, pickle.loads(pickle.dumps(error)), sent):
             assert str(each) == each.help == body["message"].format_map(values)
             assert {name: getattr(each, name) for name in escaped} == escaped
+
+
+HOSTILE = [
+    "*/",
+    "/*",
+    "??/",
+    "\\",
+    "\n#error",
+    "\u2028",
+    "${a}",
+    "`",
+    '"',
+    "<b>",
+    "[a](b)",
+    "@ts-ignore",
+]
+hostile_texts = st.lists(st.sampled_from(HOSTILE) | texts, min_size=1, max_size=6).map("".join)
+
+
+def hostile_catalog(project, found):
+    """Each text stands wherever a catalog takes one."""
+    errors = {}
+    for n, text in enumerate(found):
+        fields = {"a": {"type": "str", "doc": text, "default": text}}
+        fields["b"] = {"type": f"Literal[{text!r}]", "default": text}
+        code = f"{n}{''.join(filter(str.isprintable, text)).replace(' ', '')}"
+        keys = dict.fromkeys(["doc", "title", "deprecated"], f"x{text}")
+        errors[f"E{n}"] = keys | {"code": code, "number": n + 1, "message": "m", "fields": fields}
+    output = {"targets": {"openapi": "api", "typescript": "web", "c": "c"}, "docs": False}
+    project.generate(
+        json.dumps({"package": "demo", "doc": found[0], "output": output, "errors": errors})
+    )
+    return errors
+
+
+def code_of(source):
+    """What is left of C or TypeScript without its comments and its strings."""
+    return re.sub(r'(?s)"(?:[^"\\\n]|\\.)*"|/\*.*?\*/|//[^\n\u2028\u2029]*', "", source).split()
+
+
+@seeded(12)
+@given(st.lists(hostile_texts, min_size=4, max_size=4))
+def test_text_stays_text_in_every_target(project, found):
+    paths = [project.out / "web/errors.ts", project.out / "c/errors.h"]
+    hostile_catalog(project, ["a"] * 4)
+    harmless = [code_of(path.read_text()) for path in paths]
+    errors = hostile_catalog(project, [f"a{text}" for text in found])
+    assert [code_of(path.read_text()) for path in paths] == harmless
+    options = ["-std=c11", "-Wall", "-Werror", "-Wno-unused-function", "-fsyntax-only"]
+    subprocess.run(["cc", *options, paths[1]], check=True)
+    schemas = json.loads((project.out / "api/openapi.json").read_text())["components"]["schemas"]
+    for name, error in errors.items():
+        properties = schemas[name]["properties"]
+        assert properties["code"]["const"] == error["code"]
+        assert properties["fields"]["properties"]["b"]["enum"] == [error["fields"]["b"]["default"]]
+        shown = markdown.markdown(schemas[name]["description"])
+        assert set(re.findall(r"</?(\w+)", shown)) <= {"p", "code"}
 
 
 def places(node):

@@ -104,29 +104,31 @@ class BoundaryReader:
             field = cls.field_named(key)
             if field is None or field.fixed:
                 hint = self._report.suggest(key, (each.name for each in cls.fields))
-                self._report.error(key.span, f"`{cls.name}` has no field `{key}`", hint)
+                self._report.error(key.span, f"`{cls.label}` has no field `{key}`", hint)
             elif not _accepts(field.type, Type("str")):
                 self._report.error(key.span, f"`with` makes text, but `{key}` is `{field.type}`")
             sound &= check_template(text, types, f"`{boundary}`", self._report) and bool(field)
         for field in given:
             taker = cls.field_named(field.name)
             if taker and (taker.fixed or taker.extra):
-                self._report.error(field.span, f"`{cls.name}` takes no value for `{field.name}`")
+                self._report.error(field.span, f"`{cls.label}` takes no value for `{field.name}`")
             elif taker and field.name not in target.texts and not _accepts(taker.type, field.type):
-                message = f"`{field.name}` is `{field.type}`, but `{cls.name}` takes `{taker.type}`"
+                message = (
+                    f"`{field.name}` is `{field.type}`, but `{cls.label}` takes `{taker.type}`"
+                )
                 self._report.error(field.span, message)
         filled = {*target.texts, *(field.name for field in given)}
         needed = [f.name for f in cls.fields if f.required and f.role == "field"]
         if sound and (missing := [name for name in needed if name not in filled]):
-            message = f"`{boundary}` has no value for {listed(missing)} of `{cls.name}`"
+            message = f"`{boundary}` has no value for {listed(missing)} of `{cls.label}`"
             hint = "add it to the boundary's `fields`, or fill it under `with`"
             self._report.error(target.span, message, hint)
             sound = False
         if cls.source and not any(self._descends(rule.source, kind) for kind in cls.source.types):
             source = short_name(rule.source)
-            self._report.error(target.span, f"the source of `{cls.name}` cannot be `{source}`")
+            self._report.error(target.span, f"the source of `{cls.label}` cannot be `{source}`")
         if rule.if_poisoned and cls.poison == "never":
-            self._report.error(target.span, f"`{cls.name}` has `poison: never`")
+            self._report.error(target.span, f"`{cls.label}` has `poison: never`")
         return sound
 
     def _check_fields(self, fields: tuple[Field, ...], rules: list[Rule]) -> None:

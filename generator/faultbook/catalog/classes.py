@@ -1,15 +1,23 @@
 """Reading the root, the categories and the errors."""
 
 import builtins
+import keyword
 from collections.abc import Collection
 from typing import Any, Literal
 
+from faultbook.catalog.cases import case_body, settle_case
 from faultbook.catalog.fields import check_members, constructor_fields, read_fields
 from faultbook.catalog.hierarchy import Ancestry, parents_first
 from faultbook.catalog.members import read_constants, read_extensions
 from faultbook.catalog.messages import check_texts
-from faultbook.catalog.model import Catalog, ErrorClass, Mixin, Source
-from faultbook.catalog.names import MAX_NAME, builtin_exception, check_dotted, snake_case
+from faultbook.catalog.model import Catalog, ErrorClass, Kind, Mixin, Source
+from faultbook.catalog.names import (
+    MAX_NAME,
+    builtin_exception,
+    check_dotted,
+    check_identifier,
+    snake_case,
+)
 from faultbook.catalog.namespace import Namespace
 from faultbook.catalog.parse import warn_of_cut_text
 from faultbook.catalog.tree import Table, Text, long_form, new_table, new_text
@@ -36,6 +44,7 @@ class ClassReader:
         self._report = report
         self._names = names
         self._classes: dict[str, ErrorClass] = {}
+        self._cases: dict[str, ErrorClass] = {}
         self._codes: dict[str, Text] = {}
         default_root = new_text("Error", document.span._replace(end_line=-1))
         base = long_form(document.get("base", default_root), "name")
@@ -43,7 +52,8 @@ class ClassReader:
         for name, body in document.table("categories").items():
             self._declare(name, "category", body)
         for name, body in document.table("errors").items():
-            self._declare(name, "error", body)
+            if self._declare(name, "error", body) and isinstance(body, Table):
+                self._declare_cases(name, body.table("cases"))
         self._refused = document.table("categories").refused | document.table("errors").refused
         self.types = TypeReader(self._classes, report)
 
@@ -62,8 +72,11 @@ class ClassReader:
             cls.inherit()
             self._settle_message(cls, body)
             cls.inherit()
-            cls.fields = constructor_fields(cls, self._report)
             cls.slug = snake_case(cls.name)
+            if cls.case_name:
+                settle_case(cls, body, self._report)
+                cls.slug = f"{cls.parents[0].slug}__{snake_case(cls.case_name)}"
+            cls.fields = constructor_fields(cls, self._report)
             while cls.slug in slugs:
                 cls.slug += "_"
             slugs.add(cls.slug)
@@ -83,7 +96,12 @@ class ClassReader:
                 message = f"`{cls.name}` derives from a feature's class, so it needs its own module"
                 self._report.error(cls.span, message, "remove `layout: module`, or the feature")
 
-    def find(self, name: Text, what: Literal["category", "parent", "error"]) -> ErrorClass | None:
+    def find(
+        self, name: Text, what: Literal["category", "parent", "error", "target"]
+    ) -> ErrorClass | None:
+        if what == "target" and name in self._cases:
+            return self._cases[name]
+        what = "error" if what == "target" else what
         if what != "error" and name in self._imported:
             return self._imported[name]
         if name not in self._classes and name not in self._refused:
@@ -116,17 +134,31 @@ class ClassReader:
             self._report.error(name.span, f"unknown exception class `{name}`", hint)
         return None
 
-    def _declare(self, name: Text, kind: Literal["root", "category", "error"], body: Any) -> None:
+    def _declare(self, name: Text, kind: Kind, body: Any) -> bool:
         claimed = self._names.claim(name, "a class")
         if claimed or kind == "root":
             cls = self._classes[name] = ErrorClass(str(name), kind, name.span)
             self.bodies[cls] = body if isinstance(body, Table) else new_table(name.span)
+        return claimed
+
+    def _declare_cases(self, error: Text, cases: Table) -> None:
+        for name, node in cases.items():
+            if not check_identifier(name, "a case", self._report):
+                continue
+            private = new_text(f"_{error.lstrip('_')}_{name}", name.span)
+            if not name[0].isupper() or keyword.iskeyword(name):
+                message = f"`{name}` cannot be the name of a case"
+                self._report.error(name.span, message, "a case is a class, so name it as one")
+            elif self._declare(private, "case", case_body(error, node)):
+                case = self._cases[f"{error}.{name}"] = self._classes[private]
+                case.case_name = str(name)
 
     def _read_identity(self, cls: ErrorClass, body: Table) -> None:
         for key in ("message", "help", "doc"):
             if key in body:
                 warn_of_cut_text(body.get(key), self._report)
         cls.doc = body.prose("doc")
+        cls.number = body.get("number").integer if "number" in body else None
         cls.title = " ".join(body.prose("title").split()) or None
         cls.deprecated = body.prose("deprecated") or None
         if cls.deprecated and body.get("deprecated").truth is not None:

@@ -48,7 +48,7 @@ def _values(
     for key in example:
         if key not in known:
             hint = "it is filled in for you" if key == "location" else report.suggest(key, known)
-            report.error(key.span, f"`{cls.name}` takes no example of `{key}`", hint)
+            report.error(key.span, f"`{cls.label}` takes no example of `{key}`", hint)
     return values
 
 

@@ -87,7 +87,7 @@ def check_members(cls: ErrorClass, message_attribute: str | None, report: Report
         if field.header and (field.sensitive or field.internal):
             report.error(field.span, f"a header would show the hidden `{field.name}` to clients")
         if field.extra and field is not cls.extra:
-            report.error(field.span, f"`{cls.name}` has two fields for the other keywords")
+            report.error(field.span, f"`{cls.label}` has two fields for the other keywords")
         if field.sensitive and (base := _printing_base(cls, field.attribute)):
             message = f"`{base.__name__}` prints its `{field.attribute}`, so it cannot be sensitive"
             report.error(field.span, message, "rename the field")
@@ -96,7 +96,7 @@ def check_members(cls: ErrorClass, message_attribute: str | None, report: Report
     for each in cls.attributes:
         taken = [message_attribute, *(field.attribute for field in cls.fields)]
         if each.name in taken or python_name(each.name) != each.name:
-            report.error(each.span, f"`{cls.name}` already has an attribute `{each.name}`")
+            report.error(each.span, f"`{cls.label}` already has an attribute `{each.name}`")
     args = cls.settings.get("args") if "args" in cls.own or cls.dropped else None
     if isinstance(args, Text) and args not in ("fields", "message"):
         report.error(args.span, "`args` must be `fields`, `message` or a list of fields")
@@ -111,7 +111,9 @@ def _printing_base(cls: ErrorClass, attribute: str) -> type | None:
 
 def _find(cls: ErrorClass, name: Text, fields: dict[str, Field], report: Report) -> Field | None:
     if name not in fields:
-        report.error(name.span, f"`{cls.name}` has no field `{name}`", report.suggest(name, fields))
+        report.error(
+            name.span, f"`{cls.label}` has no field `{name}`", report.suggest(name, fields)
+        )
     return fields.get(name)
 
 
@@ -142,13 +144,13 @@ def constructor_fields(cls: ErrorClass, report: Report) -> tuple[Field, ...]:
         check_order(cls.own_fields, report)
     merged = _merged(cls, report)
     if len(merged) > MAX_FIELDS:
-        report.error(cls.span, f"`{cls.name}` passes the limit of {MAX_FIELDS} fields")
+        report.error(cls.span, f"`{cls.label}` passes the limit of {MAX_FIELDS} fields")
         return ()
     special = _special_fields(cls)
     for extra in special:
         if clash := merged.pop(extra.name, None):
             message = (
-                f"`{cls.name}` declares the key `{extra.name}`, so no field can take that name"
+                f"`{cls.label}` declares the key `{extra.name}`, so no field can take that name"
             )
             report.error(clash.span, message, "rename the field")
     fields = sorted(
@@ -221,7 +223,7 @@ def _fixed(field: Field, node: Node, others: dict[str, Field], report: Report) -
         default=value,
         fixed=True,
         is_template=bool(shown),
-        internal=field.internal or quotes_hidden,
+        quoting=quotes_hidden,
         keyword_only=True,
         extra=False,
     )

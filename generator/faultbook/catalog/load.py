@@ -15,6 +15,7 @@ from faultbook.catalog.model import Catalog, ErrorClass, Feature
 from faultbook.catalog.names import check_dotted, check_identifier
 from faultbook.catalog.namespace import Namespace
 from faultbook.catalog.outputs import read_output, relative_path
+from faultbook.catalog.records import check_numbers
 from faultbook.catalog.statuses import read_tables
 from faultbook.catalog.tree import Table, new_table, new_text
 from faultbook.diagnostics import MAX_SHOWN, CatalogFailure, Report
@@ -50,6 +51,7 @@ def _load(path: Path, loaded: dict[Path, Catalog | None]) -> Catalog:
         names.claim(constants.key(constant.name), "a constant")
     for name in catalog.output.reexports:
         names.claim(new_text(name.rpartition(".")[2], name.span), "an import")
+    check_numbers(catalog, report)
     _check_imports(catalog, names, report)
     report.raise_if_failed()
     catalog.names, catalog.warnings = names.taken, report.diagnostics
@@ -73,7 +75,7 @@ def _read_imports(
         if (found := loaded[other.resolve()]) is None:
             report.error(text.span, f"`{text}` imports this catalog in turn")
         else:
-            classes |= {cls.name: cls for cls in found.classes.values()}
+            classes |= {cls.name: cls for cls in found.classes.values() if not cls.case_name}
     return classes
 
 

@@ -30,14 +30,17 @@ def check_texts(cls: ErrorClass, body: Table, report: Report) -> None:
     for fixed, node in cls.fixed.items():
         if isinstance(node, Text) and (field := cls.field_named(fixed)) and field.is_template:
             given = {f.name: types[f.name] for f in cls.fields if not f.is_template}
-            check_template(node, given, f"`{cls.name}`", report)
+            check_template(node, given, f"`{cls.label}`", report)
     for key in ("message", "help"):
-        if key in body:
+        # A case's message has been checked as the `reason` that it fills.
+        if key in body and body.get(key).span not in [node.span for node in cls.fixed.values()]:
             others = keywords(body.get(key)) if cls.extra else {}
-            check_template(body.get(key), others | types, f"`{cls.name}`", report)
-        elif dropped := [name for each in cls.lineage for name in each.dropped]:
+            check_template(body.get(key), others | types, f"`{cls.label}`", report)
+        elif key not in body and (
+            dropped := [name for each in cls.lineage for name in each.dropped]
+        ):
             for name in (keywords(cls.settings.get(key) or "").keys() & dropped) - types.keys():
-                message = f"the {key} that `{cls.name}` inherits shows the dropped `{name}`"
+                message = f"the {key} that `{cls.label}` inherits shows the dropped `{name}`"
                 report.error(cls.span, message, f"give it a `{key}` of its own")
 
 

@@ -9,6 +9,8 @@ from faultbook.catalog.tree import Node, Text
 from faultbook.catalog.types import Type
 from faultbook.diagnostics import Diagnostic, Span
 
+Kind = Literal["root", "category", "error", "case"]
+
 NO_DEFAULT: Any = object()
 
 
@@ -33,6 +35,8 @@ class Field:
     extra: bool = False
     # Its fixed value is a template over the other fields.
     is_template: bool = False
+    # That template shows what a client must not see.
+    quoting: bool = False
     extensions: dict[str, Any] = field(default_factory=dict, compare=False)
 
     # Its names as a parameter and as an attribute.
@@ -76,14 +80,17 @@ class Mixin:
 
 @dataclass(eq=False)
 class ErrorClass:
-    """The root, a category or an error."""
+    """The root, a category, an error or a case."""
 
     name: str
-    kind: Literal["root", "category", "error"]
+    kind: Kind
     span: Span
     doc: str = ""
     code: str | None = None
     title: str | None = None
+    number: int | None = None
+    # For a case, whose `name` is the private one of its class.
+    case_name: str | None = None
     deprecated: str | None = None
     renamed_from: tuple[str, ...] = ()
     parents: list["ErrorClass"] = field(default_factory=list, repr=False)
@@ -117,6 +124,15 @@ class ErrorClass:
     def inherit(self) -> None:
         """Bring `settings` up to date with the lineage."""
         self.settings = {k: v for cls in reversed(self.lineage) for k, v in cls.own.items()}
+
+    @property
+    def label(self) -> str:
+        """What users call it."""
+        return f"{self.parents[0].name}.{self.case_name}" if self.case_name else self.name
+
+    @property
+    def cases(self) -> list["ErrorClass"]:
+        return [child for child in self.children if child.case_name]
 
     @property
     def message(self) -> str | None:
@@ -326,3 +342,12 @@ class Catalog:
     @property
     def errors(self) -> list[ErrorClass]:
         return [cls for cls in self.classes.values() if cls.kind == "error"]
+
+    @property
+    def raisable(self) -> list[ErrorClass]:
+        """The errors and their cases."""
+        return [cls for cls in self.classes.values() if cls.kind in ("error", "case")]
+
+    @property
+    def numbered(self) -> list[ErrorClass]:
+        return [cls for cls in self.classes.values() if cls.number]

@@ -14,7 +14,7 @@ USUAL_TARGETS = {
     "markdown": ("docs", "docs"),
     "pytest": ("tests", "tests"),
 }
-TARGETS = (*USUAL_TARGETS,)
+TARGETS = (*USUAL_TARGETS, "openapi", "typescript", "c")
 
 _OUTSIDE = ("dir", "path", "templates")
 
@@ -29,6 +29,9 @@ def read_output(folder: Path, output: Table, report: Report) -> Output:
     for name in targets:
         if target := _find_target(name, folder, report):
             places[target] = relative_path(targets, name, ".", report)
+    for name in output.texts("helpers") if output.get("layout") == "module" else ():
+        if name == "fastapi":
+            report.error(name.span, "`fastapi` is a module of its own", "remove `layout: module`")
     module, attribute = output.get("module"), output.get("message_attribute")
     if module is not None:
         check_dotted(module, "a module", report)

@@ -32,7 +32,7 @@ def read_tables(
 
 def read_target(node: Text | Table, classes: ClassReader) -> Target | None:
     body = long_form(node, "error")
-    error = classes.find(body.get("error"), "error") if "error" in body else None
+    error = classes.find(body.get("error"), "target") if "error" in body else None
     return Target(error, dict(body.table("with")), body.get("error").span) if error else None
 
 

@@ -23,7 +23,7 @@ def trigger_name(cls: ErrorClass) -> str:
 
 def find_triggers(catalog: Catalog, report: Report) -> dict[ErrorClass, Trigger]:
     """Faults here are warnings: the generated tests fail on them, and may be what is needed."""
-    wanted = {trigger_name(cls): cls for cls in catalog.errors}
+    wanted = {trigger_name(cls): cls for cls in catalog.raisable}
     folder = catalog.path.parent / catalog.triggers
     found: dict[ErrorClass, Trigger] = {}
     for path in sorted(folder.rglob("*.py")):

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from faultbook.catalog.model import Field
 from faultbook.catalog.types import LITERAL, PATH, Type
@@ -45,6 +46,13 @@ def check_arguments(
     missing = [key for key, field in by_name.items() if field.required and key not in given]
     if complete and missing:
         yield call.func, f"`{name}` needs {listed(missing)}", ""
+
+
+def bound(call: ast.Call, names: Sequence[str]) -> dict[str, ast.expr]:
+    """The arguments by name, where `names` are the positional parameters."""
+    plain = takewhile(lambda node: not isinstance(node, ast.Starred), call.args)
+    keywords = {each.arg: each.value for each in call.keywords if each.arg}
+    return dict(zip(names, plain, strict=False)) | keywords
 
 
 def _takes(by_name: dict[str, Field]) -> str:

@@ -13,6 +13,7 @@ from faultbook.catalog.model import (
     StatusTable,
 )
 from faultbook.catalog.names import builtin_exception, short_name
+from faultbook.catalog.records import slots_of
 from faultbook.diagnostics import printable
 from faultbook.literals import literal
 from faultbook.targets.python.needs import needs_of
@@ -49,17 +50,20 @@ class _Comparison:
         self._new = new
         self._reachable = {name: c for c in new.classes.values() for name in c.renamed_from}
         self._reachable |= new.classes
+        for case in (cls for cls in new.classes.values() if cls.case_name):
+            former = case.parents[0].renamed_from
+            self._reachable |= {f"_{name.lstrip('_')}_{case.case_name}": case for name in former}
         self._new_codes = {cls.code: cls for cls in new.errors if cls.code}
 
     def subjects(self) -> Iterator[tuple[str, _Found]]:
         old, new = self._old, self._new
         yield "catalog", self._settings()
         for cls in old.classes.values():
-            yield cls.name, self._class(cls)
+            yield cls.label, self._class(cls)
         kept = {self._now(name) for name in old.classes}
-        for name in new.classes:
+        for name, cls in new.classes.items():
             if name not in kept:
-                yield name, iter([(COMPATIBLE, "added")])
+                yield cls.label, iter([(COMPATIBLE, "added")])
         yield "converting()", self._conversions()
         checks = {table.check: table for table in new.tables.values()}
         for table in old.tables.values():
@@ -90,17 +94,21 @@ class _Comparison:
 
     def _class(self, old: ErrorClass) -> _Found:
         new = self._reachable.get(old.name)
-        heir = self._new_codes.get(old.code or "")
+        heir = None if old.case_name else self._new_codes.get(old.code or "")
         if new is None:
             hint = f"; if {heir.name} is its new name, add `renamed_from`" if heir else ""
             yield BREAKING, f"removed{hint}"
             return
         if new.name != old.name:
-            yield COMPATIBLE, f"renamed to {new.name}; the old name still works, with a warning"
+            yield COMPATIBLE, f"renamed to {new.label}; the old name still works, with a warning"
         for name in old.renamed_from:
             if self._reachable.get(name) is not new:
                 yield BREAKING, f"its former name {name} no longer works"
         yield from _changed("code", old.code, new.code, old.code is not None)
+        yield from _changed("number", old.number, new.number, old.number is not None)
+        if old.number and new.number:
+            before, after = ([slot.field.name for slot in slots_of(each)] for each in (old, new))
+            yield from _changed("C parameters", ", ".join(before), ", ".join(after))
         yield from self._ancestors(old, new)
         yield from self._fields(old.fields, new.fields, old.positional, new.positional)
         yield from _members("attribute", _attributes(old), _attributes(new))
@@ -268,6 +276,7 @@ def _exports(catalog: Catalog) -> dict[str, str]:
         *needs.exports,
         *(text for name, text in attributes.items() if name in needs.behaviours),
     ]
+    names += needs.helpers & {"fastapi"}
     names += [name.rpartition(".")[2] for name in catalog.output.reexports]
     return dict.fromkeys(sorted(names), "")
 

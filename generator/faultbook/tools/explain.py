@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from faultbook.describe import describe, entries_of
 from faultbook.diagnostics import FaultbookFailure, did_you_mean, printable
 
 INSTALLED = "faultbook_errors"
@@ -46,7 +47,6 @@ def _decimal(query: str) -> str:
 def _sources(catalog: Path | None) -> Iterator[tuple[str, dict[str, Any]]]:
     if catalog is not None:
         from faultbook.catalog.load import load
-        from faultbook.describe import describe
 
         yield str(catalog), describe(load(catalog))
     spec = find_spec(INSTALLED)
@@ -57,8 +57,11 @@ def _sources(catalog: Path | None) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def _entries(data: dict[str, Any]) -> Iterator[tuple[list[str], dict[str, Any]]]:
     """Each thing that can be explained, after the words that find it."""
-    for entry in (*data["errors"], *data["categories"]):
-        yield [key for key in (entry["code"], entry["name"], *entry["renamed_from"]) if key], entry
+    for entry in entries_of(data).values():
+        code = entry["code"] and (
+            f"{entry['code']}.{entry['case']}" if "case" in entry else entry["code"]
+        )
+        yield [key for key in (code, entry["name"], *entry["renamed_from"]) if key], entry
     for table in data["statuses"]:
         for row in table["values"]:
             yield [str(row["status"]), row["name"]], row | {"table": table}
@@ -91,6 +94,7 @@ def _error(entry: dict[str, Any], data: dict[str, Any]) -> Iterator[str]:
     classes = (*data["categories"], *data["errors"])
     members = [each["name"] for each in classes if entry["name"] in each["parents"]]
     yield from _row("Members", ", ".join(members))
+    yield from _row("Cases", ", ".join(case["case"] for case in entry.get("cases", ())))
     facts = [f"exit {entry['exit']}", f"HTTP {entry['http']}"]
     facts += ["retryable"] if entry["retryable"] else []
     facts += _POISON_WORDS.get(entry["poison"], [])
@@ -112,8 +116,8 @@ def _status(row: dict[str, Any], data: dict[str, Any]) -> Iterator[str]:
             is_override = row["status"] in rule["statuses"] and rule["to"] != row["becomes"]
             if rule["from"] == table["error"] and is_override:
                 yield from _row("Becomes", f"{rule['to']} in {boundary['name']}()")
-    outcome = next((each for each in data["errors"] if each["name"] == row["becomes"]), None)
-    yield from _row("Help", row["help"] or (outcome and outcome["example"]["help"]))
+    outcome = entries_of(data).get(row["becomes"], {})
+    yield from _row("Help", row["help"] or outcome.get("example", outcome).get("help"))
 
 
 def _row(label: str, text: str | None) -> Iterator[str]:

@@ -6,15 +6,16 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from faultbook.catalog.model import Catalog, ErrorClass, Rule
+from faultbook.catalog.model import Catalog, ErrorClass, Field, Rule
 from faultbook.catalog.names import builtin_exception
 from faultbook.diagnostics import Diagnostic, FaultbookFailure, Report, Span, listed
 from faultbook.python_source import span_of
 from faultbook.targets.python.needs import needs_of
-from faultbook.tools.calls import check_arguments
+from faultbook.tools.calls import bound, check_arguments
+from faultbook.tools.free_text import is_prose
 from faultbook.tools.symbols import Module, Symbols, read_modules
 
-RULES = ("never-raised", "bypass", "wrong-field")
+RULES = ("never-raised", "bypass", "wrong-field", "free-text")
 
 _ALLOW = re.compile(r"#\s*faultbook:\s*allow\[([^\]]*)\]")
 # These steer a protocol or end a command. They are not failures of a library.
@@ -52,9 +53,15 @@ class _Linter:
         self.report = Report()
         self.raised: set[ErrorClass] = set()
         self.classes = {old: c for c in catalog.classes.values() for old in c.renamed_from}
-        self.classes |= catalog.classes
+        self.classes |= {cls.label: cls for cls in catalog.classes.values()}
         self.checks = {table.check: table for table in catalog.tables.values()}
-        self.exported = {*catalog.names, *needs_of(catalog).exports}
+        needs = needs_of(catalog)
+        self.exported = {
+            *catalog.names,
+            *self.classes,
+            *needs.exports,
+            *needs.helpers & {"fastapi"},
+        }
         self._ignored = ignored
 
     def find(self, rule: str, span: Span, message: str, hint: str, lines: Iterable[int]) -> None:
@@ -71,10 +78,10 @@ class _Linter:
 
     def report_unraised(self) -> None:
         reached = {ancestor for cls in self.raised for ancestor in cls.lineage}
-        for cls in self.catalog.errors:
+        for cls in self.catalog.raisable:
             if cls not in reached and not cls.deprecated:
                 hint = "raise it, remove it, or mark it `# faultbook: allow[never-raised]`"
-                message = f"`{cls.name}` is never raised"
+                message = f"`{cls.label}` is never raised"
                 self.find("never-raised", cls.span, message, hint, [cls.span.line])
 
 
@@ -86,6 +93,9 @@ class _ModuleCheck:
         self._parents = {
             child: node for node in ast.walk(module.tree) for child in ast.iter_child_nodes(node)
         }
+
+        # Functions of this module that hand a parameter on to an error, with those parameters.
+        self._relays: dict[str, tuple[list[str], set[str]]] = {}
 
     def run(self) -> None:
         for node in self._parents:
@@ -99,6 +109,12 @@ class _ModuleCheck:
                 for alias in node.names:
                     local = ast.Name(alias.asname or alias.name)
                     self._check_exists(alias, self._member(local))
+        for node in self._parents:
+            if isinstance(node, ast.Call):
+                called = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
+                positional, relayed = self._relays.get(called, ([], set()))
+                for key in relayed & (arguments := bound(node, positional)).keys():
+                    self._check_text(key, arguments[key])
 
     def _member(self, node: ast.expr) -> str | None:
         return self._symbols.member(self._symbols.resolve(self._module, node))
@@ -133,6 +149,8 @@ class _ModuleCheck:
             return
         linter = self._linter
         linter.raised |= {rule.target.error for rule in self._rules(name)}
+        if name == "from_record":
+            linter.raised.update(linter.catalog.numbered)
         if name in linter.checks:
             linter.raised.add(linter.checks[name].error)
         if name in linter.classes and not self._only_inspects(node):
@@ -166,22 +184,45 @@ class _ModuleCheck:
     def _check_call(self, call: ast.Call) -> None:
         name = self._member(call.func) or ""
         cls, wrapper = self._linter.classes.get(name), self._context_class(call)
+        fields: Sequence[Field]
+        positional: Sequence[Field] | None
         if cls and not cls.handwritten_constructor:
-            faults = check_arguments(
-                call, name, cls.fields, None if cls.freeform else cls.positional
-            )
+            fields, positional = cls.fields, None if cls.freeform else cls.positional
         elif boundary := self._linter.catalog.boundaries.get(name):
-            positional = [field for field in boundary.fields if not field.keyword_only]
-            faults = check_arguments(call, name, boundary.fields, positional)
+            fields, positional = boundary.fields, [f for f in boundary.fields if not f.keyword_only]
         elif wrapper and wrapper.source:
-            fields = [field for field in wrapper.fields if field.role == "field"]
-            faults = check_arguments(call, wrapper.name, fields, None)
-        elif wrapper:
-            faults = iter([(call.args[0], f"`{wrapper.name}` declares no source", "")])
+            name, fields, positional = (
+                wrapper.label,
+                [f for f in wrapper.fields if f.role == "field"],
+                None,
+            )
         else:
+            if wrapper:
+                self._find("wrong-field", call.args[0], f"`{wrapper.label}` declares no source", "")
             return
-        for node, message, hint in faults:
+        for node, message, hint in check_arguments(call, name, fields, positional):
             self._find("wrong-field", node, message, hint)
+        given = bound(call, [field.python_name for field in positional or ()])
+        for field in fields:
+            if field.python_name in given and not any(o.choices for o in field.type.options):
+                self._check_text(field.python_name, given[field.python_name])
+
+    def _check_text(self, key: str, value: ast.expr) -> None:
+        scopes = [n for n in self._enclosing(value) if isinstance(n, (*_FUNCTIONS, ast.Module))]
+        if is_prose(value, list(scopes)):
+            hint = "declare the sentence under the error's `cases`, and pass only its values"
+            self._find("free-text", value, f"`{key}` is given words that the catalog lacks", hint)
+        elif isinstance(function := scopes[0], _FUNCTIONS):
+            names = [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
+            positional = [name for name in names if name not in ("self", "cls")]
+            parts = value.values if isinstance(value, ast.JoinedStr) else [value]
+            shown = {
+                getattr(p.value if isinstance(p, ast.FormattedValue) else p, "id", "")
+                for p in parts
+            }
+            relayed = shown & {*positional, *(each.arg for each in function.args.kwonlyargs)}
+            if relayed and not function.name.startswith("__"):
+                self._relays.setdefault(function.name, (positional, set()))[1].update(relayed)
 
     def _check_raise(self, statement: ast.Raise, value: ast.expr) -> None:
         enclosing = self._enclosing(statement)

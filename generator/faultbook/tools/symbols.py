@@ -32,6 +32,7 @@ class Symbols:
     def __init__(self, catalog: Catalog, exported: set[str], modules: list[Module]) -> None:
         self._package = catalog.package
         self._exported = exported
+        self._with_cases = {cls.name for cls in catalog.errors if cls.cases}
         self._modules = {module.name: module for module in modules}
 
     def resolve(self, module: Module, node: ast.expr) -> str | None:
@@ -44,8 +45,11 @@ class Symbols:
         return name
 
     def member(self, name: str | None) -> str | None:
-        """The bare name, if this is an attribute of the generated package."""
+        """The name within the generated package, if this is one of its attributes or cases."""
         owner, _, last = (name or "").rpartition(".")
+        outer, _, error = owner.rpartition(".")
+        if outer == self._package and error in self._with_cases and last[:1].isupper():
+            return f"{error}.{last}"
         return last if owner == self._package else None
 
     def definition(self, name: str) -> tuple[Module, ast.ClassDef] | None:

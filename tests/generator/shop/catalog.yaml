@@ -138,3 +138,22 @@ errors:
     code: S009
     message: closing
     bases: SystemExit
+  BadOrder:
+    code: S010
+    number: 10
+    http: 400
+    message: "order {order} is refused: {reason}"
+    help: Mend the order.
+    fields: {order: int, reason: str}
+    cases:
+      Empty: it has no {{items}}
+      TooHeavy:
+        number: 11
+        doc: A courier cannot lift it.
+        message: "it weighs {kilos:.1f} kg, on {shelf}"
+        help: Take out {kilos} kg.
+        fields:
+          kilos: float
+          shelf: {type: Path, internal: true}
+          urgent: {type: bool, default: false}
+          tags: {type: "list[str]", default: []}

@@ -18,7 +18,7 @@ def lay_out(catalog: Catalog) -> dict[str, Any]:
         width = len(cls.name) * CHARACTER + PADDING
         boxes[cls] = {"name": cls.name, "kind": cls.kind, "depth": depth, "y": y, "width": width}
         widths[depth] = max(widths.get(depth, 0), width + GAP)
-        below = [child for child in cls.children if child.parents[0] is cls]
+        below = [child for child in cls.children if child.parents[0] is cls and not child.case_name]
         waiting += [(child, depth + 1) for child in reversed(below)]
         y += 0 if below else ROW
     starts = [MARGIN + sum(widths[n] for n in range(depth)) for depth in range(len(widths) + 1)]

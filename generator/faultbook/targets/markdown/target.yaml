@@ -8,3 +8,5 @@ files:
   - {template: statuses.md.jinja, path: statuses.md, when: data.statuses}
   - {template: boundaries.md.jinja, path: boundaries.md, when: data.boundaries or data.conversions}
   - {template: errors.json.jinja, path: errors.json, comment: ""}
+  - {template: nav.yml.jinja, path: nav.yml, comment: "#", comment_end: ""}
+  - {template: contents.rst.jinja, path: contents.rst, comment: "..", comment_end: ""}

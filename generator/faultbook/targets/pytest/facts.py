@@ -10,6 +10,7 @@ from faultbook.catalog import specimens
 from faultbook.catalog.model import Boundary, Catalog, ErrorClass, Rule, Specimen, StatusTable
 from faultbook.catalog.names import builtin_exception, short_name, split_dotted
 from faultbook.catalog.values import parts_of, sample
+from faultbook.describe import entries_of
 from faultbook.diagnostics import Report
 from faultbook.targets.python.needs import Needs, needs_of
 
@@ -18,13 +19,13 @@ _NEED_MORE_THAN_TEXT = ("UnicodeDecodeError", "UnicodeEncodeError", "UnicodeTran
 
 def facts(catalog: Catalog, data: dict[str, Any], report: Report) -> dict[str, Any]:
     output, needs = catalog.output, needs_of(catalog)
-    tests = _Tests(catalog, needs)
+    tests, entries = _Tests(catalog, needs), entries_of(data)
     is_generated = output.code is not None
     return {
         "code_root": is_generated and posixpath.relpath(f"/{output.code}", f"/{output.tests}"),
         "helpers": needs.helpers,
         "has_poison": "_Poison" in needs.behaviours,
-        "contracts": [*map(tests.contract, catalog.errors, data["errors"])],
+        "contracts": [tests.contract(cls, entries[cls.label]) for cls in catalog.raisable],
         "tables": [*map(tests.table, catalog.tables.values())],
         "boundaries": [*map(tests.boundary, catalog.boundaries.values())],
         "place": (specimens.EXAMPLE_FILE, specimens.EXAMPLE_LINE),
@@ -91,7 +92,7 @@ class _Tests:
             "skips": self._skips([classes[name] for name in names if name in classes]),
             "given": self._values({f.python_name: sample(f.type, f.name) for f in boundary.fields}),
             "conversions": [
-                (self._specimen(specimen), rule.target.error.name)
+                (self._specimen(specimen), rule.target.error.label)
                 for rule in boundary.rules
                 for specimen in self._triggering(rule, boundary)
             ],
@@ -149,7 +150,8 @@ class _Tests:
                 "builtin" if name.startswith("builtins.") else "outside" if "." in name else "own"
             )
             self.uses.add(origin)
-            classes.append({"name": short_name(name), "origin": origin})
+            cls = self._catalog.classes.get(name)
+            classes.append({"name": cls.label if cls else short_name(name), "origin": origin})
         return classes
 
     def _skips(self, classes: list[ErrorClass]) -> list[str]:

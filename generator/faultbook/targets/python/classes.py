@@ -42,7 +42,7 @@ class ClassFacts:
             "entry": entry,
             "bases": self._bases(cls),
             "doc": _documentation(cls, with_fields=constructor is not None),
-            "module": None if cls.name[0] == "_" else self._catalog.output.module,
+            "module": None if cls.label[0] == "_" else self._catalog.output.module,
             "code": self._code(cls),
             "attributes": [self.constant(each, in_class=True) for each in cls.attributes],
             "settings": self._settings(
@@ -56,10 +56,15 @@ class ClassFacts:
             "constructor": constructor,
             "args": own.get("args", {"fields": None}) if "args" in changed else None,
             "text": self._text(cls),
+            "cases": [(case.case_name, case.name) for case in cls.cases],
+            "case": cls.case_name and {"name": cls.case_name, "of": cls.parents[0].name},
         }
         facts["has_attributes"] = (
             any(facts[key] for key in _ATTRIBUTES) or facts["positional"] == ()
         )
+        if cls.case_name:
+            self._imports.helpers.add("_case_of")
+            self._imports.need("typing", "ClassVar", typing_only=True)
         self._defined.add(cls.name)
         return facts
 
@@ -126,7 +131,7 @@ class ClassFacts:
         exits = SystemExit in cls.builtin_ancestors
         if exits:
             self._imports.helpers.add("_exit_status")
-        elif not any(ancestor.code for ancestor in cls.lineage):
+        elif cls.case_name or not any(ancestor.code for ancestor in cls.lineage):
             return None
         return {"value": cls.code, "exits": exits, "always": cls not in self._needs.uncoded}
 
@@ -202,7 +207,16 @@ class ClassFacts:
         }
 
 
-_ATTRIBUTES = ("module", "code", "attributes", "settings", "table", "positional", "message")
+_ATTRIBUTES = (
+    "module",
+    "code",
+    "attributes",
+    "settings",
+    "table",
+    "positional",
+    "message",
+    "cases",
+)
 
 
 def _is_called(value: object, name: str) -> bool:
@@ -227,7 +241,11 @@ def _attributes_of(builtins: tuple[type, ...]) -> set[str]:
 
 
 def _documentation(cls: ErrorClass, *, with_fields: bool) -> dict[str, Any]:
-    words = "The root class" if cls.kind == "root" else cls.slug.replace("_", " ").strip()
+    words = (
+        "The root class"
+        if cls.kind == "root"
+        else cls.slug.replace("__", ": ").replace("_", " ").strip(" :")
+    )
     # A doc that was taken over from a class may list its fields already.
     listed = re.findall(r"(?m)^:\w+ (\w+):", cls.doc) if ":" in cls.doc else ()
     fields = [
@@ -236,6 +254,6 @@ def _documentation(cls: ErrorClass, *, with_fields: bool) -> dict[str, Any]:
         if with_fields and f.doc and f.role != "location" and f.name not in listed
     ]
     return {
-        "text": cls.doc or f"{cls.title or words.capitalize()}.",
+        "text": cls.doc or f"{(not cls.case_name and cls.title) or words.capitalize()}.",
         "fields": [(field.attribute, " ".join(field.doc.split())) for field in fields],
     }

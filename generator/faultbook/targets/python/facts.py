@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from faultbook.catalog.model import Boundary, Catalog, ErrorClass
+from faultbook.catalog.records import record_size, slots_of
+from faultbook.describe import entries_of
 from faultbook.diagnostics import Report
+from faultbook.targets.openapi import facts as openapi
 from faultbook.targets.python.classes import ClassFacts
 from faultbook.targets.python.functions import boundary_facts, context_facts, table_facts
 from faultbook.targets.python.imports import Imports, import_order
@@ -16,14 +19,20 @@ _SMALL = {"_fault", "_help"}
 
 
 def facts(catalog: Catalog, data: dict[str, Any], report: Report) -> dict[str, Any]:
-    return _Package(catalog, data).facts(report)
+    has_fastapi = "fastapi" in needs_of(catalog).helpers
+    web: dict[str, Any] = (
+        openapi.facts(catalog, data, report) if has_fastapi else {"problems": None}
+    )
+    tops = [cls for cls in catalog.classes.values() if not cls.parents and not cls.deferred]
+    web["handled"] = tuple(cls.name for cls in tops if Exception in cls.builtin_ancestors)
+    return _Package(catalog, data).facts(report) | web
 
 
 class _Package:
     def __init__(self, catalog: Catalog, data: dict[str, Any]) -> None:
         self._catalog = catalog
         self._needs = needs_of(catalog)
-        self._entries = {entry["name"]: entry for entry in (*data["categories"], *data["errors"])}
+        self._entries = entries_of(data)
         self._homes = {cls.name: _home(cls) for cls in catalog.classes.values() if cls.deferred}
 
     def facts(self, report: Report) -> dict[str, Any]:
@@ -32,8 +41,9 @@ class _Package:
         main = self._main(imports)
         features = [self._feature(home) for home in dict.fromkeys(self._homes.values())]
         used = imports.helpers.union(*(feature["imports"].helpers for feature in features))
+        used |= {"http_status"} if "fastapi" in self._needs.helpers else set()
         linked = link(used)
-        for name in linked.keys() & catalog.names.keys():
+        for name in (linked.keys() | self._needs.exports) & catalog.names.keys():
             message = f"generated code needs the name `{name}` for itself"
             report.error(catalog.names[name].span, message, "choose another name")
         is_small = not features and all(each.file.name in _SMALL for each in linked.values())
@@ -88,19 +98,20 @@ class _Package:
             "exports": sorted((name for name in names if name[0] != "_"), key=import_order),
             "constants": [writer.constant(each) for each in catalog.constants],
             "tables": [table_facts(table, imports) for table in catalog.tables.values()],
-            "definitions": [writer.of(cls, self._entries[cls.name]) for cls in classes],
+            "definitions": [writer.of(cls, self._entries[cls.label]) for cls in classes],
             "boundaries": [boundary_facts(each, writer, imports) for each in boundaries],
             "contexts": context_facts(catalog, writer, imports) if converts else None,
             "renamed": renamed,
             "has_getattr": bool(renamed or self._homes),
-            "has_private": any(cls.name[0] == "_" for cls in classes),
+            "has_private": any(cls.name[0] == "_" and not cls.case_name for cls in classes),
+            "record_size": record_size(catalog) if catalog.numbered else None,
         }
 
     def _feature(self, home: str) -> dict[str, Any]:
         catalog, imports = self._catalog, Imports(self._catalog)
         writer = ClassFacts(catalog, self._needs, imports)
         classes = [catalog.classes[name] for name, module in self._homes.items() if module == home]
-        definitions = [writer.of(cls, self._entries[cls.name]) for cls in classes]
+        definitions = [writer.of(cls, self._entries[cls.label]) for cls in classes]
         for cls in classes:
             for parent in cls.parents:
                 if not parent.imported and _home(parent) != home:
@@ -122,9 +133,13 @@ class _Package:
             "skip_frames": catalog.skip_frames,
             "sensitive": tuple(sorted({field.name for field in fields if field.sensitive})),
             "internal": tuple(sorted({field.name for field in fields if field.internal})),
-            "codes": {cls.code: cls.name for cls in classes if cls.code},
+            "codes": {cls.code: cls.name for cls in classes if cls.code and not cls.case_name},
             "renamed": {old: cls.name for cls in classes for old in cls.renamed_from},
             "deferred": self._homes,
+            "records": {
+                cls.number: (cls.name, *((s.field.python_name, s.kind) for s in slots_of(cls)))
+                for cls in catalog.numbered
+            },
         }
         source = "".join(each.source for each in linked.values())
         is_read = {key for key in known if f"_catalog.{key}" in source or f"self.{key}" in source}

@@ -28,6 +28,7 @@ def boundary_facts(boundary: Boundary, classes: ClassFacts, imports: Imports) ->
     return {
         "name": boundary.name,
         "doc": boundary.doc,
+        "outcome": boundary.rules and boundary.rules[-1].target.error.label,
         "parameters": parameters,
         "given": [
             (field.name, each) for field, each in zip(boundary.fields, parameters, strict=True)

@@ -14,6 +14,7 @@ HELPERS = Path(__file__).parent / "helpers"
 _FILES = (
     *("_fault", "_help", "_names", "_display", "_poison", "_state", "_constructors", "_catalog"),
     *("_lookup", "_boundary", "_encoder", "_decoder", "_wire", "_problem"),
+    *("_telemetry", "_native"),
 )
 _PROSE = r'"""[^"]*(?:"(?!"")[^"]*)*"""|#.*'
 _WORD = re.compile(rf'{_PROSE}|(?<!f)"[^"\n{{}}]*"|\.\w+|(\w+)')

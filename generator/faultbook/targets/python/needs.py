@@ -17,6 +17,8 @@ HELPERS = {
     "pickle": ("_Pickling",),
     "wire": ("from_dict",),
     "problem": ("to_problem", "from_problem", "http_headers"),
+    "fastapi": (),
+    "telemetry": ("otel_attributes",),
 }
 _USUAL = ("lookup", "convert", "wire", "problem")
 # The signature of a class for which Python's own constructor will do.
@@ -27,7 +29,8 @@ def helpers_of(catalog: Catalog) -> set[str]:
     named = catalog.output.helpers
     helpers = set(_USUAL if named is None else named)
     helpers |= {"convert"} if catalog.conversions else set()
-    return helpers | {"wire"} if "problem" in helpers else helpers
+    helpers |= {"problem"} if "fastapi" in helpers else set()
+    return helpers | {"wire"} if helpers & {"problem", "telemetry"} else helpers
 
 
 @lru_cache(maxsize=1)
@@ -50,6 +53,7 @@ class Needs:
         }
         self.roots |= {"_Help", "Location"} if catalog.output.helpers is None else set()
         self.roots |= {"Boundary"} if catalog.boundaries else set()
+        self.roots |= {"from_record"} if catalog.numbered else set()
         users = [cls for cls in classes if self.roots or self._uses_base(cls)]
         # The topmost classes that derive from the helpers' base. Others stay plain.
         self.based = {each for cls in users for each in cls.lineage if not each.parents}
@@ -57,6 +61,7 @@ class Needs:
         # The helpers' names in the package's `__all__`.
         self.exports = {name for name in self.roots if name[0] != "_"}
         self.exports |= {"context", "converting"} if "convert" in self.helpers else set()
+        self.exports |= {"RECORD_SIZE"} if catalog.numbered else set()
         behaviours = {name for cls in users for name in self._behaviours(cls)}
         linked = link([*self.roots, *behaviours, "_Fault"])
         self.bases = error_bases(linked)

@@ -24,6 +24,7 @@ SETTINGS: dict[str, tuple[str, object]] = {
     "types": (_PAIRS, ()),
     "sensitive": (_NAMES, ()),
     "internal": (_NAMES, ()),
+    "quoting": (_NAMES, ()),
     "headers": (_PAIRS, ()),
     "if_none": (_PAIRS, ()),
     "extra": ("str", ""),
@@ -55,12 +56,11 @@ def settings_of(cls: ErrorClass, catalog: Catalog) -> dict[str, Any]:
     }
     for f in fields:
         if f.type.name not in ("str", "int", "bool") and f.role != "source":
-            _add(
-                derived, "types", not _is_plain(f.type), (f.attribute, _wire_type(f.type, catalog))
-            )
-        if f.sensitive or f.internal or f.header or f.if_none is not None or f.extra:
+            _add(derived, "types", not _is_plain(f.type), (f.attribute, wire_type(f.type, catalog)))
+        if f.sensitive or f.internal or f.header or f.if_none is not None or f.extra or f.quoting:
             _add(derived, "sensitive", f.sensitive, f.attribute)
             _add(derived, "internal", f.internal, f.attribute)
+            _add(derived, "quoting", f.quoting, f.name)
             _add(derived, "headers", bool(f.header), (f.attribute, f.header))
             _add(derived, "if_none", f.if_none is not None, (f.attribute, f.if_none))
             derived |= {"extra": f.attribute} if f.extra else {}
@@ -96,13 +96,13 @@ def _is_plain(kind: Type) -> bool:
     return all(each.name in _AS_IN_JSON for each in kind.walk())
 
 
-def _wire_type(kind: Type, catalog: Catalog) -> str:
+def wire_type(kind: Type, catalog: Catalog) -> str:
     """As the decoder reads a type: a `Literal` is the types of its choices."""
     if kind.name == UNION or kind.choices:
-        members = [_wire_type(each, catalog) for each in kind.args]
+        members = [wire_type(each, catalog) for each in kind.args]
         return " | ".join(dict.fromkeys(members or [type(c).__name__ for c in kind.choices]))
     if kind.name in catalog.classes or builtin_exception(kind.name):
         return "Exception"
     name = "object" if kind.name == "typing.Any" else kind.name
-    inside = ", ".join(_wire_type(each, catalog) for each in kind.args)
+    inside = ", ".join(wire_type(each, catalog) for each in kind.args)
     return f"{name}[{inside}]" if inside else name

@@ -23,6 +23,7 @@ class _Catalog:
     codes: Mapping[str, str] = {}
     renamed: Mapping[str, str] = {}
     deferred: Mapping[str, str] = {}
+    records: Mapping[int, tuple[Any, ...]] = {}
 
     def owns(self, module: str) -> bool:
         return module == self.module or module.startswith(self.module + "._")

@@ -9,6 +9,7 @@ from ._state import _CAUSE
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import pathlib
+    from collections.abc import Callable
     from typing import Any, TypeVar
 
     _V = TypeVar("_V")
@@ -57,6 +58,19 @@ def _note_fields(error: _Fault) -> None:
         for attribute, name in _catalog_names(error).items()
         if name != "source" and getattr(error, attribute, None) is not None
     ]
+
+
+def _case_of(error: type, name: str) -> Callable[[_V], _V]:
+    """A case goes by its error's name, as it does on the wire."""
+
+    def attach(cls: _V) -> _V:
+        case: Any = cls
+        case.__name__, case.__qualname__ = error.__name__, f"{error.__name__}.{name}"
+        case.case = case.__fault_case__ = name
+        setattr(error, name, case)
+        return cls
+
+    return attach
 
 
 def _exit_status(code: str | None) -> Any:

@@ -1,0 +1,1 @@
+"""A header with which C, C++ and CUDA code reports errors."""

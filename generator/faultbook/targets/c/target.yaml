@@ -1,0 +1,3 @@
+comment: "//"
+files:
+  - {template: errors.h.jinja, path: errors.h}

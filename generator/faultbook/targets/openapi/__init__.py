@@ -1,0 +1,1 @@
+"""OpenAPI 3.1 schemas and responses for problem details."""

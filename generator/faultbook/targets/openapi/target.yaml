@@ -1,0 +1,2 @@
+files:
+  - {template: openapi.json.jinja, path: openapi.json}

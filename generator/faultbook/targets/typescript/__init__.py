@@ -1,0 +1,1 @@
+"""A discriminated union of the errors, and a parser for them."""

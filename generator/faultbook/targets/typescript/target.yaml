@@ -1,0 +1,3 @@
+comment: "//"
+files:
+  - {template: errors.ts.jinja, path: errors.ts}
