@@ -13,7 +13,7 @@ GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
 
 .PHONY: install generate demo test test-slow test-models test-all-models sweep lint freeze docs
 .PHONY: test-install test-lowest test-browser test-example test-ray gpu-check
-.PHONY: bench bench-generator bench-simulator bench-serving
+.PHONY: bench bench-kernels bench-generator bench-simulator bench-serving
 
 install: $(INSTALLED)
 
@@ -95,6 +95,9 @@ test-example: $(INSTALLED)
 
 bench-generator: $(INSTALLED)
 	$(BIN)/python benchmarks/generator.py
+
+bench-kernels: $(INSTALLED)
+	$(BIN)/python benchmarks/kernels.py
 
 bench-simulator: $(INSTALLED)
 	$(BIN)/python benchmarks/simulator.py

@@ -19,9 +19,10 @@ from faultbook_llm.formats.layouts import (
     Fp4,
     Layout,
 )
+from faultbook_llm.kernels.arguments import PAGE
 from faultbook_llm.ops import sampling
 from faultbook_llm.ops.attention import attention
-from faultbook_llm.ops.kv_cache import PAGE, Heads, KvCache, Tokens
+from faultbook_llm.ops.kv_cache import Heads, KvCache, Tokens
 from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.matrix import Matrix
@@ -84,7 +85,7 @@ class Bench:
     def linear(self, layout: Layout, rows: int, cols: int, tokens: int) -> None:
         size = rows * layout.row_bytes(cols)
         matrices = [Matrix(self.library, layout, rows, cols) for _ in range(self.flush // size + 1)]
-        for name in ("_data", "_scales", "_row_scales"):
+        for name in ("_data", "_row_scales"):
             first, *others = (getattr(matrix, name) for matrix in matrices)
             if first:
                 # Zeros would draw less power than real weights, and so run at a higher clock.
@@ -106,7 +107,7 @@ class Bench:
         device, size = self.device, length * heads.keys * heads.size * 4
         layers, pages = min(self.flush // size + 1, 64), length // PAGE
         cache = KvCache(self.library, heads, layers, pages, 1, length)
-        cache._data.zero()
+        cache.data.zero()
         cache.assign(0, list(range(pages)), length)
         positions = device.upload(np.arange(length - count, length, dtype=np.int32))
         tokens = Tokens(count, positions, device.buffer(count, np.int32).zero())

@@ -65,13 +65,16 @@ def test_penalties_bias_and_logprobs_follow_their_definitions(model):
         logit_bias=bias,
         logprobs=3,
     )
-    out = model.generate(PROMPT, policy)
-    rows = model.logits(PROMPT + out.token_ids[:-1])[len(PROMPT) - 1 :].astype(np.float64)
+    stream, rows = model.stream(PROMPT, policy), []
+    while model._engine.step():
+        rows.append(model._engine._runner.logits(0, 1)[0].astype(np.float64))
+    out = stream.result()
+    assert np.allclose(rows, model.logits(PROMPT + out.token_ids[:-1])[len(PROMPT) - 1 :], atol=0.1)
     for step, (token, logits) in enumerate(zip(out.token_ids, rows, strict=True)):
         exact = logits - np.log(np.exp(logits).sum())
         chosen, top = out.logprobs[step]
         assert list(top) == np.argsort(-exact)[:3].tolist()
-        assert np.allclose([chosen, *top.values()], exact[[token, *top]], atol=0.1)
+        assert np.allclose([chosen, *top.values()], exact[[token, *top]], atol=1e-5)
         seen = list({*PROMPT, *out.token_ids[:step]})
         logits[seen] = np.where(logits[seen] > 0, logits[seen] / 1.3, logits[seen] * 1.3)
         counts = np.bincount(np.array(out.token_ids[:step], int), minlength=320)
@@ -137,6 +140,8 @@ def test_nan_logits_raise_and_spare_the_rest_of_the_batch(device, checkpoint):
             bad.result()
         with pytest.raises(errors.NonFiniteLogits, match="position 1"):
             model.logits([1, 7, 9])
+        with pytest.raises(errors.NonFiniteLogits, match="position 21"):
+            model.logits([1] * 21 + [7] * 9)
         assert model.generate(prompt, greedy()).token_ids == answer
 
 
@@ -146,7 +151,7 @@ def test_on_the_cpu_company_and_preemption_change_nothing(name):
     policies = [Sampling(temperature=i % 2, seed=i, max_tokens=30, logprobs=0) for i in range(37)]
     with load(FIXTURES / name, "cpu", threads=1) as model:
         alone = list(map(model.generate, batch, policies))
-        tight = 24 * model._engine._runner._decoder.cache._data.nbytes // model._engine.limits.pages
+        tight = 24 * model._engine._runner._decoder.cache.data.nbytes // model._engine.limits.pages
     for kv_memory in (None, tight):
         with load(FIXTURES / name, "cpu", threads=3, kv_memory=kv_memory) as model:
             assert model.generate_batch(batch, policies) == alone
@@ -204,4 +209,6 @@ def test_a_closed_model_refuses_and_leaves_a_lent_device_open(simulator, closing
             use()
     cuda.memory()
     assert gpu.calls.count("cuMemFree") == gpu.calls.count("cuMemAlloc")
-    assert gpu.calls.count("cuGraphExecDestroy") == 1
+    assert (
+        gpu.calls.count("cuGraphExecDestroy") == gpu.calls.count("cuGraphInstantiateWithFlags") == 2
+    )

@@ -11,7 +11,7 @@ from faultbook_llm.engine.pages import PagePool
 from faultbook_llm.engine.prompts.encoded import Encoded
 from faultbook_llm.engine.scheduler import Scheduler
 from faultbook_llm.engine.sequence import Sequence
-from faultbook_llm.ops.kv_cache import PAGE
+from faultbook_llm.kernels.arguments import PAGE
 
 PAGES, STEP_TOKENS, ROWS = 7, 24, 3
 

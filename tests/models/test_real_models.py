@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from faultbook_llm import load
+from faultbook_llm.cli.quantize import quantize
 from support.checkpoints import greedy
 from support.manual import blocks, run_examples, run_python, shell
 from support.server import serving
@@ -25,9 +26,14 @@ def reference(name):
 
 def check(model, case, count=32):
     got = model.generate(case["prompt_ids"], greedy(count)).token_ids
-    for step, (ours, theirs) in enumerate(zip(got, case["greedy_ids"][:count], strict=True)):
+    assert len(got) == count
+    compare(got, case, model.device.kind)
+
+
+def compare(got, case, kind):
+    for step, (ours, theirs) in enumerate(zip(got, case["greedy_ids"][: len(got)], strict=True)):
         if ours != theirs:
-            assert case["margins"][step] < NEAR_TIE[model.device.kind], (case["name"], step)
+            assert case["margins"][step] < NEAR_TIE[kind], (case["name"], step)
             print(f"{case['name']} parts at step {step}, margin {case['margins'][step]}")
             return
 
@@ -45,11 +51,40 @@ def test_smollm2_on_the_cpu(cpu):
         assert "".join(model.stream(emoji["prompt"], greedy(32))) == emoji["text"]
 
 
-def test_smollm2_on_cuda(cuda):
+def test_smollm2_on_cuda_alone_and_in_a_batch_of_eight(cuda):
+    """Each short prompt comes again with some of its answer, so that all eight differ."""
     name, cases = reference("SmolLM2-135M-Instruct")
+    shortest = sorted(cases.values(), key=lambda case: len(case["prompt_ids"]))[:2]
+    batch = [
+        {
+            "name": f"{case['name']} from step {at}",
+            "prompt_ids": case["prompt_ids"] + case["greedy_ids"][:at],
+            "greedy_ids": case["greedy_ids"][at:],
+            "margins": case["margins"][at:],
+        }
+        for case in shortest
+        for at in range(4)
+    ]
     with load(name, cuda) as model:
+        outs = model.generate_batch([case["prompt_ids"] for case in batch], greedy(4))
         check(model, cases["english"], 8)
         check(model, cases["code"], 8)
+    for out, case in zip(outs, batch, strict=True):
+        compare(out.token_ids, case, "cuda")
+
+
+def test_the_135m_model_at_four_bits_on_cuda(cuda, cpu, tmp_path):
+    name, cases = reference("SmolLM2-135M-Instruct")
+    quantize(name, tmp_path / "packed")
+    prompt = cases["english"]["prompt_ids"]
+    with load(tmp_path / "packed", cpu) as model:
+        wanted = model.generate(prompt, greedy(6, logprobs=2))
+    margins = [first - second for first, second in (step.top.values() for step in wanted.logprobs)]
+    with load(tmp_path / "packed", cuda) as model:
+        got = model.generate(prompt, greedy(6))
+    compare(
+        got.token_ids, {"name": "4-bit", "greedy_ids": wanted.token_ids, "margins": margins}, "cuda"
+    )
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/runtime/index.md", "docs/runtime/sessions.md"])

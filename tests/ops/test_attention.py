@@ -4,7 +4,7 @@ import pytest
 from faultbook_llm import open_device
 from faultbook_llm.ops.attention import attention
 from faultbook_llm.ops.kv_cache import Heads, KvCache, Tokens
-from faultbook_llm.ops.library import Library, has_tensor_cores
+from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.rotary import Angles, rotate_and_store
 from faultbook_llm.ops.rows import Norm
 from support.matrices import assert_close, normal, rms_normalized
@@ -51,7 +51,7 @@ def attend(library, heads, sequences, steps, window=None, norms=None):
     device, pages = library.device, CONTEXT // 16
     cache = KvCache(library, heads, 2, pages * len(sequences), 4, CONTEXT)
     # Stale pages may hold anything.
-    cache._data.write(np.full(cache._data.shape, np.nan, np.float16))
+    cache.data.write(np.full(cache.data.shape, np.nan, np.float16))
     tables = np.random.default_rng(5).permutation(cache.pages).reshape(-1, pages).tolist()
     angles = Angles(library, frequencies(heads.size), 1.1, CONTEXT)
     weights = None if norms is None else tuple(Norm(device.upload(n), 1e-3) for n in norms)
@@ -86,6 +86,8 @@ def attend(library, heads, sequences, steps, window=None, norms=None):
         (Heads(7, 1, 6), 263, None, True),
         (Heads(2, 2, 2), 19, 1, False),
         (Heads(8, 1, 90), 37, None, True),
+        (Heads(8, 2, 128), 299, None, True),
+        (Heads(16, 1, 128), 211, 70, False),
         (Heads(2, 1, 256), 133, None, False),
     ],
     ids=str,
@@ -99,7 +101,7 @@ def test_prefill_then_decode_of_two_sequences(library, heads, length, window, no
     for got, qkv in zip(results, sequences, strict=True):
         # A key that float32 and float64 round to different float16 values sets the first limit.
         # Tensor cores take the queries and the weights in float16 too.
-        limit = 2e-3 if has_tensor_cores(library.device) else 3e-4
+        limit = 2e-3 if library.device.capability >= 80 else 3e-4
         assert_close(got, reference(qkv, heads, window, norms), limit)
 
 

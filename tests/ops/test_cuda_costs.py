@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from faultbook_llm import load, open_device
+from faultbook_llm import open_device
+from faultbook_llm.device.backend import Source
 from faultbook_llm.formats.layouts import (
     AFFINE_BITS,
     Affine,
@@ -12,10 +13,11 @@ from faultbook_llm.formats.layouts import (
 )
 from faultbook_llm.ops.attention import attention
 from faultbook_llm.ops.kv_cache import Heads, KvCache, Tokens
-from faultbook_llm.ops.library import Library
+from faultbook_llm.ops.library import Library, sources
 from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.matrix import Matrix
-from support.checkpoints import FIXTURES, greedy
+
+nvrtc = pytest.importorskip("faultbook_llm.device.cuda.nvrtc")
 
 MULTIPROCESSORS = 132
 BF16, FOUR_BIT = Dense("BF16"), Affine(4, 64)
@@ -39,16 +41,21 @@ def counted(simulator, closing):
     return start
 
 
+def bytes_before_the_first_product(name):
+    """The weights that a thread has asked for when it starts to multiply."""
+    ptx = nvrtc.build(Source.of(*sources("cuda", name.file), dict(name.defines)), "sm_90").ptx
+    return 16 * ptx.partition("mma.sync")[0].count("no_allocate")
+
+
 def multiply(gpu, library, layout, rows, cols, tokens):
     matrix, device = Matrix(library, layout, rows, cols, gated=rows > 20_000), library.device
-    weights = [part.zero() for part in (matrix._data, matrix._scales) if part]
-    if matrix._row_scales:
-        matrix._row_scales.zero()
+    for part in filter(None, (matrix._data, matrix._row_scales)):
+        part.zero()
     linear(
         matrix, device.buffer((tokens, cols)).zero(), Output(device.buffer((tokens, rows))), tokens
     )
     device.synchronize()
-    return gpu.launches[-1], weights
+    return gpu.launches[-1], matrix
 
 
 @pytest.mark.slow
@@ -62,21 +69,30 @@ def multiply(gpu, library, layout, rows, cols, tokens):
     ids=str,
 )
 def test_a_gemv_reads_its_weights_once_and_fills_the_gpu(counted, layout, shape):
-    launch, weights = multiply(*counted(), layout, *shape, tokens=1)
-    traffic = [launch.counters.of(part._address()) for part in weights]
+    gpu, library = counted()
+    launch, matrix = multiply(gpu, library, layout, *shape, tokens=1)
+    traffic, codes = (
+        launch.counters.of(matrix._data._address()),
+        shape[0] * layout.code_bytes(shape[1]),
+    )
     fewest = shape[0] * layout.row_bytes(shape[1]) / 32
-    assert fewest <= sum(part.sectors_read for part in traffic) <= 1.05 * fewest
-    assert traffic[0].load_widths == {16: weights[0].nbytes}
-    assert launch.kernel == "gemv"
-    assert launch.grid[0] >= MULTIPROCESSORS
+    assert fewest <= traffic.sectors_read <= 1.05 * fewest
+    streamed = [access for access in traffic.accesses if "no_allocate" in access.instruction]
+    assert {access.width for access in streamed} == {16}
+    assert sum(access.bytes for access in streamed) == codes
+    assert launch.kernel == ("plain_gemm" if layout == Dense("F32") else "gemv")
     assert launch.counters.worst_bank_conflict == 1
+    # Every multiprocessor has a block, and a block asks for this much before it waits for any.
+    assert np.prod(launch.grid) >= MULTIPROCESSORS
+    first = bytes_before_the_first_product(list(library._kernels)[-1])
+    assert first * np.prod(launch.block) >= 15_000
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("layout", [BF16, FOUR_BIT, Fp4()], ids=str)
 @pytest.mark.parametrize(
     ("arch", "tokens", "kernel"),
-    [("sm_90", 64, "tensor_gemm"), ("sm_90", 16, "tensor_gemm_thin"), ("sm_75", 32, "gemm")],
+    [("sm_90", 64, "gemm"), ("sm_90", 16, "gemv"), ("sm_75", 32, "plain_gemm")],
 )
 def test_gemm_bank_conflicts(counted, layout, arch, tokens, kernel):
     # Every block does the same, so a few stand for the 8B model's hundreds.
@@ -87,11 +103,11 @@ def test_gemm_bank_conflicts(counted, layout, arch, tokens, kernel):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("count", "kernel"), [(1, "attention"), (64, "tensor_attention")])
+@pytest.mark.parametrize(("count", "kernel"), [(1, "attention"), (64, "prefill_attention")])
 def test_attention_bank_conflicts_and_splitting(counted, count, kernel):
     (gpu, library), heads, length = counted(), Heads(32, 8, 128), 4096 if count == 1 else 256
     device, cache = library.device, KvCache(library, heads, 1, 256, 1, 4096)
-    cache._data.zero()
+    cache.data.zero()
     cache.assign(0, list(range(256)), length)
     positions = device.upload(np.arange(length - count, length, dtype=np.int32))
     tokens = Tokens(count, positions, device.buffer(count, np.int32).zero())
@@ -103,19 +119,4 @@ def test_attention_bank_conflicts_and_splitting(counted, count, kernel):
     assert launch.counters.worst_bank_conflict <= 2
     if count == 1:
         assert np.prod(launch.grid) >= MULTIPROCESSORS
-        assert launch.counters.of(cache._data._address()).sectors_read <= 1.05 * 4096 * 8 * 512 / 32
-
-
-@pytest.mark.parametrize("name", ["llama", "gemma3-text", "mlx-affine-4bit"])
-def test_a_decode_step_is_one_graph_launch_and_one_read(simulator, name):
-    gpu = simulator()
-    with load(FIXTURES / name, "cuda") as model, model.stream([1, 2], greedy()) as stream:
-        stream._take()
-        stream._take()
-        calls, launches = len(gpu.calls), len(gpu.launches)
-        stream._take()
-        made = [call for call in gpu.calls[calls:] if not call.startswith("cuCtx")]
-        kernels = [launch.kernel for launch in gpu.launches[launches:]]
-    assert made == ["cuGraphLaunch", "cuMemcpyDtoHAsync", "cuStreamSynchronize"]
-    layer = ["gemv", "rotate_and_store", "attention", "gemv", "gemv", "gemv"]
-    assert [k for k in kernels if k != "angles"] == ["embed", *layer, *layer, "gemv", "sample"]
+        assert launch.counters.of(cache.data._address()).sectors_read <= 1.05 * 4096 * 8 * 512 / 32

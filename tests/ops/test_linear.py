@@ -9,11 +9,13 @@ from faultbook_llm.formats.layouts import (
     Dense,
     Fp4,
 )
-from faultbook_llm.ops.embedding import embed
+from faultbook_llm.kernels import variants
+from faultbook_llm.kernels.arguments import Activation, Epilogue
 from faultbook_llm.ops.experts import Routing
 from faultbook_llm.ops.library import Library
-from faultbook_llm.ops.linear import Activation, Epilogue, Output, kernels, linear
-from faultbook_llm.ops.rows import Norm
+from faultbook_llm.ops.linear import Output, linear
+from faultbook_llm.ops.linear import operand as operand_for
+from faultbook_llm.ops.rows import Norm, rms_norm
 from support.matrices import assert_close, normal, random_matrix, random_rows, rms_normalized
 
 BF16, FOUR_BIT = Dense("BF16"), Affine(4, 64)
@@ -85,7 +87,7 @@ def test_product_and_embedding(library, rng, layout, cols):
         x = normal(rng, tokens, cols)
         assert_close(product(matrix, x), x @ w.T, tolerance(matrix))
     ids, out = np.int32([146, 0, 17, 17, 8]), library.device.buffer((5, cols))
-    embed(matrix, library.device.upload(ids), out, 5, 1.5)
+    matrix.embed(library.device.upload(ids), out, 5, 1.5)
     assert_close(out.read(), 1.5 * w[ids], 2e-7)
 
 
@@ -202,11 +204,10 @@ def test_a_norm_of_the_product_is_added_to_the_residual(library, rng, tokens):
     device, (matrix, (w,)) = library.device, random_matrix(rng, library, BF16, 147, 64)
     x, before, weight = normal(rng, tokens, 64), normal(rng, tokens, 147), normal(rng, 147)
     residual = device.upload(before)
-    out = Output(
-        device.buffer((tokens, 147)), add_normalized=(Norm(device.upload(weight), 0.1), residual)
-    )
+    y, norm = device.buffer((tokens, 147)), Norm(device.upload(weight), 0.1)
     for _ in range(2):
-        linear(matrix, device.upload(x), out, tokens)
+        linear(matrix, device.upload(x), Output(y), tokens)
+        rms_norm(library, norm, y, residual, tokens, accumulate=True)
     assert_close(residual.read(), before + 2 * rms_normalized(x @ w.T, weight, 0.1), 2e-6)
 
 
@@ -223,19 +224,52 @@ def operand(values, layout):
     return values.astype(np.float32).astype(narrow).astype(np.float64)
 
 
+def rounded_weights(w, layout, tokens):
+    """The GEMM rounds affine weights. The GEMV scales exact sums, and NVFP4 is exact anyway."""
+    return operand(w, layout) if layout.has_biases and tokens > 32 else w
+
+
 @pytest.mark.parametrize(("layout", "cols"), LAYOUTS, ids=str)
 def test_tensor_core_product(tensor_cores, rng, layout, cols):
     matrix, (w,) = random_matrix(rng, tensor_cores, layout, 147, cols)
-    rounds = kernels(tensor_cores.device, layout, cols).prepare is not None
-    assert rounds == (cols % 8 == 0 and layout != Dense("F32"))
-    for tokens in (5, 31, 33, 83):
+    rounds = layout != Dense("F32")
+    for tokens in (1, 5, 13, 31, 33, 83):
         x = normal(rng, tokens, cols)
-        # NVFP4's values are exact in bfloat16 before their global scale is applied.
-        weights = operand(w, layout) if layout.has_biases else w
-        assert_close(product(matrix, x), (operand(x, layout) if rounds else x) @ weights.T, 1e-5)
+        wanted = (operand(x, layout) if rounds else x) @ rounded_weights(w, layout, tokens).T
+        assert_close(product(matrix, x), wanted, 1e-5)
 
 
-@pytest.mark.parametrize("tokens", [7, 150])
+@pytest.mark.parametrize("layout", [BF16, FOUR_BIT, pytest.param(Fp4(), marks=slow)], ids=str)
+@pytest.mark.parametrize("multiprocessors", [1, 1000])
+def test_each_tensor_core_tile_over_many_steps(tensor_cores, rng, layout, multiprocessors):
+    """One multiprocessor is filled by the large tiles, and a thousand by none."""
+    tensor_cores.device.parallelism, cols = multiprocessors, 43 * 128
+    matrix, (w,) = random_matrix(rng, tensor_cores, layout, 40, cols)
+    for tokens in (3, 9, 130):
+        x = normal(rng, tokens, cols)
+        wanted = operand(x, layout) @ rounded_weights(w, layout, tokens).T
+        assert_close(product(matrix, x), wanted, 1e-5)
+        chosen = variants.products(90, layout, tokens)[0 if multiprocessors == 1 else -1]
+        assert chosen.kernel(matrix.defines) in tensor_cores._kernels
+
+
+@pytest.mark.parametrize("tokens", [1, 11, 40])
+@pytest.mark.parametrize("gated", [False, True])
+@pytest.mark.parametrize("layout", [BF16, Dense("F32")], ids=str)
+def test_a_product_leaves_the_next_one_its_operand(tensor_cores, rng, layout, gated, tokens):
+    """It must equal, to the bit, what a kernel of its own would make of the product's rows."""
+    device, x = tensor_cores.device, normal(rng, tokens, 64)
+    first, _ = random_matrix(rng, tensor_cores, BF16, 154 if gated else 77, 64, gated=gated)
+    second, _ = random_matrix(rng, tensor_cores, layout, 20, 77)
+    norm = None if gated else Norm(device.upload(normal(rng, 77)), 0.1)
+    between, ready = device.buffer((tokens, 77)), operand_for(second, tokens, norm)
+    linear(first, device.upload(x), Output(between, next=ready), tokens)
+    rows = between.read()
+    got = product(second, np.full_like(rows, np.nan), norm=norm, ready=ready)
+    assert np.array_equal(got, product(second, rows, norm=norm))
+
+
+@pytest.mark.parametrize("tokens", [1, 7, 20, 150])
 @pytest.mark.parametrize("layout", [BF16, FOUR_BIT], ids=str)
 def test_tensor_core_experts_with_norm_and_gate(tensor_cores, rng, layout, tokens):
     device, (matrix, w) = (
@@ -249,6 +283,6 @@ def test_tensor_core_experts_with_norm_and_gate(tensor_cores, rng, layout, token
     routing.choose(device.upload(scores), tokens)
     norm = Norm(device.upload(weight.astype(np.float32)), 1e-9)
     got = product(matrix, x, 3 * tokens, norm=norm, routing=routing, spread=True)
-    chosen = operand(w, layout)[np.argsort(-scores)[:, :3]]
+    chosen = rounded_weights(w, layout, tokens)[np.argsort(-scores)[:, :3]]
     gate, up = np.split(np.einsum("tkoi,ti->tko", chosen, x / 2 * weight), 2, axis=2)
     assert_close(got, (ACTIVATIONS[Activation.SILU](gate) * up).reshape(got.shape), 1e-5)

@@ -106,7 +106,10 @@ def test_adjust(library):
 def test_log_probabilities(library, vocab, top):
     logits, upload = normal(np.random.default_rng(0), 2, vocab).round(1) + 50, library.device.upload
     chosen = np.int32([2, 0])
-    got = sampling.log_probabilities(library, upload(logits), upload(chosen), 2, top).read()
+    out, top = upload(np.zeros((2, 21), sampling.RANKED)), min(top, vocab)
+    tops = upload(np.int32([top, top]))
+    sampling.log_probabilities(library, upload(logits), upload(chosen), tops, out, 2)
+    got = out.read()[:, : 1 + top]
     exact = logits - np.log(np.exp(logits.astype(np.float64)).sum(1, keepdims=True))
     tokens = np.column_stack([chosen, np.argsort(-logits, kind="stable")[:, :top]])
     assert np.array_equal(got["token"], tokens)

@@ -1,40 +1,38 @@
 """Every CUDA kernel compiles for every supported GPU, and keeps its values in registers."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from faultbook_llm.device.backend import Source
-from faultbook_llm.formats.layouts import (
-    AFFINE_BITS,
-    Affine,
-    Dense,
-    Fp4,
-)
-from faultbook_llm.ops import attention, linear
+from faultbook_llm.formats.layouts import AFFINE_BITS, Affine, Dense, Fp4
+from faultbook_llm.kernels import variants
+from faultbook_llm.kernels.declare import ENTRIES
+from faultbook_llm.ops import attention
 from faultbook_llm.ops.kv_cache import Heads
 from faultbook_llm.ops.library import KERNELS, sources
-from faultbook_llm.ops.matrix import storage_defines
 
 nvrtc = pytest.importorskip("faultbook_llm.device.cuda.nvrtc")
 
 LAYOUTS = [
-    *((Dense(dtype), 4096) for dtype in ("BF16", "F16", "F32")),
-    *((Affine(bits, 64), 4096) for bits in AFFINE_BITS),
-    (Fp4(), 4096),
-    (Dense("BF16"), 77),
+    *(Dense(dtype) for dtype in ("BF16", "F16", "F32")),
+    *(Affine(bits, 64) for bits in AFFINE_BITS),
+    Fp4(),
+    # The widest step of all.
+    Affine(5, 32, dtype="F32"),
 ]
 HEADS = [Heads(32, 8, 128), Heads(9, 3, 64), Heads(8, 4, 256), Heads(7, 1, 2)]
+TOKENS = 1, 16, 1024
 
 
 def modules(capability):
-    gpu = SimpleNamespace(kind="cuda", capability=capability)
-    for layout, cols in LAYOUTS:
-        yield "matrix", storage_defines(True, layout, cols)
-        yield from ((name.file, name.defines) for name in linear.kernels(gpu, layout, cols)[:2])
+    for layout in LAYOUTS:
+        defines = variants.layout_defines(layout, True)
+        yield "matrix", defines
+        for variant in (v for n in TOKENS for v in variants.products(capability, layout, n)):
+            yield variant.name, variant.kernel(defines).defines
     for heads in HEADS:
-        yield from ((name.file, name.defines) for name in attention.kernels(gpu, heads))
-    yield from ((file, ()) for file in ("rows", "rotary", "experts", "sample", "vision"))
+        for variant in (variants.attention(capability, heads.padded, n) for n in TOKENS):
+            yield variant.name, attention.kernel(variant, heads).defines
+    yield from ((file, ()) for file, _ in ENTRIES.values() if file not in ("matrix", "linear"))
 
 
 def test_no_kernel_file_is_left_out():
@@ -44,9 +42,12 @@ def test_no_kernel_file_is_left_out():
 @pytest.mark.slow
 @pytest.mark.parametrize("capability", [75, 80, 86, 89, 90, 100, 120])
 def test_kernels_compile_without_spills(capability):
-    for file, defines in modules(capability):
+    spills = {}
+    for file, defines in dict.fromkeys(modules(capability)):
         source = Source.of(*sources("cuda", file), dict(defines))
         build = nvrtc.build(source, f"sm_{capability}")
         assert build.cubin and build.usages
         for name, usage in build.usages.items():
-            assert (usage.spilled_bytes, usage.local_bytes) == (0, 0), (name, defines)
+            if usage.spilled_bytes or usage.local_bytes:
+                spills[name, defines] = usage
+    assert spills == {}

@@ -26,6 +26,7 @@ OUTCOMES = {
     "cuGraphLaunch": {errors.ExecutionFailed},
     "cuMemcpyHtoDAsync": {errors.CopyFailed},
     "cuMemcpyDtoHAsync": {errors.CopyFailed},
+    "cuMemcpyDtoDAsync": {errors.CopyFailed},
     "cuEventSynchronize": {errors.CopyFailed},
     "cuEventRecord": {errors.CopyFailed},
     "cuMemsetD8Async": {errors.CopyFailed},

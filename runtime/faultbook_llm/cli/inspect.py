@@ -83,8 +83,12 @@ def _report(plan: Plan, device: str) -> dict[str, Any]:
         "kv_bytes": room.pages * room.page_bytes,
         "kv_tokens": room.tokens,
         "plan": [
-            {**step._asdict(), "kernels": [k.entry for k in step.kernels], "times": times}
-            for step, times in plan.steps.items()
+            {
+                **operation._asdict(),
+                "kernels": list(dict.fromkeys(kernel.entry for kernel in plan.kernels[operation])),
+                "times": times,
+            }
+            for operation, times in plan.times.items()
         ],
     }
 

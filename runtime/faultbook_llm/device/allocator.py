@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     from .backend import Backend
 
 CACHE_LIMIT = 256 << 20
-# A cached block may be this much larger than the request that it serves.
-SLACK = 1.25
 
 
 class Block(NamedTuple):
@@ -30,9 +28,8 @@ class Allocator:
 
     def take(self, size: int) -> Block:
         self.trim()
-        fitting = [block for block in self._cached if size <= block.size <= size * SLACK]
-        if fitting:
-            block = min(fitting, key=lambda block: block.size)
+        # A larger block would waste memory that no plan has counted.
+        if block := next((block for block in self._cached if block.size == size), None):
             self._cached.remove(block)
             return block
         try:

@@ -58,18 +58,6 @@ class Launch:
     arguments: Arguments
 
 
-class Push(NamedTuple):
-    """A copy from pinned host memory, which unlike other copies can be part of a graph."""
-
-    target: int
-    source: int
-    size: int
-
-
-def only_launches(work: Sequence[Launch | Push]) -> list[Launch]:
-    return [item for item in work if isinstance(item, Launch)]
-
-
 class Entry(ABC):
     """A kernel that has been found in a loaded program."""
 
@@ -111,7 +99,7 @@ class Backend(ABC):
         self.name = name
         self.allocator = Allocator(self)
         # Collects launches in place of running them, while a graph is being captured.
-        self.captured: list[Launch | Push] | None = None
+        self.captured: list[Launch] | None = None
         # Counts explicit releases, so that graphs know when to check their buffers again.
         self.releases = 0
         self.discarded: deque[Recording] = deque()
@@ -181,6 +169,11 @@ class Backend(ABC):
         """The bytes themselves, where the host can address them."""
         return None
 
+    def download_later(self, address: int, array: NDArray[Any]) -> Callable[[], None]:
+        """Queue a copy. The function waits for it, but not for work that was queued later."""
+        self.download(address, array)
+        return lambda: None
+
     def _activate(self) -> None:  # noqa: B027
         """Make the device current on this thread."""
 
@@ -212,20 +205,13 @@ class Backend(ABC):
     def zero(self, address: int, size: int) -> None: ...
 
     @abstractmethod
-    def mirror(self, storage: Storage) -> NDArray[Any]:
-        """Host bytes for `push` to copy to `storage`, for as long as the array lives."""
-
-    @abstractmethod
-    def push(self, push: Push) -> None: ...
-
-    @abstractmethod
     def load(self, source: Source) -> Program: ...
 
     @abstractmethod
     def launch(self, launch: Launch) -> None: ...
 
     @abstractmethod
-    def record(self, work: Sequence[Launch | Push]) -> Recording: ...
+    def record(self, launches: Sequence[Launch]) -> Recording: ...
 
     @abstractmethod
     def synchronize(self) -> None: ...

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -195,6 +195,19 @@ class Buffer:
 
     def _address(self) -> int:
         return self._storage.address() + self._offset
+
+    def _read_later(self) -> Callable[[], NDArray[Any]]:
+        array = np.empty(self.shape, self.dtype)
+        with self.device._backend as backend:
+            backend.outside_capture("a read")
+            finish = backend.download_later(self._address(), array)
+
+        def result() -> NDArray[Any]:
+            with backend:
+                finish()
+            return array
+
+        return result
 
     def _write(self, array: NDArray[Any]) -> Self:
         with self.device._backend as backend:

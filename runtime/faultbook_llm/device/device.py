@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .backend import Backend, Launch, Memory, Push, Source, only_launches
+from .backend import Backend, Launch, Memory, Source
 from .buffer import Buffer, Shape, Storage, as_dtype, as_shape
 from .graph import Graph
 from .module import Module
@@ -96,13 +96,13 @@ class Device:
         with self._backend as backend:
             backend.outside_capture("another capture")
             backend.destroy_discarded()
-            captured: list[Launch | Push] = []
+            captured: list[Launch] = []
             backend.captured = captured
             try:
                 work()
             finally:
                 backend.captured = None
-            return Graph(self, only_launches(captured), backend.record(captured))
+            return Graph(self, captured, backend.record(captured))
 
     def synchronize(self) -> None:
         """Wait for all queued work, and raise any fault that it met."""

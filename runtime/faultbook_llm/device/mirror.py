@@ -1,34 +1,26 @@
-"""A buffer with a twin on the host, for the small inputs and results of a step that is replayed."""
+"""A buffer with a twin on the host, for the small inputs and results of a step."""
+
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import NDArray
 
-from .backend import Push
 from .device import Device
 
 
 class Mirror:
-    """On a GPU the twin is pinned memory. On the CPU it is the buffer itself."""
+    """On the CPU the twin is the buffer itself, so that nothing is copied."""
 
-    def __init__(self, device: Device, size: int, dtype: DTypeLike) -> None:
-        self.buffer = device.buffer(size, dtype).zero()
-        with device._backend as backend:
-            twin = backend.mirror(self.buffer._storage)
-        self.host = twin[: self.buffer.nbytes].view(np.dtype(dtype))
-        self.host[:] = 0
-        self._same_memory = device.kind == "cpu"
+    def __init__(self, device: Device, size: int) -> None:
+        self.buffer = device.buffer(size, np.int32).zero()
+        self._apart = device.kind != "cpu"
+        self.host = np.zeros(size, np.int32) if self._apart else self.buffer.numpy()
 
     def push(self) -> None:
-        """Queue a copy of whatever `host` holds when its turn comes. This can be captured."""
-        with self.buffer.device._backend as backend:
-            push = Push(self.buffer._address(), self.host.ctypes.data, self.buffer.nbytes)
-            if backend.captured is None:
-                backend.push(push)
-            else:
-                backend.captured.append(push)
+        """Queue a copy of what `host` holds now."""
+        if self._apart:
+            self.buffer.write(self.host)
 
-    def pull(self) -> None:
-        """Wait for all earlier work, and bring the buffer's contents to `host`."""
-        if not self._same_memory:
-            with self.buffer.device._backend as backend:
-                backend.download(self.buffer._address(), self.host)
+    def pull(self) -> Callable[[], NDArray[np.int32]]:
+        """Queue a read. The function waits for it, but not for work that was queued later."""
+        return self.buffer._read_later() if self._apart else lambda: self.host

@@ -16,7 +16,7 @@ from .interrupts import DeferredInterrupt
 from .limits import Limits
 from .pages import PagePool
 from .prompts.encoded import Encoded
-from .runner import Runner
+from .runner import Runner, Started
 from .sampling import Sampling, check_tokens
 from .scheduler import Chunk, Scheduler
 from .sequence import FinishReason, Sequence, Token, TokenLogprobs
@@ -54,6 +54,8 @@ class Engine:
         pool = PagePool(decoder.cache.pages, retained_pages)
         self._scheduler = Scheduler(pool, decoder.step_tokens, MAX_OUTPUTS)
         self._lock = threading.Lock()
+        # The next step, if a GPU has it queued already.
+        self._ahead: Started | None = None
 
     def submit(
         self, prompt: Encoded, sampling: Sampling, generated: SequenceOf[int] = ()
@@ -94,25 +96,33 @@ class Engine:
             # Another thread's step may have served this one while it waited for the lock.
             if unless is not None and (unless.output or unless.done):
                 return []
-            chunks = self._scheduler.schedule()
-            if not chunks:
-                return []
-            tokens, logprobs = runner.run(chunks)
+            started, self._ahead = self._ahead, None
+            if started is None or all(chunk.sequence.done for chunk in started.chunks):
+                if not (chunks := self._scheduler.schedule()):
+                    return []
+                started = runner.start(chunks)
+            chunks, ahead = started.chunks, self._start_ahead(runner, started)
+            tokens, logprobs = started.finish()
             # Reading can fail too, so it is all done before anything moves.
             logits, row = {}, 0
             for sequence, _, outputs in chunks:
                 if sequence.logits is not None:
                     logits[sequence] = runner.logits(row, outputs)
                 row += outputs
-            row = 0
-            for sequence, count, outputs in chunks:
-                if sequence.logits is not None:
-                    sequence.logits.append(logits[sequence])
-                self._scheduler.advance(sequence, count)
-                for position in range(sequence.computed - outputs, sequence.computed):
-                    self._accept(sequence, position, tokens[row], logprobs[row])
-                    row += 1
-            return chunks
+            self._ahead, row, served = ahead, 0, []
+            for chunk in chunks:
+                sequence, count, outputs = chunk
+                # One that ended while its step was queued may have lost its pages already.
+                if not sequence.done:
+                    served.append(chunk)
+                    if sequence.logits is not None:
+                        sequence.logits.append(logits[sequence])
+                    self._scheduler.advance(sequence, count)
+                    for at in range(row, row + outputs):
+                        position = sequence.computed - outputs + at - row
+                        self._accept(sequence, position, tokens[at], logprobs[at])
+                row += outputs
+            return served
 
     def occupancy(self) -> Occupancy:
         scheduler = self._scheduler
@@ -129,6 +139,14 @@ class Engine:
         if runner is not None and self._device.usable:
             with self._lock:
                 runner.close()
+
+    def _start_ahead(self, runner: Runner, started: Started) -> Started | None:
+        """Queue the same batch again, so that the GPU does not wait for the host between steps."""
+        # Penalties depend on the token that has not been read yet.
+        if self._device.kind == "cpu" or started.shape.adjusts:
+            return None
+        again = self._scheduler.reserve_next(started.chunks)
+        return runner.start(started.chunks, ahead=True) if again else None
 
     def _open_runner(self) -> Runner:
         if self._runner is None:

@@ -8,7 +8,7 @@ from faultbook_errors import (
     KvCacheExhausted,
 )
 
-from ..ops.kv_cache import PAGE
+from ..kernels.arguments import PAGE
 from ..ops.library import ceil_div
 from .sampling import Sampling, check_tokens
 

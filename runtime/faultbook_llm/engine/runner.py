@@ -1,6 +1,6 @@
-"""Runs one scheduled step on the decoder."""
+"""Starts scheduled steps on the device, and collects what they chose."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -8,12 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..device import Graph
-from ..device.mirror import Mirror
 from ..models.decoder import MAX_OUTPUTS, Decoder
+from ..models.step import Shape, Step
 from ..models.tower import Tile, Tower
-from ..ops.kv_cache import Tokens
-from ..ops.sampling import POLICY
-from .sampler import Sampler, write_policy
+from .sampler import read_logprobs, write_adjustments, write_policy
 from .scheduler import Chunk
 from .sequence import Sequence, TokenLogprobs
 
@@ -38,59 +36,50 @@ def _splices(chunks: list[Chunk]) -> Iterator[_Splice]:
         row += size
 
 
-class Runner:
-    """A step changes nothing that it reads, so one that fails can simply be run again."""
+class Started(NamedTuple):
+    """A step that has been queued."""
 
+    chunks: list[Chunk]
+    shape: Shape
+    # For each output, how many of the likeliest tokens are wanted, if logprobs are.
+    tops: list[int | None]
+    results: Callable[[], NDArray[np.int32]]
+
+    def finish(self) -> tuple[list[int], list[TokenLogprobs | None]]:
+        """The token chosen for each output (-1 if its logits are not finite), and its logprobs."""
+        words, count = self.results(), len(self.tops)
+        tokens: list[int] = words.data[:count].tolist()
+        if not self.shape.ranks:
+            return tokens, [None] * count
+        return tokens, read_logprobs(self.tops, words[MAX_OUTPUTS:])
+
+
+class Runner:
     def __init__(self, decoder: Decoder, tower: Tower | None) -> None:
         self._tower = tower
         self._decoder = decoder
-        self._device = decoder.library.device
-        # Everything that a step needs goes up in one copy.
-        sections = {"policies": MAX_OUTPUTS * POLICY.size // 4, "rows": MAX_OUTPUTS}
-        sections |= dict.fromkeys(("ids", "positions", "sequences"), decoder.step_tokens)
-        self._inputs = Mirror(self._device, sum(sections.values()), np.int32)
-        self._host, self._buffers, at = {}, {}, 0
-        for name, size in sections.items():
-            # Memory views, because setting one element of an array takes far longer.
-            self._host[name] = self._inputs.host[at : at + size].data
-            self._buffers[name] = self._inputs.buffer.view(at, size)
-            at += size
-        self._sampler = Sampler(decoder.library, decoder.logits, self._buffers["policies"])
-        self._graphs: dict[tuple[int, int, int, bool], Graph] = {}
+        self._cuda = decoder.library.cuda
+        self._step = Step(decoder)
+        self._graphs: dict[tuple[Shape, bool], Graph] = {}
 
-    def run(self, chunks: list[Chunk]) -> tuple[list[int], list[TokenLogprobs | None]]:
-        """The token chosen for each output (-1 if its logits are not finite), and its logprobs."""
-        # The pinned twin goes with the device, so it must not be touched after that has closed.
-        self._device.check()
-        count = self._stage(chunks)
-        # The sequence of each output, and how many chunks of one token lead the step.
-        sequences: list[Sequence] = []
-        singles, plain, ranked = 0, True, False
-        for index, (sequence, size, wanted) in enumerate(chunks):
-            singles += size == 1 and singles == index
-            if wanted:
-                sequences += [sequence] * wanted
-                plain &= not sequence.sampling._adjusts
-                ranked |= sequence.sampling.logprobs is not None
-        outputs = len(sequences)
-        splices = list(_splices(chunks)) if self._tower else []
-        shape = count, singles, outputs, plain
-        # Decode steps and the full steps of long prompts come again and again in the same shape.
-        full = count == self._decoder.step_tokens and outputs <= singles + 1
-        if (count == singles == outputs or full) and not splices:
-            if shape not in self._graphs:
-                self._graphs[shape] = self._device.capture(partial(self._launch, *shape, []))
-            self._graphs[shape].replay()
+    def start(self, chunks: list[Chunk], ahead: bool = False) -> Started:
+        """With `ahead`, each sequence goes on with the token that the step before will choose."""
+        step = self._step
+        shape, tops = self._stage(chunks, ahead)
+        step.inputs.push()
+        if ahead:
+            step.follow(len(tops))
+        embedded = not ahead and self._embed_pictures(chunks, shape)
+        # On the CPU, padding would cost more than launching does. Only the shapes of decode steps
+        # and of the full steps of long prompts come again and again there.
+        full = shape.tokens == self._decoder.step_tokens and shape.outputs <= shape.singles + 1
+        if self._cuda or full or shape.tokens == shape.singles == shape.outputs:
+            if (key := (shape, embedded)) not in self._graphs:
+                self._graphs[key] = self._decoder.library.device.capture(partial(step.launch, *key))
+            self._graphs[key].replay()
         else:
-            self._launch(*shape, splices)
-        if not outputs:
-            # Pages are published as soon as this returns, so they must really be written.
-            self._device.synchronize()
-            return [], []
-        if not plain:
-            self._sampler.launch_adjusted(sequences)
-        tokens = self._sampler.read(outputs)
-        return tokens, self._sampler.read_logprobs(sequences) if ranked else [None] * outputs
+            step.launch(shape, embedded)
+        return Started(chunks, shape, tops, step.results.pull())
 
     def logits(self, first: int, count: int) -> NDArray[np.float32]:
         """Rows of the last step's logits."""
@@ -101,33 +90,46 @@ class Runner:
         while self._graphs:
             self._graphs.popitem()[1].close()
 
-    def _stage(self, chunks: list[Chunk]) -> int:
-        policies, rows, ids, positions, sequences = self._host.values()
-        at = row = 0
+    def _stage(self, chunks: list[Chunk], ahead: bool) -> tuple[Shape, list[int | None]]:
+        policies, starts, rows, tops, ids, positions, owners = self._step.host.values()
+        sequences: list[Sequence] = []
+        wanted: list[int | None] = []
+        at = singles = 0
+        adjusts = ranks = False
         for sequence, count, outputs in chunks:
-            end = sequence.computed + count
-            self._decoder.cache.assign(sequence.row, sequence.pages, end)
-            for position in range(sequence.computed, end):
-                ids[at], positions[at] = sequence.tokens[position], position
-                sequences[at] = sequence.row
-                if position >= end - outputs:
-                    rows[row] = at
-                    write_policy(sequence, policies, row)
-                    row += 1
+            singles += count == 1 and singles == at
+            start = sequence.computed + ahead
+            self._decoder.cache.assign(sequence.row, sequence.pages, start + count)
+            for position in range(start, start + count):
+                ids[at] = 0 if ahead else sequence.tokens[position]
+                positions[at], owners[at] = position, sequence.row
+                if position >= start + count - outputs:
+                    row, top = len(sequences), sequence.sampling.logprobs
+                    wanted.append(top := top and min(top, self._decoder.spec.vocab))
+                    rows[row], tops[row] = at, -1 if top is None else top
+                    write_policy(sequence, position + 1, policies, row)
+                    sequences.append(sequence)
+                    adjusts |= sequence.sampling._adjusts
+                    ranks |= top is not None
                 at += 1
-        return at
+        shape = Shape(at, singles, len(sequences), len(sequences) < at, adjusts, ranks)
+        if self._cuda:
+            shape = shape.padded()
+            for token in range(at, shape.tokens):
+                ids[token], positions[token], owners[token] = 0, -1, -1
+            for row in range(len(sequences), shape.outputs):
+                rows[row], tops[row] = 0, -1
+        if adjusts:
+            write_adjustments(sequences, starts, self._step.adjustments)
+        return shape, wanted
 
-    def _launch(
-        self, count: int, singles: int, outputs: int, sample: bool, splices: list[_Splice]
-    ) -> None:
-        buffers = self._buffers
-        self._inputs.push()
-        self._decoder.embed(buffers["ids"], count)
-        if self._tower:
-            hidden, width = self._decoder.hidden, self._decoder.spec.hidden
-            for tile, first, size, row in splices:
-                self._tower.splice(tile, first, size, hidden.view(row * width, size * width))
-        tokens = Tokens(count, buffers["positions"], buffers["sequences"], singles)
-        self._decoder.forward(tokens, buffers["rows"], outputs)
-        if outputs and sample:
-            self._sampler.launch(outputs)
+    def _embed_pictures(self, chunks: list[Chunk], shape: Shape) -> bool:
+        """Whether the step has any. Their places differ each time, so no graph holds this part."""
+        if not (self._tower and (splices := list(_splices(chunks)))):
+            return False
+        self._step.embed(shape)
+        hidden, width = self._decoder.hidden, self._decoder.spec.hidden
+        for tile, first, size, row in splices:
+            self._tower.show(tile)
+            self._tower.splice(first, size, hidden.view(row * width, size * width))
+        return True

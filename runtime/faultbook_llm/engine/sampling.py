@@ -11,7 +11,8 @@ from typing import Any
 
 from faultbook_errors import InvalidSampling, InvalidToken
 
-MAX_LOGPROBS = 20
+from ..ops.sampling import MAX_LOGPROBS as MAX_LOGPROBS
+
 MAX_STOPS = 16
 MAX_STOP_LENGTH = 1024
 

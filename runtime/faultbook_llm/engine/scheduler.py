@@ -3,7 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
-from ..ops.kv_cache import PAGE
+from ..kernels.arguments import PAGE
 from ..ops.library import ceil_div
 from .pages import Cached, PagePool
 from .sequence import Sequence
@@ -51,6 +51,21 @@ class Scheduler:
                 chunks.append(Chunk(sequence, count, wanted))
                 tokens, outputs = tokens - count, outputs - wanted
         return chunks
+
+    def reserve_next(self, chunks: list[Chunk]) -> bool:
+        """If each of these will most likely decode one more token next, give them the pages."""
+        if self.waiting or len(chunks) != len(self.running):
+            return False
+        for sequence, size, outputs in chunks:
+            decodes = size == outputs == 1 and sequence.logits is None
+            if sequence.done or not decodes or len(sequence.tokens) + 1 >= sequence.limit:
+                return False
+        short = [s for s in self.running if len(s.pages) * PAGE <= len(s.tokens)]
+        if len(short) > self.pool.available:
+            return False
+        for sequence in short:
+            sequence.pages.append(self.pool.take())
+        return True
 
     def advance(self, sequence: Sequence, count: int) -> None:
         """Record that `count` more of the sequence's tokens are in its pages."""

@@ -13,7 +13,7 @@ INLINE unsigned scramble(unsigned x) {
 
 // Uniform in (0, 1]. Short times win, and floats are densest near zero.
 INLINE float race_draw(const Policy* policy, int token) {
-  unsigned bits = scramble(scramble((unsigned)token + policy->noise[0]) ^ policy->noise[1]);
+  unsigned bits = scramble(scramble((unsigned)token + policy->noise) ^ policy->noise >> 32);
   return ((float)bits + 0.5f) * (1.0f / 4294967296.0f);
 }
 

@@ -17,12 +17,18 @@ def build(
 ) -> tuple[Decoder, Tower | None]:
     """Compile every kernel of the plan, and only then upload the weights."""
     library = Library(device)
-    for step in plan.steps:
-        for name in step.kernels:
+    for names in plan.kernels.values():
+        for name in names:
             library.kernel(name)
+    # At their largest from the start, as a graph would keep each smaller one alive.
+    library.scratches.update(plan.scratches)
     spec, room, uploader = plan.spec, plan.footprint, Uploader(library, advance)
     # The margin is for padding. What goes unused is never touched, and costs nothing.
     library.reserve(room.weight_bytes + room.weight_bytes // 64)
     cache = KvCache(library, spec.heads, len(spec.layers), room.pages, MAX_OUTPUTS, room.context)
+    cache.data.allocate()
     decoder = Decoder(spec, contents.weights, uploader, cache)
-    return decoder, Tower(contents.tower, uploader) if contents.tower else None
+    tower = Tower(contents.tower, uploader) if contents.tower else None
+    # A fault in these kernels belongs to loading, and not to the first request.
+    device.synchronize()
+    return decoder, tower

@@ -5,10 +5,10 @@ import re
 from faultbook_errors import InvalidRouter, UnsupportedDecoderLayer, UnsupportedGatedActivation
 
 from ..checkpoint.config import Config
+from ..kernels.arguments import Activation
 from ..ops import experts as expert_ops
 from ..ops import rows
 from ..ops.kv_cache import Heads
-from ..ops.linear import Activation
 from .families import FAMILIES, Family
 from .problems import Problems
 from .rope import read_rope

@@ -1,16 +1,15 @@
 """Works out what a model needs on a device, and how much K/V cache fits beside it."""
 
-import math
 from dataclasses import dataclass
 
 from faultbook_errors import InvalidExecutionPlan, InvalidSetting, OutOfMemory
 
 from ..device import Device
-from ..ops.kv_cache import PAGE
+from ..kernels.arguments import PAGE
 from ..ops.library import ceil_div
-from . import decoder, tower
+from ..ops.trace import GRANULE
+from .decoder import MAX_OUTPUTS
 from .spec import ModelSpec
-from .vision import Vision
 
 # Unless a budget is given, the cache takes this share of what is left at most. The CPU's is
 # smaller because the rest of the machine lives in the same memory.
@@ -46,16 +45,13 @@ class Footprint:
 
 
 def fit(
-    spec: ModelSpec, weight_bytes: int, device: Device, budget: Budget, vision: Vision | None = None
+    spec: ModelSpec, weight_bytes: int, work_bytes: int, device: Device, budget: Budget
 ) -> Footprint:
     context = budget.max_context or spec.context
     if context > spec.context:
         raise InvalidExecutionPlan(
             f"max_context is {context}, but the model was made for at most {spec.context} tokens"
         )
-    shapes = [*decoder.workspace_shapes(spec, decoder.STEP_TOKENS[device.kind]).values()]
-    shapes += tower.workspace_shapes(vision.spec).values() if vision else ()
-    work_bytes = 4 * sum(map(math.prod, shapes))
     page_bytes = 2 * spec.heads.page_elements(len(spec.layers))
     if budget.kv_memory and budget.kv_memory < page_bytes:
         raise InvalidExecutionPlan(
@@ -68,10 +64,16 @@ def fit(
         error = OutOfMemory(needed, free, total)
         error.add_note(f"the weights alone take {weight_bytes:,} bytes on {device.name}")
         raise error
+    # A page takes a place in each row of the page table too.
+    entry_bytes = 4 * MAX_OUTPUTS
     if budget.kv_memory:
         pages = min(budget.kv_memory // page_bytes, (1 << 31) - 1)
     else:
-        fitting = int((free - weight_bytes - work_bytes) * _SHARE[device.kind]) // page_bytes
+        fitting = int((free - weight_bytes - work_bytes) * _SHARE[device.kind]) // (
+            page_bytes + entry_bytes
+        )
         pages = max(min(fitting, ceil_div(max(context, _ENOUGH_TOKENS), PAGE)), least_pages)
     context = budget.max_context or min(context, pages * PAGE)
+    # The table and the pages are two allocations, each of which may be rounded up.
+    work_bytes += ceil_div(context, PAGE) * entry_bytes + 2 * GRANULE
     return Footprint(weight_bytes, work_bytes, page_bytes, pages, context)

@@ -1,37 +1,36 @@
-"""Checks a checkpoint and lowers it to kernels, before any weight is uploaded."""
+"""Checks a checkpoint and traces its steps, before any weight is uploaded."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from ..checkpoint.location import Location
-from ..device import Device
+from ..device import Buffer, Device
 from ..formats.layouts import Dense
-from ..ops import attention, embedding, experts, linear, rotary, rows, sampling, vision
-from ..ops.library import KernelName
-from ..ops.matrix import storage_defines
+from ..kernels.variants import KernelName
+from ..ops.kv_cache import KvCache
+from ..ops.trace import Operation, Trace
 from .contents import Contents, read_config, read_contents
+from .decoder import MAX_OUTPUTS, STEP_TOKENS, Decoder, workspace_shapes
 from .memory import Budget, Footprint, fit
 from .problems import Problems
 from .spec import ModelSpec
-
-
-class Step(NamedTuple):
-    operation: str
-    storage: str
-    geometry: str
-    kernels: tuple[KernelName, ...]
+from .step import Step, shapes
+from .tower import Tower
+from .upload import Placeholders
 
 
 @dataclass(frozen=True)
 class Plan:
     spec: ModelSpec
     footprint: Footprint
-    # Each distinct step, and how often the model takes it.
-    steps: Counter[Step]
-    # None when the plan rests on the config alone, and the weights' size is an estimate.
-    contents: Contents | None
+    # None when the plan rests on the config alone, and the sizes are estimates.
+    contents: Contents | None = None
+    # How often one token, or one tile of a picture, takes each operation.
+    times: Counter[Operation] = field(default_factory=Counter)
+    # The kernels that each can launch, in a step of any size.
+    kernels: dict[Operation, list[KernelName]] = field(default_factory=dict)
+    scratches: dict[str, Buffer] = field(default_factory=dict)
 
 
 def plan_from_config(
@@ -43,46 +42,26 @@ def plan_from_config(
     # Some formats leave the embedding and the head dense, so this is a lower bound.
     per_weight = (formats.declared or dense).row_bytes(128) / 128
     weight_bytes = int((spec.layer_parameters + spec.table_parameters) * per_weight)
-    return Plan(spec, fit(spec, weight_bytes, device, budget), Counter(), None)
+    work_bytes = 4 * sum(map(math.prod, workspace_shapes(spec, STEP_TOKENS[device.kind]).values()))
+    return Plan(spec, fit(spec, weight_bytes, work_bytes, device, budget))
 
 
 def plan_from_files(location: Location, device: Device, budget: Budget, problems: Problems) -> Plan:
     contents = read_contents(location.folder, problems)
-    weight_bytes = sum(projection.nbytes for _, projection in contents.projections())
-    footprint = fit(contents.spec, weight_bytes, device, budget, contents.tower)
-    steps = Counter(_lower(contents, device))
-    return Plan(contents.spec, footprint, steps, contents)
-
-
-def _lower(contents: Contents, device: Device) -> Iterator[Step]:
-    def step(operation: str, layout: object, geometry: object, *kernels: KernelName) -> Step:
-        return Step(operation, str(layout), str(geometry), kernels)
-
-    spec, weights = contents.spec, contents.weights
-    tied = [] if weights.head else [("head", weights.embedding)]
-    for role, matrix in (*contents.projections(), *tied):
-        kernels = list(
-            dict.fromkeys(filter(None, linear.kernels(device, matrix.layout, matrix.cols)))
-        )
-        if "embedding" in role:
-            defines = storage_defines(device.kind == "cuda", matrix.layout, matrix.cols)
-            kernels = [embedding.kernel(defines)]
-        shape = f"{matrix.count} x " * (matrix.count > 1) + f"{matrix.rows} x {matrix.cols}"
-        yield step(role, matrix.layout, shape, *kernels)
-    for layer in spec.layers:
-        rope = f"{layer.rope.kind}, base {layer.rope.theta:g}"
-        yield step("rotary", "F16 pages", rope, rotary.ANGLES, rotary.ROTATE_AND_STORE)
-        seen = f"{spec.heads}, window {layer.window}" if layer.window else spec.heads
-        yield step("attention", "F16 pages", seen, *attention.kernels(device, spec.heads))
-        if spec.post_norms:
-            yield from [step("post_norm", "F32", spec.hidden, rows.RMS_NORM)] * 2
-        if layer.routed and spec.experts:
-            choice = f"{spec.experts.top_k} of {spec.experts.count}"
-            yield step("routing", "F32", choice, experts.ROUTE, experts.GROUP, experts.COMBINE)
-    yield step("sampling", "F32", spec.vocab, rows.GATHER, sampling.SAMPLE)
+    spec, trace = contents.spec, Trace(device)
+    cache = KvCache(trace, spec.heads, len(spec.layers), 1, MAX_OUTPUTS, spec.context)
+    step = Step(Decoder(spec, contents.weights, Placeholders(trace), cache))
+    first, *others = shapes(step.decoder)
+    step.launch(first)
     if contents.tower:
-        tower, layers = contents.tower.spec, len(contents.tower.layers)
-        yield step("vision tiles", "F32", f"{tower.side} x {tower.side}", vision.CUT_PATCHES)
-        yield from [step("vision norm", "F32", tower.hidden, vision.LAYER_NORM)] * (2 * layers + 1)
-        both_ways = attention.kernels(device, tower.heads)
-        yield from [step("vision attention", "F16 pages", tower.heads, *both_ways)] * layers
+        tower = Tower(contents.tower, Placeholders(trace))
+        tower.encode()
+        tower.splice(0, 1, step.decoder.hidden)
+    times = trace.times.copy()
+    for shape in others:
+        step.launch(shape)
+    weight_bytes = sum(projection.nbytes for _, projection in contents.projections())
+    work_bytes = trace.nbytes - weight_bytes - cache.nbytes
+    footprint = fit(spec, weight_bytes, work_bytes, device, budget)
+    kernels = {operation: list(names) for operation, names in trace.kernels.items()}
+    return Plan(spec, footprint, contents, times, kernels, trace.scratches)

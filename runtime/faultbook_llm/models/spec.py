@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..kernels.arguments import Activation
 from ..ops.kv_cache import Heads
-from ..ops.linear import Activation
 from .rope import Rope
 
 

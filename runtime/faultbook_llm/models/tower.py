@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 from faultbook_errors import InvalidVisionKernel
 
 from ..device import Buffer
+from ..kernels.arguments import PAGE, Epilogue
 from ..ops.attention import attention
-from ..ops.embedding import embed
-from ..ops.kv_cache import PAGE, KvCache, Tokens
+from ..ops.kv_cache import KvCache, Tokens
 from ..ops.library import ceil_div
-from ..ops.linear import Epilogue, Output, linear
+from ..ops.linear import Output, linear
 from ..ops.matrix import Matrix
 from ..ops.rotary import Angles, rotate_and_store
 from ..ops.rows import gather
 from ..ops.vision import cut_patches, layer_norm, shuffle_order
-from .upload import Uploader
+from .upload import Placeholders
 from .vision import CHANNELS, NormWeights, Vision, VisionSpec
 
 
@@ -52,19 +52,19 @@ def workspace_shapes(spec: VisionSpec) -> dict[str, tuple[int, int]]:
 
 
 class Tower:
-    def __init__(self, vision: Vision, uploader: Uploader) -> None:
+    def __init__(self, vision: Vision, source: Placeholders) -> None:
         self.spec = spec = vision.spec
-        self._library = library = uploader.library
+        self._library = library = source.library
         device, count = library.device, spec.patches
 
         def norm(tensors: NormWeights) -> list[Buffer]:
-            return [uploader.vector([tensor]) for tensor in tensors]
+            return [source.vector([tensor]) for tensor in tensors]
 
         self._patches, self._positions, self._projector = map(
-            uploader.matrix, (vision.patches, vision.positions, vision.projector)
+            source.matrix, (vision.patches, vision.positions, vision.projector)
         )
         self._layers = [
-            _Layer(list(map(norm, x.norms)), *map(uploader.matrix, (x.qkv, x.output, x.up, x.down)))
+            _Layer(list(map(norm, x.norms)), *map(source.matrix, (x.qkv, x.output, x.up, x.down)))
             for x in vision.layers
         ]
         self._norm = norm(vision.norm)
@@ -84,38 +84,48 @@ class Tower:
         self._keys = Tokens(count, self._counting, sequence)
         self._queries = Tokens(count, device.upload(np.full(count, count - 1, np.int32)), sequence)
         self._no_rotation = Angles(library, np.zeros(spec.heads.size // 2), 1.0, count)
-        self._no_rotation.compute(self._keys)
 
-    def splice(self, tile: Tile, first: int, count: int, into: Buffer) -> None:
-        """Write `count` of the tile's embeddings, from `first` on, over the rows of `into`."""
-        # A tile that straddles two steps is encoded once.
-        if tile.digest != self._encoded:
-            self._encoded = None
-            self._encode(tile)
-            self._encoded = tile.digest
-        gather(self._library, self._out, self._counting.view(first, count), into, count)
-
-    def _encode(self, tile: Tile) -> None:
-        spec, library, count = self.spec, self._library, self.spec.patches
+    def show(self, tile: Tile) -> None:
+        """Encode a tile, unless it is the last one again, as when it straddles two steps."""
         if tile.pixels.shape != self._image.shape:
             raise InvalidVisionKernel(f"a tile is {tile.pixels.shape}, not {self._image.shape}")
+        if tile.digest != self._encoded:
+            self._encoded = None
+            self._image.write(tile.values())
+            self.encode()
+            self._encoded = tile.digest
+
+    def splice(self, first: int, count: int, into: Buffer) -> None:
+        """Write `count` of the tile's embeddings, from `first` on, over the rows of `into`."""
+        gather(self._library, self._out, self._counting.view(first, count), into, count)
+
+    def encode(self) -> None:
+        spec, library, count = self.spec, self._library, self.spec.patches
         hidden, narrow, wide = self._work.values()
         add_back = Output(hidden, Epilogue.ADD)
 
         def normalized(weights: list[Buffer]) -> Buffer:
+            library.begin("vision norm", "F32", spec.hidden)
             layer_norm(library, weights[0], weights[1], spec.epsilon, hidden, narrow)
             return narrow
 
-        cut_patches(library, self._image.write(tile.values()), wide, spec.patch)
-        embed(self._positions, self._counting, hidden, count)
-        linear(self._patches, wide, add_back, count)
+        def project(role: str, w: Matrix, x: Buffer, out: Output, rows: int = count) -> None:
+            library.begin(f"vision {role}", w.layout, w.geometry)
+            linear(w, x, out, rows)
+
+        library.begin("vision tiles", "F32", f"{spec.side} x {spec.side}")
+        cut_patches(library, self._image, wide, spec.patch)
+        self._no_rotation.compute(self._keys)
+        self._positions.embed(self._counting, hidden, count)
+        project("patches", self._patches, wide, add_back)
         for layer in self._layers:
-            linear(layer.qkv, normalized(layer.norms[0]), Output(wide), count)
+            project("qkv", layer.qkv, normalized(layer.norms[0]), Output(wide))
+            library.begin("vision attention", "F16 pages", spec.heads)
             rotate_and_store(self._cache, 0, self._keys, wide, self._no_rotation)
             attention(self._cache, 0, self._queries, wide, narrow, spec.heads.size**-0.5)
-            linear(layer.output, narrow, add_back, count)
+            project("output", layer.output, narrow, add_back)
             activated = Output(wide, Epilogue.ACTIVATE, spec.activation)
-            linear(layer.up, normalized(layer.norms[1]), activated, count)
-            linear(layer.down, wide, add_back, count)
+            project("up", layer.up, normalized(layer.norms[1]), activated)
+            project("down", layer.down, wide, add_back)
         gather(library, normalized(self._norm), self._shuffle, wide, count)
-        linear(self._projector, wide, Output(self._out), spec.tile_tokens)
+        project("projector", self._projector, wide, Output(self._out), spec.tile_tokens)

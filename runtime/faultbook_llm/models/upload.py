@@ -1,5 +1,6 @@
 """Moves weights from a checkpoint's files to a device, a slice at a time."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from ..checkpoint.tensor import Tensor
@@ -13,27 +14,40 @@ from .weights import Projection
 SLICE_BYTES = 16 << 20
 
 
-class Uploader:
-    def __init__(self, library: Library, advance: Callable[[int], None]) -> None:
+class Placeholders:
+    """Gives weights that take no memory, for a trace."""
+
+    def __init__(self, library: Library) -> None:
         self.library = library
+
+    def vector(self, tensors: Sequence[Tensor], offset: float = 0.0) -> Buffer:
+        return self.library.device.buffer(sum(math.prod(tensor.shape) for tensor in tensors))
+
+    def matrix(self, source: Projection) -> Matrix:
+        layout, rows, cols = source.layout, source.rows, source.cols
+        matrix = Matrix(self.library, layout, rows, cols, count=source.count, gated=source.gated)
+        if source.biases:
+            matrix.bias = self.vector(source.biases)
+        return matrix
+
+
+class Uploader(Placeholders):
+    def __init__(self, library: Library, advance: Callable[[int], None]) -> None:
+        super().__init__(library)
         self._advance = advance
 
     def vector(self, tensors: Sequence[Tensor], offset: float = 0.0) -> Buffer:
         """The tensors end to end, as float32."""
-        device = self.library.device
-        stored = [device.borrow(tensor.map_bits()) for tensor in tensors]
-        out, at = device.buffer(sum(part.size for part in stored)), 0
-        for part, tensor in zip(stored, tensors, strict=True):
+        out, at = super().vector(tensors), 0
+        for tensor in tensors:
+            part = self.library.device.borrow(tensor.map_bits())
             cast(self.library, part, tensor.dtype, out.view(at, part.size), offset)
             at += part.size
         return out
 
     def matrix(self, source: Projection) -> Matrix:
-        rows, layout = source.rows, source.layout
-        matrix = Matrix(
-            self.library, layout, rows, source.cols, count=source.count, gated=source.gated
-        )
-        row_bytes, start = layout.row_bytes(source.cols), 0
+        matrix, rows = super().matrix(source), source.rows
+        row_bytes, start = source.layout.row_bytes(source.cols), 0
         step = max(SLICE_BYTES // row_bytes, 1)
         for part in source.parts:
             for first in range(0, part.rows, step):
@@ -41,6 +55,4 @@ class Uploader:
                 matrix.fill(part.part(first, count).map(), start % rows + first, start // rows)
                 self._advance(count * row_bytes)
             start += part.rows
-        if source.biases:
-            matrix.bias = self.vector(source.biases)
         return matrix

@@ -13,8 +13,8 @@ from ..checkpoint.config import Config
 from ..checkpoint.tensor import Tensor
 from ..formats.layouts import Dense
 from ..formats.stored import StoredMatrix
+from ..kernels.arguments import Activation
 from ..ops.kv_cache import Heads
-from ..ops.linear import Activation
 from ..ops.vision import check_grid
 from .describe import ACTIVATIONS, MAX_LAYERS
 from .finder import Finder

@@ -1,27 +1,34 @@
 """Causal grouped-query attention over the paged cache."""
 
-from ..device import Buffer, Device
+from dataclasses import replace
+
+from ..device import Buffer
+from ..kernels import variants
+from ..kernels.arguments import PAGE, Attention, Operand
+from ..kernels.variants import KernelName, Variant
 from .kv_cache import Heads, KvCache, Tokens
-from .library import ARRIVALS, KernelName, ceil_div, has_tensor_cores, need
+from .library import ARRIVALS, ceil_div, need
 
 # The fewest keys in one part of a split sequence, on both devices.
 _PART = 128
-# Prompt tokens go to tensor cores if there are enough to fill one warp's tile.
-_TILE_TOKENS, _FEWEST_TILED = 64, 16
+# A GPU merges the parts with one lane for each.
+_MOST_SPLITS = 32
 
 
-def _heads_per_block(heads: Heads) -> int:
-    return next(n for n in (4, 3, 2, 1) if heads.queries // heads.keys % n == 0)
+def _heads_per_block(variant: Variant, heads: Heads) -> int:
+    """As many of those that share a K/V head as an MMA has columns, or as fit the registers."""
+    most = 8 if variant.units == "tensor" else 4 if heads.padded <= 128 else 1
+    return next(n for n in range(most, 0, -1) if heads.queries // heads.keys % n == 0)
 
 
-def kernels(device: Device, heads: Heads) -> list[KernelName]:
-    """The kernel that takes tokens one by one, then the one for tensor cores if there are any."""
-    if device.kind == "cpu":
-        return [KernelName("attention", "attention")]
-    team = 1 << (heads.padded // 8 - 1).bit_length()
-    defines = ("HEADS", _heads_per_block(heads)), ("TEAM", team)
-    tiled = KernelName("tensor_attention", "tensor_attention", (("WIDTH", heads.padded),))
-    return [KernelName("attention", "attention", defines), *[tiled] * has_tensor_cores(device)]
+def kernel(variant: Variant, heads: Heads) -> KernelName:
+    if variant.units == "cpu":
+        return variant.kernel(())
+    shared = (
+        ("HEADS", _heads_per_block(variant, heads)),
+        ("TENSOR_CORES", variant.units == "tensor"),
+    )
+    return variant.kernel((("WIDTH", heads.padded), *shared * (variant.tokens == 1)))
 
 
 def attention(
@@ -32,54 +39,49 @@ def attention(
     out: Buffer,
     scale: float,
     window: int | None = None,
+    next: Operand | None = None,
 ) -> None:
     """Each token attends to the last `window` cached positions of its sequence, up to its own."""
     library, heads, count = cache.library, cache.heads, tokens.count
-    window = min(window or cache.context, cache.context)
-    plain, *tiled = kernels(library.device, heads)
-    operands = (
-        cache.argument(layer, tokens),
-        need(qkv, count * heads.qkv_width),
-        need(out, count * heads.queries * heads.size).allocate(),
+    whole = Attention(
+        cache=cache.argument(layer, tokens),
+        qkv=need(qkv, count * heads.qkv_width),
+        out=need(out, count * heads.queries * heads.size),
+        next=next,
+        tokens=count,
+        window=min(window or cache.context, cache.context),
+        scale=scale,
     )
-    if tiled and count - tokens.singles >= _FEWEST_TILED:
-        keys = 64 if heads.padded <= 128 else 32
-        library.launch(
-            tiled[0],
-            (*operands, None, None, tokens.singles, count, window, 1, 0, 0, scale),
-            (ceil_div(count - tokens.singles, _TILE_TOKENS), heads.queries),
-            shared=(_TILE_TOKENS + 4 * keys) * (heads.padded + 8) * 2,
-        )
-        if not (count := tokens.singles):
-            return
+    capability = library.device.capability
+    prefill = variants.attention(capability, heads.padded, count - tokens.singles)
+    if prefill.tokens > 1:
+        grid = ceil_div(count - tokens.singles, prefill.tokens), heads.queries
+        # Two stages of keys and values, or the results, which take their place at the end.
+        stages = 2 * (4 if heads.padded <= 128 else 2) * PAGE * heads.padded * 4
+        shared = max(stages, prefill.tokens * (heads.padded + 4) * 4)
+        later = replace(whole, first_token=tokens.singles)
+        library.launch(later, grid, kernel(prefill, heads), prefill.threads, shared)
+        whole.tokens = tokens.singles
+    if whole.tokens:
+        _token_by_token(cache, whole, variants.attention(capability, heads.padded, 1))
 
+
+def _token_by_token(cache: KvCache, arguments: Attention, variant: Variant) -> None:
+    library, heads, count = cache.library, cache.heads, arguments.tokens
     workers = library.device.parallelism
-    units = heads.queries // _heads_per_block(heads) if library.cuda else heads.keys
+    groups = heads.queries // _heads_per_block(variant, heads) if library.cuda else heads.keys
     # A few tokens cannot occupy the device, so their keys are split. The lengths are known only
     # on the device, where parts that a short sequence does not need return at once.
-    parts = ceil_div(window, _PART) + 1
-    splits = min(ceil_div(2 * workers, count * units), parts)
-    if count * heads.queries > ARRIVALS or workers == 1:
-        splits = 1
-    partials = None
-    if splits > 1:
-        parts = splits if library.cuda else parts
-        partials = library.scratch("partials", count * heads.queries * parts * (2 + heads.padded))
-    # Six tokens fill the CPU's tile of six queries whatever the group size.
-    task_tokens = 1 if library.cuda or splits > 1 else min(6, ceil_div(count * units, 4 * workers))
-    library.launch(
-        plain,
-        (
-            *operands,
-            partials,
-            library.arrivals,
-            0,
-            count,
-            window,
-            splits,
-            parts,
-            task_tokens,
-            scale,
-        ),
-        (ceil_div(count, task_tokens), units, splits),
-    )
+    parts = ceil_div(arguments.window, _PART) + 1
+    splits = min(ceil_div(2 * workers, count * groups), parts)
+    if library.cuda:
+        splits = parts = min(splits, _MOST_SPLITS)
+    if splits > 1 and workers > 1 and count * heads.queries <= ARRIVALS:
+        size = count * heads.queries * parts * (4 + heads.padded)
+        arguments.partials, arguments.arrivals = library.scratch("partials", size), library.arrivals
+        arguments.splits, arguments.max_parts = splits, parts
+    elif not library.cuda:
+        # Six tokens fill the CPU's tile of six queries whatever the group size.
+        arguments.task_tokens = min(6, ceil_div(count * groups, 4 * workers))
+    grid = ceil_div(count, arguments.task_tokens), groups, arguments.splits
+    library.launch(arguments, grid, kernel(variant, heads), variant.threads)

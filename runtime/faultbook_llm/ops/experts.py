@@ -5,14 +5,8 @@ import numpy as np
 from faultbook_errors import InvalidRouter
 
 from ..device import Buffer
-from ..device.arguments import Argument
-from .library import THREADS, KernelName, Library, ceil_div, need
-
-MAX_EXPERTS = 1024
-
-ROUTE = KernelName("experts", "route")
-GROUP = KernelName("experts", "group")
-COMBINE = KernelName("experts", "combine")
+from ..kernels.arguments import MAX_EXPERTS, Combine, Operand, Route
+from .library import THREADS, Library, ceil_div, need
 
 
 def check(count: int, top_k: int) -> None:
@@ -31,35 +25,54 @@ class Routing:
         check(count, top_k)
         self._library = library
         self.count, self.top_k, self._normalize = count, top_k, normalize
-        self.experts = library.device.buffer(max_tokens * top_k, np.int32).allocate()
-        self.weights = library.device.buffer(max_tokens * top_k).allocate()
-        self._order = library.device.buffer(max_tokens * top_k, np.int32).allocate()
-        self._offsets = library.device.buffer(count + 1, np.int32).allocate()
+        self.experts = library.device.buffer(max_tokens * top_k, np.int32)
+        self.weights = library.device.buffer(max_tokens * top_k)
+        self._order = library.device.buffer(max_tokens * top_k, np.int32)
+        self._offsets = library.device.buffer(count + 1, np.int32)
 
     def grouped(self, tokens: int) -> bool:
         """Whether tokens share experts often enough that sorting them by expert pays."""
         return tokens > (max(4, self.count // self.top_k) if self._library.cuda else 1)
 
     def choose(self, logits: Buffer, tokens: int) -> None:
-        slots = tokens * self.top_k
-        operands = need(logits, tokens * self.count), need(self.experts, slots, np.int32)
-        arguments = *operands, self.weights, self.count, self.top_k, self._normalize
-        self._library.launch(ROUTE, arguments, tokens, threads=32)
-        if self.grouped(tokens):
-            sorting = self.experts, self._order, self._offsets, slots, self.count
-            self._library.launch(GROUP, sorting, 1)
+        grouped = self.grouped(tokens)
+        route = Route(
+            logits=need(logits, tokens * self.count),
+            experts=need(self.experts, tokens * self.top_k),
+            weights=self.weights,
+            order=self._order if grouped else None,
+            offsets=self._offsets if grouped else None,
+            arrivals=self._library.arrivals,
+            tokens=tokens,
+            count=self.count,
+            top_k=self.top_k,
+            normalize=self._normalize,
+        )
+        self._library.launch(
+            route, ceil_div(tokens, THREADS // 32) if self._library.cuda else tokens
+        )
 
-    def arguments(self, tokens: int, matrices: int) -> tuple[Argument, Argument, Argument]:
+    def arguments(self, tokens: int, matrices: int) -> tuple[Buffer, Buffer | None, Buffer | None]:
         if matrices != self.count:
             raise InvalidRouter(f"the router picks among {self.count} experts, not {matrices}")
-        experts = need(self.experts, tokens * self.top_k, np.int32)
+        experts = need(self.experts, tokens * self.top_k)
         return (
             (experts, self._order, self._offsets) if self.grouped(tokens) else (experts, None, None)
         )
 
-    def combine(self, y: Buffer, out: Buffer, tokens: int, multiplier: float = 1.0) -> None:
+    def combine(
+        self, y: Buffer, out: Buffer, tokens: int, multiplier: float, next: Operand | None = None
+    ) -> None:
         """Add the weighted sum of each token's rows of `y` to its row of `out`."""
         cols, slots = out.shape[-1], tokens * self.top_k
-        operands = need(y, slots * cols), need(self.weights, slots), need(out, tokens * cols)
-        grid = (tokens, ceil_div(cols, THREADS)) if self._library.cuda else tokens
-        self._library.launch(COMBINE, (*operands, cols, self.top_k, multiplier), grid)
+        combine = Combine(
+            y=need(y, slots * cols),
+            weights=need(self.weights, slots),
+            out=need(out, tokens * cols),
+            next=next,
+            cols=cols,
+            top_k=self.top_k,
+            multiplier=multiplier,
+        )
+        grid = (tokens, ceil_div(cols, 4 * THREADS)) if self._library.cuda else tokens
+        self._library.launch(combine, grid)

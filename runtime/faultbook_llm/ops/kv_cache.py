@@ -8,10 +8,9 @@ import numpy as np
 from faultbook_errors import InvalidDecoderKernel, InvalidPagedKv, MissingCapability
 
 from ..device import Buffer
-from ..device.arguments import Argument
+from ..kernels.arguments import PAGE, PagedCache
 from .library import Library, ceil_div, need
 
-PAGE = 16
 MAX_HEAD_SIZE = 256
 
 
@@ -53,7 +52,7 @@ class Tokens:
     count: int
     positions: Buffer
     sequences: Buffer
-    # How many of the first tokens are each alone in their sequence, as decoding ones are.
+    # How many of the first tokens attend one by one, as decoding ones do.
     singles: int = 0
 
 
@@ -69,9 +68,13 @@ class KvCache:
         self.pages = pages
         self.context = context
         device = library.device
-        self._data = device.buffer((pages, heads.page_elements(layers)), np.float16).allocate()
-        self._table = device.buffer((sequences, ceil_div(context, PAGE)), np.int32).allocate()
+        self.data = device.buffer((pages, heads.page_elements(layers)), np.float16)
+        self._table = device.buffer((sequences, ceil_div(context, PAGE)), np.int32)
         self._assigned: list[list[int]] = [[] for _ in range(sequences)]
+
+    @property
+    def nbytes(self) -> int:
+        return self.data.nbytes + self._table.nbytes
 
     def assign(self, sequence: int, pages: list[int], length: int) -> None:
         """Give a row of the table the pages for `length` tokens. Only a change is uploaded."""
@@ -92,15 +95,19 @@ class KvCache:
         if len(pages) > self._table.shape[1] or min(pages) < 0 or max(pages) >= self.pages:
             raise InvalidPagedKv(f"pages {min(pages)} to {max(pages)} do not fit {self.pages}")
 
-    def argument(self, layer: int, tokens: Tokens) -> Argument:
-        heads, stride = self.heads, self._data.shape[1]
+    def argument(self, layer: int, tokens: Tokens) -> PagedCache:
+        heads, stride = self.heads, self.data.shape[1]
         share = 2 * heads.keys * PAGE * heads.padded
         if not 0 <= layer < stride // share:
             raise InvalidPagedKv(f"the cache has no layer {layer}")
-        return (
-            self._data.view(layer * share, share),
-            need(tokens.positions, tokens.count, np.int32),
-            need(tokens.sequences, tokens.count, np.int32),
-            *(self._table, np.int64(stride), self._table.shape[1]),
-            *(heads.queries, heads.keys, heads.size),
+        return PagedCache(
+            data=self.data.view(layer * share, share),
+            positions=need(tokens.positions, tokens.count),
+            sequences=need(tokens.sequences, tokens.count),
+            table=self._table,
+            page_stride=stride,
+            table_stride=self._table.shape[1],
+            heads=heads.queries,
+            kv_heads=heads.keys,
+            head_size=heads.size,
         )

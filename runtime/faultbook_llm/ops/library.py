@@ -2,64 +2,61 @@
 
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from faultbook_errors import ShapeMismatch, TypeMismatch
+from faultbook_errors import ShapeMismatch
 
+from .. import kernels
 from ..device import Buffer, Device, Kernel
-from ..device.arguments import Argument
+from ..kernels.arguments import header
+from ..kernels.declare import ENTRIES, flatten
+from ..kernels.variants import Defines, KernelName
 
-KERNELS = Path(__file__).parent.parent / "kernels"
+KERNELS = Path(kernels.__file__).parent
 THREADS = 128
 ARRIVALS = 4096
 _CACHE_LINE = 64
-
-Defines = tuple[tuple[str, object], ...]
-
-
-class KernelName(NamedTuple):
-    file: str
-    entry: str
-    defines: Defines = ()
 
 
 @cache
 def sources(kind: str, file: str) -> tuple[str, str, dict[str, str]]:
     """A kernel file's name and text, and the headers that it may include."""
     path = KERNELS / kind / (file + (".cu" if kind == "cuda" else ".c"))
-    headers = [*KERNELS.glob("*.h"), *path.parent.glob("*.h"), *path.parent.glob("*.cuh")]
-    return path.name, path.read_text("utf-8"), {h.name: h.read_text("utf-8") for h in headers}
-
-
-def has_tensor_cores(device: Device) -> bool:
-    """Those of sm_75 lack bfloat16 and asynchronous copies, and go unused."""
-    return device.capability >= 80
+    paths = [*KERNELS.glob("*.h"), *path.parent.glob("*.h"), *path.parent.glob("*.cuh")]
+    headers = {h.name: h.read_text("utf-8") for h in paths} | {"arguments.h": header()}
+    return path.name, path.read_text("utf-8"), headers
 
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def need(buffer: Buffer, count: int, dtype: type[np.generic] = np.float32) -> Buffer:
+def need(buffer: Buffer, count: int) -> Buffer:
     """Kernels trust their operands, so each is checked to hold what will be read or written."""
-    if buffer.dtype != dtype:
-        raise TypeMismatch(np.dtype(dtype).name, str(buffer.dtype))
     if buffer.size < count:
         raise ShapeMismatch((count,), buffer.shape)
     return buffer
+
+
+def name_of(declaration: type, defines: Defines = ()) -> KernelName:
+    return KernelName(*ENTRIES[declaration], defines)
+
+
+def _allocate_output(buffer: Buffer, written: bool) -> None:
+    if written:
+        buffer.allocate()
 
 
 class Library:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.cuda = device.kind == "cuda"
-        # Counters by which a GPU kernel finds its last block. They are zero between launches.
-        self.arrivals = device.buffer(ARRIVALS, np.uint32).zero()
+        # Counters by which a kernel finds its last block. They are zero between launches.
+        self.arrivals = self.zeros(ARRIVALS, np.uint32)
+        self.scratches: dict[str, Buffer] = {}
         self._kernels: dict[KernelName, Kernel] = {}
         self._reserved: Buffer | None = None
-        self._scratch: dict[str, Buffer] = {}
 
     def kernel(self, name: KernelName) -> Kernel:
         if name not in self._kernels:
@@ -68,17 +65,24 @@ class Library:
             self._kernels[name] = module.kernel(name.entry)
         return self._kernels[name]
 
+    def begin(self, operation: str, storage: object, geometry: object) -> None:
+        """Say what the next launches are for. Only a plan keeps that."""
+
     def launch(
         self,
-        name: KernelName,
-        arguments: tuple[Argument, ...],
+        arguments: object,
         grid: int | tuple[int, ...],
+        name: KernelName | None = None,
         threads: int = THREADS,
         shared: int = 0,
     ) -> None:
-        """`arguments` is the kernel's struct from kernels/arguments.h, in field order."""
-        block = threads if self.cuda else 1
-        self.kernel(name).launch(arguments, grid=grid, block=block, shared=shared)
+        """`arguments` is one of kernels/arguments.py. A kernel with variants needs a `name`."""
+        values, block = flatten(arguments, _allocate_output), threads if self.cuda else 1
+        kernel = self.kernel(name or name_of(type(arguments)))
+        kernel.launch(values, grid=grid, block=block, shared=shared)
+
+    def zeros(self, size: int, dtype: type[np.generic]) -> Buffer:
+        return self.device.buffer(size, dtype).zero()
 
     def reserve(self, size: int) -> None:
         """Lay the next weights end to end, which lets the CPU map them with huge pages."""
@@ -96,7 +100,6 @@ class Library:
 
     def scratch(self, purpose: str, size: int, dtype: type[np.generic] = np.float32) -> Buffer:
         """At least `size` elements that hold nothing from one operation to the next."""
-        if purpose not in self._scratch or self._scratch[purpose].size < size:
-            rounded = 1 << (size - 1).bit_length()
-            self._scratch[purpose] = self.device.buffer(rounded, dtype).allocate()
-        return self._scratch[purpose]
+        if purpose not in self.scratches or self.scratches[purpose].size < size:
+            self.scratches[purpose] = self.device.buffer(size, dtype)
+        return self.scratches[purpose]

@@ -1,39 +1,31 @@
 """out = x W^T: a GEMV for a few tokens and a GEMM for many, on any layout."""
 
 from dataclasses import dataclass
-from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 
 from faultbook_errors import QuantizedGemvLengthMismatch
 
-from ..device import Buffer, Device
-from ..device.arguments import Argument
-from ..formats.layouts import Dense, Layout
+from ..device import Buffer
+from ..kernels.arguments import (
+    SQUARES_SPAN,
+    Activation,
+    CpuProduct,
+    CudaProduct,
+    Epilogue,
+    NarrowRows,
+    Operand,
+    Product,
+    QuantizeRows,
+    Type,
+)
+from ..kernels.variants import products, units
 from .experts import Routing
-from .library import KernelName, ceil_div, has_tensor_cores, need
-from .matrix import Matrix, padded_cols, storage_defines
+from .library import THREADS, ceil_div, name_of, need
+from .matrix import Matrix
 from .rows import Norm, rms_norm
 
-# Up to this many tokens, the GPU reads the weights again from its cache rather than tile them.
-GEMV_TOKENS = 4
-# Slots, lines and stages of shared memory, as the kernels have them.
-_TILES = {"gemm": (32, 128, 0), "tensor_gemm": (64, 128, 3), "tensor_gemm_thin": (32, 32, 6)}
-_NO_POST_NORM: tuple[Argument, ...] = 0.0, None, None, None
-
-
-class Epilogue(IntEnum):
-    STORE = 0
-    ADD = 1
-    GATE = 2
-    ACTIVATE = 3
-
-
-class Activation(IntEnum):
-    SILU = 0
-    GELU_TANH = 1
-    GELU = 2
+_GEMM_STAGES = 3
 
 
 @dataclass(frozen=True)
@@ -46,27 +38,36 @@ class Output:
     multiplier: float = 1.0
     # Elements from one row of `buffer` to the next, where the product fills only part of a row.
     stride: int | None = None
-    # Afterwards, add the product's RMSNorm to these rows.
-    add_normalized: tuple[Norm, Buffer] | None = None
+    # From `operand`, for the product that takes these rows next.
+    next: Operand | None = None
 
 
-class Kernels(NamedTuple):
-    gemv: KernelName
-    gemm: KernelName
-    # Turns float32 rows into what the GEMM takes, where that is something else.
-    prepare: KernelName | None
+def operand(w: Matrix, rows: int, norm: Norm | None = None) -> Operand | None:
+    """Room for the kernel that makes `w`'s input to leave it ready, which saves a GPU a launch.
+
+    There is one place for rows with a norm and one for rows without, and layers take them in turn.
+    """
+    return _operand(w, rows, norm, "normalized" if norm else "plain") if w.library.cuda else None
 
 
-def kernels(device: Device, layout: Layout, cols: int) -> Kernels:
-    defines, dense = storage_defines(device.kind == "cuda", layout, cols), not layout.packed
-    if device.kind == "cpu":
-        both = KernelName("linear", "linear", defines)
-        return Kernels(both, both, None if dense else both._replace(entry="quantize_rows"))
-    gemv = KernelName("gemv", "gemv", defines)
-    if not has_tensor_cores(device) or cols % 8 or layout == Dense("F32"):
-        return Kernels(gemv, KernelName("gemm", "gemm", defines), None)
-    gemm = KernelName("tensor_gemm", "tensor_gemm", defines)
-    return Kernels(gemv, gemm, gemm._replace(entry="narrow_rows"))
+def _operand(w: Matrix, rows: int, norm: Norm | None, purpose: str) -> Operand:
+    kind = _operand_type(w)
+    size, spans = 4 if kind == Type.F32 else 2, ceil_div(w.cols, SQUARES_SPAN)
+    return Operand(
+        data=w.library.scratch(f"{purpose} operand", rows * w.padded_cols * size, np.uint8),
+        squares=w.library.scratch(f"{purpose} squares", rows * spans) if norm else None,
+        weight=norm.weight_for(w.cols) if norm else None,
+        cols=w.cols,
+        stride=w.padded_cols,
+        type=kind,
+        epsilon=norm.epsilon if norm else 0.0,
+    )
+
+
+def _operand_type(w: Matrix) -> Type:
+    if units(w.library.device.capability, w.layout) == "plain":
+        return Type.F32
+    return Type.BF16 if w.layout.packed else Type[w.layout.dtype]
 
 
 def linear(
@@ -76,10 +77,11 @@ def linear(
     tokens: int,
     *,
     norm: Norm | None = None,
+    ready: Operand | None = None,
     routing: Routing | None = None,
     spread: bool = False,
 ) -> None:
-    """Multiply `tokens` rows of x, normalized first if there is a `norm`.
+    """Multiply `tokens` rows of x, normalized first if there is a `norm`. They may be `ready`.
 
     With `routing`, each token has a row of output for each of its experts. So it has of input,
     unless `spread` gives the token's one row to all of them.
@@ -89,35 +91,27 @@ def linear(
     stride = out.stride or w.outputs
     _check_length(w, "x", x, slots // fanout * w.cols)
     _check_length(w, "out", out.buffer, (slots - 1) * stride + w.outputs)
-    if out.epilogue in (Epilogue.STORE, Epilogue.ACTIVATE):
-        out.buffer.allocate()
-    library, chosen = w.library, kernels(w.library.device, w.layout, w.cols)
-    tiled = routing.grouped(tokens) if routing else tokens > GEMV_TOKENS or not library.cuda
-    weight, epsilon = (norm.weight_for(w.cols), norm.epsilon) if norm else (None, 0.0)
-    rows = slots // fanout
-    if chosen.prepare and (tiled or not library.cuda):
-        prepared = library.scratch("prepared", rows * _x_row_bytes(w), np.uint8)
-        library.launch(chosen.prepare, (x, weight, prepared, w.cols, 0, epsilon), rows)
-        x, weight = prepared, None
-    elif norm and not library.cuda:
-        normalized = library.scratch("normalized", rows * w.cols)
-        rms_norm(library, norm, x, normalized, rows)
-        x, weight = normalized, None
-    arguments = (
-        *(w.argument, x, weight, out.buffer),
-        *(routing.arguments(tokens, w.count) if routing else (None, None, None)),
-        *(slots, fanout, stride, out.epilogue, out.activation, epsilon, float(out.multiplier)),
+    experts, order, offsets = routing.arguments(tokens, w.count) if routing else (None,) * 3
+    product = Product(
+        w=w.argument,
+        out=out.buffer,
+        experts=experts,
+        order=order,
+        offsets=offsets,
+        slots=slots,
+        fanout=fanout,
+        out_stride=stride,
+        epilogue=out.epilogue,
+        activation=out.activation,
+        multiplier=out.multiplier,
     )
-    if library.cuda and not tiled:
-        _launch_gemv(w, chosen.gemv, arguments, slots, out.add_normalized)
-        return
-    if library.cuda:
-        _launch_gemm(w, chosen.gemm, arguments, tokens, slots)
+    # Each segment has its own matrix, and up to `most` slots.
+    most, segments = (1, slots) if experts and not order else (tokens, w.count)
+    if w.library.cuda:
+        ready = _prepare_for_cuda(w, x, slots // fanout, norm, ready)
+        _launch_cuda(w, CudaProduct(**vars(product), x=ready, next=out.next), most, segments)
     else:
-        _launch_cpu(w, chosen.gemm, arguments, *((tokens, w.count) if tiled else (1, slots)))
-    if out.add_normalized:
-        after, residual = out.add_normalized
-        rms_norm(library, after, out.buffer, residual, slots, accumulate=True)
+        _launch_cpu(w, product, _prepare_for_cpu(w, x, slots // fanout, norm), most, segments)
 
 
 def _check_length(w: Matrix, operand: str, buffer: Buffer, count: int) -> None:
@@ -126,46 +120,50 @@ def _check_length(w: Matrix, operand: str, buffer: Buffer, count: int) -> None:
     need(buffer, count)
 
 
-def _launch_gemv(
-    w: Matrix,
-    kernel: KernelName,
-    arguments: tuple[Argument, ...],
-    slots: int,
-    add_normalized: tuple[Norm, Buffer] | None,
-) -> None:
-    after = _NO_POST_NORM
-    if add_normalized:
-        norm, residual = add_normalized
-        counters = need(w.library.arrivals, slots, np.uint32)
-        after = norm.epsilon, norm.weight_for(w.rows), need(residual, slots * w.rows), counters
-    shared = ceil_div(min(w.cols, 8192), 32) * 36 * 4
-    grid = ceil_div(w.rows, 16), slots
-    w.library.launch(kernel, (*arguments, 0, 0, 0, *after), grid, shared=shared)
+def _prepare_for_cuda(
+    w: Matrix, x: Buffer, rows: int, norm: Norm | None, ready: Operand | None
+) -> Operand:
+    # The parts of one projection may be stored in different ways, and want different operands.
+    if ready and (ready.type, ready.stride) == (_operand_type(w), w.padded_cols):
+        return ready
+    own = _operand(w, rows, norm, "own")
+    w.library.launch(NarrowRows(x=x, out=own), (rows, ceil_div(w.cols, 4 * THREADS)))
+    return own
 
 
-def _launch_gemm(
-    w: Matrix, kernel: KernelName, arguments: tuple[Argument, ...], tokens: int, slots: int
-) -> None:
-    if kernel.entry == "tensor_gemm" and slots <= 32 * w.count:
-        kernel = kernel._replace(entry="tensor_gemm_thin")
-    tile_slots, tile_lines, stages = _TILES[kernel.entry]
-    grid = ceil_div(tokens, tile_slots), ceil_div(w.rows, tile_lines), w.count
-    shared = stages * (tile_slots + tile_lines) * 128
-    w.library.launch(kernel, (*arguments, 0, 0, 0, *_NO_POST_NORM), grid, shared=shared)
+def _launch_cuda(w: Matrix, product: CudaProduct, most: int, segments: int) -> None:
+    device, usual = w.library.device, ceil_div(product.slots, segments)
+    for variant in products(device.capability, w.layout, most):
+        grid = ceil_div(most, variant.tokens), ceil_div(w.rows, variant.lines)
+        # Blocks past an expert's slots return at once, and do not count.
+        if ceil_div(usual, variant.tokens) * grid[1] * segments >= device.parallelism:
+            break
+    shared = _GEMM_STAGES * variant.tokens * w.step * 2 if variant.name == "gemm" else 0
+    w.library.launch(product, (*grid, segments), variant.kernel(w.defines), variant.threads, shared)
 
 
 def _x_row_bytes(w: Matrix) -> int:
-    """Tensor cores take x as 16-bit floats. The CPU takes float32, or int16 for packed weights."""
-    if w.library.cuda or not w.layout.packed:
-        return (2 if w.library.cuda else 4) * w.cols
-    cols = padded_cols(w.layout, w.cols)
-    return 2 * cols + 8 * (cols // w.layout.group)
+    """The CPU takes x as float32, or as int16 with a scale and a sum for packed weights."""
+    cols = w.padded_cols
+    return 2 * cols + 8 * (cols // w.layout.group) if w.layout.packed else 4 * cols
 
 
-def _launch_cpu(
-    w: Matrix, kernel: KernelName, arguments: tuple[Argument, ...], slots: int, segments: int
-) -> None:
-    """Each of the `segments` has its own matrix and up to `slots` slots."""
+def _prepare_for_cpu(w: Matrix, x: Buffer, rows: int, norm: Norm | None) -> Buffer:
+    if w.layout.packed:
+        out = w.library.scratch("quantized", rows * _x_row_bytes(w), np.uint8)
+        weight, epsilon = (norm.weight_for(w.cols), norm.epsilon) if norm else (None, 0.0)
+        quantize = QuantizeRows(x=x, weight=weight, out=out, cols=w.cols, epsilon=epsilon)
+        w.library.launch(quantize, rows, name_of(QuantizeRows, w.defines))
+        return out
+    if norm:
+        norm.weight_for(w.cols)
+        out = w.library.scratch("normalized", rows * w.cols)
+        rms_norm(w.library, norm, x, out, rows)
+        return out
+    return x.view(0, x.size, np.float32)
+
+
+def _launch_cpu(w: Matrix, product: Product, x: Buffer, slots: int, segments: int) -> None:
     # A block's activations stay in the second-level cache while the panels pass by. Twelve is a
     # whole number of either register tile.
     blocks = ceil_div(slots, max((256 << 10) // _x_row_bytes(w), 24))
@@ -175,5 +173,8 @@ def _launch_cpu(
     per_thread = 16 if slots > 1 else min(max(w.panels * w.panel_bytes >> 20, 1), 8)
     runs = ceil_div(w.library.device.parallelism * per_thread, blocks * segments)
     task_panels = ceil_div(w.panels, 2 * runs) * 2
+    cut = CpuProduct(
+        **vars(product), x=x, task_panels=task_panels, task_slots=task_slots, slot_blocks=blocks
+    )
     tasks = ceil_div(w.panels, task_panels) * blocks * segments
-    w.library.launch(kernel, (*arguments, task_panels, task_slots, blocks, *_NO_POST_NORM), tasks)
+    w.library.launch(cut, tasks, products(0, w.layout, slots)[0].kernel(w.defines))

@@ -1,4 +1,4 @@
-"""Weights on a device. They stay packed as they were stored, in the layout that it reads best."""
+"""Weights on a device. They stay packed as they were stored, in the order that it reads best."""
 
 from typing import Any
 
@@ -8,27 +8,21 @@ from numpy.typing import NDArray
 from faultbook_errors import InvalidMatrixIndex, InvalidView, SizeMismatch
 
 from ..device import Buffer
-from ..device.arguments import Argument
 from ..formats.layouts import HostMatrix, Layout
-from .library import Defines, KernelName, Library, ceil_div, need
+from ..kernels import arguments
+from ..kernels.variants import layout_defines, step_cols
+from .library import Library, ceil_div, name_of, need
 
 _PACK_ROWS = 64
-
-
-def storage_defines(cuda: bool, layout: Layout, cols: int) -> Defines:
-    defines = layout.defines
-    if cuda and not layout.packed:
-        defines["RAGGED"] = cols % 8 != 0
-    return tuple(defines.items())
-
-
-def padded_cols(layout: Layout, cols: int) -> int:
-    """Packed codes are kept in blocks of 32 columns."""
-    return cols if not layout.packed else ceil_div(cols, 32) * 32
+# The rows of a GPU's tile.
+TILE = 16
 
 
 class Matrix:
-    """A [rows, cols] matrix, or a bank of `count`. See kernels/arguments.h for `gated`."""
+    """A [rows, cols] matrix, or a bank of `count`. See kernels/arguments.py for `gated`.
+
+    Its bytes are described in kernels/cpu/panel.h and kernels/cuda/weights.cuh.
+    """
 
     def __init__(
         self,
@@ -45,65 +39,62 @@ class Matrix:
         self.layout = layout
         self.rows, self.cols, self.count, self.gated = rows, cols, count, gated
         self.outputs = rows // 2 if gated else rows
-        # The CPU's layout is described in kernels/cpu/panel.h.
-        panel_rows = 2 * library.device.lanes
+        self.geometry = f"{count} x " * (count > 1) + f"{rows} x {cols}"
+        self.defines = layout_defines(layout, library.cuda)
+        self.step = step_cols(layout, library.cuda)
+        self.padded_cols = ceil_div(cols, self.step) * self.step
+        # A panel of the CPU is a tile of a GPU.
+        panel_rows = TILE if library.cuda else 2 * library.device.lanes
         self.panels = ceil_div(rows, panel_rows)
-        self.panel_bytes = panel_rows * layout.row_bytes(padded_cols(layout, cols))
-        self.defines = storage_defines(library.cuda, layout, cols)
+        self.panel_bytes = panel_rows * layout.row_bytes(self.padded_cols)
+        size = count * self.panels * self.panel_bytes
+        # A GPU's kernels read the rows that pad the last tile.
+        padded = library.cuda and rows % TILE
+        self._data = library.zeros(size, np.uint8) if padded else library.weights(size)
+        self._row_scales = library.device.buffer(count * rows) if layout.has_global_scale else None
         self.bias: Buffer | None = None
 
-        device, total = library.device, count * rows
-        self._scales = self._row_scales = None
-        if not library.cuda:
-            self._data = library.weights(count * self.panels * self.panel_bytes)
-        elif not layout.packed:
-            self._data = device.buffer((total, layout.code_bytes(cols)), np.uint8)
-        else:
-            # The GPU's layout is described in kernels/cuda/weights.cuh.
-            lines, width = count * ceil_div(rows, 4) * 4, padded_cols(layout, cols)
-            codes = layout.code_bytes(width)
-            self._data = device.buffer((lines, codes), np.uint8)
-            self._scales = device.buffer((lines, layout.row_bytes(width) - codes), np.uint8)
-            if rows % 4:
-                self._data.zero()
-                self._scales.zero()
-        if layout.has_global_scale:
-            self._row_scales = device.buffer(total)
-
     @property
-    def argument(self) -> Argument:
-        bias = self.bias and need(self.bias, self.count * self.rows)
-        buffers = self._data, self._scales, self._row_scales, bias
-        return (*buffers, self.rows, self.cols, self.gated)
+    def argument(self) -> arguments.Matrix:
+        return arguments.Matrix(
+            data=self._data,
+            row_scales=self._row_scales,
+            bias=self.bias and need(self.bias, self.count * self.rows),
+            rows=self.rows,
+            cols=self.cols,
+            gated=self.gated,
+        )
 
     def fill(self, host: HostMatrix, first_row: int = 0, index: int = 0) -> None:
         """Upload some rows of matrix `index`."""
-        rows = len(host.codes)
+        rows, layout = len(host.codes), self.layout
         if not 0 <= index < self.count:
             raise InvalidMatrixIndex(index, self.count)
         if first_row < 0 or first_row + rows > self.rows:
             raise InvalidView(first_row, rows, self.rows)
-        scale_bytes = self.layout.scale_bytes(self.cols)
-        parts = (
-            _bytes(host.codes, rows * self.layout.code_bytes(self.cols)),
-            _bytes(host.scales, rows * scale_bytes),
-            _bytes(host.biases, rows * scale_bytes * (self.layout.has_biases)),
-        )
-        start = index * self.rows + first_row
+        borrow, scale_bytes = self.library.device.borrow, rows * layout.scale_bytes(self.cols)
         if self._row_scales is not None:
-            self._row_scales.view(start, rows).write(np.full(rows, host.global_scale, np.float32))
-        if self.library.cuda and self._scales is None:
-            self._data.view(start * self._data.shape[1], parts[0].size).write(parts[0])
-            return
+            own = self._row_scales.view(index * self.rows + first_row, rows)
+            own.write(np.full(rows, host.global_scale, np.float32))
         self._data.allocate()
-        if self._scales is not None:
-            self._scales.allocate()
-        sources = [self.library.device.borrow(part) if part.size else None for part in parts]
-        self.library.launch(
-            KernelName("matrix", "pack", self.defines),
-            (self.argument, *sources, index, first_row, rows, _PACK_ROWS),
-            rows if self.library.cuda else ceil_div(rows, _PACK_ROWS),
+        pack = arguments.Pack(
+            w=self.argument,
+            data=borrow(_bytes(host.codes, rows * layout.code_bytes(self.cols))),
+            scales=borrow(_bytes(host.scales, scale_bytes)) if layout.packed else None,
+            biases=borrow(_bytes(host.biases, scale_bytes)) if layout.has_biases else None,
+            expert=index,
+            first_row=first_row,
+            rows=rows,
+            task_rows=_PACK_ROWS,
         )
+        grid = rows if self.library.cuda else ceil_div(rows, _PACK_ROWS)
+        self.library.launch(pack, grid, name_of(arguments.Pack, self.defines))
+
+    def embed(self, ids: Buffer, out: Buffer, tokens: int, multiplier: float = 1.0) -> None:
+        """Look rows up. The ids must have been checked on the host."""
+        need(ids, tokens), need(out, tokens * self.cols)
+        embed = arguments.Embed(w=self.argument, tokens=ids, out=out, multiplier=multiplier)
+        self.library.launch(embed, tokens, name_of(arguments.Embed, self.defines))
 
 
 def _bytes(array: NDArray[Any] | None, expected: int) -> NDArray[np.uint8]:

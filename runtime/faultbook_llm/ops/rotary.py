@@ -4,12 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..device import Buffer
+from ..kernels import arguments
 from .kv_cache import KvCache, Tokens
-from .library import KernelName, Library, ceil_div, need
+from .library import Library, ceil_div, need
 from .rows import Norm
-
-ANGLES = KernelName("rotary", "angles")
-ROTATE_AND_STORE = KernelName("rotary", "rotate_and_store")
 
 
 class Angles:
@@ -21,15 +19,17 @@ class Angles:
         self._library = library
         self._magnitude = magnitude
         self._turns = library.device.upload(frequencies / (2 * np.pi))
-        self.values = library.device.buffer((max_tokens, 2 * len(frequencies))).allocate()
+        self.values = library.device.buffer((max_tokens, 2 * len(frequencies)))
 
     def compute(self, tokens: Tokens) -> None:
-        pairs = self._turns.size
-        positions = need(tokens.positions, tokens.count, np.int32)
-        out = need(self.values, tokens.count * 2 * pairs)
-        self._library.launch(
-            ANGLES, (positions, self._turns, out, pairs, self._magnitude), tokens.count
+        angles = arguments.Angles(
+            positions=need(tokens.positions, tokens.count),
+            turns=self._turns,
+            out=need(self.values, tokens.count * 2 * self._turns.size),
+            pairs=self._turns.size,
+            magnitude=self._magnitude,
         )
+        self._library.launch(angles, tokens.count)
 
 
 def rotate_and_store(
@@ -42,13 +42,14 @@ def rotate_and_store(
 ) -> None:
     """Rotate the queries of `qkv` in place and cache its keys and values. `norms` go first."""
     heads = cache.heads
-    arguments = (
-        cache.argument(layer, tokens),
-        need(qkv, tokens.count * heads.qkv_width),
-        need(angles.values, tokens.count * heads.size),
-        *([norm.weight_for(heads.size) for norm in norms] if norms else (None, None)),
-        norms[0].epsilon if norms else 0.0,
+    rotate = arguments.RotateAndStore(
+        cache=cache.argument(layer, tokens),
+        qkv=need(qkv, tokens.count * heads.qkv_width),
+        angles=need(angles.values, tokens.count * heads.size),
+        q_norm=norms and norms[0].weight_for(heads.size),
+        k_norm=norms and norms[1].weight_for(heads.size),
+        epsilon=norms[0].epsilon if norms else 0.0,
     )
     warps = heads.queries + 2 * heads.keys
     grid = (tokens.count, ceil_div(warps, 4)) if cache.library.cuda else tokens.count
-    cache.library.launch(ROTATE_AND_STORE, arguments, grid)
+    cache.library.launch(rotate, grid)

@@ -8,11 +8,8 @@ from faultbook_errors import InvalidDecoderKernel, InvalidTensorConversion, Unsu
 
 from ..checkpoint.tensor import FLOATS, item_size
 from ..device import Buffer
-from .library import KernelName, Library, ceil_div, need
-
-RMS_NORM = KernelName("rows", "rms_norm")
-GATHER = KernelName("rows", "gather")
-_CAST_ROW = 4096
+from ..kernels.arguments import CAST_ROW, Cast, Gather, Operand, RmsNorm, Type
+from .library import Library, ceil_div, need
 
 
 def check_epsilon(epsilon: float) -> None:
@@ -31,22 +28,37 @@ class Norm:
     def weight_for(self, cols: int) -> Buffer:
         if self.weight.size != cols:
             raise InvalidDecoderKernel(f"a norm has {self.weight.size} weights for {cols} columns")
-        return need(self.weight, cols)
+        return self.weight
 
 
 def rms_norm(
-    library: Library, norm: Norm, x: Buffer, out: Buffer, tokens: int, *, accumulate: bool = False
+    library: Library,
+    norm: Norm,
+    x: Buffer,
+    out: Buffer,
+    tokens: int,
+    *,
+    accumulate: bool = False,
+    next: Operand | None = None,
 ) -> None:
     cols = norm.weight.size
-    operands = need(x, tokens * cols), norm.weight_for(cols), need(out, tokens * cols).allocate()
-    library.launch(RMS_NORM, (*operands, cols, accumulate, norm.epsilon), tokens)
+    arguments = RmsNorm(
+        x=need(x, tokens * cols),
+        weight=norm.weight,
+        out=need(out, tokens * cols),
+        next=next,
+        cols=cols,
+        accumulate=accumulate,
+        epsilon=norm.epsilon,
+    )
+    library.launch(arguments, tokens)
 
 
 def gather(library: Library, x: Buffer, rows: Buffer, out: Buffer, count: int) -> None:
     """out[i] = x[rows[i]]. The row numbers must have been checked on the host."""
     cols = x.shape[-1]
-    operands = need(x, cols), need(rows, count, np.int32), need(out, count * cols).allocate()
-    library.launch(GATHER, (*operands, cols), count)
+    need(x, cols), need(rows, count), need(out, count * cols)
+    library.launch(Gather(x=x, rows=rows, out=out, cols=cols), count)
 
 
 def cast(library: Library, source: Buffer, dtype: str, out: Buffer, offset: float = 0.0) -> None:
@@ -55,6 +67,5 @@ def cast(library: Library, source: Buffer, dtype: str, out: Buffer, offset: floa
         raise UnsupportedDType(f"{dtype} in elements of {source.dtype}")
     if source.size != out.size:
         raise InvalidTensorConversion(source.size, out.size)
-    arguments = source, need(out, source.size).allocate(), source.size, offset
-    name = KernelName("rows", f"cast_{dtype.lower()}")
-    library.launch(name, arguments, ceil_div(source.size, _CAST_ROW))
+    arguments = Cast(source=source, out=out, type=Type[dtype], count=source.size, offset=offset)
+    library.launch(arguments, ceil_div(source.size, CAST_ROW))

@@ -1,20 +1,12 @@
 """Chooses tokens from logits on the device."""
 
-import struct
-
-import numpy as np
-
 from ..device import Buffer
-from .library import KernelName, Library, need
+from ..kernels.arguments import Adjust, Adjustment, LogProbabilities, Policy, Ranked, Sample
+from ..kernels.declare import packer, record
+from .library import Library, need
 
-SAMPLE = KernelName("sample", "sample")
-ADJUST = KernelName("sample", "adjust")
-LOG_PROBABILITIES = KernelName("sample", "log_probabilities")
-
-# These mirror the structs of kernels/arguments.h.
-POLICY = struct.Struct("fffiQ")  # temperature, top_p, min_p, top_k, noise
-ADJUSTMENT = np.dtype([("token", "i4"), ("penalty", "f4"), ("shift", "f4")])
-RANKED = np.dtype([("token", "i4"), ("log_probability", "f4")])
+POLICY, ADJUSTMENT, RANKED = packer(Policy), record(Adjustment), record(Ranked)
+MAX_LOGPROBS = 20
 
 
 def _threads(vocab: int) -> int:
@@ -24,26 +16,29 @@ def _threads(vocab: int) -> int:
 def sample(library: Library, logits: Buffer, policies: Buffer, tokens: Buffer, rows: int) -> None:
     """A row that holds a logit that is not finite gets the token -1."""
     vocab = logits.shape[-1]
-    need(policies, rows * POLICY.size // 4, np.int32)
-    arguments = need(logits, rows * vocab), policies, need(tokens, rows, np.int32).allocate(), vocab
-    library.launch(SAMPLE, arguments, rows, _threads(vocab))
+    need(logits, rows * vocab), need(policies, rows * POLICY.size // 4), need(tokens, rows)
+    arguments = Sample(logits=logits, policies=policies, tokens=tokens, vocab=vocab)
+    library.launch(arguments, rows, threads=_threads(vocab))
 
 
 def adjust(library: Library, logits: Buffer, entries: Buffer, starts: Buffer, rows: int) -> Buffer:
     """A copy of the logits, with row r's entries, from starts[r] to starts[r + 1], applied."""
     vocab = logits.shape[-1]
+    need(logits, rows * vocab), need(starts, rows + 1)
     out = library.scratch("adjusted", rows * vocab).view(0, (rows, vocab))
-    arguments = need(logits, rows * vocab), entries, need(starts, rows + 1, np.int32), out, vocab
-    library.launch(ADJUST, arguments, rows, _threads(vocab))
+    arguments = Adjust(logits=logits, entries=entries, starts=starts, out=out, vocab=vocab)
+    library.launch(arguments, rows, threads=_threads(vocab))
     return out
 
 
 def log_probabilities(
-    library: Library, logits: Buffer, tokens: Buffer, rows: int, top: int
-) -> Buffer:
-    """For each row, the chosen token and then the `top` likeliest, as RANKED records."""
-    vocab = logits.shape[-1]
-    out = library.device.buffer((rows, 1 + min(top, vocab)), RANKED).allocate()
-    operands = need(logits, rows * vocab), need(tokens, rows, np.int32), out
-    library.launch(LOG_PROBABILITIES, (*operands, vocab, min(top, vocab)), rows, _threads(vocab))
-    return out
+    library: Library, logits: Buffer, tokens: Buffer, tops: Buffer, out: Buffer, rows: int
+) -> None:
+    """Each row of `out` is 1 + MAX_LOGPROBS records: the chosen token, then `tops` likeliest."""
+    vocab, stride = logits.shape[-1], 1 + MAX_LOGPROBS
+    need(logits, rows * vocab), need(tokens, rows), need(tops, rows)
+    need(out, rows * stride * RANKED.itemsize // out.dtype.itemsize)
+    arguments = LogProbabilities(
+        logits=logits, tokens=tokens, tops=tops, out=out, out_stride=stride, vocab=vocab
+    )
+    library.launch(arguments, rows, threads=_threads(vocab))

@@ -6,11 +6,9 @@ from numpy.typing import NDArray
 from faultbook_errors import InvalidVisionKernel
 
 from ..device import Buffer
-from .library import KernelName, Library, need
+from ..kernels.arguments import CutPatches, LayerNorm
+from .library import Library, need
 from .rows import check_epsilon
-
-CUT_PATCHES = KernelName("vision", "cut_patches")
-LAYER_NORM = KernelName("vision", "layer_norm")
 
 
 def check_grid(side: int, patch: int, shuffle: int = 1) -> None:
@@ -24,9 +22,9 @@ def cut_patches(library: Library, image: Buffer, out: Buffer, patch: int) -> Non
     """[channels, side, side] becomes a row of [channel, y, x] for each patch, ready for a GEMM."""
     channels, side, _ = image.shape
     check_grid(side, patch)
-    count = channels * side * side
-    arguments = need(image, count), need(out, count).allocate(), channels, side, patch
-    library.launch(CUT_PATCHES, arguments, (side // patch) ** 2)
+    need(out, image.size)
+    arguments = CutPatches(image=image, out=out, channels=channels, side=side, patch=patch)
+    library.launch(arguments, (side // patch) ** 2)
 
 
 def layer_norm(
@@ -34,8 +32,9 @@ def layer_norm(
 ) -> None:
     check_epsilon(epsilon)
     rows, cols = x.shape
-    operands = need(x, x.size), need(weight, cols), need(bias, cols), need(out, x.size).allocate()
-    library.launch(LAYER_NORM, (*operands, cols, epsilon), rows)
+    need(weight, cols), need(bias, cols), need(out, x.size)
+    arguments = LayerNorm(x=x, weight=weight, bias=bias, out=out, cols=cols, epsilon=epsilon)
+    library.launch(arguments, rows)
 
 
 def shuffle_order(grid: int, factor: int) -> NDArray[np.int32]:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from faultbook_errors import InvalidSetting, OutOfMemory, RuntimeFailure
 
-from ..backend import Backend, Launch, Memory, Push, Recording, Source, only_launches
+from ..backend import Backend, Launch, Memory, Recording, Source
 from ..buffer import Storage
 from . import host
 from .compiler import find_compiler
@@ -85,11 +85,6 @@ class CpuBackend(Backend):
             return storage.borrowed.reshape(-1).view(np.uint8)
         return np.asarray(_Owned(storage, self._blocks[address]))
 
-    mirror = host_memory
-
-    def push(self, push: Push) -> None:
-        """A mirror is the memory itself."""
-
     def upload(self, address: int, array: NDArray[Any]) -> None:
         ctypes.memmove(address, array.ctypes.data, array.nbytes)
 
@@ -108,8 +103,7 @@ class CpuBackend(Backend):
     def launch(self, launch: Launch) -> None:
         self.record([launch]).replay()
 
-    def record(self, work: Sequence[Launch | Push]) -> Recording:
-        launches = only_launches(work)
+    def record(self, launches: Sequence[Launch]) -> Recording:
         arguments = [ctypes.create_string_buffer(launch.arguments.data) for launch in launches]
         table = b"".join(
             struct.pack(

@@ -20,8 +20,7 @@ from faultbook_errors import (
     transferring,
 )
 
-from ..backend import Backend, Launch, Memory, Push, Recording, Source, only_launches
-from ..buffer import Storage
+from ..backend import Backend, Launch, Memory, Recording, Source
 from . import nvrtc
 from .driver import Driver, api
 from .limits import Limits
@@ -29,8 +28,6 @@ from .pinned import PinnedMemory
 from .program import CudaEntry, CudaProgram
 
 OLDEST_CAPABILITY = 75
-# Smaller uploads are not worth overlapping.
-_PINNED_FROM = 32 << 10
 
 
 class CudaBackend(Backend):
@@ -136,7 +133,7 @@ class CudaBackend(Backend):
         calls += [(undo, handle) for (undo, _), handle in reversed(self._owned.items())]
         calls += [("cuCtxPopCurrent",), ("cuDevicePrimaryCtxRelease", self._device)]
         self._clean_up([partial(self.driver.undo, *call) for call in calls], earlier)
-        self.driver.unfinished.clear()
+        self.driver.finished = self.driver.launched.copy()
 
     def memory(self) -> Memory:
         with general():
@@ -152,26 +149,23 @@ class CudaBackend(Backend):
         self._disown("cuMemFree", address)
 
     def upload(self, address: int, array: NDArray[Any]) -> None:
-        if array.nbytes < _PINNED_FROM:
-            self._transfer("cuMemcpyHtoDAsync", address, array.ctypes.data, array.nbytes)
-        else:
-            self._pinned.upload(address, array, self._stream)
-
-    def mirror(self, storage: Storage) -> NDArray[Any]:
-        return self._pinned.twin(storage.size)
-
-    def push(self, push: Push) -> None:
-        with transferring():
-            self.driver("cuMemcpyHtoDAsync", *push, self._stream)
+        self._pinned.upload(address, array, self._stream)
 
     def download(self, address: int, array: NDArray[Any]) -> None:
-        self._transfer("cuMemcpyDtoHAsync", array.ctypes.data, address, array.nbytes)
-
-    def _transfer(self, op: str, target: int, source: int, size: int) -> None:
         with transferring():
-            if size:
-                self.driver(op, target, source, size, self._stream)
+            if size := array.nbytes:
+                self.driver("cuMemcpyDtoHAsync", array.ctypes.data, address, size, self._stream)
             self._wait()
+
+    def download_later(self, address: int, array: NDArray[Any]) -> Callable[[], None]:
+        copied = self._pinned.download(address, array, self._stream)
+        queued = self.driver.launched.copy()
+
+        def finish() -> None:
+            copied()
+            self.driver.finished |= queued
+
+        return finish
 
     def copy(self, target: int, source: int, size: int) -> None:
         with transferring():
@@ -186,7 +180,7 @@ class CudaBackend(Backend):
 
     def launch(self, launch: Launch) -> None:
         self._enqueue(launch)
-        self.driver.unfinished[launch.entry.name] += 1
+        self.driver.launched[launch.entry.name] += 1
         if self._sync_launches:
             with launching(kernel=launch.entry.name):
                 self._wait()
@@ -207,34 +201,33 @@ class CudaBackend(Backend):
                 0,
             )
 
-    def record(self, work: Sequence[Launch | Push]) -> Recording:
+    def record(self, launches: Sequence[Launch]) -> Recording:
         if self._sync_launches:
-            return Recording(lambda: self._issue(work, self.launch), lambda: None)
-        executable = self._instantiate(work)
-        counts = Counter(launch.entry.name for launch in only_launches(work))
+
+            def one_by_one() -> None:
+                for launch in launches:
+                    self.launch(launch)
+
+            return Recording(one_by_one, lambda: None)
+        executable = self._instantiate(launches)
+        counts = Counter(launch.entry.name for launch in launches)
         label = f"a graph of {', '.join(counts)}"
 
         def replay() -> None:
             with launching(kernel=label):
                 self.driver("cuGraphLaunch", executable, self._stream)
-            self.driver.unfinished.update(counts)
+            self.driver.launched.update(counts)
 
         return Recording(replay, partial(self._disown, "cuGraphExecDestroy", executable))
 
-    def _issue(self, work: Sequence[Launch | Push], launch: Callable[[Launch], None]) -> None:
-        for item in work:
-            if isinstance(item, Push):
-                self.push(item)
-            else:
-                launch(item)
-
-    def _instantiate(self, work: Sequence[Launch | Push]) -> Any:
+    def _instantiate(self, launches: Sequence[Launch]) -> Any:
         # Relaxed, so that other threads and finalizers may go on calling the driver.
         mode = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         with general():
             self.driver("cuStreamBeginCapture", self._stream, mode)
             try:
-                self._issue(work, self._enqueue)
+                for launch in launches:
+                    self._enqueue(launch)
                 graph = self.own("cuGraphDestroy", self.driver("cuStreamEndCapture", self._stream))
             except BaseException as error:
                 self._clean_up([self._abandon_capture], error)
@@ -257,4 +250,4 @@ class CudaBackend(Backend):
 
     def _wait(self) -> None:
         self.driver("cuStreamSynchronize", self._stream)
-        self.driver.unfinished.clear()
+        self.driver.finished = self.driver.launched.copy()

@@ -79,8 +79,9 @@ class Driver:
         self._latch = _latches.setdefault(ordinal, _Latch())
         with self._latch.lock:
             self._latch.handles.add(self)
-        # Kernels launched since the last synchronization that succeeded.
-        self.unfinished: Counter[str] = Counter()
+        # How often each kernel has been launched, and how often it is known to have ended well.
+        self.launched: Counter[str] = Counter()
+        self.finished: Counter[str] = Counter()
 
     @property
     def poisoned(self) -> bool:
@@ -116,7 +117,8 @@ class Driver:
         with self._latch.lock:
             if self._latch.fault is not None:
                 return
-            launches = [item for h in self._latch.handles for item in list(h.unfinished.items())]
+            unfinished = (h.launched.copy() - h.finished for h in self._latch.handles)
+            launches = [item for counts in unfinished for item in counts.items()]
             self._latch.reason = f"{fault} on {self._name}"
             if launches:
                 listed = ", ".join(name + f" ({n} times)" * (n > 1) for name, n in launches)

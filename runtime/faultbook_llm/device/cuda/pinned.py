@@ -1,19 +1,26 @@
-"""Pinned host memory, which a GPU can copy from while the host gets on with the next thing."""
+"""Pinned host memory, through which a GPU copies while the host gets on with the next thing."""
 
 import ctypes
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from faultbook_errors import allocating, general, transferring
 
 from .driver import Driver, api
 
-_SLOTS, _SLOT_BYTES = 4, 4 << 20
+# Large slots for weights, and more small ones for what a step sends, which should never wait.
+_SMALL, _LARGE = 32 << 10, 4 << 20
+_SLOTS = {_SMALL: 16, _LARGE: 4}
+
+
+class _Slot(NamedTuple):
+    address: int
+    # Marks the end of the last copy.
+    event: object
 
 
 class PinnedMemory:
@@ -22,36 +29,46 @@ class PinnedMemory:
     def __init__(self, driver: Driver, own: Callable[[str, Any], Any]) -> None:
         self._driver = driver
         self._own = own
-        # Each slot's address and the event that marks it as read, the longest unused first.
-        self._slots: deque[tuple[int, object]] = deque()
-        self._spare: defaultdict[int, list[int]] = defaultdict(list)
-
-    def _allocate(self, size: int) -> int:
-        with allocating(requested=size):
-            return int(self._own("cuMemFreeHost", self._driver("cuMemHostAlloc", size, 0)))
-
-    def twin(self, size: int) -> NDArray[np.uint8]:
-        spare = self._spare[size]
-        address = spare.pop() if spare else self._allocate(size)
-        memory = (ctypes.c_uint8 * size).from_address(address)
-        weakref.finalize(memory, spare.append, address)
-        return np.frombuffer(memoryview(memory), np.uint8)
+        # By size, the longest unused first.
+        self._uploads: defaultdict[int, deque[_Slot]] = defaultdict(deque)
+        self._downloads: defaultdict[int, list[_Slot]] = defaultdict(list)
 
     def upload(self, target: int, array: NDArray[Any], stream: object) -> None:
         """The host fills one slot while the GPU empties the others. The end is not awaited."""
-        for at in range(0, array.nbytes, _SLOT_BYTES):
-            size = min(_SLOT_BYTES, array.nbytes - at)
+        room = _SMALL if array.nbytes <= _SMALL else _LARGE
+        slots = self._uploads[room]
+        for at in range(0, array.nbytes, room):
+            size = min(room, array.nbytes - at)
             # A slot whose copy fails is not put back, as nothing marks when it is safe again.
-            address, event = self._slots.popleft() if len(self._slots) == _SLOTS else self._slot()
+            slot = slots.popleft() if len(slots) == _SLOTS[room] else self._slot(room)
             with transferring():
-                self._driver("cuEventSynchronize", event)
-                ctypes.memmove(address, array.ctypes.data + at, size)
-                self._driver("cuMemcpyHtoDAsync", target + at, address, size, stream)
-                self._driver("cuEventRecord", event, stream)
-            self._slots.append((address, event))
+                self._driver("cuEventSynchronize", slot.event)
+                ctypes.memmove(slot.address, array.ctypes.data + at, size)
+                self._driver("cuMemcpyHtoDAsync", target + at, slot.address, size, stream)
+                self._driver("cuEventRecord", slot.event, stream)
+            slots.append(slot)
 
-    def _slot(self) -> tuple[int, object]:
+    def download(self, source: int, array: NDArray[Any], stream: object) -> Callable[[], None]:
+        """Queue a copy. The function waits for it, and fills `array`."""
+        spare = self._downloads[array.nbytes]
+        slot = spare.pop() if spare else self._slot(array.nbytes)
+
+        def finish() -> None:
+            with transferring():
+                self._driver("cuEventSynchronize", slot.event)
+            ctypes.memmove(array.ctypes.data, slot.address, array.nbytes)
+
+        # Only the stream writes to a slot, so one whose copy was never awaited is safe to reuse.
+        weakref.finalize(finish, spare.append, slot)
+        with transferring():
+            self._driver("cuMemcpyDtoHAsync", slot.address, source, array.nbytes, stream)
+            self._driver("cuEventRecord", slot.event, stream)
+        return finish
+
+    def _slot(self, size: int) -> _Slot:
         with general():
             event = self._driver("cuEventCreate", api.CUevent_flags.CU_EVENT_DISABLE_TIMING)
         self._own("cuEventDestroy", event)
-        return self._allocate(_SLOT_BYTES), event
+        with allocating(requested=size):
+            address = self._own("cuMemFreeHost", self._driver("cuMemHostAlloc", size, 0))
+        return _Slot(int(address), event)

@@ -1,9 +1,18 @@
 // Routing tokens to experts, and summing what the experts give back.
 #include "simd.h"
 
-#define MAX_EXPERTS 1024
+// Sorts slots by expert.
+static void group(const RouteArgs* args) {
+  int slots = args->tokens * args->top_k;
+  int next[MAX_EXPERTS + 1] = {0};
+  for (int slot = 0; slot < slots; slot++) next[args->experts[slot] + 1]++;
+  for (int e = 0; e < args->count; e++) next[e + 1] += next[e];
+  memcpy(args->offsets, next, (args->count + 1) * sizeof(int));
+  for (int slot = 0; slot < slots; slot++) args->order[next[args->experts[slot]]++] = slot;
+}
 
-// Picks a token's top_k experts, the lower index on a tie. A task is a token.
+// Picks a token's top_k experts, the lower index on a tie. A task is a token, and the last
+// to end groups them all.
 KERNEL(route, RouteArgs) {
   const float* logits = args->logits + (size_t)task * args->count;
   int* experts = args->experts + task * args->top_k;
@@ -25,15 +34,11 @@ KERNEL(route, RouteArgs) {
     total += taken[e] || !args->normalize ? expf(logits[e] - top) : 0 * logits[e];
   }
   for (int k = 0; k < args->top_k; k++) weights[k] = expf(logits[experts[k]] - top) / total;
-}
-
-// Sorts slots by expert, in a single task.
-KERNEL(group, GroupArgs) {
-  int next[MAX_EXPERTS + 1] = {0};
-  for (int slot = 0; slot < args->slots; slot++) next[args->experts[slot] + 1]++;
-  for (int e = 0; e < args->count; e++) next[e + 1] += next[e];
-  memcpy(args->offsets, next, (args->count + 1) * sizeof(int));
-  for (int slot = 0; slot < args->slots; slot++) args->order[next[args->experts[slot]]++] = slot;
+  if (args->order &&
+      __atomic_add_fetch(args->arrivals, 1, __ATOMIC_ACQ_REL) == (unsigned)args->tokens) {
+    *args->arrivals = 0;
+    group(args);
+  }
 }
 
 // Adds the weighted sum of a token's slots to its row. A task is a token.

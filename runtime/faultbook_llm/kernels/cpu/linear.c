@@ -31,7 +31,7 @@ INLINE Floats scale_and_shift(const Matrix* w, size_t row, int n, Floats y) {
   return w->bias ? y + load_some(w->bias + row, n) : y;
 }
 
-static void finish(const LinearArgs* a, int expert, int panel, int slot, const Floats sums[2]) {
+static void finish(const CpuProductArgs* a, int expert, int panel, int slot, const Floats sums[2]) {
   const Matrix* w = &a->w;
   size_t first = (size_t)expert * w->rows;
   float* out = a->out + (size_t)slot * a->out_stride;
@@ -72,7 +72,7 @@ static Tile* const TILES[] = {slots_1, slots_2, slots_3, slots_4, slots_5, slots
 static Tile* const TILES[] = {slots_1, slots_2, slots_3, slots_4};
 #endif
 
-KERNEL(linear, LinearArgs) {
+KERNEL(linear, CpuProductArgs) {
   int cols = args->w.cols, panels = panel_count(&args->w);
   int runs = ceil_div(panels, args->task_panels);
   int panel = task % runs * args->task_panels, end = min(panels, panel + args->task_panels);
@@ -91,7 +91,7 @@ KERNEL(linear, LinearArgs) {
   // A lone slot walks both halves of its run at once, for two long streams from memory and
   // enough sums in flight.
   int apart = last - first == 1 ? (end - panel + 1) / 2 : end - panel;
-  const char* bank = (const char*)args->w.data + (size_t)expert * panels * panel_bytes(cols);
+  const char* bank = args->w.data + (size_t)expert * panels * panel_bytes(cols);
   for (int stop = panel + apart; panel < stop; panel++) {
     int width = panel + apart < end ? 2 : 1;
     for (int at = first; at < last; at += TILE_SLOTS) {
@@ -115,10 +115,10 @@ KERNEL(linear, LinearArgs) {
 
 #if QUANTIZED
 // Writes one row of x as int16, after RMSNorm if there are weights. A task is a row.
-KERNEL(quantize_rows, NormArgs) {
+KERNEL(quantize_rows, QuantizeRowsArgs) {
   int cols = args->cols;
   const float* x = args->x + (size_t)task * cols;
-  char* codes = (char*)args->out + task * x_row_bytes(cols);
+  char* codes = args->out + task * x_row_bytes(cols);
   Span* spans = (Span*)(codes + 2 * padded_cols(cols));
   float norm = args->weight ? inverse_rms(x, cols, args->epsilon) : 1.0f;
   for (int col = 0; col < padded_cols(cols); col += GROUP) {

@@ -30,7 +30,7 @@ static void rotate_head(float* head, int size, const float* angles, const float*
 }
 
 // Normalizes and rotates the queries and keys in place, and files the keys and values.
-KERNEL(rotate_and_store, RotateArgs) {
+KERNEL(rotate_and_store, RotateAndStoreArgs) {
   const PagedCache* c = &args->cache;
   int size = c->head_size, position = c->positions[task], at = position % PAGE;
   float* heads = args->qkv + (size_t)task * (c->heads + 2 * c->kv_heads) * size;

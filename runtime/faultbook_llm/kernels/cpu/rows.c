@@ -1,10 +1,10 @@
 // Element-wise work on rows of activations. A task is a row.
 #include "simd.h"
 
-KERNEL(rms_norm, NormArgs) {
+KERNEL(rms_norm, RmsNormArgs) {
   int cols = args->cols;
   const float* x = args->x + (size_t)task * cols;
-  float* out = (float*)args->out + (size_t)task * cols;
+  float* out = args->out + (size_t)task * cols;
   float norm = inverse_rms(x, cols, args->epsilon);
   for (int i = 0; i < cols; i += LANES) {
     Floats y = load_some(x + i, cols - i) * norm * load_some(args->weight + i, cols - i);
@@ -18,21 +18,18 @@ KERNEL(gather, GatherArgs) {
   memcpy(args->out + task * cols, args->x + args->rows[task] * cols, cols * sizeof(float));
 }
 
-// The casts take 4,096 elements as a row.
-INLINE void cast(const CastArgs* a, int task, int type) {
-  int size = type == F32 ? 4 : 2, first = task * 4096, count = min(4096, a->count - first);
+KERNEL(cast, CastArgs) {
+  int type = args->type, size = type == F32 ? 4 : 2;
+  int first = task * CAST_ROW, count = min(CAST_ROW, args->count - first);
   for (int i = 0; i < count; i += LANES) {
     char raw[VECTOR_BYTES] = {0};
-    memcpy(raw, (const char*)a->in + (size_t)(first + i) * size, min(LANES, count - i) * size);
+    memcpy(raw, (const char*)args->source + (size_t)(first + i) * size,
+           min(LANES, count - i) * size);
     Halves halves;
     memcpy(&halves, raw, sizeof halves);
     Floats wide = type == F32   ? load(raw)
                   : type == F16 ? widen_f16(halves)
                                 : (Floats)(__builtin_convertvector(halves, Words) << 16);
-    store_some(a->out + first + i, wide + a->offset, count - i);
+    store_some(args->out + first + i, wide + args->offset, count - i);
   }
 }
-
-KERNEL(cast_bf16, CastArgs) { cast(args, task, BF16); }
-KERNEL(cast_f16, CastArgs) { cast(args, task, F16); }
-KERNEL(cast_f32, CastArgs) { cast(args, task, F32); }

@@ -115,18 +115,18 @@ KERNEL(adjust, AdjustArgs) {
   }
 }
 
-KERNEL(log_probabilities, RankArgs) {
+KERNEL(log_probabilities, LogProbabilitiesArgs) {
   const float* logits = args->logits + (size_t)task * args->vocab;
-  Ranked *chosen = args->out + task * (1 + args->top), *best = chosen + 1;
-  int token = args->tokens[task], count = 0;
-  if (token < 0) return;
+  Ranked *chosen = args->out + task * args->out_stride, *best = chosen + 1;
+  int token = args->tokens[task], top = args->tops[task], count = 0;
+  if (token < 0 || top < 0) return;
   Policy plain = {.temperature = 1};
   Row row = {logits, &plain, args->vocab, top_logit(logits, args->vocab)};
   float log_total = logf(mass(&row, -INFINITY));
   *chosen = (Ranked){token, logits[token] - row.top - log_total};
-  for (int i = 0; i < args->vocab && args->top; i++) {
-    if (count == args->top && logits[i] <= logits[best[count - 1].token]) continue;
-    int at = count < args->top ? count++ : count - 1;
+  for (int i = 0; i < args->vocab && top; i++) {
+    if (count == top && logits[i] <= logits[best[count - 1].token]) continue;
+    int at = count < top ? count++ : count - 1;
     for (; at && logits[i] > logits[best[at - 1].token]; at--) best[at] = best[at - 1];
     best[at] = (Ranked){i, logits[i] - row.top - log_total};
   }

@@ -1,115 +1,90 @@
-// Causal grouped-query attention over the paged cache.
+// Causal grouped-query attention over the paged cache, for tokens that are alone in their sequence.
 //
-// A block takes token blockIdx.x, the HEADS query heads of blockIdx.y (which share a K/V head)
-// and part blockIdx.z of the keys. A team of TEAM lanes takes one key at a time, 16 bytes a lane,
-// and keeps a running softmax. The teams merge through shared memory. If the keys were split,
-// the block that finishes last merges the parts.
-#include "pages.cuh"
+// A block takes token blockIdx.x, the HEADS query heads of blockIdx.y (which share a K/V head) and
+// part blockIdx.z of the pages. Its warps take those pages in turn, straight from global memory
+// into registers, and merge through shared memory. The block that finishes last merges the parts.
+#if TENSOR_CORES
+#include "softmax.cuh"
+#else
+#include "plain_softmax.cuh"
+#endif
 
-constexpr int THREADS = 128;
-constexpr int TEAMS = THREADS / TEAM;
-constexpr int MIN_PART = 128;
+constexpr int WARPS = THREADS / 32, TILES = WIDTH / 16;
+constexpr int FEWEST_PAGES = 8;
 
-INLINE void load_halves(const unsigned short* from, bool wanted, float* out) {
-  unsigned words[4] = {};
-  if (wanted) load_words<4>(from, words);
-#pragma unroll
-  for (int i = 0; i < 4; i++) widen_pair<F16>(words[i], out + 2 * i);
+// A warp merges up to 32 parts of one query at once: each lane weighs a part, and then sums four
+// dimensions of them all. `read` loads 16 bytes, and `write` takes a dimension, its sums, the top
+// and the total.
+template <typename Read, typename Write>
+INLINE void merge(const Part* parts, int stride, int count, Read read, Write write) {
+  int lane = threadIdx.x % 32;
+  float4 own = lane < count ? read(&parts[lane * stride].top) : float4{-INFINITY};
+  float top = warp_best({own.x, 0}).value, weight = power_of_two(own.x - shift_for(top));
+  float total = warp_sum(own.y * weight);
+#pragma unroll 1
+  for (int first = 0; first < WIDTH; first += 128) {
+    int dim = first + 4 * lane;
+    float4 sums = {};
+#pragma unroll 8
+    for (int i = 0; i < count; i++) {
+      float4 part = dim < WIDTH ? read(parts[i * stride].sums + dim) : float4{};
+      float w = __shfl_sync(ALL_LANES, weight, i);
+      sums.x += w * part.x, sums.y += w * part.y, sums.z += w * part.z, sums.w += w * part.w;
+    }
+    if (dim < WIDTH) write(dim, sums, top, total);
+  }
 }
 
-// One dimension of a softmax-weighted sum, not yet divided by its total.
-struct Softmax {
-  float top = -INFINITY, total = 0, sum = 0;
-
-  __device__ void merge(float other_top, float other_total, float other_sum) {
-    if (other_total == 0) return;
-    float higher = fmaxf(top, other_top);
-    float mine = __expf(top - higher), theirs = __expf(other_top - higher);
-    top = higher;
-    total = total * mine + other_total * theirs;
-    sum = sum * mine + other_sum * theirs;
-  }
-};
-
 KERNEL(THREADS) attention(const AttentionArgs a) {
-  __shared__ float team_tops[TEAMS][HEADS], team_totals[TEAMS][HEADS];
-  __shared__ float team_sums[HEADS][8][THREADS + 4];
-
+  __shared__ Part staged[WARPS][HEADS];
   const PagedCache& c = a.cache;
-  int token = blockIdx.x, first_head = blockIdx.y * HEADS, size = c.head_size;
+  int lane = threadIdx.x % 32, warp = warp_index();
+  int token = blockIdx.x, first_head = blockIdx.y * HEADS;
   int end = c.positions[token] + 1, start = max(end - a.window, 0);
-  int length = max(MIN_PART, ceil_div(end - start, a.splits)),
-      parts = ceil_div(end - start, length);
+  int first_page = start / PAGE, pages = ceil_div(end, PAGE) - first_page;
+  int length = max(FEWEST_PAGES, ceil_div(pages, a.splits));
+  int parts = max(ceil_div(pages, length), 1);
   if (blockIdx.z >= parts) return;
-  start += blockIdx.z * length;
-  end = min(end, start + length);
+  int end_page = first_page + min(pages, (blockIdx.z + 1) * length);
+  int index = first_page + blockIdx.z * length + warp;
 
-  int team = threadIdx.x / TEAM, dim = threadIdx.x % TEAM * 8;
-  int kv_head = first_head / (c.heads / c.kv_heads), width = padded_head(c);
-  const float* q = a.qkv + ((size_t)token * (c.heads + 2 * c.kv_heads) + first_head) * size;
-  float queries[HEADS][8], sums[HEADS][8] = {}, tops[HEADS], totals[HEADS] = {};
+  const int* table = pages_of(c, token);
+  const uint4* keys = (const uint4*)head_share(c, 0, first_head / (c.heads / c.kv_heads)) + lane;
+  int page = index < end_page ? table[index] : 0;
+  Softmax<1> softmax(a, [&](int h) { return query_of(a, token, first_head + min(h, HEADS - 1)); });
+#pragma unroll 1
+  for (; index < end_page; index += WARPS) {
+    const uint4* at = keys + page * (c.page_stride / 8);
+    uint4 tiles[2 * TILES];
 #pragma unroll
-  for (int h = 0; h < HEADS; h++) {
-    tops[h] = -INFINITY;
-#pragma unroll
-    for (int i = 0; i < 8; i++)
-      queries[h][i] = dim + i < size ? q[h * size + dim + i] * a.scale : 0;
-  }
-
-  // The bound is the same for a whole warp, because every lane must join the shuffles.
-  for (int position = start + team; position - team % (32 / TEAM) < end; position += TEAMS) {
-    const unsigned short* at = cached_head(c, token, min(position, end - 1), kv_head) + dim;
-    float key[8], value[8];
-    load_halves(at, dim < width, key);
-    load_halves(at + c.kv_heads * PAGE * width, dim < width, value);
-#pragma unroll
-    for (int h = 0; h < HEADS; h++) {
-      float score = 0;
-#pragma unroll
-      for (int i = 0; i < 8; i++) score = fmaf(queries[h][i], key[i], score);
-      score = warp_sum<TEAM>(score);
-      if (position >= end) continue;
-      float top = fmaxf(tops[h], score), kept = __expf(tops[h] - top), weight = __expf(score - top);
-      tops[h] = top;
-      totals[h] = totals[h] * kept + weight;
-#pragma unroll
-      for (int i = 0; i < 8; i++) sums[h][i] = fmaf(weight, value[i], sums[h][i] * kept);
+    for (int i = 0; i < 2 * TILES; i++) {
+      load_once(at + i / TILES * c.kv_heads * 32 * TILES + i % TILES * 32, &tiles[i].x);
     }
+    if (index + WARPS < end_page) page = table[index + WARPS];
+    int base = index * PAGE;
+    softmax.add<1>([&](int, int i) { return tiles[i]; }, base < start || base + PAGE > end,
+                   [&](int, int, int key) { return base + key >= start && base + key < end; });
   }
-
-#pragma unroll
-  for (int h = 0; h < HEADS; h++) {
-    if (dim == 0) team_tops[team][h] = tops[h], team_totals[team][h] = totals[h];
-#pragma unroll
-    for (int i = 0; i < 8; i++) team_sums[h][i][threadIdx.x] = sums[h][i];
-  }
+  softmax.store(staged[warp], HEADS);
+  if (lane < HEADS) *(float2*)(&staged[warp][lane].total + 1) = {};
   __syncthreads();
 
   size_t first = (size_t)token * c.heads + first_head;
-  auto stored = [&](int h, int part) {
-    return a.partials + ((first + h) * a.max_parts + part) * (2 + width);
-  };
-  for (int i = threadIdx.x; i < HEADS * size; i += THREADS) {
-    int h = i / size, d = i % size;
-    Softmax s;
-#pragma unroll 1
-    for (int t = 0; t < TEAMS; t++)
-      s.merge(team_tops[t][h], team_totals[t][h], team_sums[h][d % 8][t * TEAM + d / 8]);
-    if (parts == 1) {
-      a.out[first * size + i] = s.sum / s.total;
-    } else {
-      float* part = stored(h, blockIdx.z);
-      if (d == 0) part[0] = s.top, part[1] = s.total;
-      part[2 + d] = s.sum;
-    }
+  auto stored = [&](int h) { return (Part*)a.partials + (first + h) * a.max_parts; };
+  for (int h = warp; h < HEADS; h += WARPS) {
+    merge(staged[0] + h, HEADS, WARPS, load_shared_four,
+          [&](int dim, float4 sums, float top, float total) {
+            if (parts == 1) return write_out(a, token, first_head + h, dim, sums, total);
+            *(float4*)(stored(h)[blockIdx.z].sums + dim) = sums;
+            if (dim == 0) *(float4*)&stored(h)[blockIdx.z].top = {top, total};
+          });
   }
   if (parts == 1 || !arrives_last(a.arrivals + first, parts)) return;
-  for (int i = threadIdx.x; i < HEADS * size; i += THREADS) {
-    Softmax s;
-    for (int p = 0; p < parts; p++) {
-      const float* part = stored(i / size, p);
-      s.merge(__ldcg(part), __ldcg(part + 1), __ldcg(part + 2 + i % size));
-    }
-    a.out[first * size + i] = s.sum / s.total;
+  for (int h = warp; h < HEADS; h += WARPS) {
+    merge(
+        stored(h), 1, parts, [](const float* from) { return __ldcg((const float4*)from); },
+        [&](int dim, float4 sums, float, float total) {
+          write_out(a, token, first_head + h, dim, sums, total);
+        });
   }
 }

@@ -13,6 +13,17 @@
 
 INLINE int ceil_div(int a, int b) { return (a + b - 1) / b; }
 
+// The compiler takes a shuffled value to be the same across the warp, and so needs no code for
+// lanes that part. Nor can it work the value out again in a loop, to save a register.
+INLINE unsigned uniform(unsigned value, int lane = 0) {
+  return __shfl_sync(ALL_LANES, value, lane);
+}
+
+INLINE int warp_index() { return uniform(threadIdx.x / 32); }
+
+// The compiler moves no load across this, and so can neither put one off nor hoard them.
+INLINE void keep_loads_apart() { __syncwarp(); }
+
 INLINE float widen_f16(unsigned short half) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
@@ -25,18 +36,60 @@ INLINE unsigned short narrow_f16(float value) {
   return half;
 }
 
-// The two 16-bit floats of a word, low half first.
+INLINE unsigned short narrow_bf16(float value) {
+  unsigned short half = 0;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(half) : "f"(value));
+#else
+  __trap();
+#endif
+  return half;
+}
+
+// A pair is a word that holds two 16-bit floats, the first in its low half.
 template <int TYPE>
-INLINE void widen_pair(unsigned word, float* out) {
-  out[0] = TYPE == BF16 ? __uint_as_float(word << 16) : widen_f16(word & 0xffff);
-  out[1] = TYPE == BF16 ? __uint_as_float(word & 0xffff0000u) : widen_f16(word >> 16);
+INLINE float2 widen_pair(unsigned pair) {
+  if (TYPE == F16) return {widen_f16(pair & 0xffff), widen_f16(pair >> 16)};
+  return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000u)};
 }
 
 template <int TYPE>
-INLINE float load_float(const void* array, size_t index) {
-  if (TYPE == F32) return __ldg((const float*)array + index);
-  unsigned short bits = __ldg((const unsigned short*)array + index);
-  return TYPE == BF16 ? __uint_as_float((unsigned)bits << 16) : widen_f16(bits);
+INLINE unsigned narrow_pair(float2 v) {
+  unsigned pair;
+  if constexpr (TYPE == BF16) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(v.y), "f"(v.x));
+  } else {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(v.y), "f"(v.x));
+  }
+  return pair;
+}
+
+// Twice a value that is exact in bfloat16.
+INLINE unsigned exact_pair(float value) { return (__float_as_uint(value) >> 16) * 0x10001u; }
+
+// One half of a pair, twice. The instruction that takes it does this for free.
+INLINE unsigned twice(unsigned pair, int half) {
+  unsigned short halves[2];
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(pair));
+  asm("mov.b32 %0, {%1, %1};" : "=r"(pair) : "h"(halves[half]));
+  return pair;
+}
+
+// a * b + c in bfloat16, from sm_80 on.
+INLINE unsigned fma_pair(unsigned a, unsigned b, unsigned c) {
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+}
+
+// a & b | c in one instruction. The compiler takes two if both b and c are constants.
+INLINE unsigned and_or(unsigned a, unsigned b, unsigned c) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+}
+
+INLINE float power_of_two(float exponent) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));
+  return exponent;
 }
 
 // Loads N words with the widest loads that divide them; `from` is aligned to that width.
@@ -61,13 +114,26 @@ INLINE unsigned shared_address(const void* pointer) {
   return (unsigned)__cvta_generic_to_shared(pointer);
 }
 
+// 16 bytes that this multiprocessor will not want again, and so keeps out of its cache.
+INLINE void load_once(const void* from, unsigned* out) {
+  asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])
+               : "l"(__cvta_generic_to_global(from)));
+}
+
 // One 16-byte read. NVRTC 13.5 splits a plain one on some runs, and the pieces conflict on banks.
-INLINE float4 load_shared_four(const float* from) {
-  float4 v;
-  asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
-               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
-               : "r"(shared_address(from)));
+INLINE uint4 load_shared_unit(const void* from) {
+  uint4 v;
+  asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "r"(shared_address(from))
+               : "memory");
   return v;
+}
+
+INLINE float4 load_shared_four(const float* from) {
+  uint4 v = load_shared_unit(from);
+  return {__uint_as_float(v.x), __uint_as_float(v.y), __uint_as_float(v.z), __uint_as_float(v.w)};
 }
 
 // Every lane gets the sum over its aligned run of LANES lanes.
@@ -93,16 +159,6 @@ INLINE float block_sum(float value) {
 // What RMSNorm multiplies a row by. An overflow would scale the row to zero and hide the fault.
 INLINE float inverse_rms(float squares, int cols, float epsilon) {
   return squares == INFINITY ? NAN : rsqrtf(squares / cols + epsilon);
-}
-
-// The same for a row that the whole block looks at together. Also a barrier.
-INLINE float row_norm(const float* x, int cols, float epsilon) {
-  float squares = 0;
-  for (int i = threadIdx.x; i < cols; i += blockDim.x) {
-    float value = __ldcg(x + i);
-    squares = fmaf(value, value, squares);
-  }
-  return inverse_rms(block_sum(squares), cols, epsilon);
 }
 
 // Whether this block is the last of `count` to get here. That one sees what the others wrote, if

@@ -1,76 +1,102 @@
-// out = x W^T in float32, for the GPUs and the weights that tensor cores cannot serve, with
-// RMSNorm before and the bias, gate or residual after.
-// A block takes 128 rows and 32 slots of expert blockIdx.z, 32 columns at a time through shared
-// memory. A warp takes 8 slots and a lane 4 rows, so each thread keeps 32 sums.
-#include "epilogue.cuh"
+// out = x W^T for many slots, on tensor cores.
+//
+// A warp takes 32 lines and all of the block's slots. So no two warps want the same weights, which
+// go straight from global memory into registers, a step ahead, and are decoded once. Only x passes
+// through shared memory, by asynchronous copies into a ring of stages. A stage is [block of 32
+// columns][slot][16 bytes], where a warp's reads and writes are both contiguous.
+#include "product.cuh"
+#include "tensor_cores.cuh"
 
-constexpr int THREADS = 128;
-constexpr int LINES = 128, SLOTS = 32, DEPTH = 32;
+constexpr int STAGES = 3, STAGE_UNITS = BLOCKS * TOKENS * 4;
+constexpr int OCTETS = TOKENS / 8, COPIES = TOKENS * 4 / THREADS;
+// Whether two steps of weights fit the registers. If not, they are replaced once they are used.
+constexpr bool EARLY = QUANTIZED && CODE_WORDS + SCALE_WORDS <= 24;
+static_assert(LINES == 32 * WARPS && WARPS * 32 * 32 * 4 <= STAGES * STAGE_UNITS * 16);
 
-KERNEL(THREADS) gemm(const LinearArgs a) {
-  __shared__ __align__(16) float weights[DEPTH][LINES];
-  // The padding spreads the four threads that stage one slot over the banks.
-  __shared__ __align__(16) float inputs[DEPTH][SLOTS + 8];
-  __shared__ float norms[SLOTS];
+KERNEL(THREADS) gemm(const CudaProductArgs a) {
+  extern __shared__ uint4 ring[];
+  __shared__ float norms[TOKENS];
+  Slots slots(a);
+  if (slots.count() <= 0) return;
+  const Matrix& w = a.w;
+  int lane = threadIdx.x % 32, warp = warp_index(), steps = ceil_div(w.cols, STEP);
+  int first_line = blockIdx.y * LINES + 32 * warp;
 
-  int expert = blockIdx.z, cols = a.w.cols;
-  Segment segment(a, expert, blockIdx.x, SLOTS);
-  int count = segment.count, first_line = blockIdx.y * LINES;
-  if (count <= 0) return;
-
-  int lane = threadIdx.x % 32, warp_first = threadIdx.x / 32 * 8;
-  int staged = threadIdx.x / 4;
-  const float* x =
-      (const float*)a.x + (size_t)(segment.slot(min(staged, count - 1)) / a.fanout) * cols;
-
-  float sums[8][4] = {}, squares = 0;
-  for (int base = 0; base < cols; base += DEPTH) {
-    int depth = min(DEPTH, cols - base);
-    for (int k = 0; k < depth; k += CHUNK) {
-      float values[CHUNK];
-      decode(fetch(a.w, expert, first_line + threadIdx.x, base + k), values);
+  const unsigned short* x[COPIES];
 #pragma unroll
-      for (int i = 0; i < CHUNK; i++) weights[k + i][threadIdx.x] = values[i];
+  for (int i = 0; i < COPIES; i++) {
+    x[i] = slots.x<unsigned short>((i * THREADS + threadIdx.x) / 4) + lane % 4 * 8;
+  }
+  auto start_copies = [&](int stage, bool wanted) {
+#pragma unroll
+    for (int i = 0; i < COPIES; i++) {
+      uint4* to = ring + stage * STAGE_UNITS + i * THREADS + threadIdx.x;
+#pragma unroll
+      for (int b = 0; b < BLOCKS; b++) {
+        if (wanted) copy_async(to + b * TOKENS * 4, x[i] + 32 * b);
+      }
+      x[i] += STEP;
     }
-    for (int k = threadIdx.x % 4; k < depth; k += 4) {
-      float value = x[base + k];
-      squares = fmaf(value, value, squares);
-      inputs[k][staged] = a.norm ? value * __ldg(a.norm + base + k) : value;
-    }
+    commit_copies();
+  };
+  Tile tiles[2] = {{w, slots.expert, first_line, lane}, {w, slots.expert, first_line + 16, lane}};
+  Step coming[2];
+  auto fetch = [&](int step, auto... units) {
+#pragma unroll
+    for (int m = 0; m < 2; m++) tiles[m].fetch(step, coming[m], units...);
+  };
+
+#pragma unroll
+  for (int stage = 0; stage < STAGES - 1; stage++) start_copies(stage, stage < steps);
+  fetch(0);
+  find_norms(slots, norms);
+  float sums[OCTETS][2][4] = {};
+#pragma unroll 1
+  for (int left = steps, stage = 0, spare = STAGES - 1; left > 0; left--) {
+    Step weights[2] = {coming[0], coming[1]};
+    if (EARLY && left > 1) fetch(1);
+    wait_for_copies<STAGES - 2>();
+    // This step's stage is whole, and everyone has left the one that is about to be refilled.
     __syncthreads();
-    if (warp_first < count) {
-#pragma unroll 2
-      for (int k = 0; k < depth; k++) {
-        float4 w = load_shared_four(&weights[k][4 * lane]);
-        float4 low = load_shared_four(&inputs[k][warp_first]);
-        float4 high = load_shared_four(&inputs[k][warp_first + 4]);
-        float values[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+    start_copies(spare, left >= STAGES);
 #pragma unroll
-        for (int s = 0; s < 8; s++) {
-          sums[s][0] = fmaf(w.x, values[s], sums[s][0]);
-          sums[s][1] = fmaf(w.y, values[s], sums[s][1]);
-          sums[s][2] = fmaf(w.z, values[s], sums[s][2]);
-          sums[s][3] = fmaf(w.w, values[s], sums[s][3]);
+    for (int b = 0; b < BLOCKS; b++) {
+      uint4 fragments[4];
+#pragma unroll
+      for (int i = 0; i < 4; i++) fragments[i] = fragment(weights[i % 2], 2 * b + i / 2, lane);
+#pragma unroll
+      for (int n = 0; n < OCTETS; n++) {
+        uint4 unit = load_shared_unit(ring + stage * STAGE_UNITS + (b * OCTETS + n) * 32 + lane);
+        unsigned inputs[4] = {unit.x, unit.y, unit.z, unit.w};
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+          multiply_add<OPERAND>(fragments[i], inputs + i / 2 * 2, sums[n][i % 2]);
         }
       }
+      if (!QUANTIZED && left > 1) fetch(1, 2 * b, 2 * b + 2);
+      if (QUANTIZED && !EARLY && b == BLOCKS - 1 && left > 1) fetch(1);
+      keep_loads_apart();
     }
-    __syncthreads();
+    tiles[0].skip(1), tiles[1].skip(1);
+    spare = stage, stage = stage == STAGES - 1 ? 0 : stage + 1;
   }
 
-  // The sums pass through shared memory, so that one compact loop can finish them all.
-  squares = warp_sum<4>(squares);
-  if (threadIdx.x % 4 == 0) norms[staged] = a.norm ? inverse_rms(squares, cols, a.epsilon) : 1.0f;
-  static_assert(SLOTS <= DEPTH, "the sums reuse the weight tile");
-#pragma unroll
-  for (int s = 0; s < 8; s++) {
-    *(float4*)&weights[warp_first + s][4 * lane] = {sums[s][0], sums[s][1], sums[s][2], sums[s][3]};
-  }
+  // Each warp finishes its own sums, 32 slots at a time, in what was the ring.
   __syncthreads();
-  int line = threadIdx.x % 64 * 2;
+  float* staged = (float*)ring + warp * 32 * 32;
 #pragma unroll 1
-  for (int i = threadIdx.x / 64; i < count; i += 2) {
-    float2 pair = *(const float2*)&weights[i][line];
-    finish_pair(a, expert, segment.slot(i), first_line + line, pair.x * norms[i],
-                pair.y * norms[i]);
+  for (int first = 0; first < slots.count(); first += 32) {
+#pragma unroll
+    for (int i = 0; i < 2 * OCTETS; i++) {
+      if (i / 8 * 32 == first)
+        stage_fragment(staged, i / 2 % 4 * 8, i % 2 * 16, 32, sums[i / 2][i % 2]);
+    }
+    __syncwarp();
+#pragma unroll 1
+    for (int i = lane / 8; i < 32; i += 4) {
+      float4 four = load_shared_four(staged + staged_index(i, lane % 8 * 4, 32));
+      finish(slots, first + i, first_line + lane % 8 * 4, four, norms[first + i]);
+    }
+    __syncwarp();
   }
 }

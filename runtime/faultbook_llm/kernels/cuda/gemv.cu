@@ -1,85 +1,137 @@
-// out = W x for one slot, with RMSNorm before and the bias, gate or residual after.
-// blockIdx.y is the slot. A block stages x in shared memory, and each of its warps takes four
-// rows, with lanes on consecutive chunks so that the weights are read once, coalesced.
-#include "epilogue.cuh"
+// out = x W^T for a few slots, on tensor cores. It is bound by memory, so it does as little as it
+// can for each byte of weights.
+//
+// Weights are the MMA's 16 rows and slots its 8 columns, so eight slots cost the same as one. The
+// warps take the steps in turn, straight from global memory into registers, and meet once at the
+// end. Each refills a step's registers as soon as it has used them.
+#include "product.cuh"
+#include "tensor_cores.cuh"
 
-constexpr int THREADS = 128;
-constexpr int ROWS = 4;
-constexpr int TILE = 8192;
+constexpr int TILES = LINES / 16, OCTETS = TOKENS / 8;
+constexpr int STEP_REGISTERS = TILES * (CODE_WORDS + SCALE_WORDS) + OCTETS * BLOCKS * 4;
+// Steps in flight: two, unless their registers would leave too few for the rest.
+constexpr int DEPTH = STEP_REGISTERS <= 32 * OCTETS + (QUANTIZED ? 0 : 8) ? 2 : 1;
+// Steps in one pass of the loop, which share the cost of moving the pointers.
+constexpr int PASS = OCTETS == 1 ? 2 * DEPTH : DEPTH;
+// Left to itself the compiler takes more, and fewer blocks then fit a multiprocessor.
+constexpr int NEEDED = DEPTH * STEP_REGISTERS + 16 * TILES * OCTETS + 16;
+constexpr int REGISTERS = NEEDED <= 112 ? 128 : NEEDED <= 192 && DEPTH == 2 ? 192 : 255;
 
-// Four floats of padding after every 32 keep the lanes' 16-byte reads on different banks.
-INLINE int staged_index(int col) { return col + col / 32 * 4; }
+struct Loaded {
+  Step weights[TILES];
+  unsigned x[OCTETS][BLOCKS * 4];
+};
 
-// Returns this thread's share of the sum of squares.
-INLINE float stage(const float* x, const float* norm, int count, float* staged) {
-  float squares = 0;
-  for (int i = threadIdx.x; i < count; i += THREADS) {
-    float value = x[i];
-    squares = fmaf(value, value, squares);
-    staged[staged_index(i)] = norm ? value * __ldg(norm + i) : value;
-  }
-  // NVFP4 rows can end in half a chunk.
-  if (count + threadIdx.x < ceil_div(count, CHUNK) * CHUNK) {
-    staged[staged_index(count + threadIdx.x)] = 0;
-  }
-  return squares;
-}
+using Sums = float[TILES][OCTETS][4];
 
-INLINE void load_staged(const float* staged, int col, float* out) {
-  if constexpr (CHUNK == 1) {
-    out[0] = staged[staged_index(col)];
-  } else {
+#if FORMAT == AFFINE
+
+// The scale and the bias apply to each group's sums, and not to each weight. An MMA with ones gives
+// the group's sum of x, which meets the bias and cancels the codes' offset.
+INLINE void accumulate(const Loaded& in, uint4 ones, Sums& sums) {
 #pragma unroll
-    for (int i = 0; i < CHUNK / 4; i++) {
-      float4 v = load_shared_four(staged + staged_index(col) + 4 * i);
-      out[4 * i] = v.x, out[4 * i + 1] = v.y, out[4 * i + 2] = v.z, out[4 * i + 3] = v.w;
+  for (int group = 0; group < STEP / GROUP; group++) {
+    float totals[OCTETS][4] = {};
+    Sums dots = {};
+#pragma unroll
+    for (int k = group * GROUP / 16; k < (group + 1) * GROUP / 16; k++) {
+#pragma unroll
+      for (int n = 0; n < OCTETS; n++) multiply_add<BF16>(ones, in.x[n] + 2 * k, totals[n]);
+#pragma unroll
+      for (int i = 0; i < TILES * PLANES; i++) {
+        int m = i % TILES, plane = i / TILES;
+        const Step& s = in.weights[m];
+        uint4 codes = {levels(s, 0, 2 * k, plane), levels(s, 1, 2 * k, plane),
+                       levels(s, 0, 2 * k + 1, plane), levels(s, 1, 2 * k + 1, plane)};
+#pragma unroll
+        for (int n = 0; n < OCTETS; n++) multiply_add<BF16>(codes, in.x[n] + 2 * k, dots[m][n]);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < TILES * OCTETS * 4; i++) {
+      int m = i / 4 / OCTETS, n = i / 4 % OCTETS, j = i % 4;
+      float2 factors = scale_and_bias(in.weights[m], j / 2, group);
+      float bias = fmaf(factors.x, -OFFSET, factors.y);
+      sums[m][n][j] = fmaf(dots[m][n][j], factors.x, fmaf(totals[n][j], bias, sums[m][n][j]));
     }
   }
 }
 
-// One step of reducing two sums at once: lanes with `bit` set keep b, the others a.
-INLINE float fold(float a, float b, int bit) {
-  bool upper = threadIdx.x & bit;
-  return (upper ? b : a) + __shfl_xor_sync(ALL_LANES, upper ? a : b, bit);
+#else
+
+INLINE void accumulate(const Loaded& in, uint4, Sums& sums) {
+#pragma unroll
+  for (int i = 0; i < STEP / 16 * TILES; i++) {
+    int k = i / TILES, m = i % TILES;
+    uint4 weights = fragment(in.weights[m], k, threadIdx.x);
+#pragma unroll
+    for (int n = 0; n < OCTETS; n++) {
+      multiply_add<OPERAND>(weights, in.x[n] + 2 * k, sums[m][n]);
+    }
+  }
 }
 
-KERNEL(THREADS) gemv(const LinearArgs a) {
-  extern __shared__ __align__(16) float staged[];
-  int lane = threadIdx.x % 32, slot = blockIdx.y, cols = a.w.cols;
-  int line = (blockIdx.x * (THREADS / 32) + threadIdx.x / 32) * ROWS;
-  int expert = a.experts ? a.experts[slot] : 0;
-  const float* x = (const float*)a.x + (size_t)(slot / a.fanout) * cols;
+#endif
 
-  float sums[ROWS] = {}, squares = 0;
-  for (int base = 0; base < cols; base += TILE) {
-    int count = min(TILE, cols - base);
-    if (base) __syncthreads();
-    squares += stage(x + base, a.norm ? a.norm + base : nullptr, count, staged);
-    __syncthreads();
-#pragma unroll(CHUNK <= 8 ? 4 : 2)
-    for (int col = lane * CHUNK; col < count; col += 32 * CHUNK) {
-      Chunk chunks[ROWS];
-      fetch_four(a.w, expert, line, base + col, chunks);
-      float inputs[CHUNK], total = 0;
-      load_staged(staged, col, inputs);
+extern "C" __global__ __maxnreg__(REGISTERS) void gemv(const CudaProductArgs a) {
+  __shared__ __align__(16) float staged[WARPS][TOKENS * LINES];
+  __shared__ float norms[TOKENS];
+  Slots slots(a);
+  if (slots.count() <= 0) return;
+  const Matrix& w = a.w;
+  int lane = threadIdx.x % 32, warp = warp_index();
+
+  Tile tiles[TILES];
+  const unsigned short* x[OCTETS];
 #pragma unroll
-      for (int i = 0; i < CHUNK; i++) total += inputs[i];
+  for (int m = 0; m < TILES; m++)
+    tiles[m] = Tile(w, slots.expert, blockIdx.y * LINES + 16 * m, lane);
 #pragma unroll
-      for (int r = 0; r < ROWS; r++) sums[r] += dot(chunks[r], inputs, total);
+  for (int n = 0; n < OCTETS; n++) x[n] = slots.x<unsigned short>(8 * n + lane / 4) + lane % 4 * 8;
+  auto skip = [&](int steps) {
+#pragma unroll
+    for (int m = 0; m < TILES; m++) tiles[m].skip(steps);
+#pragma unroll
+    for (int n = 0; n < OCTETS; n++) x[n] += steps * STEP;
+  };
+  auto fetch = [&](int step, Loaded& out) {
+#pragma unroll
+    for (int m = 0; m < TILES; m++) tiles[m].fetch(step, out.weights[m]);
+#pragma unroll
+    for (int i = 0; i < OCTETS * BLOCKS; i++) {
+      load_words<4>(x[i / BLOCKS] + step * STEP + i % BLOCKS * 32,
+                    out.x[i / BLOCKS] + i % BLOCKS * 4);
     }
+  };
+
+  Loaded ring[DEPTH];
+  int left = ceil_div(ceil_div(w.cols, STEP) - warp, WARPS);
+  skip(warp);
+#pragma unroll
+  for (int i = 0; i < DEPTH; i++) {
+    if (i < left) fetch(i * WARPS, ring[i]);
   }
-
-  // Lanes 8r to 8r + 7 end up with row r.
-  float sum = warp_sum<8>(fold(fold(sums[0], sums[2], 16), fold(sums[1], sums[3], 16), 8));
-  if (a.norm) sum *= inverse_rms(block_sum(squares), cols, a.epsilon);
-  float next = __shfl_xor_sync(ALL_LANES, sum, 8);
-  if (lane % 16 == 0) finish_pair(a, expert, slot, line + lane / 8, sum, next);
-
-  if (a.post_norm && arrives_last(a.arrivals + slot, gridDim.x)) {
-    const float* y = a.out + (size_t)slot * a.out_stride;
-    float norm = row_norm(y, a.w.rows, a.post_epsilon);
-    for (int i = threadIdx.x; i < a.w.rows; i += THREADS) {
-      a.residual[(size_t)slot * a.w.rows + i] += __ldcg(y + i) * norm * a.post_norm[i];
+  find_norms(slots, norms);
+  Sums sums = {};
+  unsigned one = exact_pair(1);
+  uint4 ones = {uniform(one, 0), uniform(one, 1), uniform(one, 2), uniform(one, 3)};
+  // A branch after each step keeps the compiler from putting its refill off until after the next.
+  [&] {
+#pragma unroll 1
+    for (; left > 0; left -= PASS, skip(PASS * WARPS)) {
+#pragma unroll
+      for (int i = 0; i < PASS; i++) {
+        if (i >= left) return;
+        accumulate(ring[i % DEPTH], ones, sums);
+        if (i + DEPTH < left) fetch((i + DEPTH) * WARPS, ring[i % DEPTH]);
+      }
     }
+  }();
+
+#pragma unroll
+  for (int i = 0; i < TILES * OCTETS; i++) {
+    int m = i / OCTETS, n = i % OCTETS;
+    stage_fragment(staged[warp], 8 * n, 16 * m, LINES, sums[m][n]);
   }
+  finish_split(a, staged, norms);
 }

@@ -1,13 +1,25 @@
-// Element-wise work on rows of activations. A block is a row.
-#include "common.cuh"
+// Element-wise work on rows of activations. blockIdx.x is the row.
+#include "operand.cuh"
 
-KERNEL(128) rms_norm(const NormArgs a) {
-  const float* x = a.x + (size_t)blockIdx.x * a.cols;
-  float* out = (float*)a.out + (size_t)blockIdx.x * a.cols;
-  float norm = row_norm(x, a.cols, a.epsilon);
+KERNEL(128) rms_norm(const RmsNormArgs a) {
+  size_t first = (size_t)blockIdx.x * a.cols;
+  float squares = 0;
   for (int i = threadIdx.x; i < a.cols; i += blockDim.x) {
-    out[i] = x[i] * norm * a.weight[i] + (a.accumulate ? out[i] : 0.0f);
+    squares = fmaf(a.x[first + i], a.x[first + i], squares);
   }
+  float norm = inverse_rms(block_sum(squares), a.cols, a.epsilon);
+  for (int base = 0; base < a.cols; base += 4 * blockDim.x) {
+    store_four(a.out, a.next, blockIdx.x, a.cols, base + 4 * threadIdx.x, [&](int i) {
+      return a.x[first + i] * norm * a.weight[i] + (a.accumulate ? a.out[first + i] : 0.0f);
+    });
+  }
+}
+
+// For rows whose maker did not write the operand itself. A thread takes four columns.
+KERNEL(128) narrow_rows(const NarrowRowsArgs a) {
+  int cols = a.out.cols, col = 4 * (blockIdx.y * blockDim.x + threadIdx.x);
+  const float* x = a.x + (size_t)blockIdx.x * cols;
+  store_four(nullptr, a.out, blockIdx.x, cols, col, [&](int i) { return x[i]; });
 }
 
 KERNEL(128) gather(const GatherArgs a) {
@@ -17,15 +29,13 @@ KERNEL(128) gather(const GatherArgs a) {
   }
 }
 
-// The casts take 4,096 elements as a row.
-template <int TYPE>
-INLINE void cast(const CastArgs& a) {
-  int first = blockIdx.x * 4096, count = min(4096, a.count - first);
+KERNEL(128) cast(const CastArgs a) {
+  int first = blockIdx.x * CAST_ROW, count = min(CAST_ROW, a.count - first);
   for (int i = threadIdx.x; i < count; i += blockDim.x) {
-    a.out[first + i] = load_float<TYPE>(a.in, first + i) + a.offset;
+    const unsigned short* bits = (const unsigned short*)a.source + first + i;
+    float value = a.type == F32   ? ((const float*)a.source)[first + i]
+                  : a.type == F16 ? widen_f16(*bits)
+                                  : widen_pair<BF16>(*bits).x;
+    a.out[first + i] = value + a.offset;
   }
 }
-
-KERNEL(128) cast_bf16(const CastArgs a) { cast<BF16>(a); }
-KERNEL(128) cast_f16(const CastArgs a) { cast<F16>(a); }
-KERNEL(128) cast_f32(const CastArgs a) { cast<F32>(a); }

@@ -119,19 +119,16 @@ INLINE Best next_best(const float* logits, int vocab, Best last) {
   return block_best(best);
 }
 
-KERNEL(1024) log_probabilities(const RankArgs a) {
+KERNEL(1024) log_probabilities(const LogProbabilitiesArgs a) {
   const float* logits = a.logits + (size_t)blockIdx.x * a.vocab;
-  Ranked* out = a.out + blockIdx.x * (1 + a.top);
-  int token = a.tokens[blockIdx.x];
-  if (token < 0) {
-    if (threadIdx.x <= a.top) out[threadIdx.x] = {-1, NAN};
-    return;
-  }
+  Ranked* out = a.out + blockIdx.x * a.out_stride;
+  int token = a.tokens[blockIdx.x], top = a.tops[blockIdx.x];
+  if (token < 0 || top < 0) return;
   Best best = next_best(logits, a.vocab, {INFINITY, 0});
   Row row = {logits, a.vocab, {1.0f}, best};
   float log_total = logf(row.mass(0));
   if (threadIdx.x == 0) out[0] = {token, logits[token] - row.top.value - log_total};
-  for (int rank = 1; rank <= a.top; rank++) {
+  for (int rank = 1; rank <= top; rank++) {
     if (rank > 1) best = next_best(logits, a.vocab, best);
     if (threadIdx.x == 0) out[rank] = {best.index, best.value - row.top.value - log_total};
   }

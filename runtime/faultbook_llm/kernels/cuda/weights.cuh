@@ -1,18 +1,39 @@
-// How a GPU stores a matrix, and reads it a chunk of columns at a time. Fetching is apart from
-// decoding, so that a kernel can have several loads in flight.
+// How a GPU stores a matrix: so that what a lane loads is already its operands of an MMA.
 //
 // Kernels walk a matrix in lines. Line order is row order, except in a gated matrix, where each
-// gate row is followed by the row that it multiplies.
+// gate row is followed by the row that it multiplies. Lines make tiles of 16, and a tile is a run
+// of steps of STEP columns, the last one padded with zeros.
 //
-// Dense weights lie as the checkpoint has them. RAGGED marks rows too odd for 16-byte loads.
-// Packed weights lie in quads of four lines. A chunk is 32 codes, which is BITS words, and a quad
-// is [word][chunk][line]. So at any bit width, lanes on consecutive chunks make coalesced 16-byte
-// loads. A quad's scales are [group][scales, biases][line], or for NVFP4 [chunk][line][block].
+// Lane l has lines l / 4 and l / 4 + 8 of a step (its halves), and of each block of 32 columns the
+// eight from 8 * (l % 4) on. Those make four pairs, and a pair is one register of an MMA. A lane's
+// words alternate between its halves. In a half's words, the low 16 bits are one bit stream of the
+// pairs' first codes, and the high 16 bits one of their second codes.
+//
+// A step is [16 bytes of codes][lane], then [l / 4][scales]. Affine scales are [group][half], the
+// scale above the bias. NVFP4's are bytes, [block of 16][half].
 #pragma once
 
 #include "common.cuh"
 
 #define QUANTIZED (FORMAT >= AFFINE)
+#if !QUANTIZED
+#define BITS (FORMAT == F32 ? 32 : 16)
+#define GROUP STEP
+#define SCALES F32
+#endif
+
+constexpr int OPERAND = FORMAT == F16 ? F16 : BF16;
+constexpr int BLOCKS = STEP / 32;
+constexpr int CODE_WORDS = STEP * BITS / 64;
+constexpr int SCALE_WORDS = FORMAT == AFFINE  ? STEP / GROUP * (SCALES == F32 ? 4 : 2)
+                            : FORMAT == NVFP4 ? BLOCKS
+                                              : 0;
+constexpr int STEP_BYTES = 128 * CODE_WORDS + 32 * SCALE_WORDS;
+
+// A lane's share of a step.
+struct Step {
+  unsigned codes[CODE_WORDS], scales[SCALE_WORDS + 1];
+};
 
 // Lines past the end repeat the last row, so that loads need no guard.
 INLINE size_t row_of(const Matrix& w, int expert, int line) {
@@ -20,177 +41,137 @@ INLINE size_t row_of(const Matrix& w, int expert, int line) {
   return (size_t)expert * w.rows + (w.gated ? line / 2 + line % 2 * (w.rows / 2) : line);
 }
 
+// NVFP4's values come out of `pair` 128 times too small.
 INLINE float row_scale(const Matrix& w, size_t row) {
-  return FORMAT == NVFP4 ? w.row_scales[row] : 1.0f;
+  return FORMAT == NVFP4 ? 128 * w.row_scales[row] : 1.0f;
 }
 
-#if QUANTIZED
+// Where a lane's shares of a tile's steps are.
+struct Tile {
+  const char *codes, *scales;
 
-constexpr int CHUNK = 32;
+  Tile() = default;
+  __device__ Tile(const Matrix& w, int expert, int line, int lane) {
+    size_t tile = (size_t)expert * ceil_div(w.rows, 16) + min(line, w.rows - 1) / 16;
+    const char* first = w.data + tile * ceil_div(w.cols, STEP) * STEP_BYTES;
+    codes = first + 16 * lane, scales = first + 128 * CODE_WORDS + lane / 4 * 4 * SCALE_WORDS;
+  }
 
-struct Chunk {
-  unsigned words[BITS];
-  // Affine: the scale and the bias. NVFP4: the scales of the two blocks.
-  float first, second;
+  __device__ void skip(int steps) { codes += steps * STEP_BYTES, scales += steps * STEP_BYTES; }
+
+  // Loads the step that many further on, or only its units of 16 bytes from `first` to `end`.
+  __device__ void fetch(int step, Step& out, int first = 0, int end = CODE_WORDS / 4) const {
+#pragma unroll
+    for (int i = first; i < end; i++) {
+      load_once(codes + step * STEP_BYTES + 512 * i, out.codes + 4 * i);
+    }
+    if constexpr (QUANTIZED) load_words<SCALE_WORDS>(scales + step * STEP_BYTES, out.scales);
+  }
 };
 
-INLINE size_t quad_of(const Matrix& w, int expert, int line) {
-  return (size_t)expert * ceil_div(w.rows, 4) + min(line, w.rows - 1) / 4;
-}
-
-INLINE unsigned* quad_words(const Matrix& w, size_t quad, int word, int col) {
-  return (unsigned*)w.data + ((quad * BITS + word) * ceil_div(w.cols, CHUNK) + col / CHUNK) * 4;
-}
-
-// In elements of the scales' own type.
-INLINE size_t quad_scales(const Matrix& w, size_t quad, int col) {
-  constexpr int SPAN = FORMAT == NVFP4 ? CHUNK : GROUP;
-  return (quad * ceil_div(w.cols, SPAN) + col / SPAN) * 8;
-}
-
-// NVFP4's codes and scales are shifted into float16 bit patterns, which needs no FP4 or FP8
-// hardware. That leaves codes 2^14 times too small, and scales 2^8 times.
-INLINE void set_block_scales(Chunk& chunk, unsigned bytes) {
-  chunk.first = widen_f16((bytes & 0x7f) << 7) * 4194304.0f;
-  chunk.second = widen_f16((bytes & 0x7f00) >> 1) * 4194304.0f;
-}
-
-INLINE Chunk fetch(const Matrix& w, int expert, int line, int col) {
-  size_t quad = quad_of(w, expert, line), scales = quad_scales(w, quad, col);
-  int place = min(line, w.rows - 1) % 4;
-  Chunk chunk;
-#pragma unroll
-  for (int i = 0; i < BITS; i++) chunk.words[i] = __ldg(quad_words(w, quad, i, col) + place);
-  if constexpr (FORMAT == NVFP4) {
-    set_block_scales(chunk, __ldg((const unsigned short*)w.scales + scales / 2 + place));
-  } else {
-    chunk.first = load_float<SCALES>(w.scales, scales + place);
-    chunk.second = load_float<SCALES>(w.scales, scales + 4 + place);
-  }
-  return chunk;
-}
-
-// Four lines from `line`, which is a multiple of four.
-INLINE void fetch_four(const Matrix& w, int expert, int line, int col, Chunk* out) {
-  size_t quad = quad_of(w, expert, line), at = quad_scales(w, quad, col);
-  unsigned words[8];
-#pragma unroll
-  for (int i = 0; i < BITS; i++) {
-    load_words<4>(quad_words(w, quad, i, col), words);
-#pragma unroll
-    for (int r = 0; r < 4; r++) out[r].words[i] = words[r];
-  }
-  constexpr int BYTES = FORMAT == NVFP4 ? 1 : SCALES == F32 ? 4 : 2;
-  load_words<2 * BYTES>((const char*)w.scales + at * BYTES, words);
-#pragma unroll
-  for (int r = 0; r < 4; r++) {
-    if constexpr (FORMAT == NVFP4) {
-      set_block_scales(out[r], words[r / 2] >> r % 2 * 16);
-    } else if constexpr (SCALES == F32) {
-      out[r].first = __uint_as_float(words[r]), out[r].second = __uint_as_float(words[4 + r]);
-    } else {
-      float scales[2], biases[2];
-      widen_pair<SCALES>(words[r / 2], scales);
-      widen_pair<SCALES>(words[2 + r / 2], biases);
-      out[r].first = scales[r % 2], out[r].second = biases[r % 2];
-    }
-  }
-}
+INLINE unsigned both(unsigned low) { return low * 0x10001u; }
+INLINE unsigned shifted(unsigned word, int left) { return left < 0 ? word >> -left : word << left; }
 
 #if FORMAT == AFFINE
 
-// 1 + code / 2^BITS. OR-ing the code into a mantissa avoids the slow integer conversion.
-INLINE float level(const Chunk& chunk, int i) {
-  int word = i * BITS / 32, left = 23 - BITS - i * BITS % 32;
-  unsigned bits = left >= 0 ? chunk.words[word] << left : chunk.words[word] >> -left;
-  if (i * BITS % 32 + BITS > 32) bits |= chunk.words[(word + 1) % BITS] << (32 + left);
-  return __uint_as_float(bits & ((1 << BITS) - 1) << (23 - BITS) | 0x3f800000u);
+// OR-ed into the mantissa of a bfloat16, a code reads as a power of two plus itself. Eight bits do
+// not fit, and make two planes of four. Narrow codes go high up, where the offset costs the sums
+// less of their precision.
+constexpr int PLANES = BITS == 8 ? 2 : 1, PLANE_BITS = BITS / PLANES;
+constexpr int LOWEST_BIT = BITS < 4 ? 7 - BITS : 0;
+constexpr float OFFSET = (128 >> LOWEST_BIT) * (PLANES == 2 ? 17 : 1);
+
+// The planes of a pair add up to OFFSET + its codes.
+INLINE unsigned levels(const Step& s, int half, int index, int plane) {
+  int bit = index * BITS + 4 * plane, word = bit / 16 * 2 + half, here = min(16 - bit % 16, BITS);
+  unsigned all = both((1 << PLANE_BITS) - 1) << LOWEST_BIT;
+  unsigned first = all & both((1 << here) - 1) << LOWEST_BIT;
+  unsigned power = both(127 + 7 - LOWEST_BIT + 4 * plane << 7);
+  unsigned out = and_or(shifted(s.codes[word], LOWEST_BIT - bit % 16), first, power);
+  if (first == all) return out;
+  return and_or(s.codes[(word + 2) % CODE_WORDS] << LOWEST_BIT + here, all ^ first, out);
 }
 
-INLINE void decode(const Chunk& chunk, float* out) {
+// The scale in x, and the bias in y.
+INLINE float2 scale_and_bias(const Step& s, int half, int group) {
+  const unsigned* at = s.scales + (2 * group + half) * (SCALES == F32 ? 2 : 1);
+  if (SCALES == F32) return {__uint_as_float(at[1]), __uint_as_float(at[0])};
+  if (SCALES == F16) return {widen_f16(*at >> 16), widen_f16(*at & 0xffff)};
+#if __CUDA_ARCH__ >= 800
+  // Multiplying by (0, 1) widens a bfloat16 too, and the integer unit is the busier one.
+  return {__uint_as_float(fma_pair(*at, 0x3f800000, 0)),
+          __uint_as_float(fma_pair(twice(*at, 0), 0x3f800000, 0))};
+#else
+  return {__uint_as_float(*at & 0xffff0000u), __uint_as_float(*at << 16)};
+#endif
+}
+
+INLINE float2 values(const Step& s, int half, int index, int) {
+  float2 group = scale_and_bias(s, half, index * 8 / GROUP), codes = {-OFFSET, -OFFSET};
 #pragma unroll
-  for (int i = 0; i < CHUNK; i++) {
-    out[i] = fmaf(level(chunk, i) - 1.0f, chunk.first * (1 << BITS), chunk.second);
+  for (int plane = 0; plane < PLANES; plane++) {
+    float2 part = widen_pair<BF16>(levels(s, half, index, plane));
+    codes.x += part.x, codes.y += part.y;
   }
+  return {fmaf(codes.x, group.x, group.y), fmaf(codes.y, group.x, group.y)};
 }
 
-// The scale and the bias apply once, to sums.
-INLINE float dot(const Chunk& chunk, const float* x, float sum_of_x) {
-  float sum = -sum_of_x;
-#pragma unroll
-  for (int i = 0; i < CHUNK; i++) sum = fmaf(level(chunk, i), x[i], sum);
-  return fmaf(sum, chunk.first * (1 << BITS), chunk.second * sum_of_x);
+#elif FORMAT == NVFP4
+
+// Where a word keeps the sign and the magnitude of each of its pairs. Moved to bits 15 and 6, they
+// are a bfloat16 that is 2^126 times too small. The first two pairs get there in one shift.
+INLINE int sign_bit(int pair) { return pair == 0 ? 15 : pair == 1 ? 12 : 16 - pair; }
+INLINE int magnitude_bit(int pair) { return pair == 3 ? 9 : 6 - 3 * pair; }
+
+INLINE unsigned levels(const Step& s, int half, int index) {
+  unsigned word = s.codes[index / 4 * 2 + half];
+  return shifted(word, 15 - sign_bit(index % 4)) & both(0x8000) |
+         shifted(word, 6 - magnitude_bit(index % 4)) & both(0x01c0);
+}
+
+// A stored scale is bits 4 to 11 of the bfloat16 that is 2^119 times its value. The rest is fixed.
+constexpr unsigned SCALE_REST = 0x7000;
+
+// Of both halves, as a pair.
+INLINE unsigned block_scales(const Step& s, int block, int lane) {
+  return __byte_perm(s.scales[block], 0, lane & 2 ? 0x4342 : 0x4140) * 16 + both(SCALE_REST);
+}
+
+INLINE float2 values(const Step& s, int half, int index, int lane) {
+  float2 codes = widen_pair<BF16>(levels(s, half, index));
+  float2 scales = widen_pair<BF16>(block_scales(s, index / 4, lane));
+  return {codes.x * (half ? scales.y : scales.x), codes.y * (half ? scales.y : scales.x)};
 }
 
 #else
 
-INLINE void levels(const Chunk& chunk, float* out) {
-#pragma unroll
-  for (int i = 0; i < CHUNK / 2; i++) {
-    unsigned codes = chunk.words[i / 4] >> i % 4 * 4;
-    float pair[2];
-    widen_pair<F16>((codes & 0x00070007u) << 9 | (codes & 0x00080008u) << 12, pair);
-    out[i / 4 * 8 + i % 4] = pair[0], out[i / 4 * 8 + i % 4 + 4] = pair[1];
-  }
-}
-
-INLINE void decode(const Chunk& chunk, float* out) {
-  levels(chunk, out);
-#pragma unroll
-  for (int i = 0; i < CHUNK; i++) out[i] *= i < 16 ? chunk.first : chunk.second;
-}
-
-INLINE float dot(const Chunk& chunk, const float* x, float) {
-  float values[CHUNK], sums[2] = {};
-  levels(chunk, values);
-#pragma unroll
-  for (int i = 0; i < CHUNK; i++) sums[i / 16] = fmaf(values[i], x[i], sums[i / 16]);
-  return fmaf(sums[0], chunk.first, sums[1] * chunk.second);
+INLINE float2 values(const Step& s, int half, int index, int) {
+  if (FORMAT != F32) return widen_pair<OPERAND>(s.codes[2 * index + half]);
+  const unsigned* at = s.codes + 4 * index + half;
+  return {__uint_as_float(at[0]), __uint_as_float(at[2])};
 }
 
 #endif
+
+#if __CUDA_ARCH__ >= 800
+// The same as `values`, rounded to the type of the operands.
+INLINE unsigned pair(const Step& s, int half, int index, int lane) {
+#if FORMAT == AFFINE
+  if (SCALES != BF16 || PLANES > 1) return narrow_pair<BF16>(values(s, half, index, lane));
+  unsigned group = s.scales[index * 8 / GROUP * 2 + half];
+  unsigned codes = fma_pair(levels(s, half, index, 0), both(0x3f80), exact_pair(-OFFSET));
+  return fma_pair(codes, twice(group, 1), twice(group, 0));
+#elif FORMAT == NVFP4
+  unsigned scale = twice(block_scales(s, index / 4, lane), half);
+  return fma_pair(levels(s, half, index), scale, both(0x8000));
 #else
-
-constexpr int CHUNK = RAGGED ? 1 : FORMAT == F32 ? 4 : 8;
-constexpr int CHUNK_WORDS = RAGGED ? 1 : 4;
-
-struct Chunk {
-  unsigned words[CHUNK_WORDS];
-};
-
-INLINE Chunk fetch(const Matrix& w, int expert, int line, int col) {
-  size_t at = row_of(w, expert, line) * w.cols + col;
-  Chunk chunk;
-  if constexpr (RAGGED) {
-    chunk.words[0] = __float_as_uint(load_float<FORMAT>(w.data, at));
-  } else {
-    load_words<CHUNK_WORDS>((const char*)w.data + at * (FORMAT == F32 ? 4 : 2), chunk.words);
-  }
-  return chunk;
+  return s.codes[2 * index + half];
+#endif
 }
 
-INLINE void fetch_four(const Matrix& w, int expert, int line, int col, Chunk* out) {
-#pragma unroll
-  for (int r = 0; r < 4; r++) out[r] = fetch(w, expert, line + r, col);
+// The A operand for 16 columns: the lane's pairs 2 * k and 2 * k + 1.
+INLINE uint4 fragment(const Step& s, int k, int lane) {
+  return {pair(s, 0, 2 * k, lane), pair(s, 1, 2 * k, lane), pair(s, 0, 2 * k + 1, lane),
+          pair(s, 1, 2 * k + 1, lane)};
 }
-
-INLINE void decode(const Chunk& chunk, float* out) {
-#pragma unroll
-  for (int i = 0; i < CHUNK_WORDS; i++) {
-    if constexpr (CHUNK_WORDS == CHUNK) {
-      out[i] = __uint_as_float(chunk.words[i]);
-    } else {
-      widen_pair<FORMAT>(chunk.words[i], out + 2 * i);
-    }
-  }
-}
-
-INLINE float dot(const Chunk& chunk, const float* x, float) {
-  float values[CHUNK], sum = 0;
-  decode(chunk, values);
-#pragma unroll
-  for (int i = 0; i < CHUNK; i++) sum = fmaf(values[i], x[i], sum);
-  return sum;
-}
-
 #endif

@@ -1,0 +1,347 @@
+"""The arguments of every kernel, from which `arguments.h` is written. Activations are float32."""
+
+from enum import IntEnum
+
+from .declare import (
+    In,
+    Out,
+    byte,
+    c_structs,
+    float16,
+    float32,
+    float64,
+    int32,
+    int64,
+    kernel,
+    struct,
+    uint32,
+    uint64,
+    void,
+)
+
+# Tokens in one page of the K/V cache.
+PAGE = 16
+MAX_EXPERTS = 1024
+# Elements that one task of `cast` takes.
+CAST_ROW = 4096
+# Columns that share one of an operand's sums of squares.
+SQUARES_SPAN = 16
+
+
+class Type(IntEnum):
+    """Element types, and then the other values of the FORMAT macro."""
+
+    BF16 = 0
+    F16 = 1
+    F32 = 2
+    AFFINE = 3
+    NVFP4 = 4
+
+
+class Epilogue(IntEnum):
+    STORE = 0  # out = y
+    ADD = 1  # out += y
+    GATE = 2  # out = activation(out) * y
+    ACTIVATE = 3  # out = activation(y)
+
+
+class Activation(IntEnum):
+    SILU = 0
+    GELU_TANH = 1
+    GELU = 2
+
+
+def header() -> str:
+    sizes = {name: value for name, value in globals().items() if type(value) is int}
+    names = {member.name: member.value for kind in (Type, Epilogue, Activation) for member in kind}
+    macros = "".join(f"#define {name} {value}\n" for name, value in (sizes | names).items())
+    return f"#pragma once\n{macros}{c_structs()}"
+
+
+@struct
+class Matrix:
+    """One [rows, cols] matrix, or a bank of them end to end, in the device's own order."""
+
+    data: In[byte]
+    # NVFP4's global scale, per row so that fused matrices keep their own.
+    row_scales: In[float32] | None
+    bias: In[float32] | None
+    rows: int32
+    cols: int32
+    # The first half of the rows is a gate, and the second half what it multiplies.
+    gated: int32
+
+
+@struct
+class Operand:
+    """Rows as a GPU's product reads them. See cuda/operand.cuh."""
+
+    data: Out[void]
+    # Both are there if the rows go through RMSNorm.
+    squares: Out[float32] | None
+    weight: In[float32] | None
+    cols: int32
+    stride: int32
+    type: int32
+    epsilon: float32
+
+
+@struct
+class Product:
+    """A slot is one row of the output: a token, or with experts one of a token's choices."""
+
+    w: Matrix
+    out: Out[float32]
+    # The matrix of each slot, in a bank.
+    experts: In[int32] | None = None
+    # If the slots are grouped: the slots sorted by expert, and where each expert's start.
+    order: In[int32] | None = None
+    offsets: In[int32] | None = None
+    slots: int32
+    # Consecutive slots that share a row of x.
+    fanout: int32
+    out_stride: int32
+    epilogue: int32
+    activation: int32
+    multiplier: float32
+
+
+@kernel()
+class CpuProduct(Product):
+    x: In[void]
+    # How the work is cut into tasks.
+    task_panels: int32
+    task_slots: int32
+    slot_blocks: int32
+
+
+@kernel()
+class CudaProduct(Product):
+    x: Operand
+    # A kernel that has this field also writes its result there, for the next product.
+    next: Operand | None
+
+
+@kernel("matrix")
+class Pack:
+    """Rows as a format hands them over, unaligned at worst, and where they go in `w`."""
+
+    w: Matrix
+    data: In[byte]
+    scales: In[byte] | None
+    biases: In[byte] | None
+    expert: int32
+    first_row: int32
+    rows: int32
+    task_rows: int32
+
+
+@kernel("matrix")
+class Embed:
+    w: Matrix
+    tokens: In[int32]
+    out: Out[float32]
+    multiplier: float32
+
+
+@kernel("linear")
+class QuantizeRows:
+    x: In[float32]
+    weight: In[float32] | None
+    out: Out[byte]
+    cols: int32
+    epsilon: float32
+
+
+@kernel("rows")
+class NarrowRows:
+    x: In[float32]
+    out: Operand
+
+
+@kernel("rows")
+class RmsNorm:
+    x: In[float32]
+    weight: In[float32]
+    out: Out[float32]
+    next: Operand | None
+    cols: int32
+    accumulate: int32
+    epsilon: float32
+
+
+@kernel("rows")
+class Cast:
+    source: In[void]
+    out: Out[float32]
+    type: int32
+    count: int32
+    offset: float32
+
+
+@kernel("rows")
+class Gather:
+    x: In[float32]
+    rows: In[int32]
+    out: Out[float32]
+    cols: int32
+
+
+@kernel("rotary")
+class Angles:
+    positions: In[int32]
+    # Rotations per position, for each pair of a head.
+    turns: In[float64]
+    # Per token: `pairs` cosines, then as many sines.
+    out: Out[float32]
+    pairs: int32
+    magnitude: float32
+
+
+@struct
+class PagedCache:
+    """One layer's share. A page holds each head's keys, then its values, padded to 16 columns."""
+
+    data: Out[float16]
+    # Per token: its position, and its row of `table`. Both are -1 where a GPU's step is padded.
+    positions: In[int32]
+    sequences: In[int32]
+    table: In[int32]
+    page_stride: int64
+    table_stride: int32
+    heads: int32
+    kv_heads: int32
+    head_size: int32
+
+
+@kernel("rotary")
+class RotateAndStore:
+    cache: PagedCache
+    # Per token: the query heads, the key heads, the value heads.
+    qkv: Out[float32]
+    angles: In[float32]
+    q_norm: In[float32] | None
+    k_norm: In[float32] | None
+    epsilon: float32
+
+
+@kernel()
+class Attention:
+    cache: PagedCache
+    qkv: In[float32]
+    out: Out[float32]
+    next: Operand | None
+    first_token: int32 = 0
+    tokens: int32
+    # Keys that a token sees, itself included.
+    window: int32
+    scale: float32
+    splits: int32 = 1
+    # The results of the parts of a split sequence, with room for `max_parts` for each head.
+    partials: Out[float32] | None = None
+    max_parts: int32 = 0
+    # Zero between launches. They elect the part that merges.
+    arrivals: Out[uint32] | None = None
+    task_tokens: int32 = 1
+
+
+@kernel("experts")
+class Route:
+    logits: In[float32]
+    experts: Out[int32]
+    weights: Out[float32]
+    # With these, the slots are also sorted by expert.
+    order: Out[int32] | None
+    offsets: Out[int32] | None
+    arrivals: Out[uint32]
+    tokens: int32
+    count: int32
+    top_k: int32
+    normalize: int32
+
+
+@kernel("experts")
+class Combine:
+    y: In[float32]
+    weights: In[float32]
+    out: Out[float32]
+    next: Operand | None
+    cols: int32
+    top_k: int32
+    multiplier: float32
+
+
+@struct
+class Policy:
+    # Zero is greedy.
+    temperature: float32
+    top_p: float32
+    min_p: float32
+    # Zero keeps every token.
+    top_k: int32
+    noise: uint64
+
+
+@kernel("sample")
+class Sample:
+    logits: In[float32]
+    policies: In[Policy]
+    # -1 where a logit is not finite.
+    tokens: Out[int32]
+    vocab: int32
+
+
+@struct
+class Adjustment:
+    """A positive logit is divided by the penalty and a negative one multiplied; then shifted."""
+
+    token: int32
+    penalty: float32
+    shift: float32
+
+
+@kernel("sample")
+class Adjust:
+    logits: In[float32]
+    # Row r has those from starts[r] to starts[r + 1], with no token twice.
+    entries: In[Adjustment]
+    starts: In[int32]
+    out: Out[float32]
+    vocab: int32
+
+
+@struct
+class Ranked:
+    token: int32
+    log_probability: float32
+
+
+@kernel("sample")
+class LogProbabilities:
+    logits: In[float32]
+    tokens: In[int32]
+    # Per row: how many of the likeliest tokens to give, or -1 to skip the row.
+    tops: In[int32]
+    # Per row: the chosen token, then the likeliest.
+    out: Out[Ranked]
+    out_stride: int32
+    vocab: int32
+
+
+@kernel("vision")
+class CutPatches:
+    image: In[float32]
+    out: Out[float32]
+    channels: int32
+    side: int32
+    patch: int32
+
+
+@kernel("vision")
+class LayerNorm:
+    x: In[float32]
+    weight: In[float32]
+    bias: In[float32]
+    out: Out[float32]
+    cols: int32
+    epsilon: float32

@@ -1,0 +1,100 @@
+"""One step on the device, from token ids to the next ones: its inputs, launches and results."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..device import Buffer
+from ..device.mirror import Mirror
+from ..ops import sampling
+from ..ops.kv_cache import Tokens
+from .decoder import MAX_OUTPUTS, Decoder
+
+# A GPU pads a step to the next of these sizes, so that a few recorded graphs serve every step.
+_TOKENS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 384, 512, 640, 768, 896, 1024)
+_ROWS = (0, 1, 8, MAX_OUTPUTS)
+RANKED_WORDS = (1 + sampling.MAX_LOGPROBS) * sampling.RANKED.itemsize // 4
+
+
+def _next(sizes: tuple[int, ...], count: int) -> int:
+    return next(size for size in sizes if size >= count)
+
+
+class Shape(NamedTuple):
+    """All that decides a step's launches. The rest is in its inputs."""
+
+    tokens: int
+    # How many of the first tokens attend one by one, as decoding ones do.
+    singles: int
+    outputs: int
+    # Whether only some of the tokens are outputs.
+    gathers: bool
+    adjusts: bool = False
+    ranks: bool = False
+
+    def padded(self) -> "Shape":
+        tokens = _next(_TOKENS, self.tokens)
+        singles = tokens if self.singles == self.tokens else min(_next(_ROWS, self.singles), tokens)
+        outputs = _next(_ROWS, self.outputs) if self.gathers else tokens
+        return self._replace(tokens=tokens, singles=singles, outputs=outputs)
+
+
+def shapes(decoder: Decoder) -> Iterator[Shape]:
+    """Steps that between them launch every kernel, and need the most of each scratch."""
+    yield Shape(1, 1, 1, gathers=False)
+    cuda = decoder.library.cuda
+    for tokens in _TOKENS[1:] if cuda else [decoder.step_tokens]:
+        if tokens <= MAX_OUTPUTS:
+            yield Shape(tokens, tokens, tokens, gathers=False)
+        if tokens >= 16:
+            yield Shape(tokens, 0, MAX_OUTPUTS, gathers=True, adjusts=True, ranks=True)
+
+
+def _sections(mirror: Mirror, sizes: dict[str, int]) -> Iterator[tuple[str, Buffer, memoryview]]:
+    at = 0
+    for name, size in sizes.items():
+        # Memory views, because setting one element of an array takes far longer.
+        yield name, mirror.buffer.view(at, size), mirror.host[at : at + size].data
+        at += size
+
+
+class Step:
+    """A step changes nothing that it reads, so one that fails can simply be run again."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        self.decoder = decoder
+        device = decoder.library.device
+        # Each way, everything goes in one copy.
+        sizes = {"policies": MAX_OUTPUTS * sampling.POLICY.size // 4, "starts": MAX_OUTPUTS + 1}
+        sizes |= dict.fromkeys(("rows", "tops"), MAX_OUTPUTS)
+        sizes |= dict.fromkeys(("ids", "positions", "sequences"), decoder.step_tokens)
+        self.inputs = Mirror(device, sum(sizes.values()))
+        self.results = Mirror(device, MAX_OUTPUTS * (1 + RANKED_WORDS))
+        self.host = {name: host for name, _, host in _sections(self.inputs, sizes)}
+        self._buffers = {name: buffer for name, buffer, _ in _sections(self.inputs, sizes)}
+        self._chosen = self.results.buffer.view(0, MAX_OUTPUTS)
+        self._ranked = self.results.buffer.view(MAX_OUTPUTS, MAX_OUTPUTS * RANKED_WORDS)
+        self.adjustments = device.buffer(MAX_OUTPUTS * decoder.spec.vocab, sampling.ADJUSTMENT)
+
+    def follow(self, count: int) -> None:
+        """Take the ids from what the step before will choose, which the host need not know yet."""
+        self._buffers["ids"].view(0, count).copy_from(self._chosen.view(0, count))
+
+    def embed(self, shape: Shape) -> None:
+        self.decoder.embed(self._buffers["ids"], shape.tokens)
+
+    def launch(self, shape: Shape, embedded: bool = False) -> None:
+        decoder, library, buffers = self.decoder, self.decoder.library, self._buffers
+        if not embedded:
+            self.embed(shape)
+        tokens = Tokens(shape.tokens, buffers["positions"], buffers["sequences"], shape.singles)
+        decoder.forward(tokens, buffers["rows"] if shape.gathers else None, shape.outputs)
+        if not (rows := shape.outputs):
+            return
+        library.begin("sampling", "F32", decoder.spec.vocab)
+        logits = decoder.logits
+        if shape.adjusts:
+            logits = sampling.adjust(library, logits, self.adjustments, buffers["starts"], rows)
+        sampling.sample(library, logits, buffers["policies"], self._chosen, rows)
+        if shape.ranks:
+            tops, out = buffers["tops"], self._ranked
+            sampling.log_probabilities(library, decoder.logits, self._chosen, tops, out, rows)

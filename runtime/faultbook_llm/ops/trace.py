@@ -1,0 +1,61 @@
+"""A library that launches nothing, and notes what would have been launched and allocated."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from ..device import Buffer, Device
+from ..device.buffer import Storage
+from ..kernels.declare import flatten
+from ..kernels.variants import KernelName
+from .library import THREADS, Library, ceil_div, name_of
+
+# The driver rounds each allocation up to this.
+GRANULE = 512
+
+
+class Operation(NamedTuple):
+    operation: str
+    storage: str
+    geometry: str
+
+
+class Trace(Library):
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        self.times: Counter[Operation] = Counter()
+        # Dictionaries, to keep the order of launching.
+        self.kernels: defaultdict[Operation, dict[KernelName, None]] = defaultdict(dict)
+        self._storages: set[Storage] = set()
+        self._scratch_storages: set[Storage] = set()
+
+    @property
+    def nbytes(self) -> int:
+        """Of every buffer that a launch was given, with each scratch at its largest."""
+        sizes = [storage.size for storage in self._storages - self._scratch_storages]
+        sizes += [scratch.nbytes for scratch in self.scratches.values()]
+        return sum(ceil_div(size, GRANULE) * GRANULE for size in sizes)
+
+    def begin(self, operation: str, storage: object, geometry: object) -> None:
+        self._current = Operation(operation, str(storage), str(geometry))
+        self.times[self._current] += 1
+
+    def launch(
+        self,
+        arguments: object,
+        grid: int | tuple[int, ...],
+        name: KernelName | None = None,
+        threads: int = THREADS,
+        shared: int = 0,
+    ) -> None:
+        flatten(arguments, lambda buffer, _: self._storages.add(buffer._storage))
+        self.kernels[self._current][name or name_of(type(arguments))] = None
+
+    def zeros(self, size: int, dtype: type[np.generic]) -> Buffer:
+        return self.device.buffer(size, dtype)
+
+    def scratch(self, purpose: str, size: int, dtype: type[np.generic] = np.float32) -> Buffer:
+        buffer = super().scratch(purpose, size, dtype)
+        self._scratch_storages.add(buffer._storage)
+        return buffer
