@@ -118,7 +118,8 @@ def _commit(changes: Changes, staged: list[tuple[str, str]]) -> None:
 
 
 def _write(path: str, data: bytes) -> None:
-    with open(path, "wb") as file:  # noqa: PTH123
+    # With the buffer's size given, opening does not ask whether the file is a terminal.
+    with open(path, "wb", buffering=8192) as file:  # noqa: PTH123
         file.write(data)
 
 

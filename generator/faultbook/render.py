@@ -2,8 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import partial
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +15,12 @@ from faultbook.describe import describe, listing
 from faultbook.diagnostics import CatalogFailure, Diagnostic, FaultbookFailure, Report, did_you_mean
 from faultbook.manifest import FileRule, read_manifest
 from faultbook.output import MANIFEST, MARK
-from faultbook.parallel import both
+from faultbook.parallel import at_once
 from faultbook.targets.python.layout import break_lines, exemptions
 from faultbook.templates import BUILT_IN, Templates, override_folder
 
 _LISTS = ("errors", "categories", "classes")
-# With fewer classes, a second process would not pay for itself.
+# With fewer classes, more processes would not pay for themselves.
 _FORK_ABOVE = 500
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
@@ -44,26 +46,21 @@ def render(catalog: Catalog, report: Report) -> dict[str, str]:
     built_in = Templates(overrides, shared)
     built_in.check_overrides()
     runs = [_Run(place, catalog, data, shared, built_in) for place in catalog.output.placements]
-    # The classes are about as much work as all the rest, and give no warnings.
-    code = [run for run in runs if run.target == "python" and len(classes) > _FORK_ABOVE]
-    if code:
-        rest = [run for run in runs if run not in code]
-        made = both(lambda: _files(rest, report), lambda: _files(code, Report()))
+    if len(classes) > _FORK_ABOVE:
+        # The pages are made in this process, as only they give warnings.
+        runs.sort(key=lambda run: run.target != "markdown")
+        made = at_once([partial(run.files, report) for run in runs]) if runs else []
     else:
-        made = _files(runs, report), []
+        made = [run.files(report) for run in runs]
     files: dict[str, str] = {}
     # Letter case is ignored, as some file systems do.
     taken = {MANIFEST}
-    for path, text in (*made[1], *made[0]):
+    for path, text in chain.from_iterable(made):
         if path.lower() in taken:
             raise FaultbookFailure(f"{path} would be written twice; give each file its own path")
         taken.add(path.lower())
         files[path] = text
     return files
-
-
-def _files(runs: list["_Run"], report: Report) -> list[tuple[str, str]]:
-    return [file for run in runs for file in run.files(report)]
 
 
 class _Run:
@@ -81,8 +78,8 @@ class _Run:
             Templates(self.target, shared) if isinstance(self.target, Path) else built_in
         )
 
-    def files(self, report: Report) -> Iterator[tuple[str, str]]:
-        target = self.target
+    def files(self, report: Report) -> list[tuple[str, str]]:
+        target, files = self.target, []
         if not isinstance(target, Path):
             module = import_module(f"faultbook.targets.{target}.facts")
             self._values = self._values | module.facts(self._catalog, self._data, report)
@@ -94,7 +91,8 @@ class _Run:
                 if rule.when is None or self._holds(rule.when, values):
                     path = self._path(rule.path, values)
                     text = self._templates.render(template, values)
-                    yield path, _finished(text, rule, values["line_length"])
+                    files.append((path, _finished(text, rule, values["line_length"])))
+        return files
 
     def _template(self, name: Text) -> str:
         if not isinstance(self.target, Path):

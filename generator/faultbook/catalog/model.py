@@ -209,14 +209,20 @@ class ErrorClass:
 
     @property
     def extra(self) -> Field | None:
-        return next((each for each in self.fields if each.extra), None)
+        for each in self.fields:
+            if each.extra:
+                return each
+        return None
 
     @property
     def specimen(self) -> "Specimen":
         return Specimen(self.name, self, self.example)
 
     def field_named(self, name: str) -> Field | None:
-        return next((each for each in self.fields if each.name == name), None)
+        for each in self.fields:
+            if each.name == name:
+                return each
+        return None
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,16 @@ from faultbook.diagnostics import printable
 
 # Backslashes work for these in both dialects. The others become character references.
 _BACKSLASHED = "\\`*_{}[]#+!-.>"
+# It opens with one set of characters, which `re` finds much faster than it tries alternatives.
 _SPECIAL = re.compile(
-    r"[\\`*{}\[\]<>&|~^$#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])"
-    # What opens a list, a rule or an admonition at the start of a line.
-    r"|^[-+!=:?/]|(?<=^\d)[.)]|(?<=\d\d)[.)](?= |$)"
+    r"""[-\\`*{}\[\]<>&|~^$\#_+!=:?/.)] (?:
+        (?<=[\\`*{}\[\]<>&|~^$\#])
+        # An underscore, unless it is inside a word.
+        | (?<=_) (?: (?<![A-Za-z0-9]_) | (?![A-Za-z0-9]) )
+        # What opens a list, a rule or an admonition at the start of a line.
+        | (?<=^[-+!=:?/]) | (?<=^\d[.)]) | (?<=\d\d[.)]) (?=[ ]|$)
+    )""",
+    re.VERBOSE,
 )
 _PARAGRAPH_BREAK = re.compile(r"\n\s*\n")
 _CODE_SPAN = re.compile(r"(?<!`)`([^`]+)`(?!`)")
