@@ -83,13 +83,11 @@ def generate(
 ) -> None:
     """Write the classes, the reference and the tests."""
     from faultbook import output
-    from faultbook.catalog.load import load
-    from faultbook.render import render
+    from faultbook.render import load_and_render
 
     report = Report()
     try:
-        model = load(catalog or _require_catalog("name one"))
-        files = render(model, report)
+        model, files = load_and_render(catalog or _require_catalog("name one"), report)
     except CatalogFailure as failure:
         print_diagnostics(failure.diagnostics, sys.stderr)
         raise typer.Exit(1) from None

@@ -2,13 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from faultbook.catalog.load import load
 from faultbook.catalog.model import Catalog, Placement
 from faultbook.catalog.tree import Text
 from faultbook.describe import describe, listing
@@ -17,15 +18,26 @@ from faultbook.manifest import FileRule, read_manifest
 from faultbook.output import MANIFEST, MARK
 from faultbook.parallel import at_once
 from faultbook.targets.python.layout import break_lines, exemptions
-from faultbook.templates import BUILT_IN, Templates, override_folder
+from faultbook.templates import BUILT_IN, Compiled, Templates, compile_built_in, override_folder
 
 _LISTS = ("errors", "categories", "classes")
 # With fewer classes, more processes would not pay for themselves.
 _FORK_ABOVE = 500
+_BYTES_A_CLASS = 300
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
 
-def render(catalog: Catalog, report: Report) -> dict[str, str]:
+def load_and_render(path: Path, report: Report) -> tuple[Catalog, dict[str, str]]:
+    """While a large catalog is read, another core compiles the templates."""
+    if path.is_file() and path.stat().st_size > _FORK_ABOVE * _BYTES_A_CLASS:
+        jobs: list[Callable[[], Any]] = [partial(load, path), compile_built_in]
+        catalog, compiled = at_once(jobs)
+    else:
+        catalog, compiled = load(path), None
+    return catalog, render(catalog, report, compiled)
+
+
+def render(catalog: Catalog, report: Report, compiled: Compiled | None = None) -> dict[str, str]:
     """Warnings go to `report`. A fault in a target, or one that only a target sees, raises."""
     data = describe(catalog)
     classes = [*data["categories"], *data["errors"]]
@@ -43,7 +55,7 @@ def render(catalog: Catalog, report: Report) -> dict[str, str]:
     overrides = catalog.output.templates
     if overrides is not None and not overrides.is_dir():
         raise FaultbookFailure(f"`output.templates` names no folder: {overrides}")
-    built_in = Templates(overrides, shared)
+    built_in = Templates(overrides, shared, compiled)
     built_in.check_overrides()
     runs = [_Run(place, catalog, data, shared, built_in) for place in catalog.output.placements]
     if len(classes) > _FORK_ABOVE:

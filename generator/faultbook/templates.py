@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import jinja2
 from jinja2 import nodes
+from jinja2.bccache import Bucket
 from jinja2.compiler import CodeGenerator, Frame
 from jinja2.sandbox import SandboxedEnvironment
 
@@ -59,6 +60,25 @@ class _Trusted(jinja2.Environment):
         return self.globals
 
 
+class Compiled(jinja2.BytecodeCache):
+    """The built-in templates as code, which another process can make ahead of time."""
+
+    def __init__(self) -> None:
+        self._code: dict[str, bytes] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        bucket.bytecode_from_string(self._code.get(bucket.key, b""))
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self._code[bucket.key] = bucket.bytecode_to_string()
+
+
+def compile_built_in() -> Compiled:
+    compiled = Compiled()
+    Templates(None, {}, compiled).load_all()
+    return compiled
+
+
 def override_folder(target: str) -> str:
     return _FOLDERS.get(target, target)
 
@@ -66,7 +86,9 @@ def override_folder(target: str) -> str:
 class Templates:
     """The built-in templates, behind those in a user's `folder` if there is one."""
 
-    def __init__(self, folder: Path | None, shared: Mapping[str, Any]) -> None:
+    def __init__(
+        self, folder: Path | None, shared: Mapping[str, Any], compiled: Compiled | None = None
+    ) -> None:
         self._folder = folder
         self._built_in = jinja2.PrefixLoader(
             {
@@ -85,6 +107,7 @@ class Templates:
             keep_trailing_newline=True,
             auto_reload=False,
             optimized=False,
+            bytecode_cache=compiled if folder is None else None,
         )
         self._environment.globals.update(shared, defines_macro=self._defines_macro)
         self._environment.filters.update(FILTERS)
@@ -94,6 +117,11 @@ class Templates:
                     self._check_blocks(name)
                 except Exception as error:
                     self._raise_located(error, name, {})
+
+    def load_all(self) -> None:
+        for name in self._built_in.list_templates():
+            if name.endswith(".jinja"):
+                self._environment.get_template(name)
 
     def own_names(self) -> list[str]:
         return [name for name in self._own.list_templates() if "/." not in f"/{name}"]

@@ -16,22 +16,8 @@ from faultbook.diagnostics import Report
 from faultbook.render import render
 
 SHOP = Path(__file__).parent / "shop"
-
-
-@pytest.fixture(scope="session", autouse=True)
-def templates_compiled_once():
-    """Compiling the built-in templates is most of the time that a small catalog takes."""
-    original, compiled = templates._Trusted.compile, {}
-
-    def compile_once(environment, source, *arguments):
-        if not isinstance(source, str):
-            return original(environment, source, *arguments)
-        if (source, arguments) not in compiled:
-            compiled[source, arguments] = original(environment, source, *arguments)
-        return compiled[source, arguments]
-
-    with mock.patch.object(templates._Trusted, "compile", compile_once):
-        yield
+# Compiling the built-in templates is most of the time that a small catalog takes.
+COMPILED = templates.Compiled()
 
 
 class Project:
@@ -54,7 +40,7 @@ class Project:
 
     def generate(self, text=None):
         catalog = load(self.folder / "catalog.yaml" if text is None else self.catalog(text))
-        files = render(catalog, Report())
+        files = render(catalog, Report(), COMPILED)
         output.apply(output.plan(catalog.output.folder, catalog.package, files))
         return catalog
 

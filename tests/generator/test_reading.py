@@ -10,7 +10,9 @@ from faultbook.catalog import compose, encoding
 from faultbook.catalog.load import load
 from faultbook.diagnostics import CatalogFailure, FaultbookFailure, Report
 from faultbook.render import render
+from faultbook.templates import Compiled
 
+COMPILED = Compiled()
 CLEAN = """\
 package: demo
 errors:
@@ -55,7 +57,7 @@ FORMS = {
 def compiled(project, data):
     path = project.folder / "catalog.yaml"
     path.write_bytes(data)
-    return render(load(path), Report())
+    return render(load(path), Report(), COMPILED)
 
 
 @pytest.mark.parametrize("form", FORMS)
