@@ -38,6 +38,8 @@ def _duration(text: str) -> object:
     from decimal import Decimal
 
     seconds = Decimal(text.replace("PT", "", 1).removesuffix("S"))
+    if abs(seconds) > timedelta.max.total_seconds():
+        raise OverflowError(text)  # Before a huge exponent becomes a huge integer.
     return timedelta(microseconds=int(seconds.scaleb(6)))
 
 

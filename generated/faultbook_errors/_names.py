@@ -11,11 +11,12 @@ __all__ = ["_catalog_names", "_keywords", "_parameters", "_setting"]
 
 
 def _setting(error: Any, name: str, default: Any = None) -> Any:
-    """As `getattr`, but an outside base's `__getattr__` has no say."""
+    """As `getattr`, but proof against an outside base's `__getattr__`."""
     try:
-        return error.__class__.__getattribute__(error, name)
-    except AttributeError:
-        return default
+        found = getattr(error, name, None)
+    except Exception:  # noqa: BLE001, RUF100
+        return default  # It may need what only its own constructor sets.
+    return default if found is None else found
 
 
 def _catalog_names(error: Any) -> dict[str, str]:

@@ -65,8 +65,11 @@ class _Poison(_Fault):
 
 class _Statuses(_Poison, _Help, _Display):
     def __fault_get__(self) -> dict[str, Any]:
-        shown, status = super().__fault_get__(), _status_of(self)
-        return {"status_name": status.name if status else "an unknown status", **shown}
+        shown = super().__fault_get__()
+        if _setting(self, "__fault_statuses__") is not None:
+            status = _status_of(self)
+            shown["status_name"] = status.name if status else "an unknown status"
+        return shown
 
     @property
     def help(self) -> str | None:

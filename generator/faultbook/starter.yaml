@@ -1,7 +1,7 @@
 package: my_errors
 base: Error
 output:
-  helpers: []  # Also: lookup, convert, wire, problem.
+  helpers: []  # Also: lookup, convert, wire, problem, fastapi, telemetry.
 
 categories:
   ConfigError:
@@ -21,11 +21,10 @@ errors:
     bases: [KeyError]
     example: {key: port, file: app.toml}
 
-  UnreadableConfig:
+  OutOfRange:
     code: E002
     category: ConfigError
-    doc: A configuration file cannot be read.
-    message: "cannot read the configuration: {source}"
-    help: Check that the file exists and that you may read it.
-    source: OSError
-    example: {source: Permission denied}
+    doc: A setting is larger than the program allows.
+    message: "{key} is {value:,}, but the limit is {limit:,}"
+    fields: {key: str, value: int, limit: int}
+    example: {key: port, value: 70000, limit: 65535}

@@ -75,7 +75,7 @@ class Compiled(jinja2.BytecodeCache):
 
 def compile_built_in() -> Compiled:
     compiled = Compiled()
-    Templates(None, {}, compiled).load_all()
+    Templates(None, {}, compiled).load_usual()
     return compiled
 
 
@@ -118,9 +118,9 @@ class Templates:
                 except Exception as error:
                     self._raise_located(error, name, {})
 
-    def load_all(self) -> None:
+    def load_usual(self) -> None:
         for name in self._built_in.list_templates():
-            if name.endswith(".jinja"):
+            if name.endswith(".jinja") and name.partition("/")[0] in _FOLDERS.values():
                 self._environment.get_template(name)
 
     def own_names(self) -> list[str]:

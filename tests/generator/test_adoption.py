@@ -234,6 +234,11 @@ def test_init_carries_over_what_real_libraries_have(project, command, monkeypatc
     assert result.returncode == 0, result.stdout
 
 
+def test_a_name_that_only_a_newer_helper_has_stays_the_catalogs(project):
+    demo = project.build("output: {layout: module}\nerrors: {from_problem: {message: mine}}")
+    assert str(demo.from_dict(demo.from_problem().to_dict())) == "mine"
+
+
 def test_a_mixin_finishes_what_the_constructor_stored(project):
     project.write(
         "mine.py",

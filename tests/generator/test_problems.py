@@ -1,6 +1,7 @@
 """Problem details: what a client is sent, and what it makes of them."""
 
 import json
+from dataclasses import make_dataclass
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -73,6 +74,7 @@ def test_nothing_of_the_server_reaches_a_client(demo):
         demo.Many([source, {"a": demo.Bad("a", source)}]),
         demo.Bad("b", demo.Unread(source)),
     ]
+    errors.append(demo.Many([make_dataclass("Attempt", ["error"])(source)]))
     errors += [demo.from_dict(each.to_dict()) for each in errors[:3]]
     errors += [
         demo.from_dict(each.to_dict() | {"code": "E9", "error": "New"}) for each in errors[:3]

@@ -225,3 +225,12 @@ def test_a_base_with_a_code_of_its_own_keeps_it_off_the_wire(project):
     assert (error.code, error.status, demo.to_problem(error)["code"]) == (503, 503, "NET7")
     twin = travel(demo, error)
     assert (type(twin), str(twin), twin.to_dict()["code"]) == (demo.E, str(error), "NET7")
+
+
+def test_received_data_cannot_grow_without_bound(project):
+    fields = "{pin: {type: object, sensitive: true}, wait: datetime.timedelta}"
+    demo = project.build(f"errors: {{A: {{message: m, fields: {fields}}}}}")
+    pieces = ["<redacted>"[a:b] for a in range(10) for b in range(a + 1, 11)]
+    data = {"error": "New", "message": "red", "fields": {"pin": pieces, "wait": "PT1e999990S"}}
+    assert str(demo.from_dict(data)) == "<redacted>"
+    assert demo.from_dict(data | {"error": "A"}).wait == "PT1e999990S"

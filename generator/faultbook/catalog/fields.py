@@ -86,6 +86,8 @@ def check_members(cls: ErrorClass, message_attribute: str | None, report: Report
     for field in cls.fields:
         if field.header and (field.sensitive or field.internal):
             report.error(field.span, f"a header would show the hidden `{field.name}` to clients")
+        if field.extra and field.internal:
+            report.error(field.span, f"a message may show `{field.name}`, so it cannot be internal")
         if field.extra and field is not cls.extra:
             report.error(field.span, f"`{cls.label}` has two fields for the other keywords")
         if field.sensitive and (base := _printing_base(cls, field.attribute)):

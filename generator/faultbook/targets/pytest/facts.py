@@ -24,6 +24,7 @@ def facts(catalog: Catalog, data: dict[str, Any], report: Report) -> dict[str, A
     return {
         "code_root": is_generated and posixpath.relpath(f"/{output.code}", f"/{output.tests}"),
         "helpers": needs.helpers,
+        "exports": needs.exports,
         "has_poison": "_Poison" in needs.behaviours,
         "contracts": [tests.contract(cls, entries[cls.label]) for cls in catalog.raisable],
         "tables": [*map(tests.table, catalog.tables.values())],

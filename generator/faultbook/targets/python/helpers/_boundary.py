@@ -11,7 +11,7 @@ from ._poison import _status_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Generator, Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from types import TracebackType
     from typing import Any, TypeVar
 
@@ -51,6 +51,9 @@ class _Rule:
         self.statuses = statuses
         self.if_poisoned = if_poisoned
         self.texts = texts or {}
+        # These fields quote the source, so they are no more public than it is.
+        self.quoting = [name for name, text in self.texts.items() if "{source" in text]
+        self.keywords: dict[str, str] = {}
 
     def distance(self, error: BaseException) -> int | None:
         """How far up the ancestry of `error` this rule matches; None if nowhere."""
@@ -72,8 +75,8 @@ class _Rule:
         target = _catalog.find(cls) if isinstance(cls, str) else cls
         if isinstance(error, target) and not issubclass(_loaded(self.source), target):
             return None
-        is_poisoned = _setting(error, "poisoned", False)
-        if is_poisoned and _setting(target, "__fault_poison__") == "never":
+        is_harmless = _setting(target, "__fault_poison__") == "never"
+        if is_harmless and _setting(error, "poisoned"):
             return None
         known = dict(given)
         if _setting(target, "__fault_sources__"):
@@ -82,15 +85,14 @@ class _Rule:
             known[name] = _fill(template, {"source": error, **given})
         if _setting(target, "__fault_located__", False):
             known["location"] = _locate(None, error.__traceback__)
-        keywords = _keywords(target)
-        made: _Fault = target(**{keywords[n]: known[n] for n in known if n in keywords})
+        keys = self.keywords = self.keywords or _keywords(target)
+        made: _Fault = target(**{keys[n]: known[n] for n in known if n in keys})
         # Advice for one status is more exact than advice for a whole class.
         status = _status_of(error)
         if status is not None and status.help:
             vars(made)["__fault_advice__"] = status.help
-        # These fields quote the source, so they are no more public than it is.
-        if quoting := [name for name, text in self.texts.items() if "{source" in text]:
-            vars(made)["__fault_quoting__"] = quoting
+        if self.quoting:
+            vars(made)["__fault_quoting__"] = self.quoting
         return made
 
 
@@ -114,12 +116,16 @@ class Boundary:
     ) -> None:
         if error is None:
             return
-        ranked = [(rule.distance(error), n) for n, rule in enumerate(self._rules)]
-        matches = [(far, n) for far, n in ranked if far is not None]
-        if matches:
-            converted = self._rules[min(matches)[1]].apply(error, self._given)
-            if converted is not None:
-                raise converted from error
+        best, nearest = None, sys.maxsize
+        for rule in self._rules:
+            far = rule.distance(error)
+            if far is not None and far < nearest:
+                best, nearest = rule, far
+            if far == 0:
+                break  # Among equals the first wins, and none can be nearer.
+        converted = None if best is None else best.apply(error, self._given)
+        if converted is not None:
+            raise converted from error
 
     def __call__(self, function: _C) -> _C:
         import functools
@@ -131,8 +137,7 @@ class Boundary:
 
         def generator(*args: Any, **kwargs: Any) -> Any:
             with self:
-                inner: Generator[Any, Any, Any] = function(*args, **kwargs)
-                return (yield from inner)
+                return (yield from function(*args, **kwargs))  # pyright: ignore
 
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
             with self:

@@ -29,9 +29,9 @@ class _Verbatim:
 
 def _once(subject: object, job: str, work: Callable[[], str]) -> str | None:
     """Return `work()`, or None if a cycle has led back to the same job."""
-    from _thread import get_ident
+    import _thread
 
-    key = (get_ident(), id(subject), job)
+    key = (_thread.get_ident(), id(subject), job)
     if key in _running:
         return None
     _running.add(key)

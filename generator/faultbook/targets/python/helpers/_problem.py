@@ -130,13 +130,13 @@ def _public_value(value: Any, depth: int = 0) -> object:
     """What a text may show of a value, which may hold exceptions."""
     if isinstance(value, _Wire):
         return _Verbatim(_once(value, "public", lambda: _public_text(value)) or "...")
-    if isinstance(value, BaseException) or depth > 8:
+    if depth > 8:
         return _Verbatim(_REDACTED)
     if value.__class__ is dict:
         return {key: _public_value(item, depth + 1) for key, item in value.items()}
     if array := _ARRAYS.get(value.__class__.__name__):
         return array(_public_value(item, depth + 1) for item in value)
-    return value
+    return _Verbatim(_REDACTED) if _holds_errors(value) else value
 
 
 def _unspoken(error: _Wire) -> list[str]:
@@ -155,20 +155,21 @@ def _public_text(error: _Wire) -> str:
     hides = any(getattr(error, key, None) is not None for key in _unspoken(error))
     if _unknown_hidden(error) and type(error).__name__ == _catalog.root:
         return _title(error)
-    if not (hides or _unknown_hidden(error) or _holds_errors(error)):
+    held = [*error.__fault_get__().values(), *error.__fault_native__()]
+    if not (hides or _unknown_hidden(error) or _holds_errors(held)):
         return _show(error)
     text = _fill(error.__fault_message__ or "", _public_values(error))
     return _title(error) if text in ("", _REDACTED) else text
 
 
-def _holds_errors(error: _Wire) -> bool:
+def _holds_errors(value: object) -> bool:
     found: list[BaseException] = []
 
     class Finder(_Encoder):
         def exception(self, error: BaseException) -> Any:
             found.append(error)
 
-    Finder().value([*error.__fault_get__().values(), *error.__fault_native__()])
+    Finder().value(value)
     return bool(found)
 
 

@@ -117,6 +117,7 @@ def _without_secrets(data: Any, secrets: list[Any]) -> Any:
         return [_without_secrets(item, secrets) for item in data]
     if data.__class__ is not dict:
         return data
+    start = len(secrets)
     copy = {key: _without_secrets(item, secrets) for key, item in data.items()}
     if not _is_wire_form(data):
         return copy
@@ -128,12 +129,20 @@ def _without_secrets(data: Any, secrets: list[Any]) -> Any:
         if fields[name] not in (None, _REDACTED):
             secrets += _leaves(fields[name])
             fields[name] = _REDACTED
-    spellings = {*map(str, secrets), *(repr(each).strip("'") for each in secrets)}
-    for text in sorted(filter(None, spellings), key=len, reverse=True):
-        for key in copy.keys() - {"error", "code"}:
-            if isinstance(copy[key], str):
-                copy[key] = copy[key].replace(text, _REDACTED)
+    # Its message may show its own secrets, and those of the errors within it.
+    for key in copy.keys() - {"error", "code", "case"}:
+        if isinstance(copy[key], str):
+            copy[key] = _masked(copy[key], secrets[start:])
     return copy
+
+
+def _masked(text: str, secrets: list[Any]) -> str:
+    import re
+
+    spellings = {*map(str, secrets), *(repr(each).strip("'") for each in secrets)}
+    longest_first = sorted(filter(None, spellings), key=len, reverse=True)
+    pattern = "|".join(map(re.escape, longest_first))
+    return re.sub(pattern, _REDACTED, text) if pattern else text
 
 
 class _ErrorDecoder(_Decoder):
