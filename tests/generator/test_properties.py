@@ -161,6 +161,10 @@ PARTS = [
 ]
 WHOLE = PARTS[2] | PARTS[1] | PARTS[0] | {"include": []}
 WHOLE["errors"] = {name: body for part in PARTS for name, body in part["errors"].items()}
+WHOLE["output"] = {
+    "helpers": ["fastapi", "convert", "lookup"],
+    "targets": {"openapi": "api", "typescript": "web", "c": "include"},
+}
 JUNK = [
     None,
     "",

@@ -213,8 +213,9 @@ def _redeclared(field: Field, earlier: Field, report: Report) -> Field:
 
 def _fixed(field: Field, node: Node, others: dict[str, Field], report: Report) -> Field:
     value = read_value(node, field.type, report, example=False)
-    shown = keywords(value) if isinstance(value, str) else {}
-    if isinstance(value, str) and not shown:
+    is_template = isinstance(value, str) and bool({"{", "}"} & set(re.sub(r"\{\{|\}\}", "", value)))
+    shown = keywords(value) if is_template else {}
+    if isinstance(value, str) and not is_template:
         value = value.replace("{{", "{").replace("}}", "}")
     # Text is no more public than what it quotes.
     quotes_hidden = any(
@@ -224,7 +225,7 @@ def _fixed(field: Field, node: Node, others: dict[str, Field], report: Report) -
         field,
         default=value,
         fixed=True,
-        is_template=bool(shown),
+        is_template=is_template,
         quoting=quotes_hidden,
         keyword_only=True,
         extra=False,

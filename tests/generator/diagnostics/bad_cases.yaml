@@ -9,6 +9,7 @@ errors:
       lower: a
       Silent: {doc: It says nothing.}
       Wrong: "it has {cuont}"
+      Stray: "it has a {"
       Again: {message: a, number: 1, fields: {parts: "list[int]"}}
   Free:
     freeform: true
