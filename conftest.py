@@ -10,6 +10,7 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run only the CUDA tests, on a real GPU")
+    parser.addoption("--real-sizes", action="store_true", help="test kernels at an 8B shape")
     parser.addoption("--hub", action="store_true", help="run tests that download real models")
     parser.addoption("--whole-sweep", action="store_true", help="fail every driver call in turn")
 
@@ -62,13 +63,21 @@ def cpu(closing):
 
 
 @pytest.fixture
-def cuda(request, closing):
+def checks():
+    """Of the simulator behind `cuda`. The kernels' own tests have them all."""
+    from support.devices import WHOLE_MODEL_CHECKS
+
+    return WHOLE_MODEL_CHECKS
+
+
+@pytest.fixture
+def cuda(request, closing, checks):
     """The first GPU with --gpu. Otherwise the simulator, with threads shuffled."""
     from faultbook_llm import open_device
     from support.devices import fresh_simulator
 
     if not request.config.getoption("--gpu"):
-        closing(fresh_simulator(seed=1))
+        closing(fresh_simulator(seed=1, checks=checks))
     return closing(open_device("cuda"))
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from .architectures import ARCHITECTURES
 
-CHECKS = ("races", "uninitialized", "barriers", "shuffles")
+CHECKS = ("races", "global-races", "uninitialized", "barriers", "shuffles")
 ENVIRONMENT_VARIABLE = "FAULTBOOK_SIM_SETTINGS"
 MAX_DEVICES = 16
 _ERROR_PREFIX = "CUDA_ERROR_"

@@ -11,6 +11,7 @@ from cuda.bindings import driver as cu
 from cuda.bindings import nvrtc
 
 KERNELS = Path(__file__).with_name("kernels")
+NON_BLOCKING = 1
 
 
 class StatusError(Exception):
@@ -66,6 +67,16 @@ def open_context(ordinal=0):
     context = ok(cu.cuDevicePrimaryCtxRetain(ok(cu.cuDeviceGet(ordinal))))
     ok(cu.cuCtxSetCurrent(context))
     return context
+
+
+def new_stream(flags=NON_BLOCKING):
+    return ok(cu.cuStreamCreate(flags))
+
+
+def order(first, then):
+    event = ok(cu.cuEventCreate(0))
+    ok(cu.cuEventRecord(event, first))
+    return cu.cuStreamWaitEvent(then, event, 0)
 
 
 class Buffer:

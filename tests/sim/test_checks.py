@@ -37,7 +37,7 @@ BUGS = [
     ("two_barriers", "divergent-barrier", 719, 0, "thread (16, 0, 0) waits at a different"),
     ("shuffle_against_barrier", "deadlock", 719, 0, "thread (16, 0, 0)"),
     ("shuffle_from_exited", "divergent-warp", 719, 40, "reads lane 16"),
-    ("mask_without_self", "divergent-warp", 719, 0, "0xfffffffe leaves out"),
+    ("mask_without_self", "divergent-warp", 715, 0, "0xfffffffe leaves out"),
     ("partial_ldmatrix", "divergent-warp", 719, 0, "lane 16 does not"),
     ("failed_assert", "assert", 710, 37, "!= 37 * one` failed"),
     ("trap", "trap", 719, 5, "trapped"),

@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 from cuda.bindings import driver as cu
 
-from .host import launch, load, ok, pinned, status, upload
+from .host import NON_BLOCKING, launch, load, new_stream, ok, order, pinned, status, upload
 
 GLOBAL, THREAD_LOCAL, RELAXED = map(cu.CUstreamCaptureMode, range(3))
-NON_BLOCKING = 1
 
 
 @pytest.fixture
@@ -21,16 +20,6 @@ def basics(gpu):
 @pytest.fixture
 def cell(gpu):
     return upload(np.int32(1))
-
-
-def new_stream(flags=NON_BLOCKING):
-    return ok(cu.cuStreamCreate(flags))
-
-
-def order(first, then):
-    event = ok(cu.cuEventCreate(0))
-    ok(cu.cuEventRecord(event, first))
-    return cu.cuStreamWaitEvent(then, event, 0)
 
 
 def elsewhere(function):
@@ -70,6 +59,7 @@ def test_the_legacy_stream_waits_for_blocking_streams_only(basics, cell, flags, 
     assert cell.read() == seen
 
 
+@pytest.mark.sim_gpu(checks=())
 @pytest.mark.parametrize(("ordered", "result"), [(True, 30), (False, 12)])
 def test_a_missing_event_between_streams_shows(basics, cell, ordered, result):
     first, second = new_stream(), new_stream()

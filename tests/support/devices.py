@@ -10,6 +10,8 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 KERNELS = Path(__file__).parent / "kernels"
+# All but global-races, which costs most.
+WHOLE_MODEL_CHECKS = "races,uninitialized,barriers,shuffles"
 
 
 @contextmanager
@@ -20,7 +22,7 @@ def fresh_simulator(**options):
     from faultbook_sim import simulated_gpu
 
     driver._latches.clear()
-    with simulated_gpu(**options) as gpu:
+    with simulated_gpu(**{"checks": WHOLE_MODEL_CHECKS} | options) as gpu:
         yield gpu
 
 
@@ -39,7 +41,8 @@ def python(*arguments, simulate=None, stdin=None, **environment):
     """Run Python in a new process; under faultbook-sim if `simulate` lists its options."""
     roots = (str(ROOT / name) for name in ("generated", "runtime", "tests"))
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(roots)} | environment
-    wrapper = [] if simulate is None else [sys.executable, "-m", "faultbook_sim", *simulate, "--"]
+    simulator = [sys.executable, "-m", "faultbook_sim", "--checks", WHOLE_MODEL_CHECKS]
+    wrapper = [] if simulate is None else [*simulator, *simulate, "--"]
     command = [*wrapper, sys.executable, *map(str, arguments)]
     return subprocess.run(
         command, env=environment, input=stdin, capture_output=True, text=True, timeout=240

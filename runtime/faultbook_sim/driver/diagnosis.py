@@ -1,12 +1,14 @@
 """Puts the engine's record of a fault into words."""
 
 import re
+from collections.abc import Sequence
 
-from ..engine.structures import READ, SITE_SHIFT, SPACES, WRITE, FaultKind, RawLaunch
+from ..engine.structures import READ, SITE_SHIFT, SPACES, WRITE, FaultKind, RawFault, RawLaunch
 from ..ptx.syntax import SourceLine, Trace
 from ..records import Dim3, Fault
 from ..translate.program import REGION_SHIFT
-from .allocations import AddressSpace
+from .allocations import AddressSpace, Allocation
+from .history import History
 from .images import Function
 from .status import Status
 
@@ -18,6 +20,7 @@ _STATUSES = {
     "assert": Status.ASSERT,
     "timeout": Status.LAUNCH_TIMEOUT,
 }
+_NO_EVENT = "has no event between it and a {other_verb} by {other} on another stream"
 _REPORTS = {
     FaultKind.OUT_OF_BOUNDS: ("out-of-bounds", "{access} {place}"),
     FaultKind.MISALIGNED: ("misaligned", "{access} {place}"),
@@ -26,6 +29,9 @@ _REPORTS = {
         "race",
         "{access} {place} has no barrier between it and {other}'s {other_verb}",
     ),
+    FaultKind.GLOBAL_RACE: ("race", "{access} {place} is not ordered with {other}'s {other_verb}"),
+    FaultKind.STREAM_RACE: ("race", "{access} {place} " + _NO_EVENT),
+    FaultKind.TOO_LONG: ("timeout", "the launch is too long to be checked for global races"),
     FaultKind.COPY_IN_FLIGHT: (
         "race",
         "{access} {place} comes before {other} has waited for its cp.async",
@@ -59,6 +65,8 @@ _STRICTER_THAN_HARDWARE = {
     FaultKind.UNINITIALIZED: "uninitialized",
     FaultKind.BARRIER_SKIPPED: "barriers",
     FaultKind.ABSENT_LANE: "shuffles",
+    FaultKind.GLOBAL_RACE: "global-races",
+    FaultKind.TOO_LONG: "global-races",
 }
 _TOOLKIT_HEADER = re.compile(r"/(nvidia|cuda[^/]*)/(.+/)?include/|__nv_nvrtc_builtin_header")
 
@@ -92,31 +100,49 @@ def _within(offset: int, what: str) -> str:
     )
 
 
+def _unravel(index: int, shape: Sequence[int]) -> Dim3:
+    x, y, _ = shape
+    return (index % x, index // x % y, index // x // y)
+
+
+def _trace(function: Function, access: int) -> Trace:
+    site = access >> SITE_SHIFT
+    return function.module.image.trace(function.translation.sites[site - 1]) if site else ()
+
+
+def _where(function: Function, access: int) -> list[str]:
+    if not (site := access >> SITE_SHIFT):
+        return []
+    instruction, trace = function.translation.sites[site - 1], _trace(function, access)
+    lines = [f"{'inlined at' if i else 'at'} {line}" for i, line in enumerate(trace)]
+    lines = lines or ["at an unknown line (compile with -lineinfo)"]
+    return [*lines, f"PTX line {instruction.line}: {instruction}"]
+
+
+def _rival(fault: RawFault, history: History) -> tuple[str, list[str]]:
+    function = history.rival_at(fault.other_tick).function
+    if function is None:
+        return "a copy or fill", []
+    return f"kernel {function.name}", _where(function, fault.other_access)
+
+
+def _was(other: str, lines: list[str]) -> list[str]:
+    return [f"{other} was", *(f"  {line}" for line in lines)] if lines else []
+
+
 class _Scene:
     def __init__(self, launch: RawLaunch, function: Function, memory: AddressSpace) -> None:
         self.launch, self.fault, self.function, self.memory = launch, launch.fault, function, memory
 
-    def thread(self, index: int) -> Dim3:
-        x, y, _ = self.launch.block
-        return (index % x, index // x % y, index // x // y)
-
-    def trace(self, access: int) -> Trace:
-        site = access >> SITE_SHIFT
-        return (
-            self.function.module.image.trace(self.function.translation.sites[site - 1])
-            if site
-            else ()
-        )
-
-    def where(self, access: int) -> list[str]:
-        if not (site := access >> SITE_SHIFT):
-            return []
-        instruction = self.function.translation.sites[site - 1]
-        lines = [
-            f"{'inlined at' if i else 'at'} {line}" for i, line in enumerate(self.trace(access))
-        ]
-        lines = lines or ["at an unknown line (compile with -lineinfo)"]
-        return [*lines, f"PTX line {instruction.line}: {instruction}"]
+    def other(self) -> tuple[str, list[str]]:
+        """The other party of a race or a divergence, and where it was."""
+        fault = self.fault
+        if fault.kind == FaultKind.STREAM_RACE:
+            return _rival(fault, self.function.context.history)
+        other = f"thread {_unravel(fault.other_thread, self.launch.block)}"
+        if fault.kind == FaultKind.GLOBAL_RACE:
+            other = f"block {_unravel(fault.other_block, self.launch.grid)}, {other}"
+        return other, _where(self.function, fault.other_access)
 
     def place(self) -> str:
         address, space = self.fault.address, SPACES[self.fault.space]
@@ -158,7 +184,7 @@ def diagnose(launch: RawLaunch, function: Function, memory: AddressSpace) -> Fau
     scene, raw = _Scene(launch, function, memory), launch.fault
     kind, template = _REPORTS[FaultKind(raw.kind)]
     file, _, assertion = raw.text.decode(errors="replace").partition("\n")
-    other = f"thread {scene.thread(raw.other_thread)}"
+    other, elsewhere = scene.other() if "{other}" in template else ("", [])
     message = template.format(
         access=f"a {_verb(raw.access)} of {raw.access & 0xFF} bytes".replace("a a", "an a"),
         place=scene.place(),
@@ -168,21 +194,23 @@ def diagnose(launch: RawLaunch, function: Function, memory: AddressSpace) -> Fau
         mask=raw.address,
         assertion=assertion,
     )
-    source, where = user_line(scene.trace(raw.access)), scene.where(raw.access)
+    source, where = user_line(_trace(function, raw.access)), _where(function, raw.access)
     if kind == "assert":
         source = SourceLine(file, raw.address)
         where = [f"at {source}"]
     elif kind == "out-of-bounds" and SPACES[raw.space] == "global":
         allocation = memory.nearest(raw.address)
         kind = "use-after-free" if allocation and allocation.native is None else kind
-    if "{other}" in template and (elsewhere := scene.where(raw.other_access)):
-        where += [f"{other} was", *(f"  {line}" for line in elsewhere)]
+    where += _was(other, elsewhere)
     if check := _STRICTER_THAN_HARDWARE.get(FaultKind(raw.kind)):
         where.append(f"if this is intended, leave `{check}` out of --checks")
-    block, thread = (raw.block[0], raw.block[1], raw.block[2]), scene.thread(raw.thread)
+    status = _STATUSES.get(kind, Status.LAUNCH_FAILED)
+    if raw.kind == FaultKind.NOT_IN_MASK:
+        status = Status.ILLEGAL_INSTRUCTION
+    block, thread = (raw.block[0], raw.block[1], raw.block[2]), _unravel(raw.thread, launch.block)
     return Fault(
         kind=kind,
-        status=int(_STATUSES.get(kind, Status.LAUNCH_FAILED)),
+        status=int(status),
         message=message,
         kernel=function.name,
         block=block,
@@ -190,4 +218,16 @@ def diagnose(launch: RawLaunch, function: Function, memory: AddressSpace) -> Fau
         file=source.file if source else None,
         line=source.line if source else None,
         details=(f"in kernel {function.name}, block {block}, thread {thread}", *where),
+    )
+
+
+def diagnose_copy(raw: RawFault, allocation: Allocation, history: History) -> Fault:
+    other, elsewhere = _rival(raw, history)
+    place = _within(raw.address - allocation.address, allocation.describe())
+    ending = _NO_EVENT.format(other=other, other_verb=_verb(raw.other_access))
+    return Fault(
+        kind="race",
+        status=int(Status.LAUNCH_FAILED),
+        message=f"a {_verb(raw.access)} by a copy or fill {place} {ending}",
+        details=tuple(_was(other, elsewhere)),
     )

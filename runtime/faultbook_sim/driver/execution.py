@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 from collections import defaultdict
+from contextlib import nullcontext
 from typing import Any
 
 from ..architectures import MAX_BLOCK, MAX_GRID, MAX_THREADS
@@ -94,8 +95,10 @@ class KernelRun:
             raise driver.report(function.context, fault)
         if driver.random:
             raw.seed = driver.random.getrandbits(64)
+        tracks = raw.checks & CHECK_FLAGS["global-races"]
         try:
-            native.run(raw, driver.options.timeout)
+            with function.context.history.tracking(function) if tracks else nullcontext():
+                native.run(raw, driver.options.timeout)
         except BaseException:
             # Interrupted half way, so what is in memory now cannot be trusted.
             function.context.device.sticky = Status.LAUNCH_TIMEOUT

@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
+from .history import History
 from .status import Status, require
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Context:
     limits: dict[int, int] = field(default_factory=lambda: {0: 1024, 1: 1 << 20, 2: 8 << 20})
     legacy: "Stream | None" = None
     streams: "list[Stream]" = field(default_factory=list)
+    history: History = field(default_factory=History)
 
     def check(self) -> None:
         require(not self.device.sticky, "the device has faulted", self.device.sticky)

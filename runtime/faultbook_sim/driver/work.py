@@ -1,16 +1,16 @@
 """Streams, events and the work queued on them.
 
 Nothing runs until the host waits for it, and then only what that wait depends on. This is the
-latest schedule that CUDA allows, so a missing synchronization gives stale data every time.
+latest schedule that CUDA allows, so a host that reads too early gets stale data.
 """
 
-import itertools
 import random
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from .history import Position
 from .resources import Context, Resource
 from .status import Refusal, Status, require
 
@@ -21,13 +21,17 @@ _QUEUE_DEPTH = 4096
 
 
 @dataclass(eq=False)
-class Operation:
+class Operation(Position):
     context: Context
     action: Action | None
     after: list["Operation"]
-    number: int = field(default_factory=itertools.count().__next__)
     done: bool = False
     polled: bool = False
+
+    def __post_init__(self) -> None:
+        for other in self.after:
+            if not other.done:
+                self.follow(other)
 
 
 def in_order(last: Iterable[Operation], shuffler: random.Random | None) -> Iterator[Operation]:
@@ -57,7 +61,9 @@ def finish(last: Iterable[Operation], shuffler: random.Random | None) -> None:
         operation.context.check()
         action, operation.action, operation.after, operation.done = operation.action, None, [], True
         if action:
-            action()
+            operation.context.history.run(operation, action)
+        if not any(stream.busy for stream in operation.context.streams):
+            operation.context.history.clear()
 
 
 def poll(last: list[Operation], shuffler: random.Random | None) -> None:
@@ -123,6 +129,10 @@ class Stream(Resource):
     def blocking(self) -> bool:
         return not self.flags & 1
 
+    @property
+    def busy(self) -> bool:
+        return self.last is not None and not self.last.done
+
     def check_legacy_use(self) -> None:
         for other in self.context.streams if self.is_legacy else ():
             if other.capture and other.blocking:
@@ -143,24 +153,26 @@ class Stream(Resource):
     def submit(self, action: Action | None, after: Iterable[Operation] = ()) -> Operation:
         if capture := self.capture:
             capture.check()
-            node = Operation(self.context, action, [*capture.frontiers[self], *after])
+            node = Operation(
+                self.context, action, [*capture.frontiers[self], *after], stream=self.handle
+            )
             capture.graph.nodes.append(node)
             capture.frontiers[self] = [node]
             return node
-        self._depth = self._depth + 1 if self.last and not self.last.done else 0
+        self._depth = self._depth + 1 if self.busy else 0
         if self._depth >= _QUEUE_DEPTH:
             self._depth = 0
             finish(self.outstanding(), None)
-        self.last = Operation(self.context, action, [*self.outstanding(), *after])
+        self.last = Operation(
+            self.context, action, [*self.outstanding(), *after], stream=self.handle
+        )
         return self.last
 
     def release(self) -> None:
         # A destroyed stream's work still runs, so the stream stays listed until that is done.
         self.destroyed = True
         self.context.streams = [
-            stream
-            for stream in self.context.streams
-            if not stream.destroyed or (stream.last and not stream.last.done)
+            stream for stream in self.context.streams if not stream.destroyed or stream.busy
         ]
 
 

@@ -4,6 +4,7 @@
 #include "engine.h"
 
 enum { GARBAGE_PER_THREAD = 4096 };  // the rest of a stack is mostly never touched
+enum { PAUSES_PER_TURN = 4096 };
 
 void prepare_block(Block* b, const Launch* launch) {
   const u32* shape = launch->block;
@@ -84,6 +85,7 @@ static void run_lanes(Block* b, u32 index) {
     if (!(ready >> lane & 1)) continue;
     Thread* t = &lanes[lane];
     u64 reason = t->wait = kernel(t, registers + lane * stride);
+    if (UNLIKELY(b->rewrite.mask)) settle_rewrite(t);
     reason |= (u64)t->mask << 32;
     some |= reason;
     every &= reason;
@@ -132,7 +134,7 @@ static __attribute__((noreturn)) void report_deadlock(Block* b) {
 }
 
 static __attribute__((noinline)) void run_threads(Block* b) {
-  while (b->live_warps) {
+  for (u32 pauses = 0; b->live_warps;) {
     u8 room[MAX_WARPS];
     const u8* order = choose_order(b, room, b->warp_count);
     int progress = 0;
@@ -140,6 +142,7 @@ static __attribute__((noinline)) void run_threads(Block* b) {
       if (!(b->warps[order[i]].ready | b->warps[order[i]].paused)) continue;
       run_warp(b, order[i]);
       progress = 1;
+      if (b->warps[order[i]].paused && ++pauses % PAUSES_PER_TURN == 0) let_others_run();
     }
     if (!progress) report_deadlock(b);
   }
@@ -151,7 +154,10 @@ int run_block(Block* b, u64 index) {
   b->place.ctaid[0] = index % grid[0];
   b->place.ctaid[1] = index / grid[0] % grid[1];
   b->place.ctaid[2] = index / grid[0] / grid[1];
+  b->index = index;
+  b->run_tick = b->rewrite.mask = 0;
   reset_shared(b);
+  reset_order(b);
   b->barriers_in_use = 0;
   b->suspected.kind = NO_FAULT;
   for (u32 i = 0; i < b->thread_count; i++) b->threads[i].resume = b->threads[i].frame = 0;

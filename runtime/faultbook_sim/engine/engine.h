@@ -4,10 +4,11 @@
 #include <setjmp.h>
 #include <stddef.h>
 
-#include "kernel.h"
+#include "order.h"
 
 enum { WARP = 32, MAX_THREADS = 1024, MAX_WARPS = 32, BARRIERS = 16, MAX_SHARED = 256 << 10 };
 enum { CHECK_RACES = 1, CHECK_UNINITIALIZED = 2, CHECK_BARRIERS = 4, CHECK_SHUFFLES = 8 };
+enum { CHECK_GLOBAL_RACES = 16 };
 typedef enum { GLOBAL, SHARED, LOCAL, PARAM } Space;
 
 // Each shared variable has a region of addresses to itself, so an overrun cannot reach the next.
@@ -35,12 +36,15 @@ typedef enum {
   TRAP,
   STOPPED,
   STACK_OVERFLOW,
+  GLOBAL_RACE,
+  STREAM_RACE,
+  TOO_LONG,
 } FaultKind;
 
 typedef struct {
   u32 kind, space, access, block[3], thread;
   u32 other_thread, other_access;  // the other party of a race or a divergence
-  u64 address;
+  u64 other_block, other_tick, address;
   char text[1024];
 } Fault;
 
@@ -49,6 +53,15 @@ typedef struct {
   u32 access, space;
   u64 allocation, requests, bytes, sectors, conflicts, worst_ways;
 } Tally;
+
+typedef struct {
+  u64 address, size, context;
+  u8* bytes;
+  u8* written;  // a flag per byte from `settled` on; NULL for host memory, which is not tracked
+  u64 settled;  // every byte before this has been written
+  u32 position, tables_in_use;
+  u64 (*tables[32])[2];  // stamps of accesses; see races.c
+} Allocation;
 
 typedef struct {
   u32 begin, end;
@@ -105,6 +118,18 @@ typedef struct {
   u32 times[MAX_WARPS];  // of arrival
 } Barrier;
 
+// A plain store over the bytes of another, with no order between them. It races if it changes them.
+typedef struct {
+  u32 mask, access;
+  const u8* bytes;
+  u64 address, earlier[32];
+  u8 old[32];
+} Rewrite;
+
+// See order.c. Each kind but the last is two: of block scope, and of device scope.
+enum { RELEASED = 0, RELEASED_SEQUENTIALLY = 2, OBSERVED = 4, ACQUIRED = 6, EVENT_KINDS };
+typedef struct Event Event;
+
 typedef struct Counters Counters;
 
 // One worker's running block. The buffers are kept from launch to launch.
@@ -114,12 +139,17 @@ typedef struct {
   u32 thread_count, warp_count, live_warps, barriers_in_use;
   u32 clock, started, fenced;  // now, the block's start, its last full barrier
   u32 copying;                 // how many cells cp.async has reached
-  u64 random;
+  u32 run_tick, run_clock;     // where its present run of ticks began; see races.c
+  u32 manner;                  // of the strong access under way
+  u32 eventful[EVENT_KINDS];   // warp masks
+  u64 index, random;
   u8 *registers, *locals;
   Counters* counters;
   Fault fault, suspected;  // see suspect in report.c
   u32 grace;
   jmp_buf escape;
+  Rewrite rewrite;
+  const Event* events[EVENT_KINDS][MAX_THREADS];
   Barrier barriers[BARRIERS];
   Thread threads[MAX_THREADS];
   Warp warps[MAX_WARPS];
@@ -150,11 +180,15 @@ FAULT void fail(Thread* t, FaultKind kind, Space space, u64 address, u32 access)
 FAULT void fail_waiting(Thread* t, FaultKind kind, const Thread* other);
 void suspect(Thread* t, u32 address, u32 access);
 void confirm_suspicion(Block* b);
+void* demand(void* memory);
 void* resize(void* memory, size_t size);
 
 // block.c
 void prepare_block(Block* b, const Launch* launch);
 int run_block(Block* b, u64 index);
+
+// pool.c
+void let_others_run(void);
 
 // barrier.c
 void arrive(Block* b, u32 warp);
@@ -165,8 +199,23 @@ void complete_collectives(Block* b, u32 warp, int all_alike);
 void complete_matrix(Thread* lanes);
 
 // memory.c
+void* map_zeros(u64 size);
+void forget_all_accesses(void);
 void open_windows(const Launch* launch);
 u8* reach_global(Thread* t, u64 address, u32 access, u32 alignment);
+
+// races.c
+void track_global(Thread* t, Allocation* a, u64 offset, u32 access);
+void settle_rewrite(Thread* t);
+void forget_accesses(Allocation* a);
+
+// order.c
+// What `other` did before the time returned is ordered before what `thread` does now.
+u32 ordered_until(const Block* b, u32 thread, u32 other, u32 other_kind);
+int happened_before(const Thread* t, u64 block, u32 thread, u32 time, u32 kind);
+void pass_through_flag(Thread* t, u64 address, u32 access);
+void reset_order(Block* b);
+void forget_order(void);
 
 // shared.c
 void reset_shared(Block* b);

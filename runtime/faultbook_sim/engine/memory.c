@@ -6,14 +6,6 @@
 
 #include "engine.h"
 
-typedef struct {
-  u64 address, size, context;
-  u8* bytes;
-  u8* written;  // a flag per byte from `settled` on; NULL for host memory, which is not tracked
-  u64 settled;  // every byte before this has been written
-  u32 position;
-} Allocation;
-
 enum { GARBAGE = 0xff, GARBAGE_SIZE = 1 << 20 };
 
 Window sim_windows[SLOTS];
@@ -21,7 +13,7 @@ static Allocation* by_slot[SLOTS];
 static Allocation** live;
 static u32 live_count;
 
-static u8* map(u64 size) {
+void* map_zeros(u64 size) {
   int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
   void* pages = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, -1, 0);
   return pages == MAP_FAILED ? NULL : pages;
@@ -37,7 +29,7 @@ static Allocation* enrol(Allocation allocation) {
 
 // Returns NULL when the host has no room.
 EXPORT Allocation* sim_allocate(u64 address, u64 size, u64 context) {
-  u8* bytes = map(2 * size);
+  u8* bytes = map_zeros(2 * size);
   if (!bytes) return NULL;
   // All ones is a NaN in every float format. Filling more would commit pages that stay unused.
   memset(bytes, GARBAGE, size < GARBAGE_SIZE ? size : GARBAGE_SIZE);
@@ -51,7 +43,12 @@ EXPORT Allocation* sim_pin(u8* bytes, u64 size) {
 
 EXPORT u8* sim_bytes(const Allocation* a) { return a->bytes; }
 
+void forget_all_accesses(void) {
+  for (u32 i = 0; i < live_count; i++) forget_accesses(live[i]);
+}
+
 EXPORT void sim_release(Allocation* a) {
+  forget_accesses(a);
   if (a->written) {
     munmap(a->bytes, 2 * a->size);
     by_slot[a->address >> SLOT_SHIFT] = NULL;
@@ -97,7 +94,8 @@ void open_windows(const Launch* launch) {
       a->settled = gap ? (u64)(gap - a->written) : a->size;
     }
     u64 open = launch->checks & CHECK_UNINITIALIZED ? a->settled : a->size;
-    if (launch->counting || a->context != launch->context) open = 0;
+    int watched = launch->counting || launch->checks & CHECK_GLOBAL_RACES;
+    if (watched || a->context != launch->context) open = 0;
     sim_windows[a->address >> SLOT_SHIFT] = (Window){a->address + open, (u64)a->bytes - a->address};
   }
 }
@@ -126,6 +124,7 @@ u8* reach_global(Thread* t, u64 address, u32 access, u32 alignment) {
   }
   if (UNLIKELY(address & (alignment - 1))) fail(t, MISALIGNED, GLOBAL, address, access);
   u64 offset = address - a->address;
+  if (launch->checks & CHECK_GLOBAL_RACES) track_global(t, a, offset, access);
   if (offset + SIZE_OF(access) > a->settled && launch->checks & CHECK_UNINITIALIZED) {
     track_writes(t, a, offset, access);
   }

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import platform
+import re
 import time
 from ctypes import c_int, c_uint32, c_uint64, c_void_p
 from pathlib import Path
@@ -21,6 +22,9 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "sim_mark_written": (None, c_void_p, c_uint64, c_uint64),
     "sim_copy_marks": (None, c_void_p, c_uint64, c_void_p, c_uint64, c_uint64),
     "sim_fill": (None, c_void_p, c_uint32, c_uint32, c_uint64),
+    "sim_begin_work": (c_uint64, c_void_p, c_uint32),
+    "sim_end_work": (c_uint64,),
+    "sim_track_copy": (c_int, c_void_p, c_uint64, c_uint64, c_uint32, c_void_p),
     "sim_start": (c_int, c_void_p),
     "sim_wait": (c_int, c_uint32),
     "sim_stop": (None,),
@@ -57,7 +61,8 @@ def engine() -> ctypes.CDLL:
 def load_kernel(source: str) -> int:
     """The address of the compiled kernel, which stays loaded."""
     engine()
-    files = {"kernel.c": source, **_sources("kernel.h", "numeric.h")}
+    included = re.findall(r'^#include "(.+)"', source, re.M)
+    files = {"kernel.c": source, **_sources(*included, "numeric.h")}
     path = build_library("kernel.so", files, ("-O1", "-fno-plt", *_ARITHMETIC))
     return ctypes.cast(_load(path, ctypes.RTLD_LOCAL).sim_kernel, c_void_p).value or 0
 

@@ -17,13 +17,24 @@ typedef struct {
 } Worker;
 
 static struct Pool {
-  pthread_mutex_t lock;
+  pthread_mutex_t lock, turn;
   pthread_cond_t finished;
   Launch* launch;
   u64 total, next, stride, offset, first_faulty;
   u32 started, busy, summoned;
   Worker workers[MAX_WORKERS];
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .finished = PTHREAD_COND_INITIALIZER};
+} pool;
+
+// Only one block runs at a time while global races are checked, so that none slips between the
+// stamps of two cores. A block that spins, perhaps for another, gives up its turn for a moment.
+INLINE int takes_turns(void) { return pool.launch->checks & CHECK_GLOBAL_RACES; }
+
+void let_others_run(void) {
+  if (!takes_turns() || pool.summoned == 1) return;
+  pthread_mutex_unlock(&pool.turn);
+  nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
+  pthread_mutex_lock(&pool.turn);
+}
 
 // Blocks are handed out in order and the earliest fault is kept, so the report does not depend on
 // timing. Blocks that are still running are left for the caller to stop.
@@ -56,7 +67,9 @@ static void* work(void* argument) {
     pool.busy++;
     pthread_mutex_unlock(&pool.lock);
     prepare_block(worker->block, pool.launch);
+    if (takes_turns()) pthread_mutex_lock(&pool.turn);
     run_blocks(worker->block);
+    if (takes_turns()) pthread_mutex_unlock(&pool.turn);
     pthread_mutex_lock(&pool.lock);
     // No block is left, so a worker that has not woken yet need not be waited for.
     for (u32 i = 0; i < pool.summoned; i++) pool.workers[i].summoned = 0;
@@ -82,10 +95,13 @@ static int hire(Worker* worker) {
 }
 
 static void forget_workers(void) {
-  pool = (struct Pool){.lock = PTHREAD_MUTEX_INITIALIZER, .finished = PTHREAD_COND_INITIALIZER};
+  pool = (struct Pool){.lock = PTHREAD_MUTEX_INITIALIZER,
+                       .turn = PTHREAD_MUTEX_INITIALIZER,
+                       .finished = PTHREAD_COND_INITIALIZER};
 }
 
 __attribute__((constructor)) static void survive_fork(void) {
+  forget_workers();
   pthread_atfork(NULL, NULL, forget_workers);
 }
 

@@ -34,24 +34,12 @@ void reset_shared(Block* b) {
   if (!(b->launch->checks & CHECK_UNINITIALIZED)) memset(b->shared, 0xff, b->launch->total_shared);
 }
 
-static int ordered(const Block* b, u32 thread, u64 earlier, u32 earlier_kind) {
-  u32 other = earlier & THREAD_BITS, time = earlier >> 32, lane = thread % WARP;
-  const Warp* warp = &b->warps[thread / WARP];
-  if (time < warp->acquired && time < b->warps[other / WARP].released) return 1;
-  if (other / WARP != thread / WARP) return time < warp->warp_synced[other / WARP];
-  if (time < warp->synced || time < warp->lane_synced[lane][other % WARP]) return 1;
-  // A shuffle or a vote does not publish writes, but reads before it have had their values.
-  return earlier_kind == READ &&
-         (time < warp->met ||
-          (time < warp->lane_met[lane] && warp->lane_met_mask[lane] >> other % WARP & 1));
-}
-
 static void check_order(Thread* t, u32 address, u32 access, u64 earlier, u32 earlier_kind) {
   Block* b = block_of(t);
   if (!(b->launch->checks & CHECK_RACES)) return;
   u32 other = earlier & THREAD_BITS, in_flight = earlier & STAMP_IN_FLIGHT;
   if (!in_flight && (other == t->index || access & earlier & STRONG ||
-                     ordered(b, t->index, earlier, earlier_kind))) {
+                     earlier >> 32 < ordered_until(b, t->index, other, earlier_kind))) {
     return;
   }
   b->fault.other_thread = other;

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 SLOT_SHIFT, FIRST_SLOT, SLOT_COUNT = 44, 32, 1 << 19
 READ, WRITE, SITE_SHIFT = 0x100, 0x200, 12
-CHECK_FLAGS = {"races": 1, "uninitialized": 2, "barriers": 4, "shuffles": 8}
+CHECK_FLAGS = {"races": 1, "uninitialized": 2, "barriers": 4, "shuffles": 8, "global-races": 16}
 SPACES = ("global", "shared", "local", "param")
 
 
@@ -26,6 +26,9 @@ class FaultKind(IntEnum):
     TRAP = 14
     STOPPED = 15
     STACK_OVERFLOW = 16
+    GLOBAL_RACE = 17
+    STREAM_RACE = 18
+    TOO_LONG = 19
 
 
 def _fields(type_: type, names: str) -> list[tuple[str, type]]:
@@ -37,7 +40,7 @@ class RawFault(Structure):
         *_fields(c_uint32, "kind space access"),
         ("block", c_uint32 * 3),
         *_fields(c_uint32, "thread other_thread other_access"),
-        ("address", c_uint64),
+        *_fields(c_uint64, "other_block other_tick address"),
         ("text", c_char * 1024),
     )
 

@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ..errors import InvalidPtx
+from ..errors import InvalidPtx, Unsupported
 from .syntax import (
     Function,
     Instruction,
@@ -53,6 +54,7 @@ _DECLARATION = re.compile(
 _DECLARATOR = re.compile(rf"\s*({_NAME})\s*(?:<(\d{{1,7}})>)?\s*((?:\[\s*\d*\s*\]\s*)*)")
 _TYPE = re.compile(r"pred|[bsuf](?:8|16|32|64|128)|f16x2|bf16(?:x2)?")
 _SPACES = ("reg", "param", "global", "const", "shared", "local")
+_STATIC = re.compile(r"\.(?<![\w:]\.)(?:global|const)\s[^;]+")
 _OPERAND = re.compile(r"(?:[^,\[{(]|\[[^\]]*\]|\{[^}]*\}|\([^)]*\))+")
 
 
@@ -78,8 +80,19 @@ def parse_module(text: str) -> Module:
             end = _closing_brace(text, position)
             line = 1 + text.count("\n", 0, position)
             module.functions[found["name"]] = _function(found, text[position:end], line)
+            _adopt_statics(module, module.functions[found["name"]])
             position = end + 1
     return module
+
+
+def _adopt_statics(module: Module, function: Function) -> None:
+    """Global variables that a function declares are the module's, as `function.name`."""
+    for found in _STATIC.finditer(function.body):
+        for variable in _declare(found[0]):
+            name = f"{function.name}.{variable.name}"
+            if name in module.variables:
+                raise Unsupported(f"two variables called {variable.name} in one function")
+            module.variables[name] = replace(variable, name=name)
 
 
 def parse_body(function: Function, files: dict[int, str]) -> Scope:
@@ -160,7 +173,8 @@ def _declare(text: str) -> Iterator[Variable]:
     type_ = next((word for word in words if _TYPE.fullmatch(word)), None)
     if space is None or type_ is None:
         raise problem
-    element = -(-type_bits(type_) // 8) * (4 if "v4" in words else 2 if "v2" in words else 1)
+    components = 4 if "v4" in words else 2 if "v2" in words else 1
+    element = -(-type_bits(type_) // 8) * components
     aligned = re.search(r"\.align\s+(\d+)", attributes)
     values = split_operands(re.sub("[{}]", "", found["values"] or ""))
     for name in found["names"].split(","):
@@ -177,4 +191,5 @@ def _declare(text: str) -> Iterator[Variable]:
             initializer=values,
             external="extern" in words,
             count=int(declarator[2]) if declarator[2] else None,
+            components=components,
         )

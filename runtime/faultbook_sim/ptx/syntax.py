@@ -34,6 +34,7 @@ class Variable:
     initializer: tuple[str, ...] = ()
     external: bool = False
     count: int | None = None  # `%r<8>` declares eight registers
+    components: int = 1  # of a vector
 
 
 @dataclass(frozen=True)

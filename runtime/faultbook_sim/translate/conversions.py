@@ -11,6 +11,8 @@ from .statement import (
     ROUNDINGS,
     SIGNED,
     Statement,
+    c_type,
+    items_of,
     translates,
 )
 
@@ -33,7 +35,13 @@ _PRECISION = {"f64": 53, "f32": 24, "f16": 11, "bf16": 8}
 def _move(s: Statement) -> None:
     type_ = s.need("pred", "b128", *INTEGERS, *FLOATS, *HALVES)
     to, source = s.operands
-    if isinstance(source, Group):
+    if s.take("v2", "v4"):
+        # All are read before any is written, as the two may share registers.
+        values = [s.read(item, type_) for item in items_of(source)]
+        s.emit(f"{c_type(type_)} values[] = {{{', '.join(values)}}};")
+        for i, item in zip(range(len(values)), items_of(to), strict=True):
+            s.write(item, type_, f"values[{i}]")
+    elif isinstance(source, Group):
         bits = type_bits(type_) // len(source.items)
         parts = [s.read(item, f"b{bits}") for item in source.items]
         s.result(f"b{type_bits(type_)}", pack(parts, bits))

@@ -24,6 +24,7 @@ from .operands import (
     Register,
     Sink,
     Special,
+    Sum,
     Symbol,
     Target,
     evaluate,
@@ -31,6 +32,7 @@ from .operands import (
 from .program import FRAME_ALIGNMENT, REGION_SHIFT, Placed, Program, Step, function_address, place
 
 _MAX_STEPS = 1 << 20  # an instruction's number must fit in an access word
+_COMPONENTS = tuple("xyzwrgba")
 _Names = ChainMap[str, Operand | Variable]
 
 
@@ -87,7 +89,10 @@ class _Flattener:
         base = f"{'t->frame + ' if len(frames) > 1 else ''}{place(frames[-1], variable)}"
         return Symbol("local", base, variable.size)
 
-    def _register(self, variable: Variable) -> Register:
+    def _register(self, variable: Variable) -> Register | Group:
+        if (count := variable.components) > 1:
+            component = replace(variable, size=variable.size // count, components=1)
+            return Group(tuple(self._register(component) for _ in range(count)))
         frames = self._program.frames
         offset = place(frames[-1], variable) if len(frames) > 1 else None
         return Register(next(self._numbers), type_bits(variable.type), offset)
@@ -133,7 +138,8 @@ class _Flattener:
         elif variable.space == "shared":
             names[variable.name] = variable
         else:
-            raise Unsupported(f".{variable.space} variables declared inside a function")
+            function, _ = self._calls[-1]
+            names[variable.name] = self._module.variables[f"{function.name}.{variable.name}"]
 
     def _add(self, instruction: Instruction, names: _Names) -> None:
         guard = self._resolve(instruction.guard, names) if instruction.guard else None
@@ -177,8 +183,19 @@ class _Flattener:
         after = self._new_label()
         if guard:
             self._step("bra", (after,), Negated(guard), instruction)
-        self._inline(function, arguments)
+        count = len(function.results)
+        values = zip(function.parameters, arguments[count:], strict=True)
+        passed = [self._pass(formal, value, instruction) for formal, value in values]
+        self._inline(function, [*arguments[:count], *passed])
         self._program.steps.append(after)
+
+    def _pass(self, formal: Variable, value: Operand, call: Instruction) -> Operand:
+        """A register is passed as a copy, as the callee may change it, or return into it."""
+        if formal.space != "reg":
+            return value
+        copy, vector = self._register(formal), f".v{formal.components}" * (formal.components > 1)
+        self._step(f"mov{vector}.{formal.type}", (copy, value), None, call)
+        return copy
 
     def _resolve(self, text: str, names: _Names) -> Operand:
         if text[0] == "{":
@@ -200,6 +217,8 @@ class _Flattener:
         operand = self._find(name, names)
         if offset and isinstance(operand, Symbol):
             return replace(operand, offset=evaluate(offset))
+        if offset and isinstance(operand, Register):
+            return Sum(operand, evaluate(offset))
         if offset:
             raise Unsupported("constant expressions")
         return operand
@@ -212,6 +231,9 @@ class _Flattener:
             return self._statics[found]
         if found is not None:
             return found
+        vector, _, component = name.rpartition(".")
+        if isinstance(whole := names.get(vector), Group) and component in _COMPONENTS:
+            return whole.items[_COMPONENTS.index(component) % 4]
         if name == "_":
             return Sink()
         if name in SPECIAL_REGISTERS:

@@ -56,9 +56,10 @@ def _sum(s: Statement, type_: str, a: str, b: str) -> None:
     if s.take("sat"):
         s.result(type_, f"clamp((s64){a} {sign} {b}, -0x80000000ll, 0x7fffffff)")
     elif takes_carry or s.has("cc"):
-        carry = s.read(_CARRY, "pred") if takes_carry else "0"
-        bits = type_bits(type_)
-        s.emit(f"u128 sum = (u128)(u{bits}){a} {sign} (u{bits}){b} {sign} {carry};")
+        # Hardware subtracts by adding ~b and a carry, so after sub.cc the flag means "no borrow".
+        b, carry = (f"~{b}", "1") if sign == "-" else (b, "0")
+        carry, bits = s.read(_CARRY, "pred") if takes_carry else carry, type_bits(type_)
+        s.emit(f"u128 sum = (u128)(u{bits}){a} + (u{bits}){b} + {carry};")
         s.result(type_, "sum")
         if s.take("cc"):
             s.write(_CARRY, "pred", f"sum >> {bits} & 1")

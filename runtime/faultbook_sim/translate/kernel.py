@@ -8,7 +8,7 @@ from ..errors import InvalidPtx, Unsupported
 from ..ptx.syntax import Function, Instruction, Module
 from . import asynchronous, collectives, comparisons, control, conversions, liveness, wmma  # noqa: F401
 from .flatten import flatten
-from .operands import Address, Group, Negated, Operand, Register, Target
+from .operands import Address, Group, Negated, Operand, Register, Sum, Target
 from .program import Program, Step
 from .statement import TRANSLATORS, Context, Statement
 
@@ -43,6 +43,7 @@ def translate(module: Module, kernel: Function) -> Translation:
     fields = sorted(saved, key=lambda register: (-register.bits, register.number))
     lines = [
         '#include "kernel.h"',
+        *['#include "order.h"'] * any(s.orders for s in statements),
         f"#define DYNAMIC_OFFSET {program.dynamic_offset}",
         *(f"#define FRAME_{i} {size}" for i, size in enumerate(program.frame_sizes)),
         f"#define LARGEST_FRAME {max(program.frame_sizes[1:], default=0)}",
@@ -73,7 +74,7 @@ def _leaves(operand: Operand) -> Iterator[Operand]:
         case Group(items):
             for item in items:
                 yield from _leaves(item)
-        case Address(inner) | Negated(inner):
+        case Address(inner) | Sum(inner) | Negated(inner):
             yield inner
         case _:
             yield operand

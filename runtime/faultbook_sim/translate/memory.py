@@ -1,5 +1,8 @@
 """Loads, stores, atomics, fences and address conversion."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from ..errors import InvalidPtx, Unsupported
 from ..ptx.syntax import type_bits
 from .floats import HALF_ONE, pack
@@ -36,7 +39,6 @@ _CACHE_HINTS = (
 _SCOPES = ("cta", "cluster", "gpu", "sys")
 _ORDERS = ("volatile", "relaxed", "acquire", "release", "acq_rel", "sc")
 _VECTORS = ("v2", "v4", "v8")
-_FENCE = "sim_fence(t);"
 _RELEASING, _ACQUIRING = ("release", "acq_rel", "sc"), ("acquire", "acq_rel", "sc")
 _UPDATES = {
     "add": "old + value",
@@ -57,9 +59,28 @@ def take_space(s: Statement) -> str:
 
 
 def take_hints(s: Statement) -> None:
-    s.ignore(*_CACHE_HINTS, *_SCOPES)
+    s.ignore(*_CACHE_HINTS)
     if s.take("L2::cache_hint"):
         s.operands = s.operands[:-1]
+
+
+def _manner(s: Statement, *flags: str) -> str:
+    """The flags of order.h, with the instruction's scope. Every cluster is one block."""
+    s.orders = True
+    return " | ".join(["0" if s.has("cta", "cluster") else "DEVICE_SCOPE", *flags])
+
+
+@contextmanager
+def _ordered(s: Statement, order: str | None, *flags: str) -> Iterator[None]:
+    """Surrounds an access with what its order and scope ask for."""
+    if order in _RELEASING:
+        s.emit(f"sim_order(t, {_manner(s, 'RELEASES')});")
+    if order and not s.has("shared", "shared::cta", "shared::cluster", "local"):
+        s.emit(f"sim_strong(t, {_manner(s, *flags)});")
+    yield
+    if order in _ACQUIRING:
+        s.emit(f"sim_order(t, {_manner(s, 'ACQUIRES')});")
+    s.ignore(*_SCOPES)
 
 
 def _generic(address: str, space: str) -> str:
@@ -95,7 +116,7 @@ def _reach(s: Statement, operand: Operand, space: str, flags: str, size: int) ->
 @translates("ld", "ldu", "st")
 def _load_or_store(s: Statement) -> None:
     take_hints(s)
-    space, order, type_ = take_space(s), s.take(*_ORDERS), s.need("b128", *INTEGERS, *FLOATS)
+    order, type_ = s.take(*_ORDERS), s.need("b128", *INTEGERS, *FLOATS)
     s.take(*_VECTORS)
     stores = s.opcode == "st"
     values, address = reversed(s.operands) if stores else s.operands
@@ -103,23 +124,20 @@ def _load_or_store(s: Statement) -> None:
     flags = ("WRITE" if stores else "READ") + (" | STRONG" if order else "")
     if order and not stores and s.in_loop:
         s.pause()
-    if order in _RELEASING:
-        s.emit(_FENCE)
     width = type_bits(type_) // 8
     used = [i for i, item in enumerate(items) if stores or item in s.context.reused]
     if 0 < len(used) < len(items):
         s.emit(f"t->wanted = {sum((1 << width) - 1 << width * i for i in used)}u;")
         flags += " | PARTIAL"
-    pointer = _reach(s, address, space, flags, width * len(items))
     element = ("volatile " if order else "") + c_type(type_)
-    s.emit(f"{element}* p = (void*)({pointer});")
-    for i, item in enumerate(items):
-        if stores:
-            s.emit(f"p[{i}] = {s.read(item, type_)};")
-        else:
-            s.write(item, type_, f"p[{i}]")
-    if order in _ACQUIRING:
-        s.emit(_FENCE)
+    with _ordered(s, order, *["OBSERVES"] * (not stores)):
+        pointer = _reach(s, address, take_space(s), flags, width * len(items))
+        s.emit(f"{element}* p = (void*)({pointer});")
+        for i, item in enumerate(items):
+            if stores:
+                s.emit(f"p[{i}] = {s.read(item, type_)};")
+            else:
+                s.write(item, type_, f"p[{i}]")
 
 
 def _update(s: Statement, operation: str, type_: str) -> str:
@@ -143,7 +161,7 @@ def _update(s: Statement, operation: str, type_: str) -> str:
 def _atomic(s: Statement) -> None:
     take_hints(s)
     s.take(*_VECTORS)
-    order = s.take(*_ORDERS)
+    order = s.take(*_ORDERS) or "relaxed"
     operation, type_ = s.need(*_UPDATES), s.need(*INTEGERS, *FLOATS, *HALVES)
     update = _update(s, operation, type_)
     returns = s.opcode == "atom"
@@ -151,32 +169,35 @@ def _atomic(s: Statement) -> None:
     items, word = items_of(values), f"u{type_bits(type_)}"
     if returns and s.in_loop:
         s.pause()
-    if order in _RELEASING:
-        s.emit(_FENCE)
     flags = "WRITE | STRONG" if operation == "exch" else "READ | WRITE | STRONG"
-    pointer = _reach(s, address, take_space(s), flags, type_bits(type_) // 8 * len(items))
-    s.emit(f"{word}* p = (void*)({pointer});")
-    for i, item in enumerate(items):
-        s.emit(f"{{ {c_type(type_)} old, value = {s.read(item, type_)};")
-        if swap:
-            s.emit(f"{c_type(type_)} swap = {s.read(swap[0], type_)};")
-        s.emit(f"{word} seen = __atomic_load_n(p + {i}, __ATOMIC_RELAXED);")
-        s.emit(f"do old = {from_bits('seen', type_)};")
-        s.emit(f"while (!SWAP_IF_SEEN(p + {i}, &seen, {to_bits(update, type_)}));")
-        if returns:
-            s.write(items_of(s.operands[0])[i], type_, "old")
-        s.emit("}")
-    if order in _ACQUIRING:
-        s.emit(_FENCE)
+    with _ordered(s, order, "UPDATES", *["OBSERVES"] * returns):
+        pointer = _reach(s, address, take_space(s), flags, type_bits(type_) // 8 * len(items))
+        s.emit(f"{word}* p = (void*)({pointer});")
+        for i, item in enumerate(items):
+            s.emit(f"{{ {c_type(type_)} old, value = {s.read(item, type_)};")
+            if swap:
+                s.emit(f"{c_type(type_)} swap = {s.read(swap[0], type_)};")
+            s.emit(f"{word} seen = __atomic_load_n(p + {i}, __ATOMIC_RELAXED);")
+            s.emit(f"do old = {from_bits('seen', type_)};")
+            s.emit(f"while (!SWAP_IF_SEEN(p + {i}, &seen, {to_bits(update, type_)}));")
+            if returns:
+                s.write(items_of(s.operands[0])[i], type_, "old")
+            s.emit("}")
 
 
 @translates("membar", "fence")
 def _fence(s: Statement) -> None:
-    s.ignore("gl", "mbarrier_init", *_SCOPES, *_ORDERS)
+    order = s.take(*_ORDERS) or ("sc" if s.opcode == "membar" else "acq_rel")
     if s.take("proxy"):
         s.need("async")
         take_space(s)
-    s.emit(_FENCE)
+        s.emit("sim_fence(t);")
+    elif s.take("mbarrier_init"):
+        s.emit("sim_fence(t);")
+    else:
+        flags = ["RELEASES"] * (order in _RELEASING) + ["ACQUIRES"] * (order in _ACQUIRING)
+        s.emit(f"sim_order(t, {_manner(s, *flags, *['SEQUENTIAL'] * (order == 'sc'))});")
+    s.ignore("gl", *_SCOPES)
 
 
 @translates("prefetch", "prefetchu")

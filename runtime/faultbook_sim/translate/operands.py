@@ -56,6 +56,14 @@ class Address:
 
 
 @dataclass(frozen=True)
+class Sum:
+    """`register+1`."""
+
+    register: Register
+    offset: int
+
+
+@dataclass(frozen=True)
 class Group:
     """A vector `{a, b}`, a list `(a, b)` or a pair of results `a|b`."""
 
@@ -78,7 +86,7 @@ class Sink:
     """`_`: a result that is not wanted."""
 
 
-Operand = Register | Literal | Special | Symbol | Address | Group | Negated | Target | Sink
+Operand = Register | Literal | Special | Symbol | Address | Sum | Group | Negated | Target | Sink
 
 _LANE = "(t->index % 32)"
 SPECIAL_REGISTERS = {

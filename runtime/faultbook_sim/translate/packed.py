@@ -49,3 +49,18 @@ def _video(s: Statement) -> None:
         low = -(1 << bits - 1) if result_sign == "s" else 0
         values = [f"clamp({value}, {low}, {low + (1 << bits) - 1})" for value in values]
     s.result("b32", _joined(values, bits))
+
+
+@translates("vshl", "vshr")
+def _video_shift(s: Statement) -> None:
+    result, type_, _ = s.need("u32", "s32"), s.need("u32", "s32"), s.need("u32")
+    second = s.take("add", "min", "max")
+    a, count, *c = s.sources(type_, "u32", *[result] * bool(second))
+    wraps = s.need("wrap", "clamp") == "wrap"
+    count = f"({count} & 31)" if wraps else f"({count} < 32 ? {count} : 32)"
+    shifted = f"(s64){a} {'<<' if s.opcode == 'vshl' else '>>'} {count}"
+    s.emit(f"s64 value = (s64)((u64)({shifted}) << 30) >> 30;")  # the intermediate has 34 bits
+    if s.take("sat"):
+        limits = "-0x80000000ll, 0x7fffffff" if result == "s32" else "0, 0xffffffff"
+        s.emit(f"value = clamp(value, {limits});")
+    s.result(result, _FORMULAS[second].format("value", *c) if second else "value")

@@ -13,6 +13,7 @@ from .operands import (
     Register,
     Sink,
     Special,
+    Sum,
     Symbol,
     literal_bits,
 )
@@ -74,6 +75,7 @@ class Statement:
         self.falls_through = True
         self.waits = False
         self.reads_after_waiting = False
+        self.orders = False  # whether it needs order.h
         self.shared_width: int | None = None
         self.guard = self.read(step.guard, "pred") if step.guard else None
 
@@ -108,6 +110,10 @@ class Statement:
                 return from_bits(f"{literal_bits(operand.text, type_):#x}ull", type_)
             case Special() | Symbol():
                 return from_bits(operand.expression, type_)
+            case Sum() if type_ in INTEGERS:
+                return from_bits(
+                    f"({self.read(operand.register, 'u64')} + {operand.offset}ll)", type_
+                )
             case Negated():
                 return f"(!{self.read(operand.predicate, 'pred')})"
         raise InvalidPtx("an operand is not a value")

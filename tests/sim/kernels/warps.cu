@@ -61,6 +61,7 @@ extern "C" __global__ void last_block_sums(int* parts, u32* finished, int* total
     parts[blockIdx.x] = blockIdx.x;
     __threadfence();
     last = atomicAdd(finished, 1) == gridDim.x - 1;
+    __threadfence();
   }
   __syncthreads();
   for (int i = threadIdx.x; last && i < gridDim.x; i += blockDim.x) atomicAdd(total, parts[i]);

@@ -4,8 +4,10 @@ import ctypes
 from typing import NamedTuple
 
 from ...engine.native import engine
+from ...engine.structures import READ, WRITE, RawFault
 from ...records import Fault
 from ..allocations import Allocation, DeviceMemory, is_device_address
+from ..diagnosis import diagnose_copy
 from ..entry import UInt, entry
 from ..state import Driver
 from ..status import Status, require
@@ -51,6 +53,23 @@ def _check_still_live(driver: Driver, stream: Stream, *spans: Span) -> None:
             raise driver.report(stream.context, fault)
 
 
+def _check_races(driver: Driver, stream: Stream, size: int, *sides: tuple[Span, int]) -> None:
+    context = stream.context
+    if "global-races" not in driver.options.checks:
+        return
+    # Most copies, and all the large ones of a program with one stream, have nothing to race with.
+    others = any(other.busy for other in context.streams if other is not stream)
+    if not (others or context.history.in_graph or any(context.history.rivals())):
+        return
+    raw = RawFault()
+    with context.history.tracking(None):
+        for (allocation, offset), raw.access in sides:
+            if allocation and engine().sim_track_copy(
+                allocation.native, offset, size, raw.access, ctypes.byref(raw)
+            ):
+                raise driver.report(context, diagnose_copy(raw, allocation, context.history))
+
+
 def _mark_written(span: Span, size: int) -> None:
     if span.allocation:
         engine().sim_mark_written(span.allocation.native, span.offset, size)
@@ -77,6 +96,7 @@ def _copy(
 
     def run() -> None:
         _check_still_live(driver, stream, to, source)
+        _check_races(driver, stream, size, (source, READ), (to, WRITE))
         ctypes.memmove(to.host, staged or source.host, size)
         if to.allocation and source.allocation:
             marks = (to.allocation.native, to.offset, source.allocation.native, source.offset)
@@ -116,6 +136,7 @@ def _fill(
 
     def run() -> None:
         _check_still_live(driver, stream, span)
+        _check_races(driver, stream, count * width, (span, WRITE))
         engine().sim_fill(span.host, value, width, count)
         _mark_written(span, count * width)
 

@@ -139,7 +139,7 @@ def launch(driver: Driver, handle: int, stream: int) -> None:
     def run() -> None:
         for node in in_order(graph.nodes, driver.random):
             if node.action:
-                node.action()
+                target.context.history.run(node, node.action)
         release_all(driver, graph.held)
 
     target = driver.stream(stream)
