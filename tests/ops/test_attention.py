@@ -2,79 +2,16 @@ import numpy as np
 import pytest
 
 from faultbook_llm import open_device
-from faultbook_llm.ops.attention import attention
-from faultbook_llm.ops.kv_cache import Heads, KvCache, Tokens
+from faultbook_llm.ops.kv_cache import Heads, Tokens
 from faultbook_llm.ops.library import Library
-from faultbook_llm.ops.rotary import Angles, rotate_and_store
-from faultbook_llm.ops.rows import Norm
-from support.matrices import assert_close, normal, rms_normalized
-
-SCALE, CONTEXT, LAYER = 0.2, 320, 1
+from faultbook_llm.ops.rotary import Angles
+from support.attention import attend, frequencies, reference
+from support.matrices import assert_close, normal
 
 
 @pytest.fixture(params=["cpu", "portable", "plain_cuda", "cuda"])
 def library(request):
     return Library(request.getfixturevalue(request.param))
-
-
-def frequencies(size):
-    return 10_000.0 ** -(np.arange(0, size, 2) / size)
-
-
-def rotated(x, positions, magnitude):
-    angles = positions[:, None, None] * frequencies(x.shape[-1])
-    low, high = np.split(x.astype(np.float64), 2, axis=-1)
-    cos, sin = magnitude * np.cos(angles), magnitude * np.sin(angles)
-    return np.concatenate([low * cos - high * sin, high * cos + low * sin], axis=-1)
-
-
-def reference(qkv, heads, window, norms):
-    """Attention over one whole sequence, with keys and values rounded as the cache holds them."""
-    positions = np.arange(len(qkv))
-    split = [heads.queries, heads.queries + heads.keys]
-    q, k, v = np.split(qkv.reshape(len(qkv), -1, heads.size), split, axis=1)
-    if norms is not None:
-        q, k = rms_normalized(q, norms[0], 1e-3), rms_normalized(k, norms[1], 1e-3)
-    q, k = rotated(q, positions, 1.1), rotated(k, positions, 1.1)
-    group = heads.queries // heads.keys
-    k, v = (np.repeat(x.astype(np.float16).astype(np.float64), group, axis=1) for x in (k, v))
-    behind = positions[:, None] - positions
-    seen = (behind >= 0) & (behind < (window or CONTEXT))
-    scores = np.where(seen, np.einsum("qhd,khd->hqk", q, k) * SCALE, -np.inf)
-    weights = np.exp(scores - scores.max(-1, keepdims=True))
-    out = np.einsum("hqk,khd->qhd", weights / weights.sum(-1, keepdims=True), v)
-    return out.reshape(len(qkv), -1)
-
-
-def attend(library, heads, sequences, steps, window=None, norms=None):
-    """Each step lists how many tokens it takes from each sequence."""
-    device, pages = library.device, CONTEXT // 16
-    cache = KvCache(library, heads, 2, pages * len(sequences), 4, CONTEXT)
-    # Stale pages may hold anything.
-    cache.data.write(np.full(cache.data.shape, np.nan, np.float16))
-    tables = np.random.default_rng(5).permutation(cache.pages).reshape(-1, pages).tolist()
-    angles = Angles(library, frequencies(heads.size), 1.1, CONTEXT)
-    weights = None if norms is None else tuple(Norm(device.upload(n), 1e-3) for n in norms)
-    done, results = [0] * len(sequences), [[] for _ in sequences]
-    for step in steps:
-        owners = np.repeat(np.arange(len(step), dtype=np.int32), step)
-        positions = np.concatenate([done[s] + np.arange(n, dtype="i4") for s, n in enumerate(step)])
-        for s, count in enumerate(step):
-            done[s] += count
-            cache.assign(s, tables[s], max(done[s], 1))
-        tokens = Tokens(
-            len(owners), device.upload(positions), device.upload(owners), int(step[0] == 1)
-        )
-        qkv = device.upload(
-            np.stack([sequences[s][p] for s, p in zip(owners, positions, strict=True)])
-        )
-        out = device.buffer((len(owners), heads.queries * heads.size))
-        angles.compute(tokens)
-        rotate_and_store(cache, LAYER, tokens, qkv, angles, weights)
-        attention(cache, LAYER, tokens, qkv, out, SCALE, window)
-        for s, row in zip(owners, out.read(), strict=True):
-            results[s].append(row)
-    return [np.stack(rows) for rows in results]
 
 
 @pytest.mark.parametrize(

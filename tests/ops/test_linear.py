@@ -16,7 +16,15 @@ from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.linear import operand as operand_for
 from faultbook_llm.ops.rows import Norm, rms_norm
-from support.matrices import assert_close, normal, random_matrix, random_rows, rms_normalized
+from support.matrices import (
+    assert_close,
+    normal,
+    operand,
+    random_matrix,
+    random_rows,
+    rms_normalized,
+    rounded_weights,
+)
 
 BF16, FOUR_BIT = Dense("BF16"), Affine(4, 64)
 slow = pytest.mark.slow
@@ -216,17 +224,6 @@ def tensor_cores(cuda):
     if cuda.capability < 80:
         pytest.skip("needs sm_80 or later")
     return Library(cuda)
-
-
-def operand(values, layout):
-    """Rounded as tensor cores take it. Only the sums are then left to differ from float64."""
-    narrow = "float16" if layout == Dense("F16") else "bfloat16"
-    return values.astype(np.float32).astype(narrow).astype(np.float64)
-
-
-def rounded_weights(w, layout, tokens):
-    """The GEMM rounds affine weights. The GEMV scales exact sums, and NVFP4 is exact anyway."""
-    return operand(w, layout) if layout.has_biases and tokens > 32 else w
 
 
 @pytest.mark.parametrize(("layout", "cols"), LAYOUTS, ids=str)

@@ -5,6 +5,7 @@ import numpy as np
 
 from faultbook_llm.checkpoint.tensor import numpy_dtype
 from faultbook_llm.formats.layouts import (
+    Dense,
     HostMatrix,
 )
 from faultbook_llm.ops.matrix import Matrix
@@ -55,6 +56,17 @@ def random_matrix(rng, library, layout, rows, cols, count=1, gated=False):
 
 def normal(rng, *shape):
     return rng.normal(size=shape).astype(np.float32)
+
+
+def operand(values, layout):
+    """Rounded as tensor cores take it. Only the sums are then left to differ from float64."""
+    narrow = "float16" if layout == Dense("F16") else "bfloat16"
+    return values.astype(np.float32).astype(narrow).astype(np.float64)
+
+
+def rounded_weights(w, layout, tokens):
+    """The GEMM rounds affine weights. The GEMV scales exact sums, and NVFP4 is exact anyway."""
+    return operand(w, layout) if layout.has_biases and tokens > 32 else w
 
 
 def rms_normalized(x, weight, epsilon):
