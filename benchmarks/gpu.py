@@ -1,198 +1,202 @@
-"""Times the CUDA kernels and whole models beside PyTorch, on made-up weights."""
+"""Times the CUDA kernels and whole models, on made-up weights. The most telling rows come first."""
 
-import argparse
-import importlib.util
+import json
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
+import gpu_work
 import numpy as np
 import synthetic
+from gpu_work import Product, Work
 
-from faultbook_llm import Device, load, open_device
-from faultbook_llm.cli.bench import time_decode, time_prefill
-from faultbook_llm.formats.layouts import (
-    Affine,
-    Dense,
-    Fp4,
-    Layout,
-)
+from faultbook_llm import Device, Model, Sampling, load, open_device
+from faultbook_llm.cli.bench import time_prefill
+from faultbook_llm.device import Buffer
+from faultbook_llm.formats.layouts import Affine, Dense, Fp4, Layout
 from faultbook_llm.kernels.arguments import PAGE
 from faultbook_llm.ops import sampling
 from faultbook_llm.ops.attention import attention
-from faultbook_llm.ops.kv_cache import Heads, KvCache, Tokens
-from faultbook_llm.ops.library import Library
-from faultbook_llm.ops.linear import Output, linear
+from faultbook_llm.ops.kv_cache import KvCache, Tokens
+from faultbook_llm.ops.library import Library, ceil_div
+from faultbook_llm.ops.linear import Output, _prepare_for_cuda, linear
 from faultbook_llm.ops.matrix import Matrix
 from faultbook_llm.ops.rotary import Angles, rotate_and_store
 
-BF16 = Dense("BF16")
-LAYOUTS = BF16, Affine(8, 64), Affine(4, 64), Fp4()
+LAYOUTS: dict[str, Layout] = {"bf16": Dense("BF16"), "4-bit": Affine(4, 64)}
+OTHER_LAYOUTS: dict[str, Layout] = {"8-bit": Affine(8, 64), "NVFP4": Fp4()}
 
 
 class Bench:
-    def __init__(self, device: Device, rehearsal: bool) -> None:
-        self.device, self.library = device, Library(device)
-        # Each timing goes through this many bytes of operands, so that none is still in the cache.
-        self.flush = 1 << 14 if rehearsal else 1 << 29
-        self.repeats, self.prefill, self.decode, self.depth = (
-            (1, 32, 2, 256) if rehearsal else (7, 512, 64, 4096)
-        )
-        self.peer = None
-        if importlib.util.find_spec("torch"):
-            import gpu_peer
-
-            # PyTorch on the CPU is no peer for a GPU.
-            self.peer = gpu_peer if rehearsal or gpu_peer.DEVICE == "cuda" else None
-        self.failures = 0
-        source, target = (device.buffer(2 * self.flush, np.uint8).zero() for _ in range(2))
-        self.bandwidth = 2 * source.nbytes / self.timed(lambda: target.copy_from(source))
-
-    def timed(self, work: Callable[[], object]) -> float:
-        times = []
-        for _ in range(1 + self.repeats):
-            self.device.synchronize()
-            start = time.perf_counter()
-            work()
-            self.device.synchronize()
-            times.append(time.perf_counter() - start)
-        return statistics.median(times[1:])
+    def __init__(self, device: Device, work: Work, path: Path | None) -> None:
+        self.device, self.library, self.work, self.path = device, Library(device), work, path
+        self.layers = work.config["num_hidden_layers"]
+        self.rng = np.random.default_rng(0)
+        self.times: dict[str, float] = {}
+        source, target = (device.buffer(2 * work.flush, np.uint8).zero() for _ in range(2))
+        seconds = work.timed(lambda: target.copy_from(source), device.synchronize)
+        self.bandwidth = 2 * source.nbytes / seconds
 
     def graphed(self, launch: Callable[[int], object], copies: int) -> float:
-        graph = self.device.capture(lambda: [launch(copy) for copy in range(copies)])
-        return self.timed(graph.replay) / copies
+        count = self.work.launches(copies)
+        graph = self.device.capture(lambda: [launch(i % copies) for i in range(count)])
+        return self.work.timed(graph.replay, self.device.synchronize) / count
 
-    def theirs(self, name: str, *arguments: object) -> object:
-        if self.peer is None:
-            return None
-        try:
-            return getattr(self.peer, name)(*arguments, self.repeats)
-        except Exception as error:
-            # Our own figures are still wanted, so this is reported and the run fails at its end.
-            print(f"PyTorch's {name} failed: {error!r}")
-            self.failures += 1
-            return None
-        finally:
-            self.peer.free_memory()
-
-    def row(self, what: str, seconds: float, read: int = 0, theirs: float | None = None) -> None:
+    def row(self, name: str, seconds: float, each: int, read: int = 0, flops: int = 0) -> None:
+        """`each` is how often a step does this."""
         share = f"{read / seconds / self.bandwidth:.0%}" if read else ""
-        versus = f"{theirs * 1e6:,.1f} | {theirs / seconds:.2f}x" if theirs else " | "
-        print(f"| {what} | {seconds * 1e6:,.1f} | {share} | {versus} |", flush=True)
+        rate = f"{flops / seconds / 1e12:,.0f}" if flops else ""
+        print(f"| {name} | {seconds * 1e6:,.1f} | {each * seconds * 1e6:,.0f} | {share} | {rate} |")
+        self.times[name] = seconds
+        if self.path:
+            self.path.with_suffix(".new").write_text(json.dumps(self.times, indent=2))
+            self.path.with_suffix(".new").replace(self.path)
 
-    def linear(self, layout: Layout, rows: int, cols: int, tokens: int) -> None:
+    def normal(self, *shape: int) -> Buffer:
+        return self.device.upload(self.rng.standard_normal(shape, np.float32))
+
+    def fill(self, buffer: Buffer, block: np.ndarray) -> None:
+        """With copies of a random block. Zeros draw less power, and so run at a higher clock."""
+        source = self.device.upload(block.view(buffer.dtype))
+        for at in range(0, buffer.size, source.size):
+            size = min(source.size, buffer.size - at)
+            buffer.view(at, size).copy_from(source.view(0, size))
+
+    def product(self, product: Product, name: str, layout: Layout, counts: tuple[int, ...]) -> None:
+        role, rows, cols = product
         size = rows * layout.row_bytes(cols)
-        matrices = [Matrix(self.library, layout, rows, cols) for _ in range(self.flush // size + 1)]
-        for name in ("_data", "_row_scales"):
-            first, *others = (getattr(matrix, name) for matrix in matrices)
-            if first:
-                # Zeros would draw less power than real weights, and so run at a higher clock.
-                first.write_bytes(
-                    np.random.default_rng(0).integers(60, size=first.nbytes, dtype="u1")
-                )
-                for other in others:
-                    other.copy_from(first)
-        x = self.device.upload(np.random.default_rng(0).standard_normal((tokens, cols), np.float32))
-        out = Output(self.device.buffer((tokens, rows)))
-        seconds = self.graphed(lambda i: linear(matrices[i], x, out, tokens), len(matrices))
-        theirs = (
-            self.theirs("linear", rows, cols, tokens, len(matrices)) if layout == BF16 else None
+        matrices = [
+            Matrix(self.library, layout, rows, cols, gated=role == "gate_up")
+            for _ in range(self.work.copies(size))
+        ]
+        # Bytes this small make finite numbers in every format.
+        block = self.rng.integers(60, size=min(size, 1 << 24), dtype=np.uint8)
+        for matrix in matrices:
+            for buffer in filter(None, (matrix._data, matrix._row_scales)):
+                self.fill(buffer, block)
+        for tokens in counts:
+            seconds = self._time_product(matrices, tokens)
+            each, decodes = 1 if role == "head" else self.layers, tokens in self.work.batches
+            flops = 2 * tokens * rows * cols * (not decodes)
+            self.row(product.name(name, tokens), seconds, each, size * decodes, flops)
+
+    def _time_product(self, matrices: list[Matrix], tokens: int) -> float:
+        x = self.normal(tokens, matrices[0].cols)
+        out = Output(self.device.buffer((tokens, matrices[0].outputs)))
+        # In a model, the kernel before leaves the operand ready.
+        ready = _prepare_for_cuda(matrices[0], x, tokens, None, None)
+        return self.graphed(
+            lambda i: linear(matrices[i], x, out, tokens, ready=ready), len(matrices)
         )
-        what = f"{'GEMV' if tokens == 1 else f'GEMM of {tokens}'}, {rows} x {cols}, {layout}"
-        self.row(what, seconds, size * (tokens <= 32), theirs)
 
-    def attention(self, heads: Heads, count: int, length: int) -> None:
-        device, size = self.device, length * heads.keys * heads.size * 4
-        layers, pages = min(self.flush // size + 1, 64), length // PAGE
-        cache = KvCache(self.library, heads, layers, pages, 1, length)
-        cache.data.zero()
-        cache.assign(0, list(range(pages)), length)
-        positions = device.upload(np.arange(length - count, length, dtype=np.int32))
-        tokens = Tokens(count, positions, device.buffer(count, np.int32).zero())
-        qkv = device.upload(
-            np.random.default_rng(0).standard_normal((count, heads.qkv_width), "f4")
+    def attention(self, name: str, batch: int, count: int, length: int) -> None:
+        device, heads, size = self.device, self.work.heads, self.work.cache_bytes(batch * length)
+        layers, pages = self.work.copies(size), ceil_div(length, PAGE)
+        cache = KvCache(self.library, heads, layers, batch * pages, batch, length)
+        values = self.rng.standard_normal(min(cache.data.size, 1 << 22), np.float32)
+        self.fill(cache.data, values.astype(np.float16))
+        for row, table in enumerate(self.rng.permutation(cache.pages).reshape(batch, -1)):
+            cache.assign(row, table.tolist(), length)
+        positions = np.tile(np.arange(length - count, length, dtype=np.int32), batch)
+        owners = np.arange(batch, dtype=np.int32).repeat(count)
+        singles, count = batch * (count == 1), batch * count
+        tokens = Tokens(count, device.upload(positions), device.upload(owners), singles)
+        qkv, out = (
+            self.normal(count, heads.qkv_width),
+            self.normal(count, heads.queries, heads.size),
         )
-        angles = Angles(self.library, np.ones(heads.size // 2), 1.0, count)
-        angles.compute(tokens)
-        seconds = self.graphed(lambda i: rotate_and_store(cache, i, tokens, qkv, angles), layers)
-        self.row(f"RoPE and K/V store of {count}", seconds)
-        out = device.buffer((count, heads.queries * heads.size))
-        seconds = self.graphed(lambda i: attention(cache, i, tokens, qkv, out, 0.1), layers)
-        shape = heads.queries, heads.keys, heads.size, count, length
-        theirs = self.theirs("attention", *shape, layers)
-        self.row(f"attention of {count} over {length}", seconds, size * (count == 1), theirs)
+        scale = heads.size**-0.5
+        seconds = self.graphed(lambda i: attention(cache, i, tokens, qkv, out, scale), layers)
+        flops = 0 if singles else 2 * out.size * length
+        self.row(name, seconds, self.layers, size * bool(singles), flops)
+        if length <= self.work.depth or not singles:
+            angles = Angles(self.library, np.ones(heads.size // 2), 1.0, count)
+            angles.compute(tokens)
+            seconds = self.graphed(
+                lambda i: rotate_and_store(cache, i, tokens, qkv, angles), layers
+            )
+            self.row(f"RoPE and K/V store, {count} tokens", seconds, self.layers, qkv.nbytes)
 
-    def sampling(self, vocab: int) -> None:
-        logits = self.device.upload(3 * np.random.default_rng(0).standard_normal((1, vocab), "f4"))
-        token = self.device.buffer(1, np.int32)
-        for name, policy in {"greedy": (0, 1, 0, 0), "top-k and top-p": (1, 0.9, 0, 50)}.items():
-            words = self.device.upload(np.frombuffer(sampling.POLICY.pack(*policy, 1), np.int32))
-            launch = lambda _, w=words: sampling.sample(self.library, logits, w, token, 1)  # noqa: E731
-            self.row(f"sampling from {vocab}, {name}", self.graphed(launch, self.repeats))
+    def sampling(self, name: str, policy: tuple[float, float, float, int], rows: int) -> None:
+        logits = self.normal(rows, self.work.config["vocab_size"])
+        words = np.frombuffer(rows * sampling.POLICY.pack(*policy, 1), np.int32)
+        operands = logits, self.device.upload(words), self.device.buffer(rows, np.int32), rows
+        seconds = self.graphed(lambda _: sampling.sample(self.library, *operands), 1)
+        self.row(f"sampling, {name}, {rows} rows", seconds, 1, logits.nbytes)
 
-    def kernels(self, config: dict) -> None:
-        hidden, inner = config["hidden_size"], config["intermediate_size"]
-        queries = config["num_attention_heads"]
-        heads = Heads(queries, config["num_key_value_heads"], hidden // queries)
-        for layout in LAYOUTS:
-            for shape in (
-                (heads.qkv_width, hidden),
-                (hidden, hidden),
-                (2 * inner, hidden),
-                (hidden, inner),
-            ):
-                self.linear(layout, *shape, 1)
-            for tokens in (16, self.prefill):
-                self.linear(layout, hidden, inner, tokens)
-        self.attention(heads, 1, self.depth)
-        self.attention(heads, self.prefill, self.prefill)
-        self.sampling(config["vocab_size"])
+    def prompt(self, length: int) -> list[int]:
+        """A new one each time, so that none is served from the prefix cache."""
+        return self.rng.integers(self.work.config["vocab_size"], size=length).tolist()
 
-    def model(self, name: str, config: dict) -> None:
-        self.device.memory()
-        theirs = self.theirs("model", config, self.prefill, self.decode) or (None, None)
-        for four_bit in (False, True):
-            with tempfile.TemporaryDirectory() as folder:
-                synthetic.write(Path(folder), config, four_bit)
-                model = load(folder, self.device, max_context=2 * self.prefill, progress=False)
-            with model:
-                prompts = [[run, *range(1, self.prefill)] for run in range(1 + self.repeats)]
-                prefill = statistics.median([time_prefill(model, p) for p in prompts][1:])
-                decode = statistics.median([time_decode(model, [1], self.decode) for _ in prompts])
-                label = f"{name} {'4-bit' if four_bit else 'bf16'}"
-                self.row(f"**{label}, prefill of {self.prefill}**", prefill, 0, theirs[0])
-                self.row(
-                    f"**{label}, decode**", decode / self.decode, model._bytes_per_token, theirs[1]
-                )
+    def decode_step(self, model: Model, batch: int) -> float:
+        """Prefilling random prompts gives each sequence a cache of its own random values."""
+        policy = Sampling(temperature=0, max_tokens=self.room - self.work.depth, ignore_eos=True)
+        with ExitStack() as stack:
+            for _ in range(batch):
+                last = stack.enter_context(model.stream(self.prompt(self.work.depth), policy))
+            # Once the last has a token, all are decoding. The next steps record their graphs.
+            for _ in range(3):
+                last._take()
+            start = time.perf_counter()
+            for _ in range(self.work.steps):
+                last._take()
+            return (time.perf_counter() - start) / self.work.steps
+
+    @property
+    def room(self) -> int:
+        """The first sequences of a batch decode while the others are prefilled."""
+        work = self.work
+        return max(work.prefill, work.depth + work.steps + 2 * max(work.batches)) + 16
+
+    def model(self, name: str, layout: Layout) -> None:
+        work = self.work
+        matrices = sum(p.rows * layout.row_bytes(p.cols) for p in work.products[:-1]) * self.layers
+        tables = 2 * work.products[-1].rows * layout.row_bytes(work.products[-1].cols)
+        cache = self.layers * work.cache_bytes(max(work.batches) * (self.room + PAGE)) * 9 // 8
+        if 1.1 * (matrices + tables + cache) > self.device.memory().free:
+            print(f"| the {name} model does not fit this GPU | | | | |")
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            synthetic.write(Path(folder), work.config, layout.packed)
+            model = load(
+                folder, self.device, max_context=self.room, kv_memory=cache, progress=False
+            )
+        with model:
+            for batch in work.batches:
+                read = self.layers * work.cache_bytes(batch * work.depth) + model._bytes_per_token
+                self.row(work.decode_name(name, batch), self.decode_step(model, batch), 1, read)
+            times = [
+                time_prefill(model, self.prompt(work.prefill)) for _ in range(1 + work.repeats)
+            ]
+            flops = (
+                2 * work.prefill * self.layers * sum(p.rows * p.cols for p in work.products[:-1])
+            )
+            self.row(work.prefill_name(name), statistics.median(times[1:]), 1, 0, flops)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rehearse", action="store_true", help="tiny sizes, for the simulator")
-    rehearsal = parser.parse_args().rehearse
+def main() -> None:
+    work, options = gpu_work.parse(__doc__)
     with open_device("cuda") as device:
-        bench = Bench(device, rehearsal)
-        print(
-            f"{device.description} copies at {bench.bandwidth / 1e9:,.1f} GB/s, read plus written."
-        )
-        if rehearsal:
-            print("This is a rehearsal. Its figures say nothing about any GPU.")
-        if bench.peer is None:
-            print("PyTorch with CUDA is not installed, so its columns stay empty.")
-        print("\n| Work | Ours, µs | Of bandwidth | PyTorch, µs | Our speed |")
-        print("|---|---:|---:|---:|---:|")
-        for name in ["tiny"] if rehearsal else ["1B", "8B"]:
-            config = synthetic.SHAPES[name]
-            bench.kernels(config)
-            # The bf16 weights are 2.5 GB and 16 GB.
-            if device.memory().free > {"tiny": 0, "1B": 4e9, "8B": 20e9}[name]:
-                bench.model(name, config)
-            else:
-                print(f"| {name} does not fit this GPU | | | | |")
-    return int(bench.failures > 0)
+        bench = Bench(device, work, options.times)
+        print(f"{device.description} copies {bench.bandwidth / 1e9:,.1f} GB/s, read plus written.")
+        print("\n| Work | µs | µs in a step | Of bandwidth | TFLOP/s |\n|---|---:|---:|---:|---:|")
+        for name, layout in LAYOUTS.items():
+            for product in work.products:
+                bench.product(product, name, layout, work.token_counts(product))
+        for name, case in work.attentions.items():
+            bench.attention(name, *case)
+        for rows in (1, max(work.batches)):
+            bench.sampling("greedy", (0, 1, 0, 0), rows)
+            bench.sampling("top-k and top-p", (1, 0.9, 0, 50), rows)
+        # The smaller checkpoint is the sooner written.
+        for name, layout in reversed(LAYOUTS.items()):
+            bench.model(name, layout)
+        for name, layout in OTHER_LAYOUTS.items():
+            bench.product(work.products[3], name, layout, work.token_counts(work.products[3]))
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    main()

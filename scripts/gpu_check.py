@@ -1,73 +1,198 @@
-"""Runs the device tests and the benchmarks on a real GPU. It downloads and installs nothing."""
+"""Tests and times the runtime on a real GPU, in under eight minutes. It installs nothing.
+
+Each stage runs in processes of its own, under a time limit, and writes its log as it goes. So a
+hang or a crash costs that stage alone.
+"""
 
 import argparse
 import importlib.util
+import json
 import os
+import shutil
+import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
-from faultbook_errors import FaultbookError
-from faultbook_llm import Sampling, load, open_device
+ROOT = Path(__file__).resolve().parents[1]
+# Seconds, for the stages in order of value.
+LIMITS = {"smoke": 50.0, "numbers": 110.0, "speed": 140.0, "sanitizer": 80.0, "peer": 60.0}
+PROBE_LIMIT, EXIT_LIMIT = 20, 2
+PROBE = "from faultbook_llm import open_device; print(open_device('cuda').description)"
 
-ROOT = Path(__file__).parents[1]
-# A first difference is excused where the CPU's two best logits are this close.
-NEAR_TIE = 0.3
-
-
-def tests(rehearsal: bool) -> bool:
-    files = ["tests/device", "tests/ops", "tests/engine/test_generation.py"]
-    files += [f"tests/models/test_{name}.py" for name in ("fixtures", "vision")]
-    command = [sys.executable, "-m", "pytest", "-q", "--gpu", *files]
-    if rehearsal:
-        command += ["-k", "real_faults or test_rows"]
-    elif importlib.util.find_spec("xdist"):
-        command += ["--numprocesses", str(min(os.cpu_count() or 1, 8))]
-    return subprocess.run(command, cwd=ROOT, check=False).returncode == 0
+Command = list[str | Path]
 
 
-def agrees_with_the_cpu(folder: str) -> bool:
-    policy = Sampling(temperature=0, max_tokens=32, ignore_eos=True, logprobs=2)
-    prompts = [list(range(3, 3 + length)) for length in (1, 9, 300)]
-    answers = []
-    for device in ("cpu", "cuda"):
-        with load(folder, device) as model:
-            answers.append([model.generate(prompt, policy) for prompt in prompts])
-    agrees = True
-    for cpu, gpu in zip(*answers, strict=True):
-        pairs = enumerate(zip(cpu.token_ids, gpu.token_ids, strict=True))
-        step, verdict = next((i for i, (a, b) in pairs if a != b), None), "the same tokens"
-        if step is not None:
-            best, second = cpu.logprobs[step].top.values()
-            agrees &= best - second < NEAR_TIE
-            verdict = f"parts from the CPU at token {step}, where the margin is {best - second:.3f}"
-        print(f"{folder}, prompt of {cpu.prompt_tokens}: {verdict}")
-    return agrees
+class Unavailable(Exception):
+    """The machine lacks a tool that a stage needs."""
+
+
+def tests(options: argparse.Namespace, *arguments: str) -> Command:
+    # Each test is named as it ends, since a stage that is stopped prints no summary.
+    command: Command = [sys.executable, "-m", "pytest", "--gpu", "-v", "-p", "no:cacheprovider"]
+    if not options.rehearse and importlib.util.find_spec("xdist"):
+        command += ["--numprocesses", str(min(os.cpu_count() or 1, 12))]
+    return [*command, *arguments]
+
+
+def smoke(options: argparse.Namespace) -> list[Command]:
+    files = "tests/ops/test_rows.py", "tests/models/test_fixtures.py", "tests/device"
+    few = ["-k", "test_gather or test_cuda_faults and illegal_address"] * options.rehearse
+    return [tests(options, *files, *few)]
+
+
+def numbers(options: argparse.Namespace) -> list[Command]:
+    real = "tests/ops/test_real_sizes.py"
+    if options.rehearse:
+        commands = [tests(options, real, "-k", "down")]
+    else:
+        others = "tests/ops", "tests/engine/test_generation.py", "tests/models/test_vision.py"
+        commands = [tests(options, real, "--real-sizes"), tests(options, *others, "--ignore", real)]
+    if options.model:
+        commands.insert(1, [sys.executable, ROOT / "scripts/compare_devices.py", options.model])
+    return commands
+
+
+def benchmark(options: argparse.Namespace, name: str) -> list[Command]:
+    command: Command = [sys.executable, ROOT / "benchmarks" / name]
+    return [[*command, "--times", options.out / "speed.json", *["--rehearse"] * options.rehearse]]
+
+
+def speed(options: argparse.Namespace) -> list[Command]:
+    return benchmark(options, "gpu.py")
+
+
+def sanitizer(options: argparse.Namespace) -> list[Command]:
+    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
+    program = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
+    if program is None:
+        raise Unavailable("compute-sanitizer is not installed")
+    selection = ["-k", "test_gather"] if options.rehearse else ["-m", "not slow"]
+    kernels = tests(options, "tests/ops", *selection)
+    # The runtime checks the status of every call itself, and expects some to fail.
+    common: Command = [program, "--error-exitcode", "1", "--target-processes", "all"]
+    return [
+        [*common, "--tool", "memcheck", "--report-api-errors", "no", *kernels],
+        [*common, "--tool", "racecheck", *kernels],
+    ]
+
+
+def peer(options: argparse.Namespace) -> list[Command]:
+    if not importlib.util.find_spec("torch"):
+        raise Unavailable("PyTorch is not installed")
+    return benchmark(options, "gpu_peer.py")
+
+
+STAGES = {stage.__name__: stage for stage in (smoke, numbers, speed, sanitizer, peer)}
+
+
+def run(command: Command, log: IO[str], seconds: float) -> str:
+    """Leaves no process of the command behind, so that none holds the GPU in the next stage."""
+    print("$", *command, file=log, flush=True)
+    process = subprocess.Popen(
+        command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
+    )
+    try:
+        status = process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return "timed out"
+    finally:
+        # One that is stuck in the driver may outlast even this, and is not waited for.
+        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait(EXIT_LIMIT)
+    if status < 0:
+        return f"crashed ({signal.strsignal(-status)})"
+    return "failed" if status else "ok"
+
+
+def run_stage(name: str, options: argparse.Namespace) -> str:
+    """The first outcome that is not "ok". Later commands still run, while there is time."""
+    try:
+        commands = STAGES[name](options)
+    except Unavailable as reason:
+        return f"skipped ({reason})"
+    deadline, outcome = time.monotonic() + options.limits[name], "ok"
+    with (options.out / f"{name}.log").open("w") as log:
+        for command in commands:
+            left = deadline - time.monotonic()
+            result = run(command, log, left) if left > 0 else "timed out"
+            print(f"\n{result}", file=log, flush=True)
+            outcome = result if outcome == "ok" else outcome
+    return outcome
+
+
+def record(folder: Path, name: str, result: dict[str, object]) -> None:
+    path, draft = folder / "summary.json", folder / "summary.new"
+    summary = json.loads(path.read_text()) if path.exists() else {}
+    draft.write_text(json.dumps(summary | {name: result}, indent=2) + "\n")
+    draft.replace(path)
+
+
+def find_gpu(rehearsal: bool) -> str:
+    try:
+        done = subprocess.run(
+            [sys.executable, "-c", PROBE], capture_output=True, text=True, timeout=PROBE_LIMIT
+        )
+    except subprocess.TimeoutExpired:
+        sys.exit(f"gpu-check needs a GPU that works, and none opened in {PROBE_LIMIT} seconds")
+    if done.returncode:
+        sys.exit(f"gpu-check needs a GPU that works:\n{done.stderr}")
+    if "Simulated" in done.stdout and not rehearsal:
+        sys.exit("gpu-check needs a real GPU, and this is the simulator")
+    return done.stdout.strip()
+
+
+def stage_name(text: str) -> str:
+    if text not in STAGES:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(STAGES)}")
+    return text
+
+
+def stage_limit(text: str) -> tuple[str, float]:
+    name, _, seconds = text.partition("=")
+    if not seconds.isdecimal() or not int(seconds):
+        raise argparse.ArgumentTypeError(f"{text!r} is not STAGE=SECONDS, as in speed=300")
+    return stage_name(name), float(seconds)
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("stages", nargs="*", type=stage_name, help=f"by default {', '.join(STAGES)}")
+    add("--out", type=Path, default=ROOT / "build/gpu-check", help="the folder for the results")
+    add("--limit", type=stage_limit, action="append", default=[], metavar="STAGE=SECONDS")
+    add("--model", type=Path, help="a checkpoint folder whose tokens to compare with the CPU's")
+    add("--rehearse", action="store_true", help="a short run at tiny sizes, for the simulator")
+    options = parser.parse_args()
+    options.limits, options.out = LIMITS | dict(options.limit), options.out.resolve()
+    options.model = options.model and options.model.resolve()
+    return options
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--model", help="a checkpoint folder whose tokens to compare with the CPU's"
-    )
-    parser.add_argument("--rehearse", action="store_true", help="a short run on the simulator")
-    options = parser.parse_args()
-    with open_device("cuda") as device:
-        print(f"checking {device.description}", flush=True)
-    if "Simulated" in device.description and not options.rehearse:
-        sys.exit("gpu-check needs a real GPU, and this is the simulator")
-    results = {"tests": tests(options.rehearse)}
-    if options.model:
-        results["model"] = agrees_with_the_cpu(options.model)
-    benchmark = [sys.executable, ROOT / "benchmarks/gpu.py", *["--rehearse"] * options.rehearse]
-    results["benchmarks"] = subprocess.run(benchmark, check=False).returncode == 0
-    print(", ".join(f"{name}: {'ok' if ok else 'FAILED'}" for name, ok in results.items()))
-    return int(not all(results.values()))
+    options = parse()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    paths = [str(ROOT / "generated"), str(ROOT / "runtime"), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    os.environ |= {"HF_HUB_OFFLINE": "1", "PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1"}
+    # Later stages find the kernels that the tests have compiled.
+    os.environ.setdefault("FAULTBOOK_CACHE_DIR", str(ROOT / "build/test-cache"))
+    device = find_gpu(options.rehearse)
+    options.out.mkdir(parents=True, exist_ok=True)
+    print(f"checking {device}; the results go to {options.out}", flush=True)
+    passed = True
+    for name in options.stages or STAGES:
+        start = time.monotonic()
+        outcome, seconds = run_stage(name, options), round(time.monotonic() - start, 1)
+        record(options.out, name, {"outcome": outcome, "seconds": seconds, "device": device})
+        print(f"{name}: {outcome}, {seconds} s", flush=True)
+        passed &= outcome.startswith(("ok", "skipped"))
+    return int(not passed)
 
 
 if __name__ == "__main__":
-    os.environ["HF_HUB_OFFLINE"] = "1"
-    try:
-        sys.exit(main())
-    except FaultbookError as error:
-        sys.exit(f"gpu-check needs a GPU that works: [{error.code}] {error}")
+    sys.exit(main())

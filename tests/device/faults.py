@@ -8,6 +8,7 @@ import numpy as np
 
 from faultbook_errors import FaultbookError
 from faultbook_llm import open_device
+from faultbook_llm.device import Graph
 from support.devices import examples, scale
 
 
@@ -33,6 +34,33 @@ def illegal_address(device):
 def device_assert(device):
     examples(device).kernel("insist").launch(2, grid=1)
     device.synchronize()
+
+
+def illegal_instruction(device):
+    """The mask leaves out a lane that makes the call."""
+    examples(device).kernel("meet").launch(np.uint32(0x7FFFFFFF), grid=1, block=32)
+    device.synchronize()
+
+
+def misaligned_address(device):
+    examples(device).kernel("poke_bytes").launch(device.buffer(8, np.uint8).zero(), 1, grid=1)
+    device.synchronize()
+
+
+def fault_on_order(order):
+    """Whenever the file `order` names a fault, cause it before a step, and note the outcome."""
+    replay = Graph.replay
+
+    def faulty_replay(graph):
+        if order.exists():
+            fault = order.read_text()
+            order.unlink()
+            order.with_name(fault).write_text(
+                json.dumps(outcome(lambda: globals()[fault](graph._device)))
+            )
+        replay(graph)
+
+    Graph.replay = faulty_replay
 
 
 def missing_entry_point(device):

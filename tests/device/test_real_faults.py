@@ -5,7 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from support.devices import python
+from faultbook_llm import load
+from support.checkpoints import LLAMA, expected, greedy
+from support.devices import fresh_simulator, python
+
+POISONS = {
+    "illegal_address": 700,
+    "device_assert": 710,
+    "illegal_instruction": 715,
+    "misaligned_address": 716,
+}
 
 
 @pytest.fixture
@@ -25,14 +34,31 @@ def cause(request):
 @pytest.mark.parametrize(
     ("fault", "error", "lasting"),
     [
-        ("illegal_address", ["DevicePoison", 700], True),
-        ("device_assert", ["DevicePoison", 710], True),
+        *((fault, ["DevicePoison", status], True) for fault, status in POISONS.items()),
         ("missing_entry_point", ["LoadFunction", 500], False),
         ("out_of_memory", ["OutOfMemory", 2], False),
     ],
 )
 def test_cuda_faults(cause, fault, error, lasting):
     assert cause(fault) == [[error, error if lasting else None]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", POISONS)
+def test_a_supervised_cuda_model_recovers(request, closing, monkeypatch, tmp_path, fault):
+    order = tmp_path / "order"
+    hook = f"import faults, pathlib; faults.fault_on_order(pathlib.Path({str(order)!r}))"
+    (tmp_path / "sitecustomize.py").write_text(hook)
+    # The worker inherits the path, and runs the hook as it starts.
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    monkeypatch.syspath_prepend(tmp_path)
+    if not request.config.getoption("--gpu"):
+        closing(fresh_simulator(children=True))
+    prompt, answer, _ = expected(LLAMA)
+    with load(LLAMA, "cuda", supervised=True) as model:
+        order.write_text(fault)
+        assert model.generate(prompt, greedy(3)).token_ids == answer[:3]
+    assert json.loads((tmp_path / fault).read_text()) == ["DevicePoison", POISONS[fault]]
 
 
 @pytest.mark.parametrize("kind", ["cpu", "cuda"])

@@ -5,6 +5,10 @@ extern "C" __global__ void scale(float* x, float factor, int count) {
 
 extern "C" __global__ void poke(float* x, long long index) { x[index] = 1; }
 
+extern "C" __global__ void poke_bytes(char* x, int offset) { *(float*)(x + offset) = 1; }
+
+extern "C" __global__ void meet(unsigned mask) { __syncwarp(mask); }
+
 extern "C" __global__ void insist(int value) { assert(value == 1); }
 
 extern "C" __global__ __launch_bounds__(64) void reverse(float* x) {
