@@ -101,7 +101,7 @@ def _class(cls: ErrorClass, page: str) -> dict[str, Any]:
             "message": specimens.text_of(specimen),
             "help": specimens.help_of(specimen),
         }
-    return {**entry, **_as_json(cls.extensions)}
+    return {**entry, **_as_json(cls.extensions)} if cls.extensions else entry
 
 
 def _field(field: Field) -> dict[str, Any]:

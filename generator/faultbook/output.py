@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import posixpath
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -67,9 +68,11 @@ def plan(folder: Path, package: str, files: dict[str, str]) -> Changes:
         n for n in stale if (old := _read(folder / n)) is not None and is_ours(n, old)
     ]
     # A run that was killed leaves its drafts.
-    for parent in sorted({posixpath.dirname(name) for name in (*files, *stale, MANIFEST)}):
-        drafts = (folder / parent).glob(f".*{_DRAFT}")
-        changes.remove += [posixpath.join(parent, each.name) for each in drafts]
+    inner = {PurePosixPath(each) for each in {posixpath.dirname(name) for name in (*files, *stale)}}
+    for parent in sorted({above for each in inner for above in (each, *each.parents)}):
+        changes.remove += [
+            str(parent / each.name) for each in (folder / parent).glob(f".*{_DRAFT}")
+        ]
     changes.emptied = {parent for name in stale for parent in PurePosixPath(name).parents[:-1]}
     return changes
 
@@ -80,20 +83,33 @@ def apply(changes: Changes) -> None:
     # As text, since a Path for each of many thousand files costs as much as writing them.
     staged: list[tuple[str, str]] = []
     made: list[Path] = []
+
+    def draft_of(place: str) -> str:
+        name = f".{os.getpid()}.{len(staged)}{_DRAFT}"
+        staged.append((posixpath.join(posixpath.dirname(place), name), place))
+        return staged[-1][0]
+
+    by_parent: dict[str, dict[str, bytes]] = {}
+    for name, data in changes.write.items():
+        parent, _, base = name.rpartition("/")
+        by_parent.setdefault(parent, {})[base] = data
+    outer = {str(above) for parent in by_parent for above in PurePosixPath(parent).parents}
     try:
-        for parent in sorted({posixpath.dirname(name) for name in changes.write}):
-            path = folder / parent
-            made += reversed([each for each in (path, *path.parents) if not each.exists()])
-            path.mkdir(parents=True, exist_ok=True)
-        for name, data in changes.write.items():
-            draft = posixpath.join(
-                folder, posixpath.dirname(name), f".{os.getpid()}.{len(staged)}{_DRAFT}"
-            )
-            staged.append((draft, f"{folder}/{name}"))
-            _write(draft, data)
+        # The manifest's own folder comes last.
+        for parent in sorted(by_parent, reverse=True):
+            path, place = folder / parent, (folder / parent).as_posix()
+            # A new folder moves into place whole, which saves a move for each of its files.
+            is_whole = bool(parent) and parent not in outer and not os.path.lexists(path)
+            holder = path.parent if is_whole else path
+            made += reversed([each for each in (holder, *holder.parents) if not each.exists()])
+            holder.mkdir(parents=True, exist_ok=True)
+            if whole := is_whole and draft_of(place):
+                Path(whole).mkdir()
+            for base, data in by_parent[parent].items():
+                _write(f"{whole}/{base}" if whole else draft_of(f"{place}/{base}"), data)
     except BaseException:
         for draft, _ in staged:
-            Path(draft).unlink(missing_ok=True)
+            _remove(Path(draft))
         _remove_if_empty(reversed(made))
         raise
     try:
@@ -109,12 +125,19 @@ def _commit(changes: Changes, staged: list[tuple[str, str]]) -> None:
     # Removal comes first: where letter case is ignored, an old name may be a new file's too.
     while changes.remove:
         path = changes.folder / changes.remove[-1]
-        path.unlink(missing_ok=True)
+        _remove(path)
         _remove_bytecode(path)
         changes.remove.pop()
     _remove_if_empty(changes.folder / each for each in sorted(changes.emptied, reverse=True))
     for draft, place in staged:
         os.replace(draft, place)  # noqa: PTH105
+
+
+def _remove(path: Path) -> None:
+    if path.name.endswith(_DRAFT) and path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _write(path: str, data: bytes) -> None:

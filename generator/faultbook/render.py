@@ -17,7 +17,7 @@ from faultbook.diagnostics import CatalogFailure, Diagnostic, FaultbookFailure, 
 from faultbook.manifest import FileRule, read_manifest
 from faultbook.output import MANIFEST, MARK
 from faultbook.parallel import at_once
-from faultbook.targets.python.layout import break_lines, exemptions
+from faultbook.targets.python.layout import formatted
 from faultbook.templates import BUILT_IN, Compiled, Templates, compile_built_in, override_folder
 
 _LISTS = ("errors", "categories", "classes")
@@ -164,8 +164,7 @@ def _finished(text: str, rule: FileRule, width: int) -> str:
     first = text[: text.find("\n") + 1] if text.startswith(("#!", "<?")) else ""
     text = text.removeprefix(first)
     if rule.format == "python":
-        text = break_lines(text, width)
-        text = exemptions(text, width) + text
+        text = formatted(text, width)
     return f"{first}{rule.comment} {MARK}\n{text}"
 
 

@@ -1,6 +1,7 @@
 """What `generate` does to the output folder."""
 
 import errno
+import shutil
 
 import pytest
 
@@ -162,6 +163,17 @@ def test_a_run_that_is_stopped_leaves_nothing_behind(project, step, signal):
         assert project.files() == (two if step == "_write" else one)
     project.generate()
     assert project.files() == one
+
+
+@pytest.mark.parametrize("step", ["_write", "replace"])
+def test_a_first_run_that_is_killed_leaves_nothing_behind(project, step):
+    project.generate(TWO)
+    clean = project.files()
+    shutil.rmtree(project.out)
+    project.write("stopped.py", STOPPED)
+    assert project.run("stopped", step, "SIGKILL").returncode == -9
+    project.generate()
+    assert project.files() == clean
 
 
 def test_a_run_with_nothing_to_change_touches_nothing(project, command):

@@ -85,7 +85,8 @@ class ClassReader:
     def check(self) -> None:
         """Check what needs the status tables to be known."""
         for cls, body in self.bodies.items():
-            cls.inherit()
+            if self._catalog.tables:
+                cls.inherit()
             if "fields" not in body.refused:
                 check_texts(cls, body, self._report)
                 check_members(cls, self._catalog.output.message_attribute, self._report)
@@ -220,8 +221,8 @@ class ClassReader:
 
     def _read_settings(self, cls: ErrorClass, body: Table) -> None:
         own = cls.own
-        own.update({key: body.get(key).integer for key in ("exit", "http") if key in body})
-        own.update({key: body.flag(key) for key in ("retryable", "location") if key in body})
+        for key in body.keys() & {"exit", "http", "retryable", "location"}:
+            own[str(key)] = body[key].integer if key in ("exit", "http") else body[key].truth
         if "help" in body:
             own["help"] = body.prose("help")
         if "args" in body:

@@ -15,6 +15,7 @@ MAX_DEPTH = 32
 MAX_NODES = 2_000_000
 MAX_TEXT = 64 * 1024 * 1024
 
+_ANYTHING: dict[str, Any] = {}
 _new_tuple = tuple.__new__
 
 
@@ -128,7 +129,7 @@ class Composer:
         items = Items()
         items.span = span
         while type(event := next(self._events)) is not yaml.SequenceEndEvent:
-            items.append(self._node(event, depth, {}))
+            items.append(self._node(event, depth, _ANYTHING))
         items.span = _closed(span, event)
         return items
 
@@ -137,13 +138,13 @@ class Composer:
         written: dict[str, Text] = {}
         known = expected.get("properties", {})
         while type(event := next(self._events)) is not yaml.MappingEndEvent:
-            key = self._node(event, depth, {})
+            key = self._node(event, depth, _ANYTHING)
             inner = (known.get(key) or schema_of_key(expected, key)) if type(key) is Text else {}
-            value = self._node(next(self._events), depth, inner or {})
+            value = self._node(next(self._events), depth, inner or _ANYTHING)
             if not isinstance(key, Text):
                 hint = "if this is text that starts with a brace or a bracket, put it in quotes"
                 self._report.error(key.span, "a key must be plain text", hint)
-            elif key.plain and key == "<<":
+            elif key == "<<" and key.plain:
                 self._merge(table, value)
             elif inner is None and not self._keep_unknown():
                 continue
@@ -171,4 +172,4 @@ class Composer:
 
 
 def _closed(span: Span, end: Any) -> Span:
-    return Span(span.file, span.line, span.column, end.end_mark.line, end.end_mark.column)
+    return _new_tuple(Span, (*span[:3], end.end_mark.line, end.end_mark.column))

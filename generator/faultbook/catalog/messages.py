@@ -14,6 +14,7 @@ from faultbook.diagnostics import Report, listed
 
 MAX_WIDTH = 1000
 
+_SHOWN_AS = {"source": Type("builtins.Exception"), "location": Type("str")}
 _BRACES = "for a literal brace, double it: `{{` or `}}`"
 
 
@@ -23,8 +24,7 @@ def placeholders(template: str) -> list[str]:
 
 
 def check_texts(cls: ErrorClass, body: Table, report: Report) -> None:
-    shown_as = {"source": Type("builtins.Exception"), "location": Type("str")}
-    types = {field.name: shown_as.get(field.role, field.type) for field in cls.fields}
+    types = {field.name: _SHOWN_AS.get(field.role, field.type) for field in cls.fields}
     if cls.table:
         types["status_name"] = Type("str")
     for fixed, node in cls.fixed.items():
@@ -63,6 +63,8 @@ def check_template(text: Text, types: Mapping[str, Type], owner: str, report: Re
         return False
     sound = True
     for _, name, spec, conversion in pieces:
+        if name in types and not (spec or conversion):
+            continue
         if name is not None and (
             fault := _fault(name, spec or "", conversion, types, owner, report)
         ):

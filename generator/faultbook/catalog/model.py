@@ -123,7 +123,9 @@ class ErrorClass:
 
     def inherit(self) -> None:
         """Bring `settings` up to date with the lineage."""
-        self.settings = {k: v for cls in reversed(self.lineage) for k, v in cls.own.items()}
+        self.settings = {}
+        for cls in reversed(self.lineage):
+            self.settings.update(cls.own)
 
     @property
     def label(self) -> str:
@@ -142,7 +144,7 @@ class ErrorClass:
 
     @property
     def freeform(self) -> bool:
-        return self.message is None
+        return self.settings.get("message") is None
 
     @property
     def transparent(self) -> bool:
@@ -181,7 +183,7 @@ class ErrorClass:
 
     @property
     def outside_ancestors(self) -> list[str]:
-        return list(dict.fromkeys(base for cls in self.lineage for base in cls.bases))
+        return list({base: None for cls in self.lineage for base in cls.bases})
 
     @property
     def handwritten_constructor(self) -> bool:
@@ -194,7 +196,7 @@ class ErrorClass:
     @property
     def deferred(self) -> bool:
         """Whether defining the class would import a feature's dependency."""
-        return any(
+        return "feature" in self.settings and any(
             cls.settings.get("feature") and (cls.mixin or any("." in base for base in cls.bases))
             for cls in self.lineage
         )

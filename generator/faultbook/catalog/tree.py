@@ -30,6 +30,8 @@ class Text(str):
     @property
     def integer(self) -> int | None:
         """The number spelt, quoted or not: JSON can only quote its keys."""
+        if len(self) < 20 and self.isascii() and self.isdigit():
+            return int(self)
         if not _INTEGER.fullmatch(self):
             return None
         digits = self.replace("_", "")

@@ -50,6 +50,8 @@ class Type(NamedTuple):
             yield from arg.walk()
 
     def __str__(self) -> str:
+        if not (self.args or self.choices or "." in self.name):
+            return self.name
         if self.name == UNION:
             return " | ".join(map(str, self.args))
         name = self.name.removeprefix("typing.").removeprefix("builtins.")

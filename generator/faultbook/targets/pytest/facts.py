@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import PurePath
+from pathlib import PurePosixPath
 from typing import Any
 
 from faultbook.catalog import specimens
@@ -140,7 +140,7 @@ class _Tests:
         }
 
     def _values(self, values: Any) -> Any:
-        if any(isinstance(part, PurePath) for part in parts_of(values)):
+        if PurePosixPath in map(type, parts_of(values)):
             self.uses.add("PurePosixPath")
         return values
 

@@ -7,7 +7,7 @@ with an item to a line and a trailing comma, which formatters leave alone.
 import ast
 import keyword
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -36,22 +36,21 @@ class _Shape:
     is_whole: bool = True
 
 
-def break_lines(source: str, width: int) -> str:
-    lines, opening = source.split("\n"), ""
+def formatted(source: str, width: int) -> str:
+    """With long lines broken, and excused from the lint rules that only a catalog's words break."""
+    lines, opening, rules = source.split("\n"), "", set()
+    measure: Callable[[str], int] = len if source.isascii() else display_width
     for n, line in enumerate(lines):
-        if opening or '"""' in line or "'''" in line:
-            opening = _open_string(line, opening)
-        elif len(line) > width or (not line.isascii() and display_width(line) > width):
-            lines[n] = _statement(line, width)
-    return "\n".join(lines)
-
-
-def exemptions(source: str, width: int) -> str:
-    """Excuse a file from the lint rules that only the catalog's own words break."""
-    longest = max(map(len if source.isascii() else display_width, source.split("\n")))
-    rules = ["E501"] if longest > width else []
-    rules += [] if source.isascii() else ["RUF001", "RUF002"]
-    return f"# ruff: noqa: {', '.join(rules)}, RUF100\n" if rules else ""
+        is_code = not (opening or '"""' in line or "'''" in line)
+        opening = opening if is_code else _open_string(line, opening)
+        if measure(line) > width:
+            lines[n] = _statement(line, width) if is_code else line
+            if max(map(measure, lines[n].split("\n"))) > width:
+                rules.add("E501")
+    rules |= set() if source.isascii() else {"RUF001", "RUF002"}
+    return (f"# ruff: noqa: {', '.join(sorted(rules))}, RUF100\n" if rules else "") + "\n".join(
+        lines
+    )
 
 
 def _open_string(line: str, opening: str) -> str:

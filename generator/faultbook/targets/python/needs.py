@@ -1,7 +1,7 @@
 """What a package needs: the helpers that its catalog names, and those that come along."""
 
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from faultbook.catalog.messages import keywords
@@ -21,6 +21,7 @@ HELPERS = {
     "telemetry": ("otel_attributes",),
 }
 _USUAL = ("lookup", "convert", "wire", "problem")
+_ALL_BEHAVIOURS = {"_Help", "_Poison", "_Display", "_Pickling"}
 # The signature of a class for which Python's own constructor will do.
 _BARE = (True, (), False, None, False, False)
 
@@ -44,7 +45,6 @@ class Needs:
         self._settings: dict[ErrorClass, dict[str, Any]] = {}
         classes = catalog.classes.values()
         self.helpers = helpers_of(catalog)
-        self.constructed = set(filter(_has_constructor, classes))
         # Classes that have no code, or a descendant with none.
         self.uncoded = {each for cls in classes if not cls.code for each in cls.lineage}
         # A catalog may have taken a name before a helper of that name existed.
@@ -62,7 +62,9 @@ class Needs:
         self.exports = {name for name in self.roots if name[0] != "_"}
         self.exports |= {"context", "converting"} if "convert" in self.helpers else set()
         self.exports |= {"RECORD_SIZE"} if catalog.numbered else set()
-        behaviours = {name for cls in users for name in self._behaviours(cls)}
+        behaviours = {"_Statuses" for cls in users if cls.table}
+        if not link(self.roots).keys() >= _ALL_BEHAVIOURS:
+            behaviours |= {name for cls in users for name in self._behaviours(cls)}
         linked = link([*self.roots, *behaviours, "_Fault"])
         self.bases = error_bases(linked)
         self.behaviours = set(linked)
@@ -70,6 +72,10 @@ class Needs:
         read |= {"names"} if any(cls.transparent for cls in classes) else set()
         read |= {"names", "sources", "located"} if catalog.boundaries else set()
         self.written = [key for key in SETTINGS if key in read or key in DECLARED]
+
+    @cached_property
+    def constructed(self) -> set[ErrorClass]:
+        return set(filter(_has_constructor, self._catalog.classes.values()))
 
     def settings(self, cls: ErrorClass) -> dict[str, Any]:
         if (known := self._settings.get(cls)) is None:
@@ -97,7 +103,6 @@ class Needs:
         wanted = {
             "_Help": "help" in own,
             "_Poison": "poison" in own,
-            "_Statuses": cls.table,
             "_Display": is_unknown or hides or shows_keywords or is_reopened or cls.source,
             # Python's own pickling calls the constructor, and drops the cause.
             "_Pickling": is_unknown
