@@ -68,10 +68,12 @@ INLINE void pack_group(const PackArgs& a, int group, int index, int half, char* 
 #elif FORMAT == AFFINE
   unsigned scale = element<SCALES>(a.scales, groups, group);
   unsigned bias = element<SCALES>(a.biases, groups, group);
+  int offset = (2 * index + half) * (SCALES == F32 ? 8 : 4);
+  scales += offset / 16 * 128 + offset % 16;
   if (SCALES == F32) {
-    ((uint2*)scales)[2 * index + half] = {bias, scale};
+    *(uint2*)scales = {bias, scale};
   } else {
-    ((unsigned*)scales)[2 * index + half] = scale << 16 | bias;
+    *(unsigned*)scales = scale << 16 | bias;
   }
 #endif
 }

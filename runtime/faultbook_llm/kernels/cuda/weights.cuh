@@ -9,8 +9,8 @@
 // words alternate between its halves. In a half's words, the low 16 bits are one bit stream of the
 // pairs' first codes, and the high 16 bits one of their second codes.
 //
-// A step is [16 bytes of codes][lane], then [l / 4][scales]. Affine scales are [group][half], the
-// scale above the bias. NVFP4's are bytes, [block of 16][half].
+// A step is [16 bytes of codes][lane], then [up to 16 bytes of scales][l / 4]. Affine scales are
+// [group][half], the scale above the bias. NVFP4's are bytes, [block of 16][half].
 #pragma once
 
 #include "common.cuh"
@@ -28,6 +28,7 @@ constexpr int CODE_WORDS = STEP * BITS / 64;
 constexpr int SCALE_WORDS = FORMAT == AFFINE  ? STEP / GROUP * (SCALES == F32 ? 4 : 2)
                             : FORMAT == NVFP4 ? BLOCKS
                                               : 0;
+constexpr int SCALE_UNIT = SCALE_WORDS < 4 ? SCALE_WORDS : 4;
 constexpr int STEP_BYTES = 128 * CODE_WORDS + 32 * SCALE_WORDS;
 
 // A lane's share of a step.
@@ -54,7 +55,7 @@ struct Tile {
   __device__ Tile(const Matrix& w, int expert, int line, int lane) {
     size_t tile = (size_t)expert * ceil_div(w.rows, 16) + min(line, w.rows - 1) / 16;
     const char* first = w.data + tile * ceil_div(w.cols, STEP) * STEP_BYTES;
-    codes = first + 16 * lane, scales = first + 128 * CODE_WORDS + lane / 4 * 4 * SCALE_WORDS;
+    codes = first + 16 * lane, scales = first + 128 * CODE_WORDS + lane / 4 * 4 * SCALE_UNIT;
   }
 
   __device__ void skip(int steps) { codes += steps * STEP_BYTES, scales += steps * STEP_BYTES; }
@@ -65,7 +66,10 @@ struct Tile {
     for (int i = first; i < end; i++) {
       load_once(codes + step * STEP_BYTES + 512 * i, out.codes + 4 * i);
     }
-    if constexpr (QUANTIZED) load_words<SCALE_WORDS>(scales + step * STEP_BYTES, out.scales);
+#pragma unroll
+    for (int i = 0; i < SCALE_WORDS; i += 4) {
+      load_words<SCALE_UNIT>(scales + step * STEP_BYTES + 32 * i, out.scales + i);
+    }
   }
 };
 
