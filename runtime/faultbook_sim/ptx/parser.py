@@ -173,7 +173,7 @@ def _declare(text: str) -> Iterator[Variable]:
     type_ = next((word for word in words if _TYPE.fullmatch(word)), None)
     if space is None or type_ is None:
         raise problem
-    components = 4 if "v4" in words else 2 if "v2" in words else 1
+    components = next((n for n in (2, 4, 8) if f"v{n}" in words), 1)
     element = -(-type_bits(type_) // 8) * components
     aligned = re.search(r"\.align\s+(\d+)", attributes)
     values = split_operands(re.sub("[{}]", "", found["values"] or ""))

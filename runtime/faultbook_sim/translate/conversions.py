@@ -35,7 +35,7 @@ _PRECISION = {"f64": 53, "f32": 24, "f16": 11, "bf16": 8}
 def _move(s: Statement) -> None:
     type_ = s.need("pred", "b128", *INTEGERS, *FLOATS, *HALVES)
     to, source = s.operands
-    if s.take("v2", "v4"):
+    if s.take("v2", "v4", "v8"):
         # All are read before any is written, as the two may share registers.
         values = [s.read(item, type_) for item in items_of(source)]
         s.emit(f"{c_type(type_)} values[] = {{{', '.join(values)}}};")
