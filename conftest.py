@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -22,6 +23,15 @@ def pytest_configure(config):
     os.environ.setdefault("FAULTBOOK_CACHE_DIR", str(Path(__file__).parent / "build/test-cache"))
     if not config.getoption("--hub"):
         os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A run on a GPU may be stopped before its summary, so each failure is shown at once."""
+    report = yield
+    if report.failed and item.config.getoption("--gpu"):
+        print(f"\n{item.nodeid}\n{report.longreprtext}", file=sys.__stderr__, flush=True)
+    return report
 
 
 def pytest_collection_modifyitems(config, items):
