@@ -97,7 +97,7 @@ bench-generator: $(INSTALLED)
 	$(BIN)/python benchmarks/generator.py
 
 bench-kernels: $(INSTALLED)
-	$(BIN)/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/instruction_counts.py
 
 bench-simulator: $(INSTALLED)
 	$(BIN)/python benchmarks/simulator.py
