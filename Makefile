@@ -34,6 +34,7 @@ test: $(INSTALLED)
 # CUTLASS is wanted only for its headers, which state the tensor cores' layouts independently.
 test-slow: $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps nvidia-cutlass==4.2.0.0
+	$(if $(filter cuda%,$(CUDA_EXTRA)),$(BIN)/pip install --quiet --no-compile "numba-cuda[$(subst cuda,cu,$(CUDA_EXTRA))]")
 	$(PYTEST) -m slow
 
 # These two download models: 270 MB for the first, and 3.5 GB for the second.
