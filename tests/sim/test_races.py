@@ -13,7 +13,13 @@ from .host import KERNELS, load, new_stream, ok, open_context, order, pinned, st
 SOURCE = KERNELS / "races.cu"
 # What each value of `planted` leaves out, from 1 on.
 RACES = {
-    "last_block_merges": ["its fence", "the barrier before its atomic", "the second fence"],
+    "last_block_merges": [
+        "its fence",
+        "the barrier before its atomic",
+        "the second fence",
+        "a fence of device scope",
+        "a sequential fence, which another thread's flag needs",
+    ],
     "one_thread_fences": ["the barrier", "the first fence", "the second fence"],
     "last_block_reads_a_total": ["its fence"],
     "add": ["an atomic"],

@@ -129,6 +129,13 @@ typedef struct {
 // See order.c. Each kind but the last is two: of block scope, and of device scope.
 enum { RELEASED = 0, RELEASED_SEQUENTIALLY = 2, OBSERVED = 4, ACQUIRED = 6, EVENT_KINDS };
 typedef struct Event Event;
+typedef struct Past Past;
+
+typedef struct {
+  Past* common;        // of the events before `folded`
+  u32 folded, recent;  // a barrier's time, and the warps with events since then
+  const Event* latest[MAX_THREADS];
+} Events;
 
 typedef struct Counters Counters;
 
@@ -141,7 +148,6 @@ typedef struct {
   u32 copying;                 // how many cells cp.async has reached
   u32 run_tick, run_clock;     // where its present run of ticks began; see races.c
   u32 manner;                  // of the strong access under way
-  u32 eventful[EVENT_KINDS];   // warp masks
   u64 index, random;
   u8 *registers, *locals;
   Counters* counters;
@@ -149,7 +155,7 @@ typedef struct {
   u32 grace;
   jmp_buf escape;
   Rewrite rewrite;
-  const Event* events[EVENT_KINDS][MAX_THREADS];
+  Events events[EVENT_KINDS];
   Barrier barriers[BARRIERS];
   Thread threads[MAX_THREADS];
   Warp warps[MAX_WARPS];

@@ -14,12 +14,13 @@ typedef struct {
 } Horizon;
 
 // The union of two others or, with a horizon, what came before one fence in its own block.
-typedef struct Past {
-  struct Past *left, *right;
+struct Past {
+  Past *left, *right;
+  Past* next;  // in its bucket
   const Horizon* horizon;
   u64 block, visited;
   u32 thread, time;
-} Past;
+};
 
 // What a thread had released, observed or acquired by some time.
 struct Event {
@@ -45,7 +46,7 @@ static struct {
   u64 searches;
   const Horizon* horizon;  // the last one made
   Flag* flags[BUCKETS];
-  Past* unions[BUCKETS];  // recent ones, so that a loop does not make the same ones again
+  Past* unions[BUCKETS];  // so that a loop does not make the same ones again
 } state;
 static Past** stack;
 static u64 stack_size;
@@ -94,45 +95,65 @@ INLINE u32 bucket(u64 a, u64 b) {
 static Past* unite(Past* a, Past* b) {
   if (!a || !b) return a ? a : b;
   if (a == b || a->right == b) return a;
-  Past** recent = &state.unions[bucket((u64)a, (u64)b)];
-  if (*recent && (*recent)->left == a && (*recent)->right == b) return *recent;
-  return *recent = KEEP((Past){a, b, .block = a->block == b->block ? a->block : ALL_BLOCKS});
+  Past **first = &state.unions[bucket((u64)a, (u64)b)], *made = *first;
+  for (u32 tries = 0; made && tries < 16; made = made->next, tries++) {
+    if (made->left == a && made->right == b) return made;
+  }
+  return *first = KEEP((Past){a, b, *first, .block = a->block == b->block ? a->block : ALL_BLOCKS});
 }
 
 static void add_event(Thread* t, u32 kind, Past* past) {
   Block* b = block_of(t);
-  const Event* last = b->events[kind][t->index];
+  Events* events = &b->events[kind];
+  const Event* last = events->latest[t->index];
   past = unite(last ? last->past : NULL, past);
   if (!past || (last && last->past == past)) return;
-  b->events[kind][t->index] = KEEP((Event){last, past, b->clock});
-  b->eventful[kind] |= 1u << t->index / WARP;
+  events->latest[t->index] = KEEP((Event){last, past, b->clock});
+  events->recent |= 1u << t->index / WARP;
 }
 
 static Past* own(const Thread* t, u32 kind) {
-  const Event* event = block_of(t)->events[kind][t->index];
+  const Event* event = block_of(t)->events[kind].latest[t->index];
   return event ? event->past : NULL;
+}
+
+#define EACH_RECENT(thread, events) \
+  EACH_BIT(warp, (events)->recent) for (u32 thread = warp * WARP; thread / WARP == warp; thread++)
+
+INLINE const Event* last_before(const Event* event, u32 time) {
+  while (event && event->time >= time) event = event->earlier;
+  return event;
+}
+
+// What came before a barrier of the whole block is the same for every thread, so it is united once.
+static void fold(Events* events, u32 barrier) {
+  u32 recent = 0;
+  EACH_RECENT(thread, events) {
+    const Event* event = last_before(events->latest[thread], barrier);
+    if (event) events->common = unite(events->common, event->past);
+    if (event != events->latest[thread]) recent |= 1u << warp;
+  }
+  events->recent = recent, events->folded = barrier;
 }
 
 // The thread's own events of a kind, and those that barriers have ordered before it.
 static Past* inherited(const Thread* t, u32 kind) {
-  const Block* b = block_of(t);
-  Past* past = NULL;
-  EACH_BIT(warp, b->eventful[kind]) {
-    for (u32 other = warp * WARP; other < (warp + 1) * WARP; other++) {
-      const Event* event = b->events[kind][other];
-      if (!event) continue;
-      u32 until = ordered_until(b, t->index, other, WRITE);
-      while (event && event->time >= until) event = event->earlier;
-      if (event) past = unite(past, event->past);
-    }
+  Block* b = block_of(t);
+  Events* events = &b->events[kind];
+  if (events->recent && events->folded != b->fenced) fold(events, b->fenced);
+  Past* past = events->common;
+  EACH_RECENT(other, events) {
+    const Event* event = events->latest[other];
+    if (!event) continue;
+    if (other != t->index) event = last_before(event, ordered_until(b, t->index, other, WRITE));
+    if (event && event->time >= b->fenced) past = unite(past, event->past);
   }
-  return unite(past, own(t, kind));
+  return past;
 }
 
 void reset_order(Block* b) {
-  for (u32 kind = 0; kind < EVENT_KINDS; kind++) {
-    if (b->eventful[kind]) memset(b->events[kind], 0, sizeof b->events[kind]);
-    b->eventful[kind] = 0;
+  for (Events* events = b->events; events < b->events + EVENT_KINDS; events++) {
+    if (events->recent || events->common) memset(events, 0, sizeof *events);
   }
 }
 

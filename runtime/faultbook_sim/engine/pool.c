@@ -25,12 +25,17 @@ static struct Pool {
   Worker workers[MAX_WORKERS];
 } pool;
 
+static void wake(u32 count) {
+  for (u32 i = 0; i < count; i++) pthread_cond_signal(&pool.workers[i].wake);
+}
+
 // Only one block runs at a time while global races are checked, so that none slips between the
 // stamps of two cores. A block that spins, perhaps for another, gives up its turn for a moment.
 INLINE int takes_turns(void) { return pool.launch->checks & CHECK_GLOBAL_RACES; }
 
 void let_others_run(void) {
   if (!takes_turns() || pool.summoned == 1) return;
+  wake(pool.summoned);
   pthread_mutex_unlock(&pool.turn);
   nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
   pthread_mutex_lock(&pool.turn);
@@ -130,7 +135,7 @@ EXPORT int sim_start(Launch* launch) {
     worker->took_part = worker->block->place.stop = 0;
   }
   pthread_mutex_unlock(&pool.lock);
-  for (u32 i = 0; i < pool.summoned; i++) pthread_cond_signal(&pool.workers[i].wake);
+  wake(launch->checks & CHECK_GLOBAL_RACES ? 1 : pool.summoned);
   return 1;
 }
 

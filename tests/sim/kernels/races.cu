@@ -10,8 +10,9 @@
 KERNEL(last_block_merges) {
   __shared__ bool last;
   data[OWN] = OWN;  // first
-  if (planted != 1) __threadfence();
-  if (planted == 1) __threadfence_block();
+  if (planted != 1 && planted < 4) __threadfence();
+  if (planted == 4) __threadfence_block();
+  if (planted == 5) asm volatile("fence.acq_rel.gpu;" ::: "memory");
   if (planted != 2) __syncthreads();
   if (TID == 0) last = atomicInc(flag, 3) == 3;
   __syncthreads();
