@@ -9,10 +9,9 @@ from support.checkpoints import LLAMA
 from support.devices import ROOT, has_driver, python
 
 SCRIPT = ROOT / "scripts/gpu_check.py"
-# Runs its command under memcheck. Under racecheck it hangs, in a child.
+# Under racecheck it hangs, in a child.
 SANITIZER = """#!/bin/sh
-while [ "${1#--}" != "$1" ]; do [ "$1" = --tool ] && tool=$2; shift 2; done
-[ $tool = memcheck ] && exec "$@" --collect-only
+echo "$@" | grep memcheck && exit
 sleep 1000 &
 echo $! > "$0.child"
 wait
@@ -54,7 +53,7 @@ def test_a_rehearsal_in_which_one_stage_hangs_and_one_crashes(tmp_path):
 
     assert rehearse("smoke").returncode == 0
     done = rehearse(
-        "numbers", "sanitizer", "peer", "speed", "--limit=sanitizer=10", "--model", LLAMA
+        "numbers", "sanitizer", "peer", "speed", "--limit=sanitizer=2", "--model", LLAMA
     )
     logs = {path.stem: path.read_text() for path in out.glob("*.log")}
     summary = json.loads((out / "summary.json").read_text())
@@ -68,7 +67,8 @@ def test_a_rehearsal_in_which_one_stage_hangs_and_one_crashes(tmp_path):
     assert done.returncode == 1
     assert " passed" in logs["smoke"]
     assert "prompt of 300" in logs["numbers"]
-    assert "test_gather" in logs["sanitizer"]
+    assert logs["sanitizer"].endswith("test_gather\n\ntimed out\n")
+    assert "test_gather\n\nok\n" in logs["sanitizer"]
     times = json.loads((out / "speed.json").read_text())
     assert {"**decode step, 4-bit, batch 4**", "**prefill of 33, bf16**"} < times.keys()
     child = int((tmp_path / "compute-sanitizer.child").read_text())
