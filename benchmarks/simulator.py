@@ -1,9 +1,9 @@
 """Times the simulator itself: `python benchmarks/simulator.py`. It says nothing of any GPU."""
 
 import os
-import statistics
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import ml_dtypes
@@ -16,23 +16,21 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "sim"))
 import host
 
 ROWS, COLUMNS = 49152, 576  # the output layer of a 135M model
-LAUNCHES = 1000
+LAUNCHES, ROUNDS = 1000, 5
 SETTINGS = {
     "bounds only": {"checks": ()},
+    "all but global-races": {"checks": "races,uninitialized,barriers,shuffles"},
     "all checks": {},
     "all checks and counters": {"counters": True},
 }
 
 
 def seconds(work) -> tuple[float, float]:
-    """Median wall and processor time, after a run that compiles."""
+    """Wall and processor time, after a run that compiles."""
     work()
-    samples = []
-    for _ in range(5):
-        wall, processor = time.perf_counter(), time.process_time()
-        work()
-        samples.append((time.perf_counter() - wall, time.process_time() - processor))
-    return tuple(map(statistics.median, zip(*samples, strict=True)))
+    wall, processor = time.perf_counter(), time.process_time()
+    work()
+    return time.perf_counter() - wall, time.process_time() - processor
 
 
 def time_gemv(weights: np.ndarray) -> tuple[float, float]:
@@ -61,12 +59,17 @@ def main() -> None:
         np.random.default_rng(0).random((ROWS, COLUMNS), np.float32).astype(ml_dtypes.bfloat16)
     )
     print(f"bf16 GEMV of {ROWS} x {COLUMNS} on {len(os.sched_getaffinity(0))} cores")
-    print(f"{'':24}{'M weights/s':>12}{'per CPU second':>16}{'us per launch':>15}")
-    for name, options in SETTINGS.items():
+    samples = defaultdict(list)
+    # The settings take turns, so that a change in the machine's load falls on them all.
+    for name, options in [*SETTINGS.items()] * ROUNDS:
         with simulated_gpu(**options):
             host.open_context()
-            wall, processor = (weights.size / 1e6 / taken for taken in time_gemv(weights))
-            print(f"{name:24}{wall:12.0f}{processor:16.0f}{time_launches() * 1e6:15.0f}")
+            samples[name].append((*time_gemv(weights), time_launches()))
+    medians = {name: np.median(rows, axis=0) for name, rows in samples.items()}
+    print(f"{'':24}{'M weights/s':>12}{'CPU time':>10}{'us per launch':>15}")
+    for name, (wall, processor, launch) in medians.items():
+        ratio = processor / medians["all but global-races"][1]
+        print(f"{name:24}{weights.size / 1e6 / wall:12.0f}{ratio:9.2f}x{launch * 1e6:15.0f}")
 
 
 if __name__ == "__main__":
