@@ -50,6 +50,10 @@ FORMS = {
     "json with tabs": json.dumps(DATA, indent="\t", ensure_ascii=False).encode(),
     "json with crlf": json.dumps(DATA, indent=1).replace("\n", "\r\n").encode("utf-16"),
     "json with a last comma": f"{json.dumps(DATA)[:-1]},}}".encode(),
+    "json with comments": (json.dumps(DATA, indent=1) + "\n").replace("\n", ' # ",]\n').encode(),
+    "json with two boms": f"\ufeff{json.dumps(DATA)}".encode("utf-8-sig"),
+    "json with bare words": json.dumps(DATA).replace('"package": "demo"', "package: demo").encode(),
+    "json with single quotes": json.dumps(DATA).replace('"lost"', "'lost'").encode(),
     "minified json": json.dumps(DATA, separators=(",", ":")).encode(),
 }
 
@@ -63,6 +67,21 @@ def compiled(project, data):
 @pytest.mark.parametrize("form", FORMS)
 def test_every_saved_form_gives_the_same_files(project, form):
     assert compiled(project, FORMS[form]) == compiled(project, CLEAN.encode())
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ('"a\x7f \u2028 #b\tc" # d\n', "a\x7f \u2028 #b\tc"),
+        ("'it''s \\n'", "it's \\n"),
+        ("two  words#1 # three\n", "two  words#1"),
+        ("two\n lines", "two lines"),
+        ("https://example.org", "https://example.org"),
+        ('"\\x41"', "A"),
+    ],
+)
+def test_yaml_within_json_keeps_its_meaning(project, written, meant):
+    assert load(project.catalog(f'{{"package": "demo", "doc": {written}}}')).doc == meant
 
 
 def test_a_split_catalog_gives_the_same_files(project):

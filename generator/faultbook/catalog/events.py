@@ -9,14 +9,22 @@ import yaml
 
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
-_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s,:\[\]{}]++|[\[\]{}\n]')
+# Beside JSON's own, what people add by hand: comments, single quotes, and words without any.
+_DOUBLE = r'"(?:[^"\\\x00-\x08\n-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"'
+_SINGLE = r"'(?:[^'\x00-\x08\n-\x1f]++|'')*+'"
+_LETTERS = r"[^,:\[\]{}\x00- \x7f-\x9f]++"
+_WORDS = rf"(?=[\w$]|-\w){_LETTERS}(?: ++(?!#){_LETTERS})*+(?!\s*+:\S)"
+# Anything else takes the rest of the text with it, which then is no JSON.
+_JSON_TOKEN = re.compile(
+    rf"(?P<scalar>{_DOUBLE}|{_SINGLE}|{_WORDS})|#.*|\A\ufeff+|(?P<mark>[][{{}}\n]|[^ \t,:](?s:.*))"
+)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _OPENINGS = {"{": yaml.MappingStartEvent, "[": yaml.SequenceStartEvent}
 _CLOSINGS = {"}": yaml.MappingEndEvent, "]": yaml.SequenceEndEvent}
 
 
 def starts_as_json(text: str) -> bool:
-    return text.lstrip().startswith("{")
+    return text.lstrip("\ufeff").lstrip().startswith("{")
 
 
 def read_events(text: str) -> Iterator[Any]:
@@ -29,9 +37,10 @@ def read_events(text: str) -> Iterator[Any]:
 
 
 def _is_json(text: str) -> bool:
-    """A comma may follow the last item, as in YAML."""
+    """Only the punctuation is left to check. A comma may follow the last item, as in YAML."""
+    outline = _JSON_TOKEN.sub(lambda found: '""' if found["scalar"] else found["mark"] or "", text)
     try:
-        json.loads(re.sub(r",(?=\s*+[\]}])", "", text), object_pairs_hook=len)
+        json.loads(re.sub(r",(?=\s*+[\]}])", "", outline), object_pairs_hook=len)
     except (ValueError, RecursionError):
         return False
     return True
@@ -49,9 +58,14 @@ def _json_events(text: str) -> Iterator[Any]:
             yield _OPENINGS[token](None, None, True, *marks)
         elif token in _CLOSINGS:
             yield _CLOSINGS[token](*marks)
+        elif not found["scalar"]:
+            continue
+        elif token.startswith("'"):
+            value = token[1:-1].replace("''", "'")
+            yield yaml.ScalarEvent(None, None, (False, True), value, marks[0], marks[1], "'")
         elif not token.startswith('"'):
             yield yaml.ScalarEvent(None, None, (True, False), token, *marks)
-        elif _SURROGATE.search(value := json.loads(token)):
+        elif _SURROGATE.search(value := json.loads(token, strict=False)):
             marks[0].column += token.lower().rfind("\\ud") + 2
             raise yaml.MarkedYAMLError(None, None, "found half of a surrogate pair", marks[0])
         else:

@@ -24,6 +24,7 @@ _BRACKETED_TYPE = re.compile(r"(?<=: )[\w. |]+\[[^{}:]*\](?: *\| *[\w.]+)*(?= *[
 _SIGNS = {
     r"(?m)^ *\t(?![\t ]*[\"\]}])": "indent with spaces, not tabs",
     "\xa0": "there is a no-break space here or on the line above; use a plain one",
+    r"(?i)\\ud[89ab]": "write the character itself, not its two escapes",
     r"(?m)^```": "remove the Markdown fence",
     r"(?m)^\s*/[/*]": "JSON has no comments, and YAML's start with `#`",
 }
