@@ -50,9 +50,12 @@ class _ErrorEncoder(_Encoder):
             data["poisoned"] = True
         return data
 
+    def held(self, error: _Wire) -> dict[str, Any]:
+        return _redacted_fields(error)
+
     def fields(self, error: _Wire) -> dict[str, Any]:
         names, kinds = _catalog_names(error), dict(error.__fault_types__)
-        values = _redacted_fields(error).items()
+        values = self.held(error).items()
         self.open.append(0)  # They are one more level of JSON.
         fields = {names[k]: self.value(v, kinds.get(k, "")) for k, v in values}
         self.open.pop()

@@ -75,16 +75,27 @@ def test_nothing_of_the_server_reaches_a_client(demo):
         demo.Bad("b", demo.Unread(source)),
     ]
     errors.append(demo.Many([make_dataclass("Attempt", ["error"])(source)]))
-    errors += [demo.from_dict(each.to_dict()) for each in errors[:3]]
-    errors += [
-        demo.from_dict(each.to_dict() | {"code": "E9", "error": "New"}) for each in errors[:3]
-    ]
+    # A freeform error travels as its text alone, which nothing marks as private.
+    sent_on = [each.to_dict() for each in errors if type(each) is not demo.Free]
+    errors += [demo.from_dict(each) for each in sent_on]
+    errors += [demo.from_dict(each | {"code": "E9", "error": "New"}) for each in sent_on]
     for error in (*errors, quoted.value):
         assert "/srv/private" in json.dumps(demo.to_problem(error, internal=True))
         sent = json.dumps(demo.to_problem(error))
         assert not [word for word in ("/srv/private", "rrno", __file__) if word in sent], sent
     problem = demo.to_problem(errors[0])
     assert (problem["detail"], problem["fields"]) == ("1 left on <redacted>", {"left": 1})
+
+
+def test_the_file_that_a_builtin_base_adds_to_its_text_stays_out(project):
+    demo = project.build("""
+        base: {name: Error, freeform: true}
+        errors: {Disk: {bases: [OSError]}, Grammar: {bases: [SyntaxError]}}
+    """)
+    for error in (demo.Disk(2, "gone", "/srv/private"), demo.Grammar("m", ("private", 1, 1, ""))):
+        assert "private" in demo.to_problem(error, internal=True)["detail"]
+        assert demo.to_problem(error)["detail"] == "Internal Server Error"
+    assert demo.to_problem(demo.Disk("too slow"))["detail"] == "too slow"
 
 
 def test_a_client_gets_the_same_class_back(demo):

@@ -145,8 +145,24 @@ def _unspoken(error: _Wire) -> list[str]:
     return [key for key, name in _catalog_names(error).items() if name in hidden]
 
 
+def _revived(value: Any) -> Any:
+    """A received exception stays plain data where its field's type does not name it."""
+    if value.__class__ is dict and _is_wire_form(value):
+        return _ErrorDecoder().exception(value)
+    if value.__class__ is dict:
+        return {key: _revived(item) for key, item in value.items()}
+    array = _ARRAYS.get(value.__class__.__name__)
+    return array(map(_revived, value)) if array else value
+
+
+def _held(error: _Wire, values: dict[str, Any]) -> dict[str, Any]:
+    is_received = error.__fault_received__ is not None
+    return {k: _revived(v) for k, v in values.items()} if is_received else values
+
+
 def _public_values(error: _Wire) -> dict[str, Any]:
-    shown = {key: _public_value(value) for key, value in error.__fault_get__().items()}
+    values = _held(error, error.__fault_get__())
+    shown = {key: _public_value(value) for key, value in values.items()}
     return shown | dict.fromkeys(_unspoken(error), _Verbatim(_REDACTED))
 
 
@@ -155,11 +171,18 @@ def _public_text(error: _Wire) -> str:
     hides = any(getattr(error, key, None) is not None for key in _unspoken(error))
     if _unknown_hidden(error) and type(error).__name__ == _catalog.root:
         return _title(error)
-    held = [*error.__fault_get__().values(), *error.__fault_native__()]
+    if not error.__fault_message__ and _names_a_file(error):
+        return _title(error)
+    held = [*_held(error, error.__fault_get__()).values(), *error.__fault_native__()]
     if not (hides or _unknown_hidden(error) or _holds_errors(held)):
         return _show(error)
     text = _fill(error.__fault_message__ or "", _public_values(error))
     return _title(error) if text in ("", _REDACTED) else text
+
+
+def _names_a_file(error: object) -> bool:
+    """These bases add the file to the text by themselves."""
+    return isinstance(error, OSError | SyntaxError) and error.filename is not None
 
 
 def _holds_errors(value: object) -> bool:
@@ -177,7 +200,7 @@ def _unknown_hidden(error: _Wire) -> set[str]:
     """Received fields that the class does not declare, and that may be private."""
     fields = (error.__fault_received__ or {}).get("fields", {})
     private = {"source", "location", *_catalog.internal}
-    private |= {name for name, value in fields.items() if _is_wire_form(value)}
+    private |= {name for name in fields if _holds_errors(_revived(fields[name]))}
     return private.intersection(fields) - {*_catalog_names(error).values()}
 
 
@@ -200,6 +223,9 @@ class _PublicEncoder(_ErrorEncoder):
             data["error"] = _declared_class(error).__name__
         known = ("error", "code", "case", "message", "fields", "poisoned")
         return {key: value for key, value in data.items() if key in known}
+
+    def held(self, error: _Wire) -> dict[str, Any]:
+        return _held(error, super().held(error))
 
     def exception(self, error: Any) -> Any:
         return self.error(error) if isinstance(error, _Wire) else _REDACTED
