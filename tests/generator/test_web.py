@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+import yaml
 from starlette.applications import Starlette
 from starlette.routing import Route
 from starlette.testclient import TestClient
@@ -19,6 +20,17 @@ errors:
   Banned: {category: Refusal, message: m}
   Broken: {transparent: true, source: OSError}
 """
+
+
+def test_the_document_means_the_same_to_a_tool_that_reads_it_as_yaml(project):
+    title = "😀 \\ud83d\\ude00 \x9f é"
+    errors = {"Gone": {"message": "m", "title": title}}
+    output = {"targets": {"openapi": "api"}}
+    project.generate(json.dumps({"package": "demo", "output": output, "errors": errors}))
+    text = project.files()["api/openapi.json"]
+    assert yaml.safe_load(text) == json.loads(text)
+    gone = json.loads(text)["components"]["schemas"]["Gone"]
+    assert gone["properties"]["title"]["examples"] == [title]
 
 
 def test_problem_details_fit_their_schema_and_no_other(shop_project, shop):

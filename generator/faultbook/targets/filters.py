@@ -3,12 +3,14 @@
 import json
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from faultbook.catalog.names import snake_case
 from faultbook.diagnostics import printable
 from faultbook.targets.markdown import filters as markdown
 from faultbook.targets.python import filters as python
+
+_PAIR = re.compile(r"\\\\|(\\ud[89ab]..\\ud[c-f]..)")
 
 
 def comment(text: str) -> str:
@@ -18,9 +20,20 @@ def comment(text: str) -> str:
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)|(?<!\w)(?=@)", "\\\\", line)
 
 
+def as_json(value: Any, **options: Any) -> str:
+    """OpenAPI's tools read JSON as YAML, which refuses an emoji that is written as two escapes."""
+    text = json.dumps(value, default=_refuse, **options)
+    return _PAIR.sub(lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], text)
+
+
+def _refuse(value: object) -> NoReturn:
+    # An undefined name says so when it is shown.
+    raise TypeError(f"{value!r} has no form in JSON")
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     "comment": comment,
-    "json": json.dumps,
+    "json": as_json,
     "snake_case": snake_case,
     **markdown.FILTERS,
     **python.FILTERS,
