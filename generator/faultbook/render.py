@@ -103,7 +103,10 @@ class _Run:
                 if rule.when is None or self._holds(rule.when, values):
                     path = self._path(rule.path, values)
                     text = self._templates.render(template, values)
-                    files.append((path, _finished(text, rule, values["line_length"])))
+                    text = _finished(text, rule, values["line_length"])
+                    if not isinstance(target, Path):
+                        self._templates.check_python(template, path, text)
+                    files.append((path, text))
         return files
 
     def _template(self, name: Text) -> str:

@@ -1,5 +1,6 @@
 """Loading and running templates, and saying where a user's one went wrong."""
 
+import ast
 import re
 import traceback
 from collections.abc import Mapping, MutableMapping
@@ -138,6 +139,23 @@ class Templates:
             return self._environment.get_template(name).render(values)
         except Exception as error:
             self._raise_located(error, name, values)
+
+    def check_python(self, name: str, path: str, text: str) -> None:
+        """A block with a wrong indent would otherwise show only when the code is imported."""
+        if self._folder is None or not path.endswith(".py"):
+            return
+        folder = name.partition("/")[0]
+        own = [each for each in self.own_names() if each.startswith(f"{folder}/")]
+        if not own:
+            return
+        try:
+            ast.parse(text)
+        except SyntaxError as error:
+            files = " or ".join(f"{self._folder}/{each}" for each in own)
+            file, line = SourceFile(path, text.split("\n")), error.lineno or 1
+            shown = [each for _, each in excerpt(Span(file, line - 1, 0, line, 0), "error")[:1]]
+            heading = f"{files} makes invalid Python at {path}:{line}: {error.msg}"
+            raise FaultbookFailure("\n".join([heading, *shown])) from None
 
     def holds(self, condition: str, values: Mapping[str, Any]) -> bool:
         return bool(self._environment.compile_expression(condition, False)(values))

@@ -78,14 +78,23 @@ def test_breaking_long_lines_keeps_the_meaning_of_a_users_code(project, line):
         ('{% include "../catalog.yaml" %}', 1, "there is no template ../catalog.yaml"),
         ('{% extends "code/class.py.jinja" %}', 1, '"faultbook/code/class.py.jinja"'),
         ('{% extends "faultbook/code/clas.py.jinja" %}', 1, "did you mean"),
+        (CLASS + "{% block body %}{{ [nothing] | json }}{% endblock %}", 2, "'nothing' is undef"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_fault_in_a_template_is_shown_at_its_line(project, command, text, line, complaint):
     override(project, text)
     status, _, errors = command("generate")
     assert errors.startswith(f"error: mine/code/class.py.jinja:{line}: "), errors
     assert (status, complaint in errors, project.out.exists()) == (2, True, False), errors
+
+
+@pytest.mark.parametrize("body", ["      owner = 1", "    def (:"])
+def test_an_override_that_makes_invalid_python_writes_nothing(project, command, body):
+    override(project, CLASS + "{% block body %}" + body + "{% endblock %}")
+    status, _, errors = command("generate")
+    assert errors.startswith("error: mine/code/class.py.jinja makes invalid Python at demo/")
+    assert (status, body.strip() in errors, project.out.exists()) == (2, True, False), errors
 
 
 def test_a_target_writes_a_file_for_each_error_and_removes_it_again(project):
