@@ -648,6 +648,67 @@ errors:
     exit: 64
     http: 400
     example: {reason: "top_p must be above 0 and at most 1, not 1.5"}
+  InvalidConstraint:
+    code: FB0416
+    category: OperationError
+    doc: A JSON schema, a regex or a grammar is malformed, uses something that cannot be enforced, or is too complex.
+    message: "the output cannot be constrained: {detail}"
+    help: Correct or remove the part that it names.
+    fields: {detail: {type: str, doc: What llguidance says of it.}}
+    example: {detail: 'Unimplemented keys: ["uniqueItems"]'}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+  ConstraintTooLarge:
+    code: FB0417
+    category: OperationError
+    doc: The schemas or the grammar of one request are past the limit, and are refused without being compiled.
+    message: "the schemas or grammar take {size:,} characters, and the limit is {limit:,}"
+    help: Shorten them. Descriptions can be left out.
+    fields: {size: int, limit: int}
+    example: {size: 300000, limit: 262144}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+  InvalidTool:
+    code: FB0418
+    category: OperationError
+    doc: An entry of `tools` is not a function as the OpenAI API spells one.
+    message: "tool {number} is not a function with a name of its own and an object of parameters"
+    help: Give each tool a `function` that has a `name`, and a JSON schema as its `parameters`.
+    fields: {number: {type: int, doc: "Its place in the list, from 0."}}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+  UnknownTool:
+    code: FB0419
+    category: OperationError
+    doc: "`tool_choice` asks for a call, and `tools` has nothing to match it."
+    message: "tool_choice is {choice!r}, but there is no such tool"
+    help: Add the tool to `tools`, or set `tool_choice` to "auto".
+    fields: {choice: str}
+    example: {choice: get_weather}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+  ToolsNotSupported:
+    code: FB0420
+    category: OperationError
+    doc: Tools were given, and the model would never see them, or its calls could not be read.
+    message: the model's chat template does not show it tools in a form that is known
+    help: Use a model that was trained to call tools, or ask for structured output instead.
+    bases: [ValueError]
+    exit: 64
+    http: 400
+  ToolsNotEnforceable:
+    code: FB0421
+    category: OperationError
+    doc: Tool calls must be constrained, and the model does not write their arguments as JSON in a known form.
+    message: this model's tool calls cannot be held to a schema
+    help: Leave out `strict` and `response_format`, and set `tool_choice` to "auto".
+    bases: [ValueError]
+    exit: 64
+    http: 400
   InvalidToken:
     code: FB0412
     category: OperationError
@@ -818,13 +879,13 @@ errors:
     category: ServerError
     doc: A request is not JSON, or has a parameter that is missing, malformed, or one that the server cannot honour.
     message: "invalid request: {param}: {reason}"
-    help: Correct that parameter or leave it out. The server ignores none.
+    help: Correct that parameter or leave it out. The server ignores none that could change the answer.
     fields:
       param: {type: str, doc: "The parameter, as in `messages.0.role`, or `body`."}
       reason: str
     bases: [ValueError]
     http: 400
-    example: {param: tools, reason: this server does not support it}
+    example: {param: audio, reason: this server does not support it}
   InvalidApiKey:
     code: FB0802
     category: ServerError

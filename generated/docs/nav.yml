@@ -81,6 +81,12 @@ nav:
       - errors/NonFiniteLogits.md
       - errors/InvalidPrompt.md
       - errors/InvalidImage.md
+      - errors/InvalidConstraint.md
+      - errors/ConstraintTooLarge.md
+      - errors/InvalidTool.md
+      - errors/UnknownTool.md
+      - errors/ToolsNotSupported.md
+      - errors/ToolsNotEnforceable.md
   - "PlanningError":
       - errors/PlanningError.md
       - errors/UnsupportedGatedActivation.md

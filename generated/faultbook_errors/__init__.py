@@ -27,6 +27,7 @@ __all__ = [
     "CheckpointIo",
     "CheckpointNotFound",
     "CompilationFailed",
+    "ConstraintTooLarge",
     "ContextOverflow",
     "CopyFailed",
     "CudaError",
@@ -48,6 +49,7 @@ __all__ = [
     "IncompatibleDriver",
     "IntegerConversion",
     "InvalidApiKey",
+    "InvalidConstraint",
     "InvalidDecoderKernel",
     "InvalidDevice",
     "InvalidExecutionPlan",
@@ -67,6 +69,7 @@ __all__ = [
     "InvalidTensorConversion",
     "InvalidTensorSize",
     "InvalidToken",
+    "InvalidTool",
     "InvalidView",
     "InvalidVisionKernel",
     "KernelError",
@@ -105,10 +108,13 @@ __all__ = [
     "ShapeMismatch",
     "ShuttingDown",
     "SizeMismatch",
+    "ToolsNotEnforceable",
+    "ToolsNotSupported",
     "TruncatedCheckpoint",
     "TypeMismatch",
     "UnknownModel",
     "UnknownRoute",
+    "UnknownTool",
     "UnsupportedDType",
     "UnsupportedDecoderLayer",
     "UnsupportedDevice",
@@ -1443,6 +1449,110 @@ class InvalidSampling(OperationError, ValueError):
         self.reason = reason
 
 
+class InvalidConstraint(OperationError, ValueError):
+    """A JSON schema, a regex or a grammar is malformed, uses something that cannot be enforced, or
+    is too complex.
+
+    Attributes:
+        detail: What llguidance says of it.
+    """
+
+    code: str = "FB0416"
+    __fault_message__ = "the output cannot be constrained: {detail}"
+    __fault_help__ = "Correct or remove the part that it names."
+    __fault_exit__ = 64
+    __fault_http__ = 400
+    __match_args__ = __fault_fields__ = ("detail",)
+
+    def __init__(self, detail: str) -> None:
+        self.detail = detail
+
+
+class ConstraintTooLarge(OperationError, ValueError):
+    """The schemas or the grammar of one request are past the limit, and are refused without being
+    compiled.
+    """
+
+    code: str = "FB0417"
+    __fault_message__ = (
+        "the schemas or grammar take {size:,} characters, and the limit is {limit:,}"
+    )
+    __fault_help__ = "Shorten them. Descriptions can be left out."
+    __fault_exit__ = 64
+    __fault_http__ = 400
+    __match_args__ = __fault_fields__ = ("size", "limit")
+
+    def __init__(self, size: int, limit: int) -> None:
+        self.size = size
+        self.limit = limit
+
+
+class InvalidTool(OperationError, ValueError):
+    """An entry of `tools` is not a function as the OpenAI API spells one.
+
+    Attributes:
+        number: Its place in the list, from 0.
+    """
+
+    code: str = "FB0418"
+    __fault_message__ = (
+        "tool {number} is not a function with a name of its own and an object of parameters"
+    )
+    __fault_help__ = (
+        "Give each tool a `function` that has a `name`, and a JSON schema as its `parameters`."
+    )
+    __fault_exit__ = 64
+    __fault_http__ = 400
+    __match_args__ = __fault_fields__ = ("number",)
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+class UnknownTool(OperationError, ValueError):
+    """`tool_choice` asks for a call, and `tools` has nothing to match it."""
+
+    code: str = "FB0419"
+    __fault_message__ = "tool_choice is {choice!r}, but there is no such tool"
+    __fault_help__ = 'Add the tool to `tools`, or set `tool_choice` to "auto".'
+    __fault_exit__ = 64
+    __fault_http__ = 400
+    __match_args__ = __fault_fields__ = ("choice",)
+
+    def __init__(self, choice: str) -> None:
+        self.choice = choice
+
+
+class ToolsNotSupported(OperationError, ValueError):
+    """Tools were given, and the model would never see them, or its calls could not be read."""
+
+    code: str = "FB0420"
+    __fault_message__ = "the model's chat template does not show it tools in a form that is known"
+    __fault_help__ = (
+        "Use a model that was trained to call tools, or ask for structured output instead."
+    )
+    __fault_exit__ = 64
+    __fault_http__ = 400
+
+    def __init__(self) -> None:
+        pass
+
+
+class ToolsNotEnforceable(OperationError, ValueError):
+    """Tool calls must be constrained, and the model does not write their arguments as JSON in a
+    known form.
+    """
+
+    code: str = "FB0421"
+    __fault_message__ = "this model's tool calls cannot be held to a schema"
+    __fault_help__ = 'Leave out `strict` and `response_format`, and set `tool_choice` to "auto".'
+    __fault_exit__ = 64
+    __fault_http__ = 400
+
+    def __init__(self) -> None:
+        pass
+
+
 class InvalidToken(OperationError, ValueError):
     """A token id, in any parameter, is outside the vocabulary. Checked on the host.
 
@@ -1722,7 +1832,10 @@ class InvalidRequest(ServerError, ValueError):
 
     code: str = "FB0801"
     __fault_message__ = "invalid request: {param}: {reason}"
-    __fault_help__ = "Correct that parameter or leave it out. The server ignores none."
+    __fault_help__ = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
     __fault_http__ = 400
     __match_args__ = __fault_fields__ = ("param", "reason")
 
@@ -2138,6 +2251,12 @@ _catalog.codes = {
     "FB0409": "InvalidPagedKv",
     "FB0410": "InvalidRouter",
     "FB0411": "InvalidSampling",
+    "FB0416": "InvalidConstraint",
+    "FB0417": "ConstraintTooLarge",
+    "FB0418": "InvalidTool",
+    "FB0419": "UnknownTool",
+    "FB0420": "ToolsNotSupported",
+    "FB0421": "ToolsNotEnforceable",
     "FB0412": "InvalidToken",
     "FB0413": "NonFiniteLogits",
     "FB0414": "InvalidPrompt",

@@ -1314,6 +1314,114 @@ def test_invalid_sampling() -> None:
     assert_travels(error, "reason")
 
 
+def test_invalid_constraint() -> None:
+    fields: Fields = {"detail": 'Unimplemented keys: ["uniqueItems"]'}
+    error = errors.InvalidConstraint(**fields)
+    bases = [errors.OperationError, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = 'the output cannot be constrained: Unimplemented keys: ["uniqueItems"]'
+    assert str(error) == message
+    advice = "Correct or remove the part that it names."
+    assert error.help == advice
+    code = "FB0416"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "detail")
+    assert_pickles(error)
+    assert_travels(error, "detail")
+
+
+def test_constraint_too_large() -> None:
+    fields: Fields = {"size": 300000, "limit": 262144}
+    error = errors.ConstraintTooLarge(**fields)
+    bases = [errors.OperationError, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the schemas or grammar take 300,000 characters, and the limit is 262,144"
+    assert str(error) == message
+    advice = "Shorten them. Descriptions can be left out."
+    assert error.help == advice
+    code = "FB0417"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "size", "limit")
+    assert_pickles(error)
+    assert_travels(error, "size", "limit")
+
+
+def test_invalid_tool() -> None:
+    fields: Fields = {"number": 3}
+    error = errors.InvalidTool(**fields)
+    bases = [errors.OperationError, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "tool 3 is not a function with a name of its own and an object of parameters"
+    assert str(error) == message
+    advice = "Give each tool a `function` that has a `name`, and a JSON schema as its `parameters`."
+    assert error.help == advice
+    code = "FB0418"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "number")
+    assert_pickles(error)
+    assert_travels(error, "number")
+
+
+def test_unknown_tool() -> None:
+    fields: Fields = {"choice": "get_weather"}
+    error = errors.UnknownTool(**fields)
+    bases = [errors.OperationError, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "tool_choice is 'get_weather', but there is no such tool"
+    assert str(error) == message
+    advice = 'Add the tool to `tools`, or set `tool_choice` to "auto".'
+    assert error.help == advice
+    code = "FB0419"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "choice")
+    assert_pickles(error)
+    assert_travels(error, "choice")
+
+
+def test_tools_not_supported() -> None:
+    fields: Fields = {}
+    error = errors.ToolsNotSupported(**fields)
+    bases = [errors.OperationError, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the model's chat template does not show it tools in a form that is known"
+    assert str(error) == message
+    advice = "Use a model that was trained to call tools, or ask for structured output instead."
+    assert error.help == advice
+    code = "FB0420"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error)
+
+
+def test_tools_not_enforceable() -> None:
+    fields: Fields = {}
+    error = errors.ToolsNotEnforceable(**fields)
+    bases = [errors.OperationError, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "this model's tool calls cannot be held to a schema"
+    assert str(error) == message
+    advice = 'Leave out `strict` and `response_format`, and set `tool_choice` to "auto".'
+    assert error.help == advice
+    code = "FB0421"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error)
+
+
 def test_invalid_token() -> None:
     fields: Fields = {"token": 50000, "vocab": 49152}
     error = errors.InvalidToken(**fields)
@@ -1630,13 +1738,16 @@ def test_request_abandoned() -> None:
 
 
 def test_invalid_request() -> None:
-    fields: Fields = {"param": "tools", "reason": "this server does not support it"}
+    fields: Fields = {"param": "audio", "reason": "this server does not support it"}
     error = errors.InvalidRequest(**fields)
     bases = [errors.ServerError, errors.FaultbookError, ValueError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    message = "invalid request: tools: this server does not support it"
+    message = "invalid request: audio: this server does not support it"
     assert str(error) == message
-    advice = "Correct that parameter or leave it out. The server ignores none."
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
     assert error.help == advice
     code = "FB0801"
     assert type(error).code == code

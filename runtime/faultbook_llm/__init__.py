@@ -8,14 +8,17 @@ if TYPE_CHECKING:
     from .engine.loading import load
     from .engine.model import Model
     from .engine.registry import Registry
+    from .engine.replies.parser import ToolCall
     from .engine.sampling import Sampling
     from .engine.sequence import TokenLogprobs
     from .engine.session import Session
-    from .engine.stream import Completion, Stream
+    from .engine.stream import Stream
+    from .engine.transcript import Completion, Delta
 
 __all__ = [
     "Buffer",
     "Completion",
+    "Delta",
     "Device",
     "Graph",
     "Kernel",
@@ -27,6 +30,7 @@ __all__ = [
     "Session",
     "Stream",
     "TokenLogprobs",
+    "ToolCall",
     "load",
     "open_device",
 ]
@@ -34,7 +38,9 @@ __all__ = [
 # Names are imported when first used, so that `--help` is quick and the device layer needs
 # nothing but NumPy.
 _HOMES = dict.fromkeys(__all__, ".device") | {
-    "Completion": ".engine.stream",
+    "Completion": ".engine.transcript",
+    "Delta": ".engine.transcript",
+    "ToolCall": ".engine.replies.parser",
     "Model": ".engine.model",
     "Registry": ".engine.registry",
     "Sampling": ".engine.sampling",

@@ -3,7 +3,8 @@ import json
 import pytest
 
 import faultbook_errors as errors
-from faultbook_llm import load
+from faultbook_llm import Sampling, load
+from support.agents import ASKING, CITY, TEMPLATE, as_agent
 from support.checkpoints import FIXTURES, LLAMA, greedy
 from support.devices import command, has_driver, python
 
@@ -54,6 +55,29 @@ def test_bench():
     done = command("bench", LLAMA, "--device", "cpu", "--prefill", 40, "--decode", 4, "--json")
     result = json.loads(done.stdout)
     assert result["prefill_tokens_per_s"] > 0 < result["decode_tokens_per_s"]
+
+
+def test_run_takes_a_piped_prompt_a_system_prompt_and_a_schema(checkpoint, tmp_path):
+    folder, schema = as_agent(checkpoint()), tmp_path / "city.json"
+    schema.write_text(json.dumps(CITY), encoding="utf-8-sig")
+    options = "--device", "cpu", "--system", "Be brief.", "--json-schema", schema, "--json"
+    piped = json.loads(command("run", folder, *options, stdin="Rain?\n").stdout)
+    messages = [{"role": "system", "content": "Be brief."}, *ASKING]
+    with load(folder, "cpu") as model:
+        wanted = model.chat(messages, Sampling(temperature=0, json_schema=CITY))
+    assert (piped["token_ids"], piped["finish_reason"]) == (wanted.token_ids, "stop")
+
+
+def test_chat_shows_reasoning_apart_and_forgets_old_turns(checkpoint):
+    template = TEMPLATE.replace("if enable_thinking", "if messages[-1].content == 'think'")
+    folder = as_agent(checkpoint()).configure(max_position_embeddings=128)
+    folder.write("tokenizer_config.json", {"chat_template": template})
+    options = "--device", "cpu", "--temperature", "0", "--max-tokens", "8"
+    done = command("chat", folder, *options, stdin="think\n" + "What is new today?\n" * 4)
+    assert done.returncode == 0
+    assert done.stdout.startswith("\n") and len(done.stdout.strip()) > 8
+    assert not done.stderr.startswith("(")
+    assert "forgot the oldest" in done.stderr
 
 
 def test_inspect_shows_formats_memory_and_the_plan():

@@ -6,7 +6,7 @@ import faultbook_errors as errors
 from faultbook_llm import load
 from faultbook_llm.engine.prompts.processor import Processor
 from faultbook_llm.engine.sequence import Token
-from faultbook_llm.engine.stream import Transcript
+from faultbook_llm.engine.transcript import Transcript
 from support.checkpoints import LLAMA, Checkpoint, byte_tokenizer, expected, greedy
 
 HELLO = [{"role": "user", "content": "hi"}]
@@ -25,7 +25,7 @@ def tokenizer(tmp_path_factory):
 def pieces(tokenizer, ids, stops=(), prompt=(1,)):
     transcript, out = Transcript(tokenizer, list(prompt), tuple(stops)), []
     for at, token in enumerate(ids, 1):
-        out.append(transcript.add(Token(token, None, "length" if at == len(ids) else None)))
+        out.append(transcript.add(Token(token, None, "length" if at == len(ids) else None)).text)
         if transcript.completion:
             break
     assert transcript.completion.text == "".join(out)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import faultbook_errors as errors
 from faultbook_llm import load
 from support.checkpoints import FIXTURES, expected, greedy, logit_error
 from support.devices import python
@@ -79,6 +80,31 @@ def test_a_text_model_inside_a_larger_config(cpu, checkpoint):
     folder.write("config.json", {"text_config": folder.read(), "vision_config": {"hidden_size": 8}})
     tensors = {f"language_model.{name}": array for name, array in folder.tensors().items()}
     check(folder.store(tensors | {"vision_tower.weight": np.zeros(3, np.float32)}), cpu)
+
+
+def test_granite_4_with_attention_layers_only(device, checkpoint):
+    """With neutral multipliers it is Llama, but for its names and its fused gate and up."""
+    folder = checkpoint()
+    config, tensors = folder.read(), {}
+    for name, array in folder.tensors().items():
+        if "gate_proj" in name:
+            array = np.concatenate([array, folder.tensors()[name.replace("gate", "up")]])
+        name = name.replace("mlp.gate_proj", "shared_mlp.input_linear")
+        tensors[name.replace("mlp.down_proj", "shared_mlp.output_linear")] = array
+    folder.store({name: array for name, array in tensors.items() if "up_proj" not in name})
+    folder.configure(
+        model_type="granitemoehybrid",
+        layer_types=["attention"] * 2,
+        position_embedding_type="rope",
+        shared_intermediate_size=config["intermediate_size"],
+        intermediate_size=1,
+        attention_multiplier=config["head_dim"] ** -0.5,
+        num_local_experts=0,
+        mamba_conv_bias=True,
+    )
+    check(folder, device)
+    with pytest.raises(errors.UnsupportedDecoderLayer, match="mamba"):
+        load(folder.configure(layer_types=["attention", "mamba"]), device)
 
 
 def test_harmless_extra_tensors(cpu, checkpoint, caplog):

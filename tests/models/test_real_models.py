@@ -123,6 +123,23 @@ def test_granite_on_the_cpu(cpu):
             check(model, case)
 
 
+def test_granite_4_calls_a_tool(cpu):
+    name, cases = reference("granite-4.0-350m")
+    with load(name, cpu) as model:
+        for case in cases.values():
+            messages, tools = [{"role": "user", "content": case["prompt"]}], case["tools"]
+            assert model.encode_chat(messages, tools=tools) == case["prompt_ids"]
+            check(model, case)
+        (call,) = model.chat(messages, tools=tools).tool_calls
+    assert (call.name, call.arguments["city"]) == ("get_weather", "Oslo")
+
+
+def test_the_examples_for_agents_in_the_manual(tmp_path):
+    answer, calling = run_examples("docs/runtime/agents.md", tmp_path)
+    assert set(json.loads(answer)) == {"city"}
+    assert calling.startswith("temperature {'city': 'Oslo'}\n") and "7" in calling
+
+
 def test_smolvlm_on_the_cpu(cpu):
     wanted = json.loads((REFERENCES / "red-circle.json").read_text())
     picture = {"type": "image", "image": REFERENCES / "red-circle.png"}

@@ -108,7 +108,9 @@ def test_log_probabilities(library, vocab, top):
     chosen = np.int32([2, 0])
     out, top = upload(np.zeros((2, 21), sampling.RANKED)), min(top, vocab)
     tops = upload(np.int32([top, top]))
-    sampling.log_probabilities(library, upload(logits), upload(chosen), tops, out, 2)
+    sampling.log_probabilities(
+        library, upload(logits), upload(np.int32([2, 1])), upload(np.int32([-1, 0])), tops, out, 2
+    )
     got = out.read()[:, : 1 + top]
     exact = logits - np.log(np.exp(logits.astype(np.float64)).sum(1, keepdims=True))
     tokens = np.column_stack([chosen, np.argsort(-logits, kind="stable")[:, :top]])

@@ -71,3 +71,37 @@ def trigger_invalid_vision_kernel(checkpoint):
 def trigger_unsupported_vision_contract(checkpoint):
     with load(checkpoint("idefics3", model_type="llava").with_eyes(), "cpu") as model:
         model.generate("<image>What is this?", images=["photo.png"])
+
+
+WEATHER = [{"type": "function", "function": {"name": "weather"}}]
+ASKING = [{"role": "user", "content": "Is it raining?"}]
+
+
+def trigger_invalid_constraint(checkpoint):
+    with load(checkpoint().with_tokenizer(), "cpu") as model:
+        model.generate("A list:", Sampling(json_schema={"type": "array", "uniqueItems": True}))
+
+
+def trigger_constraint_too_large():
+    Sampling(json_schema={"enum": list(range(100_000))})
+
+
+def trigger_invalid_tool(checkpoint):
+    with load(checkpoint().with_tokenizer(), "cpu") as model:
+        model.chat(ASKING, tools=[{"name": "weather"}])
+
+
+def trigger_unknown_tool(checkpoint):
+    with load(checkpoint().with_tokenizer(), "cpu") as model:
+        model.chat(ASKING, tools=WEATHER, tool_choice="forecast")
+
+
+def trigger_tools_not_supported(checkpoint):
+    with load(checkpoint().with_tokenizer(), "cpu") as model:
+        model.chat(ASKING, tools=WEATHER)
+
+
+def trigger_tools_not_enforceable(checkpoint):
+    in_xml = "Call {{ tools }} as <tool_call><function=f><parameter=x>. {{ messages[0].content }}"
+    with load(checkpoint().with_tokenizer(chat_template=in_xml), "cpu") as model:
+        model.chat(ASKING, tools=WEATHER, tool_choice="required")

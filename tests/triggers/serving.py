@@ -30,7 +30,7 @@ def trigger_request_abandoned(simulator):
 
 
 def trigger_invalid_request(server):
-    server().post("/v1/completions", {"prompt": [1, 2, 3], "echo": True})
+    server().post("/v1/completions", {"prompt": [1], "suffix": "the end"})
 
 
 def trigger_invalid_api_key(server):

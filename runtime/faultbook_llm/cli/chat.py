@@ -17,8 +17,10 @@ from faultbook_errors import ContextOverflow, FaultbookError, InvalidImage, http
 from . import options, terminal
 
 if TYPE_CHECKING:
-    from .. import Model, Sampling
+    from .. import Model, Sampling, Stream
 
+# Tokens that are kept free for an answer, unless --max-tokens says how many.
+_ANSWER_ROOM = 256
 _HELP = """\
 /clear       start a new conversation
 /undo        forget the last question and its answer
@@ -30,7 +32,7 @@ Ctrl-C stops an answer. End a line with \\ to go on in the next."""
 def chat(
     model: options.ModelName,
     device: options.DeviceSpec = "auto",
-    system: Annotated[str | None, typer.Option(metavar="TEXT", help="A system prompt.")] = None,
+    system: options.System = None,
     max_tokens: Annotated[
         int | None,
         typer.Option(metavar="N", help="The most tokens in an answer. Default: what fits."),
@@ -81,8 +83,6 @@ class _Chat:
                 if not self._interactive or http_status(error) >= 500:
                     raise
                 terminal.show_error(error)
-                if isinstance(error, ContextOverflow):
-                    terminal.say("/clear starts a new conversation")
 
     def _read(self) -> str:
         lines = [input("> " if self._interactive else "")]
@@ -122,13 +122,32 @@ class _Chat:
         self._pictures.append(picture)
         terminal.say("it goes with your next message")
 
+    def _start(self, content: list[dict[str, Any]]) -> Stream:
+        """Forgets the oldest turns, until there is room for an answer."""
+        turns, model = self._session.messages[len(self._opening) :], self._model
+        room = self._sampling.max_tokens or min(_ANSWER_ROOM, model.max_context // 4)
+
+        def fits(first: int) -> bool:
+            messages = [*self._opening, *turns[first:], {"role": "user", "content": content}]
+            try:
+                return len(model.encode_chat(messages)) + room <= model.max_context
+            except ContextOverflow:
+                return False
+
+        first = next((at for at in range(0, len(turns), 2) if fits(at)), len(turns))
+        session = model.session([*self._opening, *turns[first:]]) if first else self._session
+        # A question that is too long even alone costs no turn.
+        stream, self._session = session.stream(content, self._sampling), session
+        if first:
+            terminal.say(f"(the context is full; forgot the oldest {first // 2} of the turns)")
+        return stream
+
     def _answer(self, text: str) -> None:
         content: list[dict[str, Any]] = [*self._pictures, {"type": "text", "text": text}]
-        with self._session.stream(content, self._sampling) as stream:
+        with self._start(content) as stream:
             self._pictures, began = [], time.perf_counter()
             try:
-                for piece in stream:
-                    terminal.write_answer(piece)
+                terminal.show_stream(stream)
             except KeyboardInterrupt:
                 terminal.say("\n(stopped)")
                 return

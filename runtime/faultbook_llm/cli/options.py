@@ -39,6 +39,7 @@ KvMemory = Annotated[
 TopP = Annotated[
     float, typer.Option(metavar="X", help="Keep the likeliest tokens up to this probability.")
 ]
+System = Annotated[str | None, typer.Option(metavar="TEXT", help="A system prompt.")]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Makes sampling repeatable.")]
 Json = Annotated[
     bool,

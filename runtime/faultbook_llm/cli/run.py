@@ -1,26 +1,38 @@
 """`faultbook-llm run`."""
 
 import json
+import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import faultbook_llm
-from faultbook_errors import ContextOverflow
+from faultbook_errors import ContextOverflow, InvalidSetting
 
 from . import options, terminal
 
 USUAL_TOKENS = 256
 
 
+def _read_schema(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise InvalidSetting("--json-schema", f"{path} ({error})", "a JSON file") from error
+
+
 def run(
     model: options.ModelName,
     prompt: Annotated[
-        str, typer.Argument(metavar="PROMPT", help="A question, or with --raw a text to continue.")
-    ],
+        str | None,
+        typer.Argument(
+            metavar="[PROMPT]",
+            help="A question, or with --raw a text to continue. Default: standard input.",
+        ),
+    ] = None,
     device: options.DeviceSpec = "auto",
     max_tokens: Annotated[
         int | None,
@@ -50,8 +62,18 @@ def run(
     max_context: options.MaxContext = None,
     kv_memory: options.KvMemory = None,
     as_json: options.Json = False,
+    system: options.System = None,
+    json_schema: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Hold the answer to this JSON schema.")
+    ] = None,
 ) -> None:
     """Answer one prompt."""
+    if raw and system is not None:
+        raise InvalidSetting("--system", "given with --raw", "used with the chat template")
+    if prompt is None:
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InvalidSetting("PROMPT", "missing", "an argument, or piped in")
+        prompt = sys.stdin.read().removesuffix("\n")
     if temperature is None:
         temperature = float(top_k is not None or top_p != 1 or seed is not None)
     sampling = faultbook_llm.Sampling(
@@ -61,14 +83,16 @@ def run(
         seed=seed,
         max_tokens=USUAL_TOKENS if max_tokens is None else max_tokens,
         stop=stop or (),
+        json_schema=_read_schema(json_schema) if json_schema else None,
     )
     with options.loaded(model, device, threads, max_context, kv_memory) as llm:
         if raw:
             start = partial(llm.stream, prompt, images=image or [])
         else:
             pictures = [{"type": "image", "image": path} for path in image or []]
+            opening = [{"role": "system", "content": system}] if system else []
             content = [*pictures, {"type": "text", "text": prompt}]
-            start = partial(llm.stream_chat, [{"role": "user", "content": content}])
+            start = partial(llm.stream_chat, [*opening, {"role": "user", "content": content}])
         try:
             stream = start(sampling)
         except ContextOverflow:
@@ -77,14 +101,15 @@ def run(
             stream = start(sampling := replace(sampling, max_tokens=None))
         with stream:
             if not as_json:
+                # With no tokenizer there is no text, and the answer would seem to be empty.
+                llm._processor.required_tokenizer()
                 try:
-                    for piece in stream:
-                        terminal.write_answer(piece)
+                    terminal.show_stream(stream)
                 finally:
                     terminal.write_answer("\n")
             out = stream.result()
     if as_json:
-        keys = "text", "token_ids", "finish_reason"
+        keys = "text", "token_ids", "finish_reason", *["reasoning"] * bool(out.reasoning)
         print(json.dumps({key: getattr(out, key) for key in keys}))
     elif out.finish_reason == "length":
         why = "--max-tokens allows more" if sampling.max_tokens else "the context is full"

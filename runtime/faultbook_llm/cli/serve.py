@@ -64,10 +64,15 @@ def serve(
     shutdown_timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="Time for answers to end after SIGTERM.")
     ] = 5,
+    cors_origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ORIGIN", help="A web origin that may call it, or *. Repeatable."),
+    ] = None,
 ) -> None:
     """Serve the OpenAI API over HTTP."""
     with needs_extra("serve"):
         from ..serve import listening
+        from ..serve.prepare import differing_defaults
         from ..serve.service import Service
         from ..serve.settings import Settings, public_name
 
@@ -83,6 +88,7 @@ def serve(
         client_timeout=client_timeout,
         shutdown_timeout=shutdown_timeout,
         generation_config=generation_config,
+        cors_origins=tuple(cors_origin or ()),
     )
     # Uvicorn raises the signal again once it has stopped, and the worker must still be reaped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -101,5 +107,7 @@ def serve(
         if key is None and not listening.is_local(listener):
             warnings.warn("anyone who reaches this address can use it; see --api-key", stacklevel=1)
         service = Service(llm, settings)
+        if generation_config == "none" and (theirs := differing_defaults(llm)):
+            terminal.say(f"the checkpoint asks for {theirs}; --generation-config auto applies that")
         terminal.say(f"serving {settings.name} at {listening.listen(listener)}/v1")
         listening.run(service, listener)

@@ -5,8 +5,12 @@ import os
 import re
 import sys
 import warnings
+from typing import TYPE_CHECKING
 
 from faultbook_errors import FaultbookError
+
+if TYPE_CHECKING:
+    from .. import Stream
 
 # Set by a command that was given --json, so that a failure is reported as JSON too.
 wants_json = False
@@ -31,6 +35,19 @@ def say(text: str) -> None:
 
 def write_answer(piece: str) -> None:
     print(printable(piece) if sys.stdout.isatty() else piece, end="", flush=True)
+
+
+def show_stream(stream: "Stream") -> None:
+    """The answer goes to standard output, and any reasoning, dimmed, to standard error."""
+    reasons = False
+    while delta := stream.take():
+        if delta.reasoning:
+            print(styled("dim", printable(delta.reasoning)), end="", file=sys.stderr, flush=True)
+            reasons = True
+        if reasons and (delta.text or delta.finish_reason):
+            print(file=sys.stderr)
+            reasons = False
+        write_answer(delta.text)
 
 
 def describe(error: FaultbookError) -> list[tuple[str, str]]:

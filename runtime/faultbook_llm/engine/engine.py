@@ -12,6 +12,7 @@ from faultbook_errors import (
 
 from ..models.decoder import MAX_OUTPUTS, Decoder
 from ..models.tower import Tower
+from .constraint import Constraints
 from .interrupts import DeferredInterrupt
 from .limits import Limits
 from .pages import PagePool
@@ -33,6 +34,8 @@ class Requests(Protocol):
     """An engine in this process, or the supervisor of one in another."""
 
     limits: Limits
+    # Whether sequences go on while no one waits for them.
+    runs_by_itself: bool
 
     def submit(self, prompt: Encoded, sampling: Sampling) -> Sequence: ...
     def submit_for_logits(self, prompt: Encoded) -> Sequence: ...
@@ -44,12 +47,20 @@ class Requests(Protocol):
 class Engine:
     """There is no thread here: whoever wants a token takes a step, which serves everyone."""
 
+    runs_by_itself = False
+
     def __init__(
-        self, decoder: Decoder, tower: Tower | None, stop_ids: Collection[int], retained_pages: int
+        self,
+        decoder: Decoder,
+        tower: Tower | None,
+        stop_ids: Collection[int],
+        constraints: Constraints,
+        retained_pages: int,
     ) -> None:
         self.limits = Limits(decoder.spec.vocab, decoder.cache.context, decoder.cache.pages)
         self._device = decoder.library.device
         self._stop_ids = stop_ids
+        self.constraints = constraints
         self._runner: Runner | None = Runner(decoder, tower)
         pool = PagePool(decoder.cache.pages, retained_pages)
         self._scheduler = Scheduler(pool, decoder.step_tokens, MAX_OUTPUTS)
@@ -65,6 +76,9 @@ class Engine:
         sequence = Sequence(prompt, sampling, self.limits.check(prompt.ids, sampling))
         check_tokens(generated, self.limits.vocab)
         sequence.tokens += generated
+        if sampling._grammar:
+            sequence.constraint = self.constraints.start(sampling._grammar)
+            sequence.constraint.accept(generated)
         self._scheduler.waiting.append(sequence)
         return sequence
 
@@ -113,7 +127,11 @@ class Engine:
             for chunk in chunks:
                 sequence, count, outputs = chunk
                 # One that ended while its step was queued may have lost its pages already.
-                if not sequence.done:
+                if sequence.done:
+                    pass
+                elif outputs and sequence.constraint and sequence.constraint.declines(tokens[row]):
+                    self._scheduler.advance(sequence, count - 1)
+                else:
                     served.append(chunk)
                     if sequence.logits is not None:
                         sequence.logits.append(logits[sequence])
@@ -142,7 +160,7 @@ class Engine:
 
     def _start_ahead(self, runner: Runner, started: Started) -> Started | None:
         """Queue the same batch again, so that the GPU does not wait for the host between steps."""
-        # Penalties depend on the token that has not been read yet.
+        # Penalties and masks depend on the token that has not been read yet.
         if self._device.kind == "cpu" or started.shape.adjusts:
             return None
         again = self._scheduler.reserve_next(started.chunks)
@@ -164,13 +182,21 @@ class Engine:
             sequence.done = True
         elif sequence.logits is not None:
             sequence.done = position + 1 == sequence.limit
+        elif position + 1 < sequence.prompt_length:
+            sequence.prompt_logprobs += [logprobs] if logprobs else []
+        elif (constraint := sequence.constraint) and constraint.error:
+            sequence.error, sequence.done = constraint.error, True
         else:
             sequence.tokens.append(token)
             reason: FinishReason | None = None
-            if token in self._stop_ids and not sequence.sampling.ignore_eos:
+            # A grammar allows the end only once it is satisfied, and nothing after that.
+            heeds_end = constraint or not sequence.sampling.ignore_eos
+            if (token in self._stop_ids and heeds_end) or token in sequence.sampling.stop_token_ids:
                 reason = "stop"
             elif len(sequence.tokens) >= sequence.limit:
                 reason = "length"
             sequence.output.append(Token(token, logprobs, reason))
             if reason:
                 sequence.done = True
+            elif constraint:
+                constraint.accept([token])

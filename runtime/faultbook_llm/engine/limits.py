@@ -21,7 +21,7 @@ class Limits(NamedTuple):
     def check(self, prompt: list[int], sampling: Sampling) -> int:
         """Refuse a request that can never run. Otherwise give the length at which it ends."""
         self.check_prompt(prompt, sampling.max_tokens or 1)
-        check_tokens(sampling.logit_bias, self.vocab)
+        check_tokens([*sampling.logit_bias, *sampling.stop_token_ids], self.vocab)
         if sampling.max_tokens is None:
             return min(self.context, self.pages * PAGE)
         return len(prompt) + sampling.max_tokens

@@ -1,9 +1,9 @@
 """A loaded model, as users call it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +11,28 @@ from numpy.typing import NDArray
 from faultbook_errors import InvalidPrompt, InvalidSampling
 
 from ..device import Device
+from . import chat
+from .chat import ChatOptions, Request
 from .engine import Requests
 from .prompts.encoded import Encoded
 from .prompts.messages import Message, split_pictures
 from .prompts.processor import Processor, Prompt
 from .sampling import Sampling, check_tokens
 from .session import Session
-from .stream import Completion, Stream, Transcript
+from .stream import Stream
 from .supervision.protocol import RemoteDevice
+from .transcript import Completion, Transcript
+
+if TYPE_CHECKING:
+    from .replies.parser import ReplyParser
 
 _GREEDY = Sampling(temperature=0)
+
+
+def _checked(sampling: Sampling | None) -> Sampling:
+    if not isinstance(sampling, Sampling | None):
+        raise InvalidSampling(f"expected a Sampling, but got a {type(sampling).__name__}")
+    return sampling or _GREEDY
 
 
 class Model:
@@ -42,6 +54,7 @@ class Model:
         self.vocab_size = engine.limits.vocab
         self._engine = engine
         self._processor = processor
+        self._constraints = processor.constraints(self.vocab_size)
         self._bytes_per_token = bytes_per_token
         self._resources = resources
 
@@ -62,9 +75,9 @@ class Model:
     def encode(self, text: str) -> list[int]:
         return self._processor.ids(text)
 
-    def encode_chat(self, messages: Sequence[Message]) -> list[int]:
+    def encode_chat(self, messages: Sequence[Message], **options: Unpack[ChatOptions]) -> list[int]:
         """The prompt that the model's chat template makes of a conversation."""
-        return self._processor.encode_chat(messages).ids
+        return chat.encode(self._processor, messages, options)[0].ids
 
     def decode(self, token_ids: Iterable[int]) -> str:
         ids = self._processor.ids(token_ids)
@@ -77,17 +90,27 @@ class Model:
         """Continue a text, or a list of token ids. Each image takes the place of an `<image>`."""
         return self.stream(prompt, sampling, images=images).result()
 
-    def chat(self, messages: Sequence[Message], sampling: Sampling | None = None) -> Completion:
+    def chat(
+        self,
+        messages: Sequence[Message],
+        sampling: Sampling | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Completion:
         """Answer a conversation: a list of {"role": ..., "content": ...}."""
-        return self.stream_chat(messages, sampling).result()
+        return self.stream_chat(messages, sampling, **options).result()
 
     def stream(
         self, prompt: Prompt, sampling: Sampling | None = None, *, images: Sequence[object] = ()
     ) -> Stream:
         return self._start(self._processor.encode(prompt, images), sampling)
 
-    def stream_chat(self, messages: Sequence[Message], sampling: Sampling | None = None) -> Stream:
-        return self._start(self._processor.encode_chat(messages), sampling)
+    def stream_chat(
+        self,
+        messages: Sequence[Message],
+        sampling: Sampling | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Stream:
+        return self._start(*self._chat_request(messages, sampling, options))
 
     def session(self, messages: Sequence[Message] = ()) -> Session:
         """Begin a conversation, or take one up from its messages, such as a system prompt."""
@@ -116,14 +139,28 @@ class Model:
         """The logits after each token of the prompt, as [positions, vocabulary]."""
         return self._logits(self._processor.encode(prompt, images))
 
-    def _start(self, prompt: Encoded, sampling: Sampling | None) -> Stream:
-        sampling = _GREEDY if sampling is None else sampling
-        if not isinstance(sampling, Sampling):
-            raise InvalidSampling(f"expected a Sampling, but got a {type(sampling).__name__}")
-        if sampling.stop:
+    def _chat_request(
+        self, messages: Sequence[Message], sampling: Sampling | None, options: ChatOptions
+    ) -> Request:
+        return chat.prepare(
+            self._processor, self._constraints, messages, _checked(sampling), options
+        )
+
+    def _start(
+        self,
+        prompt: Encoded,
+        sampling: Sampling | None,
+        parser: "Callable[[], ReplyParser] | None" = None,
+        one_call: bool = False,
+    ) -> Stream:
+        sampling, tokenizer = _checked(sampling), self._processor.tokenizer
+        if sampling.stop or sampling._grammar:
             self._processor.required_tokenizer()
-        sequence = self._engine.submit(prompt, sampling)
-        transcript = Transcript(self._processor.tokenizer, prompt.ids, tuple(sampling.stop))
+        if sampling._grammar:
+            # One that does not compile is refused here, and never reaches a worker.
+            self._constraints.start(sampling._grammar)
+        sequence, reader = self._engine.submit(prompt, sampling), parser() if parser else None
+        transcript = Transcript(tokenizer, prompt.ids, tuple(sampling.stop), reader, one_call)
         return Stream(self._engine, sequence, transcript, self._processor)
 
     def _logits(self, prompt: Encoded) -> NDArray[np.float32]:

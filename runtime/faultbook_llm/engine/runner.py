@@ -1,6 +1,7 @@
 """Starts scheduled steps on the device, and collects what they chose."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from ..device import Graph
 from ..models.decoder import MAX_OUTPUTS, Decoder
 from ..models.step import Shape, Step
 from ..models.tower import Tile, Tower
-from .sampler import read_logprobs, write_adjustments, write_policy
+from .constraint import Constraint
+from .sampler import masks_of, read_logprobs, write_adjustments, write_policy
 from .scheduler import Chunk
 from .sequence import Sequence, TokenLogprobs
 
@@ -60,25 +62,29 @@ class Runner:
         self._decoder = decoder
         self._cuda = decoder.library.cuda
         self._step = Step(decoder)
-        self._graphs: dict[tuple[Shape, bool], Graph] = {}
+        self._graphs: dict[tuple[object, ...], Graph] = {}
+        # It has no thread until the first mask.
+        self._masker = ThreadPoolExecutor(1, "faultbook-masks")
 
     def start(self, chunks: list[Chunk], ahead: bool = False) -> Started:
         """With `ahead`, each sequence goes on with the token that the step before will choose."""
         step = self._step
-        shape, tops = self._stage(chunks, ahead)
-        step.inputs.push()
-        if ahead:
-            step.follow(len(tops))
-        embedded = not ahead and self._embed_pictures(chunks, shape)
-        # On the CPU, padding would cost more than launching does. Only the shapes of decode steps
-        # and of the full steps of long prompts come again and again there.
-        full = shape.tokens == self._decoder.step_tokens and shape.outputs <= shape.singles + 1
-        if self._cuda or full or shape.tokens == shape.singles == shape.outputs:
-            if (key := (shape, embedded)) not in self._graphs:
-                self._graphs[key] = self._decoder.library.device.capture(partial(step.launch, *key))
-            self._graphs[key].replay()
-        else:
-            step.launch(shape, embedded)
+        shape, tops, constraints = self._stage(chunks, ahead)
+        masks = None
+        if shape.masks:
+            masks = self._masker.submit(masks_of, constraints, shape.outputs, step.masks.shape[1])
+        try:
+            step.inputs.push()
+            if ahead:
+                step.follow(len(tops))
+            self._run(step.launch, shape, not ahead and self._embed_pictures(chunks, shape))
+        finally:
+            # A step that is run again must not meet this one's thread in a grammar.
+            if masks:
+                wait([masks])
+        if masks:
+            step.masks.view(0, masks.result().shape).write(masks.result())
+            self._run(step.sample, shape)
         return Started(chunks, shape, tops, step.results.pull())
 
     def logits(self, first: int, count: int) -> NDArray[np.float32]:
@@ -87,15 +93,29 @@ class Runner:
         return self._decoder.logits.view(first * vocab, (count, vocab)).read()
 
     def close(self) -> None:
+        self._masker.shutdown()
         while self._graphs:
             self._graphs.popitem()[1].close()
 
-    def _stage(self, chunks: list[Chunk], ahead: bool) -> tuple[Shape, list[int | None]]:
-        policies, starts, rows, tops, ids, positions, owners = self._step.host.values()
+    def _run(self, launch: Callable[..., None], shape: Shape, *options: object) -> None:
+        # On the CPU, padding would cost more than launching does. Only the shapes of decode steps
+        # and of the full steps of long prompts come again and again there.
+        full = shape.tokens == self._decoder.step_tokens and shape.outputs <= shape.singles + 1
+        if not (self._cuda or full or shape.tokens == shape.singles == shape.outputs):
+            launch(shape, *options)
+            return
+        if (key := (shape, *options)) not in self._graphs:
+            self._graphs[key] = self._decoder.library.device.capture(partial(launch, *key))
+        self._graphs[key].replay()
+
+    def _stage(
+        self, chunks: list[Chunk], ahead: bool
+    ) -> tuple[Shape, list[int | None], list[Constraint | None]]:
+        policies, starts, rows, targets, tops, ids, positions, owners = self._step.host.values()
         sequences: list[Sequence] = []
         wanted: list[int | None] = []
         at = singles = 0
-        adjusts = ranks = False
+        adjusts = ranks = masks = False
         for sequence, count, outputs in chunks:
             singles += count == 1 and singles == at
             start = sequence.computed + ahead
@@ -109,10 +129,13 @@ class Runner:
                     rows[row], tops[row] = at, -1 if top is None else top
                     write_policy(sequence, position + 1, policies, row)
                     sequences.append(sequence)
-                    adjusts |= sequence.sampling._adjusts
+                    following = sequence.tokens[position + 1 : position + 2]
+                    targets[row] = following[0] if following else -1
+                    masks |= sequence.constraint is not None
+                    adjusts |= masks or sequence.sampling._adjusts
                     ranks |= top is not None
                 at += 1
-        shape = Shape(at, singles, len(sequences), len(sequences) < at, adjusts, ranks)
+        shape = Shape(at, singles, len(sequences), len(sequences) < at, adjusts, ranks, masks)
         if self._cuda:
             shape = shape.padded()
             for token in range(at, shape.tokens):
@@ -121,7 +144,7 @@ class Runner:
                 rows[row], tops[row] = 0, -1
         if adjusts:
             write_adjustments(sequences, starts, self._step.adjustments)
-        return shape, wanted
+        return shape, wanted, [sequence.constraint for sequence in sequences] if masks else []
 
     def _embed_pictures(self, chunks: list[Chunk], shape: Shape) -> bool:
         """Whether the step has any. Their places differ each time, so no graph holds this part."""

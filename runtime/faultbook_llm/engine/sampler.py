@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from ..device import Buffer
 from ..ops import sampling as ops
+from .constraint import Constraint
 from .sequence import Sequence, TokenLogprobs
 
 _BITS = (1 << 64) - 1
@@ -29,6 +30,8 @@ def write_policy(sequence: Sequence, position: int, into: memoryview, row: int) 
 def adjustments(sequence: Sequence) -> NDArray[np.void]:
     """The penalties and biases of one row, with one entry for each token that they touch."""
     s = sequence.sampling
+    if not s._adjusts:
+        return np.empty(0, ops.ADJUSTMENT)
     seen = np.array(sequence.tokens if s._penalizes else [], np.int32)
     biased = np.fromiter(s.logit_bias, np.int32, len(s.logit_bias))
     tokens = np.union1d(seen, biased)
@@ -48,6 +51,14 @@ def write_adjustments(sequences: list[Sequence], starts: memoryview, into: Buffe
     counts = np.pad([len(some) for some in entries], (1, len(starts) - 1 - len(entries)))
     starts[:] = counts.cumsum(dtype=np.int32).data
     into.view(0, starts[-1]).write(np.concatenate(entries))
+
+
+def masks_of(constraints: list[Constraint | None], rows: int, words: int) -> NDArray[np.uint32]:
+    masks = np.full((rows, words), 0xFFFFFFFF, np.uint32)
+    for mask, constraint in zip(masks, constraints, strict=False):
+        if constraint:
+            mask[:] = np.frombuffer(constraint.mask(), np.uint32, words)
+    return masks
 
 
 def read_logprobs(tops: list[int | None], words: NDArray[np.int32]) -> list[TokenLogprobs | None]:

@@ -12,8 +12,10 @@ from typing import Any
 from faultbook_errors import InvalidSampling, InvalidToken
 
 from ..ops.sampling import MAX_LOGPROBS as MAX_LOGPROBS
+from .constraint import Grammar, Serialized, of_regex, of_schema, serialized
 
 MAX_STOPS = 16
+MAX_STOP_TOKENS = 256
 MAX_STOP_LENGTH = 1024
 
 
@@ -39,6 +41,14 @@ class Sampling:
     logit_bias: Mapping[int, float] = field(default_factory=dict, hash=False)
     # How many of the likeliest tokens to report beside each chosen one. None reports nothing.
     logprobs: int | None = None
+    # Whether to report them for the prompt's tokens too.
+    prompt_logprobs: bool = False
+    # These end the answer as an end-of-sequence token does, even with `ignore_eos`.
+    stop_token_ids: Sequence[int] = ()
+    # At most one of these holds the answer to a form. A grammar is in llguidance's Lark syntax.
+    json_schema: Mapping[str, Any] | None = field(default=None, hash=False)
+    regex: str | None = None
+    grammar: str | None = None
 
     def __post_init__(self) -> None:
         _check_number("temperature", self.temperature, 0, 1e30)
@@ -60,6 +70,31 @@ class Sampling:
         # Copies, so that changing the caller's objects later cannot get around these checks.
         object.__setattr__(self, "logit_bias", dict(self.logit_bias))
         object.__setattr__(self, "stop", _stops(self.stop))
+        object.__setattr__(self, "stop_token_ids", _stop_tokens(self.stop_token_ids))
+        if self.prompt_logprobs is not False and (
+            self.prompt_logprobs is not True or self.logprobs is None
+        ):
+            raise InvalidSampling("prompt_logprobs must be false, or true together with logprobs")
+        forms = (self.json_schema, Mapping), (self.regex, str), (self.grammar, str)
+        if [isinstance(form, kind) for form, kind in forms if form is not None] not in ([], [True]):
+            raise InvalidSampling("give one of json_schema (a dict), regex and grammar (text)")
+        # Now, for the same reason, and so that one that is too large is refused at once.
+        _ = self._grammar
+
+    @property
+    def _constraint(self) -> Grammar | None:
+        if self.json_schema is not None:
+            return of_schema(self.json_schema)
+        if self.regex is not None:
+            return of_regex(self.regex)
+        return None if self.grammar is None else {"lark_grammar": self.grammar}
+
+    @cached_property
+    def _grammar(self) -> Serialized | None:
+        if isinstance(self.grammar, Serialized):
+            return self.grammar
+        constraint = self._constraint
+        return serialized([constraint]) if constraint else None
 
     @cached_property
     def _adjusts(self) -> bool:
@@ -93,6 +128,14 @@ def _stops(given: Any) -> tuple[str, ...]:
             f"stop must be up to {MAX_STOPS} strings of 1 to {MAX_STOP_LENGTH} characters"
         )
     return stops
+
+
+def _stop_tokens(given: Any) -> tuple[int, ...]:
+    if not (isinstance(given, list | tuple) and len(given) <= MAX_STOP_TOKENS):
+        raise InvalidSampling(f"stop_token_ids must be a list of up to {MAX_STOP_TOKENS} ids")
+    for token in given:
+        _check_whole("stop_token_ids", -1 if token is None else token, 0, math.inf)
+    return tuple(given)
 
 
 def check_tokens(tokens: Iterable[int], vocab: int) -> None:

@@ -45,8 +45,8 @@ class Scheduler:
         # Sequences that are decoding go first, so that a long prompt does not stall them.
         for sequence in sorted(self.running, key=lambda s: len(s.tokens) - s.computed > 1):
             left = len(sequence.tokens) - sequence.computed
-            count = min(left, tokens) if sequence.logits is None else min(left, tokens, outputs)
-            wanted = int(count == left) if sequence.logits is None else count
+            count = min(left, tokens, outputs) if sequence.scores_prompt else min(left, tokens)
+            wanted = count if sequence.scores_prompt else int(count == left)
             if count and wanted <= outputs:
                 chunks.append(Chunk(sequence, count, wanted))
                 tokens, outputs = tokens - count, outputs - wanted
@@ -57,7 +57,7 @@ class Scheduler:
         if self.waiting or len(chunks) != len(self.running):
             return False
         for sequence, size, outputs in chunks:
-            decodes = size == outputs == 1 and sequence.logits is None
+            decodes = size == outputs == 1 and not sequence.scores_prompt
             if sequence.done or not decodes or len(sequence.tokens) + 1 >= sequence.limit:
                 return False
         short = [s for s in self.running if len(s.pages) * PAGE <= len(s.tokens)]
@@ -111,7 +111,7 @@ class Scheduler:
         sequence.computed = len(cached) * PAGE
         sequence.prefix = cached[-1].name if cached else 0
         if len(sequence.tokens) == sequence.prompt_length:
-            sequence.reused = sequence.computed
+            sequence.reused, sequence.prompt_logprobs = sequence.computed, []
         if sequence.logits:
             sequence.logits.clear()
         sequence.row = self._rows.pop()
@@ -120,7 +120,7 @@ class Scheduler:
 
     def _cached_prefix(self, sequence: Sequence) -> list[Cached]:
         # The last token always runs, as its logits are not kept.
-        pages = (len(sequence.tokens) - 1) // PAGE if sequence.logits is None else 0
+        pages = 0 if sequence.scores_prompt else (len(sequence.tokens) - 1) // PAGE
         cached: list[Cached] = []
         for index in range(pages):
             key = cached[-1].name if cached else 0, sequence.page_key(index, PAGE)

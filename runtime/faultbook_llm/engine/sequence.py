@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from faultbook_errors import FaultbookError
 
+from .constraint import Constraint
 from .prompts.encoded import Encoded
 from .sampling import Sampling
 
-FinishReason = Literal["stop", "length"]
+FinishReason = Literal["stop", "length", "tool_calls"]
 
 
 class TokenLogprobs(NamedTuple):
@@ -49,6 +50,8 @@ class Sequence:
         self.listener: Callable[[], object] | None = None
         # A list here asks for every position's logits in place of new tokens.
         self.logits: list[NDArray[np.float32]] | None = None
+        self.prompt_logprobs: list[TokenLogprobs] = []
+        self.constraint: Constraint | None = None
 
         # While it runs: its row of the page table, its pages, how many tokens they hold, and
         # the prefix cache's name for its last full page.
@@ -58,6 +61,12 @@ class Sequence:
         self.prefix = 0
         # Prompt tokens that the prefix cache spared it.
         self.reused = 0
+
+    @property
+    def scores_prompt(self) -> bool:
+        """Whether every position needs logits, and not only the last."""
+        wanted = self.sampling.prompt_logprobs and len(self.tokens) == self.prompt_length
+        return wanted or self.logits is not None
 
     def page_key(self, index: int, size: int) -> tuple[object, ...]:
         """Everything in a page that decides its keys and values, given the pages before it."""

@@ -13,7 +13,8 @@ from faultbook_errors import InvalidState
 from .closing import Closing
 from .prompts.messages import Message
 from .sampling import Sampling
-from .stream import Completion, Stream
+from .stream import Stream
+from .transcript import Completion
 
 if TYPE_CHECKING:
     from .model import Model

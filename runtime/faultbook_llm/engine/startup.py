@@ -66,7 +66,9 @@ def start(recipe: Recipe, resources: ExitStack) -> Started:
     processor = Processor(location.folder, vision, plan.footprint.context)
     with progress_bar("Loading", plan.footprint.weight_bytes, recipe.progress) as advance:
         decoder, tower = build(plan, contents, device, advance)
-    engine = Engine(decoder, tower, processor.stop_ids, _retained_pages(plan.footprint, device))
+    constraints = processor.constraints(plan.spec.vocab)
+    retained = _retained_pages(plan.footprint, device)
+    engine = Engine(decoder, tower, processor.stop_ids, constraints, retained)
     resources.callback(engine.close)
     check_unchanged(files, fingerprint(location.folder))
     per_token = contents.weights.bytes_per_token(plan.spec)

@@ -310,6 +310,16 @@ class Adjust:
     vocab: int32
 
 
+@kernel("sample")
+class Mask:
+    """Gives the tokens whose bit is clear a logit that is never chosen."""
+
+    logits: Out[float32]
+    # Each row starts a new word.
+    bits: In[uint32]
+    vocab: int32
+
+
 @struct
 class Ranked:
     token: int32
@@ -320,6 +330,8 @@ class Ranked:
 class LogProbabilities:
     logits: In[float32]
     tokens: In[int32]
+    # Per row: the token to report in place of the chosen one, or -1.
+    targets: In[int32]
     # Per row: how many of the likeliest tokens to give, or -1 to skip the row.
     tops: In[int32]
     # Per row: the chosen token, then the likeliest.

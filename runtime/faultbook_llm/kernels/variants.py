@@ -70,10 +70,10 @@ def units(capability: int, layout: Layout | None = None) -> Units:
 
 
 def step_cols(layout: Layout, cuda: bool) -> int:
-    """Rows are padded to a multiple of this. On a GPU it gives each lane whole 16-byte loads."""
+    """Rows are padded to a multiple of this. On a GPU it gives each lane several 16-byte loads."""
     if not cuda:
         return 32 if layout.packed else 1
-    return 64 if not layout.packed else 256 if layout.bits % 2 else 128
+    return 64 if not layout.packed else 256 if layout.bits in (2, 3, 5) else 128
 
 
 def layout_defines(layout: Layout, cuda: bool) -> Defines:

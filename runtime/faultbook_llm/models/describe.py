@@ -34,7 +34,7 @@ _ARITHMETIC = re.compile(
     r"|softcap|window"
 )
 _HARMLESS = re.compile(
-    r"^(_|output_|router_)|loss|dropout|^chunk_size_feed|^max_window_layers$|logits_to_keep$"
+    r"^(_|output_|router_|mamba_|time_step_)|loss|dropout|^chunk_size_feed|^max_window_layers$|logits_to_keep$"
 )
 _NEUTRAL_AT_ONE = re.compile(r"(factor|multiplier|scale|scaling|pct)$")
 
@@ -48,6 +48,9 @@ def describe(whole: Config, problems: Problems) -> ModelSpec:
         problems.stop()
     family = FAMILIES[name]
     config.values = {**family.defaults, **config.values}
+
+    if family.hybrid and (kind := config.get("position_embedding_type")) != "rope":
+        problems.add(UnsupportedDecoderLayer(f"position_embedding_type is {kind!r}, not 'rope'"))
 
     hidden, queries = config.integer("hidden_size"), config.integer("num_attention_heads")
     keys = config.integer("num_key_value_heads", queries)
@@ -67,11 +70,12 @@ def describe(whole: Config, problems: Problems) -> ModelSpec:
         return config.number(key, 1.0) if family.multipliers else usual
 
     scale = (config.number("query_pre_attn_scalar") if family.gemma else heads.size) ** -0.5
+    inner_key = "shared_intermediate_size" if family.hybrid else "intermediate_size"
     spec = ModelSpec(
         family=name,
         vocab=config.integer("vocab_size"),
         hidden=hidden,
-        inner=0 if all(layer.routed for layer in layers) else config.integer("intermediate_size"),
+        inner=0 if all(layer.routed for layer in layers) else config.integer(inner_key),
         heads=heads,
         layers=layers,
         experts=experts,
@@ -129,6 +133,8 @@ def _layer_types(config: Config, family: Family, count: int) -> list[str]:
     else:
         usual = [SLIDING if family.windows == "all" else FULL] * count
     given = config.items("layer_types", str)
+    if family.hybrid:
+        given = [FULL if kind == "attention" else kind for kind in given or ["mamba"] * count]
     if given and len(given) != count:
         raise config.invalid("layer_types", f"a list of {count} layer types")
     for kind in given:
@@ -197,6 +203,7 @@ def _changes_nothing(key: str, value: object, spec: ModelSpec) -> bool:
         r"(layer_?|rms_)?norm_eps(ilon)?": spec.epsilon,
         r"(rope|rotary|rotary_emb)_(ratio|fraction|percent(age)?)": 1,
         r"(use_)?(rms_?norm|rope)": True,
+        r"normalization_function": "rmsnorm",
         r"(use_)?qk_(layer)?norm": spec.qk_norm,
         r"(add_|use_)?qkv_bias": "qkv" in spec.biased,
     }

@@ -19,6 +19,8 @@ class Family:
     gemma: bool = False
     # Granite's four multipliers.
     multipliers: bool = False
+    # Granite 4's ways: other names for the MLP and its width, and a choice of Mamba layers.
+    hybrid: bool = False
     # Which layers `sliding_window` applies to, where the config has no `layer_types`.
     windows: Literal["none", "all", "late", "pattern"] = "none"
     # Whether `use_sliding_window` must be set as well.
@@ -94,5 +96,7 @@ FAMILIES = {
         window_switch=True,
         expert_size_key="moe_intermediate_size",
     ),
+    "granite": Family(multipliers=True, bias_flags=("attention_bias", "mlp_bias")),
+    "granitemoehybrid": Family({"shared_intermediate_size": 1024}, multipliers=True, hybrid=True),
     "granitemoe": Family(multipliers=True, expert_size_key="intermediate_size"),
 }

@@ -149,6 +149,12 @@ def _find_layer(
     if layer.routed and spec.experts:
         with problems.collect():
             found.projections |= _find_experts(spec.experts, hidden, finder, at)
+    elif finder.has(f"{at}shared_mlp.input_linear"):
+        with problems.collect():
+            both = {f"{at}shared_mlp.input_linear": 2 * spec.inner}
+            found.projections["gate_up"] = finder.fused(both, hidden, gated=True)
+            down = {f"{at}shared_mlp.output_linear": hidden}
+            found.projections["down"] = finder.fused(down, spec.inner)
     else:
         add("gate_up", "mlp", hidden, "mlp", gate=spec.inner, up=spec.inner)
         add("down", "mlp", spec.inner, "mlp", down=hidden)

@@ -60,6 +60,7 @@ def plan_from_files(location: Location, device: Device, budget: Budget, problems
     times = trace.times.copy()
     for shape in others:
         step.launch(shape)
+    step.sample(others[-1]._replace(masks=True))
     weight_bytes = sum(projection.nbytes for _, projection in contents.projections())
     work_bytes = trace.nbytes - weight_bytes - cache.nbytes
     footprint = fit(spec, weight_bytes, work_bytes, device, budget)

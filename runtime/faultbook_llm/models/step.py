@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from ..device import Buffer
 from ..device.mirror import Mirror
 from ..ops import sampling
 from ..ops.kv_cache import Tokens
+from ..ops.library import ceil_div
 from .decoder import MAX_OUTPUTS, Decoder
 
 # A GPU pads a step to the next of these sizes, so that a few recorded graphs serve every step.
@@ -30,6 +33,8 @@ class Shape(NamedTuple):
     gathers: bool
     adjusts: bool = False
     ranks: bool = False
+    # Masks are worked out during the forward pass, so sampling is launched apart from it.
+    masks: bool = False
 
     def padded(self) -> "Shape":
         tokens = _next(_TOKENS, self.tokens)
@@ -65,7 +70,7 @@ class Step:
         device = decoder.library.device
         # Each way, everything goes in one copy.
         sizes = {"policies": MAX_OUTPUTS * sampling.POLICY.size // 4, "starts": MAX_OUTPUTS + 1}
-        sizes |= dict.fromkeys(("rows", "tops"), MAX_OUTPUTS)
+        sizes |= dict.fromkeys(("rows", "targets", "tops"), MAX_OUTPUTS)
         sizes |= dict.fromkeys(("ids", "positions", "sequences"), decoder.step_tokens)
         self.inputs = Mirror(device, sum(sizes.values()))
         self.results = Mirror(device, MAX_OUTPUTS * (1 + RANKED_WORDS))
@@ -74,6 +79,7 @@ class Step:
         self._chosen = self.results.buffer.view(0, MAX_OUTPUTS)
         self._ranked = self.results.buffer.view(MAX_OUTPUTS, MAX_OUTPUTS * RANKED_WORDS)
         self.adjustments = device.buffer(MAX_OUTPUTS * decoder.spec.vocab, sampling.ADJUSTMENT)
+        self.masks = device.buffer((MAX_OUTPUTS, ceil_div(decoder.spec.vocab, 32)), np.uint32)
 
     def follow(self, count: int) -> None:
         """Take the ids from what the step before will choose, which the host need not know yet."""
@@ -83,18 +89,26 @@ class Step:
         self.decoder.embed(self._buffers["ids"], shape.tokens)
 
     def launch(self, shape: Shape, embedded: bool = False) -> None:
-        decoder, library, buffers = self.decoder, self.decoder.library, self._buffers
+        decoder, buffers = self.decoder, self._buffers
         if not embedded:
             self.embed(shape)
         tokens = Tokens(shape.tokens, buffers["positions"], buffers["sequences"], shape.singles)
         decoder.forward(tokens, buffers["rows"] if shape.gathers else None, shape.outputs)
-        if not (rows := shape.outputs):
-            return
+        if shape.outputs and not shape.masks:
+            self.sample(shape)
+
+    def sample(self, shape: Shape) -> None:
+        decoder, library, buffers = self.decoder, self.decoder.library, self._buffers
+        rows = shape.outputs
         library.begin("sampling", "F32", decoder.spec.vocab)
         logits = decoder.logits
         if shape.adjusts:
             logits = sampling.adjust(library, logits, self.adjustments, buffers["starts"], rows)
+        if shape.masks:
+            sampling.mask(library, logits, self.masks, rows)
         sampling.sample(library, logits, buffers["policies"], self._chosen, rows)
         if shape.ranks:
-            tops, out = buffers["tops"], self._ranked
-            sampling.log_probabilities(library, decoder.logits, self._chosen, tops, out, rows)
+            targets, tops, out = buffers["targets"], buffers["tops"], self._ranked
+            sampling.log_probabilities(
+                library, decoder.logits, self._chosen, targets, tops, out, rows
+            )

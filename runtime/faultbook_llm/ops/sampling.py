@@ -1,9 +1,9 @@
 """Chooses tokens from logits on the device."""
 
 from ..device import Buffer
-from ..kernels.arguments import Adjust, Adjustment, LogProbabilities, Policy, Ranked, Sample
+from ..kernels.arguments import Adjust, Adjustment, LogProbabilities, Mask, Policy, Ranked, Sample
 from ..kernels.declare import packer, record
-from .library import Library, need
+from .library import Library, ceil_div, need
 
 POLICY, ADJUSTMENT, RANKED = packer(Policy), record(Adjustment), record(Ranked)
 MAX_LOGPROBS = 20
@@ -31,14 +31,32 @@ def adjust(library: Library, logits: Buffer, entries: Buffer, starts: Buffer, ro
     return out
 
 
+def mask(library: Library, logits: Buffer, bits: Buffer, rows: int) -> None:
+    vocab = logits.shape[-1]
+    need(logits, rows * vocab), need(bits, rows * ceil_div(vocab, 32))
+    library.launch(Mask(logits=logits, bits=bits, vocab=vocab), rows, threads=_threads(vocab))
+
+
 def log_probabilities(
-    library: Library, logits: Buffer, tokens: Buffer, tops: Buffer, out: Buffer, rows: int
+    library: Library,
+    logits: Buffer,
+    tokens: Buffer,
+    targets: Buffer,
+    tops: Buffer,
+    out: Buffer,
+    rows: int,
 ) -> None:
     """Each row of `out` is 1 + MAX_LOGPROBS records: the chosen token, then `tops` likeliest."""
     vocab, stride = logits.shape[-1], 1 + MAX_LOGPROBS
-    need(logits, rows * vocab), need(tokens, rows), need(tops, rows)
+    need(logits, rows * vocab), need(tokens, rows), need(targets, rows), need(tops, rows)
     need(out, rows * stride * RANKED.itemsize // out.dtype.itemsize)
     arguments = LogProbabilities(
-        logits=logits, tokens=tokens, tops=tops, out=out, out_stride=stride, vocab=vocab
+        logits=logits,
+        tokens=tokens,
+        targets=targets,
+        tops=tops,
+        out=out,
+        out_stride=stride,
+        vocab=vocab,
     )
     library.launch(arguments, rows, threads=_threads(vocab))

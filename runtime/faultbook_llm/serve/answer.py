@@ -6,17 +6,20 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ..engine.stream import Stream
 from .prepare import Prepared
-from .replies import Json, Step, usage
+from .replies import LOGPROB_BYTES, Choices, Json, Step, usage
 
 # Requests take turns on one thread, with about this many tokens each.
 _TURN = 256
 _CHUNK = 1 << 16
-# Roughly what Python keeps for a generated token, and for each of its log-probabilities.
-_TOKEN_BYTES, _LOGPROB_BYTES = 200, 100
+# Roughly what Python keeps for a generated token.
+_TOKEN_BYTES = 200
 
 
 def event(data: Json | str) -> bytes:
-    return f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n".encode()
+    if isinstance(data, str):
+        return f"data: {data}\n\n".encode()
+    name = f"event: {data['type']}\n" if "type" in data else ""
+    return f"{name}data: {json.dumps(data)}\n\n".encode()
 
 
 class Answer:
@@ -33,41 +36,41 @@ class Answer:
         # Set at the end.
         self.usage: Json | None = None
         for stream in streams:
-            stream._transcript.keeps_logprobs = False
-            stream._sequence.listener = wake
+            stream.notify(wake)
 
     @property
     def ready(self) -> bool:
-        return any(s._sequence.output or s._sequence.done for s in self._streams if not s._closed)
+        return any(stream.ready and not stream.closed for stream in self._streams)
 
     @property
     def held_bytes(self) -> int:
-        unread = sum(len(stream._sequence.output) for stream in self._streams)
+        unread = sum(stream.unread for stream in self._streams)
         logprobs = unread * (self._request.sampling.logprobs or 0)
         return (
-            (self.tokens + unread) * _TOKEN_BYTES + logprobs * _LOGPROB_BYTES + self._logprob_bytes
+            (self.tokens + unread) * _TOKEN_BYTES + logprobs * LOGPROB_BYTES + self._logprob_bytes
         )
 
     def opening(self) -> bytes:
-        reply = self._request.reply
-        return b"".join(event(reply.chunk([c])) for c in reply.opening(len(self._streams)))
+        return b"".join(map(event, self._request.reply.opening(len(self._streams))))
 
     def advance(self) -> list[bytes]:
         """What can be sent now. A failure is raised after the tokens that preceded it."""
-        unfinished = {i: stream for i, stream in enumerate(self._streams) if not stream._closed}
+        unfinished = {i: stream for i, stream in enumerate(self._streams) if not stream.closed}
         for stream in unfinished.values():
-            if stream._sequence.done and not stream._sequence.output:
+            if stream.ready and not stream.unread:
                 stream.result()
         share = max(_TURN // max(len(unfinished), 1), 1)
         steps = {i: taken for i in unfinished if (taken := self._take(i, share))}
-        self.tokens += sum(map(len, steps.values()))
-        if all(stream._closed for stream in self._streams):
+        if all(stream.closed for stream in self._streams):
             self.usage = usage([stream.result() for stream in self._streams], self._request.n)
         if self._request.stream:
-            return _chunks(self._events(steps.values()))
+            return _chunks(map(event, self._events(steps.values())))
+        if not isinstance(reply := self._request.reply, Choices):
+            events = list(self._events(steps.values()))
+            return [json.dumps(events[-1]["response"]).encode()] if self.usage else []
         if self._request.sampling.logprobs is not None:
-            self._keep_logprobs(steps)
-        return _chunks(self._whole(self.usage)) if self.usage else []
+            self._keep_logprobs(reply, steps)
+        return _chunks(self._whole(reply, self.usage)) if self.usage else []
 
     def close(self) -> None:
         for stream in self._streams:
@@ -75,30 +78,27 @@ class Answer:
 
     def _take(self, index: int, most: int) -> list[Step]:
         stream, steps = self._streams[index], list[Step]()
-        while len(steps) < most and stream._sequence.output and not stream._closed:
-            token, text = stream._sequence.output[0], stream._take()
-            whole = stream._transcript.completion
-            reason = whole.finish_reason if whole else None
-            steps.append(Step(index, token, text, self._offsets[index], reason))
-            self._offsets[index] += len(text)
+        while len(steps) < most and stream.unread and (taken := stream.take(keep_logprobs=False)):
+            self.tokens += 1
+            for delta in self._request.reply.deltas(index, taken):
+                steps.append(Step(index, delta, self._offsets[index]))
+                self._offsets[index] += len(delta.text)
         return steps
 
-    def _events(self, choices: Iterable[list[Step]]) -> Iterator[bytes]:
+    def _events(self, choices: Iterable[list[Step]]) -> Iterator[Json]:
         reply = self._request.reply
-        for steps in choices:
-            yield from (event(reply.chunk([reply.streamed(step)])) for step in steps)
-        if self.usage and reply.streams_usage:
-            yield event(reply.chunk([]) | {"usage": self.usage})
+        yield from (data for steps in choices for step in steps for data in reply.events(step))
+        if self.usage:
+            yield from reply.closing([stream.result() for stream in self._streams], self.usage)
 
-    def _keep_logprobs(self, choices: dict[int, list[Step]]) -> None:
+    def _keep_logprobs(self, reply: Choices, choices: dict[int, list[Step]]) -> None:
         for index, steps in choices.items():
-            for key, values in self._request.reply.logprobs(steps).items():
+            for key, values in reply.logprobs(steps).items():
                 kept, items = self._logprobs[index][key], json.dumps(values)[1:-1].encode()
                 kept += b", " + items if kept else items
                 self._logprob_bytes += len(items)
 
-    def _whole(self, used: Json) -> Iterator[bytes]:
-        reply = self._request.reply
+    def _whole(self, reply: Choices, used: Json) -> Iterator[bytes]:
         yield _unclosed(reply.whole(used)) + b', "choices": ['
         for index, stream in enumerate(self._streams):
             yield b", " * bool(index) + _unclosed(reply.finished(index, stream.result()))

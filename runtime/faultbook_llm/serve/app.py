@@ -2,9 +2,11 @@
 
 import hmac
 import time
+from collections.abc import Callable
 from typing import Any, cast
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
@@ -14,7 +16,8 @@ from faultbook_errors import FaultbookError, InvalidApiKey, UnknownRoute, Worker
 
 from . import failures, reference
 from .exchange import Exchange
-from .schema import ChatRequest, CompletionRequest
+from .prepare import Prepared
+from .replies import Json
 from .service import Service, json_response
 
 
@@ -34,6 +37,13 @@ def create_app(service: Service) -> FastAPI:
     reference.entries()
     # FastAPI's own pages would load scripts from the internet.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
+    if origins := list(service.settings.cors_origins):
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+        )
     app.include_router(_guarded_routes(service))
     app.include_router(_open_routes(service))
 
@@ -73,13 +83,17 @@ def _guarded_routes(service: Service) -> APIRouter:
         "max_model_len": service.model.max_context,
     }
 
-    @routes.post("/v1/chat/completions")
-    async def chat() -> Response:
-        return Delegated(Exchange(service, ChatRequest))
+    def post(path: str, prepare: Callable[[bytearray], Prepared | Json]) -> None:
+        async def exchange() -> Response:
+            return Delegated(Exchange(service, prepare))
 
-    @routes.post("/v1/completions")
-    async def complete() -> Response:
-        return Delegated(Exchange(service, CompletionRequest))
+        routes.post(path, name=prepare.__name__)(exchange)
+
+    post("/v1/chat/completions", service.preparer.chat)
+    post("/v1/completions", service.preparer.complete)
+    post("/v1/responses", service.preparer.respond)
+    post("/tokenize", service.preparer.tokenize)
+    post("/detokenize", service.preparer.detokenize)
 
     @routes.get("/v1/models")
     async def models() -> Response:

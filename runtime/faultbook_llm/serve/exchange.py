@@ -1,18 +1,21 @@
 """Carries one request to generate from the first byte of its body to the last of its response."""
 
 import asyncio
+import json
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Receive, Scope, Send
 
 from faultbook_errors import RequestTimeout, RequestTooCostly, RequestTooLarge
 
+from ..engine.stream import setter_for_threads
 from .answer import Answer, event
-from .prepare import Kind, Prepared, prepare
+from .prepare import Prepared
+from .replies import Json
 from .service import Service
 
 # A body may pause for the client timeout, but must average this many bytes a second.
@@ -27,9 +30,9 @@ class Exchange:
     gives up its places in the queue as early as a quick one.
     """
 
-    def __init__(self, service: Service, kind: Kind) -> None:
+    def __init__(self, service: Service, prepare: Callable[[bytearray], Prepared | Json]) -> None:
         self._service = service
-        self._kind = kind
+        self._prepare = prepare
         self.waiting_since: float | None = None
         self._body = bytearray()
         self._outbox: deque[bytes] = deque()
@@ -86,19 +89,15 @@ class Exchange:
             await self._receive_body(request)
             self._tasks.append(asyncio.create_task(self._notice_disconnect(request.receive)))
             service.places.hold(self, 1)
-            prepared = await loop.run_in_executor(
-                service.readers,
-                prepare,
-                self._kind,
-                self._body,
-                service.model,
-                service.settings,
-                service.defaults,
-            )
+            prepared = await loop.run_in_executor(service.readers, self._prepare, self._body)
             self._body.clear()
             service.uploads.release(self)
-            service.places.hold(self, len(prepared.prompts) * prepared.n)
-            await self._generate(prepared)
+            if isinstance(prepared, Prepared):
+                service.places.hold(self, len(prepared.requests) * prepared.n)
+                await self._generate(prepared)
+            else:
+                text = await loop.run_in_executor(service.writer, json.dumps, prepared)
+                self._queue([text.encode()], 0)
         except asyncio.CancelledError:
             # A cancelled task would keep its frames, and so the answer, while the client stalls.
             return
@@ -141,7 +140,7 @@ class Exchange:
         self._count(prepared.held_bytes)
         # If this is cancelled, nothing keeps the streams, and dropping a stream cancels it.
         streams = await loop.run_in_executor(service.readers, prepared.start, service.model)
-        with closing(Answer(prepared, streams, _setter_for_threads(news))) as answer:
+        with closing(Answer(prepared, streams, setter_for_threads(news))) as answer:
             if prepared.stream:
                 self._streamed = True
                 self._queue([answer.opening()], prepared.held_bytes)
@@ -204,14 +203,3 @@ class Exchange:
 
 def _body(data: bytes, *, more: bool) -> Message:
     return {"type": "http.response.body", "body": data, "more_body": more}
-
-
-def _setter_for_threads(news: asyncio.Event) -> Callable[[], None]:
-    loop = asyncio.get_running_loop()
-
-    def wake() -> None:
-        if not news.is_set():
-            with suppress(RuntimeError):  # The loop has closed, and its requests with it.
-                loop.call_soon_threadsafe(news.set)
-
-    return wake

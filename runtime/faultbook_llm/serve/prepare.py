@@ -2,19 +2,32 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from faultbook_errors import InvalidRequest, InvalidSampling
 
+from ..engine.chat import Request
 from ..engine.model import Model
-from ..engine.prompts.encoded import Encoded
-from ..engine.sampling import Sampling
+from ..engine.prompts.tokenizer import Tokenizer
+from ..engine.sampling import Sampling, check_tokens
 from ..engine.stream import Stream
-from .replies import ChatReply, Reply, TextReply
-from .schema import MAX_CHOICES, ChatRequest, CompletionRequest, parse
+from .replies import LOGPROB_BYTES, ChatReply, Json, Reply, TextReply
+from .responses import ResponsesReply, ResponsesRequest
+from .schema import (
+    MAX_CHOICES,
+    ChatRequest,
+    CompletionRequest,
+    DetokenizeRequest,
+    Generation,
+    Strict,
+    TokenizeChatRequest,
+    TokenizeRequest,
+    parse,
+    validated,
+)
 from .settings import Settings
 
-Kind = type[ChatRequest] | type[CompletionRequest]
+_Body = TypeVar("_Body", bound=Strict)
 
 # Text is refused untokenized when it is past both of these.
 _SHORT_TEXT = 1 << 20
@@ -24,19 +37,22 @@ _BYTES_PER_TOKEN = 16
 
 
 class Prepared(NamedTuple):
-    prompts: list[Encoded]
+    requests: list[Request]
     n: int
     stream: bool
-    sampling: Sampling
     reply: Reply
     held_bytes: int
+
+    @property
+    def sampling(self) -> Sampling:
+        return self.requests[0].sampling
 
     def start(self, model: Model) -> list[Stream]:
         policies = [self._sampling_for(choice) for choice in range(self.n)]
         with ExitStack() as started:
             streams = [
-                started.enter_context(model._start(prompt, sampling))
-                for prompt in self.prompts
+                started.enter_context(model._start(*request._replace(sampling=sampling)))
+                for request in self.requests
                 for sampling in policies
             ]
             started.pop_all()
@@ -49,31 +65,84 @@ class Prepared(NamedTuple):
         return replace(self.sampling, seed=(self.sampling.seed + choice) % (1 << 64))
 
 
-def prepare(
-    kind: Kind, body: bytearray, model: Model, settings: Settings, defaults: dict[str, Any]
-) -> Prepared:
-    _check_structure(body, model)
-    processor, request = model._processor, parse(kind, body)
-    settings.check_name(request.model)
-    unset = {key: value for key, value in defaults.items() if key not in request.model_fields_set}
-    sampling = request.model_copy(update=unset).sampling()
-    details = settings.name, processor.tokenizer, request.return_token_ids
-    reply: Reply
-    if isinstance(request, ChatRequest):
-        _check_choices(request.n, settings)
-        _check_text("messages", sum(message.characters for message in request.messages), model)
-        prompts = [processor.encode_chat(request.conversation())]
-        reply = ChatReply(*details, request.stream_options.include_usage)
-    else:
-        given = request.prompts()
-        _check_choices(request.n * len(given), settings)
+class Preparer:
+    """Each public method is a route's: it gives what to generate, or else the whole answer."""
+
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self._model, self._settings = model, settings
+        self._defaults = checkpoint_defaults(model) if settings.generation_config == "auto" else {}
+
+    def chat(self, body: bytearray) -> Prepared:
+        request = self._read(ChatRequest, body)
+        return self._chat(request, ChatReply(*self._details(request)))
+
+    def respond(self, body: bytearray) -> Prepared:
+        request = self._read(ResponsesRequest, body)
+        chat = request.as_chat()
+        return self._chat(chat, ResponsesReply(*self._details(chat), request=request))
+
+    def complete(self, body: bytearray) -> Prepared:
+        request, model = self._read(CompletionRequest, body), self._model
+        sampling, given = self._sampling(request), request.prompts()
+        _check_choices(request.n * len(given), self._settings)
         _check_text("prompt", sum(len(text) for text in given if isinstance(text, str)), model)
-        prompts = list(map(processor.encode, given))
-        reply = TextReply(*details, request.stream_options.include_usage)
+        prompts = list(map(model._processor.encode, given))
+        echoed = [prompt.ids for prompt in prompts for _ in range(request.n)] * request.echo
+        reply = TextReply(*self._details(request), echoed=echoed, echo_only=request.max_tokens == 0)
+        return _prepared([Request(prompt, sampling) for prompt in prompts], request, reply)
+
+    def tokenize(self, body: bytearray) -> Json:
+        model, given = self._model, self._parse(body)
+        if "messages" in given:
+            chat = validated(TokenizeChatRequest, given)
+            _check_text("messages", chat.characters, model)
+            ids = model.encode_chat(chat.conversation(), **chat.options())
+        else:
+            request = validated(TokenizeRequest, given)
+            _check_text("prompt", len(request.prompt), model)
+            tokenizer = model._processor.required_tokenizer()
+            ids = tokenizer.encode(request.prompt, framed=request.add_special_tokens)
+        return {"count": len(ids), "max_model_len": model.max_context, "tokens": ids}
+
+    def detokenize(self, body: bytearray) -> Json:
+        ids = self._read(DetokenizeRequest, body).tokens
+        _check_text("tokens", len(ids), self._model)
+        check_tokens(ids, self._model.vocab_size)
+        return {"prompt": self._model._processor.required_tokenizer().decode(ids, specials=True)}
+
+    def _parse(self, body: bytearray) -> Json:
+        _check_structure(body, self._model)
+        given = parse(body)
+        if isinstance(name := given.get("model"), str):
+            self._settings.check_name(name)
+        return given
+
+    def _read(self, kind: type[_Body], body: bytearray) -> _Body:
+        return validated(kind, self._parse(body))
+
+    def _sampling(self, request: ChatRequest | CompletionRequest) -> Sampling:
+        unset = {k: v for k, v in self._defaults.items() if k not in request.model_fields_set}
+        return request.model_copy(update=unset).sampling()
+
+    def _details(self, request: Generation) -> tuple[str, Tokenizer | None, bool, bool]:
+        name, usage = self._settings.name, request.stream_options.include_usage
+        return name, self._model._processor.tokenizer, request.return_token_ids, usage
+
+    def _chat(self, request: ChatRequest, reply: Reply) -> Prepared:
+        sampling, model = self._sampling(request), self._model
+        _check_choices(request.n, self._settings)
+        _check_text("messages", request.characters, model)
+        ready = model._chat_request(request.conversation(), sampling, request.options())
+        return _prepared([ready], request, reply)
+
+
+def _prepared(requests: list[Request], body: Generation, reply: Reply) -> Prepared:
+    prompts, sampling = [request.prompt for request in requests], requests[0].sampling
     held = sum(span.tile.pixels.nbytes for prompt in prompts for span in prompt.spans)
-    entries = sum(len(prompt.ids) + len(sampling.logit_bias) for prompt in prompts)
-    held += entries * request.n * _BYTES_PER_TOKEN
-    return Prepared(prompts, request.n, request.stream, sampling, reply, held)
+    scores = LOGPROB_BYTES * (2 + (sampling.logprobs or 0)) * sampling.prompt_logprobs
+    settings = len(sampling.logit_bias) * _BYTES_PER_TOKEN + len(sampling._grammar or "")
+    held += body.n * sum(len(p.ids) * (_BYTES_PER_TOKEN + scores) + settings for p in prompts)
+    return Prepared(requests, body.n, body.stream, reply, held)
 
 
 def checkpoint_defaults(model: Model) -> dict[str, Any]:
@@ -91,6 +160,14 @@ def checkpoint_defaults(model: Model) -> dict[str, Any]:
         error.add_note(f"it is in {config.path}")
         raise
     return found
+
+
+def differing_defaults(model: Model) -> str:
+    """The checkpoint's sampling settings that are not ours, as they stand in its file."""
+    config = model._processor.generation_config
+    ours = {"temperature": 1, "top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1}
+    theirs = {name: config.get(name) for name in (*ours, "do_sample") if name in config}
+    return ", ".join(f"{k} {v}" for k, v in theirs.items() if v != ours.get(k, True))
 
 
 def _check_choices(count: int, settings: Settings) -> None:

@@ -21,7 +21,7 @@ from ..engine.supervision.supervisor import Supervisor
 from . import failures
 from .budget import Budget
 from .metrics import Metrics
-from .prepare import checkpoint_defaults
+from .prepare import Preparer
 from .replies import Json
 from .settings import Settings
 
@@ -40,7 +40,7 @@ class Service:
         self.model = model
         self.settings = settings
         self.supervisor = cast(Supervisor, model._engine)
-        self.defaults = checkpoint_defaults(model) if settings.generation_config == "auto" else {}
+        self.preparer = Preparer(model, settings)
         self.exchanges: set[Exchange] = set()
 
         uploads, buffer = settings.upload_limit, settings.max_buffer

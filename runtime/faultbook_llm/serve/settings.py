@@ -1,6 +1,7 @@
 """What whoever runs the server may choose."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +25,8 @@ class Settings:
     client_timeout: float = 30
     shutdown_timeout: float = 5
     generation_config: str = "none"
+    # The web pages that may call the server from a browser.
+    cors_origins: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in ("max_body", "max_queue", "max_uploads", "max_buffer", "max_connections"):
@@ -38,6 +41,9 @@ class Settings:
                 raise InvalidSetting(name, repr(value), f"from {least} to {_DAY:,} seconds")
         if self.generation_config not in ("none", "auto"):
             raise InvalidSetting("generation_config", repr(self.generation_config), "none or auto")
+        for origin in self.cors_origins:
+            if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/\s*]+", origin):
+                raise InvalidSetting("--cors-origin", repr(origin), "* or like https://example.com")
         key = self.api_key
         # An empty key is most likely an unset shell variable, and must not open the server.
         if key is not None and not (key and all("!" <= letter <= "~" for letter in key)):

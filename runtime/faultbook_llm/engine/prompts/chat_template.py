@@ -3,18 +3,27 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from faultbook_errors import FaultbookError, InvalidPrompt, MissingChatTemplate, ModelError
+from faultbook_errors import (
+    FaultbookError,
+    InvalidPrompt,
+    MissingChatTemplate,
+    ModelError,
+    ToolsNotSupported,
+)
 
 from ...checkpoint.config import Config
 from ...checkpoint.files import read_text
-from .messages import Message, as_parts, as_text
-from .spellings import Spellings, reveal
+from .messages import Content, Message, as_parts, as_text
+from .spellings import SECRET, Spellings, reveal
 from .tokenizer import Tokenizer
+from .tools import Tool
 
 if TYPE_CHECKING:
     import jinja2
@@ -23,6 +32,8 @@ if TYPE_CHECKING:
 _GENERATION_TAGS = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")
 # Text that a template looks for, as in `content.split('</think>')` or `'</think>' in content`.
 _SEARCHES = re.compile(r"""split\(\s*(["'])([^"']+)\1|(["'])([^"']+)\3\s+(?:not\s+)?in\s""")
+_END_MARK = f"END{SECRET[::-1]} "
+_UNSET = MappingProxyType({"tools": None, "documents": None})
 _PROBE, _FILLER = "70431986", "Hello"
 # The shortest conversation in which each role may speak.
 _PROBE_ROLES = {"user": ["user"], "system": ["system", "user"]}
@@ -30,33 +41,58 @@ _PROBE_ROLES |= {"assistant": ["user", "assistant", "user"]}
 
 
 class ChatTemplate:
-    def __init__(self, folder: Path, tokenizer: Tokenizer) -> None:
+    def __init__(self, folder: Path, tokenizer: Tokenizer, name: str = "default") -> None:
+        """A checkpoint may have templates of several names."""
         self._folder = folder
         self._tokenizer = tokenizer
-        self._path, self._source = _find_source(folder)
+        self._path, self.source = _find_source(folder, name)
 
-    def encode(self, messages: Sequence[Message]) -> list[int]:
-        """The prompt for the assistant's next turn.
+    def encode(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Tool] | None = None,
+        variables: Mapping[str, Any] | None = None,
+        continues: bool = False,
+    ) -> list[int]:
+        """The prompt for the assistant's next turn, or for going on with the last message.
 
         Only the template can produce control tokens. Their spelling within a message stays
         text, so that no user can forge a turn.
         """
         for_assistant, for_others = self._controls
+        if not isinstance(variables, Mapping | None) or {*map(type, variables or ())} - {str}:
+            raise InvalidPrompt("chat_template_kwargs must map names to values")
+        if continues:
+            *earlier, last = messages
+            messages = [*earlier, {**last, "content": _with_end_mark(last["content"])}]
         try:
+            given = _hidden({**(variables or {}), "tools": tools}, for_others)
             masked = [
                 _hidden(self._adapted(m), for_assistant if m["role"] == "assistant" else for_others)
                 for m in messages
             ]
         except RecursionError as error:
             raise InvalidPrompt("a message is nested too deeply") from error
-        return self._tokenizer.encode_rendered(self._render(masked))
+        render = partial(self._render, masked, to_answer=not continues)
+        text = render(variables=given)
+        # A template that fails without tools does use them.
+        with suppress(InvalidPrompt):
+            if tools and text == render(variables=given | {"tools": None}):
+                raise ToolsNotSupported()
+        if continues:
+            text, mark, rest = text.rpartition(_END_MARK.strip())
+            if not mark:
+                raise InvalidPrompt("the chat template leaves out the message that is to go on")
+            # A template that trims the mark's space would have trimmed the message's too.
+            text = text if rest.startswith(" ") else text.rstrip()
+        return self._tokenizer.encode_rendered(text)
 
     @cached_property
     def _template(self) -> "jinja2.Template":
         from jinja2 import TemplateError
         from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-        if self._source is None:
+        if self.source is None:
             raise MissingChatTemplate(str(self._folder))
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
@@ -65,18 +101,24 @@ class ChatTemplate:
         environment.globals["raise_exception"] = _refuse
         environment.globals["strftime_now"] = lambda format: datetime.now().strftime(format)
         source = _GENERATION_TAGS.sub(
-            lambda tag: tag[1] + ("endif" if tag[2] else "if true") + tag[3], self._source
+            lambda tag: tag[1] + ("endif" if tag[2] else "if true") + tag[3], self.source
         )
         try:
             return environment.from_string(source)
         except (TemplateError, RecursionError) as error:
             raise ModelError(error, path=str(self._path), key="chat_template") from error
 
-    def _render(self, messages: Sequence[Message], *, to_answer: bool = True) -> str:
+    def _render(
+        self,
+        messages: Sequence[Message],
+        *,
+        to_answer: bool = True,
+        variables: Mapping[str, Any] = _UNSET,
+    ) -> str:
         template = self._template
         given = {"messages": messages, "add_generation_prompt": to_answer}
         try:
-            return template.render(self._tokenizer.named | given, tools=None, documents=None)
+            return template.render({**self._tokenizer.named, **_UNSET, **variables, **given})
         except FaultbookError:
             raise
         except Exception as error:
@@ -123,7 +165,7 @@ class ChatTemplate:
         """
         specials, markup = self._tokenizer.specials.values(), self._tokenizer.markup
         turns = "".join(self._probes.values())
-        source = self._source or ""
+        source = self.source or ""
         written = [token for token in markup if token in turns or token in source]
         sought = {found[2] or found[4] for found in _SEARCHES.finditer(source)}
         sought |= {closing.replace("</", "<") for closing in sought}
@@ -131,6 +173,15 @@ class ChatTemplate:
             Spellings([*specials, *(t for t in written if t in turns and t not in sought)]),
             Spellings([*specials, *written]),
         )
+
+
+def _with_end_mark(content: Content) -> Content:
+    if isinstance(content, str):
+        return content + _END_MARK
+    *earlier, last = content or as_parts("")
+    if last["type"] != "text":
+        return [*content, *as_parts(_END_MARK)]
+    return [*earlier, *as_parts(last["text"] + _END_MARK)]
 
 
 def _hidden(value: Any, controls: Spellings) -> Any:
@@ -143,20 +194,21 @@ def _hidden(value: Any, controls: Spellings) -> Any:
     return controls.hide(value) if isinstance(value, str) else value
 
 
-def _find_source(folder: Path) -> tuple[Path, str | None]:
-    path = folder / "chat_template.jinja"
+def _find_source(folder: Path, name: str) -> tuple[Path, str | None]:
+    own = "chat_template" if name == "default" else f"additional_chat_templates/{name}"
+    path = folder / f"{own}.jinja"
     if path.exists():
         return path, read_text(path).replace("\r\n", "\n")
     for file in ("tokenizer_config.json", "chat_template.json"):
         config = Config.read(folder / file, optional=True)
         if isinstance(config.get("chat_template"), list):
             for named in config.items("chat_template", dict):
-                if named.get("name") == "default":
+                if named.get("name") == name:
                     return config.path, Config(named, config.path).text("template")
         elif isinstance(config.get("chat_template"), dict):
-            if "default" in (templates := config.section("chat_template")):
-                return config.path, templates.text("default")
-        elif "chat_template" in config:
+            if name in (templates := config.section("chat_template")):
+                return config.path, templates.text(name)
+        elif "chat_template" in config and name == "default":
             return config.path, config.text("chat_template")
     return path, None
 

@@ -1,6 +1,7 @@
 """Checks a conversation, and separates its pictures from it."""
 
 from collections.abc import Mapping
+from dataclasses import asdict, is_dataclass
 from typing import Any
 
 from faultbook_errors import InvalidPrompt
@@ -21,6 +22,8 @@ def split_pictures(messages: object) -> tuple[list[Message], list[object]]:
     pictures: list[object] = []
     for number, message in enumerate(messages):
         content = message.get("content") if isinstance(message, Mapping) else None
+        if content is None and isinstance(message, Mapping):
+            content = "" if any(map(message.get, ("tool_calls", *_REASONING))) else None
         if not isinstance(content, str | list | tuple) or not isinstance(message.get("role"), str):
             raise InvalidPrompt(f"message {number} needs a role and a content")
         if not isinstance(content, str):
@@ -29,8 +32,18 @@ def split_pictures(messages: object) -> tuple[list[Message], list[object]]:
         # Templates differ in what they call it, so transformers passes it under both names.
         if found := [fields[key] for key in _REASONING if key in fields]:
             fields = {"thinking": found[0], **fields, "reasoning_content": found[0]}
+        if isinstance(calls := fields.get("tool_calls"), list | tuple):
+            fields["tool_calls"] = list(map(_call, calls))
         plain.append(fields | {"content": content})
     return plain, pictures
+
+
+def _call(call: Any) -> Any:
+    """A call that a reply gave may be put back into the conversation as it is."""
+    if not is_dataclass(call) or isinstance(call, type):
+        return call
+    function = asdict(call)
+    return {"id": function.pop("id", None), "type": "function", "function": function}
 
 
 def _without_data(part: Any, number: int, pictures: list[object]) -> dict[str, str]:

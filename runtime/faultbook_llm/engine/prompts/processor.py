@@ -2,10 +2,10 @@
 
 import copy
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from faultbook_errors import (
     ContextOverflow,
@@ -19,12 +19,15 @@ from ..._extras import needs_extra
 from ...checkpoint.config import Config
 from ...models.tower import Tile
 from ...models.vision import VisionSpec
+from ..constraint import Constraints
 from .chat_template import ChatTemplate
 from .encoded import Encoded
 from .messages import Message, split_pictures
 from .tokenizer import Tokenizer
+from .tools import Tool
 
 if TYPE_CHECKING:
+    from ..replies.template import ResponseTemplate
     from .tiling import Tiler
 
 Prompt = str | Iterable[int]
@@ -38,6 +41,7 @@ class Processor:
         self._folder = folder
         self._vision = vision
         self._context = context
+        self._constraints: Constraints | None = None
         path = folder / "tokenizer.json"
         self.tokenizer = Tokenizer(path) if path.exists() else None
         self._template = ChatTemplate(folder, self.tokenizer) if self.tokenizer else None
@@ -77,13 +81,36 @@ class Processor:
             return Encoded.with_tiles(self.ids(prompt), [], self._vision)
         return Encoded(self.ids(prompt))
 
-    def encode_chat(self, messages: Sequence[Message]) -> Encoded:
+    def constraints(self, vocab: int) -> Constraints:
+        self._constraints = self._constraints or Constraints(self._folder, vocab, self.stop_ids)
+        return self._constraints
+
+    @cached_property
+    def response_template(self) -> "ResponseTemplate":
+        from ..replies.template import read_template
+
+        templates = self._template, self._tool_template
+        return read_template(self._folder, "".join(t.source or "" for t in templates if t))
+
+    @cached_property
+    def _tool_template(self) -> ChatTemplate | None:
+        own = ChatTemplate(self._folder, self.required_tokenizer(), "tool_use")
+        return own if own.source else None
+
+    def encode_chat(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Tool] | None = None,
+        variables: Mapping[str, Any] | None = None,
+        continues: bool = False,
+    ) -> Encoded:
         messages, pictures = split_pictures(messages)
         if pictures:
             self._tower()
         if self._template is None:
             raise MissingTokenizer(str(self._folder))
-        return self.encode(self._template.encode(messages), pictures)
+        template = (tools and self._tool_template) or self._template
+        return self.encode(template.encode(messages, tools, variables, continues), pictures)
 
     def _tower(self) -> VisionSpec:
         if isinstance(self._vision, FaultbookError):

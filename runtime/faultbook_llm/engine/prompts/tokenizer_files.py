@@ -90,7 +90,8 @@ _CLASSES = {
     "Qwen2Tokenizer": _Class(_qwen2, True, dict.fromkeys(("eos", "unk", "pad"), "<|endoftext|>")),
 }
 # For these model types, transformers disregards the class that the folder names...
-_FORCED = {"qwen2": "Qwen2Tokenizer"} | dict.fromkeys(("mistral", "mixtral", "granitemoe"), "")
+_FORCED = {"qwen2": "Qwen2Tokenizer"} | dict.fromkeys(("mistral", "mixtral"), "")
+_FORCED |= dict.fromkeys(("granite", "granitemoe", "granitemoehybrid"), "")
 # ...and for these it has one to assume where the folder names none.
 _ASSUMED = dict.fromkeys(("qwen3", "qwen3_moe"), "Qwen2Tokenizer")
 _ASSUMED |= dict.fromkeys(("gemma3", "gemma3_text"), "GemmaTokenizer")

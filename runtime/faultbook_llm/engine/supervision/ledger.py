@@ -88,7 +88,7 @@ class Ledger:
         if (job := self._sent.get(update.ticket)) is None:
             return None
         if len(job.tokens) == job.prompt_length:
-            job.reused = update.reused
+            job.reused, job.prompt_logprobs = update.reused, update.prompt_logprobs or []
         job.tokens += (token.id for token in update.tokens)
         job.error, job.logits = update.error, update.logits
         job.output += update.tokens

@@ -11,7 +11,7 @@ from ..engine import Occupancy
 from ..limits import Limits
 from ..prompts.encoded import Encoded
 from ..sampling import Sampling
-from ..sequence import Token
+from ..sequence import Token, TokenLogprobs
 from ..startup import Facts
 
 
@@ -50,6 +50,8 @@ class Update(NamedTuple):
     reused: int = 0
     error: FaultbookError | None = None
     logits: list[NDArray[np.float32]] | None = None
+    # With the first token.
+    prompt_logprobs: list[TokenLogprobs] | None = None
 
 
 class Progress(NamedTuple):

@@ -43,6 +43,8 @@ _IDLE = Occupancy(0, 0, 0, 0)
 class Supervisor:
     """One thread talks to the worker and keeps the ledger. Others only post jobs to its inbox."""
 
+    runs_by_itself = True
+
     def __init__(self, recipe: Recipe, step_timeout: float) -> None:
         # Why there is no worker, while there is none.
         self.failure: FaultbookError | None = None

@@ -115,11 +115,16 @@ KERNEL(adjust, AdjustArgs) {
   }
 }
 
+KERNEL(mask, MaskArgs) {
+  for (int i = 0; i < args->vocab; i++) mask_token(args, task, i);
+}
+
 KERNEL(log_probabilities, LogProbabilitiesArgs) {
   const float* logits = args->logits + (size_t)task * args->vocab;
   Ranked *chosen = args->out + task * args->out_stride, *best = chosen + 1;
   int token = args->tokens[task], top = args->tops[task], count = 0;
   if (token < 0 || top < 0) return;
+  if (args->targets[task] >= 0) token = args->targets[task];
   Policy plain = {.temperature = 1};
   Row row = {logits, &plain, args->vocab, top_logit(logits, args->vocab)};
   float log_total = logf(mass(&row, -INFINITY));

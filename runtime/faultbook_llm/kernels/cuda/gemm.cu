@@ -10,7 +10,7 @@
 constexpr int STAGES = 3, STAGE_UNITS = BLOCKS * TOKENS * 4;
 constexpr int OCTETS = TOKENS / 8, COPIES = TOKENS * 4 / THREADS;
 // Whether two steps of weights fit the registers. If not, they are replaced once they are used.
-constexpr bool EARLY = QUANTIZED && CODE_WORDS + SCALE_WORDS <= 24;
+constexpr bool EARLY = QUANTIZED && CODE_WORDS + SCALE_WORDS <= 28;
 static_assert(LINES == 32 * WARPS && WARPS * 32 * 32 * 4 <= STAGES * STAGE_UNITS * 16);
 
 KERNEL(THREADS) gemm(const CudaProductArgs a) {

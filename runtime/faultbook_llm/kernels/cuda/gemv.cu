@@ -9,13 +9,18 @@
 
 constexpr int TILES = LINES / 16, OCTETS = TOKENS / 8;
 constexpr int STEP_REGISTERS = TILES * (CODE_WORDS + SCALE_WORDS) + OCTETS * BLOCKS * 4;
-// Steps in flight: two, unless their registers would leave too few for the rest.
-constexpr int DEPTH = STEP_REGISTERS <= 32 * OCTETS + (QUANTIZED ? 0 : 8) ? 2 : 1;
+// Steps in flight: two, unless one is 64 bytes already and two would leave too few registers.
+constexpr int DEPTH =
+    TILES * CODE_WORDS < 16 && OCTETS == 1 || STEP_REGISTERS <= 32 * OCTETS + (QUANTIZED ? 0 : 8)
+        ? 2
+        : 1;
 // Steps in one pass of the loop, which share the cost of moving the pointers.
 constexpr int PASS = OCTETS == 1 ? 2 * DEPTH : DEPTH;
 // Left to itself the compiler takes more, and fewer blocks then fit a multiprocessor.
 constexpr int NEEDED = DEPTH * STEP_REGISTERS + 16 * TILES * OCTETS + 16;
-constexpr int REGISTERS = NEEDED <= 112 ? 128 : NEEDED <= 192 && DEPTH == 2 ? 192 : 255;
+// Those from sm_100 on spill at 192.
+constexpr bool FITS_192 = NEEDED <= 192 && DEPTH == 2 && OCTETS == 2 && __CUDA_ARCH__ < 1000;
+constexpr int REGISTERS = NEEDED <= 112 && STEP < 256 ? 128 : FITS_192 ? 192 : 255;
 
 struct Loaded {
   Step weights[TILES];

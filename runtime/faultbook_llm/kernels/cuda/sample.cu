@@ -108,6 +108,10 @@ KERNEL(1024) adjust(const AdjustArgs a) {
   }
 }
 
+KERNEL(1024) mask(const MaskArgs a) {
+  for (int i = threadIdx.x; i < a.vocab; i += blockDim.x) mask_token(&a, blockIdx.x, i);
+}
+
 // The likeliest token that ranks below `last`.
 INLINE Best next_best(const float* logits, int vocab, Best last) {
   Best best = {-INFINITY, vocab};
@@ -124,6 +128,7 @@ KERNEL(1024) log_probabilities(const LogProbabilitiesArgs a) {
   Ranked* out = a.out + blockIdx.x * a.out_stride;
   int token = a.tokens[blockIdx.x], top = a.tops[blockIdx.x];
   if (token < 0 || top < 0) return;
+  if (a.targets[blockIdx.x] >= 0) token = a.targets[blockIdx.x];
   Best best = next_best(logits, a.vocab, {INFINITY, 0});
   Row row = {logits, a.vocab, {1.0f}, best};
   float log_total = logf(row.mass(0));

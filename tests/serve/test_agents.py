@@ -1,0 +1,192 @@
+"""What agents and evaluation harnesses ask of the server, through OpenAI's own client."""
+
+import json
+
+import jsonschema
+import openai
+import pytest
+
+from support.agents import ASKING, CITY, ENDS_SOON, MARKUP, TOOLS, as_agent
+from support.checkpoints import Checkpoint
+from support.server import serving
+
+ORIGIN = "https://example.com"
+CALLING = {
+    "model": "agent",
+    "messages": ASKING,
+    "tools": TOOLS,
+    "tool_choice": "required",
+    "seed": 3,
+}
+FLAT_TOOLS = [{"type": "function", **tool["function"]} for tool in TOOLS]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = as_agent(Checkpoint.copy("llama", tmp_path_factory.mktemp("models") / "agent"))
+    with serving(folder.folder, "--cors-origin", ORIGIN) as running:
+        yield running
+
+
+@pytest.fixture
+def client(server):
+    with openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0) as opened:
+        yield opened
+
+
+def test_calls_are_the_same_whole_and_streamed_and_can_be_answered(client):
+    request = CALLING | {"logit_bias": {2: -100}, "max_tokens": 200}
+    whole = client.chat.completions.create(**request).choices[0].message
+    with client.chat.completions.stream(**request) as stream:
+        pieces = [
+            c
+            for e in stream
+            if e.type == "chunk"
+            for c in e.chunk.choices[0].delta.tool_calls or []
+        ]
+    assert len(pieces) > 1 and [piece.index for piece in pieces] == list(range(len(pieces)))
+    assert [c.function.model_dump() for c in whole.tool_calls] == [
+        c.function.model_dump() for c in pieces
+    ]
+    assert len({call.id for call in whole.tool_calls}) == len(pieces)
+    results = [{"role": "tool", "tool_call_id": c.id, "content": "dry"} for c in whole.tool_calls]
+    named = {"type": "function", "function": {"name": "weather"}}
+    again = CALLING | {"messages": [*ASKING, whole, *results], "tool_choice": named}
+    (choice,) = client.chat.completions.create(**again).choices
+    assert (choice.finish_reason, choice.message.content) == ("tool_calls", None)
+    jsonschema.validate(json.loads(choice.message.tool_calls[0].function.arguments), CITY)
+
+
+def test_reasoning_comes_apart_and_before_the_schema(client):
+    form = {"type": "json_schema", "json_schema": {"name": "city", "schema": CITY}}
+    request = {
+        "model": "agent",
+        "messages": ASKING,
+        "reasoning_effort": "low",
+        "response_format": form,
+    }
+    request |= {
+        "temperature": 0,
+        "frequency_penalty": 2,
+        "logit_bias": {100: 60, MARKUP["</think>"]: 55},
+    }
+    whole = client.chat.completions.create(**request).choices[0].message
+    deltas = [c.choices[0].delta for c in client.chat.completions.create(**request, stream=True)]
+    assert set(whole.reasoning_content) == {"a"}
+    jsonschema.validate(json.loads(whole.content), CITY)
+    assert "".join(getattr(d, "reasoning_content", "") for d in deltas) == whole.reasoning_content
+    assert "".join(d.content for d in deltas) == whole.content
+
+
+def test_responses_whole_and_streamed(client):
+    calling = {"model": "agent", "input": "Rain?", "temperature": 0, "tools": FLAT_TOOLS}
+    named = {"tool_choice": {"type": "function", "name": "weather"}}
+    first = client.responses.create(**calling, **named)
+    (call,) = first.output
+    jsonschema.validate(json.loads(call.arguments), CITY)
+    with client.responses.stream(**calling, **named) as stream:
+        assert stream.get_final_response().output[0].arguments == call.arguments
+    result = {"type": "function_call_output", "call_id": call.call_id, "output": "dry"}
+    form = {"format": {"type": "json_schema", "name": "city", "schema": CITY}}
+    request = {"model": "agent", "input": [*ASKING, call, result], "text": form, "temperature": 0}
+    whole = client.responses.create(**request, instructions="Be brief.")
+    jsonschema.validate(json.loads(whole.output_text), CITY)
+    assert whole.status == "completed" and whole.usage.output_tokens > 0
+    events = list(client.responses.create(**request, instructions="Be brief.", stream=True))
+    assert [event.sequence_number for event in events] == list(range(len(events)))
+    assert (
+        "".join(e.delta for e in events if e.type == "response.output_text.delta")
+        == whole.output_text
+    )
+    assert events[-1].response.output_text == whole.output_text
+    cut = client.responses.create(
+        model="agent", input="Hi", max_output_tokens=5, temperature=0, reasoning={"effort": "high"}
+    )
+    assert (cut.status, [item.type for item in cut.output]) == ("incomplete", ["reasoning"])
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "named"),
+    [
+        ("responses", {"input": "a", "previous_response_id": "r"}, "previous_response_id"),
+        ("responses", {"input": [{"type": "item_reference", "id": "r"}]}, "input.0.type"),
+        ("responses", {"input": "a", "tools": [{"type": "web_search"}]}, "tools.0.type"),
+        ("chat/completions", CALLING | {"tools": []}, "required"),
+        ("chat/completions", CALLING | {"tools": TOOLS * 2}, "tool 2"),
+        (
+            "chat/completions",
+            {"messages": ASKING, "add_generation_prompt": False},
+            "add_generation",
+        ),
+        ("completions", {"prompt": "a", "regex": "a", "grammar": "b"}, "one of"),
+        ("completions", {"prompt": "a", "grammar": "b" * 300_000}, "262,144"),
+        (
+            "completions",
+            {
+                "prompt": "a",
+                "response_format": {"type": "json_schema", "json_schema": {"schema": {"if": {}}}},
+            },
+            "if",
+        ),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_what_cannot_be_honoured_is_refused_by_name(server, route, body, named):
+    response = server.http.post(f"/v1/{route}", json=body)
+    assert response.status_code == 400
+    assert named in response.json()["error"]["message"]
+
+
+def test_fields_that_change_nothing_are_ignored(server):
+    part = {"type": "text", "text": "a", "cache_control": {"type": "ephemeral"}}
+    body = {
+        "messages": [{"role": "user", "content": [part]}],
+        "logit_bias": ENDS_SOON,
+        "keep_alive": "5m",
+    }
+    body |= {"prompt_cache_key": "k", "safety_identifier": "s", "cache_prompt": True}
+    assert server.http.post("/v1/chat/completions", json=body).status_code == 200
+
+
+@pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
+@pytest.mark.parametrize("more", [0, 2])
+def test_echo_scores_the_prompt(client, more):
+    request = {
+        "model": "agent",
+        "prompt": "a é",
+        "logprobs": 1,
+        "temperature": 0,
+        "logit_bias": {100: 100},
+    }
+    (choice,) = client.completions.create(**request, echo=True, max_tokens=more).choices
+    scores = choice.logprobs.token_logprobs
+    assert (choice.text, choice.logprobs.text_offset) == (
+        "a é" + "a" * more,
+        [0, 1, 2, 2, 3, 4][: 4 + more],
+    )
+    assert scores[0] is choice.logprobs.top_logprobs[0] is None
+    spaced = request | {"prompt": "a", "logit_bias": {35: 100}}
+    (alone,) = client.completions.create(**spaced, max_tokens=1).choices
+    assert scores[1] == alone.logprobs.token_logprobs[0]
+    chunks = client.completions.create(**request, echo=True, max_tokens=more, stream=True)
+    assert "".join(chunk.choices[0].text for chunk in chunks) == choice.text
+
+
+def test_tokenize_and_detokenize(server):
+    found = server.http.post("/tokenize", json={"prompt": "a</s>"}).json()
+    assert found == {"count": 2, "max_model_len": 2048, "tokens": [100, 2]}
+    tokens = server.http.post("/tokenize", json={"messages": ASKING}).json()["tokens"]
+    text = server.http.post("/detokenize", json={"tokens": tokens}).json()["prompt"]
+    assert text == "<s>user\nRain?</s><s>assistant\n<think></think>"
+    assert server.http.post("/detokenize", json={"tokens": [320]}).status_code == 400
+
+
+def test_only_the_named_origin_may_call_from_a_browser(server):
+    def allowed(origin):
+        asking = {"origin": origin, "access-control-request-method": "POST"}
+        headers = server.http.options("/v1/completions", headers=asking).headers
+        return headers.get("access-control-allow-origin")
+
+    assert (allowed(ORIGIN), allowed("https://example.org")) == (ORIGIN, None)
+    answer = server.http.post("/tokenize", json={"prompt": "a"}, headers={"origin": ORIGIN})
+    assert answer.headers["access-control-allow-origin"] == ORIGIN
