@@ -1,12 +1,13 @@
-"""Decoding under a JSON schema, against free decoding of as many tokens, in alternating runs."""
+"""Decoding under a JSON schema, against free decoding. Two models take turns, a token each."""
 
 import argparse
 import statistics
 import time
+from dataclasses import replace
 
 from faultbook_llm import Model, Sampling, load
 
-TOKENS = 96
+TOKENS, ROUNDS = 128, 5
 PERSON = {
     "type": "object",
     "properties": {
@@ -20,30 +21,28 @@ SCHEMA = {"type": "array", "items": PERSON, "minItems": 20}
 MESSAGES = [{"role": "user", "content": "Invent twenty people, as JSON."}]
 
 
-def tokens_per_second(model: Model, **form: object) -> float:
-    stream = model.stream_chat(MESSAGES, Sampling(temperature=0, max_tokens=1 + TOKENS, **form))
-    stream.take()
-    start = time.perf_counter()
-    count = len(stream.result().token_ids) - 1
-    return count / (time.perf_counter() - start)
+def ratio(models: list[Model]) -> float:
+    """The first model's speed under the schema, as a share of the second's without."""
+    free = Sampling(temperature=0, max_tokens=1 + TOKENS, ignore_eos=True)
+    policies, seconds = (replace(free, json_schema=SCHEMA), free), [0.0, 0.0]
+    streams = [m.stream_chat(MESSAGES, p) for m, p in zip(models, policies, strict=True)]
+    for token in range(1 + TOKENS):
+        for side, stream in enumerate(streams):
+            start = time.perf_counter()
+            stream.take()
+            # The first token is the prompt's.
+            seconds[side] += (time.perf_counter() - start) * bool(token)
+    return seconds[1] / seconds[0]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    with load(parser.parse_args().model) as model:
-        _, *rounds = [
-            (
-                tokens_per_second(model, json_schema=SCHEMA),
-                tokens_per_second(model, ignore_eos=True),
-            )
-            for _ in range(8)
-        ]
-    ratios = sorted(held / free for held, free in rounds)
-    held, free = map(statistics.median, zip(*rounds, strict=True))
+    name = parser.parse_args().model
+    with load(name) as one, load(name, one.device) as other:
+        ratios = sorted(ratio([one, other][:: (-1) ** turn]) for turn in range(ROUNDS))
     print(f"{statistics.median(ratios):.3f}x ({ratios[0]:.3f} to {ratios[-1]:.3f})")
-    print(f"{held:.1f} tokens/s under the schema, and {free:.1f} without")
-    print(model.device.description)
+    print(one.device.description)
 
 
 if __name__ == "__main__":
