@@ -283,3 +283,18 @@ def test_failures_tell_nothing_of_the_servers_files(raised):
     told = describe(error, "tiny", errors.http_status(error))
     assert told["error"]["code"] == error.code
     assert "secret" not in str(told) and ".py" not in str(told)
+
+
+def test_the_openapi_document_lists_each_routes_errors(server):
+    paths = server.http.get("/openapi.json", headers={"authorization": ""}).json()["paths"]
+
+    def names(path, method, status):
+        schema = paths[path][method]["responses"][status]["content"]["application/json"]["schema"]
+        return schema["properties"]["error"]["properties"]["name"]["enum"]
+
+    assert names("/v1/completions", "post", "429") == ["QueueFull", "ServerBusy"]
+    assert "RequestAbandoned" in names("/v1/responses", "post", "500")
+    assert "UnknownTool" in names("/v1/chat/completions", "post", "400")
+    assert "UnknownTool" not in names("/v1/completions", "post", "400")
+    assert names("/v1/models/{name}", "get", "404") == ["UnknownModel"]
+    assert "401" not in paths["/health"]["get"]["responses"]

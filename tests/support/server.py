@@ -6,9 +6,11 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
+import jsonschema
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -91,6 +93,21 @@ class Server:
         return not any(map(self.metric, gauges))
 
 
+def check_documented(paths, response):
+    """Each failure that any test meets on a route must be in the OpenAPI document."""
+    request, status = response.request, response.status_code
+    for path, methods in paths.items():
+        route = methods.get(request.method.lower())
+        if (
+            status >= 400
+            and route
+            and re.fullmatch(re.sub("{.*}", "[^/]+", path), request.url.path)
+        ):
+            listed = route["responses"][str(status)]
+            schema = listed["content"]["application/json"]["schema"]
+            jsonschema.validate(json.loads(response.read()), schema)
+
+
 @contextmanager
 def serving(folder, *options, device="cpu", simulate=None, key=None):
     """The real command, on a free loopback port."""
@@ -109,8 +126,10 @@ def serving(folder, *options, device="cpu", simulate=None, key=None):
         try:
             url = eventually(address)[1]
             headers = {"authorization": f"Bearer {key}"} if key else {}
+            document = httpx.get(f"{url}/openapi.json", timeout=PATIENCE, trust_env=False).json()
+            hooks = {"response": [partial(check_documented, document["paths"])]}
             with httpx.Client(
-                base_url=url, headers=headers, timeout=PATIENCE, trust_env=False
+                base_url=url, headers=headers, timeout=PATIENCE, trust_env=False, event_hooks=hooks
             ) as http:
                 yield Server(process, url, http)
         finally:

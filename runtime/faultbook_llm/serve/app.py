@@ -3,6 +3,7 @@
 import hmac
 import time
 from collections.abc import Callable
+from importlib import metadata
 from typing import Any, cast
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
@@ -12,10 +13,17 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from faultbook_errors import FaultbookError, InvalidApiKey, UnknownRoute, WorkerUnavailable
+from faultbook_errors import (
+    FaultbookError,
+    InvalidApiKey,
+    UnknownModel,
+    UnknownRoute,
+    WorkerUnavailable,
+)
 
 from . import failures, reference
 from .exchange import Exchange
+from .openapi import BODY, CHAT, GENERATION, KEY, PROMPT, Errors, responses
 from .prepare import Prepared
 from .replies import Json
 from .service import Service, json_response
@@ -33,10 +41,9 @@ class Delegated(Response):
 
 
 def create_app(service: Service) -> FastAPI:
-    # Read now, so that the event loop never waits for the disk.
-    reference.entries()
     # FastAPI's own pages would load scripts from the internet.
-    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app = FastAPI(docs_url=None, redoc_url=None, redirect_slashes=False)
+    app.title, app.version = "Faultbook", metadata.version("faultbook")
     if origins := list(service.settings.cors_origins):
         app.add_middleware(
             CORSMiddleware,
@@ -60,6 +67,8 @@ def create_app(service: Service) -> FastAPI:
     app.add_exception_handler(HTTPException, no_route)
     app.add_exception_handler(FaultbookError, refuse)
     app.add_exception_handler(Exception, refuse)
+    # It is kept, so the event loop never has to make it.
+    app.openapi()
     return app
 
 
@@ -83,28 +92,28 @@ def _guarded_routes(service: Service) -> APIRouter:
         "max_model_len": service.model.max_context,
     }
 
-    def post(path: str, prepare: Callable[[bytearray], Prepared | Json]) -> None:
+    def post(path: str, prepare: Callable[[bytearray], Prepared | Json], errors: Errors) -> None:
         async def exchange() -> Response:
             return Delegated(Exchange(service, prepare))
 
-        routes.post(path, name=prepare.__name__)(exchange)
+        routes.post(path, name=prepare.__name__, responses=responses(*errors))(exchange)
 
-    post("/v1/chat/completions", service.preparer.chat)
-    post("/v1/completions", service.preparer.complete)
-    post("/v1/responses", service.preparer.respond)
-    post("/tokenize", service.preparer.tokenize)
-    post("/detokenize", service.preparer.detokenize)
+    post("/v1/chat/completions", service.preparer.chat, CHAT + GENERATION)
+    post("/v1/completions", service.preparer.complete, PROMPT + GENERATION)
+    post("/v1/responses", service.preparer.respond, CHAT + GENERATION)
+    post("/tokenize", service.preparer.tokenize, CHAT)
+    post("/detokenize", service.preparer.detokenize, BODY)
 
-    @routes.get("/v1/models")
+    @routes.get("/v1/models", responses=responses(*KEY))
     async def models() -> Response:
         return json_response({"object": "list", "data": [card]})
 
-    @routes.get("/v1/models/{name:path}")
+    @routes.get("/v1/models/{name:path}", responses=responses(*KEY, UnknownModel))
     async def model(name: str) -> Response:
         service.settings.check_name(name)
         return json_response(card)
 
-    @routes.get("/metrics")
+    @routes.get("/metrics", response_class=Response, responses=responses(*KEY))
     async def metrics() -> Response:
         return Response(service.metrics.render(), media_type=CONTENT_TYPE_LATEST)
 
@@ -114,7 +123,9 @@ def _guarded_routes(service: Service) -> APIRouter:
 def _open_routes(service: Service) -> APIRouter:
     routes = APIRouter()
 
-    @routes.api_route("/health", methods=["GET", "HEAD"])
+    @routes.get("/health", responses=responses(WorkerUnavailable))
+    # The lower one is tried first, and so gives a 405 its `Allow` header.
+    @routes.api_route("/health", methods=["GET", "HEAD"], include_in_schema=False)
     async def health() -> Response:
         if failure := service.supervisor.failure:
             # Not counted as an error, since that would measure how often a prober calls.
@@ -128,12 +139,12 @@ def _open_routes(service: Service) -> APIRouter:
             return HTMLResponse(reference.page(entries))
         return json_response(data)
 
-    @routes.get("/errors")
-    @routes.get("/errors/")
+    @routes.get("/errors", responses=responses())
+    @routes.get("/errors/", include_in_schema=False)
     async def errors(request: Request) -> Response:
         return shown(request, reference.entries(), {"errors": reference.entries()})
 
-    @routes.get("/errors/{key}")
+    @routes.get("/errors/{key}", responses=responses(UnknownRoute))
     async def error(request: Request, key: str) -> Response:
         if (entry := reference.find(key)) is None:
             raise UnknownRoute(request.method, request.scope["path"])
