@@ -11,6 +11,7 @@ base:
   doc: The root of every error that the runtime raises.
 output:
   line_length: 100
+  targets: {c: faultbook_errors}
 skip_frames: [faultbook_llm.device, faultbook_llm.ops.library]
 triggers:
   path: tests/triggers
@@ -729,6 +730,17 @@ errors:
     help: Download the checkpoint again, as its weights may be damaged. If they are sound, a value overflowed; try another `--device`.
     fields: {position: int}
     example: {position: 17}
+    cases:
+      InEmbedding:
+        number: 1
+        message: "the logits at position {position} are not finite, because the embedding at position {origin} is not"
+        fields: {origin: int}
+      InLayer:
+        number: 2
+        message: "the logits at position {position} are not finite, because layer {layer}'s output at position {origin} is not"
+        fields:
+          layer: {type: int, doc: "The first layer to give such a value, counted from 0 as in the checkpoint."}
+          origin: {type: int, doc: One of the tokens for which it did.}
   InvalidPrompt:
     code: FB0414
     category: OperationError

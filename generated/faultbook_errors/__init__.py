@@ -6,9 +6,10 @@ from __future__ import annotations
 
 from ._boundary import Boundary, _context, _Rule
 from ._catalog import Location, _catalog, _locate
-from ._constructors import _note_fields, _wrap
+from ._constructors import _case_of, _note_fields, _wrap
 from ._fault import _Fault
 from ._lookup import by_code, exit_code, http_status, is_retryable, status_name
+from ._native import from_record
 from ._poison import _Status, _Statuses
 from ._problem import from_problem, http_headers, to_problem
 from ._wire import _Wire, from_dict
@@ -16,9 +17,10 @@ from ._wire import _Wire, from_dict
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import pathlib
-    from typing import overload
+    from typing import ClassVar, overload
 
 __all__ = [
+    "RECORD_SIZE",
     "BackendFailure",
     "Boundary",
     "CannotListen",
@@ -135,6 +137,7 @@ __all__ = [
     "exit_code",
     "from_dict",
     "from_problem",
+    "from_record",
     "general",
     "http_headers",
     "http_status",
@@ -146,6 +149,8 @@ __all__ = [
     "to_problem",
     "transferring",
 ]
+
+RECORD_SIZE = 32
 
 _driver_statuses = {
     0: _Status("CUDA_SUCCESS"),
@@ -1577,15 +1582,55 @@ class NonFiniteLogits(OperationError):
     """The model's output holds NaN or infinity, so no token can be chosen."""
 
     code: str = "FB0413"
-    __fault_message__ = "the logits at position {position} are not finite"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    InEmbedding: ClassVar[type[_NonFiniteLogits_InEmbedding]]
+    InLayer: ClassVar[type[_NonFiniteLogits_InLayer]]
+    __fault_message__: str | None = "the logits at position {position} are not finite"
+    __fault_help__: str | None = (
         "Download the checkpoint again, as its weights may be damaged. If they are sound, a value "
         "overflowed; try another `--device`."
     )
-    __match_args__ = __fault_fields__ = ("position",)
+    __fault_fields__: tuple[str, ...] = ("position",)
+    __match_args__ = ("position",)
 
     def __init__(self, position: int) -> None:
         self.position = position
+
+
+@_case_of(NonFiniteLogits, "InEmbedding")
+class _NonFiniteLogits_InEmbedding(NonFiniteLogits):
+    """Non finite logits: in embedding."""
+
+    __fault_message__ = (
+        "the logits at position {position} are not finite, because the embedding at position "
+        "{origin} is not"
+    )
+    __match_args__ = __fault_fields__ = ("position", "origin")
+
+    def __init__(self, position: int, origin: int) -> None:
+        self.position = position
+        self.origin = origin
+
+
+@_case_of(NonFiniteLogits, "InLayer")
+class _NonFiniteLogits_InLayer(NonFiniteLogits):
+    """Non finite logits: in layer.
+
+    Attributes:
+        layer: The first layer to give such a value, counted from 0 as in the checkpoint.
+        origin: One of the tokens for which it did.
+    """
+
+    __fault_message__ = (
+        "the logits at position {position} are not finite, because layer {layer}'s output at "
+        "position {origin} is not"
+    )
+    __match_args__ = __fault_fields__ = ("position", "layer", "origin")
+
+    def __init__(self, position: int, layer: int, origin: int) -> None:
+        self.position = position
+        self.layer = layer
+        self.origin = origin
 
 
 class InvalidPrompt(OperationError, ValueError):
@@ -2283,4 +2328,8 @@ _catalog.codes = {
     "FB0809": "ServerBusy",
     "FB0810": "RequestTooCostly",
     "FB0811": "ShuttingDown",
+}
+_catalog.records = {
+    1: ("_NonFiniteLogits_InEmbedding", ("position", "int"), ("origin", "int")),
+    2: ("_NonFiniteLogits_InLayer", ("position", "int"), ("layer", "int"), ("origin", "int")),
 }

@@ -7,9 +7,23 @@ from ._fault import _Fault, _show
 from ._names import _catalog_names
 from ._state import _CAUSE
 
-__all__ = ["_OS_DETAILS", "_note_fields", "_wrap"]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import pathlib
+    from collections.abc import Callable
+    from typing import Any, TypeVar
+
+    _V = TypeVar("_V")
+
+__all__ = ["_OS_DETAILS", "_case_of", "_note_fields", "_path", "_wrap"]
 
 _OS_DETAILS = ("errno", "strerror", "filename", "filename2")
+
+
+def _path(text: str) -> pathlib.Path:
+    import pathlib
+
+    return pathlib.Path(text)
 
 
 def _wrap(error: _Fault, source: object) -> None:
@@ -29,3 +43,16 @@ def _note_fields(error: _Fault) -> None:
         for attribute, name in _catalog_names(error).items()
         if name != "source" and getattr(error, attribute, None) is not None
     ]
+
+
+def _case_of(error: type, name: str) -> Callable[[_V], _V]:
+    """A case goes by its error's name, as it does on the wire."""
+
+    def attach(cls: _V) -> _V:
+        case: Any = cls
+        case.__name__, case.__qualname__ = error.__name__, f"{error.__name__}.{name}"
+        case.case = case.__fault_case__ = name
+        setattr(error, name, case)
+        return cls
+
+    return attach

@@ -1461,6 +1461,50 @@ def test_non_finite_logits() -> None:
     assert_travels(error, "position")
 
 
+def test_non_finite_logits__in_embedding() -> None:
+    fields: Fields = {"position": 17, "origin": 3}
+    error = errors.NonFiniteLogits.InEmbedding(**fields)
+    bases = [errors.NonFiniteLogits, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the logits at position 17 are not finite, because the embedding at position 3 is not"
+    assert str(error) == message
+    advice = (
+        "Download the checkpoint again, as its weights may be damaged. If they are sound, a value "
+        "overflowed; try another `--device`."
+    )
+    assert error.help == advice
+    code = "FB0413"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "position", "origin")
+    assert_pickles(error)
+    assert_travels(error, "position", "origin")
+
+
+def test_non_finite_logits__in_layer() -> None:
+    fields: Fields = {"position": 17, "layer": 3, "origin": 3}
+    error = errors.NonFiniteLogits.InLayer(**fields)
+    bases = [errors.NonFiniteLogits, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "the logits at position 17 are not finite, because layer 3's output at position 3 is not"
+    )
+    assert str(error) == message
+    advice = (
+        "Download the checkpoint again, as its weights may be damaged. If they are sound, a value "
+        "overflowed; try another `--device`."
+    )
+    assert error.help == advice
+    code = "FB0413"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "position", "layer", "origin")
+    assert_pickles(error)
+    assert_travels(error, "position", "layer", "origin")
+
+
 def test_invalid_prompt() -> None:
     fields: Fields = {"reason": "it has no tokens"}
     error = errors.InvalidPrompt(**fields)

@@ -163,7 +163,15 @@ test_unknown_tool = stub("UnknownTool", "trigger_unknown_tool")
 test_tools_not_supported = stub("ToolsNotSupported", "trigger_tools_not_supported")
 test_tools_not_enforceable = stub("ToolsNotEnforceable", "trigger_tools_not_enforceable")
 test_invalid_token = stub("InvalidToken", "trigger_invalid_token")
-test_non_finite_logits = stub("NonFiniteLogits", "trigger_non_finite_logits")
+test_non_finite_logits = stub("NonFiniteLogits", "trigger_non_finite_logits", has_cases=True)
+test_non_finite_logits__in_embedding = stub(
+    "NonFiniteLogits.InEmbedding",
+    "trigger_non_finite_logits__in_embedding",
+)
+test_non_finite_logits__in_layer = stub(
+    "NonFiniteLogits.InLayer",
+    "trigger_non_finite_logits__in_layer",
+)
 test_invalid_prompt = stub("InvalidPrompt", "trigger_invalid_prompt")
 test_invalid_image = stub("InvalidImage", "trigger_invalid_image")
 test_unsupported_gated_activation = stub(

@@ -128,12 +128,46 @@ def test_bad_tokens_are_refused_before_any_launch(simulator):
         assert model.generate(np.array(PROMPT), greedy()).token_ids == ANSWER
 
 
+@pytest.mark.parametrize(
+    ("name", "tensor", "layer"),
+    [
+        ("llama", "layers.0.input_layernorm.weight", 0),
+        ("llama", "layers.0.self_attn.v_proj.weight", 0),
+        ("llama", "layers.0.mlp.down_proj.weight", 0),
+        ("llama", "layers.1.self_attn.q_proj.weight", 1),
+        ("llama", "layers.1.self_attn.k_proj.weight", 1),
+        ("llama", "layers.1.mlp.gate_proj.weight", 1),
+        ("llama", "norm.weight", None),
+        ("gemma3-text", "layers.0.self_attn.o_proj.weight", 0),
+        ("mixtral", "layers.0.block_sparse_moe.gate.weight", 0),
+        ("mlx-affine-4bit", "layers.0.mlp.up_proj.scales", 0),
+        ("mlx-affine-4bit", "layers.1.self_attn.o_proj.biases", 1),
+    ],
+)
+def test_a_nan_in_the_weights_names_its_layer(device, checkpoint, name, tensor, layer):
+    with load(checkpoint(name).with_nan(f"model.{tensor}"), device) as model:
+        for prompt in [3], PROMPT:
+            with pytest.raises(errors.NonFiniteLogits) as caught:
+                model.generate(prompt, greedy())
+            assert getattr(caught.value, "layer", None) == layer
+            assert caught.value.position == len(prompt) - 1
+    with load(LLAMA, device) as model:
+        assert model.generate(PROMPT, greedy()).token_ids == ANSWER
+
+
+def test_a_fault_outlasts_its_step_but_not_its_sequence(cpu, checkpoint):
+    with load(checkpoint("qwen2").with_nan("model.embed_tokens.weight", 7), cpu) as model:
+        for prompt in [1, 7] + [9] * 300, [1, 2, 3, 7]:
+            with pytest.raises(errors.NonFiniteLogits.InEmbedding) as caught:
+                model.generate(prompt, greedy())
+            error = caught.value
+            assert (error.origin, error.position) == (prompt.index(7), len(prompt) - 1)
+
+
 def test_nan_logits_raise_and_spare_the_rest_of_the_batch(device, checkpoint):
     folder = checkpoint("qwen2")
     prompt, answer, _ = expected(folder)
-    table = folder.tensors()["model.embed_tokens.weight"]
-    table[7] = np.nan
-    with load(folder.replace({"model.embed_tokens.weight": table}), device) as model:
+    with load(folder.with_nan("model.embed_tokens.weight", 7), device) as model:
         bad, good = model.stream([1, 7, 9], greedy()), model.stream(prompt, greedy())
         assert good.result().token_ids == answer
         with pytest.raises(errors.NonFiniteLogits, match="position 2"):

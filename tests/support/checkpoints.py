@@ -121,6 +121,12 @@ class Checkpoint:
         self.write("tokenizer.json", byte_tokenizer())
         return self.write("tokenizer_config.json", {"chat_template": CHAT_TEMPLATE} | config)
 
+    def with_nan(self, name, row=1):
+        """One value of a tensor is NaN."""
+        tensor = self.tensors()[name]
+        tensor.reshape(len(tensor), -1)[row, 0] = np.nan
+        return self.replace({name: tensor})
+
     def with_eyes(self, **processor):
         """The idefics3 fixture, with what it needs to take text and picture files."""
         self.with_tokenizer(chat_template=PARTS_TEMPLATE)

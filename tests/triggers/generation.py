@@ -42,6 +42,16 @@ def trigger_non_finite_logits(checkpoint):
         model.generate([1, 2, 3])
 
 
+def trigger_non_finite_logits__in_embedding(checkpoint):
+    with load(checkpoint().with_nan("model.embed_tokens.weight", 2), "cpu") as model:
+        model.generate([1, 2, 3])
+
+
+def trigger_non_finite_logits__in_layer(checkpoint):
+    with load(checkpoint().with_nan("model.layers.1.mlp.up_proj.weight"), "cpu") as model:
+        model.generate([1, 2, 3])
+
+
 def trigger_invalid_state():
     model = load(LLAMA, "cpu")
     model.close()

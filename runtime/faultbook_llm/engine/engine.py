@@ -7,7 +7,6 @@ from typing import NamedTuple, Protocol
 
 from faultbook_errors import (
     InvalidState,
-    NonFiniteLogits,
 )
 
 from ..models.decoder import MAX_OUTPUTS, Decoder
@@ -118,10 +117,13 @@ class Engine:
             chunks, ahead = started.chunks, self._start_ahead(runner, started)
             tokens, logprobs = started.finish()
             # Reading can fail too, so it is all done before anything moves.
-            logits, row = {}, 0
-            for sequence, _, outputs in chunks:
+            logits, faults, row = {}, {}, 0
+            for sequence, count, outputs in chunks:
                 if sequence.logits is not None:
                     logits[sequence] = runner.logits(row, outputs)
+                if -1 in (own := tokens[row : row + outputs]) and not sequence.done:
+                    position = sequence.computed + count - outputs + own.index(-1)
+                    faults[sequence] = runner.explain(sequence, position)
                 row += outputs
             self._ahead, row, served = ahead, 0, []
             for chunk in chunks:
@@ -129,6 +131,9 @@ class Engine:
                 # One that ended while its step was queued may have lost its pages already.
                 if sequence.done:
                     pass
+                elif sequence in faults:
+                    served.append(chunk)
+                    sequence.error, sequence.done = faults[sequence], True
                 elif outputs and sequence.constraint and sequence.constraint.declines(tokens[row]):
                     self._scheduler.advance(sequence, count - 1)
                 else:
@@ -177,10 +182,7 @@ class Engine:
     ) -> None:
         if sequence.done:
             return
-        if token < 0:
-            sequence.error = NonFiniteLogits(position)
-            sequence.done = True
-        elif sequence.logits is not None:
+        if sequence.logits is not None:
             sequence.done = position + 1 == sequence.limit
         elif position + 1 < sequence.prompt_length:
             sequence.prompt_logprobs += [logprobs] if logprobs else []

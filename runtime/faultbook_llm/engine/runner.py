@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
+
+from faultbook_errors import NonFiniteLogits
 
 from ..device import Graph
 from ..models.decoder import MAX_OUTPUTS, Decoder
@@ -63,6 +66,8 @@ class Runner:
         self._cuda = decoder.library.cuda
         self._step = Step(decoder)
         self._graphs: dict[tuple[object, ...], Graph] = {}
+        # Whose each record of faults is.
+        self._watched: WeakValueDictionary[int, Sequence] = WeakValueDictionary()
         # It has no thread until the first mask.
         self._masker = ThreadPoolExecutor(1, "faultbook-masks")
 
@@ -92,6 +97,9 @@ class Runner:
         vocab = self._decoder.spec.vocab
         return self._decoder.logits.view(first * vocab, (count, vocab)).read()
 
+    def explain(self, sequence: Sequence, position: int) -> NonFiniteLogits:
+        return self._decoder.faults.explain(sequence.row, position)
+
     def close(self) -> None:
         self._masker.shutdown()
         while self._graphs:
@@ -120,6 +128,9 @@ class Runner:
             singles += count == 1 and singles == at
             start = sequence.computed + ahead
             self._decoder.cache.assign(sequence.row, sequence.pages, start + count)
+            if self._watched.get(sequence.row) is not sequence:
+                self._decoder.faults.clear(sequence.row)
+                self._watched[sequence.row] = sequence
             for position in range(start, start + count):
                 ids[at] = 0 if ahead else sequence.tokens[position]
                 positions[at], owners[at] = position, sequence.row

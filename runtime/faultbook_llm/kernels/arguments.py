@@ -214,9 +214,24 @@ class PagedCache:
     head_size: int32
 
 
+@struct
+class Watch:
+    """The rows from which a kernel's input was computed. See faults.h."""
+
+    records: Out[int64]
+    hidden: In[float32]
+    # The token of each row, unless there is a row for every token.
+    tokens: In[int32] | None
+    positions: In[int32]
+    sequences: In[int32]
+    cols: int32
+    layer: int32
+
+
 @kernel("rotary")
 class RotateAndStore:
     cache: PagedCache
+    watch: Watch | None
     # Per token: the query heads, the key heads, the value heads.
     qkv: Out[float32]
     angles: In[float32]
@@ -288,6 +303,7 @@ class Sample:
     policies: In[Policy]
     # -1 where a logit is not finite.
     tokens: Out[int32]
+    watch: Watch | None
     vocab: int32
 
 
@@ -310,8 +326,9 @@ class Adjust:
     vocab: int32
 
 
+# A kernel that is called just `mask` crashes NVRTC 13.5 for GPUs before sm_90.
 @kernel("sample")
-class Mask:
+class MaskLogits:
     """Gives the tokens whose bit is clear a logit that is never chosen."""
 
     logits: Out[float32]

@@ -27,7 +27,7 @@ INLINE float adjusted(float logit, const Adjustment* entry) {
 }
 
 // The logit stays finite, unless it was not, so that a fault is still reported as one.
-INLINE void mask_token(const MaskArgs* a, size_t row, int token) {
+INLINE void mask_token(const MaskLogitsArgs* a, size_t row, int token) {
   float* logit = a->logits + row * a->vocab + token;
   unsigned allowed = a->bits[row * ((a->vocab + 31) / 32) + token / 32] >> token % 32 & 1;
   *logit = allowed ? *logit : *logit * 0.0f - 1e38f;

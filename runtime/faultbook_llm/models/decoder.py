@@ -7,9 +7,10 @@ import numpy as np
 
 from ..checkpoint.tensor import Tensor
 from ..device import Buffer
-from ..kernels.arguments import Epilogue, Operand
+from ..kernels.arguments import Epilogue, Operand, Watch
 from ..ops.attention import attention
 from ..ops.experts import Routing
+from ..ops.faults import Faults
 from ..ops.kv_cache import KvCache, Tokens
 from ..ops.linear import Output, linear, operand
 from ..ops.matrix import Matrix
@@ -55,6 +56,7 @@ class Decoder:
         self.spec = spec
         self.cache = cache
         self.library = library = source.library
+        self.faults = Faults(library, MAX_OUTPUTS)
         self.step_tokens = tokens = STEP_TOKENS[library.device.kind]
 
         def norm(tensor: Tensor) -> Norm:
@@ -118,6 +120,10 @@ class Decoder:
         logits = Output(self.logits, multiplier=self.spec.logit_multiplier)
         linear(self._head, hidden, logits, outputs, norm=self._norm, ready=ready)
 
+    def watch_last_layer(self, tokens: Tokens, rows: Buffer | None) -> Watch:
+        hidden = self._kept if rows else self.hidden
+        return self.faults.watch(len(self._layers) - 1, hidden, tokens, rows)
+
     def _matrices(self, layer: _Layer, role: str) -> Iterator[Matrix]:
         for w in layer.matrices[role]:
             self.library.begin(role, w.layout, w.geometry)
@@ -136,7 +142,8 @@ class Decoder:
             "attention", "F16 pages", f"{heads}, window {window}" if window else heads
         )
         norms = (layer.norms["q"], layer.norms["k"]) if self.spec.qk_norm else None
-        rotate_and_store(self.cache, index, tokens, qkv, layer.angles, norms)
+        watch = self.faults.watch(index - 1, self.hidden, tokens)
+        rotate_and_store(self.cache, index, tokens, qkv, layer.angles, norms, watch)
         attended, scale = operand(layer.matrices["output"][0], count), self.spec.attention_scale
         attention(self.cache, index, tokens, qkv, self._attended, scale, window, attended)
         following = operand(layer.matrices["gate_up"][0], count, layer.norms["mlp"])

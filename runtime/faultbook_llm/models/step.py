@@ -89,11 +89,9 @@ class Step:
         self.decoder.embed(self._buffers["ids"], shape.tokens)
 
     def launch(self, shape: Shape, embedded: bool = False) -> None:
-        decoder, buffers = self.decoder, self._buffers
         if not embedded:
             self.embed(shape)
-        tokens = Tokens(shape.tokens, buffers["positions"], buffers["sequences"], shape.singles)
-        decoder.forward(tokens, buffers["rows"] if shape.gathers else None, shape.outputs)
+        self.decoder.forward(*self._tokens(shape), shape.outputs)
         if shape.outputs and not shape.masks:
             self.sample(shape)
 
@@ -106,9 +104,16 @@ class Step:
             logits = sampling.adjust(library, logits, self.adjustments, buffers["starts"], rows)
         if shape.masks:
             sampling.mask(library, logits, self.masks, rows)
-        sampling.sample(library, logits, buffers["policies"], self._chosen, rows)
+        watch = decoder.watch_last_layer(*self._tokens(shape))
+        sampling.sample(library, logits, buffers["policies"], self._chosen, rows, watch)
         if shape.ranks:
             targets, tops, out = buffers["targets"], buffers["tops"], self._ranked
             sampling.log_probabilities(
                 library, decoder.logits, self._chosen, targets, tops, out, rows
             )
+
+    def _tokens(self, shape: Shape) -> tuple[Tokens, Buffer | None]:
+        """The step's tokens, and which of them are outputs unless all are."""
+        buffers = self._buffers
+        tokens = Tokens(shape.tokens, buffers["positions"], buffers["sequences"], shape.singles)
+        return tokens, buffers["rows"] if shape.gathers else None

@@ -1,6 +1,7 @@
 """The runtime's own kernels on one device, compiled when they are first wanted."""
 
 from functools import cache
+from importlib import resources
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,9 @@ def sources(kind: str, file: str) -> tuple[str, str, dict[str, str]]:
     path = KERNELS / kind / (file + (".cu" if kind == "cuda" else ".c"))
     paths = [*KERNELS.glob("*.h"), *path.parent.glob("*.h"), *path.parent.glob("*.cuh")]
     headers = {h.name: h.read_text("utf-8") for h in paths} | {"arguments.h": header()}
+    headers["errors.h"] = (
+        resources.files("faultbook_errors").joinpath("errors.h").read_text("utf-8")
+    )
     return path.name, path.read_text("utf-8"), headers
 
 

@@ -39,11 +39,13 @@ def rotate_and_store(
     qkv: Buffer,
     angles: Angles,
     norms: tuple[Norm, Norm] | None = None,
+    watch: arguments.Watch | None = None,
 ) -> None:
     """Rotate the queries of `qkv` in place and cache its keys and values. `norms` go first."""
     heads = cache.heads
     rotate = arguments.RotateAndStore(
         cache=cache.argument(layer, tokens),
+        watch=watch,
         qkv=need(qkv, tokens.count * heads.qkv_width),
         angles=need(angles.values, tokens.count * heads.size),
         q_norm=norms and norms[0].weight_for(heads.size),

@@ -1,7 +1,16 @@
 """Chooses tokens from logits on the device."""
 
 from ..device import Buffer
-from ..kernels.arguments import Adjust, Adjustment, LogProbabilities, Mask, Policy, Ranked, Sample
+from ..kernels.arguments import (
+    Adjust,
+    Adjustment,
+    LogProbabilities,
+    MaskLogits,
+    Policy,
+    Ranked,
+    Sample,
+    Watch,
+)
 from ..kernels.declare import packer, record
 from .library import Library, ceil_div, need
 
@@ -13,11 +22,18 @@ def _threads(vocab: int) -> int:
     return 1024 if vocab > 8192 else 256
 
 
-def sample(library: Library, logits: Buffer, policies: Buffer, tokens: Buffer, rows: int) -> None:
+def sample(
+    library: Library,
+    logits: Buffer,
+    policies: Buffer,
+    tokens: Buffer,
+    rows: int,
+    watch: Watch | None = None,
+) -> None:
     """A row that holds a logit that is not finite gets the token -1."""
     vocab = logits.shape[-1]
     need(logits, rows * vocab), need(policies, rows * POLICY.size // 4), need(tokens, rows)
-    arguments = Sample(logits=logits, policies=policies, tokens=tokens, vocab=vocab)
+    arguments = Sample(logits=logits, policies=policies, tokens=tokens, watch=watch, vocab=vocab)
     library.launch(arguments, rows, threads=_threads(vocab))
 
 
@@ -34,7 +50,7 @@ def adjust(library: Library, logits: Buffer, entries: Buffer, starts: Buffer, ro
 def mask(library: Library, logits: Buffer, bits: Buffer, rows: int) -> None:
     vocab = logits.shape[-1]
     need(logits, rows * vocab), need(bits, rows * ceil_div(vocab, 32))
-    library.launch(Mask(logits=logits, bits=bits, vocab=vocab), rows, threads=_threads(vocab))
+    library.launch(MaskLogits(logits=logits, bits=bits, vocab=vocab), rows, threads=_threads(vocab))
 
 
 def log_probabilities(

@@ -1,5 +1,7 @@
 // Rotary position embedding. A task is a token.
 #include "pages.h"
+// After pages.h, which defines INLINE.
+#include "faults.h"
 
 KERNEL(angles, AnglesArgs) {
   float* out = args->out + (size_t)task * 2 * args->pairs;
@@ -34,6 +36,7 @@ KERNEL(rotate_and_store, RotateAndStoreArgs) {
   const PagedCache* c = &args->cache;
   int size = c->head_size, position = c->positions[task], at = position % PAGE;
   float* heads = args->qkv + (size_t)task * (c->heads + 2 * c->kv_heads) * size;
+  if (!isfinite(heads[0])) blame(&args->watch, task);
   for (int h = 0; h < c->heads + c->kv_heads; h++) {
     rotate_head(heads + h * size, size, args->angles + (size_t)task * size,
                 h < c->heads ? args->q_norm : args->k_norm, args->epsilon);

@@ -1,6 +1,7 @@
 // Picks the next token from a row of logits, as sampling.h describes. A task is a row.
 #include "simd.h"
 // After simd.h, which defines INLINE.
+#include "faults.h"
 #include "sampling.h"
 
 INLINE unsigned key_of(float logit) {
@@ -105,6 +106,7 @@ static int choose(const float* logits, int vocab, const Policy* policy) {
 KERNEL(sample, SampleArgs) {
   const float* logits = args->logits + (size_t)task * args->vocab;
   args->tokens[task] = choose(logits, args->vocab, args->policies + task);
+  if (args->tokens[task] < 0) blame(&args->watch, task);
 }
 
 KERNEL(adjust, AdjustArgs) {
@@ -115,7 +117,7 @@ KERNEL(adjust, AdjustArgs) {
   }
 }
 
-KERNEL(mask, MaskArgs) {
+KERNEL(mask_logits, MaskLogitsArgs) {
   for (int i = 0; i < args->vocab; i++) mask_token(args, task, i);
 }
 

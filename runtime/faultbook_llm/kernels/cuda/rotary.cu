@@ -1,5 +1,7 @@
 // Rotary position embedding.
 #include "pages.cuh"
+// After pages.cuh, which defines INLINE.
+#include "faults.h"
 
 // A block is a token, and a thread a pair.
 KERNEL(128) angles(const AnglesArgs a) {
@@ -23,6 +25,7 @@ KERNEL(128) rotate_and_store(const RotateAndStoreArgs a) {
   int position = c.positions[token], place = position % PAGE;
   if (h >= all || position < 0) return;
   float* head = a.qkv + ((size_t)token * all + h) * size;
+  if (h == 0 && lane == 0 && !(fabsf(head[0]) < INFINITY)) blame(&a.watch, token);
   const float* angles = a.angles + (size_t)token * size;
   bool query = h < c.heads, value = h >= c.heads + c.kv_heads;
   unsigned short* share = head_share(c, pages_of(c, token)[position / PAGE], h - c.heads);

@@ -2,6 +2,7 @@
 // threads take the tokens in turn. Every branch below is the same for the whole block.
 #include "common.cuh"
 // After common.cuh, which defines INLINE.
+#include "faults.h"
 #include "sampling.h"
 
 INLINE unsigned key_of(float logit) { return order_key(__float_as_uint(logit)); }
@@ -95,7 +96,9 @@ INLINE int choose(const float* logits, int vocab, Policy policy) {
 
 KERNEL(1024) sample(const SampleArgs a) {
   int token = choose(a.logits + (size_t)blockIdx.x * a.vocab, a.vocab, a.policies[blockIdx.x]);
-  if (threadIdx.x == 0) a.tokens[blockIdx.x] = token;
+  if (threadIdx.x) return;
+  a.tokens[blockIdx.x] = token;
+  if (token < 0) blame(&a.watch, blockIdx.x);
 }
 
 KERNEL(1024) adjust(const AdjustArgs a) {
@@ -108,7 +111,7 @@ KERNEL(1024) adjust(const AdjustArgs a) {
   }
 }
 
-KERNEL(1024) mask(const MaskArgs a) {
+KERNEL(1024) mask_logits(const MaskLogitsArgs a) {
   for (int i = threadIdx.x; i < a.vocab; i += blockDim.x) mask_token(&a, blockIdx.x, i);
 }
 
