@@ -358,6 +358,11 @@ errors:
     help: Use a BF16, F16 or F32 checkpoint, or one in a supported quantized format.
     fields: {dtype: str}
     example: {dtype: C64}
+    cases:
+      InElements:
+        fix:
+          dtype: "{stored} in elements of {element}"
+        fields: {stored: str, element: str}
   InvalidTensorConversion:
     code: FB0207
     category: CheckpointError
@@ -403,6 +408,34 @@ errors:
     exit: 66
     http: 404
     example: {path: models/smol}
+    cases:
+      NotAName: a model is a folder or a Hugging Face name
+      NoFolder: there is no such folder, and hub names are owner/model
+      WebAddress:
+        message: "this is a web address; give the name, {name}"
+        fields: {name: str}
+      NotAFolder: this is a file; give the folder that holds it
+      OtherFormat:
+        message: "{file} is a {kind} file, but only safetensors weights beside a config.json are supported (dense, MLX affine or NVFP4)"
+        fields: {file: str, kind: str}
+      BrokenLink:
+        message: "it is a broken link to {target}; a model from the hub's cache must be copied with `cp -RL`"
+        fields: {target: str}
+      NoConfig: the folder has no config.json
+      ConfigBelow:
+        message: "the folder has no config.json, but {inner} has one"
+        fields: {inner: str}
+      OnlyAdapter: the folder holds only an adapter; merge it into its base model first
+      NoWeights: the folder has no .safetensors file
+      ListedShard:
+        message: "it is missing, though {index} lists it"
+        fields: {index: str}
+      NumberedShard:
+        message: "this shard is missing, though {present} of {total} is here"
+        fields: {present: int, total: int}
+      NotOnHub: there is no such folder, and the hub has no such model, or it is private
+      NoConfigOnHub: the repository has no config.json; GGUF and .bin files are not supported, only safetensors with a config.json
+      NoWeightsOnHub: the repository lacks its weights; GGUF and .bin files are not supported, only safetensors with a config.json
   TruncatedCheckpoint:
     code: FB0212
     category: CheckpointError
@@ -460,6 +493,8 @@ errors:
     exit: 69
     http: 503
     example: {name: HuggingFaceTB/SmolLM2-135M-Instruct, reason: offline mode is enabled}
+    cases:
+      Offline: offline mode is enabled
   OutputExists:
     code: FB0218
     category: CheckpointError
@@ -589,6 +624,16 @@ errors:
     help: Quantize the model again with supported bits and a group size that divides its rows.
     fields: {reason: str}
     example: {reason: a group size of 48 does not divide 512 columns}
+    cases:
+      Bits:
+        message: "{name} has {bits} bits, not one of {supported}"
+        fields: {name: str, bits: int, supported: "tuple[int, ...]"}
+      GroupSize:
+        message: "{name} has groups of {group}, not {supported}"
+        fields: {name: str, group: int, supported: "tuple[int, ...]"}
+      PartialGroup:
+        message: "{name} has {columns} columns, not groups of {group}"
+        fields: {name: str, columns: int, group: int}
   QuantizedGemvLengthMismatch:
     code: FB0405
     category: OperationError
@@ -605,6 +650,22 @@ errors:
     help: Download the checkpoint again, or make one with `faultbook-llm quantize --format nvfp4`.
     fields: {reason: str}
     example: {reason: 72 columns are not a multiple of 16}
+    cases:
+      PartialBlock:
+        message: "{name} has {columns} columns, which do not make blocks of 16"
+        fields: {name: str, columns: int}
+      OtherLayout:
+        message: "{path} asks for other than 4 bits in blocks of 16"
+        fields: {path: str}
+      NoScales:
+        message: "{name} lacks its scales, {scales}"
+        fields: {name: str, scales: str}
+      BadScale:
+        message: "{name} has a negative or NaN scale"
+        fields: {name: str}
+      BadGlobalScale:
+        message: "{name} has global scale {value}"
+        fields: {name: str, value: float}
   InvalidDecoderKernel:
     code: FB0407
     category: OperationError
@@ -613,6 +674,16 @@ errors:
     help: Check the head size and the norm's epsilon in the model's config.
     fields: {reason: str}
     example: {reason: "rotary embedding needs an even head size, not 63"}
+    cases:
+      OddHeadSize:
+        message: "RoPE turns pairs, but the head size is {size}"
+        fields: {size: int}
+      Epsilon:
+        message: "a norm's epsilon must be above zero, but is {epsilon}"
+        fields: {epsilon: float}
+      NormWidth:
+        message: "a norm has {weights} weights for {columns} columns"
+        fields: {weights: int, columns: int}
   InvalidVisionKernel:
     code: FB0408
     category: OperationError
@@ -622,6 +693,28 @@ errors:
     fields: {reason: str}
     http: 400
     example: {reason: a side of 500 pixels is not a multiple of the patch size 16}
+    cases:
+      PictureCount:
+        message: "the number of pictures is {pictures}, but the prompt has room for {places}"
+        fields: {pictures: int, places: int}
+      ImageTokens:
+        message: "the prompt has {tokens} image tokens, but its {tiles} tiles need a run of {run} each"
+        fields: {tokens: int, tiles: int, run: int}
+      OtherTiles:
+        message: "the processor makes tiles of {side} pixels and {tokens} tokens, but the tower's have {tower_side} and {tower_tokens}"
+        fields: {side: int, tokens: int, tower_side: int, tower_tokens: int}
+      TileShape:
+        message: "a tile is {actual}, not {expected}"
+        fields: {actual: "tuple[int, ...]", expected: "tuple[int, ...]"}
+      UnevenHeads:
+        message: "a width of {width} does not make {heads} heads"
+        fields: {width: int, heads: int}
+      UnevenPatches:
+        message: "a side of {side} pixels does not make patches of {patch}"
+        fields: {side: int, patch: int}
+      UnevenShuffle:
+        message: "a side of {side} patches cannot shuffle by {shuffle}"
+        fields: {side: int, shuffle: int}
   InvalidPagedKv:
     code: FB0409
     category: OperationError
@@ -630,6 +723,22 @@ errors:
     help: If this is about heads, check their counts in the model's config. Anything else is a fault in Faultbook; please report it.
     fields: {reason: str}
     example: {reason: 9 query heads cannot share 2 K/V heads}
+    cases:
+      UnevenHeads:
+        message: "{queries} query heads cannot share {keys} K/V heads"
+        fields: {queries: int, keys: int}
+      UnknownSequence:
+        message: "sequence {sequence} is outside a table of {rows}"
+        fields: {sequence: int, rows: int}
+      TooFewPages:
+        message: "{tokens} tokens do not fit {pages} pages and a context of {context}"
+        fields: {tokens: int, pages: int, context: int}
+      UnknownPage:
+        message: "pages {lowest} to {highest} do not fit {pages}"
+        fields: {lowest: int, highest: int, pages: int}
+      UnknownLayer:
+        message: "the cache has no layer {layer}"
+        fields: {layer: int}
   InvalidRouter:
     code: FB0410
     category: OperationError
@@ -638,6 +747,19 @@ errors:
     help: Check the expert counts in the model's config against its weights.
     fields: {reason: str}
     example: {reason: cannot pick 9 of 8 experts}
+    cases:
+      TwoCounts:
+        message: "num_local_experts is {local}, but num_experts is {other}"
+        fields: {local: int, other: int}
+      ExpertCount:
+        message: "there are {count} experts, but the router takes 1 to {limit}"
+        fields: {count: int, limit: int}
+      TopK:
+        message: "each token is to use {top_k} experts, but there are {count}"
+        fields: {top_k: int, count: int}
+      OtherBank:
+        message: "the router picks among {count} experts, not {matrices}"
+        fields: {count: int, matrices: int}
   InvalidSampling:
     code: FB0411
     category: OperationError
@@ -782,6 +904,25 @@ errors:
     help: Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that does not need this. `faultbook-llm inspect` lists every obstacle.
     fields: {reason: str}
     example: {reason: unknown RoPE kind 'longrope'}
+    cases:
+      Family:
+        message: "model_type is {model_type!r}, not one of {known}"
+        fields: {model_type: str, known: str}
+      Positions:
+        message: "position_embedding_type is {kind}, not 'rope'"
+        fields: {kind: str}
+      LayerType:
+        message: "layer_types has {kind!r}, which this family lacks"
+        fields: {kind: str}
+      Setting:
+        message: "{key} = {value} cannot be honoured"
+        fields: {key: str, value: str}
+      RopeKind:
+        message: "{key} is {kind!r}, not default, linear, llama3 or yarn"
+        fields: {key: str, kind: str}
+      RopeSetting:
+        message: "{kind} RoPE cannot honour {key} = {value}"
+        fields: {kind: str, key: str, value: str}
   UnsupportedVisionContract:
     code: FB0503
     category: PlanningError
@@ -791,6 +932,23 @@ errors:
     fields: {reason: str}
     http: 400
     example: {reason: the connector is not a pixel shuffle}
+    cases:
+      NoTower: its config has no vision_config
+      Family:
+        message: "there is no encoder, connector or preprocessing for {model_type}, only for 'idefics3'"
+        fields: {model_type: str}
+      Channels:
+        message: "it takes {channels} channels, and pictures have three"
+        fields: {channels: int}
+      Activation:
+        message: "there is no kernel for the activation {activation!r}"
+        fields: {activation: str}
+      MixedStorage:
+        message: "{modules} are not all stored alike"
+        fields: {modules: str}
+      SpareTensor:
+        message: "tensor {name} would have no part in it"
+        fields: {name: str}
   MissingCapability:
     code: FB0504
     category: PlanningError
@@ -803,6 +961,33 @@ errors:
       storage: bfloat16
       geometry: head size 512
       requirement: a head size of at most 256
+    cases:
+      Quantization:
+        fix:
+          operation: matrix products
+          storage: "weights with {key} = {value}"
+          geometry: any shape
+          requirement: dense, MLX affine or NVFP4 weights
+        fields: {key: str, value: str}
+      MixedExperts:
+        fix:
+          operation: routed experts
+          storage: "{first} and {other}"
+          geometry: "both in one bank ({name})"
+          requirement: all the experts of a projection stored in one way
+        fields: {first: str, other: str, name: str}
+      AlreadyPacked:
+        fix:
+          operation: quantizing
+          geometry: "{rows} x {columns}"
+          requirement: the dense checkpoint that this one was made from
+        fields: {rows: int, columns: int}
+      HeadSize:
+        fix:
+          operation: attention
+          storage: F16 pages
+          requirement: "a head size of at most {limit}"
+        fields: {limit: int}
   InvalidExecutionPlan:
     code: FB0505
     category: PlanningError
@@ -813,6 +998,13 @@ errors:
     bases: [ValueError]
     http: 400
     example: {reason: "max_context is 9000, but the model was made for at most 8192 tokens"}
+    cases:
+      LongContext:
+        message: "max_context is {context}, but the model was made for at most {limit} tokens"
+        fields: {context: int, limit: int}
+      SmallCache:
+        message: "kv_memory is {kv_memory:,} bytes, but one page takes {page:,}"
+        fields: {kv_memory: int, page: int}
 
   # FB06xx: sessions
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 from ._boundary import Boundary, _context, _Rule
 from ._catalog import Location, _catalog, _locate
 from ._constructors import _case_of, _note_fields, _wrap
-from ._fault import _Fault
+from ._fault import _Fault, _fill
 from ._lookup import by_code, exit_code, http_status, is_retryable, status_name
 from ._native import from_record
 from ._poison import _Status, _Statuses
@@ -947,12 +947,30 @@ class UnsupportedDType(CheckpointError):
     """The loader has no such storage type."""
 
     code: str = "FB0206"
-    __fault_message__ = "the storage type {dtype} is not supported"
-    __fault_help__ = "Use a BF16, F16 or F32 checkpoint, or one in a supported quantized format."
-    __match_args__ = __fault_fields__ = ("dtype",)
+    case: ClassVar[str | None] = None
+    InElements: ClassVar[type[_UnsupportedDType_InElements]]
+    __fault_message__: str | None = "the storage type {dtype} is not supported"
+    __fault_help__: str | None = (
+        "Use a BF16, F16 or F32 checkpoint, or one in a supported quantized format."
+    )
+    __fault_fields__: tuple[str, ...] = ("dtype",)
+    __match_args__ = ("dtype",)
 
     def __init__(self, dtype: str) -> None:
         self.dtype = dtype
+
+
+@_case_of(UnsupportedDType, "InElements")
+class _UnsupportedDType_InElements(UnsupportedDType):
+    """Unsupported dtype: in elements."""
+
+    __fault_fields__ = ("stored", "element", "dtype")
+    __match_args__ = ("stored", "element")
+
+    def __init__(self, stored: str, element: str) -> None:
+        self.stored = stored
+        self.element = element
+        self.dtype = _fill("{stored} in elements of {element}", self.__fault_get__())
 
 
 class InvalidTensorConversion(CheckpointError):
@@ -1017,19 +1035,338 @@ class CheckpointNotFound(CheckpointError, FileNotFoundError):
     """
 
     code: str = "FB0211"
-    __fault_message__ = "no checkpoint at {path}: {reason}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    NotAName: ClassVar[type[_CheckpointNotFound_NotAName]]
+    NoFolder: ClassVar[type[_CheckpointNotFound_NoFolder]]
+    WebAddress: ClassVar[type[_CheckpointNotFound_WebAddress]]
+    NotAFolder: ClassVar[type[_CheckpointNotFound_NotAFolder]]
+    OtherFormat: ClassVar[type[_CheckpointNotFound_OtherFormat]]
+    BrokenLink: ClassVar[type[_CheckpointNotFound_BrokenLink]]
+    NoConfig: ClassVar[type[_CheckpointNotFound_NoConfig]]
+    ConfigBelow: ClassVar[type[_CheckpointNotFound_ConfigBelow]]
+    OnlyAdapter: ClassVar[type[_CheckpointNotFound_OnlyAdapter]]
+    NoWeights: ClassVar[type[_CheckpointNotFound_NoWeights]]
+    ListedShard: ClassVar[type[_CheckpointNotFound_ListedShard]]
+    NumberedShard: ClassVar[type[_CheckpointNotFound_NumberedShard]]
+    NotOnHub: ClassVar[type[_CheckpointNotFound_NotOnHub]]
+    NoConfigOnHub: ClassVar[type[_CheckpointNotFound_NoConfigOnHub]]
+    NoWeightsOnHub: ClassVar[type[_CheckpointNotFound_NoWeightsOnHub]]
+    __fault_message__: str | None = "no checkpoint at {path}: {reason}"
+    __fault_help__: str | None = (
         "Give a folder that holds config.json and safetensors files, or a hub name such as "
         "`owner/model`."
     )
     __fault_exit__ = 66
     __fault_http__ = 404
-    __fault_types__ = (("path", "str | pathlib.Path"),)
-    __match_args__ = __fault_fields__ = ("path", "reason")
+    __fault_fields__: tuple[str, ...] = ("path", "reason")
+    __fault_types__: tuple[tuple[str, str], ...] = (("path", "str | pathlib.Path"),)
+    __match_args__ = ("path", "reason")
 
     def __init__(self, path: str | pathlib.Path, reason: str = "it does not exist") -> None:
         self.path = path
         self.reason = reason
+
+
+@_case_of(CheckpointNotFound, "NotAName")
+class _CheckpointNotFound_NotAName(CheckpointNotFound):
+    """Checkpoint not found: not aname.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = "no checkpoint at {path}: a model is a folder or a Hugging Face name"
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+        self.reason = "a model is a folder or a Hugging Face name"
+
+
+@_case_of(CheckpointNotFound, "NoFolder")
+class _CheckpointNotFound_NoFolder(CheckpointNotFound):
+    """Checkpoint not found: no folder.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = (
+        "no checkpoint at {path}: there is no such folder, and hub names are owner/model"
+    )
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+        self.reason = "there is no such folder, and hub names are owner/model"
+
+
+@_case_of(CheckpointNotFound, "WebAddress")
+class _CheckpointNotFound_WebAddress(CheckpointNotFound):
+    """Checkpoint not found: web address.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = "no checkpoint at {path}: this is a web address; give the name, {name}"
+    __fault_fields__ = ("path", "name", "reason")
+    __match_args__ = ("path", "name")
+
+    def __init__(self, path: str | pathlib.Path, name: str) -> None:
+        self.path = path
+        self.name = name
+        self.reason = _fill("this is a web address; give the name, {name}", self.__fault_get__())
+
+
+@_case_of(CheckpointNotFound, "NotAFolder")
+class _CheckpointNotFound_NotAFolder(CheckpointNotFound):
+    """Checkpoint not found: not afolder.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = "no checkpoint at {path}: this is a file; give the folder that holds it"
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+        self.reason = "this is a file; give the folder that holds it"
+
+
+@_case_of(CheckpointNotFound, "OtherFormat")
+class _CheckpointNotFound_OtherFormat(CheckpointNotFound):
+    """Checkpoint not found: other format.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = (
+        "no checkpoint at {path}: {file} is a {kind} file, but only safetensors weights beside a "
+        "config.json are supported (dense, MLX affine or NVFP4)"
+    )
+    __fault_fields__ = ("path", "file", "kind", "reason")
+    __match_args__ = ("path", "file", "kind")
+
+    def __init__(self, path: str | pathlib.Path, file: str, kind: str) -> None:
+        self.path = path
+        self.file = file
+        self.kind = kind
+        self.reason = _fill(
+            (
+                "{file} is a {kind} file, but only safetensors weights beside a config.json are "
+                "supported (dense, MLX affine or NVFP4)"
+            ),
+            self.__fault_get__(),
+        )
+
+
+@_case_of(CheckpointNotFound, "BrokenLink")
+class _CheckpointNotFound_BrokenLink(CheckpointNotFound):
+    """Checkpoint not found: broken link.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = (
+        "no checkpoint at {path}: it is a broken link to {target}; a model from the hub's cache "
+        "must be copied with `cp -RL`"
+    )
+    __fault_fields__ = ("path", "target", "reason")
+    __match_args__ = ("path", "target")
+
+    def __init__(self, path: str | pathlib.Path, target: str) -> None:
+        self.path = path
+        self.target = target
+        self.reason = _fill(
+            (
+                "it is a broken link to {target}; a model from the hub's cache must be copied with "
+                "`cp -RL`"
+            ),
+            self.__fault_get__(),
+        )
+
+
+@_case_of(CheckpointNotFound, "NoConfig")
+class _CheckpointNotFound_NoConfig(CheckpointNotFound):
+    """Checkpoint not found: no config.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = "no checkpoint at {path}: the folder has no config.json"
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+        self.reason = "the folder has no config.json"
+
+
+@_case_of(CheckpointNotFound, "ConfigBelow")
+class _CheckpointNotFound_ConfigBelow(CheckpointNotFound):
+    """Checkpoint not found: config below.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = (
+        "no checkpoint at {path}: the folder has no config.json, but {inner} has one"
+    )
+    __fault_fields__ = ("path", "inner", "reason")
+    __match_args__ = ("path", "inner")
+
+    def __init__(self, path: str | pathlib.Path, inner: str) -> None:
+        self.path = path
+        self.inner = inner
+        self.reason = _fill(
+            "the folder has no config.json, but {inner} has one",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(CheckpointNotFound, "OnlyAdapter")
+class _CheckpointNotFound_OnlyAdapter(CheckpointNotFound):
+    """Checkpoint not found: only adapter.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = (
+        "no checkpoint at {path}: the folder holds only an adapter; merge it into its base model "
+        "first"
+    )
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+        self.reason = "the folder holds only an adapter; merge it into its base model first"
+
+
+@_case_of(CheckpointNotFound, "NoWeights")
+class _CheckpointNotFound_NoWeights(CheckpointNotFound):
+    """Checkpoint not found: no weights.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = "no checkpoint at {path}: the folder has no .safetensors file"
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+        self.reason = "the folder has no .safetensors file"
+
+
+@_case_of(CheckpointNotFound, "ListedShard")
+class _CheckpointNotFound_ListedShard(CheckpointNotFound):
+    """Checkpoint not found: listed shard.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = "no checkpoint at {path}: it is missing, though {index} lists it"
+    __fault_fields__ = ("path", "index", "reason")
+    __match_args__ = ("path", "index")
+
+    def __init__(self, path: str | pathlib.Path, index: str) -> None:
+        self.path = path
+        self.index = index
+        self.reason = _fill("it is missing, though {index} lists it", self.__fault_get__())
+
+
+@_case_of(CheckpointNotFound, "NumberedShard")
+class _CheckpointNotFound_NumberedShard(CheckpointNotFound):
+    """Checkpoint not found: numbered shard.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = (
+        "no checkpoint at {path}: this shard is missing, though {present} of {total} is here"
+    )
+    __fault_fields__ = ("path", "present", "total", "reason")
+    __match_args__ = ("path", "present", "total")
+
+    def __init__(self, path: str | pathlib.Path, present: int, total: int) -> None:
+        self.path = path
+        self.present = present
+        self.total = total
+        self.reason = _fill(
+            "this shard is missing, though {present} of {total} is here",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(CheckpointNotFound, "NotOnHub")
+class _CheckpointNotFound_NotOnHub(CheckpointNotFound):
+    """Checkpoint not found: not on hub.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = (
+        "no checkpoint at {path}: there is no such folder, and the hub has no such model, or it is "
+        "private"
+    )
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+        self.reason = "there is no such folder, and the hub has no such model, or it is private"
+
+
+@_case_of(CheckpointNotFound, "NoConfigOnHub")
+class _CheckpointNotFound_NoConfigOnHub(CheckpointNotFound):
+    """Checkpoint not found: no config on hub.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = (
+        "no checkpoint at {path}: the repository has no config.json; GGUF and .bin files are not "
+        "supported, only safetensors with a config.json"
+    )
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+        self.reason = (
+            "the repository has no config.json; GGUF and .bin files are not supported, only "
+            "safetensors with a config.json"
+        )
+
+
+@_case_of(CheckpointNotFound, "NoWeightsOnHub")
+class _CheckpointNotFound_NoWeightsOnHub(CheckpointNotFound):
+    """Checkpoint not found: no weights on hub.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = (
+        "no checkpoint at {path}: the repository lacks its weights; GGUF and .bin files are not "
+        "supported, only safetensors with a config.json"
+    )
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+        self.reason = (
+            "the repository lacks its weights; GGUF and .bin files are not supported, only "
+            "safetensors with a config.json"
+        )
 
 
 class TruncatedCheckpoint(CheckpointError):
@@ -1121,16 +1458,35 @@ class HubUnreachable(CheckpointError):
     """A model is not in the local cache, and the Hugging Face hub cannot be reached."""
 
     code: str = "FB0217"
-    __fault_message__ = "{name} is not cached, and the hub cannot be reached: {reason}"
-    __fault_help__ = "Check the network and that HF_HUB_OFFLINE is unset, or give a local folder."
+    case: ClassVar[str | None] = None
+    Offline: ClassVar[type[_HubUnreachable_Offline]]
+    __fault_message__: str | None = "{name} is not cached, and the hub cannot be reached: {reason}"
+    __fault_help__: str | None = (
+        "Check the network and that HF_HUB_OFFLINE is unset, or give a local folder."
+    )
     __fault_exit__ = 69
     __fault_http__ = 503
     __fault_retryable__ = True
-    __match_args__ = __fault_fields__ = ("name", "reason")
+    __fault_fields__: tuple[str, ...] = ("name", "reason")
+    __match_args__ = ("name", "reason")
 
     def __init__(self, name: str, reason: str) -> None:
         self.name = name
         self.reason = reason
+
+
+@_case_of(HubUnreachable, "Offline")
+class _HubUnreachable_Offline(HubUnreachable):
+    """Hub unreachable: offline."""
+
+    __fault_message__ = (
+        "{name} is not cached, and the hub cannot be reached: offline mode is enabled"
+    )
+    __match_args__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.reason = "offline mode is enabled"
 
 
 class OutputExists(CheckpointError, FileExistsError):
@@ -1347,14 +1703,75 @@ class InvalidQuantizedGemv(OperationError):
     """The bits, group size or dimensions of a quantized product are unusable."""
 
     code: str = "FB0404"
-    __fault_message__ = "cannot run the quantized product: {reason}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    Bits: ClassVar[type[_InvalidQuantizedGemv_Bits]]
+    GroupSize: ClassVar[type[_InvalidQuantizedGemv_GroupSize]]
+    PartialGroup: ClassVar[type[_InvalidQuantizedGemv_PartialGroup]]
+    __fault_message__: str | None = "cannot run the quantized product: {reason}"
+    __fault_help__: str | None = (
         "Quantize the model again with supported bits and a group size that divides its rows."
     )
-    __match_args__ = __fault_fields__ = ("reason",)
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(InvalidQuantizedGemv, "Bits")
+class _InvalidQuantizedGemv_Bits(InvalidQuantizedGemv):
+    """Invalid quantized gemv: bits."""
+
+    __fault_message__ = (
+        "cannot run the quantized product: {name} has {bits} bits, not one of {supported}"
+    )
+    __fault_fields__ = ("name", "bits", "supported", "reason")
+    __fault_types__ = (("supported", "tuple[int, ...]"),)
+    __match_args__ = ("name", "bits", "supported")
+
+    def __init__(self, name: str, bits: int, supported: tuple[int, ...]) -> None:
+        self.name = name
+        self.bits = bits
+        self.supported = supported
+        self.reason = _fill("{name} has {bits} bits, not one of {supported}", self.__fault_get__())
+
+
+@_case_of(InvalidQuantizedGemv, "GroupSize")
+class _InvalidQuantizedGemv_GroupSize(InvalidQuantizedGemv):
+    """Invalid quantized gemv: group size."""
+
+    __fault_message__ = (
+        "cannot run the quantized product: {name} has groups of {group}, not {supported}"
+    )
+    __fault_fields__ = ("name", "group", "supported", "reason")
+    __fault_types__ = (("supported", "tuple[int, ...]"),)
+    __match_args__ = ("name", "group", "supported")
+
+    def __init__(self, name: str, group: int, supported: tuple[int, ...]) -> None:
+        self.name = name
+        self.group = group
+        self.supported = supported
+        self.reason = _fill("{name} has groups of {group}, not {supported}", self.__fault_get__())
+
+
+@_case_of(InvalidQuantizedGemv, "PartialGroup")
+class _InvalidQuantizedGemv_PartialGroup(InvalidQuantizedGemv):
+    """Invalid quantized gemv: partial group."""
+
+    __fault_message__ = (
+        "cannot run the quantized product: {name} has {columns} columns, not groups of {group}"
+    )
+    __fault_fields__ = ("name", "columns", "group", "reason")
+    __match_args__ = ("name", "columns", "group")
+
+    def __init__(self, name: str, columns: int, group: int) -> None:
+        self.name = name
+        self.columns = columns
+        self.group = group
+        self.reason = _fill(
+            "{name} has {columns} columns, not groups of {group}",
+            self.__fault_get__(),
+        )
 
 
 class QuantizedGemvLengthMismatch(OperationError):
@@ -1375,69 +1792,525 @@ class InvalidNvFp4(OperationError):
     """A matrix breaks NVFP4's 16-value block layout, or lacks its scales."""
 
     code: str = "FB0406"
-    __fault_message__ = "invalid NVFP4 matrix: {reason}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    PartialBlock: ClassVar[type[_InvalidNvFp4_PartialBlock]]
+    OtherLayout: ClassVar[type[_InvalidNvFp4_OtherLayout]]
+    NoScales: ClassVar[type[_InvalidNvFp4_NoScales]]
+    BadScale: ClassVar[type[_InvalidNvFp4_BadScale]]
+    BadGlobalScale: ClassVar[type[_InvalidNvFp4_BadGlobalScale]]
+    __fault_message__: str | None = "invalid NVFP4 matrix: {reason}"
+    __fault_help__: str | None = (
         "Download the checkpoint again, or make one with `faultbook-llm quantize --format nvfp4`."
     )
-    __match_args__ = __fault_fields__ = ("reason",)
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(InvalidNvFp4, "PartialBlock")
+class _InvalidNvFp4_PartialBlock(InvalidNvFp4):
+    """Invalid nv fp4: partial block."""
+
+    __fault_message__ = (
+        "invalid NVFP4 matrix: {name} has {columns} columns, which do not make blocks of 16"
+    )
+    __fault_fields__ = ("name", "columns", "reason")
+    __match_args__ = ("name", "columns")
+
+    def __init__(self, name: str, columns: int) -> None:
+        self.name = name
+        self.columns = columns
+        self.reason = _fill(
+            "{name} has {columns} columns, which do not make blocks of 16",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidNvFp4, "OtherLayout")
+class _InvalidNvFp4_OtherLayout(InvalidNvFp4):
+    """Invalid nv fp4: other layout."""
+
+    __fault_message__ = "invalid NVFP4 matrix: {path} asks for other than 4 bits in blocks of 16"
+    __fault_fields__ = ("path", "reason")
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.reason = _fill(
+            "{path} asks for other than 4 bits in blocks of 16",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidNvFp4, "NoScales")
+class _InvalidNvFp4_NoScales(InvalidNvFp4):
+    """Invalid nv fp4: no scales."""
+
+    __fault_message__ = "invalid NVFP4 matrix: {name} lacks its scales, {scales}"
+    __fault_fields__ = ("name", "scales", "reason")
+    __match_args__ = ("name", "scales")
+
+    def __init__(self, name: str, scales: str) -> None:
+        self.name = name
+        self.scales = scales
+        self.reason = _fill("{name} lacks its scales, {scales}", self.__fault_get__())
+
+
+@_case_of(InvalidNvFp4, "BadScale")
+class _InvalidNvFp4_BadScale(InvalidNvFp4):
+    """Invalid nv fp4: bad scale."""
+
+    __fault_message__ = "invalid NVFP4 matrix: {name} has a negative or NaN scale"
+    __fault_fields__ = ("name", "reason")
+    __match_args__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.reason = _fill("{name} has a negative or NaN scale", self.__fault_get__())
+
+
+@_case_of(InvalidNvFp4, "BadGlobalScale")
+class _InvalidNvFp4_BadGlobalScale(InvalidNvFp4):
+    """Invalid nv fp4: bad global scale."""
+
+    __fault_message__ = "invalid NVFP4 matrix: {name} has global scale {value}"
+    __fault_fields__ = ("name", "value", "reason")
+    __fault_types__ = (("value", "float"),)
+    __match_args__ = ("name", "value")
+
+    def __init__(self, name: str, value: float) -> None:
+        self.name = name
+        self.value = value
+        self.reason = _fill("{name} has global scale {value}", self.__fault_get__())
 
 
 class InvalidDecoderKernel(OperationError):
     """A norm or rotary operation has an impossible geometry or epsilon."""
 
     code: str = "FB0407"
-    __fault_message__ = "invalid decoder operation: {reason}"
-    __fault_help__ = "Check the head size and the norm's epsilon in the model's config."
-    __match_args__ = __fault_fields__ = ("reason",)
+    case: ClassVar[str | None] = None
+    OddHeadSize: ClassVar[type[_InvalidDecoderKernel_OddHeadSize]]
+    Epsilon: ClassVar[type[_InvalidDecoderKernel_Epsilon]]
+    NormWidth: ClassVar[type[_InvalidDecoderKernel_NormWidth]]
+    __fault_message__: str | None = "invalid decoder operation: {reason}"
+    __fault_help__: str | None = "Check the head size and the norm's epsilon in the model's config."
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(InvalidDecoderKernel, "OddHeadSize")
+class _InvalidDecoderKernel_OddHeadSize(InvalidDecoderKernel):
+    """Invalid decoder kernel: odd head size."""
+
+    __fault_message__ = "invalid decoder operation: RoPE turns pairs, but the head size is {size}"
+    __fault_fields__ = ("size", "reason")
+    __match_args__ = ("size",)
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.reason = _fill("RoPE turns pairs, but the head size is {size}", self.__fault_get__())
+
+
+@_case_of(InvalidDecoderKernel, "Epsilon")
+class _InvalidDecoderKernel_Epsilon(InvalidDecoderKernel):
+    """Invalid decoder kernel: epsilon."""
+
+    __fault_message__ = (
+        "invalid decoder operation: a norm's epsilon must be above zero, but is {epsilon}"
+    )
+    __fault_fields__ = ("epsilon", "reason")
+    __fault_types__ = (("epsilon", "float"),)
+    __match_args__ = ("epsilon",)
+
+    def __init__(self, epsilon: float) -> None:
+        self.epsilon = epsilon
+        self.reason = _fill(
+            "a norm's epsilon must be above zero, but is {epsilon}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidDecoderKernel, "NormWidth")
+class _InvalidDecoderKernel_NormWidth(InvalidDecoderKernel):
+    """Invalid decoder kernel: norm width."""
+
+    __fault_message__ = (
+        "invalid decoder operation: a norm has {weights} weights for {columns} columns"
+    )
+    __fault_fields__ = ("weights", "columns", "reason")
+    __match_args__ = ("weights", "columns")
+
+    def __init__(self, weights: int, columns: int) -> None:
+        self.weights = weights
+        self.columns = columns
+        self.reason = _fill(
+            "a norm has {weights} weights for {columns} columns",
+            self.__fault_get__(),
+        )
 
 
 class InvalidVisionKernel(OperationError):
     """An image, patch grid or image span does not fit the operation."""
 
     code: str = "FB0408"
-    __fault_message__ = "invalid image input: {reason}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    PictureCount: ClassVar[type[_InvalidVisionKernel_PictureCount]]
+    ImageTokens: ClassVar[type[_InvalidVisionKernel_ImageTokens]]
+    OtherTiles: ClassVar[type[_InvalidVisionKernel_OtherTiles]]
+    TileShape: ClassVar[type[_InvalidVisionKernel_TileShape]]
+    UnevenHeads: ClassVar[type[_InvalidVisionKernel_UnevenHeads]]
+    UnevenPatches: ClassVar[type[_InvalidVisionKernel_UnevenPatches]]
+    UnevenShuffle: ClassVar[type[_InvalidVisionKernel_UnevenShuffle]]
+    __fault_message__: str | None = "invalid image input: {reason}"
+    __fault_help__: str | None = (
         "In a plain prompt, write `<image>` once for each picture. If this is about sizes, "
         "download the model's config files again."
     )
     __fault_http__ = 400
-    __match_args__ = __fault_fields__ = ("reason",)
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(InvalidVisionKernel, "PictureCount")
+class _InvalidVisionKernel_PictureCount(InvalidVisionKernel):
+    """Invalid vision kernel: picture count."""
+
+    __fault_message__ = (
+        "invalid image input: the number of pictures is {pictures}, but the prompt has room for "
+        "{places}"
+    )
+    __fault_fields__ = ("pictures", "places", "reason")
+    __match_args__ = ("pictures", "places")
+
+    def __init__(self, pictures: int, places: int) -> None:
+        self.pictures = pictures
+        self.places = places
+        self.reason = _fill(
+            "the number of pictures is {pictures}, but the prompt has room for {places}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidVisionKernel, "ImageTokens")
+class _InvalidVisionKernel_ImageTokens(InvalidVisionKernel):
+    """Invalid vision kernel: image tokens."""
+
+    __fault_message__ = (
+        "invalid image input: the prompt has {tokens} image tokens, but its {tiles} tiles need a "
+        "run of {run} each"
+    )
+    __fault_fields__ = ("tokens", "tiles", "run", "reason")
+    __match_args__ = ("tokens", "tiles", "run")
+
+    def __init__(self, tokens: int, tiles: int, run: int) -> None:
+        self.tokens = tokens
+        self.tiles = tiles
+        self.run = run
+        self.reason = _fill(
+            "the prompt has {tokens} image tokens, but its {tiles} tiles need a run of {run} each",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidVisionKernel, "OtherTiles")
+class _InvalidVisionKernel_OtherTiles(InvalidVisionKernel):
+    """Invalid vision kernel: other tiles."""
+
+    __fault_message__ = (
+        "invalid image input: the processor makes tiles of {side} pixels and {tokens} tokens, but "
+        "the tower's have {tower_side} and {tower_tokens}"
+    )
+    __fault_fields__ = ("side", "tokens", "tower_side", "tower_tokens", "reason")
+    __match_args__ = ("side", "tokens", "tower_side", "tower_tokens")
+
+    def __init__(self, side: int, tokens: int, tower_side: int, tower_tokens: int) -> None:
+        self.side = side
+        self.tokens = tokens
+        self.tower_side = tower_side
+        self.tower_tokens = tower_tokens
+        self.reason = _fill(
+            (
+                "the processor makes tiles of {side} pixels and {tokens} tokens, but the tower's "
+                "have {tower_side} and {tower_tokens}"
+            ),
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidVisionKernel, "TileShape")
+class _InvalidVisionKernel_TileShape(InvalidVisionKernel):
+    """Invalid vision kernel: tile shape."""
+
+    __fault_message__ = "invalid image input: a tile is {actual}, not {expected}"
+    __fault_fields__ = ("actual", "expected", "reason")
+    __fault_types__ = (("actual", "tuple[int, ...]"), ("expected", "tuple[int, ...]"))
+    __match_args__ = ("actual", "expected")
+
+    def __init__(self, actual: tuple[int, ...], expected: tuple[int, ...]) -> None:
+        self.actual = actual
+        self.expected = expected
+        self.reason = _fill("a tile is {actual}, not {expected}", self.__fault_get__())
+
+
+@_case_of(InvalidVisionKernel, "UnevenHeads")
+class _InvalidVisionKernel_UnevenHeads(InvalidVisionKernel):
+    """Invalid vision kernel: uneven heads."""
+
+    __fault_message__ = "invalid image input: a width of {width} does not make {heads} heads"
+    __fault_fields__ = ("width", "heads", "reason")
+    __match_args__ = ("width", "heads")
+
+    def __init__(self, width: int, heads: int) -> None:
+        self.width = width
+        self.heads = heads
+        self.reason = _fill("a width of {width} does not make {heads} heads", self.__fault_get__())
+
+
+@_case_of(InvalidVisionKernel, "UnevenPatches")
+class _InvalidVisionKernel_UnevenPatches(InvalidVisionKernel):
+    """Invalid vision kernel: uneven patches."""
+
+    __fault_message__ = (
+        "invalid image input: a side of {side} pixels does not make patches of {patch}"
+    )
+    __fault_fields__ = ("side", "patch", "reason")
+    __match_args__ = ("side", "patch")
+
+    def __init__(self, side: int, patch: int) -> None:
+        self.side = side
+        self.patch = patch
+        self.reason = _fill(
+            "a side of {side} pixels does not make patches of {patch}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidVisionKernel, "UnevenShuffle")
+class _InvalidVisionKernel_UnevenShuffle(InvalidVisionKernel):
+    """Invalid vision kernel: uneven shuffle."""
+
+    __fault_message__ = "invalid image input: a side of {side} patches cannot shuffle by {shuffle}"
+    __fault_fields__ = ("side", "shuffle", "reason")
+    __match_args__ = ("side", "shuffle")
+
+    def __init__(self, side: int, shuffle: int) -> None:
+        self.side = side
+        self.shuffle = shuffle
+        self.reason = _fill(
+            "a side of {side} patches cannot shuffle by {shuffle}",
+            self.__fault_get__(),
+        )
 
 
 class InvalidPagedKv(OperationError):
     """Pages, block tables, heads or positions disagree."""
 
     code: str = "FB0409"
-    __fault_message__ = "invalid paged K/V cache: {reason}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    UnevenHeads: ClassVar[type[_InvalidPagedKv_UnevenHeads]]
+    UnknownSequence: ClassVar[type[_InvalidPagedKv_UnknownSequence]]
+    TooFewPages: ClassVar[type[_InvalidPagedKv_TooFewPages]]
+    UnknownPage: ClassVar[type[_InvalidPagedKv_UnknownPage]]
+    UnknownLayer: ClassVar[type[_InvalidPagedKv_UnknownLayer]]
+    __fault_message__: str | None = "invalid paged K/V cache: {reason}"
+    __fault_help__: str | None = (
         "If this is about heads, check their counts in the model's config. Anything else is a "
         "fault in Faultbook; please report it."
     )
-    __match_args__ = __fault_fields__ = ("reason",)
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(InvalidPagedKv, "UnevenHeads")
+class _InvalidPagedKv_UnevenHeads(InvalidPagedKv):
+    """Invalid paged kv: uneven heads."""
+
+    __fault_message__ = (
+        "invalid paged K/V cache: {queries} query heads cannot share {keys} K/V heads"
+    )
+    __fault_fields__ = ("queries", "keys", "reason")
+    __match_args__ = ("queries", "keys")
+
+    def __init__(self, queries: int, keys: int) -> None:
+        self.queries = queries
+        self.keys = keys
+        self.reason = _fill(
+            "{queries} query heads cannot share {keys} K/V heads",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidPagedKv, "UnknownSequence")
+class _InvalidPagedKv_UnknownSequence(InvalidPagedKv):
+    """Invalid paged kv: unknown sequence."""
+
+    __fault_message__ = "invalid paged K/V cache: sequence {sequence} is outside a table of {rows}"
+    __fault_fields__ = ("sequence", "rows", "reason")
+    __match_args__ = ("sequence", "rows")
+
+    def __init__(self, sequence: int, rows: int) -> None:
+        self.sequence = sequence
+        self.rows = rows
+        self.reason = _fill(
+            "sequence {sequence} is outside a table of {rows}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidPagedKv, "TooFewPages")
+class _InvalidPagedKv_TooFewPages(InvalidPagedKv):
+    """Invalid paged kv: too few pages."""
+
+    __fault_message__ = (
+        "invalid paged K/V cache: {tokens} tokens do not fit {pages} pages and a context of "
+        "{context}"
+    )
+    __fault_fields__ = ("tokens", "pages", "context", "reason")
+    __match_args__ = ("tokens", "pages", "context")
+
+    def __init__(self, tokens: int, pages: int, context: int) -> None:
+        self.tokens = tokens
+        self.pages = pages
+        self.context = context
+        self.reason = _fill(
+            "{tokens} tokens do not fit {pages} pages and a context of {context}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidPagedKv, "UnknownPage")
+class _InvalidPagedKv_UnknownPage(InvalidPagedKv):
+    """Invalid paged kv: unknown page."""
+
+    __fault_message__ = "invalid paged K/V cache: pages {lowest} to {highest} do not fit {pages}"
+    __fault_fields__ = ("lowest", "highest", "pages", "reason")
+    __match_args__ = ("lowest", "highest", "pages")
+
+    def __init__(self, lowest: int, highest: int, pages: int) -> None:
+        self.lowest = lowest
+        self.highest = highest
+        self.pages = pages
+        self.reason = _fill("pages {lowest} to {highest} do not fit {pages}", self.__fault_get__())
+
+
+@_case_of(InvalidPagedKv, "UnknownLayer")
+class _InvalidPagedKv_UnknownLayer(InvalidPagedKv):
+    """Invalid paged kv: unknown layer."""
+
+    __fault_message__ = "invalid paged K/V cache: the cache has no layer {layer}"
+    __fault_fields__ = ("layer", "reason")
+    __match_args__ = ("layer",)
+
+    def __init__(self, layer: int) -> None:
+        self.layer = layer
+        self.reason = _fill("the cache has no layer {layer}", self.__fault_get__())
 
 
 class InvalidRouter(OperationError):
     """The expert count, top-k or router tensors are unusable."""
 
     code: str = "FB0410"
-    __fault_message__ = "invalid expert router: {reason}"
-    __fault_help__ = "Check the expert counts in the model's config against its weights."
-    __match_args__ = __fault_fields__ = ("reason",)
+    case: ClassVar[str | None] = None
+    TwoCounts: ClassVar[type[_InvalidRouter_TwoCounts]]
+    ExpertCount: ClassVar[type[_InvalidRouter_ExpertCount]]
+    TopK: ClassVar[type[_InvalidRouter_TopK]]
+    OtherBank: ClassVar[type[_InvalidRouter_OtherBank]]
+    __fault_message__: str | None = "invalid expert router: {reason}"
+    __fault_help__: str | None = (
+        "Check the expert counts in the model's config against its weights."
+    )
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(InvalidRouter, "TwoCounts")
+class _InvalidRouter_TwoCounts(InvalidRouter):
+    """Invalid router: two counts."""
+
+    __fault_message__ = (
+        "invalid expert router: num_local_experts is {local}, but num_experts is {other}"
+    )
+    __fault_fields__ = ("local", "other", "reason")
+    __match_args__ = ("local", "other")
+
+    def __init__(self, local: int, other: int) -> None:
+        self.local = local
+        self.other = other
+        self.reason = _fill(
+            "num_local_experts is {local}, but num_experts is {other}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidRouter, "ExpertCount")
+class _InvalidRouter_ExpertCount(InvalidRouter):
+    """Invalid router: expert count."""
+
+    __fault_message__ = (
+        "invalid expert router: there are {count} experts, but the router takes 1 to {limit}"
+    )
+    __fault_fields__ = ("count", "limit", "reason")
+    __match_args__ = ("count", "limit")
+
+    def __init__(self, count: int, limit: int) -> None:
+        self.count = count
+        self.limit = limit
+        self.reason = _fill(
+            "there are {count} experts, but the router takes 1 to {limit}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidRouter, "TopK")
+class _InvalidRouter_TopK(InvalidRouter):
+    """Invalid router: top k."""
+
+    __fault_message__ = (
+        "invalid expert router: each token is to use {top_k} experts, but there are {count}"
+    )
+    __fault_fields__ = ("top_k", "count", "reason")
+    __match_args__ = ("top_k", "count")
+
+    def __init__(self, top_k: int, count: int) -> None:
+        self.top_k = top_k
+        self.count = count
+        self.reason = _fill(
+            "each token is to use {top_k} experts, but there are {count}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidRouter, "OtherBank")
+class _InvalidRouter_OtherBank(InvalidRouter):
+    """Invalid router: other bank."""
+
+    __fault_message__ = (
+        "invalid expert router: the router picks among {count} experts, not {matrices}"
+    )
+    __fault_fields__ = ("count", "matrices", "reason")
+    __match_args__ = ("count", "matrices")
+
+    def __init__(self, count: int, matrices: int) -> None:
+        self.count = count
+        self.matrices = matrices
+        self.reason = _fill(
+            "the router picks among {count} experts, not {matrices}",
+            self.__fault_get__(),
+        )
 
 
 class InvalidSampling(OperationError, ValueError):
@@ -1686,44 +2559,260 @@ class UnsupportedDecoderLayer(PlanningError):
     """The config describes a layer, or a key that changes the maths, that the runtime lacks."""
 
     code: str = "FB0502"
-    __fault_message__ = "this model is not supported: {reason}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    Family: ClassVar[type[_UnsupportedDecoderLayer_Family]]
+    Positions: ClassVar[type[_UnsupportedDecoderLayer_Positions]]
+    LayerType: ClassVar[type[_UnsupportedDecoderLayer_LayerType]]
+    Setting: ClassVar[type[_UnsupportedDecoderLayer_Setting]]
+    RopeKind: ClassVar[type[_UnsupportedDecoderLayer_RopeKind]]
+    RopeSetting: ClassVar[type[_UnsupportedDecoderLayer_RopeSetting]]
+    __fault_message__: str | None = "this model is not supported: {reason}"
+    __fault_help__: str | None = (
         "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
         "does not need this. `faultbook-llm inspect` lists every obstacle."
     )
-    __match_args__ = __fault_fields__ = ("reason",)
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(UnsupportedDecoderLayer, "Family")
+class _UnsupportedDecoderLayer_Family(UnsupportedDecoderLayer):
+    """Unsupported decoder layer: family."""
+
+    __fault_message__ = (
+        "this model is not supported: model_type is {model_type!r}, not one of {known}"
+    )
+    __fault_fields__ = ("model_type", "known", "reason")
+    __match_args__ = ("model_type", "known")
+
+    def __init__(self, model_type: str, known: str) -> None:
+        self.model_type = model_type
+        self.known = known
+        self.reason = _fill(
+            "model_type is {model_type!r}, not one of {known}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(UnsupportedDecoderLayer, "Positions")
+class _UnsupportedDecoderLayer_Positions(UnsupportedDecoderLayer):
+    """Unsupported decoder layer: positions."""
+
+    __fault_message__ = "this model is not supported: position_embedding_type is {kind}, not 'rope'"
+    __fault_fields__ = ("kind", "reason")
+    __match_args__ = ("kind",)
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.reason = _fill("position_embedding_type is {kind}, not 'rope'", self.__fault_get__())
+
+
+@_case_of(UnsupportedDecoderLayer, "LayerType")
+class _UnsupportedDecoderLayer_LayerType(UnsupportedDecoderLayer):
+    """Unsupported decoder layer: layer type."""
+
+    __fault_message__ = (
+        "this model is not supported: layer_types has {kind!r}, which this family lacks"
+    )
+    __fault_fields__ = ("kind", "reason")
+    __match_args__ = ("kind",)
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.reason = _fill(
+            "layer_types has {kind!r}, which this family lacks",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(UnsupportedDecoderLayer, "Setting")
+class _UnsupportedDecoderLayer_Setting(UnsupportedDecoderLayer):
+    """Unsupported decoder layer: setting."""
+
+    __fault_message__ = "this model is not supported: {key} = {value} cannot be honoured"
+    __fault_fields__ = ("key", "value", "reason")
+    __match_args__ = ("key", "value")
+
+    def __init__(self, key: str, value: str) -> None:
+        self.key = key
+        self.value = value
+        self.reason = _fill("{key} = {value} cannot be honoured", self.__fault_get__())
+
+
+@_case_of(UnsupportedDecoderLayer, "RopeKind")
+class _UnsupportedDecoderLayer_RopeKind(UnsupportedDecoderLayer):
+    """Unsupported decoder layer: rope kind."""
+
+    __fault_message__ = (
+        "this model is not supported: {key} is {kind!r}, not default, linear, llama3 or yarn"
+    )
+    __fault_fields__ = ("key", "kind", "reason")
+    __match_args__ = ("key", "kind")
+
+    def __init__(self, key: str, kind: str) -> None:
+        self.key = key
+        self.kind = kind
+        self.reason = _fill(
+            "{key} is {kind!r}, not default, linear, llama3 or yarn",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(UnsupportedDecoderLayer, "RopeSetting")
+class _UnsupportedDecoderLayer_RopeSetting(UnsupportedDecoderLayer):
+    """Unsupported decoder layer: rope setting."""
+
+    __fault_message__ = "this model is not supported: {kind} RoPE cannot honour {key} = {value}"
+    __fault_fields__ = ("kind", "key", "value", "reason")
+    __match_args__ = ("kind", "key", "value")
+
+    def __init__(self, kind: str, key: str, value: str) -> None:
+        self.kind = kind
+        self.key = key
+        self.value = value
+        self.reason = _fill("{kind} RoPE cannot honour {key} = {value}", self.__fault_get__())
 
 
 class UnsupportedVisionContract(PlanningError):
     """A vision tower is present, but the runtime has no complete path for it."""
 
     code: str = "FB0503"
-    __fault_message__ = "this model has no usable vision tower: {reason}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    NoTower: ClassVar[type[_UnsupportedVisionContract_NoTower]]
+    Family: ClassVar[type[_UnsupportedVisionContract_Family]]
+    Channels: ClassVar[type[_UnsupportedVisionContract_Channels]]
+    Activation: ClassVar[type[_UnsupportedVisionContract_Activation]]
+    MixedStorage: ClassVar[type[_UnsupportedVisionContract_MixedStorage]]
+    SpareTensor: ClassVar[type[_UnsupportedVisionContract_SpareTensor]]
+    __fault_message__: str | None = "this model has no usable vision tower: {reason}"
+    __fault_help__: str | None = (
         "Prompt without an image, or use an Idefics3 model such as "
         "HuggingFaceTB/SmolVLM-256M-Instruct."
     )
     __fault_http__ = 400
-    __match_args__ = __fault_fields__ = ("reason",)
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(UnsupportedVisionContract, "NoTower")
+class _UnsupportedVisionContract_NoTower(UnsupportedVisionContract):
+    """Unsupported vision contract: no tower."""
+
+    __fault_message__ = "this model has no usable vision tower: its config has no vision_config"
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "its config has no vision_config"
+
+
+@_case_of(UnsupportedVisionContract, "Family")
+class _UnsupportedVisionContract_Family(UnsupportedVisionContract):
+    """Unsupported vision contract: family."""
+
+    __fault_message__ = (
+        "this model has no usable vision tower: there is no encoder, connector or preprocessing "
+        "for {model_type}, only for 'idefics3'"
+    )
+    __fault_fields__ = ("model_type", "reason")
+    __match_args__ = ("model_type",)
+
+    def __init__(self, model_type: str) -> None:
+        self.model_type = model_type
+        self.reason = _fill(
+            "there is no encoder, connector or preprocessing for {model_type}, only for 'idefics3'",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(UnsupportedVisionContract, "Channels")
+class _UnsupportedVisionContract_Channels(UnsupportedVisionContract):
+    """Unsupported vision contract: channels."""
+
+    __fault_message__ = (
+        "this model has no usable vision tower: it takes {channels} channels, and pictures have "
+        "three"
+    )
+    __fault_fields__ = ("channels", "reason")
+    __match_args__ = ("channels",)
+
+    def __init__(self, channels: int) -> None:
+        self.channels = channels
+        self.reason = _fill(
+            "it takes {channels} channels, and pictures have three",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(UnsupportedVisionContract, "Activation")
+class _UnsupportedVisionContract_Activation(UnsupportedVisionContract):
+    """Unsupported vision contract: activation."""
+
+    __fault_message__ = (
+        "this model has no usable vision tower: there is no kernel for the activation "
+        "{activation!r}"
+    )
+    __fault_fields__ = ("activation", "reason")
+    __match_args__ = ("activation",)
+
+    def __init__(self, activation: str) -> None:
+        self.activation = activation
+        self.reason = _fill(
+            "there is no kernel for the activation {activation!r}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(UnsupportedVisionContract, "MixedStorage")
+class _UnsupportedVisionContract_MixedStorage(UnsupportedVisionContract):
+    """Unsupported vision contract: mixed storage."""
+
+    __fault_message__ = "this model has no usable vision tower: {modules} are not all stored alike"
+    __fault_fields__ = ("modules", "reason")
+    __match_args__ = ("modules",)
+
+    def __init__(self, modules: str) -> None:
+        self.modules = modules
+        self.reason = _fill("{modules} are not all stored alike", self.__fault_get__())
+
+
+@_case_of(UnsupportedVisionContract, "SpareTensor")
+class _UnsupportedVisionContract_SpareTensor(UnsupportedVisionContract):
+    """Unsupported vision contract: spare tensor."""
+
+    __fault_message__ = (
+        "this model has no usable vision tower: tensor {name} would have no part in it"
+    )
+    __fault_fields__ = ("name", "reason")
+    __match_args__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.reason = _fill("tensor {name} would have no part in it", self.__fault_get__())
 
 
 class MissingCapability(PlanningError):
     """Lowering finds no kernel for an operation, storage and geometry."""
 
     code: str = "FB0504"
-    __fault_message__ = (
+    case: ClassVar[str | None] = None
+    Quantization: ClassVar[type[_MissingCapability_Quantization]]
+    MixedExperts: ClassVar[type[_MissingCapability_MixedExperts]]
+    AlreadyPacked: ClassVar[type[_MissingCapability_AlreadyPacked]]
+    HeadSize: ClassVar[type[_MissingCapability_HeadSize]]
+    __fault_message__: str | None = (
         "no kernel runs {operation} on {storage} ({geometry}); it needs {requirement}"
     )
-    __fault_help__ = (
+    __fault_help__: str | None = (
         "Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle."
     )
-    __match_args__ = __fault_fields__ = ("operation", "storage", "geometry", "requirement")
+    __fault_fields__: tuple[str, ...] = ("operation", "storage", "geometry", "requirement")
+    __match_args__ = ("operation", "storage", "geometry", "requirement")
 
     def __init__(self, operation: str, storage: str, geometry: str, requirement: str) -> None:
         self.operation = operation
@@ -1732,17 +2821,126 @@ class MissingCapability(PlanningError):
         self.requirement = requirement
 
 
+@_case_of(MissingCapability, "Quantization")
+class _MissingCapability_Quantization(MissingCapability):
+    """Missing capability: quantization."""
+
+    __fault_fields__ = ("key", "value", "operation", "storage", "geometry", "requirement")
+    __match_args__ = ("key", "value")
+
+    def __init__(self, key: str, value: str) -> None:
+        self.key = key
+        self.value = value
+        self.operation = "matrix products"
+        self.geometry = "any shape"
+        self.requirement = "dense, MLX affine or NVFP4 weights"
+        self.storage = _fill("weights with {key} = {value}", self.__fault_get__())
+
+
+@_case_of(MissingCapability, "MixedExperts")
+class _MissingCapability_MixedExperts(MissingCapability):
+    """Missing capability: mixed experts."""
+
+    __fault_fields__ = ("first", "other", "name", "operation", "storage", "geometry", "requirement")
+    __match_args__ = ("first", "other", "name")
+
+    def __init__(self, first: str, other: str, name: str) -> None:
+        self.first = first
+        self.other = other
+        self.name = name
+        self.operation = "routed experts"
+        self.requirement = "all the experts of a projection stored in one way"
+        self.storage = _fill("{first} and {other}", self.__fault_get__())
+        self.geometry = _fill("both in one bank ({name})", self.__fault_get__())
+
+
+@_case_of(MissingCapability, "AlreadyPacked")
+class _MissingCapability_AlreadyPacked(MissingCapability):
+    """Missing capability: already packed."""
+
+    __fault_fields__ = ("storage", "rows", "columns", "operation", "geometry", "requirement")
+    __match_args__ = ("storage", "rows", "columns")
+
+    def __init__(self, storage: str, rows: int, columns: int) -> None:
+        self.storage = storage
+        self.rows = rows
+        self.columns = columns
+        self.operation = "quantizing"
+        self.requirement = "the dense checkpoint that this one was made from"
+        self.geometry = _fill("{rows} x {columns}", self.__fault_get__())
+
+
+@_case_of(MissingCapability, "HeadSize")
+class _MissingCapability_HeadSize(MissingCapability):
+    """Missing capability: head size."""
+
+    __fault_fields__ = ("geometry", "limit", "operation", "storage", "requirement")
+    __match_args__ = ("geometry", "limit")
+
+    def __init__(self, geometry: str, limit: int) -> None:
+        self.geometry = geometry
+        self.limit = limit
+        self.operation = "attention"
+        self.storage = "F16 pages"
+        self.requirement = _fill("a head size of at most {limit}", self.__fault_get__())
+
+
 class InvalidExecutionPlan(PlanningError, ValueError):
     """The planner refuses a request as a whole."""
 
     code: str = "FB0505"
-    __fault_message__ = "cannot plan this request: {reason}"
-    __fault_help__ = "Change `--max-context` or `--kv-memory`, or leave them out to get what fits."
+    case: ClassVar[str | None] = None
+    LongContext: ClassVar[type[_InvalidExecutionPlan_LongContext]]
+    SmallCache: ClassVar[type[_InvalidExecutionPlan_SmallCache]]
+    __fault_message__: str | None = "cannot plan this request: {reason}"
+    __fault_help__: str | None = (
+        "Change `--max-context` or `--kv-memory`, or leave them out to get what fits."
+    )
     __fault_http__ = 400
-    __match_args__ = __fault_fields__ = ("reason",)
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(InvalidExecutionPlan, "LongContext")
+class _InvalidExecutionPlan_LongContext(InvalidExecutionPlan):
+    """Invalid execution plan: long context."""
+
+    __fault_message__ = (
+        "cannot plan this request: max_context is {context}, but the model was made for at most "
+        "{limit} tokens"
+    )
+    __fault_fields__ = ("context", "limit", "reason")
+    __match_args__ = ("context", "limit")
+
+    def __init__(self, context: int, limit: int) -> None:
+        self.context = context
+        self.limit = limit
+        self.reason = _fill(
+            "max_context is {context}, but the model was made for at most {limit} tokens",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidExecutionPlan, "SmallCache")
+class _InvalidExecutionPlan_SmallCache(InvalidExecutionPlan):
+    """Invalid execution plan: small cache."""
+
+    __fault_message__ = (
+        "cannot plan this request: kv_memory is {kv_memory:,} bytes, but one page takes {page:,}"
+    )
+    __fault_fields__ = ("kv_memory", "page", "reason")
+    __match_args__ = ("kv_memory", "page")
+
+    def __init__(self, kv_memory: int, page: int) -> None:
+        self.kv_memory = kv_memory
+        self.page = page
+        self.reason = _fill(
+            "kv_memory is {kv_memory:,} bytes, but one page takes {page:,}",
+            self.__fault_get__(),
+        )
 
 
 class InvalidState(SessionError):

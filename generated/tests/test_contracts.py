@@ -713,6 +713,24 @@ def test_unsupported_dtype() -> None:
     assert_travels(error, "dtype")
 
 
+def test_unsupported_dtype__in_elements() -> None:
+    fields: Fields = {"stored": "<stored>", "element": "<element>"}
+    error = errors.UnsupportedDType.InElements(**fields)
+    bases = [errors.UnsupportedDType, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the storage type <stored> in elements of <element> is not supported"
+    assert str(error) == message
+    advice = "Use a BF16, F16 or F32 checkpoint, or one in a supported quantized format."
+    assert error.help == advice
+    code = "FB0206"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "stored", "element")
+    assert_pickles(error)
+    assert_travels(error, "stored", "element", "dtype")
+
+
 def test_invalid_tensor_conversion() -> None:
     fields: Fields = {"input": 4096, "output": 2048}
     error = errors.InvalidTensorConversion(**fields)
@@ -804,6 +822,429 @@ def test_checkpoint_not_found() -> None:
     assert_policy(error, exit=66, http=404, retryable=False)
     assert error.poisoned is False
     assert_fields(error, fields, "path", "reason")
+    assert_pickles(error)
+    assert_travels(error, "path", "reason")
+
+
+def test_checkpoint_not_found__not_aname() -> None:
+    fields: Fields = {"path": "models/smol"}
+    error = errors.CheckpointNotFound.NotAName(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no checkpoint at models/smol: a model is a folder or a Hugging Face name"
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
+    assert_pickles(error)
+    assert_travels(error, "path", "reason")
+
+
+def test_checkpoint_not_found__no_folder() -> None:
+    fields: Fields = {"path": "models/smol"}
+    error = errors.CheckpointNotFound.NoFolder(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no checkpoint at models/smol: there is no such folder, and hub names are owner/model"
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
+    assert_pickles(error)
+    assert_travels(error, "path", "reason")
+
+
+def test_checkpoint_not_found__web_address() -> None:
+    fields: Fields = {"path": "models/smol", "name": "<name>"}
+    error = errors.CheckpointNotFound.WebAddress(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no checkpoint at models/smol: this is a web address; give the name, <name>"
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "name")
+    assert_pickles(error)
+    assert_travels(error, "path", "name", "reason")
+
+
+def test_checkpoint_not_found__not_afolder() -> None:
+    fields: Fields = {"path": "models/smol"}
+    error = errors.CheckpointNotFound.NotAFolder(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no checkpoint at models/smol: this is a file; give the folder that holds it"
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
+    assert_pickles(error)
+    assert_travels(error, "path", "reason")
+
+
+def test_checkpoint_not_found__other_format() -> None:
+    fields: Fields = {"path": "models/smol", "file": "<file>", "kind": "<kind>"}
+    error = errors.CheckpointNotFound.OtherFormat(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "no checkpoint at models/smol: <file> is a <kind> file, but only safetensors weights "
+        "beside a config.json are supported (dense, MLX affine or NVFP4)"
+    )
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "file", "kind")
+    assert_pickles(error)
+    assert_travels(error, "path", "file", "kind", "reason")
+
+
+def test_checkpoint_not_found__broken_link() -> None:
+    fields: Fields = {"path": "models/smol", "target": "<target>"}
+    error = errors.CheckpointNotFound.BrokenLink(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "no checkpoint at models/smol: it is a broken link to <target>; a model from the hub's "
+        "cache must be copied with `cp -RL`"
+    )
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "target")
+    assert_pickles(error)
+    assert_travels(error, "path", "target", "reason")
+
+
+def test_checkpoint_not_found__no_config() -> None:
+    fields: Fields = {"path": "models/smol"}
+    error = errors.CheckpointNotFound.NoConfig(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no checkpoint at models/smol: the folder has no config.json"
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
+    assert_pickles(error)
+    assert_travels(error, "path", "reason")
+
+
+def test_checkpoint_not_found__config_below() -> None:
+    fields: Fields = {"path": "models/smol", "inner": "<inner>"}
+    error = errors.CheckpointNotFound.ConfigBelow(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no checkpoint at models/smol: the folder has no config.json, but <inner> has one"
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "inner")
+    assert_pickles(error)
+    assert_travels(error, "path", "inner", "reason")
+
+
+def test_checkpoint_not_found__only_adapter() -> None:
+    fields: Fields = {"path": "models/smol"}
+    error = errors.CheckpointNotFound.OnlyAdapter(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "no checkpoint at models/smol: the folder holds only an adapter; merge it into its base "
+        "model first"
+    )
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
+    assert_pickles(error)
+    assert_travels(error, "path", "reason")
+
+
+def test_checkpoint_not_found__no_weights() -> None:
+    fields: Fields = {"path": "models/smol"}
+    error = errors.CheckpointNotFound.NoWeights(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no checkpoint at models/smol: the folder has no .safetensors file"
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
+    assert_pickles(error)
+    assert_travels(error, "path", "reason")
+
+
+def test_checkpoint_not_found__listed_shard() -> None:
+    fields: Fields = {"path": "models/smol", "index": "<index>"}
+    error = errors.CheckpointNotFound.ListedShard(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no checkpoint at models/smol: it is missing, though <index> lists it"
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "index")
+    assert_pickles(error)
+    assert_travels(error, "path", "index", "reason")
+
+
+def test_checkpoint_not_found__numbered_shard() -> None:
+    fields: Fields = {"path": "models/smol", "present": 3, "total": 3}
+    error = errors.CheckpointNotFound.NumberedShard(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no checkpoint at models/smol: this shard is missing, though 3 of 3 is here"
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "present", "total")
+    assert_pickles(error)
+    assert_travels(error, "path", "present", "total", "reason")
+
+
+def test_checkpoint_not_found__not_on_hub() -> None:
+    fields: Fields = {"path": "models/smol"}
+    error = errors.CheckpointNotFound.NotOnHub(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "no checkpoint at models/smol: there is no such folder, and the hub has no such model, or "
+        "it is private"
+    )
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
+    assert_pickles(error)
+    assert_travels(error, "path", "reason")
+
+
+def test_checkpoint_not_found__no_config_on_hub() -> None:
+    fields: Fields = {"path": "models/smol"}
+    error = errors.CheckpointNotFound.NoConfigOnHub(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "no checkpoint at models/smol: the repository has no config.json; GGUF and .bin files are "
+        "not supported, only safetensors with a config.json"
+    )
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
+    assert_pickles(error)
+    assert_travels(error, "path", "reason")
+
+
+def test_checkpoint_not_found__no_weights_on_hub() -> None:
+    fields: Fields = {"path": "models/smol"}
+    error = errors.CheckpointNotFound.NoWeightsOnHub(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "no checkpoint at models/smol: the repository lacks its weights; GGUF and .bin files are "
+        "not supported, only safetensors with a config.json"
+    )
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, or a hub name such as "
+        "`owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
     assert_pickles(error)
     assert_travels(error, "path", "reason")
 
@@ -932,6 +1373,27 @@ def test_hub_unreachable() -> None:
     assert_policy(error, exit=69, http=503, retryable=True)
     assert error.poisoned is False
     assert_fields(error, fields, "name", "reason")
+    assert_pickles(error)
+    assert_travels(error, "name", "reason")
+
+
+def test_hub_unreachable__offline() -> None:
+    fields: Fields = {"name": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+    error = errors.HubUnreachable.Offline(**fields)
+    bases = [errors.HubUnreachable, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "HuggingFaceTB/SmolLM2-135M-Instruct is not cached, and the hub cannot be reached: offline "
+        "mode is enabled"
+    )
+    assert str(error) == message
+    advice = "Check the network and that HF_HUB_OFFLINE is unset, or give a local folder."
+    assert error.help == advice
+    code = "FB0217"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=True)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name")
     assert_pickles(error)
     assert_travels(error, "name", "reason")
 
@@ -1180,6 +1642,60 @@ def test_invalid_quantized_gemv() -> None:
     assert_travels(error, "reason")
 
 
+def test_invalid_quantized_gemv__bits() -> None:
+    fields: Fields = {"name": "<name>", "bits": 3, "supported": (3,)}
+    error = errors.InvalidQuantizedGemv.Bits(**fields)
+    bases = [errors.InvalidQuantizedGemv, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot run the quantized product: <name> has 3 bits, not one of (3,)"
+    assert str(error) == message
+    advice = "Quantize the model again with supported bits and a group size that divides its rows."
+    assert error.help == advice
+    code = "FB0404"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "bits", "supported")
+    assert_pickles(error)
+    assert_travels(error, "name", "bits", "supported", "reason")
+
+
+def test_invalid_quantized_gemv__group_size() -> None:
+    fields: Fields = {"name": "<name>", "group": 3, "supported": (3,)}
+    error = errors.InvalidQuantizedGemv.GroupSize(**fields)
+    bases = [errors.InvalidQuantizedGemv, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot run the quantized product: <name> has groups of 3, not (3,)"
+    assert str(error) == message
+    advice = "Quantize the model again with supported bits and a group size that divides its rows."
+    assert error.help == advice
+    code = "FB0404"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "group", "supported")
+    assert_pickles(error)
+    assert_travels(error, "name", "group", "supported", "reason")
+
+
+def test_invalid_quantized_gemv__partial_group() -> None:
+    fields: Fields = {"name": "<name>", "columns": 3, "group": 3}
+    error = errors.InvalidQuantizedGemv.PartialGroup(**fields)
+    bases = [errors.InvalidQuantizedGemv, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot run the quantized product: <name> has 3 columns, not groups of 3"
+    assert str(error) == message
+    advice = "Quantize the model again with supported bits and a group size that divides its rows."
+    assert error.help == advice
+    code = "FB0404"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "columns", "group")
+    assert_pickles(error)
+    assert_travels(error, "name", "columns", "group", "reason")
+
+
 def test_quantized_gemv_length_mismatch() -> None:
     fields: Fields = {"operand": "scales", "expected": 4608, "actual": 2304}
     error = errors.QuantizedGemvLengthMismatch(**fields)
@@ -1218,6 +1734,106 @@ def test_invalid_nv_fp4() -> None:
     assert_travels(error, "reason")
 
 
+def test_invalid_nv_fp4__partial_block() -> None:
+    fields: Fields = {"name": "<name>", "columns": 3}
+    error = errors.InvalidNvFp4.PartialBlock(**fields)
+    bases = [errors.InvalidNvFp4, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid NVFP4 matrix: <name> has 3 columns, which do not make blocks of 16"
+    assert str(error) == message
+    advice = (
+        "Download the checkpoint again, or make one with `faultbook-llm quantize --format nvfp4`."
+    )
+    assert error.help == advice
+    code = "FB0406"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "columns")
+    assert_pickles(error)
+    assert_travels(error, "name", "columns", "reason")
+
+
+def test_invalid_nv_fp4__other_layout() -> None:
+    fields: Fields = {"path": "<path>"}
+    error = errors.InvalidNvFp4.OtherLayout(**fields)
+    bases = [errors.InvalidNvFp4, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid NVFP4 matrix: <path> asks for other than 4 bits in blocks of 16"
+    assert str(error) == message
+    advice = (
+        "Download the checkpoint again, or make one with `faultbook-llm quantize --format nvfp4`."
+    )
+    assert error.help == advice
+    code = "FB0406"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
+    assert_pickles(error)
+    assert_travels(error, "path", "reason")
+
+
+def test_invalid_nv_fp4__no_scales() -> None:
+    fields: Fields = {"name": "<name>", "scales": "<scales>"}
+    error = errors.InvalidNvFp4.NoScales(**fields)
+    bases = [errors.InvalidNvFp4, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid NVFP4 matrix: <name> lacks its scales, <scales>"
+    assert str(error) == message
+    advice = (
+        "Download the checkpoint again, or make one with `faultbook-llm quantize --format nvfp4`."
+    )
+    assert error.help == advice
+    code = "FB0406"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "scales")
+    assert_pickles(error)
+    assert_travels(error, "name", "scales", "reason")
+
+
+def test_invalid_nv_fp4__bad_scale() -> None:
+    fields: Fields = {"name": "<name>"}
+    error = errors.InvalidNvFp4.BadScale(**fields)
+    bases = [errors.InvalidNvFp4, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid NVFP4 matrix: <name> has a negative or NaN scale"
+    assert str(error) == message
+    advice = (
+        "Download the checkpoint again, or make one with `faultbook-llm quantize --format nvfp4`."
+    )
+    assert error.help == advice
+    code = "FB0406"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name")
+    assert_pickles(error)
+    assert_travels(error, "name", "reason")
+
+
+def test_invalid_nv_fp4__bad_global_scale() -> None:
+    fields: Fields = {"name": "<name>", "value": 1.5}
+    error = errors.InvalidNvFp4.BadGlobalScale(**fields)
+    bases = [errors.InvalidNvFp4, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid NVFP4 matrix: <name> has global scale 1.5"
+    assert str(error) == message
+    advice = (
+        "Download the checkpoint again, or make one with `faultbook-llm quantize --format nvfp4`."
+    )
+    assert error.help == advice
+    code = "FB0406"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "value")
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "reason")
+
+
 def test_invalid_decoder_kernel() -> None:
     fields: Fields = {"reason": "rotary embedding needs an even head size, not 63"}
     error = errors.InvalidDecoderKernel(**fields)
@@ -1234,6 +1850,60 @@ def test_invalid_decoder_kernel() -> None:
     assert_fields(error, fields, "reason")
     assert_pickles(error)
     assert_travels(error, "reason")
+
+
+def test_invalid_decoder_kernel__odd_head_size() -> None:
+    fields: Fields = {"size": 3}
+    error = errors.InvalidDecoderKernel.OddHeadSize(**fields)
+    bases = [errors.InvalidDecoderKernel, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid decoder operation: RoPE turns pairs, but the head size is 3"
+    assert str(error) == message
+    advice = "Check the head size and the norm's epsilon in the model's config."
+    assert error.help == advice
+    code = "FB0407"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "size")
+    assert_pickles(error)
+    assert_travels(error, "size", "reason")
+
+
+def test_invalid_decoder_kernel__epsilon() -> None:
+    fields: Fields = {"epsilon": 1.5}
+    error = errors.InvalidDecoderKernel.Epsilon(**fields)
+    bases = [errors.InvalidDecoderKernel, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid decoder operation: a norm's epsilon must be above zero, but is 1.5"
+    assert str(error) == message
+    advice = "Check the head size and the norm's epsilon in the model's config."
+    assert error.help == advice
+    code = "FB0407"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "epsilon")
+    assert_pickles(error)
+    assert_travels(error, "epsilon", "reason")
+
+
+def test_invalid_decoder_kernel__norm_width() -> None:
+    fields: Fields = {"weights": 3, "columns": 3}
+    error = errors.InvalidDecoderKernel.NormWidth(**fields)
+    bases = [errors.InvalidDecoderKernel, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid decoder operation: a norm has 3 weights for 3 columns"
+    assert str(error) == message
+    advice = "Check the head size and the norm's epsilon in the model's config."
+    assert error.help == advice
+    code = "FB0407"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "weights", "columns")
+    assert_pickles(error)
+    assert_travels(error, "weights", "columns", "reason")
 
 
 def test_invalid_vision_kernel() -> None:
@@ -1257,6 +1927,158 @@ def test_invalid_vision_kernel() -> None:
     assert_travels(error, "reason")
 
 
+def test_invalid_vision_kernel__picture_count() -> None:
+    fields: Fields = {"pictures": 3, "places": 3}
+    error = errors.InvalidVisionKernel.PictureCount(**fields)
+    bases = [errors.InvalidVisionKernel, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid image input: the number of pictures is 3, but the prompt has room for 3"
+    assert str(error) == message
+    advice = (
+        "In a plain prompt, write `<image>` once for each picture. If this is about sizes, "
+        "download the model's config files again."
+    )
+    assert error.help == advice
+    code = "FB0408"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "pictures", "places")
+    assert_pickles(error)
+    assert_travels(error, "pictures", "places", "reason")
+
+
+def test_invalid_vision_kernel__image_tokens() -> None:
+    fields: Fields = {"tokens": 3, "tiles": 3, "run": 3}
+    error = errors.InvalidVisionKernel.ImageTokens(**fields)
+    bases = [errors.InvalidVisionKernel, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "invalid image input: the prompt has 3 image tokens, but its 3 tiles need a run of 3 each"
+    )
+    assert str(error) == message
+    advice = (
+        "In a plain prompt, write `<image>` once for each picture. If this is about sizes, "
+        "download the model's config files again."
+    )
+    assert error.help == advice
+    code = "FB0408"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "tokens", "tiles", "run")
+    assert_pickles(error)
+    assert_travels(error, "tokens", "tiles", "run", "reason")
+
+
+def test_invalid_vision_kernel__other_tiles() -> None:
+    fields: Fields = {"side": 3, "tokens": 3, "tower_side": 3, "tower_tokens": 3}
+    error = errors.InvalidVisionKernel.OtherTiles(**fields)
+    bases = [errors.InvalidVisionKernel, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "invalid image input: the processor makes tiles of 3 pixels and 3 tokens, but the tower's "
+        "have 3 and 3"
+    )
+    assert str(error) == message
+    advice = (
+        "In a plain prompt, write `<image>` once for each picture. If this is about sizes, "
+        "download the model's config files again."
+    )
+    assert error.help == advice
+    code = "FB0408"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "side", "tokens", "tower_side", "tower_tokens")
+    assert_pickles(error)
+    assert_travels(error, "side", "tokens", "tower_side", "tower_tokens", "reason")
+
+
+def test_invalid_vision_kernel__tile_shape() -> None:
+    fields: Fields = {"actual": (3,), "expected": (3,)}
+    error = errors.InvalidVisionKernel.TileShape(**fields)
+    bases = [errors.InvalidVisionKernel, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid image input: a tile is (3,), not (3,)"
+    assert str(error) == message
+    advice = (
+        "In a plain prompt, write `<image>` once for each picture. If this is about sizes, "
+        "download the model's config files again."
+    )
+    assert error.help == advice
+    code = "FB0408"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "actual", "expected")
+    assert_pickles(error)
+    assert_travels(error, "actual", "expected", "reason")
+
+
+def test_invalid_vision_kernel__uneven_heads() -> None:
+    fields: Fields = {"width": 3, "heads": 3}
+    error = errors.InvalidVisionKernel.UnevenHeads(**fields)
+    bases = [errors.InvalidVisionKernel, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid image input: a width of 3 does not make 3 heads"
+    assert str(error) == message
+    advice = (
+        "In a plain prompt, write `<image>` once for each picture. If this is about sizes, "
+        "download the model's config files again."
+    )
+    assert error.help == advice
+    code = "FB0408"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "width", "heads")
+    assert_pickles(error)
+    assert_travels(error, "width", "heads", "reason")
+
+
+def test_invalid_vision_kernel__uneven_patches() -> None:
+    fields: Fields = {"side": 3, "patch": 3}
+    error = errors.InvalidVisionKernel.UnevenPatches(**fields)
+    bases = [errors.InvalidVisionKernel, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid image input: a side of 3 pixels does not make patches of 3"
+    assert str(error) == message
+    advice = (
+        "In a plain prompt, write `<image>` once for each picture. If this is about sizes, "
+        "download the model's config files again."
+    )
+    assert error.help == advice
+    code = "FB0408"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "side", "patch")
+    assert_pickles(error)
+    assert_travels(error, "side", "patch", "reason")
+
+
+def test_invalid_vision_kernel__uneven_shuffle() -> None:
+    fields: Fields = {"side": 3, "shuffle": 3}
+    error = errors.InvalidVisionKernel.UnevenShuffle(**fields)
+    bases = [errors.InvalidVisionKernel, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid image input: a side of 3 patches cannot shuffle by 3"
+    assert str(error) == message
+    advice = (
+        "In a plain prompt, write `<image>` once for each picture. If this is about sizes, "
+        "download the model's config files again."
+    )
+    assert error.help == advice
+    code = "FB0408"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "side", "shuffle")
+    assert_pickles(error)
+    assert_travels(error, "side", "shuffle", "reason")
+
+
 def test_invalid_paged_kv() -> None:
     fields: Fields = {"reason": "9 query heads cannot share 2 K/V heads"}
     error = errors.InvalidPagedKv(**fields)
@@ -1278,6 +2100,111 @@ def test_invalid_paged_kv() -> None:
     assert_travels(error, "reason")
 
 
+def test_invalid_paged_kv__uneven_heads() -> None:
+    fields: Fields = {"queries": 3, "keys": 3}
+    error = errors.InvalidPagedKv.UnevenHeads(**fields)
+    bases = [errors.InvalidPagedKv, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid paged K/V cache: 3 query heads cannot share 3 K/V heads"
+    assert str(error) == message
+    advice = (
+        "If this is about heads, check their counts in the model's config. Anything else is a "
+        "fault in Faultbook; please report it."
+    )
+    assert error.help == advice
+    code = "FB0409"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "queries", "keys")
+    assert_pickles(error)
+    assert_travels(error, "queries", "keys", "reason")
+
+
+def test_invalid_paged_kv__unknown_sequence() -> None:
+    fields: Fields = {"sequence": 3, "rows": 3}
+    error = errors.InvalidPagedKv.UnknownSequence(**fields)
+    bases = [errors.InvalidPagedKv, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid paged K/V cache: sequence 3 is outside a table of 3"
+    assert str(error) == message
+    advice = (
+        "If this is about heads, check their counts in the model's config. Anything else is a "
+        "fault in Faultbook; please report it."
+    )
+    assert error.help == advice
+    code = "FB0409"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "sequence", "rows")
+    assert_pickles(error)
+    assert_travels(error, "sequence", "rows", "reason")
+
+
+def test_invalid_paged_kv__too_few_pages() -> None:
+    fields: Fields = {"tokens": 3, "pages": 3, "context": 3}
+    error = errors.InvalidPagedKv.TooFewPages(**fields)
+    bases = [errors.InvalidPagedKv, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid paged K/V cache: 3 tokens do not fit 3 pages and a context of 3"
+    assert str(error) == message
+    advice = (
+        "If this is about heads, check their counts in the model's config. Anything else is a "
+        "fault in Faultbook; please report it."
+    )
+    assert error.help == advice
+    code = "FB0409"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "tokens", "pages", "context")
+    assert_pickles(error)
+    assert_travels(error, "tokens", "pages", "context", "reason")
+
+
+def test_invalid_paged_kv__unknown_page() -> None:
+    fields: Fields = {"lowest": 3, "highest": 3, "pages": 3}
+    error = errors.InvalidPagedKv.UnknownPage(**fields)
+    bases = [errors.InvalidPagedKv, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid paged K/V cache: pages 3 to 3 do not fit 3"
+    assert str(error) == message
+    advice = (
+        "If this is about heads, check their counts in the model's config. Anything else is a "
+        "fault in Faultbook; please report it."
+    )
+    assert error.help == advice
+    code = "FB0409"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "lowest", "highest", "pages")
+    assert_pickles(error)
+    assert_travels(error, "lowest", "highest", "pages", "reason")
+
+
+def test_invalid_paged_kv__unknown_layer() -> None:
+    fields: Fields = {"layer": 3}
+    error = errors.InvalidPagedKv.UnknownLayer(**fields)
+    bases = [errors.InvalidPagedKv, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid paged K/V cache: the cache has no layer 3"
+    assert str(error) == message
+    advice = (
+        "If this is about heads, check their counts in the model's config. Anything else is a "
+        "fault in Faultbook; please report it."
+    )
+    assert error.help == advice
+    code = "FB0409"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "layer")
+    assert_pickles(error)
+    assert_travels(error, "layer", "reason")
+
+
 def test_invalid_router() -> None:
     fields: Fields = {"reason": "cannot pick 9 of 8 experts"}
     error = errors.InvalidRouter(**fields)
@@ -1294,6 +2221,78 @@ def test_invalid_router() -> None:
     assert_fields(error, fields, "reason")
     assert_pickles(error)
     assert_travels(error, "reason")
+
+
+def test_invalid_router__two_counts() -> None:
+    fields: Fields = {"local": 3, "other": 3}
+    error = errors.InvalidRouter.TwoCounts(**fields)
+    bases = [errors.InvalidRouter, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid expert router: num_local_experts is 3, but num_experts is 3"
+    assert str(error) == message
+    advice = "Check the expert counts in the model's config against its weights."
+    assert error.help == advice
+    code = "FB0410"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "local", "other")
+    assert_pickles(error)
+    assert_travels(error, "local", "other", "reason")
+
+
+def test_invalid_router__expert_count() -> None:
+    fields: Fields = {"count": 3, "limit": 3}
+    error = errors.InvalidRouter.ExpertCount(**fields)
+    bases = [errors.InvalidRouter, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid expert router: there are 3 experts, but the router takes 1 to 3"
+    assert str(error) == message
+    advice = "Check the expert counts in the model's config against its weights."
+    assert error.help == advice
+    code = "FB0410"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "count", "limit")
+    assert_pickles(error)
+    assert_travels(error, "count", "limit", "reason")
+
+
+def test_invalid_router__top_k() -> None:
+    fields: Fields = {"top_k": 3, "count": 3}
+    error = errors.InvalidRouter.TopK(**fields)
+    bases = [errors.InvalidRouter, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid expert router: each token is to use 3 experts, but there are 3"
+    assert str(error) == message
+    advice = "Check the expert counts in the model's config against its weights."
+    assert error.help == advice
+    code = "FB0410"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "top_k", "count")
+    assert_pickles(error)
+    assert_travels(error, "top_k", "count", "reason")
+
+
+def test_invalid_router__other_bank() -> None:
+    fields: Fields = {"count": 3, "matrices": 3}
+    error = errors.InvalidRouter.OtherBank(**fields)
+    bases = [errors.InvalidRouter, errors.OperationError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid expert router: the router picks among 3 experts, not 3"
+    assert str(error) == message
+    advice = "Check the expert counts in the model's config against its weights."
+    assert error.help == advice
+    code = "FB0410"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "count", "matrices")
+    assert_pickles(error)
+    assert_travels(error, "count", "matrices", "reason")
 
 
 def test_invalid_sampling() -> None:
@@ -1586,6 +2585,132 @@ def test_unsupported_decoder_layer() -> None:
     assert_travels(error, "reason")
 
 
+def test_unsupported_decoder_layer__family() -> None:
+    fields: Fields = {"model_type": "<model_type>", "known": "<known>"}
+    error = errors.UnsupportedDecoderLayer.Family(**fields)
+    bases = [errors.UnsupportedDecoderLayer, errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "this model is not supported: model_type is '<model_type>', not one of <known>"
+    assert str(error) == message
+    advice = (
+        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
+        "does not need this. `faultbook-llm inspect` lists every obstacle."
+    )
+    assert error.help == advice
+    code = "FB0502"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "model_type", "known")
+    assert_pickles(error)
+    assert_travels(error, "model_type", "known", "reason")
+
+
+def test_unsupported_decoder_layer__positions() -> None:
+    fields: Fields = {"kind": "<kind>"}
+    error = errors.UnsupportedDecoderLayer.Positions(**fields)
+    bases = [errors.UnsupportedDecoderLayer, errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "this model is not supported: position_embedding_type is <kind>, not 'rope'"
+    assert str(error) == message
+    advice = (
+        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
+        "does not need this. `faultbook-llm inspect` lists every obstacle."
+    )
+    assert error.help == advice
+    code = "FB0502"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kind")
+    assert_pickles(error)
+    assert_travels(error, "kind", "reason")
+
+
+def test_unsupported_decoder_layer__layer_type() -> None:
+    fields: Fields = {"kind": "<kind>"}
+    error = errors.UnsupportedDecoderLayer.LayerType(**fields)
+    bases = [errors.UnsupportedDecoderLayer, errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "this model is not supported: layer_types has '<kind>', which this family lacks"
+    assert str(error) == message
+    advice = (
+        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
+        "does not need this. `faultbook-llm inspect` lists every obstacle."
+    )
+    assert error.help == advice
+    code = "FB0502"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kind")
+    assert_pickles(error)
+    assert_travels(error, "kind", "reason")
+
+
+def test_unsupported_decoder_layer__setting() -> None:
+    fields: Fields = {"key": "<key>", "value": "<value>"}
+    error = errors.UnsupportedDecoderLayer.Setting(**fields)
+    bases = [errors.UnsupportedDecoderLayer, errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "this model is not supported: <key> = <value> cannot be honoured"
+    assert str(error) == message
+    advice = (
+        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
+        "does not need this. `faultbook-llm inspect` lists every obstacle."
+    )
+    assert error.help == advice
+    code = "FB0502"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "key", "value")
+    assert_pickles(error)
+    assert_travels(error, "key", "value", "reason")
+
+
+def test_unsupported_decoder_layer__rope_kind() -> None:
+    fields: Fields = {"key": "<key>", "kind": "<kind>"}
+    error = errors.UnsupportedDecoderLayer.RopeKind(**fields)
+    bases = [errors.UnsupportedDecoderLayer, errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "this model is not supported: <key> is '<kind>', not default, linear, llama3 or yarn"
+    assert str(error) == message
+    advice = (
+        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
+        "does not need this. `faultbook-llm inspect` lists every obstacle."
+    )
+    assert error.help == advice
+    code = "FB0502"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "key", "kind")
+    assert_pickles(error)
+    assert_travels(error, "key", "kind", "reason")
+
+
+def test_unsupported_decoder_layer__rope_setting() -> None:
+    fields: Fields = {"kind": "<kind>", "key": "<key>", "value": "<value>"}
+    error = errors.UnsupportedDecoderLayer.RopeSetting(**fields)
+    bases = [errors.UnsupportedDecoderLayer, errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "this model is not supported: <kind> RoPE cannot honour <key> = <value>"
+    assert str(error) == message
+    advice = (
+        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
+        "does not need this. `faultbook-llm inspect` lists every obstacle."
+    )
+    assert error.help == advice
+    code = "FB0502"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kind", "key", "value")
+    assert_pickles(error)
+    assert_travels(error, "kind", "key", "value", "reason")
+
+
 def test_unsupported_vision_contract() -> None:
     fields: Fields = {"reason": "the connector is not a pixel shuffle"}
     error = errors.UnsupportedVisionContract(**fields)
@@ -1605,6 +2730,168 @@ def test_unsupported_vision_contract() -> None:
     assert_fields(error, fields, "reason")
     assert_pickles(error)
     assert_travels(error, "reason")
+
+
+def test_unsupported_vision_contract__no_tower() -> None:
+    fields: Fields = {}
+    error = errors.UnsupportedVisionContract.NoTower(**fields)
+    bases = [
+        errors.UnsupportedVisionContract,
+        errors.PlanningError,
+        errors.FaultbookError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "this model has no usable vision tower: its config has no vision_config"
+    assert str(error) == message
+    advice = (
+        "Prompt without an image, or use an Idefics3 model such as "
+        "HuggingFaceTB/SmolVLM-256M-Instruct."
+    )
+    assert error.help == advice
+    code = "FB0503"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
+def test_unsupported_vision_contract__family() -> None:
+    fields: Fields = {"model_type": "<model_type>"}
+    error = errors.UnsupportedVisionContract.Family(**fields)
+    bases = [
+        errors.UnsupportedVisionContract,
+        errors.PlanningError,
+        errors.FaultbookError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "this model has no usable vision tower: there is no encoder, connector or preprocessing "
+        "for <model_type>, only for 'idefics3'"
+    )
+    assert str(error) == message
+    advice = (
+        "Prompt without an image, or use an Idefics3 model such as "
+        "HuggingFaceTB/SmolVLM-256M-Instruct."
+    )
+    assert error.help == advice
+    code = "FB0503"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "model_type")
+    assert_pickles(error)
+    assert_travels(error, "model_type", "reason")
+
+
+def test_unsupported_vision_contract__channels() -> None:
+    fields: Fields = {"channels": 3}
+    error = errors.UnsupportedVisionContract.Channels(**fields)
+    bases = [
+        errors.UnsupportedVisionContract,
+        errors.PlanningError,
+        errors.FaultbookError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "this model has no usable vision tower: it takes 3 channels, and pictures have three"
+    assert str(error) == message
+    advice = (
+        "Prompt without an image, or use an Idefics3 model such as "
+        "HuggingFaceTB/SmolVLM-256M-Instruct."
+    )
+    assert error.help == advice
+    code = "FB0503"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "channels")
+    assert_pickles(error)
+    assert_travels(error, "channels", "reason")
+
+
+def test_unsupported_vision_contract__activation() -> None:
+    fields: Fields = {"activation": "<activation>"}
+    error = errors.UnsupportedVisionContract.Activation(**fields)
+    bases = [
+        errors.UnsupportedVisionContract,
+        errors.PlanningError,
+        errors.FaultbookError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "this model has no usable vision tower: there is no kernel for the activation "
+        "'<activation>'"
+    )
+    assert str(error) == message
+    advice = (
+        "Prompt without an image, or use an Idefics3 model such as "
+        "HuggingFaceTB/SmolVLM-256M-Instruct."
+    )
+    assert error.help == advice
+    code = "FB0503"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "activation")
+    assert_pickles(error)
+    assert_travels(error, "activation", "reason")
+
+
+def test_unsupported_vision_contract__mixed_storage() -> None:
+    fields: Fields = {"modules": "<modules>"}
+    error = errors.UnsupportedVisionContract.MixedStorage(**fields)
+    bases = [
+        errors.UnsupportedVisionContract,
+        errors.PlanningError,
+        errors.FaultbookError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "this model has no usable vision tower: <modules> are not all stored alike"
+    assert str(error) == message
+    advice = (
+        "Prompt without an image, or use an Idefics3 model such as "
+        "HuggingFaceTB/SmolVLM-256M-Instruct."
+    )
+    assert error.help == advice
+    code = "FB0503"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "modules")
+    assert_pickles(error)
+    assert_travels(error, "modules", "reason")
+
+
+def test_unsupported_vision_contract__spare_tensor() -> None:
+    fields: Fields = {"name": "<name>"}
+    error = errors.UnsupportedVisionContract.SpareTensor(**fields)
+    bases = [
+        errors.UnsupportedVisionContract,
+        errors.PlanningError,
+        errors.FaultbookError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "this model has no usable vision tower: tensor <name> would have no part in it"
+    assert str(error) == message
+    advice = (
+        "Prompt without an image, or use an Idefics3 model such as "
+        "HuggingFaceTB/SmolVLM-256M-Instruct."
+    )
+    assert error.help == advice
+    code = "FB0503"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name")
+    assert_pickles(error)
+    assert_travels(error, "name", "reason")
 
 
 def test_missing_capability() -> None:
@@ -1634,6 +2921,106 @@ def test_missing_capability() -> None:
     assert_travels(error, "operation", "storage", "geometry", "requirement")
 
 
+def test_missing_capability__quantization() -> None:
+    fields: Fields = {"key": "<key>", "value": "<value>"}
+    error = errors.MissingCapability.Quantization(**fields)
+    bases = [errors.MissingCapability, errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "no kernel runs matrix products on weights with <key> = <value> (any shape); it needs "
+        "dense, MLX affine or NVFP4 weights"
+    )
+    assert str(error) == message
+    advice = (
+        "Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle."
+    )
+    assert error.help == advice
+    code = "FB0504"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "key", "value")
+    assert_pickles(error)
+    assert_travels(error, "key", "value", "operation", "storage", "geometry", "requirement")
+
+
+def test_missing_capability__mixed_experts() -> None:
+    fields: Fields = {"first": "<first>", "other": "<other>", "name": "<name>"}
+    error = errors.MissingCapability.MixedExperts(**fields)
+    bases = [errors.MissingCapability, errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "no kernel runs routed experts on <first> and <other> (both in one bank (<name>)); it "
+        "needs all the experts of a projection stored in one way"
+    )
+    assert str(error) == message
+    advice = (
+        "Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle."
+    )
+    assert error.help == advice
+    code = "FB0504"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "first", "other", "name")
+    assert_pickles(error)
+    assert_travels(
+        error,
+        "first",
+        "other",
+        "name",
+        "operation",
+        "storage",
+        "geometry",
+        "requirement",
+    )
+
+
+def test_missing_capability__already_packed() -> None:
+    fields: Fields = {"storage": "bfloat16", "rows": 3, "columns": 3}
+    error = errors.MissingCapability.AlreadyPacked(**fields)
+    bases = [errors.MissingCapability, errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "no kernel runs quantizing on bfloat16 (3 x 3); it needs the dense checkpoint that this "
+        "one was made from"
+    )
+    assert str(error) == message
+    advice = (
+        "Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle."
+    )
+    assert error.help == advice
+    code = "FB0504"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "storage", "rows", "columns")
+    assert_pickles(error)
+    assert_travels(error, "storage", "rows", "columns", "operation", "geometry", "requirement")
+
+
+def test_missing_capability__head_size() -> None:
+    fields: Fields = {"geometry": "head size 512", "limit": 3}
+    error = errors.MissingCapability.HeadSize(**fields)
+    bases = [errors.MissingCapability, errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "no kernel runs attention on F16 pages (head size 512); it needs a head size of at most 3"
+    )
+    assert str(error) == message
+    advice = (
+        "Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle."
+    )
+    assert error.help == advice
+    code = "FB0504"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "geometry", "limit")
+    assert_pickles(error)
+    assert_travels(error, "geometry", "limit", "operation", "storage", "requirement")
+
+
 def test_invalid_execution_plan() -> None:
     fields: Fields = {
         "reason": "max_context is 9000, but the model was made for at most 8192 tokens",
@@ -1655,6 +3042,56 @@ def test_invalid_execution_plan() -> None:
     assert_fields(error, fields, "reason")
     assert_pickles(error)
     assert_travels(error, "reason")
+
+
+def test_invalid_execution_plan__long_context() -> None:
+    fields: Fields = {"context": 3, "limit": 3}
+    error = errors.InvalidExecutionPlan.LongContext(**fields)
+    bases = [
+        errors.InvalidExecutionPlan,
+        errors.PlanningError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "cannot plan this request: max_context is 3, but the model was made for at most 3 tokens"
+    )
+    assert str(error) == message
+    advice = "Change `--max-context` or `--kv-memory`, or leave them out to get what fits."
+    assert error.help == advice
+    code = "FB0505"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "context", "limit")
+    assert_pickles(error)
+    assert_travels(error, "context", "limit", "reason")
+
+
+def test_invalid_execution_plan__small_cache() -> None:
+    fields: Fields = {"kv_memory": 3, "page": 3}
+    error = errors.InvalidExecutionPlan.SmallCache(**fields)
+    bases = [
+        errors.InvalidExecutionPlan,
+        errors.PlanningError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot plan this request: kv_memory is 3 bytes, but one page takes 3"
+    assert str(error) == message
+    advice = "Change `--max-context` or `--kv-memory`, or leave them out to get what fits."
+    assert error.help == advice
+    code = "FB0505"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kv_memory", "page")
+    assert_pickles(error)
+    assert_travels(error, "kv_memory", "page", "reason")
 
 
 def test_invalid_state() -> None:

@@ -113,7 +113,11 @@ test_model_error = stub("ModelError", "trigger_model_error")
 test_invalid_tensor_size = stub("InvalidTensorSize", "trigger_invalid_tensor_size")
 test_integer_conversion = stub("IntegerConversion", "trigger_integer_conversion")
 test_float_conversion = stub("FloatConversion", "trigger_float_conversion")
-test_unsupported_dtype = stub("UnsupportedDType", "trigger_unsupported_dtype")
+test_unsupported_dtype = stub("UnsupportedDType", "trigger_unsupported_dtype", has_cases=True)
+test_unsupported_dtype__in_elements = stub(
+    "UnsupportedDType.InElements",
+    "trigger_unsupported_dtype__in_elements",
+)
 test_invalid_tensor_conversion = stub(
     "InvalidTensorConversion",
     "trigger_invalid_tensor_conversion",
@@ -121,13 +125,78 @@ test_invalid_tensor_conversion = stub(
 test_duplicate_tensor = stub("DuplicateTensor", "trigger_duplicate_tensor")
 test_missing_tensor = stub("MissingTensor", "trigger_missing_tensor")
 test_dtype_mismatch = stub("DTypeMismatch", "trigger_dtype_mismatch")
-test_checkpoint_not_found = stub("CheckpointNotFound", "trigger_checkpoint_not_found")
+test_checkpoint_not_found = stub(
+    "CheckpointNotFound",
+    "trigger_checkpoint_not_found",
+    has_cases=True,
+)
+test_checkpoint_not_found__not_aname = stub(
+    "CheckpointNotFound.NotAName",
+    "trigger_checkpoint_not_found__not_aname",
+)
+test_checkpoint_not_found__no_folder = stub(
+    "CheckpointNotFound.NoFolder",
+    "trigger_checkpoint_not_found__no_folder",
+)
+test_checkpoint_not_found__web_address = stub(
+    "CheckpointNotFound.WebAddress",
+    "trigger_checkpoint_not_found__web_address",
+)
+test_checkpoint_not_found__not_afolder = stub(
+    "CheckpointNotFound.NotAFolder",
+    "trigger_checkpoint_not_found__not_afolder",
+)
+test_checkpoint_not_found__other_format = stub(
+    "CheckpointNotFound.OtherFormat",
+    "trigger_checkpoint_not_found__other_format",
+)
+test_checkpoint_not_found__broken_link = stub(
+    "CheckpointNotFound.BrokenLink",
+    "trigger_checkpoint_not_found__broken_link",
+)
+test_checkpoint_not_found__no_config = stub(
+    "CheckpointNotFound.NoConfig",
+    "trigger_checkpoint_not_found__no_config",
+)
+test_checkpoint_not_found__config_below = stub(
+    "CheckpointNotFound.ConfigBelow",
+    "trigger_checkpoint_not_found__config_below",
+)
+test_checkpoint_not_found__only_adapter = stub(
+    "CheckpointNotFound.OnlyAdapter",
+    "trigger_checkpoint_not_found__only_adapter",
+)
+test_checkpoint_not_found__no_weights = stub(
+    "CheckpointNotFound.NoWeights",
+    "trigger_checkpoint_not_found__no_weights",
+)
+test_checkpoint_not_found__listed_shard = stub(
+    "CheckpointNotFound.ListedShard",
+    "trigger_checkpoint_not_found__listed_shard",
+)
+test_checkpoint_not_found__numbered_shard = stub(
+    "CheckpointNotFound.NumberedShard",
+    "trigger_checkpoint_not_found__numbered_shard",
+)
+test_checkpoint_not_found__not_on_hub = stub(
+    "CheckpointNotFound.NotOnHub",
+    "trigger_checkpoint_not_found__not_on_hub",
+)
+test_checkpoint_not_found__no_config_on_hub = stub(
+    "CheckpointNotFound.NoConfigOnHub",
+    "trigger_checkpoint_not_found__no_config_on_hub",
+)
+test_checkpoint_not_found__no_weights_on_hub = stub(
+    "CheckpointNotFound.NoWeightsOnHub",
+    "trigger_checkpoint_not_found__no_weights_on_hub",
+)
 test_truncated_checkpoint = stub("TruncatedCheckpoint", "trigger_truncated_checkpoint")
 test_unused_tensor = stub("UnusedTensor", "trigger_unused_tensor")
 test_missing_tokenizer = stub("MissingTokenizer", "trigger_missing_tokenizer")
 test_missing_chat_template = stub("MissingChatTemplate", "trigger_missing_chat_template")
 test_hub_access_denied = stub("HubAccessDenied", "trigger_hub_access_denied")
-test_hub_unreachable = stub("HubUnreachable", "trigger_hub_unreachable")
+test_hub_unreachable = stub("HubUnreachable", "trigger_hub_unreachable", has_cases=True)
+test_hub_unreachable__offline = stub("HubUnreachable.Offline", "trigger_hub_unreachable__offline")
 test_output_exists = stub("OutputExists", "trigger_output_exists")
 test_checkpoint_changed = stub("CheckpointChanged", "trigger_checkpoint_changed")
 test_compilation_failed = stub("CompilationFailed", "trigger_compilation_failed")
@@ -145,16 +214,127 @@ test_load_function = stub("LoadFunction", "trigger_load_function")
 test_invalid_linear_weight = stub("InvalidLinearWeight", "trigger_invalid_linear_weight")
 test_invalid_quantized_tensor = stub("InvalidQuantizedTensor", "trigger_invalid_quantized_tensor")
 test_invalid_matrix_index = stub("InvalidMatrixIndex", "trigger_invalid_matrix_index")
-test_invalid_quantized_gemv = stub("InvalidQuantizedGemv", "trigger_invalid_quantized_gemv")
+test_invalid_quantized_gemv = stub(
+    "InvalidQuantizedGemv",
+    "trigger_invalid_quantized_gemv",
+    has_cases=True,
+)
+test_invalid_quantized_gemv__bits = stub(
+    "InvalidQuantizedGemv.Bits",
+    "trigger_invalid_quantized_gemv__bits",
+)
+test_invalid_quantized_gemv__group_size = stub(
+    "InvalidQuantizedGemv.GroupSize",
+    "trigger_invalid_quantized_gemv__group_size",
+)
+test_invalid_quantized_gemv__partial_group = stub(
+    "InvalidQuantizedGemv.PartialGroup",
+    "trigger_invalid_quantized_gemv__partial_group",
+)
 test_quantized_gemv_length_mismatch = stub(
     "QuantizedGemvLengthMismatch",
     "trigger_quantized_gemv_length_mismatch",
 )
-test_invalid_nv_fp4 = stub("InvalidNvFp4", "trigger_invalid_nv_fp4")
-test_invalid_decoder_kernel = stub("InvalidDecoderKernel", "trigger_invalid_decoder_kernel")
-test_invalid_vision_kernel = stub("InvalidVisionKernel", "trigger_invalid_vision_kernel")
-test_invalid_paged_kv = stub("InvalidPagedKv", "trigger_invalid_paged_kv")
-test_invalid_router = stub("InvalidRouter", "trigger_invalid_router")
+test_invalid_nv_fp4 = stub("InvalidNvFp4", "trigger_invalid_nv_fp4", has_cases=True)
+test_invalid_nv_fp4__partial_block = stub(
+    "InvalidNvFp4.PartialBlock",
+    "trigger_invalid_nv_fp4__partial_block",
+)
+test_invalid_nv_fp4__other_layout = stub(
+    "InvalidNvFp4.OtherLayout",
+    "trigger_invalid_nv_fp4__other_layout",
+)
+test_invalid_nv_fp4__no_scales = stub("InvalidNvFp4.NoScales", "trigger_invalid_nv_fp4__no_scales")
+test_invalid_nv_fp4__bad_scale = stub("InvalidNvFp4.BadScale", "trigger_invalid_nv_fp4__bad_scale")
+test_invalid_nv_fp4__bad_global_scale = stub(
+    "InvalidNvFp4.BadGlobalScale",
+    "trigger_invalid_nv_fp4__bad_global_scale",
+)
+test_invalid_decoder_kernel = stub(
+    "InvalidDecoderKernel",
+    "trigger_invalid_decoder_kernel",
+    has_cases=True,
+)
+test_invalid_decoder_kernel__odd_head_size = stub(
+    "InvalidDecoderKernel.OddHeadSize",
+    "trigger_invalid_decoder_kernel__odd_head_size",
+)
+test_invalid_decoder_kernel__epsilon = stub(
+    "InvalidDecoderKernel.Epsilon",
+    "trigger_invalid_decoder_kernel__epsilon",
+)
+test_invalid_decoder_kernel__norm_width = stub(
+    "InvalidDecoderKernel.NormWidth",
+    "trigger_invalid_decoder_kernel__norm_width",
+)
+test_invalid_vision_kernel = stub(
+    "InvalidVisionKernel",
+    "trigger_invalid_vision_kernel",
+    has_cases=True,
+)
+test_invalid_vision_kernel__picture_count = stub(
+    "InvalidVisionKernel.PictureCount",
+    "trigger_invalid_vision_kernel__picture_count",
+)
+test_invalid_vision_kernel__image_tokens = stub(
+    "InvalidVisionKernel.ImageTokens",
+    "trigger_invalid_vision_kernel__image_tokens",
+)
+test_invalid_vision_kernel__other_tiles = stub(
+    "InvalidVisionKernel.OtherTiles",
+    "trigger_invalid_vision_kernel__other_tiles",
+)
+test_invalid_vision_kernel__tile_shape = stub(
+    "InvalidVisionKernel.TileShape",
+    "trigger_invalid_vision_kernel__tile_shape",
+)
+test_invalid_vision_kernel__uneven_heads = stub(
+    "InvalidVisionKernel.UnevenHeads",
+    "trigger_invalid_vision_kernel__uneven_heads",
+)
+test_invalid_vision_kernel__uneven_patches = stub(
+    "InvalidVisionKernel.UnevenPatches",
+    "trigger_invalid_vision_kernel__uneven_patches",
+)
+test_invalid_vision_kernel__uneven_shuffle = stub(
+    "InvalidVisionKernel.UnevenShuffle",
+    "trigger_invalid_vision_kernel__uneven_shuffle",
+)
+test_invalid_paged_kv = stub("InvalidPagedKv", "trigger_invalid_paged_kv", has_cases=True)
+test_invalid_paged_kv__uneven_heads = stub(
+    "InvalidPagedKv.UnevenHeads",
+    "trigger_invalid_paged_kv__uneven_heads",
+)
+test_invalid_paged_kv__unknown_sequence = stub(
+    "InvalidPagedKv.UnknownSequence",
+    "trigger_invalid_paged_kv__unknown_sequence",
+)
+test_invalid_paged_kv__too_few_pages = stub(
+    "InvalidPagedKv.TooFewPages",
+    "trigger_invalid_paged_kv__too_few_pages",
+)
+test_invalid_paged_kv__unknown_page = stub(
+    "InvalidPagedKv.UnknownPage",
+    "trigger_invalid_paged_kv__unknown_page",
+)
+test_invalid_paged_kv__unknown_layer = stub(
+    "InvalidPagedKv.UnknownLayer",
+    "trigger_invalid_paged_kv__unknown_layer",
+)
+test_invalid_router = stub("InvalidRouter", "trigger_invalid_router", has_cases=True)
+test_invalid_router__two_counts = stub(
+    "InvalidRouter.TwoCounts",
+    "trigger_invalid_router__two_counts",
+)
+test_invalid_router__expert_count = stub(
+    "InvalidRouter.ExpertCount",
+    "trigger_invalid_router__expert_count",
+)
+test_invalid_router__top_k = stub("InvalidRouter.TopK", "trigger_invalid_router__top_k")
+test_invalid_router__other_bank = stub(
+    "InvalidRouter.OtherBank",
+    "trigger_invalid_router__other_bank",
+)
 test_invalid_sampling = stub("InvalidSampling", "trigger_invalid_sampling")
 test_invalid_constraint = stub("InvalidConstraint", "trigger_invalid_constraint")
 test_constraint_too_large = stub("ConstraintTooLarge", "trigger_constraint_too_large")
@@ -181,13 +361,91 @@ test_unsupported_gated_activation = stub(
 test_unsupported_decoder_layer = stub(
     "UnsupportedDecoderLayer",
     "trigger_unsupported_decoder_layer",
+    has_cases=True,
+)
+test_unsupported_decoder_layer__family = stub(
+    "UnsupportedDecoderLayer.Family",
+    "trigger_unsupported_decoder_layer__family",
+)
+test_unsupported_decoder_layer__positions = stub(
+    "UnsupportedDecoderLayer.Positions",
+    "trigger_unsupported_decoder_layer__positions",
+)
+test_unsupported_decoder_layer__layer_type = stub(
+    "UnsupportedDecoderLayer.LayerType",
+    "trigger_unsupported_decoder_layer__layer_type",
+)
+test_unsupported_decoder_layer__setting = stub(
+    "UnsupportedDecoderLayer.Setting",
+    "trigger_unsupported_decoder_layer__setting",
+)
+test_unsupported_decoder_layer__rope_kind = stub(
+    "UnsupportedDecoderLayer.RopeKind",
+    "trigger_unsupported_decoder_layer__rope_kind",
+)
+test_unsupported_decoder_layer__rope_setting = stub(
+    "UnsupportedDecoderLayer.RopeSetting",
+    "trigger_unsupported_decoder_layer__rope_setting",
 )
 test_unsupported_vision_contract = stub(
     "UnsupportedVisionContract",
     "trigger_unsupported_vision_contract",
+    has_cases=True,
 )
-test_missing_capability = stub("MissingCapability", "trigger_missing_capability")
-test_invalid_execution_plan = stub("InvalidExecutionPlan", "trigger_invalid_execution_plan")
+test_unsupported_vision_contract__no_tower = stub(
+    "UnsupportedVisionContract.NoTower",
+    "trigger_unsupported_vision_contract__no_tower",
+)
+test_unsupported_vision_contract__family = stub(
+    "UnsupportedVisionContract.Family",
+    "trigger_unsupported_vision_contract__family",
+)
+test_unsupported_vision_contract__channels = stub(
+    "UnsupportedVisionContract.Channels",
+    "trigger_unsupported_vision_contract__channels",
+)
+test_unsupported_vision_contract__activation = stub(
+    "UnsupportedVisionContract.Activation",
+    "trigger_unsupported_vision_contract__activation",
+)
+test_unsupported_vision_contract__mixed_storage = stub(
+    "UnsupportedVisionContract.MixedStorage",
+    "trigger_unsupported_vision_contract__mixed_storage",
+)
+test_unsupported_vision_contract__spare_tensor = stub(
+    "UnsupportedVisionContract.SpareTensor",
+    "trigger_unsupported_vision_contract__spare_tensor",
+)
+test_missing_capability = stub("MissingCapability", "trigger_missing_capability", has_cases=True)
+test_missing_capability__quantization = stub(
+    "MissingCapability.Quantization",
+    "trigger_missing_capability__quantization",
+)
+test_missing_capability__mixed_experts = stub(
+    "MissingCapability.MixedExperts",
+    "trigger_missing_capability__mixed_experts",
+)
+test_missing_capability__already_packed = stub(
+    "MissingCapability.AlreadyPacked",
+    "trigger_missing_capability__already_packed",
+)
+test_missing_capability__head_size = stub(
+    "MissingCapability.HeadSize",
+    "trigger_missing_capability__head_size",
+)
+test_invalid_execution_plan = stub(
+    "InvalidExecutionPlan",
+    "trigger_invalid_execution_plan",
+    has_cases=True,
+)
+test_invalid_execution_plan__long_context = stub(
+    "InvalidExecutionPlan.LongContext",
+    "trigger_invalid_execution_plan__long_context",
+)
+test_invalid_execution_plan__small_cache = stub(
+    "InvalidExecutionPlan.SmallCache",
+    "trigger_invalid_execution_plan__small_cache",
+)
 test_invalid_state = stub("InvalidState", "trigger_invalid_state")
 test_context_overflow = stub("ContextOverflow", "trigger_context_overflow")
 test_kv_cache_exhausted = stub("KvCacheExhausted", "trigger_kv_cache_exhausted")

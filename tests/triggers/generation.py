@@ -1,16 +1,31 @@
 """Scenarios for the errors of operations, sampling and sessions."""
 
 import numpy as np
+from PIL import Image
 
 from faultbook_llm import Sampling, load
+from faultbook_llm.engine.prompts.encoded import Encoded
 from faultbook_llm.formats.layouts import (
     Affine,
 )
+from faultbook_llm.models.tower import Tile
 from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.matrix import Matrix
 from faultbook_llm.ops.rows import cast
 from support.checkpoints import LLAMA
+
+
+def ask(folder, images=None):
+    """About one small picture, unless others are given."""
+    with load(folder, "cpu") as model:
+        pictures = [Image.new("RGB", (8, 8))] if images is None else images
+        model.generate("<image>What is this?", images=pictures)
+
+
+def with_tower(checkpoint, **changes):
+    folder = checkpoint("idefics3").with_eyes()
+    return folder.configure(vision_config=folder.read()["vision_config"] | changes)
 
 
 def trigger_invalid_tensor_conversion(cpu):
@@ -73,14 +88,62 @@ def trigger_invalid_image(checkpoint):
         model.generate("<image>What is this?", images=[b"not a picture"])
 
 
-def trigger_invalid_vision_kernel(checkpoint):
+def trigger_invalid_vision_kernel__picture_count(checkpoint):
     with load(checkpoint("idefics3").with_eyes(), "cpu") as model:
         model.generate("<image><image>What differs?", images=["only-one.png"])
 
 
-def trigger_unsupported_vision_contract(checkpoint):
+def trigger_invalid_vision_kernel__image_tokens(checkpoint):
+    ask(checkpoint("idefics3").with_eyes(), images=[])
+
+
+def trigger_invalid_vision_kernel__other_tiles(checkpoint):
+    ask(checkpoint("idefics3").with_eyes(max_image_size={"longest_edge": 32}))
+
+
+def trigger_invalid_vision_kernel__tile_shape(checkpoint):
+    tile = Tile(np.zeros((3, 8, 8), np.uint8), (1, 1, 1), (0, 0, 0), b"small")
+    with load(checkpoint("idefics3"), "cpu") as model:
+        spec = model._processor._vision
+        model._logits(Encoded.with_tiles([spec.image_token] * spec.tile_tokens, [tile], spec))
+
+
+def trigger_invalid_vision_kernel__uneven_heads(checkpoint):
+    ask(with_tower(checkpoint, num_attention_heads=5))
+
+
+def trigger_invalid_vision_kernel__uneven_patches(checkpoint):
+    ask(with_tower(checkpoint, patch_size=7))
+
+
+def trigger_invalid_vision_kernel__uneven_shuffle(checkpoint):
+    ask(checkpoint("idefics3", scale_factor=3).with_eyes())
+
+
+def trigger_unsupported_vision_contract__family(checkpoint):
     with load(checkpoint("idefics3", model_type="llava").with_eyes(), "cpu") as model:
         model.generate("<image>What is this?", images=["photo.png"])
+
+
+def trigger_unsupported_vision_contract__no_tower(checkpoint):
+    ask(checkpoint().with_tokenizer())
+
+
+def trigger_unsupported_vision_contract__channels(checkpoint):
+    ask(with_tower(checkpoint, num_channels=4))
+
+
+def trigger_unsupported_vision_contract__activation(checkpoint):
+    ask(with_tower(checkpoint, hidden_act="relu2"))
+
+
+def trigger_unsupported_vision_contract__mixed_storage(checkpoint):
+    name = "model.vision_model.encoder.layers.0.self_attn.k_proj.weight"
+    ask(checkpoint("idefics3").with_eyes().replace({name: np.zeros((64, 64), np.float16)}))
+
+
+def trigger_unsupported_vision_contract__spare_tensor(checkpoint):
+    ask(with_tower(checkpoint, num_hidden_layers=1))
 
 
 WEATHER = [{"type": "function", "function": {"name": "weather"}}]

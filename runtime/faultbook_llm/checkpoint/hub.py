@@ -31,7 +31,6 @@ METADATA = [
     "processor_config.json",
     INDEX,
 ]
-_ONLY_SAFETENSORS = "GGUF and .bin files are not supported, only safetensors with a config.json"
 
 
 def has_weights(folder: Path) -> bool:
@@ -48,7 +47,7 @@ def fetch_metadata(name: str) -> Path:
         return cached
     present = _list_files(name, revision=None)
     if "config.json" not in present:
-        raise CheckpointNotFound(name, f"the repository has no config.json; {_ONLY_SAFETENSORS}")
+        raise CheckpointNotFound.NoConfigOnHub(name)
     folder = _download(name, "config.json", revision=None).parent
     _fetch_missing(name, folder, present)
     return folder
@@ -59,7 +58,7 @@ def fetch_weights(name: str, folder: Path, progress: bool) -> None:
     present = _list_files(name, folder.name)
     wanted = [SINGLE] if SINGLE in present else indexed_shards(folder) or unindexed_weights(present)
     if not wanted or not set(wanted) <= set(present):
-        raise CheckpointNotFound(name, f"the repository lacks its weights; {_ONLY_SAFETENSORS}")
+        raise CheckpointNotFound.NoWeightsOnHub(name)
     for file in wanted:
         _download(name, file, folder.name, progress)
 
@@ -165,15 +164,13 @@ def _explained(name: str) -> Iterator[None]:
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise _unknown(name) from error
     except errors.OfflineModeIsEnabled as error:
-        raise HubUnreachable(name, "offline mode is enabled") from error
+        raise HubUnreachable.Offline(name) from error
     except Exception as error:
         raise _other_failure(name, error) from error
 
 
 def _unknown(name: str) -> CheckpointNotFound:
-    return CheckpointNotFound(
-        name, "there is no such folder, and the hub has no such model, or it is private"
-    )
+    return CheckpointNotFound.NotOnHub(name)
 
 
 def _other_failure(name: str, error: Exception) -> FaultbookError:

@@ -37,22 +37,21 @@ class Location:
 
 def locate(model: str | os.PathLike[str]) -> Location:
     if not isinstance(model, str | os.PathLike) or not (name := os.fspath(model)) or "\0" in name:
-        raise CheckpointNotFound(repr(model), "a model is a folder or a Hugging Face name")
+        raise CheckpointNotFound.NotAName(repr(model))
     path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path's raises for an unknown user)
     try:
         if path.is_dir():
             return Location(name, _with_config(path))
         if path.exists():
-            reason = other_format([path.name]) or "this is a file; give the folder that holds it"
-            raise CheckpointNotFound(name, reason)
+            raise other_format(name, [path.name]) or CheckpointNotFound.NotAFolder(name)
     except FaultbookError:
         raise
     except OSError as error:
         raise CheckpointIo(error, path=name) from error
     if page := _HUB_PAGE.match(name):
-        raise CheckpointNotFound(name, f"this is a web address; give the name, {page[1]}")
+        raise CheckpointNotFound.WebAddress(name, page[1])
     if not isinstance(model, str) or not _HUB_NAME.fullmatch(name):
-        raise CheckpointNotFound(name, "there is no such folder, and hub names are owner/model")
+        raise CheckpointNotFound.NoFolder(name)
     return Location(name, hub.fetch_metadata(name), on_hub=True)
 
 
@@ -60,22 +59,20 @@ def _with_config(folder: Path) -> Path:
     # An optional file behind a broken link would otherwise pass for one that the model lacks.
     for path in [*(folder / name for name in hub.METADATA), *folder.glob("model*.safetensors")]:
         if path.is_symlink() and not path.exists():
-            raise CheckpointNotFound(
-                str(path),
-                f"it is a broken link to {path.readlink()}; "
-                "a model from the hub's cache must be copied with `cp -RL`",
-            )
+            raise CheckpointNotFound.BrokenLink(str(path), str(path.readlink()))
     if not (folder / "config.json").exists():
-        raise CheckpointNotFound(str(folder), _why_no_config(folder))
+        raise _no_config(folder)
     if (folder / _ADAPTER).exists():
         logger.warning("the adapter in %s is not applied; merge it into the weights first", folder)
     return folder
 
 
-def _why_no_config(folder: Path) -> str:
+def _no_config(folder: Path) -> CheckpointNotFound:
+    path = str(folder)
     if (folder / _ADAPTER).exists():
-        return "the folder holds only an adapter; merge it into its base model first"
+        return CheckpointNotFound.OnlyAdapter(path)
     for pattern in ("*/config.json", "snapshots/*/config.json"):
         if inner := min(folder.glob(pattern), default=None):
-            return f"the folder has no config.json, but {inner.parent} has one"
-    return other_format([path.name for path in folder.iterdir()]) or "the folder has no config.json"
+            return CheckpointNotFound.ConfigBelow(path, str(inner.parent))
+    names = [file.name for file in folder.iterdir()]
+    return other_format(path, names) or CheckpointNotFound.NoConfig(path)

@@ -24,14 +24,11 @@ _OTHER_FORMATS = {
 }
 
 
-def other_format(names: list[str]) -> str | None:
+def other_format(path: str, names: list[str]) -> CheckpointNotFound | None:
     """What to tell someone whose weights are in a format that is never opened."""
     for name in sorted(names):
         if kind := _OTHER_FORMATS.get(PurePosixPath(name).suffix.lower()):
-            return (
-                f"{name} is a {kind} file, but only safetensors weights beside a config.json "
-                "are supported (dense, MLX affine or NVFP4)"
-            )
+            return CheckpointNotFound.OtherFormat(path, name, kind)
     return None
 
 
@@ -66,15 +63,12 @@ def weight_files(folder: Path) -> list[Path]:
     if shards := indexed_shards(folder):
         for shard in shards:
             if not (folder / shard).exists():
-                raise CheckpointNotFound(
-                    str(folder / shard), f"it is missing, though {INDEX} lists it"
-                )
+                raise CheckpointNotFound.ListedShard(str(folder / shard), INDEX)
         return [folder / shard for shard in shards]
     names = [path.name for path in folder.glob("*")]
     found = [folder / name for name in unindexed_weights(names)]
     if not found:
-        reason = other_format(names) or "the folder has no .safetensors file"
-        raise CheckpointNotFound(str(folder), reason)
+        raise other_format(str(folder), names) or CheckpointNotFound.NoWeights(str(folder))
     _check_numbering(found[-1])
     return found
 
@@ -88,8 +82,7 @@ def _check_numbering(shard: Path) -> None:
         for other in range(1, int(total) + (not from_zero)):
             path = shard.with_name(f"{stem}{other:05}-of-{total}.safetensors")
             if not path.exists():
-                reason = f"this shard is missing, though {int(number)} of {int(total)} is here"
-                raise CheckpointNotFound(str(path), reason)
+                raise CheckpointNotFound.NumberedShard(str(path), int(number), int(total))
 
 
 class Tensors:

@@ -42,7 +42,8 @@ def inspect(
         with problems.collect():
             report = _report(planner(location, opened, budget, problems), opened.name)
         with problems.collect():
-            processor = Processor(location.folder, UnsupportedVisionContract("it is not loaded"), 0)
+            # Only the tokenizer is asked about, so the tower is left out.
+            processor = Processor(location.folder, UnsupportedVisionContract.NoTower(), 0)
     if problems:
         _refuse(list(problems), as_json)
     report["tokenizer"] = processor.tokenizer is not None

@@ -111,11 +111,11 @@ class Affine(Layout):
 
     def check(self, name: str, cols: int) -> None:
         if self.bits not in AFFINE_BITS:
-            raise InvalidQuantizedGemv(f"{name} has {self.bits} bits, not one of {AFFINE_BITS}")
+            raise InvalidQuantizedGemv.Bits(name, self.bits, AFFINE_BITS)
         if self.group not in AFFINE_GROUPS:
-            raise InvalidQuantizedGemv(f"{name} has groups of {self.group}, not {AFFINE_GROUPS}")
+            raise InvalidQuantizedGemv.GroupSize(name, self.group, AFFINE_GROUPS)
         if cols % self.group:
-            raise InvalidQuantizedGemv(f"{name} has {cols} columns, not groups of {self.group}")
+            raise InvalidQuantizedGemv.PartialGroup(name, cols, self.group)
 
     def decode(self, host: HostMatrix) -> NDArray[np.float64]:
         return self._codes(host) * self._per_column(host.scales) + self._per_column(host.biases)
@@ -140,7 +140,7 @@ class Fp4(Layout):
 
     def check(self, name: str, cols: int) -> None:
         if cols % self.group:
-            raise InvalidNvFp4(f"{name} has {cols} columns, which do not make blocks of 16")
+            raise InvalidNvFp4.PartialBlock(name, cols)
 
     def decode(self, host: HostMatrix) -> NDArray[np.float64]:
         levels = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel()

@@ -32,7 +32,7 @@ class Mlx(Format):
         mode = settings.text("mode", "affine")
         if mode == "nvfp4":
             if settings.integer("group_size", 16) != 16 or settings.integer("bits", 4) != 4:
-                raise InvalidNvFp4(f"{self._path} asks for other than 4 bits in blocks of 16")
+                raise InvalidNvFp4.OtherLayout(str(self._path))
             return Fp4()
         if mode != "affine":
             raise unsupported(settings, "mode")
@@ -49,7 +49,7 @@ class Mlx(Format):
         settings = self._settings.section(module) if own else self._settings
         self._layout(settings).check(module, shape[-1])
         if settings.get("mode") == "nvfp4" and not scaled:
-            raise InvalidNvFp4(f"{module} lacks its scales, {module}.scales")
+            raise InvalidNvFp4.NoScales(module, f"{module}.scales")
         scales = tensors.take(f"{module}.scales")
         layout = self._layout(settings, scales.dtype)
         groups = shape[-1] // layout.group

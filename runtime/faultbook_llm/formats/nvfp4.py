@@ -31,12 +31,12 @@ class StoredFp4(StoredMatrix):
     def map(self) -> HostMatrix:
         host = super().map()
         if self.scales and np.asarray(host.scales).max(initial=0) >= 0x7F:
-            raise self.scales.blame(InvalidNvFp4(f"{self.name} has a negative or NaN scale"))
+            raise self.scales.blame(InvalidNvFp4.BadScale(self.name))
         if self.global_scale is None:
             return host
         value = float(self.global_scale.map().reshape(-1)[0])
         if not (0 < value < np.inf or (value == 0 and not self.divides)):
-            raise self.global_scale.blame(InvalidNvFp4(f"{self.name} has global scale {value}"))
+            raise self.global_scale.blame(InvalidNvFp4.BadGlobalScale(self.name, value))
         return replace(host, global_scale=1 / value if self.divides else value)
 
 
@@ -64,7 +64,7 @@ class NvFp4(Format):
         codes = tensors.take(weight).expect("U8")
         for needed in (f"{module}.weight_scale", whole):
             if needed not in tensors:
-                raise codes.blame(InvalidNvFp4(f"{module} lacks its scales, {needed}"))
+                raise codes.blame(InvalidNvFp4.NoScales(module, needed))
         scales = tensors.take(f"{module}.weight_scale").expect("F8_E4M3")
         global_scale = tensors.take(whole).expect(*FLOATS)
         if math.prod(global_scale.shape) != 1:

@@ -102,9 +102,7 @@ def shaped(tensor: Tensor, shape: Shape, last: int) -> Tensor:
 
 
 def unsupported(config: Config, key: str) -> MissingCapability:
-    storage = f"weights with {config.name(key)} = {config.get(key)!r}"
-    supported = "dense, MLX affine or NVFP4 weights"
-    error = MissingCapability("matrix products", storage, "any shape", supported)
+    error = MissingCapability.Quantization(config.name(key), repr(config.get(key)))
     error.add_note(f"the setting is in {config.path}")
     error.add_note("`faultbook-llm quantize` can pack the model's dense version")
     return error

@@ -43,14 +43,13 @@ def describe(whole: Config, problems: Problems) -> ModelSpec:
     config = whole.section("text_config") if "text_config" in whole else whole
     name = config.text("model_type")
     if name not in FAMILIES:
-        known = ", ".join(FAMILIES)
-        problems.add(UnsupportedDecoderLayer(f"model_type is {name!r}, not one of {known}"))
+        problems.add(UnsupportedDecoderLayer.Family(name, ", ".join(FAMILIES)))
         problems.stop()
     family = FAMILIES[name]
     config.values = {**family.defaults, **config.values}
 
     if family.hybrid and (kind := config.get("position_embedding_type")) != "rope":
-        problems.add(UnsupportedDecoderLayer(f"position_embedding_type is {kind!r}, not 'rope'"))
+        problems.add(UnsupportedDecoderLayer.Positions(repr(kind)))
 
     hidden, queries = config.integer("hidden_size"), config.integer("num_attention_heads")
     keys = config.integer("num_key_value_heads", queries)
@@ -118,7 +117,7 @@ def _experts(config: Config, family: Family, problems: Problems) -> Experts | No
     )
     with problems.collect():
         if len(set(counts)) > 1:
-            raise InvalidRouter(f"num_local_experts is {counts[0]}, but num_experts is {counts[1]}")
+            raise InvalidRouter.TwoCounts(counts[0], counts[1])
         expert_ops.check(experts.count, experts.top_k)
     return experts
 
@@ -139,7 +138,7 @@ def _layer_types(config: Config, family: Family, count: int) -> list[str]:
         raise config.invalid("layer_types", f"a list of {count} layer types")
     for kind in given:
         if kind != FULL and (kind != SLIDING or family.windows == "none"):
-            raise UnsupportedDecoderLayer(f"layer_types has {kind!r}, which this family lacks")
+            raise UnsupportedDecoderLayer.LayerType(kind)
     return given or usual
 
 
@@ -179,9 +178,7 @@ def _refuse_unread(config: Config, spec: ModelSpec, problems: Problems) -> None:
     for key, value in config.unread().items():
         suspect = _ARITHMETIC.search(key) and not _HARMLESS.search(key)
         if suspect and not _changes_nothing(key, value, spec):
-            problems.add(
-                UnsupportedDecoderLayer(f"{config.name(key)} = {value!r} cannot be honoured")
-            )
+            problems.add(UnsupportedDecoderLayer.Setting(config.name(key), repr(value)))
 
 
 def _changes_nothing(key: str, value: object, spec: ModelSpec) -> bool:

@@ -203,10 +203,5 @@ def _find_experts(
 def _bank(parts: list[StoredMatrix], count: int, gated: bool = False) -> Projection:
     for part in parts:
         if part.layout != parts[0].layout:
-            raise MissingCapability(
-                "routed experts",
-                f"{parts[0].layout} and {part.layout}",
-                f"both in one bank ({part.name})",
-                "all the experts of a projection stored in one way",
-            )
+            raise MissingCapability.MixedExperts(str(parts[0].layout), str(part.layout), part.name)
     return Projection(tuple(parts), count=count, gated=gated)

@@ -49,14 +49,10 @@ def fit(
 ) -> Footprint:
     context = budget.max_context or spec.context
     if context > spec.context:
-        raise InvalidExecutionPlan(
-            f"max_context is {context}, but the model was made for at most {spec.context} tokens"
-        )
+        raise InvalidExecutionPlan.LongContext(context, spec.context)
     page_bytes = 2 * spec.heads.page_elements(len(spec.layers))
     if budget.kv_memory and budget.kv_memory < page_bytes:
-        raise InvalidExecutionPlan(
-            f"kv_memory is {budget.kv_memory:,} bytes, but one page takes {page_bytes:,}"
-        )
+        raise InvalidExecutionPlan.SmallCache(budget.kv_memory, page_bytes)
     free, total = device.memory()
     least_pages = ceil_div(budget.max_context or 1, PAGE)
     needed = weight_bytes + work_bytes + (budget.kv_memory or least_pages * page_bytes)

@@ -49,9 +49,9 @@ class Conversion:
         self._encoder, layout = encoder, encoder.layout
         for _, projection in contents.weights.projections():
             if projection.layout.packed:
-                shape = f"{projection.rows} x {projection.cols}"
-                needed = "the dense checkpoint that this one was made from"
-                raise MissingCapability("quantizing", str(projection.layout), shape, needed)
+                raise MissingCapability.AlreadyPacked(
+                    str(projection.layout), projection.rows, projection.cols
+                )
         # A tied embedding may be stored as the head, but other engines look for its own name.
         prefix = contents.weights.norm.name.removesuffix("norm.weight")
         self._embedding = Target(f"{prefix}embed_tokens", contents.weights.embedding.parts)

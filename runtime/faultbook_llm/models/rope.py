@@ -65,14 +65,10 @@ def read_rope(config: Config, head_size: int, layer_type: str, *, local_base: bo
         magnitude = _yarn_magnitude(settings, factor)
         context = min(int(factor * original), 1 << 30)
     else:
-        raise UnsupportedDecoderLayer(
-            f"{settings.name('rope_type')} is {kind!r}, not default, linear, llama3 or yarn"
-        )
+        raise UnsupportedDecoderLayer.RopeKind(settings.name("rope_type"), kind)
     for key, value in settings.unread().items():
         if key not in _IGNORED and not (key.endswith("factor") and value == 1):
-            raise UnsupportedDecoderLayer(
-                f"{kind} RoPE cannot honour {settings.name(key)} = {value}"
-            )
+            raise UnsupportedDecoderLayer.RopeSetting(kind, settings.name(key), str(value))
     return Rope(kind, theta, tuple(frequencies.tolist()), magnitude, context)
 
 

@@ -88,7 +88,7 @@ class Tower:
     def show(self, tile: Tile) -> None:
         """Encode a tile, unless it is the last one again, as when it straddles two steps."""
         if tile.pixels.shape != self._image.shape:
-            raise InvalidVisionKernel(f"a tile is {tile.pixels.shape}, not {self._image.shape}")
+            raise InvalidVisionKernel.TileShape(tile.pixels.shape, self._image.shape)
         if tile.digest != self._encoded:
             self._encoded = None
             self._image.write(tile.values())

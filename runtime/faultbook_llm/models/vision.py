@@ -76,12 +76,9 @@ class Vision:
 def find_vision(config: Config, finder: Finder, text_width: int) -> Vision | FaultbookError:
     """The tower, or the error that a picture will get. Text runs either way."""
     if "vision_config" not in config:
-        return UnsupportedVisionContract("its config has no vision_config")
+        return UnsupportedVisionContract.NoTower()
     if config.get("model_type") != "idefics3":
-        return UnsupportedVisionContract(
-            f"there is no encoder, connector or preprocessing for {config.get('model_type')!r}, "
-            "only for 'idefics3'"
-        )
+        return UnsupportedVisionContract.Family(repr(config.get("model_type")))
     try:
         return _find_weights(_describe(config), config, finder, text_width)
     except (InvalidVisionKernel, UnsupportedVisionContract) as error:
@@ -96,11 +93,11 @@ def _describe(whole: Config) -> VisionSpec:
     config = whole.section("vision_config")
     hidden, count = config.integer("hidden_size", 1152), config.integer("num_attention_heads", 16)
     if hidden % count:
-        raise InvalidVisionKernel(f"a width of {hidden} does not make {count} heads")
+        raise InvalidVisionKernel.UnevenHeads(hidden, count)
     if (channels := config.integer("num_channels", CHANNELS)) != CHANNELS:
-        raise UnsupportedVisionContract(f"it takes {channels} channels, and pictures have three")
+        raise UnsupportedVisionContract.Channels(channels)
     if (activation := config.text("hidden_act", "gelu_pytorch_tanh")) not in ACTIVATIONS:
-        raise UnsupportedVisionContract(f"there is no kernel for the activation {activation!r}")
+        raise UnsupportedVisionContract.Activation(activation)
     spec = VisionSpec(
         side=config.integer("image_size", 224),
         patch=config.integer("patch_size", 32),
@@ -126,7 +123,7 @@ def _find_weights(spec: VisionSpec, config: Config, finder: Finder, text_width: 
     def linear(rows: int, cols: int, *modules: str, biased: bool = True) -> Projection:
         first, *others = finder.fused(dict.fromkeys(modules, rows), cols, biased=biased)
         if others:
-            raise UnsupportedVisionContract(f"{', '.join(modules)} are not all stored alike")
+            raise UnsupportedVisionContract.MixedStorage(", ".join(modules))
         return first
 
     def layer(at: str) -> EncoderLayer:
@@ -155,5 +152,5 @@ def _find_weights(spec: VisionSpec, config: Config, finder: Finder, text_width: 
     )
     for tensor in finder.tensors.left():
         if tensor.name.startswith((_TOWER, _CONNECTOR)):
-            raise UnsupportedVisionContract(f"tensor {tensor.name} would have no part in it")
+            raise UnsupportedVisionContract.SpareTensor(tensor.name)
     return vision

@@ -11,9 +11,9 @@ from .library import THREADS, Library, ceil_div, need
 
 def check(count: int, top_k: int) -> None:
     if not 1 <= count <= MAX_EXPERTS:
-        raise InvalidRouter(f"there are {count} experts, but the router takes 1 to {MAX_EXPERTS}")
+        raise InvalidRouter.ExpertCount(count, MAX_EXPERTS)
     if not 1 <= top_k <= count:
-        raise InvalidRouter(f"each token is to use {top_k} experts, but there are {count}")
+        raise InvalidRouter.TopK(top_k, count)
 
 
 class Routing:
@@ -54,7 +54,7 @@ class Routing:
 
     def arguments(self, tokens: int, matrices: int) -> tuple[Buffer, Buffer | None, Buffer | None]:
         if matrices != self.count:
-            raise InvalidRouter(f"the router picks among {self.count} experts, not {matrices}")
+            raise InvalidRouter.OtherBank(self.count, matrices)
         experts = need(self.experts, tokens * self.top_k)
         return (
             (experts, self._order, self._offsets) if self.grouped(tokens) else (experts, None, None)

@@ -25,12 +25,11 @@ class Heads:
 
     def check(self) -> None:
         if self.queries % self.keys:
-            raise InvalidPagedKv(f"{self.queries} query heads cannot share {self.keys} K/V heads")
+            raise InvalidPagedKv.UnevenHeads(self.queries, self.keys)
         if self.size % 2:
-            raise InvalidDecoderKernel(f"RoPE turns pairs, but the head size is {self.size}")
+            raise InvalidDecoderKernel.OddHeadSize(self.size)
         if self.size > MAX_HEAD_SIZE:
-            needed = f"a head size of at most {MAX_HEAD_SIZE}"
-            raise MissingCapability("attention", "F16 pages", str(self), needed)
+            raise MissingCapability.HeadSize(str(self), MAX_HEAD_SIZE)
 
     @property
     def padded(self) -> int:
@@ -80,11 +79,9 @@ class KvCache:
         """Give a row of the table the pages for `length` tokens. Only a change is uploaded."""
         rows, width = self._table.shape
         if not 0 <= sequence < rows:
-            raise InvalidPagedKv(f"sequence {sequence} is outside a table of {rows}")
+            raise InvalidPagedKv.UnknownSequence(sequence, rows)
         if not 0 < length <= min(len(pages) * PAGE, self.context):
-            raise InvalidPagedKv(
-                f"{length} tokens do not fit {len(pages)} pages and a context of {self.context}"
-            )
+            raise InvalidPagedKv.TooFewPages(length, len(pages), self.context)
         if pages != self._assigned[sequence]:
             self._check_pages(pages)
             self._assigned[sequence] = []
@@ -93,13 +90,13 @@ class KvCache:
 
     def _check_pages(self, pages: Sequence[int]) -> None:
         if len(pages) > self._table.shape[1] or min(pages) < 0 or max(pages) >= self.pages:
-            raise InvalidPagedKv(f"pages {min(pages)} to {max(pages)} do not fit {self.pages}")
+            raise InvalidPagedKv.UnknownPage(min(pages), max(pages), self.pages)
 
     def argument(self, layer: int, tokens: Tokens) -> PagedCache:
         heads, stride = self.heads, self.data.shape[1]
         share = 2 * heads.keys * PAGE * heads.padded
         if not 0 <= layer < stride // share:
-            raise InvalidPagedKv(f"the cache has no layer {layer}")
+            raise InvalidPagedKv.UnknownLayer(layer)
         return PagedCache(
             data=self.data.view(layer * share, share),
             positions=need(tokens.positions, tokens.count),

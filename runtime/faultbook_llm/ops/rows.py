@@ -14,7 +14,7 @@ from .library import Library, ceil_div, need
 
 def check_epsilon(epsilon: float) -> None:
     if not 0 < np.float32(epsilon) < np.inf:
-        raise InvalidDecoderKernel(f"a norm's epsilon must be above zero, but is {epsilon}")
+        raise InvalidDecoderKernel.Epsilon(epsilon)
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Norm:
 
     def weight_for(self, cols: int) -> Buffer:
         if self.weight.size != cols:
-            raise InvalidDecoderKernel(f"a norm has {self.weight.size} weights for {cols} columns")
+            raise InvalidDecoderKernel.NormWidth(self.weight.size, cols)
         return self.weight
 
 
@@ -64,7 +64,7 @@ def gather(library: Library, x: Buffer, rows: Buffer, out: Buffer, count: int) -
 def cast(library: Library, source: Buffer, dtype: str, out: Buffer, offset: float = 0.0) -> None:
     """out = float32(source) + offset, where the source's bits are BF16, F16 or F32."""
     if dtype not in FLOATS or source.dtype.itemsize != item_size(dtype):
-        raise UnsupportedDType(f"{dtype} in elements of {source.dtype}")
+        raise UnsupportedDType.InElements(dtype, str(source.dtype))
     if source.size != out.size:
         raise InvalidTensorConversion(source.size, out.size)
     arguments = Cast(source=source, out=out, type=Type[dtype], count=source.size, offset=offset)

@@ -13,9 +13,9 @@ from .rows import check_epsilon
 
 def check_grid(side: int, patch: int, shuffle: int = 1) -> None:
     if side % patch:
-        raise InvalidVisionKernel(f"a side of {side} pixels does not make patches of {patch}")
+        raise InvalidVisionKernel.UnevenPatches(side, patch)
     if side // patch % shuffle:
-        raise InvalidVisionKernel(f"a side of {side // patch} patches cannot shuffle by {shuffle}")
+        raise InvalidVisionKernel.UnevenShuffle(side // patch, shuffle)
 
 
 def cut_patches(library: Library, image: Buffer, out: Buffer, patch: int) -> None:

@@ -28,8 +28,5 @@ class Encoded:
         places, size = [i for i, t in enumerate(ids) if t == spec.image_token], spec.tile_tokens
         starts = places[::size]
         if len(starts) != len(tiles) or places != [s + i for s in starts for i in range(size)]:
-            raise InvalidVisionKernel(
-                f"the prompt has {len(places)} image tokens, but its {len(tiles)} tiles "
-                f"need a run of {size} each"
-            )
+            raise InvalidVisionKernel.ImageTokens(len(places), len(tiles), size)
         return cls(ids, tuple(Span(s, s + size, t) for s, t in zip(starts, tiles, strict=True)))

@@ -130,9 +130,7 @@ class Processor:
             from .pictures import open_picture
 
         if (places := ids.count(spec.image_token)) != len(pictures):
-            raise InvalidVisionKernel(
-                f"the number of pictures is {len(pictures)}, but the prompt has room for {places}"
-            )
+            raise InvalidVisionKernel.PictureCount(len(pictures), places)
         tiler, tokenizer = self._tiler, self.required_tokenizer()
         remaining = enumerate(pictures, 1)
         expanded: list[int] = []

@@ -28,9 +28,8 @@ class Tiler:
         self._side = config.section("max_image_size").integer("longest_edge", spec.side)
         self._tokens = processor.integer("image_seq_len", spec.tile_tokens)
         if (self._side, self._tokens) != (spec.side, spec.tile_tokens):
-            raise InvalidVisionKernel(
-                f"the processor makes tiles of {self._side} pixels and {self._tokens} tokens, "
-                f"but the tower's have {spec.side} and {spec.tile_tokens}"
+            raise InvalidVisionKernel.OtherTiles(
+                self._side, self._tokens, spec.side, spec.tile_tokens
             )
         self._resizes = config.flag("do_resize", True)
         self._splits = config.flag("do_image_splitting", True)
