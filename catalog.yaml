@@ -160,6 +160,23 @@ errors:
     help: Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook checkout.
     fields: {reason: str}
     example: {reason: "CC names gcc-99, which was not found"}
+    cases:
+      NoneFound: CC is not set, cc is not on PATH, and ziglang is not installed
+      NotACommand:
+        message: "CC={command} is not a command: {detail}"
+        fields: {command: str, detail: str}
+      NotFound:
+        message: "CC names {program}, which was not found"
+        fields: {program: str}
+      CannotRun:
+        message: "{command} cannot be run: {detail}"
+        fields: {command: str, detail: str}
+      Fails:
+        message: "{command} --version fails: {output}"
+        fields: {command: str, output: str}
+      FailsSilently:
+        message: "{command} --version fails: exit status {status}"
+        fields: {command: str, status: int}
   MissingExtra:
     code: FB0012
     doc: A feature needs a package from one of the optional extras.
@@ -189,6 +206,13 @@ errors:
     fields: {stream: str, reason: str}
     exit: 74
     example: {stream: standard output, reason: No space left on device}
+    cases:
+      Stdout:
+        fix:
+          stream: standard output
+      Stderr:
+        fix:
+          stream: standard error
 
   # FB01xx: devices and buffers
 
@@ -250,6 +274,8 @@ errors:
     help: Run `faultbook-llm doctor` to check the device.
     fields: {reason: str}
     example: {reason: cuMemcpyHtoD failed with CUDA_ERROR_INVALID_VALUE (1)}
+    cases:
+      Overlap: the source and the target overlap
   NotAllocated:
     code: FB0107
     category: DeviceBufferError
@@ -290,6 +316,19 @@ errors:
     exit: 71
     http: 500
     example: {message: cannot start a worker thread}
+    cases:
+      NoThreads:
+        fix:
+          message: "cannot start {threads} threads: {detail}"
+        fields: {threads: int, detail: str}
+      NoWorker:
+        fix:
+          message: "cannot start a worker process: {detail}"
+        fields: {detail: str}
+      WrongResult:
+        fix:
+          message: "a test kernel ran on {device}, but gave a wrong result"
+        fields: {device: str}
 
   # FB02xx: checkpoints
 
@@ -339,6 +378,14 @@ errors:
       key: {type: str | None, default: null, doc: The config key or argument.}
       path: {type: str | Path | None, default: null, doc: The config file.}
     example: {source: 4294967296 does not fit a 32-bit integer, key: hidden_size}
+    cases:
+      Argument:
+        fix:
+          key: "an argument of {kernel}"
+        fields: {kernel: str}
+      BufferSize:
+        fix:
+          key: buffer size
   FloatConversion:
     code: FB0205
     category: CheckpointError
@@ -350,6 +397,11 @@ errors:
       key: {type: str | None, default: null, doc: The config key.}
       path: {type: str | Path | None, default: null, doc: The config file.}
     example: {source: 1e+60 is not a finite float32, key: rope_theta}
+    cases:
+      Argument:
+        fix:
+          key: "an argument of {kernel}"
+        fields: {kernel: str}
   UnsupportedDType:
     code: FB0206
     category: CheckpointError
@@ -526,6 +578,31 @@ errors:
       message: {type: str, doc: What failed and the compiler's log.}
     location: true
     example: {message: 'gemv.cu(12): error: identifier "row" is undefined'}
+    cases:
+      Rejected:
+        fix:
+          message: "{compiler} rejected {name}:\n{log}\n"
+        fields: {compiler: str, name: str, log: str}
+      RejectedSilently:
+        fix:
+          message: "{compiler} rejected {name}:\nexit status {status}\n"
+        fields: {compiler: str, name: str, status: int}
+      HeaderOutside:
+        fix:
+          message: "header name {header!r} points outside the build"
+        fields: {header: str}
+      CannotBuild:
+        fix:
+          message: "cannot build {name}: {detail}"
+        fields: {name: str, detail: str}
+      CannotLoad:
+        fix:
+          message: "cannot load {name}: {detail}"
+        fields: {name: str, detail: str}
+      DriverTooOld:
+        fix:
+          message: "the driver serves CUDA {driver} and cannot read the PTX that NVRTC {nvrtc} made for {name} ({detail}). Update the driver, or run `pip install 'cuda-toolkit[nvrtc]=={driver}.*'`"
+        fields: {name: str, driver: str, nvrtc: str, detail: str}
   ExecutionFailed:
     code: FB0302
     category: KernelError
@@ -536,6 +613,27 @@ errors:
       message: {type: str, doc: The kernel's name and what went wrong.}
     location: true
     example: {message: "kernel gemv failed: cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE (1)"}
+    cases:
+      OtherDevice:
+        fix:
+          message: "{kernel} was given {buffer}, from another device"
+        fields: {kernel: str, buffer: str}
+      NotAnArgument:
+        fix:
+          message: "{kernel} was given a {kind}, but a kernel takes only buffers, numbers, None and tuples of them"
+        fields: {kernel: str, kind: str}
+      StructSize:
+        fix:
+          message: "{kernel} takes a struct of {expected} bytes, but the arguments make {actual}"
+        fields: {kernel: str, expected: int, actual: int}
+      ArgumentCount:
+        fix:
+          message: "{kernel} takes {expected} arguments, not {actual}"
+        fields: {kernel: str, expected: int, actual: int}
+      ArgumentType:
+        fix:
+          message: "argument {position} of {kernel} is declared as {expected}, but got {actual}"
+        fields: {kernel: str, position: int, expected: str, actual: str}
   CudaKernelRegInfoNotFound:
     code: FB0303
     category: KernelError
@@ -568,6 +666,35 @@ errors:
     fields: {msg: str}
     location: true
     example: {msg: a block of 2048 threads is past the limit of 1024}
+    cases:
+      NotASize:
+        fix:
+          msg: "{kernel} has {what} {value}, but sizes are whole numbers from {least}, in up to three dimensions"
+        fields: {kernel: str, what: str, value: str, least: int}
+      NotForCpu:
+        fix:
+          msg: "{kernel} is a CPU kernel, which takes a grid of fewer than 2^31 tasks, no block and no shared memory"
+        fields: {kernel: str}
+      Dimensions:
+        fix:
+          msg: "{kernel} asks for {what} {size}, but the device allows {limit}"
+        fields: {kernel: str, what: str, size: "tuple[int, ...]", limit: "tuple[int, ...]"}
+      Threads:
+        fix:
+          msg: "{kernel} asks for {threads} threads in a block, but the device allows {limit}"
+        fields: {kernel: str, threads: int, limit: int}
+      LaunchBounds:
+        fix:
+          msg: "{kernel} asks for {threads} threads in a block, but its launch bounds allow {limit}"
+        fields: {kernel: str, threads: int, limit: int}
+      Registers:
+        fix:
+          msg: "{kernel} asks for {registers} registers ({each} for each of {threads} threads), but a block has {limit}"
+        fields: {kernel: str, registers: int, each: int, threads: int, limit: int}
+      SharedMemory:
+        fix:
+          msg: "{kernel} asks for {size} bytes of shared memory, but a block has {limit}"
+        fields: {kernel: str, size: int, limit: int}
   LoadFunction:
     code: FB0306
     category: KernelError
@@ -1017,6 +1144,27 @@ errors:
     fields: {reason: str}
     http: 409
     example: {reason: the model is closed}
+    cases:
+      Closed:
+        message: "the {what} is closed"
+        fields: {what: str}
+      DeviceClosed:
+        message: "device {device} is closed"
+        fields: {device: str}
+      Capturing:
+        message: "{action} cannot be captured in a graph; only launches can"
+        fields: {action: str}
+      NameTaken:
+        message: "there is already a model called {name}"
+        fields: {name: str}
+      UnknownModel:
+        message: "there is no model called {name}, only {names}"
+        fields: {name: str, names: str}
+      UnknownSession:
+        message: "there is no session with the id {session}"
+        fields: {session: str}
+      Answering: the session is still answering its last message
+      StreamClosed: the stream was closed before its end
   ContextOverflow:
     code: FB0602
     category: SessionError
@@ -1054,6 +1202,17 @@ errors:
     fields: {reason: str}
     retryable: true
     example: {reason: it got signal 9 (Killed)}
+    cases:
+      Signal:
+        message: "it got signal {number} ({description})"
+        fields: {number: int, description: str}
+      Exited:
+        message: "it exited with status {status}"
+        fields: {status: int}
+      Disconnected: it closed its connection
+      Hung:
+        message: "it was ended, as a step took over {seconds:g} s"
+        fields: {seconds: float}
   WorkerUnavailable:
     code: FB0702
     category: WorkerError
@@ -1227,6 +1386,13 @@ boundaries:
       error: ExecutionFailed
       with: {message: "kernel {kernel} failed: {source}"}
     fields: {kernel: str}
+  replaying:
+    doc: For launching a captured graph.
+    from: DriverError
+    to:
+      error: ExecutionFailed
+      with: {message: "a graph of {kernels} failed: {source}"}
+    fields: {kernels: str}
   backend:
     doc: For programs that embed several back ends. Keeps the cause and the poison.
     from: FaultbookError

@@ -145,6 +145,7 @@ __all__ = [
     "launching",
     "looking_up",
     "opening",
+    "replaying",
     "status_name",
     "to_problem",
     "transferring",
@@ -596,15 +597,105 @@ class MissingCompiler(DeviceError):
     """The CPU device compiles its kernels when they are first used, and finds no C compiler."""
 
     code: str = "FB0011"
-    __fault_message__ = "no C compiler works: {reason}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    NoneFound: ClassVar[type[_MissingCompiler_NoneFound]]
+    NotACommand: ClassVar[type[_MissingCompiler_NotACommand]]
+    NotFound: ClassVar[type[_MissingCompiler_NotFound]]
+    CannotRun: ClassVar[type[_MissingCompiler_CannotRun]]
+    Fails: ClassVar[type[_MissingCompiler_Fails]]
+    FailsSilently: ClassVar[type[_MissingCompiler_FailsSilently]]
+    __fault_message__: str | None = "no C compiler works: {reason}"
+    __fault_help__: str | None = (
         'Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook '
         "checkout."
     )
-    __match_args__ = __fault_fields__ = ("reason",)
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(MissingCompiler, "NoneFound")
+class _MissingCompiler_NoneFound(MissingCompiler):
+    """Missing compiler: none found."""
+
+    __fault_message__ = (
+        "no C compiler works: CC is not set, cc is not on PATH, and ziglang is not installed"
+    )
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "CC is not set, cc is not on PATH, and ziglang is not installed"
+
+
+@_case_of(MissingCompiler, "NotACommand")
+class _MissingCompiler_NotACommand(MissingCompiler):
+    """Missing compiler: not acommand."""
+
+    __fault_message__ = "no C compiler works: CC={command} is not a command: {detail}"
+    __fault_fields__ = ("command", "detail", "reason")
+    __match_args__ = ("command", "detail")
+
+    def __init__(self, command: str, detail: str) -> None:
+        self.command = command
+        self.detail = detail
+        self.reason = _fill("CC={command} is not a command: {detail}", self.__fault_get__())
+
+
+@_case_of(MissingCompiler, "NotFound")
+class _MissingCompiler_NotFound(MissingCompiler):
+    """Missing compiler: not found."""
+
+    __fault_message__ = "no C compiler works: CC names {program}, which was not found"
+    __fault_fields__ = ("program", "reason")
+    __match_args__ = ("program",)
+
+    def __init__(self, program: str) -> None:
+        self.program = program
+        self.reason = _fill("CC names {program}, which was not found", self.__fault_get__())
+
+
+@_case_of(MissingCompiler, "CannotRun")
+class _MissingCompiler_CannotRun(MissingCompiler):
+    """Missing compiler: cannot run."""
+
+    __fault_message__ = "no C compiler works: {command} cannot be run: {detail}"
+    __fault_fields__ = ("command", "detail", "reason")
+    __match_args__ = ("command", "detail")
+
+    def __init__(self, command: str, detail: str) -> None:
+        self.command = command
+        self.detail = detail
+        self.reason = _fill("{command} cannot be run: {detail}", self.__fault_get__())
+
+
+@_case_of(MissingCompiler, "Fails")
+class _MissingCompiler_Fails(MissingCompiler):
+    """Missing compiler: fails."""
+
+    __fault_message__ = "no C compiler works: {command} --version fails: {output}"
+    __fault_fields__ = ("command", "output", "reason")
+    __match_args__ = ("command", "output")
+
+    def __init__(self, command: str, output: str) -> None:
+        self.command = command
+        self.output = output
+        self.reason = _fill("{command} --version fails: {output}", self.__fault_get__())
+
+
+@_case_of(MissingCompiler, "FailsSilently")
+class _MissingCompiler_FailsSilently(MissingCompiler):
+    """Missing compiler: fails silently."""
+
+    __fault_message__ = "no C compiler works: {command} --version fails: exit status {status}"
+    __fault_fields__ = ("command", "status", "reason")
+    __match_args__ = ("command", "status")
+
+    def __init__(self, command: str, status: int) -> None:
+        self.command = command
+        self.status = status
+        self.reason = _fill("{command} --version fails: exit status {status}", self.__fault_get__())
 
 
 class MissingExtra(FaultbookError, ImportError):
@@ -647,14 +738,44 @@ class OutputFailed(FaultbookError):
     """
 
     code: str = "FB0014"
-    __fault_message__ = "cannot write to {stream}: {reason}"
-    __fault_help__ = "Redirect it to a file that you may write to, on a disk with enough room."
+    case: ClassVar[str | None] = None
+    Stdout: ClassVar[type[_OutputFailed_Stdout]]
+    Stderr: ClassVar[type[_OutputFailed_Stderr]]
+    __fault_message__: str | None = "cannot write to {stream}: {reason}"
+    __fault_help__: str | None = (
+        "Redirect it to a file that you may write to, on a disk with enough room."
+    )
     __fault_exit__ = 74
-    __match_args__ = __fault_fields__ = ("stream", "reason")
+    __fault_fields__: tuple[str, ...] = ("stream", "reason")
+    __match_args__ = ("stream", "reason")
 
     def __init__(self, stream: str, reason: str) -> None:
         self.stream = stream
         self.reason = reason
+
+
+@_case_of(OutputFailed, "Stdout")
+class _OutputFailed_Stdout(OutputFailed):
+    """Output failed: stdout."""
+
+    __fault_fields__ = ("reason", "stream")
+    __match_args__ = ("reason",)
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+        self.stream = "standard output"
+
+
+@_case_of(OutputFailed, "Stderr")
+class _OutputFailed_Stderr(OutputFailed):
+    """Output failed: stderr."""
+
+    __fault_fields__ = ("reason", "stream")
+    __match_args__ = ("reason",)
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+        self.stream = "standard error"
 
 
 class InvalidDevice(DeviceError, ValueError):
@@ -737,12 +858,26 @@ class CopyFailed(DeviceError):
     """A transfer to, from or within a device failed."""
 
     code: str = "FB0106"
-    __fault_message__ = "a copy failed: {reason}"
-    __fault_help__ = "Run `faultbook-llm doctor` to check the device."
-    __match_args__ = __fault_fields__ = ("reason",)
+    case: ClassVar[str | None] = None
+    Overlap: ClassVar[type[_CopyFailed_Overlap]]
+    __fault_message__: str | None = "a copy failed: {reason}"
+    __fault_help__: str | None = "Run `faultbook-llm doctor` to check the device."
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(CopyFailed, "Overlap")
+class _CopyFailed_Overlap(CopyFailed):
+    """Copy failed: overlap."""
+
+    __fault_message__ = "a copy failed: the source and the target overlap"
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "the source and the target overlap"
 
 
 class NotAllocated(DeviceBufferError):
@@ -804,14 +939,59 @@ class RuntimeFailure(DeviceError):
     """The CPU device or a worker failed at run time."""
 
     code: str = "FB0111"
-    __fault_message__ = "the runtime failed: {message}"
-    __fault_help__ = "Check the system's limits on memory and threads, then try again."
+    case: ClassVar[str | None] = None
+    NoThreads: ClassVar[type[_RuntimeFailure_NoThreads]]
+    NoWorker: ClassVar[type[_RuntimeFailure_NoWorker]]
+    WrongResult: ClassVar[type[_RuntimeFailure_WrongResult]]
+    __fault_message__: str | None = "the runtime failed: {message}"
+    __fault_help__: str | None = "Check the system's limits on memory and threads, then try again."
     __fault_exit__ = 71
     __fault_http__ = 500
-    __match_args__ = __fault_fields__ = ("message",)
+    __fault_fields__: tuple[str, ...] = ("message",)
+    __match_args__ = ("message",)
 
     def __init__(self, message: str) -> None:
         self.message = message
+
+
+@_case_of(RuntimeFailure, "NoThreads")
+class _RuntimeFailure_NoThreads(RuntimeFailure):
+    """Runtime failure: no threads."""
+
+    __fault_fields__ = ("threads", "detail", "message")
+    __match_args__ = ("threads", "detail")
+
+    def __init__(self, threads: int, detail: str) -> None:
+        self.threads = threads
+        self.detail = detail
+        self.message = _fill("cannot start {threads} threads: {detail}", self.__fault_get__())
+
+
+@_case_of(RuntimeFailure, "NoWorker")
+class _RuntimeFailure_NoWorker(RuntimeFailure):
+    """Runtime failure: no worker."""
+
+    __fault_fields__ = ("detail", "message")
+    __match_args__ = ("detail",)
+
+    def __init__(self, detail: str) -> None:
+        self.detail = detail
+        self.message = _fill("cannot start a worker process: {detail}", self.__fault_get__())
+
+
+@_case_of(RuntimeFailure, "WrongResult")
+class _RuntimeFailure_WrongResult(RuntimeFailure):
+    """Runtime failure: wrong result."""
+
+    __fault_fields__ = ("device", "message")
+    __match_args__ = ("device",)
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.message = _fill(
+            "a test kernel ran on {device}, but gave a wrong result",
+            self.__fault_get__(),
+        )
 
 
 class CheckpointIo(CheckpointError, OSError):
@@ -894,12 +1074,16 @@ class IntegerConversion(CheckpointError):
     """
 
     code: str = "FB0204"
-    __fault_message__ = "{source}"
-    __fault_help__ = "Check the value against the model's published config."
+    case: ClassVar[str | None] = None
+    Argument: ClassVar[type[_IntegerConversion_Argument]]
+    BufferSize: ClassVar[type[_IntegerConversion_BufferSize]]
+    __fault_message__: str | None = "{source}"
+    __fault_help__: str | None = "Check the value against the model's published config."
     __fault_transparent__ = True
-    __fault_sources__ = (Exception,)
-    __fault_types__ = (("path", "str | pathlib.Path | None"),)
-    __match_args__ = __fault_fields__ = ("source", "key", "path")
+    __fault_sources__: tuple[type | str, ...] = (Exception,)
+    __fault_fields__: tuple[str, ...] = ("source", "key", "path")
+    __fault_types__: tuple[tuple[str, str], ...] = (("path", "str | pathlib.Path | None"),)
+    __match_args__ = ("source", "key", "path")
 
     def __init__(
         self,
@@ -914,6 +1098,52 @@ class IntegerConversion(CheckpointError):
         _note_fields(self)
 
 
+@_case_of(IntegerConversion, "Argument")
+class _IntegerConversion_Argument(IntegerConversion):
+    """Integer conversion: argument.
+
+    Attributes:
+        path: The config file.
+        key: The config key or argument.
+    """
+
+    __fault_fields__ = ("source", "kernel", "path", "key")
+    __match_args__ = ("source", "kernel", "path")
+
+    def __init__(
+        self,
+        source: Exception,
+        kernel: str,
+        path: str | pathlib.Path | None = None,
+    ) -> None:
+        self.source = source
+        self.kernel = kernel
+        self.path = path
+        self.key = _fill("an argument of {kernel}", self.__fault_get__())
+        _wrap(self, source)
+        _note_fields(self)
+
+
+@_case_of(IntegerConversion, "BufferSize")
+class _IntegerConversion_BufferSize(IntegerConversion):
+    """Integer conversion: buffer size.
+
+    Attributes:
+        path: The config file.
+        key: The config key or argument.
+    """
+
+    __fault_fields__ = ("source", "path", "key")
+    __match_args__ = ("source", "path")
+
+    def __init__(self, source: Exception, path: str | pathlib.Path | None = None) -> None:
+        self.source = source
+        self.path = path
+        self.key = "buffer size"
+        _wrap(self, source)
+        _note_fields(self)
+
+
 class FloatConversion(CheckpointError):
     """A config scalar is not a finite float32.
 
@@ -923,12 +1153,15 @@ class FloatConversion(CheckpointError):
     """
 
     code: str = "FB0205"
-    __fault_message__ = "{source}"
-    __fault_help__ = "Check the value against the model's published config."
+    case: ClassVar[str | None] = None
+    Argument: ClassVar[type[_FloatConversion_Argument]]
+    __fault_message__: str | None = "{source}"
+    __fault_help__: str | None = "Check the value against the model's published config."
     __fault_transparent__ = True
-    __fault_sources__ = (Exception,)
-    __fault_types__ = (("path", "str | pathlib.Path | None"),)
-    __match_args__ = __fault_fields__ = ("source", "key", "path")
+    __fault_sources__: tuple[type | str, ...] = (Exception,)
+    __fault_fields__: tuple[str, ...] = ("source", "key", "path")
+    __fault_types__: tuple[tuple[str, str], ...] = (("path", "str | pathlib.Path | None"),)
+    __match_args__ = ("source", "key", "path")
 
     def __init__(
         self,
@@ -939,6 +1172,32 @@ class FloatConversion(CheckpointError):
         self.source = source
         self.key = key
         self.path = path
+        _wrap(self, source)
+        _note_fields(self)
+
+
+@_case_of(FloatConversion, "Argument")
+class _FloatConversion_Argument(FloatConversion):
+    """Float conversion: argument.
+
+    Attributes:
+        path: The config file.
+        key: The config key.
+    """
+
+    __fault_fields__ = ("source", "kernel", "path", "key")
+    __match_args__ = ("source", "kernel", "path")
+
+    def __init__(
+        self,
+        source: Exception,
+        kernel: str,
+        path: str | pathlib.Path | None = None,
+    ) -> None:
+        self.source = source
+        self.kernel = kernel
+        self.path = path
+        self.key = _fill("an argument of {kernel}", self.__fault_get__())
         _wrap(self, source)
         _note_fields(self)
 
@@ -1528,19 +1787,172 @@ class CompilationFailed(KernelError):
     """
 
     code: str = "FB0301"
-    __fault_message__ = "compilation failed at {location}: {message}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    Rejected: ClassVar[type[_CompilationFailed_Rejected]]
+    RejectedSilently: ClassVar[type[_CompilationFailed_RejectedSilently]]
+    HeaderOutside: ClassVar[type[_CompilationFailed_HeaderOutside]]
+    CannotBuild: ClassVar[type[_CompilationFailed_CannotBuild]]
+    CannotLoad: ClassVar[type[_CompilationFailed_CannotLoad]]
+    DriverTooOld: ClassVar[type[_CompilationFailed_DriverTooOld]]
+    __fault_message__: str | None = "compilation failed at {location}: {message}"
+    __fault_help__: str | None = (
         "If the source is yours, mend what the log names. Otherwise run `faultbook-llm doctor` to "
         "check the compiler."
     )
     __fault_located__ = True
-    __fault_fields__ = ("message", "location")
-    __fault_types__ = (("location", "Location | None"),)
+    __fault_fields__: tuple[str, ...] = ("message", "location")
+    __fault_types__: tuple[tuple[str, str], ...] = (("location", "Location | None"),)
     __match_args__ = ("message",)
 
     def __init__(self, message: str, *, location: Location | None = None) -> None:
         self.message = message
         self.location = location or _locate(self)
+
+
+@_case_of(CompilationFailed, "Rejected")
+class _CompilationFailed_Rejected(CompilationFailed):
+    """Compilation failed: rejected.
+
+    Attributes:
+        message: What failed and the compiler's log.
+    """
+
+    __fault_fields__ = ("compiler", "name", "log", "message", "location")
+    __match_args__ = ("compiler", "name", "log")
+
+    def __init__(
+        self,
+        compiler: str,
+        name: str,
+        log: str,
+        *,
+        location: Location | None = None,
+    ) -> None:
+        self.compiler = compiler
+        self.name = name
+        self.log = log
+        self.location = location or _locate(self)
+        self.message = _fill("{compiler} rejected {name}:\n{log}\n", self.__fault_get__())
+
+
+@_case_of(CompilationFailed, "RejectedSilently")
+class _CompilationFailed_RejectedSilently(CompilationFailed):
+    """Compilation failed: rejected silently.
+
+    Attributes:
+        message: What failed and the compiler's log.
+    """
+
+    __fault_fields__ = ("compiler", "name", "status", "message", "location")
+    __match_args__ = ("compiler", "name", "status")
+
+    def __init__(
+        self,
+        compiler: str,
+        name: str,
+        status: int,
+        *,
+        location: Location | None = None,
+    ) -> None:
+        self.compiler = compiler
+        self.name = name
+        self.status = status
+        self.location = location or _locate(self)
+        self.message = _fill(
+            "{compiler} rejected {name}:\nexit status {status}\n",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(CompilationFailed, "HeaderOutside")
+class _CompilationFailed_HeaderOutside(CompilationFailed):
+    """Compilation failed: header outside.
+
+    Attributes:
+        message: What failed and the compiler's log.
+    """
+
+    __fault_fields__ = ("header", "message", "location")
+    __match_args__ = ("header",)
+
+    def __init__(self, header: str, *, location: Location | None = None) -> None:
+        self.header = header
+        self.location = location or _locate(self)
+        self.message = _fill(
+            "header name {header!r} points outside the build",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(CompilationFailed, "CannotBuild")
+class _CompilationFailed_CannotBuild(CompilationFailed):
+    """Compilation failed: cannot build.
+
+    Attributes:
+        message: What failed and the compiler's log.
+    """
+
+    __fault_fields__ = ("name", "detail", "message", "location")
+    __match_args__ = ("name", "detail")
+
+    def __init__(self, name: str, detail: str, *, location: Location | None = None) -> None:
+        self.name = name
+        self.detail = detail
+        self.location = location or _locate(self)
+        self.message = _fill("cannot build {name}: {detail}", self.__fault_get__())
+
+
+@_case_of(CompilationFailed, "CannotLoad")
+class _CompilationFailed_CannotLoad(CompilationFailed):
+    """Compilation failed: cannot load.
+
+    Attributes:
+        message: What failed and the compiler's log.
+    """
+
+    __fault_fields__ = ("name", "detail", "message", "location")
+    __match_args__ = ("name", "detail")
+
+    def __init__(self, name: str, detail: str, *, location: Location | None = None) -> None:
+        self.name = name
+        self.detail = detail
+        self.location = location or _locate(self)
+        self.message = _fill("cannot load {name}: {detail}", self.__fault_get__())
+
+
+@_case_of(CompilationFailed, "DriverTooOld")
+class _CompilationFailed_DriverTooOld(CompilationFailed):
+    """Compilation failed: driver too old.
+
+    Attributes:
+        message: What failed and the compiler's log.
+    """
+
+    __fault_fields__ = ("name", "driver", "nvrtc", "detail", "message", "location")
+    __match_args__ = ("name", "driver", "nvrtc", "detail")
+
+    def __init__(
+        self,
+        name: str,
+        driver: str,
+        nvrtc: str,
+        detail: str,
+        *,
+        location: Location | None = None,
+    ) -> None:
+        self.name = name
+        self.driver = driver
+        self.nvrtc = nvrtc
+        self.detail = detail
+        self.location = location or _locate(self)
+        self.message = _fill(
+            (
+                "the driver serves CUDA {driver} and cannot read the PTX that NVRTC {nvrtc} made "
+                "for {name} ({detail}). Update the driver, or run `pip install "
+                "'cuda-toolkit[nvrtc]=={driver}.*'`"
+            ),
+            self.__fault_get__(),
+        )
 
 
 class ExecutionFailed(KernelError):
@@ -1551,19 +1963,159 @@ class ExecutionFailed(KernelError):
     """
 
     code: str = "FB0302"
-    __fault_message__ = "{message} at {location}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    OtherDevice: ClassVar[type[_ExecutionFailed_OtherDevice]]
+    NotAnArgument: ClassVar[type[_ExecutionFailed_NotAnArgument]]
+    StructSize: ClassVar[type[_ExecutionFailed_StructSize]]
+    ArgumentCount: ClassVar[type[_ExecutionFailed_ArgumentCount]]
+    ArgumentType: ClassVar[type[_ExecutionFailed_ArgumentType]]
+    __fault_message__: str | None = "{message} at {location}"
+    __fault_help__: str | None = (
         "Check the arguments against the kernel's parameters. If the kernel is not yours, run "
         "`faultbook-llm doctor`."
     )
     __fault_located__ = True
-    __fault_fields__ = ("message", "location")
-    __fault_types__ = (("location", "Location | None"),)
+    __fault_fields__: tuple[str, ...] = ("message", "location")
+    __fault_types__: tuple[tuple[str, str], ...] = (("location", "Location | None"),)
     __match_args__ = ("message",)
 
     def __init__(self, message: str, *, location: Location | None = None) -> None:
         self.message = message
         self.location = location or _locate(self)
+
+
+@_case_of(ExecutionFailed, "OtherDevice")
+class _ExecutionFailed_OtherDevice(ExecutionFailed):
+    """Execution failed: other device.
+
+    Attributes:
+        message: The kernel's name and what went wrong.
+    """
+
+    __fault_fields__ = ("kernel", "buffer", "message", "location")
+    __match_args__ = ("kernel", "buffer")
+
+    def __init__(self, kernel: str, buffer: str, *, location: Location | None = None) -> None:
+        self.kernel = kernel
+        self.buffer = buffer
+        self.location = location or _locate(self)
+        self.message = _fill(
+            "{kernel} was given {buffer}, from another device",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(ExecutionFailed, "NotAnArgument")
+class _ExecutionFailed_NotAnArgument(ExecutionFailed):
+    """Execution failed: not an argument.
+
+    Attributes:
+        message: The kernel's name and what went wrong.
+    """
+
+    __fault_fields__ = ("kernel", "kind", "message", "location")
+    __match_args__ = ("kernel", "kind")
+
+    def __init__(self, kernel: str, kind: str, *, location: Location | None = None) -> None:
+        self.kernel = kernel
+        self.kind = kind
+        self.location = location or _locate(self)
+        self.message = _fill(
+            (
+                "{kernel} was given a {kind}, but a kernel takes only buffers, numbers, None and "
+                "tuples of them"
+            ),
+            self.__fault_get__(),
+        )
+
+
+@_case_of(ExecutionFailed, "StructSize")
+class _ExecutionFailed_StructSize(ExecutionFailed):
+    """Execution failed: struct size.
+
+    Attributes:
+        message: The kernel's name and what went wrong.
+    """
+
+    __fault_fields__ = ("kernel", "expected", "actual", "message", "location")
+    __match_args__ = ("kernel", "expected", "actual")
+
+    def __init__(
+        self,
+        kernel: str,
+        expected: int,
+        actual: int,
+        *,
+        location: Location | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.expected = expected
+        self.actual = actual
+        self.location = location or _locate(self)
+        self.message = _fill(
+            "{kernel} takes a struct of {expected} bytes, but the arguments make {actual}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(ExecutionFailed, "ArgumentCount")
+class _ExecutionFailed_ArgumentCount(ExecutionFailed):
+    """Execution failed: argument count.
+
+    Attributes:
+        message: The kernel's name and what went wrong.
+    """
+
+    __fault_fields__ = ("kernel", "expected", "actual", "message", "location")
+    __match_args__ = ("kernel", "expected", "actual")
+
+    def __init__(
+        self,
+        kernel: str,
+        expected: int,
+        actual: int,
+        *,
+        location: Location | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.expected = expected
+        self.actual = actual
+        self.location = location or _locate(self)
+        self.message = _fill(
+            "{kernel} takes {expected} arguments, not {actual}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(ExecutionFailed, "ArgumentType")
+class _ExecutionFailed_ArgumentType(ExecutionFailed):
+    """Execution failed: argument type.
+
+    Attributes:
+        message: The kernel's name and what went wrong.
+    """
+
+    __fault_fields__ = ("kernel", "position", "expected", "actual", "message", "location")
+    __match_args__ = ("kernel", "position", "expected", "actual")
+
+    def __init__(
+        self,
+        kernel: str,
+        position: int,
+        expected: str,
+        actual: str,
+        *,
+        location: Location | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.position = position
+        self.expected = expected
+        self.actual = actual
+        self.location = location or _locate(self)
+        self.message = _fill(
+            "argument {position} of {kernel} is declared as {expected}, but got {actual}",
+            self.__fault_get__(),
+        )
 
 
 class CudaKernelRegInfoNotFound(KernelError):
@@ -1624,16 +2176,212 @@ class LaunchConfigError(KernelError):
     """
 
     code: str = "FB0305"
-    __fault_message__ = "invalid launch at {location}: {msg}"
-    __fault_help__ = "Launch with a smaller grid or block, or with less shared memory."
+    case: ClassVar[str | None] = None
+    NotASize: ClassVar[type[_LaunchConfigError_NotASize]]
+    NotForCpu: ClassVar[type[_LaunchConfigError_NotForCpu]]
+    Dimensions: ClassVar[type[_LaunchConfigError_Dimensions]]
+    Threads: ClassVar[type[_LaunchConfigError_Threads]]
+    LaunchBounds: ClassVar[type[_LaunchConfigError_LaunchBounds]]
+    Registers: ClassVar[type[_LaunchConfigError_Registers]]
+    SharedMemory: ClassVar[type[_LaunchConfigError_SharedMemory]]
+    __fault_message__: str | None = "invalid launch at {location}: {msg}"
+    __fault_help__: str | None = "Launch with a smaller grid or block, or with less shared memory."
     __fault_located__ = True
-    __fault_fields__ = ("msg", "location")
-    __fault_types__ = (("location", "Location | None"),)
+    __fault_fields__: tuple[str, ...] = ("msg", "location")
+    __fault_types__: tuple[tuple[str, str], ...] = (("location", "Location | None"),)
     __match_args__ = ("msg",)
 
     def __init__(self, msg: str, *, location: Location | None = None) -> None:
         self.msg = msg
         self.location = location or _locate(self)
+
+
+@_case_of(LaunchConfigError, "NotASize")
+class _LaunchConfigError_NotASize(LaunchConfigError):
+    """Launch config error: not asize."""
+
+    __fault_fields__ = ("kernel", "what", "value", "least", "msg", "location")
+    __match_args__ = ("kernel", "what", "value", "least")
+
+    def __init__(
+        self,
+        kernel: str,
+        what: str,
+        value: str,
+        least: int,
+        *,
+        location: Location | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.what = what
+        self.value = value
+        self.least = least
+        self.location = location or _locate(self)
+        self.msg = _fill(
+            (
+                "{kernel} has {what} {value}, but sizes are whole numbers from {least}, in up to "
+                "three dimensions"
+            ),
+            self.__fault_get__(),
+        )
+
+
+@_case_of(LaunchConfigError, "NotForCpu")
+class _LaunchConfigError_NotForCpu(LaunchConfigError):
+    """Launch config error: not for cpu."""
+
+    __fault_fields__ = ("kernel", "msg", "location")
+    __match_args__ = ("kernel",)
+
+    def __init__(self, kernel: str, *, location: Location | None = None) -> None:
+        self.kernel = kernel
+        self.location = location or _locate(self)
+        self.msg = _fill(
+            (
+                "{kernel} is a CPU kernel, which takes a grid of fewer than 2^31 tasks, no block "
+                "and no shared memory"
+            ),
+            self.__fault_get__(),
+        )
+
+
+@_case_of(LaunchConfigError, "Dimensions")
+class _LaunchConfigError_Dimensions(LaunchConfigError):
+    """Launch config error: dimensions."""
+
+    __fault_fields__ = ("kernel", "what", "size", "limit", "msg", "location")
+    __fault_types__ = (
+        ("size", "tuple[int, ...]"),
+        ("limit", "tuple[int, ...]"),
+        ("location", "Location | None"),
+    )
+    __match_args__ = ("kernel", "what", "size", "limit")
+
+    def __init__(
+        self,
+        kernel: str,
+        what: str,
+        size: tuple[int, ...],
+        limit: tuple[int, ...],
+        *,
+        location: Location | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.what = what
+        self.size = size
+        self.limit = limit
+        self.location = location or _locate(self)
+        self.msg = _fill(
+            "{kernel} asks for {what} {size}, but the device allows {limit}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(LaunchConfigError, "Threads")
+class _LaunchConfigError_Threads(LaunchConfigError):
+    """Launch config error: threads."""
+
+    __fault_fields__ = ("kernel", "threads", "limit", "msg", "location")
+    __match_args__ = ("kernel", "threads", "limit")
+
+    def __init__(
+        self,
+        kernel: str,
+        threads: int,
+        limit: int,
+        *,
+        location: Location | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.threads = threads
+        self.limit = limit
+        self.location = location or _locate(self)
+        self.msg = _fill(
+            "{kernel} asks for {threads} threads in a block, but the device allows {limit}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(LaunchConfigError, "LaunchBounds")
+class _LaunchConfigError_LaunchBounds(LaunchConfigError):
+    """Launch config error: launch bounds."""
+
+    __fault_fields__ = ("kernel", "threads", "limit", "msg", "location")
+    __match_args__ = ("kernel", "threads", "limit")
+
+    def __init__(
+        self,
+        kernel: str,
+        threads: int,
+        limit: int,
+        *,
+        location: Location | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.threads = threads
+        self.limit = limit
+        self.location = location or _locate(self)
+        self.msg = _fill(
+            "{kernel} asks for {threads} threads in a block, but its launch bounds allow {limit}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(LaunchConfigError, "Registers")
+class _LaunchConfigError_Registers(LaunchConfigError):
+    """Launch config error: registers."""
+
+    __fault_fields__ = ("kernel", "registers", "each", "threads", "limit", "msg", "location")
+    __match_args__ = ("kernel", "registers", "each", "threads", "limit")
+
+    def __init__(
+        self,
+        kernel: str,
+        registers: int,
+        each: int,
+        threads: int,
+        limit: int,
+        *,
+        location: Location | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.registers = registers
+        self.each = each
+        self.threads = threads
+        self.limit = limit
+        self.location = location or _locate(self)
+        self.msg = _fill(
+            (
+                "{kernel} asks for {registers} registers ({each} for each of {threads} threads), "
+                "but a block has {limit}"
+            ),
+            self.__fault_get__(),
+        )
+
+
+@_case_of(LaunchConfigError, "SharedMemory")
+class _LaunchConfigError_SharedMemory(LaunchConfigError):
+    """Launch config error: shared memory."""
+
+    __fault_fields__ = ("kernel", "size", "limit", "msg", "location")
+    __match_args__ = ("kernel", "size", "limit")
+
+    def __init__(
+        self,
+        kernel: str,
+        size: int,
+        limit: int,
+        *,
+        location: Location | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.size = size
+        self.limit = limit
+        self.location = location or _locate(self)
+        self.msg = _fill(
+            "{kernel} asks for {size} bytes of shared memory, but a block has {limit}",
+            self.__fault_get__(),
+        )
 
 
 class LoadFunction(KernelError):
@@ -2947,16 +3695,130 @@ class InvalidState(SessionError):
     """A device, model, session or stream is closed, unknown, or busy with something else."""
 
     code: str = "FB0601"
-    __fault_message__ = "invalid state: {reason}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    Closed: ClassVar[type[_InvalidState_Closed]]
+    DeviceClosed: ClassVar[type[_InvalidState_DeviceClosed]]
+    Capturing: ClassVar[type[_InvalidState_Capturing]]
+    NameTaken: ClassVar[type[_InvalidState_NameTaken]]
+    UnknownModel: ClassVar[type[_InvalidState_UnknownModel]]
+    UnknownSession: ClassVar[type[_InvalidState_UnknownSession]]
+    Answering: ClassVar[type[_InvalidState_Answering]]
+    StreamClosed: ClassVar[type[_InvalidState_StreamClosed]]
+    __fault_message__: str | None = "invalid state: {reason}"
+    __fault_help__: str | None = (
         "Use a device, model, session or stream only until it is closed, and let one use end "
         "before the next begins. Give a registry only the names and ids that it holds."
     )
     __fault_http__ = 409
-    __match_args__ = __fault_fields__ = ("reason",)
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(InvalidState, "Closed")
+class _InvalidState_Closed(InvalidState):
+    """Invalid state: closed."""
+
+    __fault_message__ = "invalid state: the {what} is closed"
+    __fault_fields__ = ("what", "reason")
+    __match_args__ = ("what",)
+
+    def __init__(self, what: str) -> None:
+        self.what = what
+        self.reason = _fill("the {what} is closed", self.__fault_get__())
+
+
+@_case_of(InvalidState, "DeviceClosed")
+class _InvalidState_DeviceClosed(InvalidState):
+    """Invalid state: device closed."""
+
+    __fault_message__ = "invalid state: device {device} is closed"
+    __fault_fields__ = ("device", "reason")
+    __match_args__ = ("device",)
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.reason = _fill("device {device} is closed", self.__fault_get__())
+
+
+@_case_of(InvalidState, "Capturing")
+class _InvalidState_Capturing(InvalidState):
+    """Invalid state: capturing."""
+
+    __fault_message__ = "invalid state: {action} cannot be captured in a graph; only launches can"
+    __fault_fields__ = ("action", "reason")
+    __match_args__ = ("action",)
+
+    def __init__(self, action: str) -> None:
+        self.action = action
+        self.reason = _fill(
+            "{action} cannot be captured in a graph; only launches can",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidState, "NameTaken")
+class _InvalidState_NameTaken(InvalidState):
+    """Invalid state: name taken."""
+
+    __fault_message__ = "invalid state: there is already a model called {name}"
+    __fault_fields__ = ("name", "reason")
+    __match_args__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.reason = _fill("there is already a model called {name}", self.__fault_get__())
+
+
+@_case_of(InvalidState, "UnknownModel")
+class _InvalidState_UnknownModel(InvalidState):
+    """Invalid state: unknown model."""
+
+    __fault_message__ = "invalid state: there is no model called {name}, only {names}"
+    __fault_fields__ = ("name", "names", "reason")
+    __match_args__ = ("name", "names")
+
+    def __init__(self, name: str, names: str) -> None:
+        self.name = name
+        self.names = names
+        self.reason = _fill("there is no model called {name}, only {names}", self.__fault_get__())
+
+
+@_case_of(InvalidState, "UnknownSession")
+class _InvalidState_UnknownSession(InvalidState):
+    """Invalid state: unknown session."""
+
+    __fault_message__ = "invalid state: there is no session with the id {session}"
+    __fault_fields__ = ("session", "reason")
+    __match_args__ = ("session",)
+
+    def __init__(self, session: str) -> None:
+        self.session = session
+        self.reason = _fill("there is no session with the id {session}", self.__fault_get__())
+
+
+@_case_of(InvalidState, "Answering")
+class _InvalidState_Answering(InvalidState):
+    """Invalid state: answering."""
+
+    __fault_message__ = "invalid state: the session is still answering its last message"
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "the session is still answering its last message"
+
+
+@_case_of(InvalidState, "StreamClosed")
+class _InvalidState_StreamClosed(InvalidState):
+    """Invalid state: stream closed."""
+
+    __fault_message__ = "invalid state: the stream was closed before its end"
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "the stream was closed before its end"
 
 
 class ContextOverflow(SessionError, ValueError):
@@ -3012,17 +3874,75 @@ class WorkerDied(WorkerError):
     """
 
     code: str = "FB0701"
-    __fault_message__ = "the worker process died: {reason}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    Signal: ClassVar[type[_WorkerDied_Signal]]
+    Exited: ClassVar[type[_WorkerDied_Exited]]
+    Disconnected: ClassVar[type[_WorkerDied_Disconnected]]
+    Hung: ClassVar[type[_WorkerDied_Hung]]
+    __fault_message__: str | None = "the worker process died: {reason}"
+    __fault_help__: str | None = (
         "Signal 9 usually means that the system ran out of memory. If steps are slow but not "
         "stuck, raise `--step-timeout`. For anything else, see what the worker wrote to standard "
         "error."
     )
     __fault_retryable__ = True
-    __match_args__ = __fault_fields__ = ("reason",)
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(WorkerDied, "Signal")
+class _WorkerDied_Signal(WorkerDied):
+    """Worker died: signal."""
+
+    __fault_message__ = "the worker process died: it got signal {number} ({description})"
+    __fault_fields__ = ("number", "description", "reason")
+    __match_args__ = ("number", "description")
+
+    def __init__(self, number: int, description: str) -> None:
+        self.number = number
+        self.description = description
+        self.reason = _fill("it got signal {number} ({description})", self.__fault_get__())
+
+
+@_case_of(WorkerDied, "Exited")
+class _WorkerDied_Exited(WorkerDied):
+    """Worker died: exited."""
+
+    __fault_message__ = "the worker process died: it exited with status {status}"
+    __fault_fields__ = ("status", "reason")
+    __match_args__ = ("status",)
+
+    def __init__(self, status: int) -> None:
+        self.status = status
+        self.reason = _fill("it exited with status {status}", self.__fault_get__())
+
+
+@_case_of(WorkerDied, "Disconnected")
+class _WorkerDied_Disconnected(WorkerDied):
+    """Worker died: disconnected."""
+
+    __fault_message__ = "the worker process died: it closed its connection"
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "it closed its connection"
+
+
+@_case_of(WorkerDied, "Hung")
+class _WorkerDied_Hung(WorkerDied):
+    """Worker died: hung."""
+
+    __fault_message__ = "the worker process died: it was ended, as a step took over {seconds:g} s"
+    __fault_fields__ = ("seconds", "reason")
+    __fault_types__ = (("seconds", "float"),)
+    __match_args__ = ("seconds",)
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.reason = _fill("it was ended, as a step took over {seconds:g} s", self.__fault_get__())
 
 
 class WorkerUnavailable(WorkerError):
@@ -3349,6 +4269,18 @@ def launching(kernel: str) -> Boundary:
     return Boundary(_launching_rules, {"kernel": kernel})
 
 
+_replaying_rules = (
+    _Rule(DriverError, DevicePoison, if_poisoned=True, texts={"reason": "{source}"}),
+    _Rule(DriverError, OutOfMemory, statuses=(2,)),
+    _Rule(DriverError, ExecutionFailed, texts={"message": "a graph of {kernels} failed: {source}"}),
+)
+
+
+def replaying(kernels: str) -> Boundary:
+    """For launching a captured graph."""
+    return Boundary(_replaying_rules, {"kernels": kernels})
+
+
 _backend_rules = (_Rule(FaultbookError, BackendFailure, texts={"message": "{source}"}),)
 
 
@@ -3374,10 +4306,39 @@ if TYPE_CHECKING:
 
     @overload
     def context(
+        _error: type[_FloatConversion_Argument],
+        /,
+        *,
+        kernel: str,
+        path: str | pathlib.Path | None = None,
+    ) -> Boundary:
+        """Convert the declared sources of the error into it, adding these fields."""
+
+    @overload
+    def context(
         _error: type[FloatConversion],
         /,
         *,
         key: str | None = None,
+        path: str | pathlib.Path | None = None,
+    ) -> Boundary:
+        """Convert the declared sources of the error into it, adding these fields."""
+
+    @overload
+    def context(
+        _error: type[_IntegerConversion_BufferSize],
+        /,
+        *,
+        path: str | pathlib.Path | None = None,
+    ) -> Boundary:
+        """Convert the declared sources of the error into it, adding these fields."""
+
+    @overload
+    def context(
+        _error: type[_IntegerConversion_Argument],
+        /,
+        *,
+        kernel: str,
         path: str | pathlib.Path | None = None,
     ) -> Boundary:
         """Convert the declared sources of the error into it, adding these fields."""

@@ -340,6 +340,132 @@ def test_missing_compiler() -> None:
     assert_travels(error, "reason")
 
 
+def test_missing_compiler__none_found() -> None:
+    fields: Fields = {}
+    error = errors.MissingCompiler.NoneFound(**fields)
+    bases = [errors.MissingCompiler, errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no C compiler works: CC is not set, cc is not on PATH, and ziglang is not installed"
+    assert str(error) == message
+    advice = (
+        'Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook '
+        "checkout."
+    )
+    assert error.help == advice
+    code = "FB0011"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
+def test_missing_compiler__not_acommand() -> None:
+    fields: Fields = {"command": "<command>", "detail": "<detail>"}
+    error = errors.MissingCompiler.NotACommand(**fields)
+    bases = [errors.MissingCompiler, errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no C compiler works: CC=<command> is not a command: <detail>"
+    assert str(error) == message
+    advice = (
+        'Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook '
+        "checkout."
+    )
+    assert error.help == advice
+    code = "FB0011"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "command", "detail")
+    assert_pickles(error)
+    assert_travels(error, "command", "detail", "reason")
+
+
+def test_missing_compiler__not_found() -> None:
+    fields: Fields = {"program": "<program>"}
+    error = errors.MissingCompiler.NotFound(**fields)
+    bases = [errors.MissingCompiler, errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no C compiler works: CC names <program>, which was not found"
+    assert str(error) == message
+    advice = (
+        'Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook '
+        "checkout."
+    )
+    assert error.help == advice
+    code = "FB0011"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "program")
+    assert_pickles(error)
+    assert_travels(error, "program", "reason")
+
+
+def test_missing_compiler__cannot_run() -> None:
+    fields: Fields = {"command": "<command>", "detail": "<detail>"}
+    error = errors.MissingCompiler.CannotRun(**fields)
+    bases = [errors.MissingCompiler, errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no C compiler works: <command> cannot be run: <detail>"
+    assert str(error) == message
+    advice = (
+        'Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook '
+        "checkout."
+    )
+    assert error.help == advice
+    code = "FB0011"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "command", "detail")
+    assert_pickles(error)
+    assert_travels(error, "command", "detail", "reason")
+
+
+def test_missing_compiler__fails() -> None:
+    fields: Fields = {"command": "<command>", "output": "<output>"}
+    error = errors.MissingCompiler.Fails(**fields)
+    bases = [errors.MissingCompiler, errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no C compiler works: <command> --version fails: <output>"
+    assert str(error) == message
+    advice = (
+        'Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook '
+        "checkout."
+    )
+    assert error.help == advice
+    code = "FB0011"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "command", "output")
+    assert_pickles(error)
+    assert_travels(error, "command", "output", "reason")
+
+
+def test_missing_compiler__fails_silently() -> None:
+    fields: Fields = {"command": "<command>", "status": 3}
+    error = errors.MissingCompiler.FailsSilently(**fields)
+    bases = [errors.MissingCompiler, errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no C compiler works: <command> --version fails: exit status 3"
+    assert str(error) == message
+    advice = (
+        'Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook '
+        "checkout."
+    )
+    assert error.help == advice
+    code = "FB0011"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "command", "status")
+    assert_pickles(error)
+    assert_travels(error, "command", "status", "reason")
+
+
 def test_missing_extra() -> None:
     fields: Fields = {"extra": "llm", "module": "numpy"}
     error = errors.MissingExtra(**fields)
@@ -392,6 +518,42 @@ def test_output_failed() -> None:
     assert_fields(error, fields, "stream", "reason")
     assert_pickles(error)
     assert_travels(error, "stream", "reason")
+
+
+def test_output_failed__stdout() -> None:
+    fields: Fields = {"reason": "No space left on device"}
+    error = errors.OutputFailed.Stdout(**fields)
+    bases = [errors.OutputFailed, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot write to standard output: No space left on device"
+    assert str(error) == message
+    advice = "Redirect it to a file that you may write to, on a disk with enough room."
+    assert error.help == advice
+    code = "FB0014"
+    assert type(error).code == code
+    assert_policy(error, exit=74, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
+    assert_pickles(error)
+    assert_travels(error, "reason", "stream")
+
+
+def test_output_failed__stderr() -> None:
+    fields: Fields = {"reason": "No space left on device"}
+    error = errors.OutputFailed.Stderr(**fields)
+    bases = [errors.OutputFailed, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot write to standard error: No space left on device"
+    assert str(error) == message
+    advice = "Redirect it to a file that you may write to, on a disk with enough room."
+    assert error.help == advice
+    code = "FB0014"
+    assert type(error).code == code
+    assert_policy(error, exit=74, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "reason")
+    assert_pickles(error)
+    assert_travels(error, "reason", "stream")
 
 
 def test_invalid_device() -> None:
@@ -502,6 +664,24 @@ def test_copy_failed() -> None:
     assert_travels(error, "reason")
 
 
+def test_copy_failed__overlap() -> None:
+    fields: Fields = {}
+    error = errors.CopyFailed.Overlap(**fields)
+    bases = [errors.CopyFailed, errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "a copy failed: the source and the target overlap"
+    assert str(error) == message
+    advice = "Run `faultbook-llm doctor` to check the device."
+    assert error.help == advice
+    code = "FB0106"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
 def test_not_allocated() -> None:
     fields: Fields = {}
     error = errors.NotAllocated(**fields)
@@ -597,6 +777,60 @@ def test_runtime_failure() -> None:
     assert_travels(error, "message")
 
 
+def test_runtime_failure__no_threads() -> None:
+    fields: Fields = {"threads": 3, "detail": "<detail>"}
+    error = errors.RuntimeFailure.NoThreads(**fields)
+    bases = [errors.RuntimeFailure, errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the runtime failed: cannot start 3 threads: <detail>"
+    assert str(error) == message
+    advice = "Check the system's limits on memory and threads, then try again."
+    assert error.help == advice
+    code = "FB0111"
+    assert type(error).code == code
+    assert_policy(error, exit=71, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "threads", "detail")
+    assert_pickles(error)
+    assert_travels(error, "threads", "detail", "message")
+
+
+def test_runtime_failure__no_worker() -> None:
+    fields: Fields = {"detail": "<detail>"}
+    error = errors.RuntimeFailure.NoWorker(**fields)
+    bases = [errors.RuntimeFailure, errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the runtime failed: cannot start a worker process: <detail>"
+    assert str(error) == message
+    advice = "Check the system's limits on memory and threads, then try again."
+    assert error.help == advice
+    code = "FB0111"
+    assert type(error).code == code
+    assert_policy(error, exit=71, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "detail")
+    assert_pickles(error)
+    assert_travels(error, "detail", "message")
+
+
+def test_runtime_failure__wrong_result() -> None:
+    fields: Fields = {"device": "<device>"}
+    error = errors.RuntimeFailure.WrongResult(**fields)
+    bases = [errors.RuntimeFailure, errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the runtime failed: a test kernel ran on <device>, but gave a wrong result"
+    assert str(error) == message
+    advice = "Check the system's limits on memory and threads, then try again."
+    assert error.help == advice
+    code = "FB0111"
+    assert type(error).code == code
+    assert_policy(error, exit=71, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "device")
+    assert_pickles(error)
+    assert_travels(error, "device", "message")
+
+
 def test_checkpoint_io() -> None:
     fields: Fields = {"path": "model/model.safetensors"}
     fields["source"] = OSError("Permission denied")
@@ -675,6 +909,46 @@ def test_integer_conversion() -> None:
     assert_wraps(error, fields, automatic=False)
 
 
+def test_integer_conversion__argument() -> None:
+    fields: Fields = {"kernel": "<kernel>", "path": None}
+    fields["source"] = Exception("the underlying failure")
+    error = errors.IntegerConversion.Argument(**fields)
+    bases = [errors.IntegerConversion, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the underlying failure"
+    assert str(error) == message
+    advice = "Check the value against the model's published config."
+    assert error.help == advice
+    code = "FB0204"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "source", "kernel", "path")
+    assert_pickles(error)
+    assert_travels(error, "source", "kernel", "path", "key")
+    assert_wraps(error, fields, automatic=False)
+
+
+def test_integer_conversion__buffer_size() -> None:
+    fields: Fields = {"path": None}
+    fields["source"] = Exception("the underlying failure")
+    error = errors.IntegerConversion.BufferSize(**fields)
+    bases = [errors.IntegerConversion, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the underlying failure"
+    assert str(error) == message
+    advice = "Check the value against the model's published config."
+    assert error.help == advice
+    code = "FB0204"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "source", "path")
+    assert_pickles(error)
+    assert_travels(error, "source", "path", "key")
+    assert_wraps(error, fields, automatic=False)
+
+
 def test_float_conversion() -> None:
     fields: Fields = {"key": "rope_theta", "path": None}
     fields["source"] = Exception("1e+60 is not a finite float32")
@@ -692,6 +966,26 @@ def test_float_conversion() -> None:
     assert_fields(error, fields, "source", "key", "path")
     assert_pickles(error)
     assert_travels(error, "source", "key", "path")
+    assert_wraps(error, fields, automatic=False)
+
+
+def test_float_conversion__argument() -> None:
+    fields: Fields = {"kernel": "<kernel>", "path": None}
+    fields["source"] = Exception("the underlying failure")
+    error = errors.FloatConversion.Argument(**fields)
+    bases = [errors.FloatConversion, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the underlying failure"
+    assert str(error) == message
+    advice = "Check the value against the model's published config."
+    assert error.help == advice
+    code = "FB0205"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "source", "kernel", "path")
+    assert_pickles(error)
+    assert_travels(error, "source", "kernel", "path", "key")
     assert_wraps(error, fields, automatic=False)
 
 
@@ -1458,6 +1752,147 @@ def test_compilation_failed() -> None:
     assert_travels(error, "message", "location")
 
 
+def test_compilation_failed__rejected() -> None:
+    fields: Fields = {"compiler": "<compiler>", "name": "<name>", "log": "<log>"}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.CompilationFailed.Rejected(**fields)
+    bases = [errors.CompilationFailed, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "compilation failed at app.py:42: <compiler> rejected <name>:\n<log>\n"
+    assert str(error) == message
+    advice = (
+        "If the source is yours, mend what the log names. Otherwise run `faultbook-llm doctor` to "
+        "check the compiler."
+    )
+    assert error.help == advice
+    code = "FB0301"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "compiler", "name", "log")
+    assert_pickles(error)
+    assert_travels(error, "compiler", "name", "log", "message", "location")
+
+
+def test_compilation_failed__rejected_silently() -> None:
+    fields: Fields = {"compiler": "<compiler>", "name": "<name>", "status": 3}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.CompilationFailed.RejectedSilently(**fields)
+    bases = [errors.CompilationFailed, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "compilation failed at app.py:42: <compiler> rejected <name>:\nexit status 3\n"
+    assert str(error) == message
+    advice = (
+        "If the source is yours, mend what the log names. Otherwise run `faultbook-llm doctor` to "
+        "check the compiler."
+    )
+    assert error.help == advice
+    code = "FB0301"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "compiler", "name", "status")
+    assert_pickles(error)
+    assert_travels(error, "compiler", "name", "status", "message", "location")
+
+
+def test_compilation_failed__header_outside() -> None:
+    fields: Fields = {"header": "<header>"}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.CompilationFailed.HeaderOutside(**fields)
+    bases = [errors.CompilationFailed, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "compilation failed at app.py:42: header name '<header>' points outside the build"
+    assert str(error) == message
+    advice = (
+        "If the source is yours, mend what the log names. Otherwise run `faultbook-llm doctor` to "
+        "check the compiler."
+    )
+    assert error.help == advice
+    code = "FB0301"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "header")
+    assert_pickles(error)
+    assert_travels(error, "header", "message", "location")
+
+
+def test_compilation_failed__cannot_build() -> None:
+    fields: Fields = {"name": "<name>", "detail": "<detail>"}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.CompilationFailed.CannotBuild(**fields)
+    bases = [errors.CompilationFailed, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "compilation failed at app.py:42: cannot build <name>: <detail>"
+    assert str(error) == message
+    advice = (
+        "If the source is yours, mend what the log names. Otherwise run `faultbook-llm doctor` to "
+        "check the compiler."
+    )
+    assert error.help == advice
+    code = "FB0301"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "detail")
+    assert_pickles(error)
+    assert_travels(error, "name", "detail", "message", "location")
+
+
+def test_compilation_failed__cannot_load() -> None:
+    fields: Fields = {"name": "<name>", "detail": "<detail>"}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.CompilationFailed.CannotLoad(**fields)
+    bases = [errors.CompilationFailed, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "compilation failed at app.py:42: cannot load <name>: <detail>"
+    assert str(error) == message
+    advice = (
+        "If the source is yours, mend what the log names. Otherwise run `faultbook-llm doctor` to "
+        "check the compiler."
+    )
+    assert error.help == advice
+    code = "FB0301"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "detail")
+    assert_pickles(error)
+    assert_travels(error, "name", "detail", "message", "location")
+
+
+def test_compilation_failed__driver_too_old() -> None:
+    fields: Fields = {
+        "name": "<name>",
+        "driver": "<driver>",
+        "nvrtc": "<nvrtc>",
+        "detail": "<detail>",
+    }
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.CompilationFailed.DriverTooOld(**fields)
+    bases = [errors.CompilationFailed, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "compilation failed at app.py:42: the driver serves CUDA <driver> and cannot read the PTX "
+        "that NVRTC <nvrtc> made for <name> (<detail>). Update the driver, or run `pip install "
+        "'cuda-toolkit[nvrtc]==<driver>.*'`"
+    )
+    assert str(error) == message
+    advice = (
+        "If the source is yours, mend what the log names. Otherwise run `faultbook-llm doctor` to "
+        "check the compiler."
+    )
+    assert error.help == advice
+    code = "FB0301"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "driver", "nvrtc", "detail")
+    assert_pickles(error)
+    assert_travels(error, "name", "driver", "nvrtc", "detail", "message", "location")
+
+
 def test_execution_failed() -> None:
     fields: Fields = {
         "message": "kernel gemv failed: cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE (1)",
@@ -1482,6 +1917,124 @@ def test_execution_failed() -> None:
     assert_fields(error, fields, "message")
     assert_pickles(error)
     assert_travels(error, "message", "location")
+
+
+def test_execution_failed__other_device() -> None:
+    fields: Fields = {"kernel": "<kernel>", "buffer": "<buffer>"}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.ExecutionFailed.OtherDevice(**fields)
+    bases = [errors.ExecutionFailed, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "<kernel> was given <buffer>, from another device at app.py:42"
+    assert str(error) == message
+    advice = (
+        "Check the arguments against the kernel's parameters. If the kernel is not yours, run "
+        "`faultbook-llm doctor`."
+    )
+    assert error.help == advice
+    code = "FB0302"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kernel", "buffer")
+    assert_pickles(error)
+    assert_travels(error, "kernel", "buffer", "message", "location")
+
+
+def test_execution_failed__not_an_argument() -> None:
+    fields: Fields = {"kernel": "<kernel>", "kind": "<kind>"}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.ExecutionFailed.NotAnArgument(**fields)
+    bases = [errors.ExecutionFailed, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "<kernel> was given a <kind>, but a kernel takes only buffers, numbers, None and tuples of "
+        "them at app.py:42"
+    )
+    assert str(error) == message
+    advice = (
+        "Check the arguments against the kernel's parameters. If the kernel is not yours, run "
+        "`faultbook-llm doctor`."
+    )
+    assert error.help == advice
+    code = "FB0302"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kernel", "kind")
+    assert_pickles(error)
+    assert_travels(error, "kernel", "kind", "message", "location")
+
+
+def test_execution_failed__struct_size() -> None:
+    fields: Fields = {"kernel": "<kernel>", "expected": 3, "actual": 3}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.ExecutionFailed.StructSize(**fields)
+    bases = [errors.ExecutionFailed, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "<kernel> takes a struct of 3 bytes, but the arguments make 3 at app.py:42"
+    assert str(error) == message
+    advice = (
+        "Check the arguments against the kernel's parameters. If the kernel is not yours, run "
+        "`faultbook-llm doctor`."
+    )
+    assert error.help == advice
+    code = "FB0302"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kernel", "expected", "actual")
+    assert_pickles(error)
+    assert_travels(error, "kernel", "expected", "actual", "message", "location")
+
+
+def test_execution_failed__argument_count() -> None:
+    fields: Fields = {"kernel": "<kernel>", "expected": 3, "actual": 3}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.ExecutionFailed.ArgumentCount(**fields)
+    bases = [errors.ExecutionFailed, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "<kernel> takes 3 arguments, not 3 at app.py:42"
+    assert str(error) == message
+    advice = (
+        "Check the arguments against the kernel's parameters. If the kernel is not yours, run "
+        "`faultbook-llm doctor`."
+    )
+    assert error.help == advice
+    code = "FB0302"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kernel", "expected", "actual")
+    assert_pickles(error)
+    assert_travels(error, "kernel", "expected", "actual", "message", "location")
+
+
+def test_execution_failed__argument_type() -> None:
+    fields: Fields = {
+        "kernel": "<kernel>",
+        "position": 3,
+        "expected": "<expected>",
+        "actual": "<actual>",
+    }
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.ExecutionFailed.ArgumentType(**fields)
+    bases = [errors.ExecutionFailed, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "argument 3 of <kernel> is declared as <expected>, but got <actual> at app.py:42"
+    assert str(error) == message
+    advice = (
+        "Check the arguments against the kernel's parameters. If the kernel is not yours, run "
+        "`faultbook-llm doctor`."
+    )
+    assert error.help == advice
+    code = "FB0302"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kernel", "position", "expected", "actual")
+    assert_pickles(error)
+    assert_travels(error, "kernel", "position", "expected", "actual", "message", "location")
 
 
 def test_cuda_kernel_reg_info_not_found() -> None:
@@ -1545,6 +2098,158 @@ def test_launch_config_error() -> None:
     assert_fields(error, fields, "msg")
     assert_pickles(error)
     assert_travels(error, "msg", "location")
+
+
+def test_launch_config_error__not_asize() -> None:
+    fields: Fields = {"kernel": "<kernel>", "what": "<what>", "value": "<value>", "least": 3}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.LaunchConfigError.NotASize(**fields)
+    bases = [errors.LaunchConfigError, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "invalid launch at app.py:42: <kernel> has <what> <value>, but sizes are whole numbers "
+        "from 3, in up to three dimensions"
+    )
+    assert str(error) == message
+    advice = "Launch with a smaller grid or block, or with less shared memory."
+    assert error.help == advice
+    code = "FB0305"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kernel", "what", "value", "least")
+    assert_pickles(error)
+    assert_travels(error, "kernel", "what", "value", "least", "msg", "location")
+
+
+def test_launch_config_error__not_for_cpu() -> None:
+    fields: Fields = {"kernel": "<kernel>"}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.LaunchConfigError.NotForCpu(**fields)
+    bases = [errors.LaunchConfigError, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "invalid launch at app.py:42: <kernel> is a CPU kernel, which takes a grid of fewer than "
+        "2^31 tasks, no block and no shared memory"
+    )
+    assert str(error) == message
+    advice = "Launch with a smaller grid or block, or with less shared memory."
+    assert error.help == advice
+    code = "FB0305"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kernel")
+    assert_pickles(error)
+    assert_travels(error, "kernel", "msg", "location")
+
+
+def test_launch_config_error__dimensions() -> None:
+    fields: Fields = {"kernel": "<kernel>", "what": "<what>", "size": (3,), "limit": (3,)}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.LaunchConfigError.Dimensions(**fields)
+    bases = [errors.LaunchConfigError, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "invalid launch at app.py:42: <kernel> asks for <what> (3,), but the device allows (3,)"
+    )
+    assert str(error) == message
+    advice = "Launch with a smaller grid or block, or with less shared memory."
+    assert error.help == advice
+    code = "FB0305"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kernel", "what", "size", "limit")
+    assert_pickles(error)
+    assert_travels(error, "kernel", "what", "size", "limit", "msg", "location")
+
+
+def test_launch_config_error__threads() -> None:
+    fields: Fields = {"kernel": "<kernel>", "threads": 3, "limit": 3}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.LaunchConfigError.Threads(**fields)
+    bases = [errors.LaunchConfigError, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "invalid launch at app.py:42: <kernel> asks for 3 threads in a block, but the device "
+        "allows 3"
+    )
+    assert str(error) == message
+    advice = "Launch with a smaller grid or block, or with less shared memory."
+    assert error.help == advice
+    code = "FB0305"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kernel", "threads", "limit")
+    assert_pickles(error)
+    assert_travels(error, "kernel", "threads", "limit", "msg", "location")
+
+
+def test_launch_config_error__launch_bounds() -> None:
+    fields: Fields = {"kernel": "<kernel>", "threads": 3, "limit": 3}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.LaunchConfigError.LaunchBounds(**fields)
+    bases = [errors.LaunchConfigError, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "invalid launch at app.py:42: <kernel> asks for 3 threads in a block, but its launch "
+        "bounds allow 3"
+    )
+    assert str(error) == message
+    advice = "Launch with a smaller grid or block, or with less shared memory."
+    assert error.help == advice
+    code = "FB0305"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kernel", "threads", "limit")
+    assert_pickles(error)
+    assert_travels(error, "kernel", "threads", "limit", "msg", "location")
+
+
+def test_launch_config_error__registers() -> None:
+    fields: Fields = {"kernel": "<kernel>", "registers": 3, "each": 3, "threads": 3, "limit": 3}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.LaunchConfigError.Registers(**fields)
+    bases = [errors.LaunchConfigError, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "invalid launch at app.py:42: <kernel> asks for 3 registers (3 for each of 3 threads), but "
+        "a block has 3"
+    )
+    assert str(error) == message
+    advice = "Launch with a smaller grid or block, or with less shared memory."
+    assert error.help == advice
+    code = "FB0305"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kernel", "registers", "each", "threads", "limit")
+    assert_pickles(error)
+    assert_travels(error, "kernel", "registers", "each", "threads", "limit", "msg", "location")
+
+
+def test_launch_config_error__shared_memory() -> None:
+    fields: Fields = {"kernel": "<kernel>", "size": 3, "limit": 3}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.LaunchConfigError.SharedMemory(**fields)
+    bases = [errors.LaunchConfigError, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "invalid launch at app.py:42: <kernel> asks for 3 bytes of shared memory, but a block has 3"
+    )
+    assert str(error) == message
+    advice = "Launch with a smaller grid or block, or with less shared memory."
+    assert error.help == advice
+    code = "FB0305"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kernel", "size", "limit")
+    assert_pickles(error)
+    assert_travels(error, "kernel", "size", "limit", "msg", "location")
 
 
 def test_load_function() -> None:
@@ -3115,6 +3820,174 @@ def test_invalid_state() -> None:
     assert_travels(error, "reason")
 
 
+def test_invalid_state__closed() -> None:
+    fields: Fields = {"what": "<what>"}
+    error = errors.InvalidState.Closed(**fields)
+    bases = [errors.InvalidState, errors.SessionError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid state: the <what> is closed"
+    assert str(error) == message
+    advice = (
+        "Use a device, model, session or stream only until it is closed, and let one use end "
+        "before the next begins. Give a registry only the names and ids that it holds."
+    )
+    assert error.help == advice
+    code = "FB0601"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=409, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "what")
+    assert_pickles(error)
+    assert_travels(error, "what", "reason")
+
+
+def test_invalid_state__device_closed() -> None:
+    fields: Fields = {"device": "<device>"}
+    error = errors.InvalidState.DeviceClosed(**fields)
+    bases = [errors.InvalidState, errors.SessionError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid state: device <device> is closed"
+    assert str(error) == message
+    advice = (
+        "Use a device, model, session or stream only until it is closed, and let one use end "
+        "before the next begins. Give a registry only the names and ids that it holds."
+    )
+    assert error.help == advice
+    code = "FB0601"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=409, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "device")
+    assert_pickles(error)
+    assert_travels(error, "device", "reason")
+
+
+def test_invalid_state__capturing() -> None:
+    fields: Fields = {"action": "<action>"}
+    error = errors.InvalidState.Capturing(**fields)
+    bases = [errors.InvalidState, errors.SessionError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid state: <action> cannot be captured in a graph; only launches can"
+    assert str(error) == message
+    advice = (
+        "Use a device, model, session or stream only until it is closed, and let one use end "
+        "before the next begins. Give a registry only the names and ids that it holds."
+    )
+    assert error.help == advice
+    code = "FB0601"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=409, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "action")
+    assert_pickles(error)
+    assert_travels(error, "action", "reason")
+
+
+def test_invalid_state__name_taken() -> None:
+    fields: Fields = {"name": "<name>"}
+    error = errors.InvalidState.NameTaken(**fields)
+    bases = [errors.InvalidState, errors.SessionError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid state: there is already a model called <name>"
+    assert str(error) == message
+    advice = (
+        "Use a device, model, session or stream only until it is closed, and let one use end "
+        "before the next begins. Give a registry only the names and ids that it holds."
+    )
+    assert error.help == advice
+    code = "FB0601"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=409, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name")
+    assert_pickles(error)
+    assert_travels(error, "name", "reason")
+
+
+def test_invalid_state__unknown_model() -> None:
+    fields: Fields = {"name": "<name>", "names": "<names>"}
+    error = errors.InvalidState.UnknownModel(**fields)
+    bases = [errors.InvalidState, errors.SessionError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid state: there is no model called <name>, only <names>"
+    assert str(error) == message
+    advice = (
+        "Use a device, model, session or stream only until it is closed, and let one use end "
+        "before the next begins. Give a registry only the names and ids that it holds."
+    )
+    assert error.help == advice
+    code = "FB0601"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=409, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "names")
+    assert_pickles(error)
+    assert_travels(error, "name", "names", "reason")
+
+
+def test_invalid_state__unknown_session() -> None:
+    fields: Fields = {"session": "<session>"}
+    error = errors.InvalidState.UnknownSession(**fields)
+    bases = [errors.InvalidState, errors.SessionError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid state: there is no session with the id <session>"
+    assert str(error) == message
+    advice = (
+        "Use a device, model, session or stream only until it is closed, and let one use end "
+        "before the next begins. Give a registry only the names and ids that it holds."
+    )
+    assert error.help == advice
+    code = "FB0601"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=409, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "session")
+    assert_pickles(error)
+    assert_travels(error, "session", "reason")
+
+
+def test_invalid_state__answering() -> None:
+    fields: Fields = {}
+    error = errors.InvalidState.Answering(**fields)
+    bases = [errors.InvalidState, errors.SessionError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid state: the session is still answering its last message"
+    assert str(error) == message
+    advice = (
+        "Use a device, model, session or stream only until it is closed, and let one use end "
+        "before the next begins. Give a registry only the names and ids that it holds."
+    )
+    assert error.help == advice
+    code = "FB0601"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=409, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
+def test_invalid_state__stream_closed() -> None:
+    fields: Fields = {}
+    error = errors.InvalidState.StreamClosed(**fields)
+    bases = [errors.InvalidState, errors.SessionError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid state: the stream was closed before its end"
+    assert str(error) == message
+    advice = (
+        "Use a device, model, session or stream only until it is closed, and let one use end "
+        "before the next begins. Give a registry only the names and ids that it holds."
+    )
+    assert error.help == advice
+    code = "FB0601"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=409, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
 def test_context_overflow() -> None:
     fields: Fields = {"tokens": 9000, "limit": 8192}
     error = errors.ContextOverflow(**fields)
@@ -3177,6 +4050,94 @@ def test_worker_died() -> None:
     assert_fields(error, fields, "reason")
     assert_pickles(error)
     assert_travels(error, "reason")
+
+
+def test_worker_died__signal() -> None:
+    fields: Fields = {"number": 3, "description": "<description>"}
+    error = errors.WorkerDied.Signal(**fields)
+    bases = [errors.WorkerDied, errors.WorkerError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the worker process died: it got signal 3 (<description>)"
+    assert str(error) == message
+    advice = (
+        "Signal 9 usually means that the system ran out of memory. If steps are slow but not "
+        "stuck, raise `--step-timeout`. For anything else, see what the worker wrote to standard "
+        "error."
+    )
+    assert error.help == advice
+    code = "FB0701"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=True)
+    assert error.poisoned is False
+    assert_fields(error, fields, "number", "description")
+    assert_pickles(error)
+    assert_travels(error, "number", "description", "reason")
+
+
+def test_worker_died__exited() -> None:
+    fields: Fields = {"status": 3}
+    error = errors.WorkerDied.Exited(**fields)
+    bases = [errors.WorkerDied, errors.WorkerError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the worker process died: it exited with status 3"
+    assert str(error) == message
+    advice = (
+        "Signal 9 usually means that the system ran out of memory. If steps are slow but not "
+        "stuck, raise `--step-timeout`. For anything else, see what the worker wrote to standard "
+        "error."
+    )
+    assert error.help == advice
+    code = "FB0701"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=True)
+    assert error.poisoned is False
+    assert_fields(error, fields, "status")
+    assert_pickles(error)
+    assert_travels(error, "status", "reason")
+
+
+def test_worker_died__disconnected() -> None:
+    fields: Fields = {}
+    error = errors.WorkerDied.Disconnected(**fields)
+    bases = [errors.WorkerDied, errors.WorkerError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the worker process died: it closed its connection"
+    assert str(error) == message
+    advice = (
+        "Signal 9 usually means that the system ran out of memory. If steps are slow but not "
+        "stuck, raise `--step-timeout`. For anything else, see what the worker wrote to standard "
+        "error."
+    )
+    assert error.help == advice
+    code = "FB0701"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=True)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
+def test_worker_died__hung() -> None:
+    fields: Fields = {"seconds": 1.5}
+    error = errors.WorkerDied.Hung(**fields)
+    bases = [errors.WorkerDied, errors.WorkerError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the worker process died: it was ended, as a step took over 1.5 s"
+    assert str(error) == message
+    advice = (
+        "Signal 9 usually means that the system ran out of memory. If steps are slow but not "
+        "stuck, raise `--step-timeout`. For anything else, see what the worker wrote to standard "
+        "error."
+    )
+    assert error.help == advice
+    code = "FB0701"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=503, retryable=True)
+    assert error.poisoned is False
+    assert_fields(error, fields, "seconds")
+    assert_pickles(error)
+    assert_travels(error, "seconds", "reason")
 
 
 def test_worker_unavailable() -> None:
@@ -3828,6 +4789,47 @@ def test__boundary_looking_up() -> None:
 
 def test__boundary_launching() -> None:
     boundary = errors.launching(kernel="<kernel>")
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 214})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 220})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 226})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 700})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 702})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 709})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 710})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 714})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 715})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 716})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 717})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 718})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 719})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 721})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 810})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 911})
+    assert_converts(boundary, source, errors.DevicePoison)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 2})
+    assert_converts(boundary, source, errors.OutOfMemory)
+    source = build(errors.DriverError, {"op": "cuMemAlloc", "status": -1})
+    assert_converts(boundary, source, errors.ExecutionFailed)
+    assert_passes(boundary)
+
+
+def test__boundary_replaying() -> None:
+    boundary = errors.replaying(kernels="<kernels>")
     source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 214})
     assert_converts(boundary, source, errors.DevicePoison)
     source = build(errors.DriverError, {"op": "cuMemAlloc", "status": 220})

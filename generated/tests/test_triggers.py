@@ -93,26 +93,74 @@ test_out_of_memory = stub("OutOfMemory", "trigger_out_of_memory")
 test_forked_process = stub("ForkedProcess", "trigger_forked_process")
 test_incompatible_driver = stub("IncompatibleDriver", "trigger_incompatible_driver")
 test_unsupported_device = stub("UnsupportedDevice", "trigger_unsupported_device")
-test_missing_compiler = stub("MissingCompiler", "trigger_missing_compiler")
+test_missing_compiler = stub("MissingCompiler", "trigger_missing_compiler", has_cases=True)
+test_missing_compiler__none_found = stub(
+    "MissingCompiler.NoneFound",
+    "trigger_missing_compiler__none_found",
+)
+test_missing_compiler__not_acommand = stub(
+    "MissingCompiler.NotACommand",
+    "trigger_missing_compiler__not_acommand",
+)
+test_missing_compiler__not_found = stub(
+    "MissingCompiler.NotFound",
+    "trigger_missing_compiler__not_found",
+)
+test_missing_compiler__cannot_run = stub(
+    "MissingCompiler.CannotRun",
+    "trigger_missing_compiler__cannot_run",
+)
+test_missing_compiler__fails = stub("MissingCompiler.Fails", "trigger_missing_compiler__fails")
+test_missing_compiler__fails_silently = stub(
+    "MissingCompiler.FailsSilently",
+    "trigger_missing_compiler__fails_silently",
+)
 test_missing_extra = stub("MissingExtra", "trigger_missing_extra")
 test_invalid_setting = stub("InvalidSetting", "trigger_invalid_setting")
-test_output_failed = stub("OutputFailed", "trigger_output_failed")
+test_output_failed = stub("OutputFailed", "trigger_output_failed", has_cases=True)
+test_output_failed__stdout = stub("OutputFailed.Stdout", "trigger_output_failed__stdout")
+test_output_failed__stderr = stub("OutputFailed.Stderr", "trigger_output_failed__stderr")
 test_invalid_device = stub("InvalidDevice", "trigger_invalid_device")
 test_device_unavailable = stub("DeviceUnavailable", "trigger_device_unavailable")
 test_shape_mismatch = stub("ShapeMismatch", "trigger_shape_mismatch")
 test_size_mismatch = stub("SizeMismatch", "trigger_size_mismatch")
 test_type_mismatch = stub("TypeMismatch", "trigger_type_mismatch")
-test_copy_failed = stub("CopyFailed", "trigger_copy_failed")
+test_copy_failed = stub("CopyFailed", "trigger_copy_failed", has_cases=True)
+test_copy_failed__overlap = stub("CopyFailed.Overlap", "trigger_copy_failed__overlap")
 test_not_allocated = stub("NotAllocated", "trigger_not_allocated")
 test_not_cpu_accessible = stub("NotCpuAccessible", "trigger_not_cpu_accessible")
 test_ndarray_shape = stub("NdarrayShape", "trigger_ndarray_shape")
 test_invalid_view = stub("InvalidView", "trigger_invalid_view")
-test_runtime_failure = stub("RuntimeFailure", "trigger_runtime_failure")
+test_runtime_failure = stub("RuntimeFailure", "trigger_runtime_failure", has_cases=True)
+test_runtime_failure__no_threads = stub(
+    "RuntimeFailure.NoThreads",
+    "trigger_runtime_failure__no_threads",
+)
+test_runtime_failure__no_worker = stub(
+    "RuntimeFailure.NoWorker",
+    "trigger_runtime_failure__no_worker",
+)
+test_runtime_failure__wrong_result = stub(
+    "RuntimeFailure.WrongResult",
+    "trigger_runtime_failure__wrong_result",
+)
 test_checkpoint_io = stub("CheckpointIo", "trigger_checkpoint_io")
 test_model_error = stub("ModelError", "trigger_model_error")
 test_invalid_tensor_size = stub("InvalidTensorSize", "trigger_invalid_tensor_size")
-test_integer_conversion = stub("IntegerConversion", "trigger_integer_conversion")
-test_float_conversion = stub("FloatConversion", "trigger_float_conversion")
+test_integer_conversion = stub("IntegerConversion", "trigger_integer_conversion", has_cases=True)
+test_integer_conversion__argument = stub(
+    "IntegerConversion.Argument",
+    "trigger_integer_conversion__argument",
+)
+test_integer_conversion__buffer_size = stub(
+    "IntegerConversion.BufferSize",
+    "trigger_integer_conversion__buffer_size",
+)
+test_float_conversion = stub("FloatConversion", "trigger_float_conversion", has_cases=True)
+test_float_conversion__argument = stub(
+    "FloatConversion.Argument",
+    "trigger_float_conversion__argument",
+)
 test_unsupported_dtype = stub("UnsupportedDType", "trigger_unsupported_dtype", has_cases=True)
 test_unsupported_dtype__in_elements = stub(
     "UnsupportedDType.InElements",
@@ -199,8 +247,52 @@ test_hub_unreachable = stub("HubUnreachable", "trigger_hub_unreachable", has_cas
 test_hub_unreachable__offline = stub("HubUnreachable.Offline", "trigger_hub_unreachable__offline")
 test_output_exists = stub("OutputExists", "trigger_output_exists")
 test_checkpoint_changed = stub("CheckpointChanged", "trigger_checkpoint_changed")
-test_compilation_failed = stub("CompilationFailed", "trigger_compilation_failed")
-test_execution_failed = stub("ExecutionFailed", "trigger_execution_failed")
+test_compilation_failed = stub("CompilationFailed", "trigger_compilation_failed", has_cases=True)
+test_compilation_failed__rejected = stub(
+    "CompilationFailed.Rejected",
+    "trigger_compilation_failed__rejected",
+)
+test_compilation_failed__rejected_silently = stub(
+    "CompilationFailed.RejectedSilently",
+    "trigger_compilation_failed__rejected_silently",
+)
+test_compilation_failed__header_outside = stub(
+    "CompilationFailed.HeaderOutside",
+    "trigger_compilation_failed__header_outside",
+)
+test_compilation_failed__cannot_build = stub(
+    "CompilationFailed.CannotBuild",
+    "trigger_compilation_failed__cannot_build",
+)
+test_compilation_failed__cannot_load = stub(
+    "CompilationFailed.CannotLoad",
+    "trigger_compilation_failed__cannot_load",
+)
+test_compilation_failed__driver_too_old = stub(
+    "CompilationFailed.DriverTooOld",
+    "trigger_compilation_failed__driver_too_old",
+)
+test_execution_failed = stub("ExecutionFailed", "trigger_execution_failed", has_cases=True)
+test_execution_failed__other_device = stub(
+    "ExecutionFailed.OtherDevice",
+    "trigger_execution_failed__other_device",
+)
+test_execution_failed__not_an_argument = stub(
+    "ExecutionFailed.NotAnArgument",
+    "trigger_execution_failed__not_an_argument",
+)
+test_execution_failed__struct_size = stub(
+    "ExecutionFailed.StructSize",
+    "trigger_execution_failed__struct_size",
+)
+test_execution_failed__argument_count = stub(
+    "ExecutionFailed.ArgumentCount",
+    "trigger_execution_failed__argument_count",
+)
+test_execution_failed__argument_type = stub(
+    "ExecutionFailed.ArgumentType",
+    "trigger_execution_failed__argument_type",
+)
 test_cuda_kernel_reg_info_not_found = stub(
     "CudaKernelRegInfoNotFound",
     "trigger_cuda_kernel_reg_info_not_found",
@@ -209,7 +301,35 @@ test_cuda_kernel_meta_not_found = stub(
     "CudaKernelMetaNotFound",
     "trigger_cuda_kernel_meta_not_found",
 )
-test_launch_config_error = stub("LaunchConfigError", "trigger_launch_config_error")
+test_launch_config_error = stub("LaunchConfigError", "trigger_launch_config_error", has_cases=True)
+test_launch_config_error__not_asize = stub(
+    "LaunchConfigError.NotASize",
+    "trigger_launch_config_error__not_asize",
+)
+test_launch_config_error__not_for_cpu = stub(
+    "LaunchConfigError.NotForCpu",
+    "trigger_launch_config_error__not_for_cpu",
+)
+test_launch_config_error__dimensions = stub(
+    "LaunchConfigError.Dimensions",
+    "trigger_launch_config_error__dimensions",
+)
+test_launch_config_error__threads = stub(
+    "LaunchConfigError.Threads",
+    "trigger_launch_config_error__threads",
+)
+test_launch_config_error__launch_bounds = stub(
+    "LaunchConfigError.LaunchBounds",
+    "trigger_launch_config_error__launch_bounds",
+)
+test_launch_config_error__registers = stub(
+    "LaunchConfigError.Registers",
+    "trigger_launch_config_error__registers",
+)
+test_launch_config_error__shared_memory = stub(
+    "LaunchConfigError.SharedMemory",
+    "trigger_launch_config_error__shared_memory",
+)
 test_load_function = stub("LoadFunction", "trigger_load_function")
 test_invalid_linear_weight = stub("InvalidLinearWeight", "trigger_invalid_linear_weight")
 test_invalid_quantized_tensor = stub("InvalidQuantizedTensor", "trigger_invalid_quantized_tensor")
@@ -446,10 +566,37 @@ test_invalid_execution_plan__small_cache = stub(
     "InvalidExecutionPlan.SmallCache",
     "trigger_invalid_execution_plan__small_cache",
 )
-test_invalid_state = stub("InvalidState", "trigger_invalid_state")
+test_invalid_state = stub("InvalidState", "trigger_invalid_state", has_cases=True)
+test_invalid_state__closed = stub("InvalidState.Closed", "trigger_invalid_state__closed")
+test_invalid_state__device_closed = stub(
+    "InvalidState.DeviceClosed",
+    "trigger_invalid_state__device_closed",
+)
+test_invalid_state__capturing = stub("InvalidState.Capturing", "trigger_invalid_state__capturing")
+test_invalid_state__name_taken = stub("InvalidState.NameTaken", "trigger_invalid_state__name_taken")
+test_invalid_state__unknown_model = stub(
+    "InvalidState.UnknownModel",
+    "trigger_invalid_state__unknown_model",
+)
+test_invalid_state__unknown_session = stub(
+    "InvalidState.UnknownSession",
+    "trigger_invalid_state__unknown_session",
+)
+test_invalid_state__answering = stub("InvalidState.Answering", "trigger_invalid_state__answering")
+test_invalid_state__stream_closed = stub(
+    "InvalidState.StreamClosed",
+    "trigger_invalid_state__stream_closed",
+)
 test_context_overflow = stub("ContextOverflow", "trigger_context_overflow")
 test_kv_cache_exhausted = stub("KvCacheExhausted", "trigger_kv_cache_exhausted")
-test_worker_died = stub("WorkerDied", "trigger_worker_died")
+test_worker_died = stub("WorkerDied", "trigger_worker_died", has_cases=True)
+test_worker_died__signal = stub("WorkerDied.Signal", "trigger_worker_died__signal")
+test_worker_died__exited = stub("WorkerDied.Exited", "trigger_worker_died__exited")
+test_worker_died__disconnected = stub(
+    "WorkerDied.Disconnected",
+    "trigger_worker_died__disconnected",
+)
+test_worker_died__hung = stub("WorkerDied.Hung", "trigger_worker_died__hung")
 test_worker_unavailable = stub("WorkerUnavailable", "trigger_worker_unavailable")
 test_request_abandoned = stub("RequestAbandoned", "trigger_request_abandoned")
 test_invalid_request = stub("InvalidRequest", "trigger_invalid_request")

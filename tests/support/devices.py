@@ -37,6 +37,19 @@ def scale(device, x, factor=2.0):
     examples(device).kernel("scale").launch(x, factor, x.size, **shape)
 
 
+def launch_scale(device, factor=2.0, count=4, **shape):
+    """With arguments and a shape that may be wrong."""
+    x = device.buffer(4).zero()
+    examples(device).kernel("scale").launch(x, factor, count, **{"grid": 1} | shape)
+
+
+def script(folder, commands, shell="/bin/sh"):
+    path = folder / "script"
+    path.write_text(f"#!{shell}\n{commands}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
 def python(*arguments, simulate=None, stdin=None, **environment):
     """Run Python in a new process; under faultbook-sim if `simulate` lists its options."""
     roots = (str(ROOT / name) for name in ("generated", "runtime", "tests"))

@@ -11,7 +11,7 @@ from faultbook_llm.ops.kv_cache import Heads, KvCache, Tokens
 from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.rows import Norm, cast
 from support.checkpoints import write_file
-from support.devices import in_new_process
+from support.devices import in_new_process, launch_scale
 from support.hub import fake_hub
 
 UP = "model.layers.0.mlp.up_proj"
@@ -64,8 +64,20 @@ def trigger_integer_conversion(checkpoint):
     load(checkpoint(hidden_size=2**32), "cpu")
 
 
+def trigger_integer_conversion__argument(cpu):
+    launch_scale(cpu, count=1 << 31)
+
+
+def trigger_integer_conversion__buffer_size(cpu):
+    cpu.buffer(1 << 62)
+
+
 def trigger_float_conversion(checkpoint):
     load(checkpoint(rms_norm_eps=1e60), "cpu")
+
+
+def trigger_float_conversion__argument(cpu):
+    launch_scale(cpu, factor=1e60)
 
 
 def trigger_unsupported_dtype(checkpoint):

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from faultbook_llm import Sampling, load
+from faultbook_llm import Registry, Sampling, load
 from faultbook_llm.engine.prompts.encoded import Encoded
 from faultbook_llm.formats.layouts import (
     Affine,
@@ -67,10 +67,47 @@ def trigger_non_finite_logits__in_layer(checkpoint):
         model.generate([1, 2, 3])
 
 
-def trigger_invalid_state():
+def trigger_invalid_state__closed():
     model = load(LLAMA, "cpu")
     model.close()
     model.generate([1, 2, 3])
+
+
+def trigger_invalid_state__device_closed(cpu):
+    cpu.close()
+    cpu.synchronize()
+
+
+def trigger_invalid_state__capturing(cpu):
+    cpu.capture(cpu.synchronize)
+
+
+def trigger_invalid_state__name_taken():
+    with Registry() as registry, load(LLAMA, "cpu") as model:
+        registry.add_model("tiny", model)
+        registry.add_model("tiny", model)
+
+
+def trigger_invalid_state__unknown_model():
+    Registry().model("tiny")
+
+
+def trigger_invalid_state__unknown_session():
+    Registry().session("1")
+
+
+def trigger_invalid_state__answering(checkpoint):
+    with load(checkpoint().with_tokenizer(), "cpu") as model:
+        session = model.session()
+        with session.stream("Hello"):
+            session.stream("Hello?")
+
+
+def trigger_invalid_state__stream_closed():
+    with load(LLAMA, "cpu") as model:
+        stream = model.stream([1, 2, 3])
+        stream.close()
+        stream.result()
 
 
 def trigger_context_overflow():

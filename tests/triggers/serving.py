@@ -2,17 +2,42 @@
 
 import asyncio
 import socket
+import sys
 
+from faultbook_errors import WorkerDied
 from faultbook_llm import load
 from faultbook_llm.cli.serve import serve
+from faultbook_llm.engine.supervision import process
 from support.checkpoints import LLAMA, greedy
+from support.devices import script
 from support.server import worker_of
 
 
-def trigger_worker_died(monkeypatch):
+def trigger_worker_died__signal(monkeypatch):
     # Every worker is killed as it loads, as one is when the system runs out of memory.
     monkeypatch.setenv("CC", "sh -c 'kill -9 $PPID'")
     load(LLAMA, "cpu", supervised=True)
+
+
+def trigger_worker_died__exited(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "executable", script(tmp_path, "exit 3"))
+    load(LLAMA, "cpu", supervised=True)
+
+
+def trigger_worker_died__disconnected(monkeypatch, tmp_path):
+    # The last argument is the connection's descriptor.
+    lingering = script(tmp_path, 'eval "exec ${!#}>&-"; exec sleep 60', shell="/bin/bash")
+    monkeypatch.setattr(sys, "executable", lingering)
+    monkeypatch.setattr(process, "_EXIT_WAIT", 0.1)
+    load(LLAMA, "cpu", supervised=True)
+
+
+def trigger_worker_died__hung(caplog):
+    with load(LLAMA, "cpu", threads=1, supervised=True, step_timeout=2) as model:
+        worker_of(model).suspend()
+        model.generate([1, 2, 3], greedy(1))
+    # The request goes on with a new worker, so only the log has the error.
+    raise next(a for record in caplog.records for a in record.args if isinstance(a, WorkerDied))
 
 
 def trigger_worker_unavailable(checkpoint):

@@ -131,6 +131,6 @@ def _try_device(report: Report, name: str) -> None:
         out = device.buffer(values.shape)
         cast(Library(device), device.upload(values), "F16", out, offset=1.0)
         if not np.array_equal(out.read(), values + 1):
-            raise RuntimeFailure(f"a test kernel ran on {name}, but gave a wrong result")
+            raise RuntimeFailure.WrongResult(name)
         free, total = map(format_size, device.memory())
         report.line("ok", name, f"{device.description}; {free} of {total} free; ran a kernel")

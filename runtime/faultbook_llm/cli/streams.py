@@ -24,8 +24,8 @@ class _Output(io.FileIO):
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
             if isinstance(error, BrokenPipeError):
                 sys.exit(PIPE_CLOSED)
-            stream = "standard output" if self.fileno() == 1 else "standard error"
-            raise OutputFailed(stream, error.strerror or str(error)) from error
+            failed = OutputFailed.Stdout if self.fileno() == 1 else OutputFailed.Stderr
+            raise failed(error.strerror or str(error)) from error
 
 
 def set_up() -> None:

@@ -64,13 +64,13 @@ class Arguments:
         if isinstance(value, int):
             if not -(1 << 31) <= value < 1 << 31:
                 overflow = OverflowError(f"{value} does not fit a 32-bit integer")
-                raise IntegerConversion(overflow, key=f"an argument of {self._kernel}")
+                raise IntegerConversion.Argument(overflow, kernel=self._kernel)
             return _INT.pack(value), "integer"
         if value is None:
             return bytes(8), "integer"
         if isinstance(value, Buffer):
             if value.device is not self._device:
-                raise ExecutionFailed(f"{self._kernel} was given {value}, from another device")
+                raise ExecutionFailed.OtherDevice(self._kernel, str(value))
             self.storages.append(value._storage)
             return _POINTER.pack(value._address()), "integer"
         if isinstance(value, np.generic) and value.dtype.kind in "biufV":
@@ -78,9 +78,6 @@ class Arguments:
         if isinstance(value, float):
             if math.isfinite(value) and abs(value) > float(np.finfo(np.float32).max):
                 overflow = OverflowError(f"{value} does not fit a float32")
-                raise FloatConversion(overflow, key=f"an argument of {self._kernel}")
+                raise FloatConversion.Argument(overflow, kernel=self._kernel)
             return _FLOAT.pack(value), "float"
-        raise ExecutionFailed(
-            f"{self._kernel} was given a {type(value).__name__}, but a kernel takes only "
-            "buffers, numbers, None and tuples of them"
-        )
+        raise ExecutionFailed.NotAnArgument(self._kernel, type(value).__name__)

@@ -146,11 +146,11 @@ class Backend(ABC):
         if self.forked:
             raise ForkedProcess(self._pid, os.getpid())
         if self.closed:
-            raise InvalidState(f"device {self.name} is closed")
+            raise InvalidState.DeviceClosed(self.name)
 
     def outside_capture(self, action: str) -> None:
         if self.captured is not None:
-            raise InvalidState(f"{action} cannot be captured in a graph; only launches can")
+            raise InvalidState.Capturing(action)
 
     def destroy_discarded(self) -> None:
         while self.discarded:

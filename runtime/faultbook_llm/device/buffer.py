@@ -67,7 +67,7 @@ class Storage:
         self.released = False
         if size >= 1 << 63:
             overflow = OverflowError(f"{size} bytes do not fit a 64-bit size")
-            raise IntegerConversion(overflow, key="buffer size")
+            raise IntegerConversion.BufferSize(overflow)
 
     def address(self) -> int:
         if self.block is None:
@@ -157,7 +157,7 @@ class Buffer:
             backend.outside_capture("a copy")
             origin, target = source._address(), self.allocate()._address()
             if abs(origin - target) < self.nbytes:
-                raise CopyFailed("the source and the target overlap")
+                raise CopyFailed.Overlap()
             backend.copy(target, origin, self.nbytes)
         return self
 

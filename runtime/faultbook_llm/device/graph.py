@@ -26,7 +26,7 @@ class Graph:
         with self._device._backend as backend:
             backend.outside_capture("a replay")
             if self._recording is None:
-                raise InvalidState("the graph is closed")
+                raise InvalidState.Closed("graph")
             # The addresses are baked in, so a released buffer would be a use after free.
             if self._releases_seen != backend.releases:
                 if any(storage.released for storage in self._storages):

@@ -72,8 +72,5 @@ class Kernel:
         given = value if isinstance(value, tuple | list) else [value]
         sizes = [operator.index(size) if hasattr(size, "__index__") else -1 for size in given]
         if not 1 <= len(sizes) <= 3 or min(sizes) < least:
-            raise LaunchConfigError(
-                f"{self.name} has {what} {value!r}, but sizes are whole numbers "
-                f"from {least}, in up to three dimensions"
-            )
+            raise LaunchConfigError.NotASize(self.name, what, repr(value), least)
         return sizes

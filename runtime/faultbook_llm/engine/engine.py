@@ -173,7 +173,7 @@ class Engine:
 
     def _open_runner(self) -> Runner:
         if self._runner is None:
-            raise InvalidState("the model is closed")
+            raise InvalidState.Closed("model")
         self._device.check()
         return self._runner
 

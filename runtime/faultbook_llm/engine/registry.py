@@ -32,16 +32,16 @@ class Registry(Closing):
             raise InvalidSetting("model", reprlib.repr(model), "a Model, as `load` returns")
         with self._lock:
             if self._closed:
-                raise InvalidState("the registry is closed")
+                raise InvalidState.Closed("registry")
             if name in self._models:
-                raise InvalidState(f"there is already a model called {name!r}")
+                raise InvalidState.NameTaken(repr(name))
             self._models[name] = model
             return model
 
     def model(self, name: str) -> Model:
         _check_key(name)
         if (model := self._models.get(name)) is None:
-            raise InvalidState(f"there is no model called {name!r}, only {self.names}")
+            raise InvalidState.UnknownModel(repr(name), str(self.names))
         return model
 
     def remove_model(self, name: str) -> None:
@@ -61,7 +61,7 @@ class Registry(Closing):
     def session(self, session_id: str) -> Session:
         _check_key(session_id)
         if (session := self._sessions.get(session_id)) is None:
-            raise InvalidState(f"there is no session with the id {session_id!r}")
+            raise InvalidState.UnknownSession(repr(session_id))
         return session
 
     def close_session(self, session_id: str) -> None:

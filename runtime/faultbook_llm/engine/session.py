@@ -48,9 +48,9 @@ class Session(Closing):
     def stream(self, content: Content, sampling: Sampling | None = None) -> Stream:
         """An answer that is closed early is kept as far as it was read. A failed one is not."""
         if self._closed:
-            raise InvalidState("the session is closed")
+            raise InvalidState.Closed("session")
         if not self._turn.acquire(blocking=False):
-            raise InvalidState("the session is still answering its last message")
+            raise InvalidState.Answering()
         question = {"role": "user", "content": content}
 
         def end_turn(answer: str | None) -> None:

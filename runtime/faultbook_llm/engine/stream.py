@@ -89,7 +89,7 @@ class Stream(Closing):
         while not self.closed:
             self._take(unread=True)
         if self._transcript.completion is None:
-            raise self._sequence.error or InvalidState("the stream was closed before its end")
+            raise self._sequence.error or InvalidState.StreamClosed()
         return self._transcript.completion
 
     def close(self) -> None:

@@ -141,7 +141,7 @@ def _value(
         if isinstance(value, Buffer) and (allowed[0] is None or value.dtype in allowed):
             visit(value, field.pointer is Out)
             return value
-        wanted = "a buffer" if allowed[0] is None else f"a buffer of {allowed[0]}"
+        wanted = "Buffer" if allowed[0] is None else f"Buffer[{allowed[0]}]"
     elif isinstance(element, Scalar):
         dtype = np.dtype(element.dtype)
         if isinstance(value, Real if dtype.kind == "f" else Integral):
@@ -154,7 +154,7 @@ def _value(
         return flatten(value, visit)
     else:
         wanted = element.__name__
-    given = f"a buffer of {value.dtype}" if isinstance(value, Buffer) else type(value).__name__
+    given = f"Buffer[{value.dtype}]" if isinstance(value, Buffer) else type(value).__name__
     error = TypeMismatch(wanted, given)
     error.add_note(f"the argument is {owner.__name__}.{field.name}")
     raise error

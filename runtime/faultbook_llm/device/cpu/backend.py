@@ -53,7 +53,7 @@ class CpuBackend(Backend):
         )
         self._pool = ctypes.c_void_p()
         if status := self._library.pool_open(self.parallelism, ctypes.byref(self._pool)):
-            raise RuntimeFailure(f"cannot start {self.parallelism} threads: {os.strerror(status)}")
+            raise RuntimeFailure.NoThreads(self.parallelism, os.strerror(status))
 
     def _shut_down(self, earlier: BaseException | None) -> None:
         self._library.pool_close(self._pool)

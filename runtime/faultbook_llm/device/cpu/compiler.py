@@ -41,7 +41,7 @@ class Compiler:
         try:
             image = self._compile(source, options)
         except OSError as error:
-            raise CompilationFailed(f"cannot build {source.name}: {error}") from error
+            raise CompilationFailed.CannotBuild(source.name, str(error)) from error
         cache.write(key, image)
         return image, False
 
@@ -52,13 +52,15 @@ class Compiler:
             for name, text in (*source.headers, (main, source.text)):
                 path = Path(scratch, name)
                 if Path(name).is_absolute() or ".." in path.parts:
-                    raise CompilationFailed(f"header name {name!r} points outside the build")
+                    raise CompilationFailed.HeaderOutside(name)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text, encoding="utf-8", errors="replace")
             done = _run([*self.command, *options, "-I.", main, "-o", "library.so", "-lm"], scratch)
             if done.returncode:
-                log = done.stdout.strip() or f"exit status {done.returncode}"
-                raise CompilationFailed(f"{self.command[0]} rejected {source.name}:\n{log}\n")
+                compiler = self.command[0]
+                if log := done.stdout.strip():
+                    raise CompilationFailed.Rejected(compiler, source.name, log)
+                raise CompilationFailed.RejectedSilently(compiler, source.name, done.returncode)
             return Path(scratch, "library.so").read_bytes()
 
 
@@ -80,15 +82,15 @@ def find_compiler() -> Compiler:
         try:
             program, *options = shlex.split(chosen)
         except ValueError as error:
-            raise MissingCompiler(f"CC={chosen} is not a command: {error}") from error
+            raise MissingCompiler.NotACommand(chosen, str(error)) from error
         if not (path := shutil.which(program)):
-            raise MissingCompiler(f"CC names {program}, which was not found")
+            raise MissingCompiler.NotFound(program)
         return _probe((str(Path(path).absolute()), *options))
     if path := shutil.which("cc"):
         return _probe((path,))
     if importlib.util.find_spec("ziglang"):
         return _probe((sys.executable, "-m", "ziglang", "cc"))
-    raise MissingCompiler("CC is not set, cc is not on PATH, and ziglang is not installed")
+    raise MissingCompiler.NoneFound()
 
 
 @remember
@@ -96,10 +98,11 @@ def _probe(command: tuple[str, ...]) -> Compiler:
     try:
         done = _run([*command, "--version"])
     except OSError as error:
-        raise MissingCompiler(f"{shlex.join(command)} cannot be run: {error}") from error
+        raise MissingCompiler.CannotRun(shlex.join(command), str(error)) from error
     if done.returncode:
-        detail = done.stdout.strip() or f"exit status {done.returncode}"
-        raise MissingCompiler(f"{shlex.join(command)} --version fails: {detail}")
+        if output := done.stdout.strip():
+            raise MissingCompiler.Fails(shlex.join(command), output)
+        raise MissingCompiler.FailsSilently(shlex.join(command), done.returncode)
     return Compiler(command, done.stdout.partition("\n")[0])
 
 
@@ -120,4 +123,4 @@ def open_library(name: str, image: bytes) -> ctypes.CDLL:
                 return ctypes.CDLL(str(path))
         except OSError as error:
             failures.append(error)
-    raise CompilationFailed(f"cannot load {name}: {failures[0]}") from failures[0]
+    raise CompilationFailed.CannotLoad(name, str(failures[0])) from failures[0]

@@ -24,14 +24,9 @@ class CpuEntry(Entry):
 
     def check(self, launch: Launch) -> None:
         if launch.block != (1, 1, 1) or launch.shared or math.prod(launch.grid) >= 1 << 31:
-            raise LaunchConfigError(
-                f"{self.name} is a CPU kernel, which takes a grid of fewer than 2^31 tasks, "
-                "no block and no shared memory"
-            )
+            raise LaunchConfigError.NotForCpu(self.name)
         if (given := len(launch.arguments.data)) != self._size:
-            raise ExecutionFailed(
-                f"{self.name} takes a struct of {self._size} bytes, but the arguments make {given}"
-            )
+            raise ExecutionFailed.StructSize(self.name, self._size, given)
 
 
 class CpuProgram(Program):

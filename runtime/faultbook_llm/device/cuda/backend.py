@@ -17,6 +17,7 @@ from faultbook_errors import (
     general,
     launching,
     opening,
+    replaying,
     transferring,
 )
 
@@ -211,10 +212,10 @@ class CudaBackend(Backend):
             return Recording(one_by_one, lambda: None)
         executable = self._instantiate(launches)
         counts = Counter(launch.entry.name for launch in launches)
-        label = f"a graph of {', '.join(counts)}"
+        kernels = ", ".join(counts)
 
         def replay() -> None:
-            with launching(kernel=label):
+            with replaying(kernels=kernels):
                 self.driver("cuGraphLaunch", executable, self._stream)
             self.driver.launched.update(counts)
 

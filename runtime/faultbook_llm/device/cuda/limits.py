@@ -44,23 +44,18 @@ class Limits:
         # Registers are handed out to whole warps, in units of 256.
         registers = math.ceil(threads / 32) * math.ceil(usage.registers / 8) * 256
         shared = usage.shared_bytes + launch.shared
+        name = launch.entry.name
         if any(size > most for size, most in zip(launch.grid, self.grid, strict=True)):
-            problem = f"grid {launch.grid}, but the device allows {self.grid}"
-        elif any(size > most for size, most in zip(launch.block, self.block, strict=True)):
-            problem = f"block {launch.block}, but the device allows {self.block}"
-        elif threads > self.threads:
-            problem = f"{threads} threads in a block, but the device allows {self.threads}"
-        elif declared_threads and threads > declared_threads:
-            problem = (
-                f"{threads} threads in a block, but its launch bounds allow {declared_threads}"
+            raise LaunchConfigError.Dimensions(name, "grid", launch.grid, self.grid)
+        if any(size > most for size, most in zip(launch.block, self.block, strict=True)):
+            raise LaunchConfigError.Dimensions(name, "block", launch.block, self.block)
+        if threads > self.threads:
+            raise LaunchConfigError.Threads(name, threads, self.threads)
+        if declared_threads and threads > declared_threads:
+            raise LaunchConfigError.LaunchBounds(name, threads, declared_threads)
+        if registers > self.registers:
+            raise LaunchConfigError.Registers(
+                name, registers, usage.registers, threads, self.registers
             )
-        elif registers > self.registers:
-            problem = (
-                f"{registers} registers ({usage.registers} for each of {threads} threads), "
-                f"but a block has {self.registers}"
-            )
-        elif shared > self.shared_on_request:
-            problem = f"{shared} bytes of shared memory, but a block has {self.shared_on_request}"
-        else:
-            return
-        raise LaunchConfigError(f"{launch.entry.name} asks for {problem}")
+        if shared > self.shared_on_request:
+            raise LaunchConfigError.SharedMemory(name, shared, self.shared_on_request)

@@ -43,14 +43,14 @@ def _call(op: str, *arguments: object) -> Any:
 
 @remember
 def version() -> tuple[int, int]:
-    with compiling(module="NVRTC's version"):
+    with compiling(module="NVRTC"):
         major, minor = _call("nvrtcVersion")
     return major, minor
 
 
 @remember
 def capabilities() -> tuple[int, ...]:
-    with compiling(module="NVRTC's targets"):
+    with compiling(module="NVRTC"):
         return tuple(_call("nvrtcGetSupportedArchs"))
 
 
@@ -96,7 +96,7 @@ def _compile(source: Source, options: list[str]) -> Build:
             _call("nvrtcCompileProgram", program, len(options), [_encode(o) for o in options])
         except NvrtcError as error:
             log = _text(program, "ProgramLog").strip() or error
-            raise CompilationFailed(f"NVRTC rejected {source.name}:\n{log}\n") from error
+            raise CompilationFailed.Rejected("NVRTC", source.name, str(log)) from error
         usages = _read_report(_text(program, "ProgramLog"))
         return Build(_text(program, "PTX"), _output(program, "CUBIN"), usages)
     finally:

@@ -78,12 +78,10 @@ class CudaEntry(Entry):
         self._backend.limits.check(launch, self._usage, self._signature.threads)
         declared, given = self._signature.parameters, launch.arguments.parameters
         if len(declared) != len(given):
-            raise ExecutionFailed(f"{self.name} takes {len(declared)} arguments, not {len(given)}")
+            raise ExecutionFailed.ArgumentCount(self.name, len(declared), len(given))
         for position, (wanted, got) in enumerate(zip(declared, given, strict=True), 1):
             if wanted.size != got.size or wanted.kind not in ("", got.kind):
-                raise ExecutionFailed(
-                    f"argument {position} of {self.name} is declared as {wanted}, but got {got}"
-                )
+                raise ExecutionFailed.ArgumentType(self.name, position, str(wanted), str(got))
         if launch.shared > self._shared_allowed:
             attribute = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             with launching(kernel=self.name):
@@ -131,11 +129,7 @@ class CudaProgram(Program):
 
     def _too_new(self, error: DriverError) -> CompilationFailed:
         ours, theirs = (".".join(map(str, v)) for v in (nvrtc.version(), self._backend.version))
-        return CompilationFailed(
-            f"the driver serves CUDA {theirs} and cannot read the PTX that NVRTC {ours} made for "
-            f"{self._source.name} ({error}). Update the driver, or run "
-            f"`pip install 'cuda-toolkit[nvrtc]=={theirs}.*'`"
-        )
+        return CompilationFailed.DriverTooOld(self._source.name, theirs, ours, str(error))
 
     def find(self, name: str) -> CudaEntry:
         try:

@@ -35,7 +35,7 @@ class WorkerProcess:
                     start_new_session=True,
                 )
         except OSError as error:
-            raise RuntimeFailure(f"cannot start a worker process: {error}") from error
+            raise RuntimeFailure.NoWorker(str(error)) from error
         self.pid = self._process.pid
         self.watchdog = Watchdog(step_timeout, self.kill)
         self.send(recipe)
@@ -68,11 +68,11 @@ class WorkerProcess:
 
     def _death(self) -> FaultbookError:
         if self.watchdog.expired:
-            return WorkerDied(f"it was ended, as a step took over {self.watchdog.seconds:g} s")
+            return WorkerDied.Hung(self.watchdog.seconds)
         try:
             status = self._process.wait(_EXIT_WAIT)
         except subprocess.TimeoutExpired:
-            return WorkerDied("it closed its connection")
+            return WorkerDied.Disconnected()
         if status < 0:
-            return WorkerDied(f"it got signal {-status} ({signal.strsignal(-status)})")
-        return WorkerDied(f"it exited with status {status}")
+            return WorkerDied.Signal(-status, str(signal.strsignal(-status)))
+        return WorkerDied.Exited(status)

@@ -132,7 +132,7 @@ class Supervisor:
 
     def _check_open(self) -> None:
         if self._closed.is_set():
-            raise InvalidState("the model is closed")
+            raise InvalidState.Closed("model")
 
     def _queue(self, job: Job) -> Job:
         self._check_process()
@@ -184,7 +184,7 @@ class Supervisor:
         finally:
             self._closed.set()
             self._worker.close()
-            self.failure = InvalidState("the model is closed")
+            self.failure = InvalidState.Closed("model")
             self._fail_all(self.failure)
 
     def _relay(self) -> None:
