@@ -63,7 +63,7 @@ gpu-check:
 lint: $(INSTALLED)
 	$(BIN)/faultbook generate catalog.yaml --out generated --check
 	$(BIN)/faultbook diff released/catalog.yaml catalog.yaml
-	$(BIN)/faultbook lint runtime/faultbook_llm --ignore free-text
+	$(BIN)/faultbook lint runtime/faultbook_llm
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

@@ -162,7 +162,7 @@ errors:
     example: {reason: "CC names gcc-99, which was not found"}
     cases:
       NoneFound: CC is not set, cc is not on PATH, and ziglang is not installed
-      NotACommand:
+      NotCommand:
         message: "CC={command} is not a command: {detail}"
         fields: {command: str, detail: str}
       NotFound:
@@ -198,6 +198,82 @@ errors:
     exit: 64
     http: 400
     example: {name: threads, value: "0", expected: a whole number from 1 to 1024}
+    cases:
+      OneOf:
+        fix:
+          expected: "one of {choices}"
+        fields: {choices: str}
+      Either:
+        fix:
+          expected: "{first} or {second}"
+        fields: {first: str, second: str}
+      Positive:
+        fix:
+          expected: a whole number above zero
+      UpTo:
+        fix:
+          expected: "a whole number from 1 to {limit}"
+        fields: {limit: int}
+      Size:
+        fix:
+          expected: a size such as 512MB or 2GiB
+      Seconds:
+        fix:
+          expected: "from {least} to {most:,} seconds"
+        fields: {least: float, most: int}
+      StepTimeout:
+        fix:
+          name: step_timeout
+          expected: a number of seconds, at least 1
+      NeedsSupervision:
+        fix:
+          expected: None, unless the model is supervised
+      OpenDevice:
+        fix:
+          name: device
+          expected: a name such as 'cuda', since a supervised worker opens its own
+      NotModel:
+        fix:
+          name: model
+          expected: a Model, as `load` returns
+      NotKey:
+        fix:
+          name: a name or an id
+          expected: text
+      FixedForNvFp4:
+        fix:
+          expected: "{only} for NVFP4"
+        fields: {only: int}
+      SchemaFile:
+        fix:
+          name: "--json-schema"
+          value: "{path} ({detail})"
+          expected: a JSON file
+        fields: {path: str, detail: str}
+      SystemWithRaw:
+        fix:
+          name: "--system"
+          value: given with --raw
+          expected: used with the chat template
+      NoPrompt:
+        fix:
+          name: PROMPT
+          value: missing
+          expected: an argument, or piped in
+      Origin:
+        fix:
+          name: "--cors-origin"
+          expected: "* or like https://example.com"
+      EmptyApiKey:
+        fix:
+          name: the API key
+          value: empty
+          expected: ASCII text without spaces
+      UnsendableApiKey:
+        fix:
+          name: the API key
+          value: something else
+          expected: ASCII text without spaces
   OutputFailed:
     code: FB0014
     doc: A command cannot write to standard output or standard error, so some of what it had to say is lost.
@@ -461,12 +537,12 @@ errors:
     http: 404
     example: {path: models/smol}
     cases:
-      NotAName: a model is a folder or a Hugging Face name
+      NotName: a model is a folder or a Hugging Face name
       NoFolder: there is no such folder, and hub names are owner/model
       WebAddress:
         message: "this is a web address; give the name, {name}"
         fields: {name: str}
-      NotAFolder: this is a file; give the folder that holds it
+      NotFolder: this is a file; give the folder that holds it
       OtherFormat:
         message: "{file} is a {kind} file, but only safetensors weights beside a config.json are supported (dense, MLX affine or NVFP4)"
         fields: {file: str, kind: str}
@@ -667,10 +743,14 @@ errors:
     location: true
     example: {msg: a block of 2048 threads is past the limit of 1024}
     cases:
-      NotASize:
+      NotSize:
         fix:
-          msg: "{kernel} has {what} {value}, but sizes are whole numbers from {least}, in up to three dimensions"
-        fields: {kernel: str, what: str, value: str, least: int}
+          msg: "{kernel} has {what} {value}, but sizes are whole numbers from 1, in up to three dimensions"
+        fields: {kernel: str, what: str, value: str}
+      SharedNotSize:
+        fix:
+          msg: "{kernel} has shared memory {value}, but sizes are whole numbers from 0"
+        fields: {kernel: str, value: str}
       NotForCpu:
         fix:
           msg: "{kernel} is a CPU kernel, which takes a grid of fewer than 2^31 tasks, no block and no shared memory"
@@ -898,6 +978,37 @@ errors:
     exit: 64
     http: 400
     example: {reason: "top_p must be above 0 and at most 1, not 1.5"}
+    cases:
+      NotSampling:
+        message: "expected a Sampling, but got a {kind}"
+        fields: {kind: str}
+      PolicyCount:
+        message: "there are {policies} policies for {prompts} prompts"
+        fields: {policies: int, prompts: int}
+      NumberFrom:
+        message: "{name} must be a number at least {low:g} and at most {high:g}, not {value}"
+        fields: {name: str, value: str, low: float, high: float}
+      NumberAbove:
+        message: "{name} must be a number above {low:g} and at most {high:g}, not {value}"
+        fields: {name: str, value: str, low: float, high: float}
+      WholeFrom:
+        message: "{name} must be a whole number of at least {low}, not {value}"
+        fields: {name: str, value: str, low: int}
+      WholeBetween:
+        message: "{name} must be a whole number from {low} to {high}, not {value}"
+        fields: {name: str, value: str, low: int, high: int}
+      LogitBias: logit_bias must map token ids to numbers
+      LogitBiasKey:
+        message: "logit_bias has the key {key}, which is not a token id"
+        fields: {key: str}
+      PromptLogprobs: prompt_logprobs must be false, or true together with logprobs
+      Constraints: give one of json_schema (a dict), regex and grammar (text)
+      Stop:
+        message: "stop must be up to {count} strings of 1 to {length} characters"
+        fields: {count: int, length: int}
+      StopTokens:
+        message: "stop_token_ids must be a list of up to {count} ids"
+        fields: {count: int}
   InvalidConstraint:
     code: FB0416
     category: OperationError
@@ -1000,6 +1111,39 @@ errors:
     bases: [ValueError]
     http: 400
     example: {reason: it has no tokens}
+    cases:
+      Empty: it has no tokens
+      Bytes: a prompt is text or a list of token ids, not bytes
+      NotTokens:
+        message: "a prompt is text or a list of token ids ({detail})"
+        fields: {detail: str}
+      NotBatch: generate_batch takes a list of prompts
+      ImagesNotList: images must be a list
+      NotUnicode:
+        message: "it holds {character}, which is not valid Unicode; is it UTF-8?"
+        fields: {character: str}
+      TokenizerFails:
+        message: "the tokenizer rejects it: {detail}"
+        fields: {detail: str}
+      Unspellable:
+        message: "the tokenizer has no way to spell {spelling!r} as plain text"
+        fields: {spelling: str}
+      NoMessages: a conversation is a list of at least one message
+      IncompleteMessage:
+        message: "message {number} needs a role and a content"
+        fields: {number: int}
+      UnknownPart:
+        message: "message {number} has a part that is neither text nor an image"
+        fields: {number: int}
+      TooDeep: a message is nested too deeply
+      TemplateVariables: chat_template_kwargs must map names to values
+      TemplateFails:
+        message: "the chat template fails on it: {detail}"
+        fields: {detail: str}
+      TemplateRefuses:
+        message: "the chat template refuses it: {detail}"
+        fields: {detail: str}
+      NothingToContinue: the chat template leaves out the message that is to go on
   InvalidImage:
     code: FB0415
     category: OperationError
@@ -1007,11 +1151,25 @@ errors:
     message: "cannot use {name} as a picture: {reason}"
     help: Give the path or the bytes of a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most 80 million pixels.
     fields:
-      name: {type: str, doc: "The file's path, or the picture's number in the request."}
+      name: {type: str, doc: "The file's path, or `<image N>` for the request's Nth picture."}
       reason: str
     bases: [ValueError]
     http: 400
     example: {name: photo.jpg, reason: image file is truncated}
+    cases:
+      Url: URLs are not fetched; download it first
+      WrongType:
+        message: "a {kind} is not a path, bytes or an image"
+        fields: {kind: str}
+      UnknownFormat:
+        message: "it is none of {formats}"
+        fields: {formats: str}
+      Size:
+        message: "it is {width} x {height}, and the limit is 1 to {limit:,} pixels"
+        fields: {width: int, height: int, limit: int}
+      FarTooLarge:
+        message: "it has more than {limit:,} pixels"
+        fields: {limit: int}
 
   # FB05xx: planning
 
@@ -1249,6 +1407,46 @@ errors:
     bases: [ValueError]
     http: 400
     example: {param: audio, reason: this server does not support it}
+    cases:
+      Unsupported: this server does not support it
+      Required: it is required
+      NotHttp: it is malformed, or its headers are too long
+      BodyNotJson:
+        message: "it is not JSON ({detail})"
+        fields: {detail: str}
+      BodyNotAnObject: it must be a JSON object
+      NotJson: it is not JSON
+      NotAnObject: it must be an object
+      NotContent: it must be text or a list
+      NotPrompt: it must be text, token ids, or a list of either
+      NotTokenIds: its keys must be token ids
+      MixedPart:
+        message: "a part of this type has `{kind}` and nothing else"
+        fields: {kind: str}
+      NotDataUrl: "it must be a base64 `data:` URL; the server fetches nothing and opens no file"
+      NotBase64: its data is not base64
+      SchemaAndType: it goes with that type alone
+      Disagrees:
+        message: "it disagrees with {other}"
+        fields: {other: str}
+      NeedsFlag:
+        message: "it needs {flag} to be true"
+        fields: {flag: str}
+      NotOpposite:
+        message: "it must be {other}'s opposite"
+        fields: {other: str}
+      TooManyChoices:
+        message: "{count} choices are asked for, and the limit is {limit}"
+        fields: {count: int, limit: int}
+      TooManyItems:
+        message: "it has more than {limit} items"
+        fields: {limit: int}
+      TooIntricate:
+        message: "it has {count:,} of [, {{ and :, and the limit is {limit:,}"
+        fields: {count: int, limit: int}
+      TooLong:
+        message: "it has {length:,} characters, and the limit is {limit:,}"
+        fields: {length: int, limit: int}
   InvalidApiKey:
     code: FB0802
     category: ServerError

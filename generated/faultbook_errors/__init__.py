@@ -599,7 +599,7 @@ class MissingCompiler(DeviceError):
     code: str = "FB0011"
     case: ClassVar[str | None] = None
     NoneFound: ClassVar[type[_MissingCompiler_NoneFound]]
-    NotACommand: ClassVar[type[_MissingCompiler_NotACommand]]
+    NotCommand: ClassVar[type[_MissingCompiler_NotCommand]]
     NotFound: ClassVar[type[_MissingCompiler_NotFound]]
     CannotRun: ClassVar[type[_MissingCompiler_CannotRun]]
     Fails: ClassVar[type[_MissingCompiler_Fails]]
@@ -629,9 +629,9 @@ class _MissingCompiler_NoneFound(MissingCompiler):
         self.reason = "CC is not set, cc is not on PATH, and ziglang is not installed"
 
 
-@_case_of(MissingCompiler, "NotACommand")
-class _MissingCompiler_NotACommand(MissingCompiler):
-    """Missing compiler: not acommand."""
+@_case_of(MissingCompiler, "NotCommand")
+class _MissingCompiler_NotCommand(MissingCompiler):
+    """Missing compiler: not command."""
 
     __fault_message__ = "no C compiler works: CC={command} is not a command: {detail}"
     __fault_fields__ = ("command", "detail", "reason")
@@ -720,16 +720,273 @@ class InvalidSetting(FaultbookError, ValueError):
     """An option or an environment variable has a value that it cannot take."""
 
     code: str = "FB0013"
-    __fault_message__ = "{name} is {value}, but must be {expected}"
-    __fault_help__ = "Set {name} to {expected}, or leave it out."
+    case: ClassVar[str | None] = None
+    OneOf: ClassVar[type[_InvalidSetting_OneOf]]
+    Either: ClassVar[type[_InvalidSetting_Either]]
+    Positive: ClassVar[type[_InvalidSetting_Positive]]
+    UpTo: ClassVar[type[_InvalidSetting_UpTo]]
+    Size: ClassVar[type[_InvalidSetting_Size]]
+    Seconds: ClassVar[type[_InvalidSetting_Seconds]]
+    StepTimeout: ClassVar[type[_InvalidSetting_StepTimeout]]
+    NeedsSupervision: ClassVar[type[_InvalidSetting_NeedsSupervision]]
+    OpenDevice: ClassVar[type[_InvalidSetting_OpenDevice]]
+    NotModel: ClassVar[type[_InvalidSetting_NotModel]]
+    NotKey: ClassVar[type[_InvalidSetting_NotKey]]
+    FixedForNvFp4: ClassVar[type[_InvalidSetting_FixedForNvFp4]]
+    SchemaFile: ClassVar[type[_InvalidSetting_SchemaFile]]
+    SystemWithRaw: ClassVar[type[_InvalidSetting_SystemWithRaw]]
+    NoPrompt: ClassVar[type[_InvalidSetting_NoPrompt]]
+    Origin: ClassVar[type[_InvalidSetting_Origin]]
+    EmptyApiKey: ClassVar[type[_InvalidSetting_EmptyApiKey]]
+    UnsendableApiKey: ClassVar[type[_InvalidSetting_UnsendableApiKey]]
+    __fault_message__: str | None = "{name} is {value}, but must be {expected}"
+    __fault_help__: str | None = "Set {name} to {expected}, or leave it out."
     __fault_exit__ = 64
     __fault_http__ = 400
-    __match_args__ = __fault_fields__ = ("name", "value", "expected")
+    __fault_fields__: tuple[str, ...] = ("name", "value", "expected")
+    __match_args__ = ("name", "value", "expected")
 
     def __init__(self, name: str, value: str, expected: str) -> None:
         self.name = name
         self.value = value
         self.expected = expected
+
+
+@_case_of(InvalidSetting, "OneOf")
+class _InvalidSetting_OneOf(InvalidSetting):
+    """Invalid setting: one of."""
+
+    __fault_fields__ = ("name", "value", "choices", "expected")
+    __match_args__ = ("name", "value", "choices")
+
+    def __init__(self, name: str, value: str, choices: str) -> None:
+        self.name = name
+        self.value = value
+        self.choices = choices
+        self.expected = _fill("one of {choices}", self.__fault_get__())
+
+
+@_case_of(InvalidSetting, "Either")
+class _InvalidSetting_Either(InvalidSetting):
+    """Invalid setting: either."""
+
+    __fault_fields__ = ("name", "value", "first", "second", "expected")
+    __match_args__ = ("name", "value", "first", "second")
+
+    def __init__(self, name: str, value: str, first: str, second: str) -> None:
+        self.name = name
+        self.value = value
+        self.first = first
+        self.second = second
+        self.expected = _fill("{first} or {second}", self.__fault_get__())
+
+
+@_case_of(InvalidSetting, "Positive")
+class _InvalidSetting_Positive(InvalidSetting):
+    """Invalid setting: positive."""
+
+    __match_args__ = ("name", "value")
+
+    def __init__(self, name: str, value: str) -> None:
+        self.name = name
+        self.value = value
+        self.expected = "a whole number above zero"
+
+
+@_case_of(InvalidSetting, "UpTo")
+class _InvalidSetting_UpTo(InvalidSetting):
+    """Invalid setting: up to."""
+
+    __fault_fields__ = ("name", "value", "limit", "expected")
+    __match_args__ = ("name", "value", "limit")
+
+    def __init__(self, name: str, value: str, limit: int) -> None:
+        self.name = name
+        self.value = value
+        self.limit = limit
+        self.expected = _fill("a whole number from 1 to {limit}", self.__fault_get__())
+
+
+@_case_of(InvalidSetting, "Size")
+class _InvalidSetting_Size(InvalidSetting):
+    """Invalid setting: size."""
+
+    __match_args__ = ("name", "value")
+
+    def __init__(self, name: str, value: str) -> None:
+        self.name = name
+        self.value = value
+        self.expected = "a size such as 512MB or 2GiB"
+
+
+@_case_of(InvalidSetting, "Seconds")
+class _InvalidSetting_Seconds(InvalidSetting):
+    """Invalid setting: seconds."""
+
+    __fault_fields__ = ("name", "value", "least", "most", "expected")
+    __fault_types__ = (("least", "float"),)
+    __match_args__ = ("name", "value", "least", "most")
+
+    def __init__(self, name: str, value: str, least: float, most: int) -> None:
+        self.name = name
+        self.value = value
+        self.least = least
+        self.most = most
+        self.expected = _fill("from {least} to {most:,} seconds", self.__fault_get__())
+
+
+@_case_of(InvalidSetting, "StepTimeout")
+class _InvalidSetting_StepTimeout(InvalidSetting):
+    """Invalid setting: step timeout."""
+
+    __fault_fields__ = ("value", "name", "expected")
+    __match_args__ = ("value",)
+
+    def __init__(self, value: str) -> None:
+        self.value = value
+        self.name = "step_timeout"
+        self.expected = "a number of seconds, at least 1"
+
+
+@_case_of(InvalidSetting, "NeedsSupervision")
+class _InvalidSetting_NeedsSupervision(InvalidSetting):
+    """Invalid setting: needs supervision."""
+
+    __match_args__ = ("name", "value")
+
+    def __init__(self, name: str, value: str) -> None:
+        self.name = name
+        self.value = value
+        self.expected = "None, unless the model is supervised"
+
+
+@_case_of(InvalidSetting, "OpenDevice")
+class _InvalidSetting_OpenDevice(InvalidSetting):
+    """Invalid setting: open device."""
+
+    __fault_fields__ = ("value", "name", "expected")
+    __match_args__ = ("value",)
+
+    def __init__(self, value: str) -> None:
+        self.value = value
+        self.name = "device"
+        self.expected = "a name such as 'cuda', since a supervised worker opens its own"
+
+
+@_case_of(InvalidSetting, "NotModel")
+class _InvalidSetting_NotModel(InvalidSetting):
+    """Invalid setting: not model."""
+
+    __fault_fields__ = ("value", "name", "expected")
+    __match_args__ = ("value",)
+
+    def __init__(self, value: str) -> None:
+        self.value = value
+        self.name = "model"
+        self.expected = "a Model, as `load` returns"
+
+
+@_case_of(InvalidSetting, "NotKey")
+class _InvalidSetting_NotKey(InvalidSetting):
+    """Invalid setting: not key."""
+
+    __fault_fields__ = ("value", "name", "expected")
+    __match_args__ = ("value",)
+
+    def __init__(self, value: str) -> None:
+        self.value = value
+        self.name = "a name or an id"
+        self.expected = "text"
+
+
+@_case_of(InvalidSetting, "FixedForNvFp4")
+class _InvalidSetting_FixedForNvFp4(InvalidSetting):
+    """Invalid setting: fixed for nv fp4."""
+
+    __fault_fields__ = ("name", "value", "only", "expected")
+    __match_args__ = ("name", "value", "only")
+
+    def __init__(self, name: str, value: str, only: int) -> None:
+        self.name = name
+        self.value = value
+        self.only = only
+        self.expected = _fill("{only} for NVFP4", self.__fault_get__())
+
+
+@_case_of(InvalidSetting, "SchemaFile")
+class _InvalidSetting_SchemaFile(InvalidSetting):
+    """Invalid setting: schema file."""
+
+    __fault_fields__ = ("path", "detail", "name", "value", "expected")
+    __match_args__ = ("path", "detail")
+
+    def __init__(self, path: str, detail: str) -> None:
+        self.path = path
+        self.detail = detail
+        self.name = "--json-schema"
+        self.expected = "a JSON file"
+        self.value = _fill("{path} ({detail})", self.__fault_get__())
+
+
+@_case_of(InvalidSetting, "SystemWithRaw")
+class _InvalidSetting_SystemWithRaw(InvalidSetting):
+    """Invalid setting: system with raw."""
+
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.name = "--system"
+        self.value = "given with --raw"
+        self.expected = "used with the chat template"
+
+
+@_case_of(InvalidSetting, "NoPrompt")
+class _InvalidSetting_NoPrompt(InvalidSetting):
+    """Invalid setting: no prompt."""
+
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.name = "PROMPT"
+        self.value = "missing"
+        self.expected = "an argument, or piped in"
+
+
+@_case_of(InvalidSetting, "Origin")
+class _InvalidSetting_Origin(InvalidSetting):
+    """Invalid setting: origin."""
+
+    __fault_fields__ = ("value", "name", "expected")
+    __match_args__ = ("value",)
+
+    def __init__(self, value: str) -> None:
+        self.value = value
+        self.name = "--cors-origin"
+        self.expected = "* or like https://example.com"
+
+
+@_case_of(InvalidSetting, "EmptyApiKey")
+class _InvalidSetting_EmptyApiKey(InvalidSetting):
+    """Invalid setting: empty api key."""
+
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.name = "the API key"
+        self.value = "empty"
+        self.expected = "ASCII text without spaces"
+
+
+@_case_of(InvalidSetting, "UnsendableApiKey")
+class _InvalidSetting_UnsendableApiKey(InvalidSetting):
+    """Invalid setting: unsendable api key."""
+
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.name = "the API key"
+        self.value = "something else"
+        self.expected = "ASCII text without spaces"
 
 
 class OutputFailed(FaultbookError):
@@ -1295,10 +1552,10 @@ class CheckpointNotFound(CheckpointError, FileNotFoundError):
 
     code: str = "FB0211"
     case: ClassVar[str | None] = None
-    NotAName: ClassVar[type[_CheckpointNotFound_NotAName]]
+    NotName: ClassVar[type[_CheckpointNotFound_NotName]]
     NoFolder: ClassVar[type[_CheckpointNotFound_NoFolder]]
     WebAddress: ClassVar[type[_CheckpointNotFound_WebAddress]]
-    NotAFolder: ClassVar[type[_CheckpointNotFound_NotAFolder]]
+    NotFolder: ClassVar[type[_CheckpointNotFound_NotFolder]]
     OtherFormat: ClassVar[type[_CheckpointNotFound_OtherFormat]]
     BrokenLink: ClassVar[type[_CheckpointNotFound_BrokenLink]]
     NoConfig: ClassVar[type[_CheckpointNotFound_NoConfig]]
@@ -1326,9 +1583,9 @@ class CheckpointNotFound(CheckpointError, FileNotFoundError):
         self.reason = reason
 
 
-@_case_of(CheckpointNotFound, "NotAName")
-class _CheckpointNotFound_NotAName(CheckpointNotFound):
-    """Checkpoint not found: not aname.
+@_case_of(CheckpointNotFound, "NotName")
+class _CheckpointNotFound_NotName(CheckpointNotFound):
+    """Checkpoint not found: not name.
 
     Attributes:
         path: The path or hub name.
@@ -1378,9 +1635,9 @@ class _CheckpointNotFound_WebAddress(CheckpointNotFound):
         self.reason = _fill("this is a web address; give the name, {name}", self.__fault_get__())
 
 
-@_case_of(CheckpointNotFound, "NotAFolder")
-class _CheckpointNotFound_NotAFolder(CheckpointNotFound):
-    """Checkpoint not found: not afolder.
+@_case_of(CheckpointNotFound, "NotFolder")
+class _CheckpointNotFound_NotFolder(CheckpointNotFound):
+    """Checkpoint not found: not folder.
 
     Attributes:
         path: The path or hub name.
@@ -2177,7 +2434,8 @@ class LaunchConfigError(KernelError):
 
     code: str = "FB0305"
     case: ClassVar[str | None] = None
-    NotASize: ClassVar[type[_LaunchConfigError_NotASize]]
+    NotSize: ClassVar[type[_LaunchConfigError_NotSize]]
+    SharedNotSize: ClassVar[type[_LaunchConfigError_SharedNotSize]]
     NotForCpu: ClassVar[type[_LaunchConfigError_NotForCpu]]
     Dimensions: ClassVar[type[_LaunchConfigError_Dimensions]]
     Threads: ClassVar[type[_LaunchConfigError_Threads]]
@@ -2196,32 +2454,47 @@ class LaunchConfigError(KernelError):
         self.location = location or _locate(self)
 
 
-@_case_of(LaunchConfigError, "NotASize")
-class _LaunchConfigError_NotASize(LaunchConfigError):
-    """Launch config error: not asize."""
+@_case_of(LaunchConfigError, "NotSize")
+class _LaunchConfigError_NotSize(LaunchConfigError):
+    """Launch config error: not size."""
 
-    __fault_fields__ = ("kernel", "what", "value", "least", "msg", "location")
-    __match_args__ = ("kernel", "what", "value", "least")
+    __fault_fields__ = ("kernel", "what", "value", "msg", "location")
+    __match_args__ = ("kernel", "what", "value")
 
     def __init__(
         self,
         kernel: str,
         what: str,
         value: str,
-        least: int,
         *,
         location: Location | None = None,
     ) -> None:
         self.kernel = kernel
         self.what = what
         self.value = value
-        self.least = least
         self.location = location or _locate(self)
         self.msg = _fill(
             (
-                "{kernel} has {what} {value}, but sizes are whole numbers from {least}, in up to "
-                "three dimensions"
+                "{kernel} has {what} {value}, but sizes are whole numbers from 1, in up to three "
+                "dimensions"
             ),
+            self.__fault_get__(),
+        )
+
+
+@_case_of(LaunchConfigError, "SharedNotSize")
+class _LaunchConfigError_SharedNotSize(LaunchConfigError):
+    """Launch config error: shared not size."""
+
+    __fault_fields__ = ("kernel", "value", "msg", "location")
+    __match_args__ = ("kernel", "value")
+
+    def __init__(self, kernel: str, value: str, *, location: Location | None = None) -> None:
+        self.kernel = kernel
+        self.value = value
+        self.location = location or _locate(self)
+        self.msg = _fill(
+            "{kernel} has shared memory {value}, but sizes are whole numbers from 0",
             self.__fault_get__(),
         )
 
@@ -3065,14 +3338,232 @@ class InvalidSampling(OperationError, ValueError):
     """A sampling policy is out of range, or cannot run on the device."""
 
     code: str = "FB0411"
-    __fault_message__ = "invalid sampling: {reason}"
-    __fault_help__ = "Change that setting, or leave it out to get its default."
+    case: ClassVar[str | None] = None
+    NotSampling: ClassVar[type[_InvalidSampling_NotSampling]]
+    PolicyCount: ClassVar[type[_InvalidSampling_PolicyCount]]
+    NumberFrom: ClassVar[type[_InvalidSampling_NumberFrom]]
+    NumberAbove: ClassVar[type[_InvalidSampling_NumberAbove]]
+    WholeFrom: ClassVar[type[_InvalidSampling_WholeFrom]]
+    WholeBetween: ClassVar[type[_InvalidSampling_WholeBetween]]
+    LogitBias: ClassVar[type[_InvalidSampling_LogitBias]]
+    LogitBiasKey: ClassVar[type[_InvalidSampling_LogitBiasKey]]
+    PromptLogprobs: ClassVar[type[_InvalidSampling_PromptLogprobs]]
+    Constraints: ClassVar[type[_InvalidSampling_Constraints]]
+    Stop: ClassVar[type[_InvalidSampling_Stop]]
+    StopTokens: ClassVar[type[_InvalidSampling_StopTokens]]
+    __fault_message__: str | None = "invalid sampling: {reason}"
+    __fault_help__: str | None = "Change that setting, or leave it out to get its default."
     __fault_exit__ = 64
     __fault_http__ = 400
-    __match_args__ = __fault_fields__ = ("reason",)
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(InvalidSampling, "NotSampling")
+class _InvalidSampling_NotSampling(InvalidSampling):
+    """Invalid sampling: not sampling."""
+
+    __fault_message__ = "invalid sampling: expected a Sampling, but got a {kind}"
+    __fault_fields__ = ("kind", "reason")
+    __match_args__ = ("kind",)
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.reason = _fill("expected a Sampling, but got a {kind}", self.__fault_get__())
+
+
+@_case_of(InvalidSampling, "PolicyCount")
+class _InvalidSampling_PolicyCount(InvalidSampling):
+    """Invalid sampling: policy count."""
+
+    __fault_message__ = "invalid sampling: there are {policies} policies for {prompts} prompts"
+    __fault_fields__ = ("policies", "prompts", "reason")
+    __match_args__ = ("policies", "prompts")
+
+    def __init__(self, policies: int, prompts: int) -> None:
+        self.policies = policies
+        self.prompts = prompts
+        self.reason = _fill(
+            "there are {policies} policies for {prompts} prompts",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidSampling, "NumberFrom")
+class _InvalidSampling_NumberFrom(InvalidSampling):
+    """Invalid sampling: number from."""
+
+    __fault_message__ = (
+        "invalid sampling: {name} must be a number at least {low:g} and at most {high:g}, not "
+        "{value}"
+    )
+    __fault_fields__ = ("name", "value", "low", "high", "reason")
+    __fault_types__ = (("low", "float"), ("high", "float"))
+    __match_args__ = ("name", "value", "low", "high")
+
+    def __init__(self, name: str, value: str, low: float, high: float) -> None:
+        self.name = name
+        self.value = value
+        self.low = low
+        self.high = high
+        self.reason = _fill(
+            "{name} must be a number at least {low:g} and at most {high:g}, not {value}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidSampling, "NumberAbove")
+class _InvalidSampling_NumberAbove(InvalidSampling):
+    """Invalid sampling: number above."""
+
+    __fault_message__ = (
+        "invalid sampling: {name} must be a number above {low:g} and at most {high:g}, not {value}"
+    )
+    __fault_fields__ = ("name", "value", "low", "high", "reason")
+    __fault_types__ = (("low", "float"), ("high", "float"))
+    __match_args__ = ("name", "value", "low", "high")
+
+    def __init__(self, name: str, value: str, low: float, high: float) -> None:
+        self.name = name
+        self.value = value
+        self.low = low
+        self.high = high
+        self.reason = _fill(
+            "{name} must be a number above {low:g} and at most {high:g}, not {value}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidSampling, "WholeFrom")
+class _InvalidSampling_WholeFrom(InvalidSampling):
+    """Invalid sampling: whole from."""
+
+    __fault_message__ = (
+        "invalid sampling: {name} must be a whole number of at least {low}, not {value}"
+    )
+    __fault_fields__ = ("name", "value", "low", "reason")
+    __match_args__ = ("name", "value", "low")
+
+    def __init__(self, name: str, value: str, low: int) -> None:
+        self.name = name
+        self.value = value
+        self.low = low
+        self.reason = _fill(
+            "{name} must be a whole number of at least {low}, not {value}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidSampling, "WholeBetween")
+class _InvalidSampling_WholeBetween(InvalidSampling):
+    """Invalid sampling: whole between."""
+
+    __fault_message__ = (
+        "invalid sampling: {name} must be a whole number from {low} to {high}, not {value}"
+    )
+    __fault_fields__ = ("name", "value", "low", "high", "reason")
+    __match_args__ = ("name", "value", "low", "high")
+
+    def __init__(self, name: str, value: str, low: int, high: int) -> None:
+        self.name = name
+        self.value = value
+        self.low = low
+        self.high = high
+        self.reason = _fill(
+            "{name} must be a whole number from {low} to {high}, not {value}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidSampling, "LogitBias")
+class _InvalidSampling_LogitBias(InvalidSampling):
+    """Invalid sampling: logit bias."""
+
+    __fault_message__ = "invalid sampling: logit_bias must map token ids to numbers"
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "logit_bias must map token ids to numbers"
+
+
+@_case_of(InvalidSampling, "LogitBiasKey")
+class _InvalidSampling_LogitBiasKey(InvalidSampling):
+    """Invalid sampling: logit bias key."""
+
+    __fault_message__ = "invalid sampling: logit_bias has the key {key}, which is not a token id"
+    __fault_fields__ = ("key", "reason")
+    __match_args__ = ("key",)
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self.reason = _fill(
+            "logit_bias has the key {key}, which is not a token id",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidSampling, "PromptLogprobs")
+class _InvalidSampling_PromptLogprobs(InvalidSampling):
+    """Invalid sampling: prompt logprobs."""
+
+    __fault_message__ = (
+        "invalid sampling: prompt_logprobs must be false, or true together with logprobs"
+    )
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "prompt_logprobs must be false, or true together with logprobs"
+
+
+@_case_of(InvalidSampling, "Constraints")
+class _InvalidSampling_Constraints(InvalidSampling):
+    """Invalid sampling: constraints."""
+
+    __fault_message__ = (
+        "invalid sampling: give one of json_schema (a dict), regex and grammar (text)"
+    )
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "give one of json_schema (a dict), regex and grammar (text)"
+
+
+@_case_of(InvalidSampling, "Stop")
+class _InvalidSampling_Stop(InvalidSampling):
+    """Invalid sampling: stop."""
+
+    __fault_message__ = (
+        "invalid sampling: stop must be up to {count} strings of 1 to {length} characters"
+    )
+    __fault_fields__ = ("count", "length", "reason")
+    __match_args__ = ("count", "length")
+
+    def __init__(self, count: int, length: int) -> None:
+        self.count = count
+        self.length = length
+        self.reason = _fill(
+            "stop must be up to {count} strings of 1 to {length} characters",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidSampling, "StopTokens")
+class _InvalidSampling_StopTokens(InvalidSampling):
+    """Invalid sampling: stop tokens."""
+
+    __fault_message__ = "invalid sampling: stop_token_ids must be a list of up to {count} ids"
+    __fault_fields__ = ("count", "reason")
+    __match_args__ = ("count",)
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.reason = _fill(
+            "stop_token_ids must be a list of up to {count} ids",
+            self.__fault_get__(),
+        )
 
 
 class InvalidConstraint(OperationError, ValueError):
@@ -3258,37 +3749,368 @@ class InvalidPrompt(OperationError, ValueError):
     """A prompt or a conversation is empty, malformed, or refused by the chat template."""
 
     code: str = "FB0414"
-    __fault_message__ = "invalid prompt: {reason}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    Empty: ClassVar[type[_InvalidPrompt_Empty]]
+    Bytes: ClassVar[type[_InvalidPrompt_Bytes]]
+    NotTokens: ClassVar[type[_InvalidPrompt_NotTokens]]
+    NotBatch: ClassVar[type[_InvalidPrompt_NotBatch]]
+    ImagesNotList: ClassVar[type[_InvalidPrompt_ImagesNotList]]
+    NotUnicode: ClassVar[type[_InvalidPrompt_NotUnicode]]
+    TokenizerFails: ClassVar[type[_InvalidPrompt_TokenizerFails]]
+    Unspellable: ClassVar[type[_InvalidPrompt_Unspellable]]
+    NoMessages: ClassVar[type[_InvalidPrompt_NoMessages]]
+    IncompleteMessage: ClassVar[type[_InvalidPrompt_IncompleteMessage]]
+    UnknownPart: ClassVar[type[_InvalidPrompt_UnknownPart]]
+    TooDeep: ClassVar[type[_InvalidPrompt_TooDeep]]
+    TemplateVariables: ClassVar[type[_InvalidPrompt_TemplateVariables]]
+    TemplateFails: ClassVar[type[_InvalidPrompt_TemplateFails]]
+    TemplateRefuses: ClassVar[type[_InvalidPrompt_TemplateRefuses]]
+    NothingToContinue: ClassVar[type[_InvalidPrompt_NothingToContinue]]
+    __fault_message__: str | None = "invalid prompt: {reason}"
+    __fault_help__: str | None = (
         "Give some text, a list of token ids, or a list of messages that each have a role and a "
         "content."
     )
     __fault_http__ = 400
-    __match_args__ = __fault_fields__ = ("reason",)
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __match_args__ = ("reason",)
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+@_case_of(InvalidPrompt, "Empty")
+class _InvalidPrompt_Empty(InvalidPrompt):
+    """Invalid prompt: empty."""
+
+    __fault_message__ = "invalid prompt: it has no tokens"
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "it has no tokens"
+
+
+@_case_of(InvalidPrompt, "Bytes")
+class _InvalidPrompt_Bytes(InvalidPrompt):
+    """Invalid prompt: bytes."""
+
+    __fault_message__ = "invalid prompt: a prompt is text or a list of token ids, not bytes"
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "a prompt is text or a list of token ids, not bytes"
+
+
+@_case_of(InvalidPrompt, "NotTokens")
+class _InvalidPrompt_NotTokens(InvalidPrompt):
+    """Invalid prompt: not tokens."""
+
+    __fault_message__ = "invalid prompt: a prompt is text or a list of token ids ({detail})"
+    __fault_fields__ = ("detail", "reason")
+    __match_args__ = ("detail",)
+
+    def __init__(self, detail: str) -> None:
+        self.detail = detail
+        self.reason = _fill(
+            "a prompt is text or a list of token ids ({detail})",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidPrompt, "NotBatch")
+class _InvalidPrompt_NotBatch(InvalidPrompt):
+    """Invalid prompt: not batch."""
+
+    __fault_message__ = "invalid prompt: generate_batch takes a list of prompts"
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "generate_batch takes a list of prompts"
+
+
+@_case_of(InvalidPrompt, "ImagesNotList")
+class _InvalidPrompt_ImagesNotList(InvalidPrompt):
+    """Invalid prompt: images not list."""
+
+    __fault_message__ = "invalid prompt: images must be a list"
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "images must be a list"
+
+
+@_case_of(InvalidPrompt, "NotUnicode")
+class _InvalidPrompt_NotUnicode(InvalidPrompt):
+    """Invalid prompt: not unicode."""
+
+    __fault_message__ = (
+        "invalid prompt: it holds {character}, which is not valid Unicode; is it UTF-8?"
+    )
+    __fault_fields__ = ("character", "reason")
+    __match_args__ = ("character",)
+
+    def __init__(self, character: str) -> None:
+        self.character = character
+        self.reason = _fill(
+            "it holds {character}, which is not valid Unicode; is it UTF-8?",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidPrompt, "TokenizerFails")
+class _InvalidPrompt_TokenizerFails(InvalidPrompt):
+    """Invalid prompt: tokenizer fails."""
+
+    __fault_message__ = "invalid prompt: the tokenizer rejects it: {detail}"
+    __fault_fields__ = ("detail", "reason")
+    __match_args__ = ("detail",)
+
+    def __init__(self, detail: str) -> None:
+        self.detail = detail
+        self.reason = _fill("the tokenizer rejects it: {detail}", self.__fault_get__())
+
+
+@_case_of(InvalidPrompt, "Unspellable")
+class _InvalidPrompt_Unspellable(InvalidPrompt):
+    """Invalid prompt: unspellable."""
+
+    __fault_message__ = (
+        "invalid prompt: the tokenizer has no way to spell {spelling!r} as plain text"
+    )
+    __fault_fields__ = ("spelling", "reason")
+    __match_args__ = ("spelling",)
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
+        self.reason = _fill(
+            "the tokenizer has no way to spell {spelling!r} as plain text",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidPrompt, "NoMessages")
+class _InvalidPrompt_NoMessages(InvalidPrompt):
+    """Invalid prompt: no messages."""
+
+    __fault_message__ = "invalid prompt: a conversation is a list of at least one message"
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "a conversation is a list of at least one message"
+
+
+@_case_of(InvalidPrompt, "IncompleteMessage")
+class _InvalidPrompt_IncompleteMessage(InvalidPrompt):
+    """Invalid prompt: incomplete message."""
+
+    __fault_message__ = "invalid prompt: message {number} needs a role and a content"
+    __fault_fields__ = ("number", "reason")
+    __match_args__ = ("number",)
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.reason = _fill("message {number} needs a role and a content", self.__fault_get__())
+
+
+@_case_of(InvalidPrompt, "UnknownPart")
+class _InvalidPrompt_UnknownPart(InvalidPrompt):
+    """Invalid prompt: unknown part."""
+
+    __fault_message__ = (
+        "invalid prompt: message {number} has a part that is neither text nor an image"
+    )
+    __fault_fields__ = ("number", "reason")
+    __match_args__ = ("number",)
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.reason = _fill(
+            "message {number} has a part that is neither text nor an image",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidPrompt, "TooDeep")
+class _InvalidPrompt_TooDeep(InvalidPrompt):
+    """Invalid prompt: too deep."""
+
+    __fault_message__ = "invalid prompt: a message is nested too deeply"
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "a message is nested too deeply"
+
+
+@_case_of(InvalidPrompt, "TemplateVariables")
+class _InvalidPrompt_TemplateVariables(InvalidPrompt):
+    """Invalid prompt: template variables."""
+
+    __fault_message__ = "invalid prompt: chat_template_kwargs must map names to values"
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "chat_template_kwargs must map names to values"
+
+
+@_case_of(InvalidPrompt, "TemplateFails")
+class _InvalidPrompt_TemplateFails(InvalidPrompt):
+    """Invalid prompt: template fails."""
+
+    __fault_message__ = "invalid prompt: the chat template fails on it: {detail}"
+    __fault_fields__ = ("detail", "reason")
+    __match_args__ = ("detail",)
+
+    def __init__(self, detail: str) -> None:
+        self.detail = detail
+        self.reason = _fill("the chat template fails on it: {detail}", self.__fault_get__())
+
+
+@_case_of(InvalidPrompt, "TemplateRefuses")
+class _InvalidPrompt_TemplateRefuses(InvalidPrompt):
+    """Invalid prompt: template refuses."""
+
+    __fault_message__ = "invalid prompt: the chat template refuses it: {detail}"
+    __fault_fields__ = ("detail", "reason")
+    __match_args__ = ("detail",)
+
+    def __init__(self, detail: str) -> None:
+        self.detail = detail
+        self.reason = _fill("the chat template refuses it: {detail}", self.__fault_get__())
+
+
+@_case_of(InvalidPrompt, "NothingToContinue")
+class _InvalidPrompt_NothingToContinue(InvalidPrompt):
+    """Invalid prompt: nothing to continue."""
+
+    __fault_message__ = "invalid prompt: the chat template leaves out the message that is to go on"
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.reason = "the chat template leaves out the message that is to go on"
 
 
 class InvalidImage(OperationError, ValueError):
     """A picture is missing, damaged, of an unknown format, or past the pixel limit.
 
     Attributes:
-        name: The file's path, or the picture's number in the request.
+        name: The file's path, or `<image N>` for the request's Nth picture.
     """
 
     code: str = "FB0415"
-    __fault_message__ = "cannot use {name} as a picture: {reason}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    Url: ClassVar[type[_InvalidImage_Url]]
+    WrongType: ClassVar[type[_InvalidImage_WrongType]]
+    UnknownFormat: ClassVar[type[_InvalidImage_UnknownFormat]]
+    Size: ClassVar[type[_InvalidImage_Size]]
+    FarTooLarge: ClassVar[type[_InvalidImage_FarTooLarge]]
+    __fault_message__: str | None = "cannot use {name} as a picture: {reason}"
+    __fault_help__: str | None = (
         "Give the path or the bytes of a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most "
         "80 million pixels."
     )
     __fault_http__ = 400
-    __match_args__ = __fault_fields__ = ("name", "reason")
+    __fault_fields__: tuple[str, ...] = ("name", "reason")
+    __match_args__ = ("name", "reason")
 
     def __init__(self, name: str, reason: str) -> None:
         self.name = name
         self.reason = reason
+
+
+@_case_of(InvalidImage, "Url")
+class _InvalidImage_Url(InvalidImage):
+    """Invalid image: url.
+
+    Attributes:
+        name: The file's path, or `<image N>` for the request's Nth picture.
+    """
+
+    __fault_message__ = "cannot use {name} as a picture: URLs are not fetched; download it first"
+    __match_args__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.reason = "URLs are not fetched; download it first"
+
+
+@_case_of(InvalidImage, "WrongType")
+class _InvalidImage_WrongType(InvalidImage):
+    """Invalid image: wrong type.
+
+    Attributes:
+        name: The file's path, or `<image N>` for the request's Nth picture.
+    """
+
+    __fault_message__ = "cannot use {name} as a picture: a {kind} is not a path, bytes or an image"
+    __fault_fields__ = ("name", "kind", "reason")
+    __match_args__ = ("name", "kind")
+
+    def __init__(self, name: str, kind: str) -> None:
+        self.name = name
+        self.kind = kind
+        self.reason = _fill("a {kind} is not a path, bytes or an image", self.__fault_get__())
+
+
+@_case_of(InvalidImage, "UnknownFormat")
+class _InvalidImage_UnknownFormat(InvalidImage):
+    """Invalid image: unknown format.
+
+    Attributes:
+        name: The file's path, or `<image N>` for the request's Nth picture.
+    """
+
+    __fault_message__ = "cannot use {name} as a picture: it is none of {formats}"
+    __fault_fields__ = ("name", "formats", "reason")
+    __match_args__ = ("name", "formats")
+
+    def __init__(self, name: str, formats: str) -> None:
+        self.name = name
+        self.formats = formats
+        self.reason = _fill("it is none of {formats}", self.__fault_get__())
+
+
+@_case_of(InvalidImage, "Size")
+class _InvalidImage_Size(InvalidImage):
+    """Invalid image: size.
+
+    Attributes:
+        name: The file's path, or `<image N>` for the request's Nth picture.
+    """
+
+    __fault_message__ = (
+        "cannot use {name} as a picture: it is {width} x {height}, and the limit is 1 to {limit:,} "
+        "pixels"
+    )
+    __fault_fields__ = ("name", "width", "height", "limit", "reason")
+    __match_args__ = ("name", "width", "height", "limit")
+
+    def __init__(self, name: str, width: int, height: int, limit: int) -> None:
+        self.name = name
+        self.width = width
+        self.height = height
+        self.limit = limit
+        self.reason = _fill(
+            "it is {width} x {height}, and the limit is 1 to {limit:,} pixels",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidImage, "FarTooLarge")
+class _InvalidImage_FarTooLarge(InvalidImage):
+    """Invalid image: far too large.
+
+    Attributes:
+        name: The file's path, or `<image N>` for the request's Nth picture.
+    """
+
+    __fault_message__ = "cannot use {name} as a picture: it has more than {limit:,} pixels"
+    __fault_fields__ = ("name", "limit", "reason")
+    __match_args__ = ("name", "limit")
+
+    def __init__(self, name: str, limit: int) -> None:
+        self.name = name
+        self.limit = limit
+        self.reason = _fill("it has more than {limit:,} pixels", self.__fault_get__())
 
 
 class UnsupportedGatedActivation(PlanningError):
@@ -3994,17 +4816,422 @@ class InvalidRequest(ServerError, ValueError):
     """
 
     code: str = "FB0801"
-    __fault_message__ = "invalid request: {param}: {reason}"
-    __fault_help__ = (
+    case: ClassVar[str | None] = None
+    Unsupported: ClassVar[type[_InvalidRequest_Unsupported]]
+    Required: ClassVar[type[_InvalidRequest_Required]]
+    NotHttp: ClassVar[type[_InvalidRequest_NotHttp]]
+    BodyNotJson: ClassVar[type[_InvalidRequest_BodyNotJson]]
+    BodyNotAnObject: ClassVar[type[_InvalidRequest_BodyNotAnObject]]
+    NotJson: ClassVar[type[_InvalidRequest_NotJson]]
+    NotAnObject: ClassVar[type[_InvalidRequest_NotAnObject]]
+    NotContent: ClassVar[type[_InvalidRequest_NotContent]]
+    NotPrompt: ClassVar[type[_InvalidRequest_NotPrompt]]
+    NotTokenIds: ClassVar[type[_InvalidRequest_NotTokenIds]]
+    MixedPart: ClassVar[type[_InvalidRequest_MixedPart]]
+    NotDataUrl: ClassVar[type[_InvalidRequest_NotDataUrl]]
+    NotBase64: ClassVar[type[_InvalidRequest_NotBase64]]
+    SchemaAndType: ClassVar[type[_InvalidRequest_SchemaAndType]]
+    Disagrees: ClassVar[type[_InvalidRequest_Disagrees]]
+    NeedsFlag: ClassVar[type[_InvalidRequest_NeedsFlag]]
+    NotOpposite: ClassVar[type[_InvalidRequest_NotOpposite]]
+    TooManyChoices: ClassVar[type[_InvalidRequest_TooManyChoices]]
+    TooManyItems: ClassVar[type[_InvalidRequest_TooManyItems]]
+    TooIntricate: ClassVar[type[_InvalidRequest_TooIntricate]]
+    TooLong: ClassVar[type[_InvalidRequest_TooLong]]
+    __fault_message__: str | None = "invalid request: {param}: {reason}"
+    __fault_help__: str | None = (
         "Correct that parameter or leave it out. The server ignores none that could change the "
         "answer."
     )
     __fault_http__ = 400
-    __match_args__ = __fault_fields__ = ("param", "reason")
+    __fault_fields__: tuple[str, ...] = ("param", "reason")
+    __match_args__ = ("param", "reason")
 
     def __init__(self, param: str, reason: str) -> None:
         self.param = param
         self.reason = reason
+
+
+@_case_of(InvalidRequest, "Unsupported")
+class _InvalidRequest_Unsupported(InvalidRequest):
+    """Invalid request: unsupported.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: this server does not support it"
+    __match_args__ = ("param",)
+
+    def __init__(self, param: str) -> None:
+        self.param = param
+        self.reason = "this server does not support it"
+
+
+@_case_of(InvalidRequest, "Required")
+class _InvalidRequest_Required(InvalidRequest):
+    """Invalid request: required.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: it is required"
+    __match_args__ = ("param",)
+
+    def __init__(self, param: str) -> None:
+        self.param = param
+        self.reason = "it is required"
+
+
+@_case_of(InvalidRequest, "NotHttp")
+class _InvalidRequest_NotHttp(InvalidRequest):
+    """Invalid request: not http.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: it is malformed, or its headers are too long"
+    __match_args__ = ("param",)
+
+    def __init__(self, param: str) -> None:
+        self.param = param
+        self.reason = "it is malformed, or its headers are too long"
+
+
+@_case_of(InvalidRequest, "BodyNotJson")
+class _InvalidRequest_BodyNotJson(InvalidRequest):
+    """Invalid request: body not json.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: it is not JSON ({detail})"
+    __fault_fields__ = ("param", "detail", "reason")
+    __match_args__ = ("param", "detail")
+
+    def __init__(self, param: str, detail: str) -> None:
+        self.param = param
+        self.detail = detail
+        self.reason = _fill("it is not JSON ({detail})", self.__fault_get__())
+
+
+@_case_of(InvalidRequest, "BodyNotAnObject")
+class _InvalidRequest_BodyNotAnObject(InvalidRequest):
+    """Invalid request: body not an object.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: it must be a JSON object"
+    __match_args__ = ("param",)
+
+    def __init__(self, param: str) -> None:
+        self.param = param
+        self.reason = "it must be a JSON object"
+
+
+@_case_of(InvalidRequest, "NotJson")
+class _InvalidRequest_NotJson(InvalidRequest):
+    """Invalid request: not json.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: it is not JSON"
+    __match_args__ = ("param",)
+
+    def __init__(self, param: str) -> None:
+        self.param = param
+        self.reason = "it is not JSON"
+
+
+@_case_of(InvalidRequest, "NotAnObject")
+class _InvalidRequest_NotAnObject(InvalidRequest):
+    """Invalid request: not an object.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: it must be an object"
+    __match_args__ = ("param",)
+
+    def __init__(self, param: str) -> None:
+        self.param = param
+        self.reason = "it must be an object"
+
+
+@_case_of(InvalidRequest, "NotContent")
+class _InvalidRequest_NotContent(InvalidRequest):
+    """Invalid request: not content.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: it must be text or a list"
+    __match_args__ = ("param",)
+
+    def __init__(self, param: str) -> None:
+        self.param = param
+        self.reason = "it must be text or a list"
+
+
+@_case_of(InvalidRequest, "NotPrompt")
+class _InvalidRequest_NotPrompt(InvalidRequest):
+    """Invalid request: not prompt.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: it must be text, token ids, or a list of either"
+    __match_args__ = ("param",)
+
+    def __init__(self, param: str) -> None:
+        self.param = param
+        self.reason = "it must be text, token ids, or a list of either"
+
+
+@_case_of(InvalidRequest, "NotTokenIds")
+class _InvalidRequest_NotTokenIds(InvalidRequest):
+    """Invalid request: not token ids.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: its keys must be token ids"
+    __match_args__ = ("param",)
+
+    def __init__(self, param: str) -> None:
+        self.param = param
+        self.reason = "its keys must be token ids"
+
+
+@_case_of(InvalidRequest, "MixedPart")
+class _InvalidRequest_MixedPart(InvalidRequest):
+    """Invalid request: mixed part.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = (
+        "invalid request: {param}: a part of this type has `{kind}` and nothing else"
+    )
+    __fault_fields__ = ("param", "kind", "reason")
+    __match_args__ = ("param", "kind")
+
+    def __init__(self, param: str, kind: str) -> None:
+        self.param = param
+        self.kind = kind
+        self.reason = _fill(
+            "a part of this type has `{kind}` and nothing else",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidRequest, "NotDataUrl")
+class _InvalidRequest_NotDataUrl(InvalidRequest):
+    """Invalid request: not data url.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = (
+        "invalid request: {param}: it must be a base64 `data:` URL; the server fetches nothing and "
+        "opens no file"
+    )
+    __match_args__ = ("param",)
+
+    def __init__(self, param: str) -> None:
+        self.param = param
+        self.reason = (
+            "it must be a base64 `data:` URL; the server fetches nothing and opens no file"
+        )
+
+
+@_case_of(InvalidRequest, "NotBase64")
+class _InvalidRequest_NotBase64(InvalidRequest):
+    """Invalid request: not base64.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: its data is not base64"
+    __match_args__ = ("param",)
+
+    def __init__(self, param: str) -> None:
+        self.param = param
+        self.reason = "its data is not base64"
+
+
+@_case_of(InvalidRequest, "SchemaAndType")
+class _InvalidRequest_SchemaAndType(InvalidRequest):
+    """Invalid request: schema and type.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: it goes with that type alone"
+    __match_args__ = ("param",)
+
+    def __init__(self, param: str) -> None:
+        self.param = param
+        self.reason = "it goes with that type alone"
+
+
+@_case_of(InvalidRequest, "Disagrees")
+class _InvalidRequest_Disagrees(InvalidRequest):
+    """Invalid request: disagrees.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: it disagrees with {other}"
+    __fault_fields__ = ("param", "other", "reason")
+    __match_args__ = ("param", "other")
+
+    def __init__(self, param: str, other: str) -> None:
+        self.param = param
+        self.other = other
+        self.reason = _fill("it disagrees with {other}", self.__fault_get__())
+
+
+@_case_of(InvalidRequest, "NeedsFlag")
+class _InvalidRequest_NeedsFlag(InvalidRequest):
+    """Invalid request: needs flag.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: it needs {flag} to be true"
+    __fault_fields__ = ("param", "flag", "reason")
+    __match_args__ = ("param", "flag")
+
+    def __init__(self, param: str, flag: str) -> None:
+        self.param = param
+        self.flag = flag
+        self.reason = _fill("it needs {flag} to be true", self.__fault_get__())
+
+
+@_case_of(InvalidRequest, "NotOpposite")
+class _InvalidRequest_NotOpposite(InvalidRequest):
+    """Invalid request: not opposite.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: it must be {other}'s opposite"
+    __fault_fields__ = ("param", "other", "reason")
+    __match_args__ = ("param", "other")
+
+    def __init__(self, param: str, other: str) -> None:
+        self.param = param
+        self.other = other
+        self.reason = _fill("it must be {other}'s opposite", self.__fault_get__())
+
+
+@_case_of(InvalidRequest, "TooManyChoices")
+class _InvalidRequest_TooManyChoices(InvalidRequest):
+    """Invalid request: too many choices.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = (
+        "invalid request: {param}: {count} choices are asked for, and the limit is {limit}"
+    )
+    __fault_fields__ = ("param", "count", "limit", "reason")
+    __match_args__ = ("param", "count", "limit")
+
+    def __init__(self, param: str, count: int, limit: int) -> None:
+        self.param = param
+        self.count = count
+        self.limit = limit
+        self.reason = _fill(
+            "{count} choices are asked for, and the limit is {limit}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidRequest, "TooManyItems")
+class _InvalidRequest_TooManyItems(InvalidRequest):
+    """Invalid request: too many items.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = "invalid request: {param}: it has more than {limit} items"
+    __fault_fields__ = ("param", "limit", "reason")
+    __match_args__ = ("param", "limit")
+
+    def __init__(self, param: str, limit: int) -> None:
+        self.param = param
+        self.limit = limit
+        self.reason = _fill("it has more than {limit} items", self.__fault_get__())
+
+
+@_case_of(InvalidRequest, "TooIntricate")
+class _InvalidRequest_TooIntricate(InvalidRequest):
+    """Invalid request: too intricate.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = (
+        "invalid request: {param}: it has {count:,} of [, {{ and :, and the limit is {limit:,}"
+    )
+    __fault_fields__ = ("param", "count", "limit", "reason")
+    __match_args__ = ("param", "count", "limit")
+
+    def __init__(self, param: str, count: int, limit: int) -> None:
+        self.param = param
+        self.count = count
+        self.limit = limit
+        self.reason = _fill(
+            "it has {count:,} of [, {{ and :, and the limit is {limit:,}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidRequest, "TooLong")
+class _InvalidRequest_TooLong(InvalidRequest):
+    """Invalid request: too long.
+
+    Attributes:
+        param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    __fault_message__ = (
+        "invalid request: {param}: it has {length:,} characters, and the limit is {limit:,}"
+    )
+    __fault_fields__ = ("param", "length", "limit", "reason")
+    __match_args__ = ("param", "length", "limit")
+
+    def __init__(self, param: str, length: int, limit: int) -> None:
+        self.param = param
+        self.length = length
+        self.limit = limit
+        self.reason = _fill(
+            "it has {length:,} characters, and the limit is {limit:,}",
+            self.__fault_get__(),
+        )
 
 
 class InvalidApiKey(ServerError):

@@ -361,9 +361,9 @@ def test_missing_compiler__none_found() -> None:
     assert_travels(error, "reason")
 
 
-def test_missing_compiler__not_acommand() -> None:
+def test_missing_compiler__not_command() -> None:
     fields: Fields = {"command": "<command>", "detail": "<detail>"}
-    error = errors.MissingCompiler.NotACommand(**fields)
+    error = errors.MissingCompiler.NotCommand(**fields)
     bases = [errors.MissingCompiler, errors.DeviceError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
     message = "no C compiler works: CC=<command> is not a command: <detail>"
@@ -498,6 +498,335 @@ def test_invalid_setting() -> None:
     assert_policy(error, exit=64, http=400, retryable=False)
     assert error.poisoned is False
     assert_fields(error, fields, "name", "value", "expected")
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "expected")
+
+
+def test_invalid_setting__one_of() -> None:
+    fields: Fields = {"name": "threads", "value": "0", "choices": "<choices>"}
+    error = errors.InvalidSetting.OneOf(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "threads is 0, but must be one of <choices>"
+    assert str(error) == message
+    advice = "Set threads to one of <choices>, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "value", "choices")
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "choices", "expected")
+
+
+def test_invalid_setting__either() -> None:
+    fields: Fields = {"name": "threads", "value": "0", "first": "<first>", "second": "<second>"}
+    error = errors.InvalidSetting.Either(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "threads is 0, but must be <first> or <second>"
+    assert str(error) == message
+    advice = "Set threads to <first> or <second>, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "value", "first", "second")
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "first", "second", "expected")
+
+
+def test_invalid_setting__positive() -> None:
+    fields: Fields = {"name": "threads", "value": "0"}
+    error = errors.InvalidSetting.Positive(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "threads is 0, but must be a whole number above zero"
+    assert str(error) == message
+    advice = "Set threads to a whole number above zero, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "value")
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "expected")
+
+
+def test_invalid_setting__up_to() -> None:
+    fields: Fields = {"name": "threads", "value": "0", "limit": 3}
+    error = errors.InvalidSetting.UpTo(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "threads is 0, but must be a whole number from 1 to 3"
+    assert str(error) == message
+    advice = "Set threads to a whole number from 1 to 3, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "value", "limit")
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "limit", "expected")
+
+
+def test_invalid_setting__size() -> None:
+    fields: Fields = {"name": "threads", "value": "0"}
+    error = errors.InvalidSetting.Size(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "threads is 0, but must be a size such as 512MB or 2GiB"
+    assert str(error) == message
+    advice = "Set threads to a size such as 512MB or 2GiB, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "value")
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "expected")
+
+
+def test_invalid_setting__seconds() -> None:
+    fields: Fields = {"name": "threads", "value": "0", "least": 1.5, "most": 3}
+    error = errors.InvalidSetting.Seconds(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "threads is 0, but must be from 1.5 to 3 seconds"
+    assert str(error) == message
+    advice = "Set threads to from 1.5 to 3 seconds, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "value", "least", "most")
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "least", "most", "expected")
+
+
+def test_invalid_setting__step_timeout() -> None:
+    fields: Fields = {"value": "0"}
+    error = errors.InvalidSetting.StepTimeout(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "step_timeout is 0, but must be a number of seconds, at least 1"
+    assert str(error) == message
+    advice = "Set step_timeout to a number of seconds, at least 1, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "value")
+    assert_pickles(error)
+    assert_travels(error, "value", "name", "expected")
+
+
+def test_invalid_setting__needs_supervision() -> None:
+    fields: Fields = {"name": "threads", "value": "0"}
+    error = errors.InvalidSetting.NeedsSupervision(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "threads is 0, but must be None, unless the model is supervised"
+    assert str(error) == message
+    advice = "Set threads to None, unless the model is supervised, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "value")
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "expected")
+
+
+def test_invalid_setting__open_device() -> None:
+    fields: Fields = {"value": "0"}
+    error = errors.InvalidSetting.OpenDevice(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "device is 0, but must be a name such as 'cuda', since a supervised worker opens its own"
+    )
+    assert str(error) == message
+    advice = (
+        "Set device to a name such as 'cuda', since a supervised worker opens its own, or leave it "
+        "out."
+    )
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "value")
+    assert_pickles(error)
+    assert_travels(error, "value", "name", "expected")
+
+
+def test_invalid_setting__not_model() -> None:
+    fields: Fields = {"value": "0"}
+    error = errors.InvalidSetting.NotModel(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "model is 0, but must be a Model, as `load` returns"
+    assert str(error) == message
+    advice = "Set model to a Model, as `load` returns, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "value")
+    assert_pickles(error)
+    assert_travels(error, "value", "name", "expected")
+
+
+def test_invalid_setting__not_key() -> None:
+    fields: Fields = {"value": "0"}
+    error = errors.InvalidSetting.NotKey(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "a name or an id is 0, but must be text"
+    assert str(error) == message
+    advice = "Set a name or an id to text, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "value")
+    assert_pickles(error)
+    assert_travels(error, "value", "name", "expected")
+
+
+def test_invalid_setting__fixed_for_nv_fp4() -> None:
+    fields: Fields = {"name": "threads", "value": "0", "only": 3}
+    error = errors.InvalidSetting.FixedForNvFp4(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "threads is 0, but must be 3 for NVFP4"
+    assert str(error) == message
+    advice = "Set threads to 3 for NVFP4, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "value", "only")
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "only", "expected")
+
+
+def test_invalid_setting__schema_file() -> None:
+    fields: Fields = {"path": "<path>", "detail": "<detail>"}
+    error = errors.InvalidSetting.SchemaFile(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "--json-schema is <path> (<detail>), but must be a JSON file"
+    assert str(error) == message
+    advice = "Set --json-schema to a JSON file, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "detail")
+    assert_pickles(error)
+    assert_travels(error, "path", "detail", "name", "value", "expected")
+
+
+def test_invalid_setting__system_with_raw() -> None:
+    fields: Fields = {}
+    error = errors.InvalidSetting.SystemWithRaw(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "--system is given with --raw, but must be used with the chat template"
+    assert str(error) == message
+    advice = "Set --system to used with the chat template, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "expected")
+
+
+def test_invalid_setting__no_prompt() -> None:
+    fields: Fields = {}
+    error = errors.InvalidSetting.NoPrompt(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "PROMPT is missing, but must be an argument, or piped in"
+    assert str(error) == message
+    advice = "Set PROMPT to an argument, or piped in, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "expected")
+
+
+def test_invalid_setting__origin() -> None:
+    fields: Fields = {"value": "0"}
+    error = errors.InvalidSetting.Origin(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "--cors-origin is 0, but must be * or like https://example.com"
+    assert str(error) == message
+    advice = "Set --cors-origin to * or like https://example.com, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "value")
+    assert_pickles(error)
+    assert_travels(error, "value", "name", "expected")
+
+
+def test_invalid_setting__empty_api_key() -> None:
+    fields: Fields = {}
+    error = errors.InvalidSetting.EmptyApiKey(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the API key is empty, but must be ASCII text without spaces"
+    assert str(error) == message
+    advice = "Set the API key to ASCII text without spaces, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "expected")
+
+
+def test_invalid_setting__unsendable_api_key() -> None:
+    fields: Fields = {}
+    error = errors.InvalidSetting.UnsendableApiKey(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the API key is something else, but must be ASCII text without spaces"
+    assert str(error) == message
+    advice = "Set the API key to ASCII text without spaces, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
     assert_pickles(error)
     assert_travels(error, "name", "value", "expected")
 
@@ -1120,9 +1449,9 @@ def test_checkpoint_not_found() -> None:
     assert_travels(error, "path", "reason")
 
 
-def test_checkpoint_not_found__not_aname() -> None:
+def test_checkpoint_not_found__not_name() -> None:
     fields: Fields = {"path": "models/smol"}
-    error = errors.CheckpointNotFound.NotAName(**fields)
+    error = errors.CheckpointNotFound.NotName(**fields)
     bases = [
         errors.CheckpointNotFound,
         errors.CheckpointError,
@@ -1201,9 +1530,9 @@ def test_checkpoint_not_found__web_address() -> None:
     assert_travels(error, "path", "name", "reason")
 
 
-def test_checkpoint_not_found__not_afolder() -> None:
+def test_checkpoint_not_found__not_folder() -> None:
     fields: Fields = {"path": "models/smol"}
-    error = errors.CheckpointNotFound.NotAFolder(**fields)
+    error = errors.CheckpointNotFound.NotFolder(**fields)
     bases = [
         errors.CheckpointNotFound,
         errors.CheckpointError,
@@ -2100,15 +2429,15 @@ def test_launch_config_error() -> None:
     assert_travels(error, "msg", "location")
 
 
-def test_launch_config_error__not_asize() -> None:
-    fields: Fields = {"kernel": "<kernel>", "what": "<what>", "value": "<value>", "least": 3}
+def test_launch_config_error__not_size() -> None:
+    fields: Fields = {"kernel": "<kernel>", "what": "<what>", "value": "<value>"}
     fields["location"] = errors.Location("app.py", 42)
-    error = errors.LaunchConfigError.NotASize(**fields)
+    error = errors.LaunchConfigError.NotSize(**fields)
     bases = [errors.LaunchConfigError, errors.KernelError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
     message = (
         "invalid launch at app.py:42: <kernel> has <what> <value>, but sizes are whole numbers "
-        "from 3, in up to three dimensions"
+        "from 1, in up to three dimensions"
     )
     assert str(error) == message
     advice = "Launch with a smaller grid or block, or with less shared memory."
@@ -2117,9 +2446,31 @@ def test_launch_config_error__not_asize() -> None:
     assert type(error).code == code
     assert_policy(error, exit=70, http=500, retryable=False)
     assert error.poisoned is False
-    assert_fields(error, fields, "kernel", "what", "value", "least")
+    assert_fields(error, fields, "kernel", "what", "value")
     assert_pickles(error)
-    assert_travels(error, "kernel", "what", "value", "least", "msg", "location")
+    assert_travels(error, "kernel", "what", "value", "msg", "location")
+
+
+def test_launch_config_error__shared_not_size() -> None:
+    fields: Fields = {"kernel": "<kernel>", "value": "<value>"}
+    fields["location"] = errors.Location("app.py", 42)
+    error = errors.LaunchConfigError.SharedNotSize(**fields)
+    bases = [errors.LaunchConfigError, errors.KernelError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "invalid launch at app.py:42: <kernel> has shared memory <value>, but sizes are whole "
+        "numbers from 0"
+    )
+    assert str(error) == message
+    advice = "Launch with a smaller grid or block, or with less shared memory."
+    assert error.help == advice
+    code = "FB0305"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kernel", "value")
+    assert_pickles(error)
+    assert_travels(error, "kernel", "value", "msg", "location")
 
 
 def test_launch_config_error__not_for_cpu() -> None:
@@ -3018,6 +3369,294 @@ def test_invalid_sampling() -> None:
     assert_travels(error, "reason")
 
 
+def test_invalid_sampling__not_sampling() -> None:
+    fields: Fields = {"kind": "<kind>"}
+    error = errors.InvalidSampling.NotSampling(**fields)
+    bases = [
+        errors.InvalidSampling,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid sampling: expected a Sampling, but got a <kind>"
+    assert str(error) == message
+    advice = "Change that setting, or leave it out to get its default."
+    assert error.help == advice
+    code = "FB0411"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "kind")
+    assert_pickles(error)
+    assert_travels(error, "kind", "reason")
+
+
+def test_invalid_sampling__policy_count() -> None:
+    fields: Fields = {"policies": 3, "prompts": 3}
+    error = errors.InvalidSampling.PolicyCount(**fields)
+    bases = [
+        errors.InvalidSampling,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid sampling: there are 3 policies for 3 prompts"
+    assert str(error) == message
+    advice = "Change that setting, or leave it out to get its default."
+    assert error.help == advice
+    code = "FB0411"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "policies", "prompts")
+    assert_pickles(error)
+    assert_travels(error, "policies", "prompts", "reason")
+
+
+def test_invalid_sampling__number_from() -> None:
+    fields: Fields = {"name": "<name>", "value": "<value>", "low": 1.5, "high": 1.5}
+    error = errors.InvalidSampling.NumberFrom(**fields)
+    bases = [
+        errors.InvalidSampling,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid sampling: <name> must be a number at least 1.5 and at most 1.5, not <value>"
+    assert str(error) == message
+    advice = "Change that setting, or leave it out to get its default."
+    assert error.help == advice
+    code = "FB0411"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "value", "low", "high")
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "low", "high", "reason")
+
+
+def test_invalid_sampling__number_above() -> None:
+    fields: Fields = {"name": "<name>", "value": "<value>", "low": 1.5, "high": 1.5}
+    error = errors.InvalidSampling.NumberAbove(**fields)
+    bases = [
+        errors.InvalidSampling,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid sampling: <name> must be a number above 1.5 and at most 1.5, not <value>"
+    assert str(error) == message
+    advice = "Change that setting, or leave it out to get its default."
+    assert error.help == advice
+    code = "FB0411"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "value", "low", "high")
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "low", "high", "reason")
+
+
+def test_invalid_sampling__whole_from() -> None:
+    fields: Fields = {"name": "<name>", "value": "<value>", "low": 3}
+    error = errors.InvalidSampling.WholeFrom(**fields)
+    bases = [
+        errors.InvalidSampling,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid sampling: <name> must be a whole number of at least 3, not <value>"
+    assert str(error) == message
+    advice = "Change that setting, or leave it out to get its default."
+    assert error.help == advice
+    code = "FB0411"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "value", "low")
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "low", "reason")
+
+
+def test_invalid_sampling__whole_between() -> None:
+    fields: Fields = {"name": "<name>", "value": "<value>", "low": 3, "high": 3}
+    error = errors.InvalidSampling.WholeBetween(**fields)
+    bases = [
+        errors.InvalidSampling,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid sampling: <name> must be a whole number from 3 to 3, not <value>"
+    assert str(error) == message
+    advice = "Change that setting, or leave it out to get its default."
+    assert error.help == advice
+    code = "FB0411"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "value", "low", "high")
+    assert_pickles(error)
+    assert_travels(error, "name", "value", "low", "high", "reason")
+
+
+def test_invalid_sampling__logit_bias() -> None:
+    fields: Fields = {}
+    error = errors.InvalidSampling.LogitBias(**fields)
+    bases = [
+        errors.InvalidSampling,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid sampling: logit_bias must map token ids to numbers"
+    assert str(error) == message
+    advice = "Change that setting, or leave it out to get its default."
+    assert error.help == advice
+    code = "FB0411"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
+def test_invalid_sampling__logit_bias_key() -> None:
+    fields: Fields = {"key": "<key>"}
+    error = errors.InvalidSampling.LogitBiasKey(**fields)
+    bases = [
+        errors.InvalidSampling,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid sampling: logit_bias has the key <key>, which is not a token id"
+    assert str(error) == message
+    advice = "Change that setting, or leave it out to get its default."
+    assert error.help == advice
+    code = "FB0411"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "key")
+    assert_pickles(error)
+    assert_travels(error, "key", "reason")
+
+
+def test_invalid_sampling__prompt_logprobs() -> None:
+    fields: Fields = {}
+    error = errors.InvalidSampling.PromptLogprobs(**fields)
+    bases = [
+        errors.InvalidSampling,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid sampling: prompt_logprobs must be false, or true together with logprobs"
+    assert str(error) == message
+    advice = "Change that setting, or leave it out to get its default."
+    assert error.help == advice
+    code = "FB0411"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
+def test_invalid_sampling__constraints() -> None:
+    fields: Fields = {}
+    error = errors.InvalidSampling.Constraints(**fields)
+    bases = [
+        errors.InvalidSampling,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid sampling: give one of json_schema (a dict), regex and grammar (text)"
+    assert str(error) == message
+    advice = "Change that setting, or leave it out to get its default."
+    assert error.help == advice
+    code = "FB0411"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
+def test_invalid_sampling__stop() -> None:
+    fields: Fields = {"count": 3, "length": 3}
+    error = errors.InvalidSampling.Stop(**fields)
+    bases = [
+        errors.InvalidSampling,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid sampling: stop must be up to 3 strings of 1 to 3 characters"
+    assert str(error) == message
+    advice = "Change that setting, or leave it out to get its default."
+    assert error.help == advice
+    code = "FB0411"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "count", "length")
+    assert_pickles(error)
+    assert_travels(error, "count", "length", "reason")
+
+
+def test_invalid_sampling__stop_tokens() -> None:
+    fields: Fields = {"count": 3}
+    error = errors.InvalidSampling.StopTokens(**fields)
+    bases = [
+        errors.InvalidSampling,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid sampling: stop_token_ids must be a list of up to 3 ids"
+    assert str(error) == message
+    advice = "Change that setting, or leave it out to get its default."
+    assert error.help == advice
+    code = "FB0411"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "count")
+    assert_pickles(error)
+    assert_travels(error, "count", "reason")
+
+
 def test_invalid_constraint() -> None:
     fields: Fields = {"detail": 'Unimplemented keys: ["uniqueItems"]'}
     error = errors.InvalidConstraint(**fields)
@@ -3230,6 +3869,438 @@ def test_invalid_prompt() -> None:
     assert_travels(error, "reason")
 
 
+def test_invalid_prompt__empty() -> None:
+    fields: Fields = {}
+    error = errors.InvalidPrompt.Empty(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: it has no tokens"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
+def test_invalid_prompt__bytes() -> None:
+    fields: Fields = {}
+    error = errors.InvalidPrompt.Bytes(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: a prompt is text or a list of token ids, not bytes"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
+def test_invalid_prompt__not_tokens() -> None:
+    fields: Fields = {"detail": "<detail>"}
+    error = errors.InvalidPrompt.NotTokens(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: a prompt is text or a list of token ids (<detail>)"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "detail")
+    assert_pickles(error)
+    assert_travels(error, "detail", "reason")
+
+
+def test_invalid_prompt__not_batch() -> None:
+    fields: Fields = {}
+    error = errors.InvalidPrompt.NotBatch(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: generate_batch takes a list of prompts"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
+def test_invalid_prompt__images_not_list() -> None:
+    fields: Fields = {}
+    error = errors.InvalidPrompt.ImagesNotList(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: images must be a list"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
+def test_invalid_prompt__not_unicode() -> None:
+    fields: Fields = {"character": "<character>"}
+    error = errors.InvalidPrompt.NotUnicode(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: it holds <character>, which is not valid Unicode; is it UTF-8?"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "character")
+    assert_pickles(error)
+    assert_travels(error, "character", "reason")
+
+
+def test_invalid_prompt__tokenizer_fails() -> None:
+    fields: Fields = {"detail": "<detail>"}
+    error = errors.InvalidPrompt.TokenizerFails(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: the tokenizer rejects it: <detail>"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "detail")
+    assert_pickles(error)
+    assert_travels(error, "detail", "reason")
+
+
+def test_invalid_prompt__unspellable() -> None:
+    fields: Fields = {"spelling": "<spelling>"}
+    error = errors.InvalidPrompt.Unspellable(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: the tokenizer has no way to spell '<spelling>' as plain text"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "spelling")
+    assert_pickles(error)
+    assert_travels(error, "spelling", "reason")
+
+
+def test_invalid_prompt__no_messages() -> None:
+    fields: Fields = {}
+    error = errors.InvalidPrompt.NoMessages(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: a conversation is a list of at least one message"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
+def test_invalid_prompt__incomplete_message() -> None:
+    fields: Fields = {"number": 3}
+    error = errors.InvalidPrompt.IncompleteMessage(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: message 3 needs a role and a content"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "number")
+    assert_pickles(error)
+    assert_travels(error, "number", "reason")
+
+
+def test_invalid_prompt__unknown_part() -> None:
+    fields: Fields = {"number": 3}
+    error = errors.InvalidPrompt.UnknownPart(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: message 3 has a part that is neither text nor an image"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "number")
+    assert_pickles(error)
+    assert_travels(error, "number", "reason")
+
+
+def test_invalid_prompt__too_deep() -> None:
+    fields: Fields = {}
+    error = errors.InvalidPrompt.TooDeep(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: a message is nested too deeply"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
+def test_invalid_prompt__template_variables() -> None:
+    fields: Fields = {}
+    error = errors.InvalidPrompt.TemplateVariables(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: chat_template_kwargs must map names to values"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
+def test_invalid_prompt__template_fails() -> None:
+    fields: Fields = {"detail": "<detail>"}
+    error = errors.InvalidPrompt.TemplateFails(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: the chat template fails on it: <detail>"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "detail")
+    assert_pickles(error)
+    assert_travels(error, "detail", "reason")
+
+
+def test_invalid_prompt__template_refuses() -> None:
+    fields: Fields = {"detail": "<detail>"}
+    error = errors.InvalidPrompt.TemplateRefuses(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: the chat template refuses it: <detail>"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "detail")
+    assert_pickles(error)
+    assert_travels(error, "detail", "reason")
+
+
+def test_invalid_prompt__nothing_to_continue() -> None:
+    fields: Fields = {}
+    error = errors.InvalidPrompt.NothingToContinue(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: the chat template leaves out the message that is to go on"
+    assert str(error) == message
+    advice = (
+        "Give some text, a list of token ids, or a list of messages that each have a role and a "
+        "content."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "reason")
+
+
 def test_invalid_image() -> None:
     fields: Fields = {"name": "photo.jpg", "reason": "image file is truncated"}
     error = errors.InvalidImage(**fields)
@@ -3249,6 +4320,141 @@ def test_invalid_image() -> None:
     assert_fields(error, fields, "name", "reason")
     assert_pickles(error)
     assert_travels(error, "name", "reason")
+
+
+def test_invalid_image__url() -> None:
+    fields: Fields = {"name": "photo.jpg"}
+    error = errors.InvalidImage.Url(**fields)
+    bases = [
+        errors.InvalidImage,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot use photo.jpg as a picture: URLs are not fetched; download it first"
+    assert str(error) == message
+    advice = (
+        "Give the path or the bytes of a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most "
+        "80 million pixels."
+    )
+    assert error.help == advice
+    code = "FB0415"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name")
+    assert_pickles(error)
+    assert_travels(error, "name", "reason")
+
+
+def test_invalid_image__wrong_type() -> None:
+    fields: Fields = {"name": "photo.jpg", "kind": "<kind>"}
+    error = errors.InvalidImage.WrongType(**fields)
+    bases = [
+        errors.InvalidImage,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot use photo.jpg as a picture: a <kind> is not a path, bytes or an image"
+    assert str(error) == message
+    advice = (
+        "Give the path or the bytes of a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most "
+        "80 million pixels."
+    )
+    assert error.help == advice
+    code = "FB0415"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "kind")
+    assert_pickles(error)
+    assert_travels(error, "name", "kind", "reason")
+
+
+def test_invalid_image__unknown_format() -> None:
+    fields: Fields = {"name": "photo.jpg", "formats": "<formats>"}
+    error = errors.InvalidImage.UnknownFormat(**fields)
+    bases = [
+        errors.InvalidImage,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot use photo.jpg as a picture: it is none of <formats>"
+    assert str(error) == message
+    advice = (
+        "Give the path or the bytes of a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most "
+        "80 million pixels."
+    )
+    assert error.help == advice
+    code = "FB0415"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "formats")
+    assert_pickles(error)
+    assert_travels(error, "name", "formats", "reason")
+
+
+def test_invalid_image__size() -> None:
+    fields: Fields = {"name": "photo.jpg", "width": 3, "height": 3, "limit": 3}
+    error = errors.InvalidImage.Size(**fields)
+    bases = [
+        errors.InvalidImage,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot use photo.jpg as a picture: it is 3 x 3, and the limit is 1 to 3 pixels"
+    assert str(error) == message
+    advice = (
+        "Give the path or the bytes of a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most "
+        "80 million pixels."
+    )
+    assert error.help == advice
+    code = "FB0415"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "width", "height", "limit")
+    assert_pickles(error)
+    assert_travels(error, "name", "width", "height", "limit", "reason")
+
+
+def test_invalid_image__far_too_large() -> None:
+    fields: Fields = {"name": "photo.jpg", "limit": 3}
+    error = errors.InvalidImage.FarTooLarge(**fields)
+    bases = [
+        errors.InvalidImage,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot use photo.jpg as a picture: it has more than 3 pixels"
+    assert str(error) == message
+    advice = (
+        "Give the path or the bytes of a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most "
+        "80 million pixels."
+    )
+    assert error.help == advice
+    code = "FB0415"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "limit")
+    assert_pickles(error)
+    assert_travels(error, "name", "limit", "reason")
 
 
 def test_unsupported_gated_activation() -> None:
@@ -4198,6 +5404,576 @@ def test_invalid_request() -> None:
     assert_fields(error, fields, "param", "reason")
     assert_pickles(error)
     assert_travels(error, "param", "reason")
+
+
+def test_invalid_request__unsupported() -> None:
+    fields: Fields = {"param": "audio"}
+    error = errors.InvalidRequest.Unsupported(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: this server does not support it"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param")
+    assert_pickles(error)
+    assert_travels(error, "param", "reason")
+
+
+def test_invalid_request__required() -> None:
+    fields: Fields = {"param": "audio"}
+    error = errors.InvalidRequest.Required(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it is required"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param")
+    assert_pickles(error)
+    assert_travels(error, "param", "reason")
+
+
+def test_invalid_request__not_http() -> None:
+    fields: Fields = {"param": "audio"}
+    error = errors.InvalidRequest.NotHttp(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it is malformed, or its headers are too long"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param")
+    assert_pickles(error)
+    assert_travels(error, "param", "reason")
+
+
+def test_invalid_request__body_not_json() -> None:
+    fields: Fields = {"param": "audio", "detail": "<detail>"}
+    error = errors.InvalidRequest.BodyNotJson(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it is not JSON (<detail>)"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param", "detail")
+    assert_pickles(error)
+    assert_travels(error, "param", "detail", "reason")
+
+
+def test_invalid_request__body_not_an_object() -> None:
+    fields: Fields = {"param": "audio"}
+    error = errors.InvalidRequest.BodyNotAnObject(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it must be a JSON object"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param")
+    assert_pickles(error)
+    assert_travels(error, "param", "reason")
+
+
+def test_invalid_request__not_json() -> None:
+    fields: Fields = {"param": "audio"}
+    error = errors.InvalidRequest.NotJson(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it is not JSON"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param")
+    assert_pickles(error)
+    assert_travels(error, "param", "reason")
+
+
+def test_invalid_request__not_an_object() -> None:
+    fields: Fields = {"param": "audio"}
+    error = errors.InvalidRequest.NotAnObject(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it must be an object"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param")
+    assert_pickles(error)
+    assert_travels(error, "param", "reason")
+
+
+def test_invalid_request__not_content() -> None:
+    fields: Fields = {"param": "audio"}
+    error = errors.InvalidRequest.NotContent(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it must be text or a list"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param")
+    assert_pickles(error)
+    assert_travels(error, "param", "reason")
+
+
+def test_invalid_request__not_prompt() -> None:
+    fields: Fields = {"param": "audio"}
+    error = errors.InvalidRequest.NotPrompt(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it must be text, token ids, or a list of either"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param")
+    assert_pickles(error)
+    assert_travels(error, "param", "reason")
+
+
+def test_invalid_request__not_token_ids() -> None:
+    fields: Fields = {"param": "audio"}
+    error = errors.InvalidRequest.NotTokenIds(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: its keys must be token ids"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param")
+    assert_pickles(error)
+    assert_travels(error, "param", "reason")
+
+
+def test_invalid_request__mixed_part() -> None:
+    fields: Fields = {"param": "audio", "kind": "<kind>"}
+    error = errors.InvalidRequest.MixedPart(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: a part of this type has `<kind>` and nothing else"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param", "kind")
+    assert_pickles(error)
+    assert_travels(error, "param", "kind", "reason")
+
+
+def test_invalid_request__not_data_url() -> None:
+    fields: Fields = {"param": "audio"}
+    error = errors.InvalidRequest.NotDataUrl(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "invalid request: audio: it must be a base64 `data:` URL; the server fetches nothing and "
+        "opens no file"
+    )
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param")
+    assert_pickles(error)
+    assert_travels(error, "param", "reason")
+
+
+def test_invalid_request__not_base64() -> None:
+    fields: Fields = {"param": "audio"}
+    error = errors.InvalidRequest.NotBase64(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: its data is not base64"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param")
+    assert_pickles(error)
+    assert_travels(error, "param", "reason")
+
+
+def test_invalid_request__schema_and_type() -> None:
+    fields: Fields = {"param": "audio"}
+    error = errors.InvalidRequest.SchemaAndType(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it goes with that type alone"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param")
+    assert_pickles(error)
+    assert_travels(error, "param", "reason")
+
+
+def test_invalid_request__disagrees() -> None:
+    fields: Fields = {"param": "audio", "other": "<other>"}
+    error = errors.InvalidRequest.Disagrees(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it disagrees with <other>"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param", "other")
+    assert_pickles(error)
+    assert_travels(error, "param", "other", "reason")
+
+
+def test_invalid_request__needs_flag() -> None:
+    fields: Fields = {"param": "audio", "flag": "<flag>"}
+    error = errors.InvalidRequest.NeedsFlag(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it needs <flag> to be true"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param", "flag")
+    assert_pickles(error)
+    assert_travels(error, "param", "flag", "reason")
+
+
+def test_invalid_request__not_opposite() -> None:
+    fields: Fields = {"param": "audio", "other": "<other>"}
+    error = errors.InvalidRequest.NotOpposite(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it must be <other>'s opposite"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param", "other")
+    assert_pickles(error)
+    assert_travels(error, "param", "other", "reason")
+
+
+def test_invalid_request__too_many_choices() -> None:
+    fields: Fields = {"param": "audio", "count": 3, "limit": 3}
+    error = errors.InvalidRequest.TooManyChoices(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: 3 choices are asked for, and the limit is 3"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param", "count", "limit")
+    assert_pickles(error)
+    assert_travels(error, "param", "count", "limit", "reason")
+
+
+def test_invalid_request__too_many_items() -> None:
+    fields: Fields = {"param": "audio", "limit": 3}
+    error = errors.InvalidRequest.TooManyItems(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it has more than 3 items"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param", "limit")
+    assert_pickles(error)
+    assert_travels(error, "param", "limit", "reason")
+
+
+def test_invalid_request__too_intricate() -> None:
+    fields: Fields = {"param": "audio", "count": 3, "limit": 3}
+    error = errors.InvalidRequest.TooIntricate(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it has 3 of [, { and :, and the limit is 3"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param", "count", "limit")
+    assert_pickles(error)
+    assert_travels(error, "param", "count", "limit", "reason")
+
+
+def test_invalid_request__too_long() -> None:
+    fields: Fields = {"param": "audio", "length": 3, "limit": 3}
+    error = errors.InvalidRequest.TooLong(**fields)
+    bases = [
+        errors.InvalidRequest,
+        errors.ServerError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid request: audio: it has 3 characters, and the limit is 3"
+    assert str(error) == message
+    advice = (
+        "Correct that parameter or leave it out. The server ignores none that could change the "
+        "answer."
+    )
+    assert error.help == advice
+    code = "FB0801"
+    assert type(error).code == code
+    assert_policy(error, exit=69, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "param", "length", "limit")
+    assert_pickles(error)
+    assert_travels(error, "param", "length", "limit", "reason")
 
 
 def test_invalid_api_key() -> None:

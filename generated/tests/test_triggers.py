@@ -98,9 +98,9 @@ test_missing_compiler__none_found = stub(
     "MissingCompiler.NoneFound",
     "trigger_missing_compiler__none_found",
 )
-test_missing_compiler__not_acommand = stub(
-    "MissingCompiler.NotACommand",
-    "trigger_missing_compiler__not_acommand",
+test_missing_compiler__not_command = stub(
+    "MissingCompiler.NotCommand",
+    "trigger_missing_compiler__not_command",
 )
 test_missing_compiler__not_found = stub(
     "MissingCompiler.NotFound",
@@ -116,7 +116,58 @@ test_missing_compiler__fails_silently = stub(
     "trigger_missing_compiler__fails_silently",
 )
 test_missing_extra = stub("MissingExtra", "trigger_missing_extra")
-test_invalid_setting = stub("InvalidSetting", "trigger_invalid_setting")
+test_invalid_setting = stub("InvalidSetting", "trigger_invalid_setting", has_cases=True)
+test_invalid_setting__one_of = stub("InvalidSetting.OneOf", "trigger_invalid_setting__one_of")
+test_invalid_setting__either = stub("InvalidSetting.Either", "trigger_invalid_setting__either")
+test_invalid_setting__positive = stub(
+    "InvalidSetting.Positive",
+    "trigger_invalid_setting__positive",
+)
+test_invalid_setting__up_to = stub("InvalidSetting.UpTo", "trigger_invalid_setting__up_to")
+test_invalid_setting__size = stub("InvalidSetting.Size", "trigger_invalid_setting__size")
+test_invalid_setting__seconds = stub("InvalidSetting.Seconds", "trigger_invalid_setting__seconds")
+test_invalid_setting__step_timeout = stub(
+    "InvalidSetting.StepTimeout",
+    "trigger_invalid_setting__step_timeout",
+)
+test_invalid_setting__needs_supervision = stub(
+    "InvalidSetting.NeedsSupervision",
+    "trigger_invalid_setting__needs_supervision",
+)
+test_invalid_setting__open_device = stub(
+    "InvalidSetting.OpenDevice",
+    "trigger_invalid_setting__open_device",
+)
+test_invalid_setting__not_model = stub(
+    "InvalidSetting.NotModel",
+    "trigger_invalid_setting__not_model",
+)
+test_invalid_setting__not_key = stub("InvalidSetting.NotKey", "trigger_invalid_setting__not_key")
+test_invalid_setting__fixed_for_nv_fp4 = stub(
+    "InvalidSetting.FixedForNvFp4",
+    "trigger_invalid_setting__fixed_for_nv_fp4",
+)
+test_invalid_setting__schema_file = stub(
+    "InvalidSetting.SchemaFile",
+    "trigger_invalid_setting__schema_file",
+)
+test_invalid_setting__system_with_raw = stub(
+    "InvalidSetting.SystemWithRaw",
+    "trigger_invalid_setting__system_with_raw",
+)
+test_invalid_setting__no_prompt = stub(
+    "InvalidSetting.NoPrompt",
+    "trigger_invalid_setting__no_prompt",
+)
+test_invalid_setting__origin = stub("InvalidSetting.Origin", "trigger_invalid_setting__origin")
+test_invalid_setting__empty_api_key = stub(
+    "InvalidSetting.EmptyApiKey",
+    "trigger_invalid_setting__empty_api_key",
+)
+test_invalid_setting__unsendable_api_key = stub(
+    "InvalidSetting.UnsendableApiKey",
+    "trigger_invalid_setting__unsendable_api_key",
+)
 test_output_failed = stub("OutputFailed", "trigger_output_failed", has_cases=True)
 test_output_failed__stdout = stub("OutputFailed.Stdout", "trigger_output_failed__stdout")
 test_output_failed__stderr = stub("OutputFailed.Stderr", "trigger_output_failed__stderr")
@@ -178,9 +229,9 @@ test_checkpoint_not_found = stub(
     "trigger_checkpoint_not_found",
     has_cases=True,
 )
-test_checkpoint_not_found__not_aname = stub(
-    "CheckpointNotFound.NotAName",
-    "trigger_checkpoint_not_found__not_aname",
+test_checkpoint_not_found__not_name = stub(
+    "CheckpointNotFound.NotName",
+    "trigger_checkpoint_not_found__not_name",
 )
 test_checkpoint_not_found__no_folder = stub(
     "CheckpointNotFound.NoFolder",
@@ -190,9 +241,9 @@ test_checkpoint_not_found__web_address = stub(
     "CheckpointNotFound.WebAddress",
     "trigger_checkpoint_not_found__web_address",
 )
-test_checkpoint_not_found__not_afolder = stub(
-    "CheckpointNotFound.NotAFolder",
-    "trigger_checkpoint_not_found__not_afolder",
+test_checkpoint_not_found__not_folder = stub(
+    "CheckpointNotFound.NotFolder",
+    "trigger_checkpoint_not_found__not_folder",
 )
 test_checkpoint_not_found__other_format = stub(
     "CheckpointNotFound.OtherFormat",
@@ -302,9 +353,13 @@ test_cuda_kernel_meta_not_found = stub(
     "trigger_cuda_kernel_meta_not_found",
 )
 test_launch_config_error = stub("LaunchConfigError", "trigger_launch_config_error", has_cases=True)
-test_launch_config_error__not_asize = stub(
-    "LaunchConfigError.NotASize",
-    "trigger_launch_config_error__not_asize",
+test_launch_config_error__not_size = stub(
+    "LaunchConfigError.NotSize",
+    "trigger_launch_config_error__not_size",
+)
+test_launch_config_error__shared_not_size = stub(
+    "LaunchConfigError.SharedNotSize",
+    "trigger_launch_config_error__shared_not_size",
 )
 test_launch_config_error__not_for_cpu = stub(
     "LaunchConfigError.NotForCpu",
@@ -455,7 +510,52 @@ test_invalid_router__other_bank = stub(
     "InvalidRouter.OtherBank",
     "trigger_invalid_router__other_bank",
 )
-test_invalid_sampling = stub("InvalidSampling", "trigger_invalid_sampling")
+test_invalid_sampling = stub("InvalidSampling", "trigger_invalid_sampling", has_cases=True)
+test_invalid_sampling__not_sampling = stub(
+    "InvalidSampling.NotSampling",
+    "trigger_invalid_sampling__not_sampling",
+)
+test_invalid_sampling__policy_count = stub(
+    "InvalidSampling.PolicyCount",
+    "trigger_invalid_sampling__policy_count",
+)
+test_invalid_sampling__number_from = stub(
+    "InvalidSampling.NumberFrom",
+    "trigger_invalid_sampling__number_from",
+)
+test_invalid_sampling__number_above = stub(
+    "InvalidSampling.NumberAbove",
+    "trigger_invalid_sampling__number_above",
+)
+test_invalid_sampling__whole_from = stub(
+    "InvalidSampling.WholeFrom",
+    "trigger_invalid_sampling__whole_from",
+)
+test_invalid_sampling__whole_between = stub(
+    "InvalidSampling.WholeBetween",
+    "trigger_invalid_sampling__whole_between",
+)
+test_invalid_sampling__logit_bias = stub(
+    "InvalidSampling.LogitBias",
+    "trigger_invalid_sampling__logit_bias",
+)
+test_invalid_sampling__logit_bias_key = stub(
+    "InvalidSampling.LogitBiasKey",
+    "trigger_invalid_sampling__logit_bias_key",
+)
+test_invalid_sampling__prompt_logprobs = stub(
+    "InvalidSampling.PromptLogprobs",
+    "trigger_invalid_sampling__prompt_logprobs",
+)
+test_invalid_sampling__constraints = stub(
+    "InvalidSampling.Constraints",
+    "trigger_invalid_sampling__constraints",
+)
+test_invalid_sampling__stop = stub("InvalidSampling.Stop", "trigger_invalid_sampling__stop")
+test_invalid_sampling__stop_tokens = stub(
+    "InvalidSampling.StopTokens",
+    "trigger_invalid_sampling__stop_tokens",
+)
 test_invalid_constraint = stub("InvalidConstraint", "trigger_invalid_constraint")
 test_constraint_too_large = stub("ConstraintTooLarge", "trigger_constraint_too_large")
 test_invalid_tool = stub("InvalidTool", "trigger_invalid_tool")
@@ -472,8 +572,71 @@ test_non_finite_logits__in_layer = stub(
     "NonFiniteLogits.InLayer",
     "trigger_non_finite_logits__in_layer",
 )
-test_invalid_prompt = stub("InvalidPrompt", "trigger_invalid_prompt")
-test_invalid_image = stub("InvalidImage", "trigger_invalid_image")
+test_invalid_prompt = stub("InvalidPrompt", "trigger_invalid_prompt", has_cases=True)
+test_invalid_prompt__empty = stub("InvalidPrompt.Empty", "trigger_invalid_prompt__empty")
+test_invalid_prompt__bytes = stub("InvalidPrompt.Bytes", "trigger_invalid_prompt__bytes")
+test_invalid_prompt__not_tokens = stub(
+    "InvalidPrompt.NotTokens",
+    "trigger_invalid_prompt__not_tokens",
+)
+test_invalid_prompt__not_batch = stub("InvalidPrompt.NotBatch", "trigger_invalid_prompt__not_batch")
+test_invalid_prompt__images_not_list = stub(
+    "InvalidPrompt.ImagesNotList",
+    "trigger_invalid_prompt__images_not_list",
+)
+test_invalid_prompt__not_unicode = stub(
+    "InvalidPrompt.NotUnicode",
+    "trigger_invalid_prompt__not_unicode",
+)
+test_invalid_prompt__tokenizer_fails = stub(
+    "InvalidPrompt.TokenizerFails",
+    "trigger_invalid_prompt__tokenizer_fails",
+)
+test_invalid_prompt__unspellable = stub(
+    "InvalidPrompt.Unspellable",
+    "trigger_invalid_prompt__unspellable",
+)
+test_invalid_prompt__no_messages = stub(
+    "InvalidPrompt.NoMessages",
+    "trigger_invalid_prompt__no_messages",
+)
+test_invalid_prompt__incomplete_message = stub(
+    "InvalidPrompt.IncompleteMessage",
+    "trigger_invalid_prompt__incomplete_message",
+)
+test_invalid_prompt__unknown_part = stub(
+    "InvalidPrompt.UnknownPart",
+    "trigger_invalid_prompt__unknown_part",
+)
+test_invalid_prompt__too_deep = stub("InvalidPrompt.TooDeep", "trigger_invalid_prompt__too_deep")
+test_invalid_prompt__template_variables = stub(
+    "InvalidPrompt.TemplateVariables",
+    "trigger_invalid_prompt__template_variables",
+)
+test_invalid_prompt__template_fails = stub(
+    "InvalidPrompt.TemplateFails",
+    "trigger_invalid_prompt__template_fails",
+)
+test_invalid_prompt__template_refuses = stub(
+    "InvalidPrompt.TemplateRefuses",
+    "trigger_invalid_prompt__template_refuses",
+)
+test_invalid_prompt__nothing_to_continue = stub(
+    "InvalidPrompt.NothingToContinue",
+    "trigger_invalid_prompt__nothing_to_continue",
+)
+test_invalid_image = stub("InvalidImage", "trigger_invalid_image", has_cases=True)
+test_invalid_image__url = stub("InvalidImage.Url", "trigger_invalid_image__url")
+test_invalid_image__wrong_type = stub("InvalidImage.WrongType", "trigger_invalid_image__wrong_type")
+test_invalid_image__unknown_format = stub(
+    "InvalidImage.UnknownFormat",
+    "trigger_invalid_image__unknown_format",
+)
+test_invalid_image__size = stub("InvalidImage.Size", "trigger_invalid_image__size")
+test_invalid_image__far_too_large = stub(
+    "InvalidImage.FarTooLarge",
+    "trigger_invalid_image__far_too_large",
+)
 test_unsupported_gated_activation = stub(
     "UnsupportedGatedActivation",
     "trigger_unsupported_gated_activation",
@@ -599,7 +762,82 @@ test_worker_died__disconnected = stub(
 test_worker_died__hung = stub("WorkerDied.Hung", "trigger_worker_died__hung")
 test_worker_unavailable = stub("WorkerUnavailable", "trigger_worker_unavailable")
 test_request_abandoned = stub("RequestAbandoned", "trigger_request_abandoned")
-test_invalid_request = stub("InvalidRequest", "trigger_invalid_request")
+test_invalid_request = stub("InvalidRequest", "trigger_invalid_request", has_cases=True)
+test_invalid_request__unsupported = stub(
+    "InvalidRequest.Unsupported",
+    "trigger_invalid_request__unsupported",
+)
+test_invalid_request__required = stub(
+    "InvalidRequest.Required",
+    "trigger_invalid_request__required",
+)
+test_invalid_request__not_http = stub("InvalidRequest.NotHttp", "trigger_invalid_request__not_http")
+test_invalid_request__body_not_json = stub(
+    "InvalidRequest.BodyNotJson",
+    "trigger_invalid_request__body_not_json",
+)
+test_invalid_request__body_not_an_object = stub(
+    "InvalidRequest.BodyNotAnObject",
+    "trigger_invalid_request__body_not_an_object",
+)
+test_invalid_request__not_json = stub("InvalidRequest.NotJson", "trigger_invalid_request__not_json")
+test_invalid_request__not_an_object = stub(
+    "InvalidRequest.NotAnObject",
+    "trigger_invalid_request__not_an_object",
+)
+test_invalid_request__not_content = stub(
+    "InvalidRequest.NotContent",
+    "trigger_invalid_request__not_content",
+)
+test_invalid_request__not_prompt = stub(
+    "InvalidRequest.NotPrompt",
+    "trigger_invalid_request__not_prompt",
+)
+test_invalid_request__not_token_ids = stub(
+    "InvalidRequest.NotTokenIds",
+    "trigger_invalid_request__not_token_ids",
+)
+test_invalid_request__mixed_part = stub(
+    "InvalidRequest.MixedPart",
+    "trigger_invalid_request__mixed_part",
+)
+test_invalid_request__not_data_url = stub(
+    "InvalidRequest.NotDataUrl",
+    "trigger_invalid_request__not_data_url",
+)
+test_invalid_request__not_base64 = stub(
+    "InvalidRequest.NotBase64",
+    "trigger_invalid_request__not_base64",
+)
+test_invalid_request__schema_and_type = stub(
+    "InvalidRequest.SchemaAndType",
+    "trigger_invalid_request__schema_and_type",
+)
+test_invalid_request__disagrees = stub(
+    "InvalidRequest.Disagrees",
+    "trigger_invalid_request__disagrees",
+)
+test_invalid_request__needs_flag = stub(
+    "InvalidRequest.NeedsFlag",
+    "trigger_invalid_request__needs_flag",
+)
+test_invalid_request__not_opposite = stub(
+    "InvalidRequest.NotOpposite",
+    "trigger_invalid_request__not_opposite",
+)
+test_invalid_request__too_many_choices = stub(
+    "InvalidRequest.TooManyChoices",
+    "trigger_invalid_request__too_many_choices",
+)
+test_invalid_request__too_many_items = stub(
+    "InvalidRequest.TooManyItems",
+    "trigger_invalid_request__too_many_items",
+)
+test_invalid_request__too_intricate = stub(
+    "InvalidRequest.TooIntricate",
+    "trigger_invalid_request__too_intricate",
+)
+test_invalid_request__too_long = stub("InvalidRequest.TooLong", "trigger_invalid_request__too_long")
 test_invalid_api_key = stub("InvalidApiKey", "trigger_invalid_api_key")
 test_unknown_model = stub("UnknownModel", "trigger_unknown_model")
 test_unknown_route = stub("UnknownRoute", "trigger_unknown_route")

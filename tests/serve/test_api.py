@@ -181,6 +181,13 @@ def test_bad_requests_are_refused_and_counted(server, body, error):
     assert server.metric("errors_total", code=error.code) == before + 1
 
 
+def test_the_cases_of_an_error_are_counted_in_one_series(server):
+    server.complete(prompt=[1], audio=True)
+    server.complete(prompt=[1], logit_bias={"yes": 1})
+    lines = server.http.get("/metrics").text.splitlines()
+    assert sum('name="InvalidRequest"' in line for line in lines) == 1
+
+
 def test_bodies_that_are_too_large_or_not_json(server):
     for content in b"", b"{", b"\xff", b"[" * 100_000:
         response = server.http.post("/v1/completions", content=content)

@@ -6,7 +6,7 @@ from unittest import mock
 
 import httpx
 
-from faultbook_llm.serve import failures
+from faultbook_llm.serve import failures, listening
 from faultbook_llm.serve.app import create_app
 from faultbook_llm.serve.service import Service
 from faultbook_llm.serve.settings import Settings
@@ -40,3 +40,25 @@ class InProcessServer:
             error = described.call_args_list[0].args[0]
             assert error.code in [response.json()["error"]["code"] for response in refused]
             raise error
+
+    def send(self, data):
+        """Send bytes to the server on a loopback port. Raises the error that it answers with."""
+
+        async def exchange():
+            server = listening.Server(self.service)
+            with listening.bind("127.0.0.1", 0) as listener:
+                listening.listen(listener)
+                reader, writer = await asyncio.open_connection(*listener.getsockname())
+                serving = asyncio.create_task(server.serve([listener]))
+                writer.write(data)
+                answer = await reader.read()
+                writer.close()
+                server.should_exit = True
+                await serving
+                return answer
+
+        with mock.patch.object(failures, "describe", wraps=failures.describe) as described:
+            answer = asyncio.run(exchange())
+        error = described.call_args_list[0].args[0]
+        assert error.code.encode() in answer
+        raise error

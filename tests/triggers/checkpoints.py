@@ -110,7 +110,7 @@ def trigger_checkpoint_not_found__no_folder(tmp_path):
     load(tmp_path / "absent", "cpu")
 
 
-def trigger_checkpoint_not_found__not_aname():
+def trigger_checkpoint_not_found__not_name():
     load(None, "cpu")
 
 
@@ -118,7 +118,7 @@ def trigger_checkpoint_not_found__web_address():
     load("https://huggingface.co/owner/model", "cpu")
 
 
-def trigger_checkpoint_not_found__not_afolder(checkpoint):
+def trigger_checkpoint_not_found__not_folder(checkpoint):
     load(checkpoint() / "model.safetensors", "cpu")
 
 

@@ -103,7 +103,7 @@ def trigger_missing_compiler__none_found(monkeypatch, tmp_path):
     open_device("cpu")
 
 
-def trigger_missing_compiler__not_acommand(monkeypatch):
+def trigger_missing_compiler__not_command(monkeypatch):
     monkeypatch.setenv("CC", "gcc 'unclosed")
     open_device("cpu")
 
@@ -126,10 +126,6 @@ def trigger_missing_compiler__fails_silently(monkeypatch, tmp_path):
 def trigger_missing_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)  # as if it were not installed
     importlib.import_module("faultbook_llm.serve.ray")
-
-
-def trigger_invalid_setting():
-    open_device("cpu", threads=0)
 
 
 def trigger_invalid_device():
@@ -274,8 +270,12 @@ def trigger_launch_config_error__dimensions(cuda):
     examples(cuda).kernel("scale").launch(cuda.buffer(4).zero(), 2.0, 4, grid=1, block=2048)
 
 
-def trigger_launch_config_error__not_asize(cpu):
+def trigger_launch_config_error__not_size(cpu):
     launch_scale(cpu, grid=0)
+
+
+def trigger_launch_config_error__shared_not_size(cpu):
+    launch_scale(cpu, shared=-1)
 
 
 def trigger_launch_config_error__not_for_cpu(cpu):

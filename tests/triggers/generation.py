@@ -1,5 +1,7 @@
 """Scenarios for the errors of operations, sampling and sessions."""
 
+import struct
+
 import numpy as np
 from PIL import Image
 
@@ -13,7 +15,20 @@ from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.matrix import Matrix
 from faultbook_llm.ops.rows import cast
-from support.checkpoints import LLAMA
+from support.checkpoints import LLAMA, byte_tokenizer
+
+WEATHER = [{"type": "function", "function": {"name": "weather"}}]
+ASKING = [{"role": "user", "content": "Is it raining?"}]
+
+
+def generate(*arguments, **options):
+    with load(LLAMA, "cpu") as model:
+        model.generate(*arguments, **options)
+
+
+def chat(folder, messages, **options):
+    with load(folder, "cpu") as model:
+        model.chat(messages, **options)
 
 
 def ask(folder, images=None):
@@ -37,8 +52,53 @@ def trigger_quantized_gemv_length_mismatch(cpu):
     linear(weights, cpu.buffer(64).zero(), Output(cpu.buffer(16)), tokens=1)
 
 
-def trigger_invalid_sampling():
+def trigger_invalid_sampling__number_above():
     Sampling(top_p=1.5)
+
+
+def trigger_invalid_sampling__not_sampling():
+    generate([1, 2, 3], {"temperature": 0})
+
+
+def trigger_invalid_sampling__policy_count():
+    with load(LLAMA, "cpu") as model:
+        model.generate_batch([[1], [2], [3]], [Sampling(), Sampling()])
+
+
+def trigger_invalid_sampling__number_from():
+    Sampling(temperature=-1)
+
+
+def trigger_invalid_sampling__whole_from():
+    Sampling(max_tokens=0)
+
+
+def trigger_invalid_sampling__whole_between():
+    Sampling(logprobs=1000)
+
+
+def trigger_invalid_sampling__logit_bias():
+    Sampling(logit_bias=[1, 2])
+
+
+def trigger_invalid_sampling__logit_bias_key():
+    Sampling(logit_bias={"yes": 1.0})
+
+
+def trigger_invalid_sampling__prompt_logprobs():
+    Sampling(prompt_logprobs=True)
+
+
+def trigger_invalid_sampling__constraints():
+    Sampling(json_schema={"type": "object"}, regex="a+")
+
+
+def trigger_invalid_sampling__stop():
+    Sampling(stop=[""])
+
+
+def trigger_invalid_sampling__stop_tokens():
+    Sampling(stop_token_ids=2)
 
 
 def trigger_invalid_token():
@@ -46,9 +106,82 @@ def trigger_invalid_token():
         model.generate([1, model.vocab_size])
 
 
-def trigger_invalid_prompt():
+def trigger_invalid_prompt__empty():
     with load(LLAMA, "cpu") as model:
         model.generate([])
+
+
+def trigger_invalid_prompt__bytes():
+    generate(b"Hello")
+
+
+def trigger_invalid_prompt__not_tokens():
+    generate([1.5])
+
+
+def trigger_invalid_prompt__not_batch():
+    with load(LLAMA, "cpu") as model:
+        model.generate_batch("Hello")
+
+
+def trigger_invalid_prompt__images_not_list():
+    generate([1, 2, 3], images="photo.png")
+
+
+def trigger_invalid_prompt__not_unicode(checkpoint):
+    chat(checkpoint().with_tokenizer(), [{"role": "user", "content": "caf\udce9"}])
+
+
+def with_words(checkpoint, unknown):
+    """A tokenizer of whole words, which knows only the control tokens."""
+    model = {"type": "WordLevel", "vocab": {"<unk>": 0, "<s>": 1, "</s>": 2}, "unk_token": unknown}
+    words = byte_tokenizer() | {"model": model, "pre_tokenizer": None, "decoder": None}
+    folder = checkpoint().with_tokenizer(chat_template="{{ messages[0].content }}")
+    return folder.write("tokenizer.json", words)
+
+
+def trigger_invalid_prompt__tokenizer_fails(checkpoint):
+    chat(with_words(checkpoint, unknown="absent"), ASKING)
+
+
+def trigger_invalid_prompt__unspellable(checkpoint):
+    chat(with_words(checkpoint, unknown="<unk>"), [{"role": "user", "content": "</s>"}])
+
+
+def trigger_invalid_prompt__no_messages(checkpoint):
+    chat(checkpoint().with_tokenizer(), [])
+
+
+def trigger_invalid_prompt__incomplete_message(checkpoint):
+    chat(checkpoint().with_tokenizer(), [{"role": "user"}])
+
+
+def trigger_invalid_prompt__unknown_part(checkpoint):
+    chat(checkpoint().with_tokenizer(), [{"role": "user", "content": [{"type": "audio"}]}])
+
+
+def trigger_invalid_prompt__too_deep(checkpoint):
+    endless = []
+    endless.append(endless)
+    chat(checkpoint().with_tokenizer(), [{"role": "user", "content": "Hi", "extra": endless}])
+
+
+def trigger_invalid_prompt__template_variables(checkpoint):
+    chat(checkpoint().with_tokenizer(), ASKING, chat_template_kwargs={1: True})
+
+
+def trigger_invalid_prompt__template_fails(checkpoint):
+    chat(checkpoint().with_tokenizer(chat_template="{{ messages[0].content + 1 }}"), ASKING)
+
+
+def trigger_invalid_prompt__template_refuses(checkpoint):
+    strict = "{{ raise_exception('Roles must alternate') }}"
+    chat(checkpoint().with_tokenizer(chat_template=strict), ASKING)
+
+
+def trigger_invalid_prompt__nothing_to_continue(checkpoint):
+    folder = checkpoint().with_tokenizer(chat_template="{{ messages[0].role }}")
+    chat(folder, ASKING, continue_final_message=True)
 
 
 def trigger_non_finite_logits(checkpoint):
@@ -120,9 +253,26 @@ def trigger_kv_cache_exhausted():
         model.generate([1] * 1000)
 
 
-def trigger_invalid_image(checkpoint):
+def trigger_invalid_image__unknown_format(checkpoint):
     with load(checkpoint("idefics3").with_eyes(), "cpu") as model:
         model.generate("<image>What is this?", images=[b"not a picture"])
+
+
+def trigger_invalid_image__url(checkpoint):
+    ask(checkpoint("idefics3").with_eyes(), images=["https://example.com/photo.png"])
+
+
+def trigger_invalid_image__wrong_type(checkpoint):
+    ask(checkpoint("idefics3").with_eyes(), images=[np.zeros((8, 8, 3))])
+
+
+def trigger_invalid_image__size(checkpoint):
+    ask(checkpoint("idefics3").with_eyes(), images=[Image.new("RGB", (0, 8))])
+
+
+def trigger_invalid_image__far_too_large(checkpoint):
+    header = struct.pack("<2sI4xIIiiHH24x", b"BM", 54, 54, 40, 60_000, 60_000, 1, 24)
+    ask(checkpoint("idefics3").with_eyes(), images=[header])
 
 
 def trigger_invalid_vision_kernel__picture_count(checkpoint):
@@ -181,10 +331,6 @@ def trigger_unsupported_vision_contract__mixed_storage(checkpoint):
 
 def trigger_unsupported_vision_contract__spare_tensor(checkpoint):
     ask(with_tower(checkpoint, num_hidden_layers=1))
-
-
-WEATHER = [{"type": "function", "function": {"name": "weather"}}]
-ASKING = [{"role": "user", "content": "Is it raining?"}]
 
 
 def trigger_invalid_constraint(checkpoint):

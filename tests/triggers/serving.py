@@ -13,6 +13,19 @@ from support.devices import script
 from support.server import worker_of
 
 
+def complete(server, **body):
+    server().post("/v1/completions", {"prompt": [1, 2, 3]} | body)
+
+
+def chat(server, message=None, **body):
+    messages = [message or {"role": "user", "content": "Hello"}]
+    server().post("/v1/chat/completions", {"messages": messages} | body)
+
+
+def showing(url):
+    return {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}
+
+
 def trigger_worker_died__signal(monkeypatch):
     # Every worker is killed as it loads, as one is when the system runs out of memory.
     monkeypatch.setenv("CC", "sh -c 'kill -9 $PPID'")
@@ -56,6 +69,94 @@ def trigger_request_abandoned(simulator):
 
 def trigger_invalid_request(server):
     server().post("/v1/completions", {"prompt": [1], "suffix": "the end"})
+
+
+def trigger_invalid_request__unsupported(server):
+    complete(server, audio=True)
+
+
+def trigger_invalid_request__required(server):
+    chat(server, {"role": "tool", "content": "Sunny"})
+
+
+def trigger_invalid_request__not_http(server):
+    server().send(b"not HTTP\r\n\r\n")
+
+
+def trigger_invalid_request__body_not_json(server):
+    async def body():
+        yield b"prompt=Hello"
+
+    server().post("/v1/completions", body)
+
+
+def trigger_invalid_request__body_not_an_object(server):
+    server().post("/v1/completions", [1, 2, 3])
+
+
+def trigger_invalid_request__not_json(server):
+    call = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": "{"}}
+    chat(server, {"role": "assistant", "tool_calls": [call]})
+
+
+def trigger_invalid_request__not_an_object(server):
+    complete(server, response_format="json")
+
+
+def trigger_invalid_request__not_content(server):
+    chat(server, {"role": "user", "content": 7})
+
+
+def trigger_invalid_request__not_prompt(server):
+    complete(server, prompt=[1, "two"])
+
+
+def trigger_invalid_request__not_token_ids(server):
+    complete(server, logit_bias={"yes": 1})
+
+
+def trigger_invalid_request__mixed_part(server):
+    chat(server, {"role": "user", "content": [{"type": "image_url", "text": "Hello"}]})
+
+
+def trigger_invalid_request__not_data_url(server):
+    chat(server, showing("photo.png"))
+
+
+def trigger_invalid_request__not_base64(server):
+    chat(server, showing("data:image/png;base64,?"))
+
+
+def trigger_invalid_request__schema_and_type(server):
+    complete(server, response_format={"type": "json_schema"})
+
+
+def trigger_invalid_request__disagrees(server):
+    chat(server, max_tokens=1, max_completion_tokens=2)
+
+
+def trigger_invalid_request__needs_flag(server):
+    chat(server, top_logprobs=2)
+
+
+def trigger_invalid_request__not_opposite(server):
+    chat(server, add_generation_prompt=True, continue_final_message=True)
+
+
+def trigger_invalid_request__too_many_choices(server):
+    server(max_queue=2).post("/v1/completions", {"prompt": [1], "n": 3})
+
+
+def trigger_invalid_request__too_many_items(server):
+    server().post("/v1/responses", {"input": [{}] * 5000})
+
+
+def trigger_invalid_request__too_intricate(server):
+    complete(server, prompt=[[]] * 1_000_000)
+
+
+def trigger_invalid_request__too_long(server):
+    complete(server, prompt="a" * 4_000_000)
 
 
 def trigger_invalid_api_key(server):

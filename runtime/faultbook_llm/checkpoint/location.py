@@ -37,13 +37,13 @@ class Location:
 
 def locate(model: str | os.PathLike[str]) -> Location:
     if not isinstance(model, str | os.PathLike) or not (name := os.fspath(model)) or "\0" in name:
-        raise CheckpointNotFound.NotAName(repr(model))
+        raise CheckpointNotFound.NotName(repr(model))
     path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path's raises for an unknown user)
     try:
         if path.is_dir():
             return Location(name, _with_config(path))
         if path.exists():
-            raise other_format(name, [path.name]) or CheckpointNotFound.NotAFolder(name)
+            raise other_format(name, [path.name]) or CheckpointNotFound.NotFolder(name)
     except FaultbookError:
         raise
     except OSError as error:

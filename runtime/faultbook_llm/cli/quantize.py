@@ -61,11 +61,11 @@ def quantize(
         allowed = {"--bits": (bits, AFFINE_BITS), "--group-size": (group, AFFINE_GROUPS)}
         for name, (value, choices) in allowed.items():
             if value not in choices:
-                raise InvalidSetting(name, str(value), f"one of {', '.join(map(str, choices))}")
+                raise InvalidSetting.OneOf(name, str(value), ", ".join(map(str, choices)))
     else:
         for name, given, only in (("--bits", bits, 4), ("--group-size", group_size, 16)):
             if given not in (None, only):
-                raise InvalidSetting(name, str(given), f"{only} for NVFP4")
+                raise InvalidSetting.FixedForNvFp4(name, str(given), only)
     encoder = MlxEncoder(bits, group) if layout == Format.affine else NvFp4Encoder()
     with converting():
         check_unused(out)

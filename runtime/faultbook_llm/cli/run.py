@@ -21,7 +21,7 @@ def _read_schema(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
-        raise InvalidSetting("--json-schema", f"{path} ({error})", "a JSON file") from error
+        raise InvalidSetting.SchemaFile(str(path), str(error)) from error
 
 
 def run(
@@ -69,10 +69,10 @@ def run(
 ) -> None:
     """Answer one prompt."""
     if raw and system is not None:
-        raise InvalidSetting("--system", "given with --raw", "used with the chat template")
+        raise InvalidSetting.SystemWithRaw()
     if prompt is None:
         if sys.stdin is None or sys.stdin.isatty():
-            raise InvalidSetting("PROMPT", "missing", "an argument, or piped in")
+            raise InvalidSetting.NoPrompt()
         prompt = sys.stdin.read().removesuffix("\n")
     if temperature is None:
         temperature = float(top_k is not None or top_p != 1 or seed is not None)

@@ -11,7 +11,7 @@ def parse_size(text: str | None, option: str = "--kv-memory") -> int | None:
     if text is None:
         return None
     if not (size := _SIZE.fullmatch(text.strip().upper())):
-        raise InvalidSetting(option, repr(text), "a size such as 512MB or 2GiB")
+        raise InvalidSetting.Size(option, repr(text))
     return int(float(size[1]) * (1024 if size[3] else 1000) ** " KMGT".index(size[2] or " "))
 
 

@@ -54,7 +54,9 @@ class Kernel:
         """Check the launch and queue it. On the CPU, `grid` is the number of tasks."""
         with self._device._backend as backend:
             packed = Arguments(self.name, self._device, arguments)
-            (shared,) = self._sizes("shared memory", shared, least=0)
+            if not hasattr(shared, "__index__") or operator.index(shared) < 0:
+                raise LaunchConfigError.SharedNotSize(self.name, repr(shared))
+            shared = operator.index(shared)
             launch = Launch(
                 self._entry, self._dim3("grid", grid), self._dim3("block", block), shared, packed
             )
@@ -65,12 +67,9 @@ class Kernel:
                 backend.captured.append(launch)
 
     def _dim3(self, what: str, value: int | Sequence[int]) -> Dim3:
-        x, y, z, *_ = *self._sizes(what, value, least=1), 1, 1
-        return x, y, z
-
-    def _sizes(self, what: str, value: int | Sequence[int], least: int) -> list[int]:
         given = value if isinstance(value, tuple | list) else [value]
         sizes = [operator.index(size) if hasattr(size, "__index__") else -1 for size in given]
-        if not 1 <= len(sizes) <= 3 or min(sizes) < least:
-            raise LaunchConfigError.NotASize(self.name, what, repr(value), least)
-        return sizes
+        if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
+            raise LaunchConfigError.NotSize(self.name, what, repr(value))
+        x, y, z, *_ = *sizes, 1, 1
+        return x, y, z

@@ -28,7 +28,7 @@ class Limits(NamedTuple):
 
     def check_prompt(self, prompt: list[int], new_tokens: int) -> None:
         if not prompt:
-            raise InvalidPrompt("it has no tokens")
+            raise InvalidPrompt.Empty()
         length = len(prompt) + new_tokens
         if length > self.context:
             error = ContextOverflow(length, self.context)

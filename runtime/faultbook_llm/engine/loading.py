@@ -46,8 +46,7 @@ def load(
         from .supervision.supervisor import Supervisor
 
         if not isinstance(device, str):
-            expected = "a name such as 'cuda', since a supervised worker opens its own"
-            raise InvalidSetting("device", repr(device), expected)
+            raise InvalidSetting.OpenDevice(repr(device))
         supervisor = Supervisor(recipe, step_timeout or _STEP_TIMEOUT)
         resources.callback(supervisor.close)
         remote, _, facts = supervisor.ready
@@ -59,6 +58,6 @@ def _check_step_timeout(seconds: object, supervised: bool) -> None:
     if seconds is None:
         return
     if not supervised:
-        raise InvalidSetting("step_timeout", repr(seconds), "None, unless the model is supervised")
+        raise InvalidSetting.NeedsSupervision("step_timeout", repr(seconds))
     if isinstance(seconds, bool) or not (isinstance(seconds, int | float) and seconds >= 1):
-        raise InvalidSetting("step_timeout", repr(seconds), "a number of seconds, at least 1")
+        raise InvalidSetting.StepTimeout(repr(seconds))

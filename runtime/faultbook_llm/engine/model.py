@@ -31,7 +31,7 @@ _GREEDY = Sampling(temperature=0)
 
 def _checked(sampling: Sampling | None) -> Sampling:
     if not isinstance(sampling, Sampling | None):
-        raise InvalidSampling(f"expected a Sampling, but got a {type(sampling).__name__}")
+        raise InvalidSampling.NotSampling(type(sampling).__name__)
     return sampling or _GREEDY
 
 
@@ -123,11 +123,11 @@ class Model:
     ) -> list[Completion]:
         """Continue several prompts together, under one policy or one each."""
         if isinstance(prompts, str) or not isinstance(prompts, Iterable):
-            raise InvalidPrompt("generate_batch takes a list of prompts")
+            raise InvalidPrompt.NotBatch()
         prompts = list(prompts)
         policies = list(sampling) if isinstance(sampling, Sequence) else [sampling] * len(prompts)
         if len(policies) != len(prompts):
-            raise InvalidSampling(f"there are {len(policies)} policies for {len(prompts)} prompts")
+            raise InvalidSampling.PolicyCount(len(policies), len(prompts))
         with ExitStack() as stack:
             pairs = zip(prompts, policies, strict=True)
             streams = unfinished = [stack.enter_context(self.stream(*pair)) for pair in pairs]

@@ -29,7 +29,7 @@ class Registry(Closing):
     def add_model(self, name: str, model: Model) -> Model:
         _check_key(name)
         if not isinstance(model, Model):
-            raise InvalidSetting("model", reprlib.repr(model), "a Model, as `load` returns")
+            raise InvalidSetting.NotModel(reprlib.repr(model))
         with self._lock:
             if self._closed:
                 raise InvalidState.Closed("registry")
@@ -81,4 +81,4 @@ def _check_key(key: object) -> None:
     try:
         hash(key)
     except TypeError as error:
-        raise InvalidSetting("a name or an id", reprlib.repr(key), "text") from error
+        raise InvalidSetting.NotKey(reprlib.repr(key)) from error

@@ -62,10 +62,10 @@ class Sampling:
         _check_whole("max_tokens", self.max_tokens, 1, math.inf)
         _check_whole("logprobs", self.logprobs, 0, MAX_LOGPROBS)
         if not isinstance(self.logit_bias, Mapping):
-            raise InvalidSampling("logit_bias must map token ids to numbers")
+            raise InvalidSampling.LogitBias()
         for token, bias in self.logit_bias.items():
             if not isinstance(token, numbers.Integral):
-                raise InvalidSampling(f"logit_bias has the key {token!r}, which is not a token id")
+                raise InvalidSampling.LogitBiasKey(repr(token))
             _check_number(f"logit_bias[{token}]", bias, -100, 100)
         # Copies, so that changing the caller's objects later cannot get around these checks.
         object.__setattr__(self, "logit_bias", dict(self.logit_bias))
@@ -74,10 +74,10 @@ class Sampling:
         if self.prompt_logprobs is not False and (
             self.prompt_logprobs is not True or self.logprobs is None
         ):
-            raise InvalidSampling("prompt_logprobs must be false, or true together with logprobs")
+            raise InvalidSampling.PromptLogprobs()
         forms = (self.json_schema, Mapping), (self.regex, str), (self.grammar, str)
         if [isinstance(form, kind) for form, kind in forms if form is not None] not in ([], [True]):
-            raise InvalidSampling("give one of json_schema (a dict), regex and grammar (text)")
+            raise InvalidSampling.Constraints()
         # Now, for the same reason, and so that one that is too large is refused at once.
         _ = self._grammar
 
@@ -108,15 +108,16 @@ class Sampling:
 def _check_number(name: str, value: Any, low: float, high: float, above: bool = False) -> None:
     real = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not (real and (value > low if above else value >= low) and value <= high):
-        limits = f"{'above' if above else 'at least'} {low:g} and at most {high:g}"
-        raise InvalidSampling(f"{name} must be a number {limits}, not {reprlib.repr(value)}")
+        refusal = InvalidSampling.NumberAbove if above else InvalidSampling.NumberFrom
+        raise refusal(name, reprlib.repr(value), low, high)
 
 
-def _check_whole(name: str, value: Any, low: float, high: float) -> None:
+def _check_whole(name: str, value: Any, low: int, high: float) -> None:
     whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
     if value is not None and not (whole and low <= value <= high):
-        limits = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-        raise InvalidSampling(f"{name} must be a whole number {limits}, not {reprlib.repr(value)}")
+        if high == math.inf:
+            raise InvalidSampling.WholeFrom(name, reprlib.repr(value), low)
+        raise InvalidSampling.WholeBetween(name, reprlib.repr(value), low, int(high))
 
 
 def _stops(given: Any) -> tuple[str, ...]:
@@ -124,15 +125,13 @@ def _stops(given: Any) -> tuple[str, ...]:
     if len(stops) > MAX_STOPS or not all(
         isinstance(stop, str) and 0 < len(stop) <= MAX_STOP_LENGTH for stop in stops
     ):
-        raise InvalidSampling(
-            f"stop must be up to {MAX_STOPS} strings of 1 to {MAX_STOP_LENGTH} characters"
-        )
+        raise InvalidSampling.Stop(MAX_STOPS, MAX_STOP_LENGTH)
     return stops
 
 
 def _stop_tokens(given: Any) -> tuple[int, ...]:
     if not (isinstance(given, list | tuple) and len(given) <= MAX_STOP_TOKENS):
-        raise InvalidSampling(f"stop_token_ids must be a list of up to {MAX_STOP_TOKENS} ids")
+        raise InvalidSampling.StopTokens(MAX_STOP_TOKENS)
     for token in given:
         _check_whole("stop_token_ids", -1 if token is None else token, 0, math.inf)
     return tuple(given)

@@ -28,7 +28,7 @@ class Budget:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if value is not None and (type(value) is not int or value < 1):
-                raise InvalidSetting(name, repr(value), "a whole number above zero")
+                raise InvalidSetting.Positive(name, repr(value))
 
 
 @dataclass(frozen=True)

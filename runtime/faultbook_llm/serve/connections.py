@@ -70,7 +70,7 @@ class Connection(H11Protocol):
         self._update()
 
     def send_400_response(self, msg: str) -> None:
-        self.abort(InvalidRequest("HTTP", "it is malformed, or its headers are too long"))
+        self.abort(InvalidRequest.NotHttp("HTTP"))
 
     def abort(self, error: FaultbookError | None = None) -> None:
         """Close without waiting for the client to read. The error is sent if it can be."""

@@ -44,8 +44,12 @@ class Metrics(Collector):
             "Errors sent to clients or met by a worker.",
             labels=["code", "name"],
         )
+        # An error's cases are classes of their own, but share its labels.
+        totals: Counter[tuple[str, str]] = Counter()
         for kind, count in (self.errors + supervisor.faults.copy()).items():
-            errors.add_metric([kind.code or "", kind.__name__], count)
+            totals[kind.code or "", kind.__name__] += count
+        for labels, count in totals.items():
+            errors.add_metric(labels, count)
         yield errors
         for name, doc, value in (
             ("requests", "Requests to generate, refused ones included.", self.requests),

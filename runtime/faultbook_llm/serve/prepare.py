@@ -172,7 +172,7 @@ def differing_defaults(model: Model) -> str:
 
 def _check_choices(count: int, settings: Settings) -> None:
     if count > (limit := min(MAX_CHOICES, settings.max_queue)):
-        raise InvalidRequest("n", f"{count} choices are asked for, and the limit is {limit}")
+        raise InvalidRequest.TooManyChoices("n", count, limit)
 
 
 def _text_limit(model: Model) -> int:
@@ -183,9 +183,9 @@ def _check_structure(body: bytearray, model: Model) -> None:
     """Millions of lists or keys would take seconds to parse, and twenty times their size."""
     count, limit = sum(map(body.count, b"[{:")), _text_limit(model) // 4
     if count > limit:
-        raise InvalidRequest("body", f"it has {count:,} of [, {{ and :, and the limit is {limit:,}")
+        raise InvalidRequest.TooIntricate("body", count, limit)
 
 
 def _check_text(param: str, length: int, model: Model) -> None:
     if length > (limit := _text_limit(model)):
-        raise InvalidRequest(param, f"it has {length:,} characters, and the limit is {limit:,}")
+        raise InvalidRequest.TooLong(param, length, limit)

@@ -62,7 +62,9 @@ def application(
 ) -> serve.Application:
     """What to give `ray.serve.run`. A replica reserves one GPU, or `threads` CPUs (default 1)."""
     if device not in ("cuda", "cpu"):
-        raise InvalidSetting("device", repr(device), "'cuda' or 'cpu'; Ray says which GPU")
+        error = InvalidSetting.Either("device", repr(device), "'cuda'", "'cpu'")
+        error.add_note("Ray says which GPU")
+        raise error
     settings = Settings(
         name or public_name(model),
         api_key,

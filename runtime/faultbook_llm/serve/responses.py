@@ -66,7 +66,7 @@ class ResponsesRequest(Strict):
             [{"role": "user", "content": self.input}] if isinstance(self.input, str) else self.input
         )
         if len(items) > MAX_MESSAGES:
-            raise InvalidRequest("input", f"it has more than {MAX_MESSAGES} items")
+            raise InvalidRequest.TooManyItems("input", MAX_MESSAGES)
         messages: list[Json] = [{"role": "system", "content": self.instructions}] * bool(
             self.instructions
         )
@@ -103,7 +103,7 @@ def _message(item: Json, place: str) -> Json:
             return {"role": "assistant", "reasoning_content": text}
         case {"role": role} if item.get("type", "message") == "message":
             return {"role": role, "content": _content(item.get("content"))}
-    raise InvalidRequest(f"{place}.type", "this server does not support it")
+    raise InvalidRequest.Unsupported(f"{place}.type")
 
 
 def _content(content: Any) -> Any:

@@ -78,7 +78,7 @@ class _Format(Strict):
 
     def form(self) -> dict[str, Any] | None:
         if (self.type == "json_schema") != bool(self.json_schema):
-            raise InvalidRequest("response_format.json_schema", "it goes with that type alone")
+            raise InvalidRequest.SchemaAndType("response_format.json_schema")
         if self.json_schema:
             return self.json_schema.form
         return {"type": "object"} if self.type == "json_object" else None
@@ -115,7 +115,7 @@ class Generation(Strict):
 
     def _sampling(self, max_tokens: int | None, logprobs: int | None) -> Sampling:
         if not all(map(_TOKEN_ID.fullmatch, self.logit_bias)):
-            raise InvalidRequest("logit_bias", "its keys must be token ids")
+            raise InvalidRequest.NotTokenIds("logit_bias")
         settings = {name: getattr(self, name) for name in _SAME_IN_SAMPLING}
         settings |= {"max_tokens": max_tokens, "json_schema": self.response_format.form()}
         # Clients written for other servers say "no limit" and "no seed" with -1, "no stop" with
@@ -144,7 +144,7 @@ class CompletionRequest(Generation):
     def prompts(self) -> list[str | list[int]]:
         prompts = [self.prompt] if _is_prompt(self.prompt) else self.prompt
         if not isinstance(prompts, list) or not all(map(_is_prompt, prompts)):
-            raise InvalidRequest("prompt", "it must be text, token ids, or a list of either")
+            raise InvalidRequest.NotPrompt("prompt")
         return prompts
 
 
@@ -170,18 +170,17 @@ class _Part(Strict):
             return {"type": "text", "text": self.text}
         if self.type == "image_url" and self.image_url is not None and self.text is None:
             return {"type": "image", "image": _image_bytes(self.image_url.url, place)}
-        raise InvalidRequest(place, f"a part of this type has `{self.type}` and nothing else")
+        raise InvalidRequest.MixedPart(place, self.type)
 
 
 def _image_bytes(url: str, place: str) -> bytes:
     """Always bytes, as the engine would take a string for a path."""
     if not (start := _DATA_URL.match(url)):
-        reason = "it must be a base64 `data:` URL; the server fetches nothing and opens no file"
-        raise InvalidRequest(f"{place}.image_url.url", reason)
+        raise InvalidRequest.NotDataUrl(f"{place}.image_url.url")
     try:
         return base64.b64decode("".join(url[start.end() :].split()), validate=True)
     except ValueError as error:
-        raise InvalidRequest(f"{place}.image_url.url", "its data is not base64") from error
+        raise InvalidRequest.NotBase64(f"{place}.image_url.url") from error
 
 
 class _Called(Strict):
@@ -201,7 +200,7 @@ class _Call(Strict):
         try:
             arguments = json.loads(self.function.arguments or "{}")
         except (ValueError, RecursionError) as error:
-            raise InvalidRequest(f"{place}.function.arguments", "it is not JSON") from error
+            raise InvalidRequest.NotJson(f"{place}.function.arguments") from error
         function = {"name": self.function.name, "arguments": arguments}
         return {"id": self.id, "type": self.type, "function": function}
 
@@ -238,7 +237,7 @@ class _Message(Strict):
     def for_engine(self, place: str) -> Message:
         parts = [part.for_engine(f"{place}.content.{i}") for i, part in enumerate(self.content)]
         if self.role == "tool" and self.tool_call_id is None:
-            raise InvalidRequest(f"{place}.tool_call_id", "it is required")
+            raise InvalidRequest.Required(f"{place}.tool_call_id")
         calls = [c.for_engine(f"{place}.tool_calls.{i}") for i, c in enumerate(self.tool_calls)]
         return {
             "role": "system" if self.role == "developer" else self.role,
@@ -286,9 +285,7 @@ class Conversation(Strict):
 
     def options(self) -> ChatOptions:
         if self.add_generation_prompt == self.continue_final_message:
-            raise InvalidRequest(
-                "add_generation_prompt", "it must be continue_final_message's opposite"
-            )
+            raise InvalidRequest.NotOpposite("add_generation_prompt", "continue_final_message")
         choice, variables = self.tool_choice, self.chat_template_kwargs
         if effort := self.reasoning_effort:
             # Templates take one or the other.
@@ -313,9 +310,9 @@ class ChatRequest(Generation, Conversation):
     def sampling(self) -> Sampling:
         limits = {self.max_tokens, self.max_completion_tokens} - {None}
         if len(limits) > 1:
-            raise InvalidRequest("max_tokens", "it disagrees with max_completion_tokens")
+            raise InvalidRequest.Disagrees("max_tokens", "max_completion_tokens")
         if self.top_logprobs and not self.logprobs:
-            raise InvalidRequest("top_logprobs", "it needs logprobs to be true")
+            raise InvalidRequest.NeedsFlag("top_logprobs", "logprobs")
         limit = limits.pop() if limits else None
         return self._sampling(limit, self.top_logprobs if self.logprobs else None)
 
@@ -343,9 +340,9 @@ def parse(body: bytearray) -> dict[str, Any]:
         # The parser holds the GIL throughout, except in a hook that is written in Python.
         given = json.loads(body, parse_int=lambda digits: int(digits))
     except (ValueError, RecursionError) as error:
-        raise InvalidRequest("body", f"it is not JSON ({error})") from error
+        raise InvalidRequest.BodyNotJson("body", str(error)) from error
     if not isinstance(given, dict):
-        raise InvalidRequest("body", "it must be a JSON object")
+        raise InvalidRequest.BodyNotAnObject("body")
     return given
 
 
@@ -354,10 +351,12 @@ def validated(kind: type[_Request], given: dict[str, Any]) -> _Request:
         return kind.model_validate(given)
     except ValidationError as error:
         first = error.errors(include_url=False, include_input=False)[0]
-        reason = {
-            "extra_forbidden": "this server does not support it",
-            "missing": "it is required",
-            "model_type": "it must be an object",
-            "list_type": "it must be text or a list" if "content" in first["loc"] else None,
-        }.get(first["type"]) or first["msg"][0].lower() + first["msg"][1:]
-        raise InvalidRequest(".".join(map(str, first["loc"]))[:100] or "body", reason) from error
+        param = ".".join(map(str, first["loc"]))[:100] or "body"
+        if case := {
+            "extra_forbidden": InvalidRequest.Unsupported,
+            "missing": InvalidRequest.Required,
+            "model_type": InvalidRequest.NotAnObject,
+            "list_type": InvalidRequest.NotContent if "content" in first["loc"] else None,
+        }.get(first["type"]):
+            raise case(param) from error
+        raise InvalidRequest(param, first["msg"][0].lower() + first["msg"][1:]) from error

@@ -35,20 +35,21 @@ class Settings:
                 "max_connections",
                 None,
             ):
-                raise InvalidSetting(name, repr(value), "a whole number above zero")
+                raise InvalidSetting.Positive(name, repr(value))
         for name, least in ("client_timeout", 0.1), ("shutdown_timeout", 0):
             if type(value := getattr(self, name)) not in (int, float) or not least <= value <= _DAY:
-                raise InvalidSetting(name, repr(value), f"from {least} to {_DAY:,} seconds")
+                raise InvalidSetting.Seconds(name, repr(value), least, _DAY)
         if self.generation_config not in ("none", "auto"):
-            raise InvalidSetting("generation_config", repr(self.generation_config), "none or auto")
+            raise InvalidSetting.Either(
+                "generation_config", repr(self.generation_config), "none", "auto"
+            )
         for origin in self.cors_origins:
             if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/\s*]+", origin):
-                raise InvalidSetting("--cors-origin", repr(origin), "* or like https://example.com")
+                raise InvalidSetting.Origin(repr(origin))
         key = self.api_key
         # An empty key is most likely an unset shell variable, and must not open the server.
         if key is not None and not (key and all("!" <= letter <= "~" for letter in key)):
-            shown = "something else" if key else "empty"
-            raise InvalidSetting("the API key", shown, "ASCII text without spaces")
+            raise InvalidSetting.UnsendableApiKey() if key else InvalidSetting.EmptyApiKey()
 
     @property
     def upload_limit(self) -> int:

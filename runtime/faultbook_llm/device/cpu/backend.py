@@ -31,12 +31,10 @@ class CpuBackend(Backend):
     def __init__(self, threads: int | None) -> None:
         super().__init__("cpu")
         if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MAX_THREADS):
-            raise InvalidSetting(
-                "threads", repr(threads), f"a whole number from 1 to {MAX_THREADS}"
-            )
+            raise InvalidSetting.UpTo("threads", repr(threads), MAX_THREADS)
         isa = os.environ.get("FAULTBOOK_CPU_ISA") or "auto"
         if isa not in ("auto", "portable"):
-            raise InvalidSetting("FAULTBOOK_CPU_ISA", repr(isa), "auto or portable")
+            raise InvalidSetting.Either("FAULTBOOK_CPU_ISA", repr(isa), "auto", "portable")
         self.parallelism = threads or min(host.default_threads(), MAX_THREADS)
         self._blocks: dict[int, NDArray[np.uint8]] = {}
         self._compiler = find_compiler()

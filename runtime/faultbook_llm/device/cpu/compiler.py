@@ -82,7 +82,7 @@ def find_compiler() -> Compiler:
         try:
             program, *options = shlex.split(chosen)
         except ValueError as error:
-            raise MissingCompiler.NotACommand(chosen, str(error)) from error
+            raise MissingCompiler.NotCommand(chosen, str(error)) from error
         if not (path := shutil.which(program)):
             raise MissingCompiler.NotFound(program)
         return _probe((str(Path(path).absolute()), *options))

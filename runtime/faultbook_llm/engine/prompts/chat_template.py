@@ -61,7 +61,7 @@ class ChatTemplate:
         """
         for_assistant, for_others = self._controls
         if not isinstance(variables, Mapping | None) or {*map(type, variables or ())} - {str}:
-            raise InvalidPrompt("chat_template_kwargs must map names to values")
+            raise InvalidPrompt.TemplateVariables()
         if continues:
             *earlier, last = messages
             messages = [*earlier, {**last, "content": _with_end_mark(last["content"])}]
@@ -72,7 +72,7 @@ class ChatTemplate:
                 for m in messages
             ]
         except RecursionError as error:
-            raise InvalidPrompt("a message is nested too deeply") from error
+            raise InvalidPrompt.TooDeep() from error
         render = partial(self._render, masked, to_answer=not continues)
         text = render(variables=given)
         # A template that fails without tools does use them.
@@ -82,7 +82,7 @@ class ChatTemplate:
         if continues:
             text, mark, rest = text.rpartition(_END_MARK.strip())
             if not mark:
-                raise InvalidPrompt("the chat template leaves out the message that is to go on")
+                raise InvalidPrompt.NothingToContinue()
             # A template that trims the mark's space would have trimmed the message's too.
             text = text if rest.startswith(" ") else text.rstrip()
         return self._tokenizer.encode_rendered(text)
@@ -122,7 +122,7 @@ class ChatTemplate:
         except FaultbookError:
             raise
         except Exception as error:
-            raise InvalidPrompt(f"the chat template fails on it: {error}") from error
+            raise InvalidPrompt.TemplateFails(str(error)) from error
 
     @cached_property
     def _probes(self) -> dict[tuple[str, bool], str]:
@@ -227,4 +227,4 @@ def _to_json(
 
 
 def _refuse(message: object) -> NoReturn:
-    raise InvalidPrompt(f"the chat template refuses it: {reveal(str(message))}")
+    raise InvalidPrompt.TemplateRefuses(reveal(str(message)))

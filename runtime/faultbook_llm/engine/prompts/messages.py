@@ -17,7 +17,7 @@ _REASONING = ("reasoning_content", "thinking", "reasoning")
 def split_pictures(messages: object) -> tuple[list[Message], list[object]]:
     """The messages without their pictures' data, and the pictures."""
     if not isinstance(messages, list | tuple) or not messages:
-        raise InvalidPrompt("a conversation is a list of at least one message")
+        raise InvalidPrompt.NoMessages()
     plain: list[Message] = []
     pictures: list[object] = []
     for number, message in enumerate(messages):
@@ -25,7 +25,7 @@ def split_pictures(messages: object) -> tuple[list[Message], list[object]]:
         if content is None and isinstance(message, Mapping):
             content = "" if any(map(message.get, ("tool_calls", *_REASONING))) else None
         if not isinstance(content, str | list | tuple) or not isinstance(message.get("role"), str):
-            raise InvalidPrompt(f"message {number} needs a role and a content")
+            raise InvalidPrompt.IncompleteMessage(number)
         if not isinstance(content, str):
             content = [_without_data(part, number, pictures) for part in content]
         fields = {key: value for key, value in message.items() if value is not None}
@@ -53,7 +53,7 @@ def _without_data(part: Any, number: int, pictures: list[object]) -> dict[str, s
     if kind == "image" and "image" in part:
         pictures.append(part["image"])
         return {"type": "image"}
-    raise InvalidPrompt(f"message {number} has a part that is neither text nor an image")
+    raise InvalidPrompt.UnknownPart(number)
 
 
 def as_parts(content: Content) -> list[dict[str, str]]:

@@ -17,14 +17,14 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
 
 def open_picture(source: object, number: int) -> Image.Image:
     """`source` is a path, a file's bytes, or a Pillow image."""
-    name = os.fsdecode(source) if isinstance(source, str | os.PathLike) else f"image {number}"
+    name = os.fsdecode(source) if isinstance(source, str | os.PathLike) else f"<image {number}>"
     try:
         if isinstance(source, Image.Image):
             return _to_rgb(source, name)
         if isinstance(source, str) and source.startswith(("http://", "https://")):
-            raise InvalidImage(name, "URLs are not fetched; download it first")
+            raise InvalidImage.Url(name)
         if not isinstance(source, str | os.PathLike | bytes | bytearray):
-            raise InvalidImage(name, f"a {type(source).__name__} is not a path, bytes or an image")
+            raise InvalidImage.WrongType(name, type(source).__name__)
         file = io.BytesIO(source) if isinstance(source, bytes | bytearray) else Path(source)
         with warnings.catch_warnings():
             # The limit here is lower, and is an error.
@@ -35,9 +35,9 @@ def open_picture(source: object, number: int) -> Image.Image:
     except FaultbookError:
         raise
     except Image.DecompressionBombError as error:
-        raise InvalidImage(name, f"it has more than {MAX_PIXELS:,} pixels") from error
+        raise InvalidImage.FarTooLarge(name, MAX_PIXELS) from error
     except UnidentifiedImageError as error:
-        raise InvalidImage(name, f"it is none of {', '.join(_FORMATS)}") from error
+        raise InvalidImage.UnknownFormat(name, ", ".join(_FORMATS)) from error
     except Exception as error:
         # Pillow's decoders report damage with many types of exception.
         raise InvalidImage(name, getattr(error, "strerror", None) or str(error)) from error
@@ -46,8 +46,7 @@ def open_picture(source: object, number: int) -> Image.Image:
 def _to_rgb(picture: Image.Image, name: str) -> Image.Image:
     # Only the header has been read so far.
     if not 0 < picture.width * picture.height <= MAX_PIXELS:
-        size = f"{picture.width} x {picture.height}"
-        raise InvalidImage(name, f"it is {size}, and the limit is 1 to {MAX_PIXELS:,} pixels")
+        raise InvalidImage.Size(name, picture.width, picture.height, MAX_PIXELS)
     picture = ImageOps.exif_transpose(picture)
     if picture.mode.startswith(("I", "F")):
         picture = _to_eight_bits(picture)

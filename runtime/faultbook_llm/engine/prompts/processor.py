@@ -65,16 +65,16 @@ class Processor:
         if isinstance(prompt, str):
             return self.required_tokenizer().encode(prompt)
         if isinstance(prompt, bytes | bytearray):
-            raise InvalidPrompt("a prompt is text or a list of token ids, not bytes")
+            raise InvalidPrompt.Bytes()
         try:
             return [operator.index(token) for token in prompt]
         except TypeError as error:
-            raise InvalidPrompt(f"a prompt is text or a list of token ids ({error})") from error
+            raise InvalidPrompt.NotTokens(str(error)) from error
 
     def encode(self, prompt: Prompt, pictures: Sequence[object] = ()) -> Encoded:
         """The prompt has one image token for each picture, which becomes that picture's tokens."""
         if not isinstance(pictures, list | tuple):
-            raise InvalidPrompt("images must be a list")
+            raise InvalidPrompt.ImagesNotList()
         if pictures:
             return self._with_pictures(self._tower(), self.ids(prompt), pictures)
         if isinstance(self._vision, VisionSpec):

@@ -136,9 +136,7 @@ class Tokenizer:
             text.encode()
         except UnicodeEncodeError as error:
             shown = json.dumps(text[error.start])
-            raise InvalidPrompt(
-                f"it holds {shown}, which is not valid Unicode; is it UTF-8?"
-            ) from error
+            raise InvalidPrompt.NotUnicode(shown) from error
         options = {"encode_special_tokens": literal} if self._compiled else {}
         try:
             with self._lock:
@@ -150,13 +148,13 @@ class Tokenizer:
                 )
                 return list(found.ids)
         except Exception as error:
-            raise InvalidPrompt(f"the tokenizer rejects it: {error}") from error
+            raise InvalidPrompt.TokenizerFails(str(error)) from error
 
     def _characters(self, spelling: str) -> list[int]:
         """For a spelling that the vocabulary's own merges would make into the control token."""
         ids = [i for c in spelling if (i := self.token_id(c)) is not None]
         if len(ids) < len(spelling) or not self._control_ids.isdisjoint(ids):
-            raise InvalidPrompt(f"the tokenizer has no way to spell {spelling!r} as plain text")
+            raise InvalidPrompt.Unspellable(spelling)
         return ids
 
 

@@ -1,0 +1,84 @@
+"""Scenarios for options and environment variables with values that they cannot take."""
+
+import sys
+
+from faultbook_llm import Registry, load, open_device
+from faultbook_llm.cli.quantize import Format, quantize
+from faultbook_llm.cli.run import run
+from faultbook_llm.cli.sizes import parse_size
+from faultbook_llm.serve.settings import Settings
+from support.checkpoints import LLAMA
+
+
+def trigger_invalid_setting__up_to():
+    open_device("cpu", threads=0)
+
+
+def trigger_invalid_setting__one_of(tmp_path):
+    quantize(str(LLAMA), out=tmp_path / "out", bits=7)
+
+
+def trigger_invalid_setting__either(monkeypatch):
+    monkeypatch.setenv("FAULTBOOK_CPU_ISA", "avx512")
+    open_device("cpu")
+
+
+def trigger_invalid_setting__positive():
+    load(LLAMA, "cpu", max_context=0)
+
+
+def trigger_invalid_setting__size():
+    parse_size("plenty")
+
+
+def trigger_invalid_setting__seconds():
+    Settings("tiny", client_timeout=0)
+
+
+def trigger_invalid_setting__step_timeout():
+    load(LLAMA, "cpu", supervised=True, step_timeout=0)
+
+
+def trigger_invalid_setting__needs_supervision():
+    load(LLAMA, "cpu", step_timeout=10)
+
+
+def trigger_invalid_setting__open_device(cpu):
+    load(LLAMA, cpu, supervised=True)
+
+
+def trigger_invalid_setting__not_model():
+    Registry().add_model("tiny", LLAMA)
+
+
+def trigger_invalid_setting__not_key():
+    Registry().model(["tiny"])
+
+
+def trigger_invalid_setting__fixed_for_nv_fp4(tmp_path):
+    quantize(str(LLAMA), out=tmp_path / "out", layout=Format.nvfp4, bits=8)
+
+
+def trigger_invalid_setting__schema_file(tmp_path):
+    run(str(LLAMA), "Hello", json_schema=tmp_path / "absent.json")
+
+
+def trigger_invalid_setting__system_with_raw():
+    run(str(LLAMA), "Hello", raw=True, system="Be brief.")
+
+
+def trigger_invalid_setting__no_prompt(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", None)
+    run(str(LLAMA))
+
+
+def trigger_invalid_setting__origin():
+    Settings("tiny", cors_origins=("example.com",))
+
+
+def trigger_invalid_setting__empty_api_key():
+    Settings("tiny", api_key="")
+
+
+def trigger_invalid_setting__unsendable_api_key():
+    Settings("tiny", api_key="two words")
