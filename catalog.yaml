@@ -274,6 +274,15 @@ errors:
           name: the API key
           value: something else
           expected: ASCII text without spaces
+  WrongArgumentType:
+    code: FB0015
+    doc: A device, a buffer or a module is given an argument of another type than it takes.
+    message: "{name} must be {expected}, not {actual}"
+    help: Pass {name} as {expected}.
+    fields: {name: str, expected: str, actual: str}
+    bases: [TypeError]
+    exit: 70
+    example: {name: source, expected: str, actual: bytes}
   OutputFailed:
     code: FB0014
     doc: A command cannot write to standard output or standard error, so some of what it had to say is lost.

@@ -10,6 +10,7 @@ nav:
   - errors/MissingExtra.md
   - errors/InvalidSetting.md
   - errors/OutputFailed.md
+  - errors/WrongArgumentType.md
   - "DeviceError":
       - errors/DeviceError.md
       - errors/DriverError.md

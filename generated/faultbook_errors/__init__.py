@@ -126,6 +126,7 @@ __all__ = [
     "WorkerDied",
     "WorkerError",
     "WorkerUnavailable",
+    "WrongArgumentType",
     "allocating",
     "backend",
     "by_code",
@@ -987,6 +988,21 @@ class _InvalidSetting_UnsendableApiKey(InvalidSetting):
         self.name = "the API key"
         self.value = "something else"
         self.expected = "ASCII text without spaces"
+
+
+class WrongArgumentType(FaultbookError, TypeError):
+    """A device, a buffer or a module is given an argument of another type than it takes."""
+
+    code: str = "FB0015"
+    __fault_message__ = "{name} must be {expected}, not {actual}"
+    __fault_help__ = "Pass {name} as {expected}."
+    __fault_exit__ = 70
+    __match_args__ = __fault_fields__ = ("name", "expected", "actual")
+
+    def __init__(self, name: str, expected: str, actual: str) -> None:
+        self.name = name
+        self.expected = expected
+        self.actual = actual
 
 
 class OutputFailed(FaultbookError):
@@ -5634,6 +5650,7 @@ _catalog.codes = {
     "FB0011": "MissingCompiler",
     "FB0012": "MissingExtra",
     "FB0013": "InvalidSetting",
+    "FB0015": "WrongArgumentType",
     "FB0014": "OutputFailed",
     "FB0101": "InvalidDevice",
     "FB0102": "DeviceUnavailable",

@@ -831,6 +831,24 @@ def test_invalid_setting__unsendable_api_key() -> None:
     assert_travels(error, "name", "value", "expected")
 
 
+def test_wrong_argument_type() -> None:
+    fields: Fields = {"name": "source", "expected": "str", "actual": "bytes"}
+    error = errors.WrongArgumentType(**fields)
+    bases = [errors.FaultbookError, TypeError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "source must be str, not bytes"
+    assert str(error) == message
+    advice = "Pass source as str."
+    assert error.help == advice
+    code = "FB0015"
+    assert type(error).code == code
+    assert_policy(error, exit=70, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "expected", "actual")
+    assert_pickles(error)
+    assert_travels(error, "name", "expected", "actual")
+
+
 def test_output_failed() -> None:
     fields: Fields = {"stream": "standard output", "reason": "No space left on device"}
     error = errors.OutputFailed(**fields)

@@ -168,6 +168,7 @@ test_invalid_setting__unsendable_api_key = stub(
     "InvalidSetting.UnsendableApiKey",
     "trigger_invalid_setting__unsendable_api_key",
 )
+test_wrong_argument_type = stub("WrongArgumentType", "trigger_wrong_argument_type")
 test_output_failed = stub("OutputFailed", "trigger_output_failed", has_cases=True)
 test_output_failed__stdout = stub("OutputFailed.Stdout", "trigger_output_failed__stdout")
 test_output_failed__stderr = stub("OutputFailed.Stderr", "trigger_output_failed__stderr")

@@ -300,3 +300,7 @@ def trigger_launch_config_error__shared_memory(cuda):
 
 def trigger_load_function(cuda):
     examples(cuda).kernel("scael")
+
+
+def trigger_wrong_argument_type(cpu):
+    cpu.compile(b"")

@@ -21,9 +21,11 @@ from faultbook_errors import (
     SizeMismatch,
     TypeMismatch,
     UnsupportedDType,
+    WrongArgumentType,
 )
 
 from .allocator import Block
+from .checks import check_type
 
 if TYPE_CHECKING:
     from .device import Device
@@ -127,6 +129,7 @@ class Buffer:
         """The elements from `offset` on, sharing this memory. `dtype` states what is expected."""
         if dtype is not None:
             self._check_dtype(as_dtype(dtype))
+        check_type("offset", offset, int, np.integer)
         sizes = as_shape(shape)
         if offset < 0 or offset + math.prod(sizes) > self.size:
             raise InvalidView(offset, math.prod(sizes), self.size)
@@ -138,7 +141,10 @@ class Buffer:
         return self._write(array)
 
     def write_bytes(self, data: bytes | bytearray | memoryview) -> Self:
-        array = np.frombuffer(data, np.uint8)
+        try:
+            array = np.frombuffer(data, np.uint8)
+        except TypeError as error:
+            raise WrongArgumentType("data", "bytes", type(data).__name__) from error
         if array.nbytes != self.nbytes:
             raise SizeMismatch(self.nbytes, array.nbytes)
         return self._write(array)
@@ -150,6 +156,7 @@ class Buffer:
         return self
 
     def copy_from(self, source: Buffer) -> Self:
+        check_type("source", source, Buffer)
         self._check_like(source)
         if source.device is not self.device:
             return self._write(source.read())

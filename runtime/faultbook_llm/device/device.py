@@ -11,8 +11,11 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from faultbook_errors import WrongArgumentType
+
 from .backend import Backend, Launch, Memory, Source
 from .buffer import Buffer, Shape, Storage, as_dtype, as_shape
+from .checks import check_type
 from .graph import Graph
 from .module import Module
 
@@ -85,7 +88,15 @@ class Device:
         defines: Mapping[str, object] | None = None,
     ) -> Module:
         """Compile CUDA C++ or C, whichever this device runs, or fetch it from the disk cache."""
-        key = Source.of(name, source, headers or {}, defines or {})
+        check_type("source", source, str)
+        check_type("name", name, str)
+        check_type("headers", headers := headers or {}, Mapping)
+        check_type("defines", defines := defines or {}, Mapping)
+        for text in (*headers, *headers.values()):
+            check_type("headers", text, str)
+        for macro in defines:
+            check_type("defines", macro, str)
+        key = Source.of(name, source, headers, defines)
         with self._backend as backend:
             if key not in self._modules:
                 self._modules[key] = Module(self, backend.load(key))
@@ -93,6 +104,8 @@ class Device:
 
     def capture(self, work: Callable[[], object]) -> Graph:
         """Call `work` and record its launches without running them."""
+        if not callable(work):
+            raise WrongArgumentType("work", "callable", type(work).__name__)
         with self._backend as backend:
             backend.outside_capture("another capture")
             backend.destroy_discarded()

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from numbers import Integral
+from types import NoneType
 from typing import TYPE_CHECKING
 
 from faultbook_errors import LaunchConfigError
 
 from .arguments import Argument, Arguments
 from .backend import Dim3, Entry, Launch, Program
+from .checks import check_type
 from .registry import KernelUsage
 
 if TYPE_CHECKING:
@@ -25,6 +28,7 @@ class Module:
         self._kernels: dict[str, Kernel] = {}
 
     def kernel(self, name: str) -> Kernel:
+        check_type("name", name, str)
         with self._device._backend:
             if name not in self._kernels:
                 self._kernels[name] = Kernel(self._device, self._program.find(name))
@@ -32,6 +36,8 @@ class Module:
 
     def usage(self, name: str, capability: int | None = None) -> KernelUsage:
         """The compiler's report on a kernel, for this device or another compute capability."""
+        check_type("name", name, str)
+        check_type("capability", capability, int, Integral, NoneType)
         return self._program.usage(name, capability)
 
 
