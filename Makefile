@@ -37,7 +37,7 @@ test-slow: $(INSTALLED)
 	$(if $(filter cuda%,$(CUDA_EXTRA)),$(BIN)/pip install --quiet --no-compile "numba-cuda[$(subst cuda,cu,$(CUDA_EXTRA))]")
 	$(PYTEST) -m slow
 
-# These two download models: 270 MB for the first, and 3.5 GB for the second.
+# These two download models: 270 MB for the first, and 4.2 GB for the second.
 test-models: $(INSTALLED)
 	$(BIN)/pytest -q --hub -m hub -k smollm2 tests/models
 
