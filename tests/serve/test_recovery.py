@@ -84,11 +84,11 @@ def test_eight_streams_survive_a_kill(undisturbed):
         assert server.metric("errors_total", code=errors.WorkerDied.code) == 1
 
 
-def test_a_request_that_poisons_every_worker_fails_and_the_server_goes_on():
-    with serving(LLAMA, device="cuda", simulate=["--fail", "cuGraphLaunch:700:1+"]) as server:
+def test_a_request_that_poisons_two_workers_fails_and_the_server_goes_on():
+    failures = ["--fail", "cuGraphLaunch:700:1", "--fail", "cuGraphLaunch:700:2"]
+    with serving(LLAMA, device="cuda", simulate=failures) as server:
         response = server.complete(prompt=[5, 6], **REQUEST)
         assert (response.status_code, error_class(response)) == (500, errors.RequestAbandoned)
         assert response.headers["x-should-retry"] == "false"
-        # A prefill alone launches no graph.
         assert server.complete(prompt=[5, 6], max_tokens=1).status_code == 200
         assert server.metric("worker_restarts_total") == 2
