@@ -41,9 +41,9 @@ KERNEL(THREADS) gemm(const CudaProductArgs a) {
   };
   Tile tiles[2] = {{w, slots.expert, first_line, lane}, {w, slots.expert, first_line + 16, lane}};
   Step coming[2];
-  auto fetch = [&](int step, auto... units) {
+  auto fetch = [&](int step, int first = 0, int end = CODE_WORDS / 4) {
 #pragma unroll
-    for (int m = 0; m < 2; m++) tiles[m].fetch(step, coming[m], units...);
+    for (int m = 0; m < 2; m++) tiles[m].fetch(step, coming[m], first, end);
   };
 
 #pragma unroll
