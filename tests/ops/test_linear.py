@@ -61,7 +61,13 @@ ACTIVATIONS = {
     Activation.GELU_TANH: lambda x: (
         0.5 * x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))
     ),
+    Activation.CLAMPED_SILU: lambda x: np.minimum(x, 7) / (1 + np.exp(-1.702 * np.minimum(x, 7))),
 }
+
+
+def gated(activation, gate, up):
+    clamped = activation == Activation.CLAMPED_SILU
+    return ACTIVATIONS[activation](gate) * (up.clip(-7, 7) + 1 if clamped else up)
 
 
 @pytest.fixture(params=["cpu", "portable", "plain_cuda"])
@@ -123,7 +129,24 @@ def test_norm_bias_and_gate(library, rng, layout, activation):
         x = normal(rng, tokens, 96)
         gate, up = np.split(rms_normalized(x, weight, 0.5) @ w.T + bias, 2, axis=1)
         got = product(matrix, x, norm=norm, activation=activation)
-        assert_close(got, ACTIVATIONS[activation](gate) * up, tolerance(matrix))
+        assert_close(got, gated(activation, gate, up), tolerance(matrix))
+
+
+@pytest.mark.parametrize("tokens", [1, 9])
+@pytest.mark.parametrize("fused", [False, True])
+def test_experts_with_biases_and_a_clamped_gate(library, rng, fused, tokens):
+    device, clamped = library.device, Activation.CLAMPED_SILU
+    x, scores, halves = 5 * normal(rng, tokens, 64), normal(rng, tokens, 4), []
+    routing, chosen = Routing(library, 4, 2, tokens, normalize=True), np.argsort(-scores)[:, :2]
+    routing.choose(device.upload(scores), tokens)
+    out = device.buffer((tokens, 2, 21))
+    for epilogue in [Epilogue.STORE] if fused else [Epilogue.STORE, Epilogue.GATE]:
+        matrix, w = random_matrix(rng, library, Dense("F32"), 21 * (1 + fused), 64, 4, fused)
+        bias = 3 * normal(rng, 4, matrix.rows)
+        matrix.bias, target = device.upload(bias), Output(out, epilogue, clamped)
+        linear(matrix, device.upload(x), target, tokens, routing=routing, spread=True)
+        halves.append(np.einsum("tkoi,ti->tko", w[chosen], x) + bias[chosen])
+    assert_close(out.read(), gated(clamped, *np.split(np.concatenate(halves, 2), 2, 2)), 2e-6)
 
 
 @pytest.mark.parametrize("tokens", [1, 9])

@@ -49,6 +49,8 @@ class Activation(IntEnum):
     SILU = 0
     GELU_TANH = 1
     GELU = 2
+    # gpt-oss's, with gate = min(gate, 7): gate * sigmoid(1.702 * gate) * (clamp(up, -7, 7) + 1)
+    CLAMPED_SILU = 3
 
 
 def header() -> str:

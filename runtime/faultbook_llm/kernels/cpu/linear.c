@@ -23,7 +23,15 @@ INLINE Floats normal_cdf(Floats x) {
 INLINE Floats activate(int activation, Floats x) {
   if (activation == SILU) return x * sigmoid(x);
   if (activation == GELU_TANH) return x * sigmoid(1.59576912f * (x + 0.044715f * x * x * x));
-  return x * normal_cdf(x);
+  if (activation == GELU) return x * normal_cdf(x);
+  x = pick(x > 7.0f, splat(7), x);
+  return x * sigmoid(1.702f * x);
+}
+
+// Clamping by comparison lets a NaN through.
+INLINE Floats apply_gate(int activation, Floats gate, Floats up) {
+  if (activation == CLAMPED_SILU) up = pick(up > 7.0f, splat(7), larger(splat(-7), up)) + 1.0f;
+  return activate(activation, gate) * up;
 }
 
 INLINE Floats scale_and_shift(const Matrix* w, size_t row, int n, Floats y) {
@@ -39,14 +47,14 @@ static void finish(const CpuProductArgs* a, int expert, int panel, int slot, con
     int half = w->rows / 2, row = panel * LANES, n = half - row;
     Floats gate = scale_and_shift(w, first + row, n, sums[0]);
     Floats up = scale_and_shift(w, first + half + row, n, sums[1]);
-    store_some(out + row, activate(a->activation, gate) * up, n);
+    store_some(out + row, apply_gate(a->activation, gate, up), n);
     return;
   }
   for (int h = 0; h < 2; h++) {
     int row = panel * PANEL + h * LANES, n = w->rows - row;
     Floats y = scale_and_shift(w, first + row, n, sums[h]) * a->multiplier;
     if (a->epilogue == ADD) y += load_some(out + row, n);
-    if (a->epilogue == GATE) y *= activate(a->activation, load_some(out + row, n));
+    if (a->epilogue == GATE) y = apply_gate(a->activation, load_some(out + row, n), y);
     if (a->epilogue == ACTIVATE) y = activate(a->activation, y);
     store_some(out + row, y, n);
   }

@@ -69,10 +69,15 @@ INLINE void stage_fragment(float* staged, int slot, int line, int lines, const f
   }
 }
 
-INLINE float activate(int activation, float x) {
-  if (activation == GELU) return 0.5f * x * (1.0f + erff(0.70710678f * x));
+// activation(x), times `up` if it is `gated`. Clamping by comparison lets a NaN through.
+INLINE float activate(int activation, float x, bool gated, float up) {
   float z = activation == SILU ? x : 1.59576912f * (x + 0.044715f * x * x * x);
-  return x / (1.0f + expf(-z));
+  if (activation == CLAMPED_SILU) {
+    x = x > 7 ? 7 : x, z = 1.702f * x;
+    up = (up > 7 ? 7 : up < -7 ? -7 : up) + 1;
+  }
+  float y = activation == GELU ? 0.5f * x * (1.0f + erff(0.70710678f * x)) : x / (1.0f + expf(-z));
+  return gated ? y * up : y;
 }
 
 // Writes the sums of four lines of the block's slot `i`. A whole warp calls it, with lanes on
@@ -102,8 +107,7 @@ INLINE void finish(const Slots& slots, int i, int line, float4 sums, float norm)
     y[j] *= a.multiplier;
     if (epilogue == ADD) y[j] += old[j];
     if (epilogue >= GATE) {
-      y[j] =
-          activate(a.activation, epilogue == GATE ? old[j] : y[j]) * (epilogue == GATE ? y[j] : 1);
+      y[j] = activate(a.activation, epilogue == GATE ? old[j] : y[j], epilogue == GATE, y[j]);
     }
     out[j] = y[j];
   }
