@@ -34,10 +34,10 @@ def prepare(size: str, name: str) -> tuple[Path, Path]:
     location = locate(f"HuggingFaceTB/SmolLM2-{size}-Instruct")
     location.fetch_weights(progress=True)
     options, theirs = FORMATS[name]
-    folder = WORK / f"{size}-{name}" if options else location.folder
+    folder = WORK / f"{size}-{name}" if options else location.container.path
     if not folder.exists():
-        ours("quantize", location.folder, folder, *options)
-    return folder, llama_cpp.model(location.folder, size, theirs)
+        ours("quantize", location.container.path, folder, *options)
+    return folder, llama_cpp.model(location.container.path, size, theirs)
 
 
 def bandwidth(threads: int) -> float:

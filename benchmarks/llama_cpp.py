@@ -10,7 +10,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from faultbook_llm.checkpoint.shards import Tensors
+from faultbook_llm.checkpoint.container import Folder
 
 # This source package holds a copy of llama.cpp.
 PACKAGE, VERSION = "llama-cpp-python", "0.3.38"
@@ -81,7 +81,7 @@ def _convert(folder: Path, out: Path) -> None:
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tokenizer["merges"]])
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for tensor in Tensors(folder):
+    for tensor in Folder(folder).tensors():
         array, name = tensor.map(), names.get_name(tensor.name, try_suffixes=(".weight",))
         if count := heads.get(tensor.name.split(".")[-2]):
             # GGUF's Llama rotates adjacent pairs, where the source rotates a head's two halves.

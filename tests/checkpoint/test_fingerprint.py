@@ -3,6 +3,7 @@ import os
 import pytest
 
 from faultbook_errors import CheckpointChanged
+from faultbook_llm.checkpoint.container import Folder
 from faultbook_llm.checkpoint.fingerprint import check_unchanged, fingerprint
 
 SIZE = 4 << 20
@@ -32,9 +33,9 @@ def given_a_config(path):
 def test_changes_are_noticed_in_a_file_too_large_to_hash(tmp_path, change):
     (weights := tmp_path / "model.safetensors").write_bytes(bytes(SIZE))
     os.utime(weights, (0, 0))
-    before = fingerprint(tmp_path)
+    before = fingerprint(Folder(tmp_path))
     (tmp_path / "README.md").touch()
-    check_unchanged(before, fingerprint(tmp_path))
+    check_unchanged(before, fingerprint(Folder(tmp_path)))
     change(weights)
     with pytest.raises(CheckpointChanged):
-        check_unchanged(before, fingerprint(tmp_path))
+        check_unchanged(before, fingerprint(Folder(tmp_path)))

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import faultbook_errors as errors
 from faultbook_llm import load
+from faultbook_llm.checkpoint.container import Folder
 from faultbook_llm.engine.prompts.processor import Processor
 from support.checkpoints import PARTS_TEMPLATE, greedy
 from support.prompts import (
@@ -33,7 +34,7 @@ TRANSFORMERS = json.loads(Path(RECORDED).read_text())
 
 def processor_of(path, files, template=None):
     blind = errors.UnsupportedVisionContract("none")
-    return Processor(write_folder(path, files, template), blind, 2048)
+    return Processor(Folder(write_folder(path, files, template)), blind, 2048)
 
 
 def asking(content):

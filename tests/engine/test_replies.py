@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import faultbook_errors as errors
 from faultbook_llm import ToolCall
+from faultbook_llm.checkpoint.container import Folder
 from faultbook_llm.engine.replies.parser import ReplyParser
 from faultbook_llm.engine.replies.template import read_template
 
@@ -115,7 +116,7 @@ CASES = {
 def template_of(source, folder):
     if isinstance(source, dict):
         (folder / "tokenizer_config.json").write_text(json.dumps({"response_template": source}))
-    return read_template(folder, source if isinstance(source, str) else "")
+    return read_template(Folder(folder), source if isinstance(source, str) else "")
 
 
 def parsed(template, pieces, begun="", schemas=SCHEMAS):

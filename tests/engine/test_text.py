@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 import faultbook_errors as errors
 from faultbook_llm import load
+from faultbook_llm.checkpoint.container import Folder
 from faultbook_llm.engine.prompts.processor import Processor
 from faultbook_llm.engine.sequence import Token
 from faultbook_llm.engine.transcript import Transcript
@@ -13,7 +14,7 @@ HELLO = [{"role": "user", "content": "hi"}]
 
 
 def processor_of(checkpoint):
-    return Processor(checkpoint.folder, errors.UnsupportedVisionContract("none"), 2048)
+    return Processor(Folder(checkpoint.folder), errors.UnsupportedVisionContract("none"), 2048)
 
 
 @pytest.fixture(scope="module")

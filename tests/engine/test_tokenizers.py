@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from faultbook_llm.checkpoint.container import Folder
 from faultbook_llm.engine.detokenizer import Detokenizer
 from faultbook_llm.engine.prompts.spellings import Spellings
 from faultbook_llm.engine.prompts.tokenizer import Tokenizer
@@ -56,7 +57,7 @@ FAMILIES = {
 def family(request, tmp_path):
     description, tokens = FAMILIES[request.param]
     (tmp_path / "tokenizer.json").write_text(json.dumps(description))
-    return Tokenizer(tmp_path / "tokenizer.json"), [
+    return Tokenizer(Folder(tmp_path).tokenizer(), Folder(tmp_path)), [
         description["model"]["vocab"][t] for t in tokens
     ]
 

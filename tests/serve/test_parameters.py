@@ -6,6 +6,7 @@ import pytest
 
 import faultbook_errors as errors
 from faultbook_llm import Sampling, load
+from faultbook_llm.checkpoint.container import Folder
 from faultbook_llm.engine.prompts.tokenizer import Tokenizer
 from support.checkpoints import Checkpoint
 from support.prompts import METASPACE, byte_level, sentencepiece
@@ -114,7 +115,7 @@ def test_part_of_a_character_has_its_bytes(server):
 
 def test_the_bytes_of_a_byte_level_vocabulary_join_to_the_text(tmp_path):
     (tmp_path / "tokenizer.json").write_text(json.dumps(byte_level()))
-    tokenizer, text = Tokenizer(tmp_path / "tokenizer.json"), "🌞 ab\n\né<s>"
+    tokenizer, text = Tokenizer(Folder(tmp_path).tokenizer(), Folder(tmp_path)), "🌞 ab\n\né<s>"
     pieces = [tokenizer.token_bytes(token) for token in tokenizer.encode(text)]
     assert (pieces[0], b"".join(pieces)) == (b"\xf0\x9f", text.encode())
     assert [tokenizer.token_bytes(token) for token in (326, 999)] == [None, None]

@@ -5,18 +5,16 @@ from pathlib import Path
 
 from faultbook_errors import CheckpointChanged
 
+from .container import Container
 from .files import opened
-from .hub import METADATA
-from .shards import weight_files
 
 Fingerprint = dict[Path, tuple[object, ...]]
 
 _BLOCK, _BLOCKS = 1 << 16, 16
 
 
-def fingerprint(folder: Path) -> Fingerprint:
-    metadata = [folder / name for name in METADATA if (folder / name).is_file()]
-    return {path.absolute(): _of_file(path) for path in [*metadata, *weight_files(folder)]}
+def fingerprint(container: Container) -> Fingerprint:
+    return {path.absolute(): _of_file(path) for path in container.files()}
 
 
 def check_unchanged(before: Fingerprint, now: Fingerprint) -> None:

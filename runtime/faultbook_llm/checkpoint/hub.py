@@ -13,36 +13,15 @@ from faultbook_errors import (
     HubUnreachable,
 )
 
-from .shards import INDEX, SINGLE, indexed_shards, unindexed_weights, weight_files
+from .container import METADATA, Folder
+from .shards import SINGLE, indexed_shards, unindexed_weights
 
 logger = logging.getLogger(__name__)
-
-METADATA = [
-    "config.json",
-    "generation_config.json",
-    "hf_quant_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "chat_template.jinja",
-    "chat_template.json",
-    "preprocessor_config.json",
-    "processor_config.json",
-    INDEX,
-]
-
-
-def has_weights(folder: Path) -> bool:
-    try:
-        return bool(weight_files(folder))
-    except CheckpointNotFound:
-        return False
 
 
 def fetch_metadata(name: str) -> Path:
     cached = _cached_snapshot(name)
-    if cached and has_weights(cached):
+    if cached and Folder(cached).has_weights:
         _complete(name, cached)
         return cached
     present = _list_files(name, revision=None)

@@ -9,6 +9,7 @@ from pathlib import Path
 from faultbook_errors import CheckpointIo, CheckpointNotFound, FaultbookError
 
 from . import hub
+from .container import METADATA, Container, Folder
 from .shards import other_format
 
 logger = logging.getLogger(__name__)
@@ -23,16 +24,16 @@ class Location:
     """A folder with a config. A hub model's weights are fetched only once they are wanted."""
 
     name: str
-    folder: Path
+    container: Container
     on_hub: bool = False
 
     @property
     def has_weights(self) -> bool:
-        return not self.on_hub or hub.has_weights(self.folder)
+        return not self.on_hub or self.container.has_weights
 
     def fetch_weights(self, progress: bool) -> None:
         if not self.has_weights:
-            hub.fetch_weights(self.name, self.folder, progress)
+            hub.fetch_weights(self.name, self.container.path, progress)
 
 
 def locate(model: str | os.PathLike[str]) -> Location:
@@ -41,7 +42,7 @@ def locate(model: str | os.PathLike[str]) -> Location:
     path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path's raises for an unknown user)
     try:
         if path.is_dir():
-            return Location(name, _with_config(path))
+            return Location(name, Folder(_with_config(path)))
         if path.exists():
             raise other_format(name, [path.name]) or CheckpointNotFound.NotFolder(name)
     except FaultbookError:
@@ -52,12 +53,12 @@ def locate(model: str | os.PathLike[str]) -> Location:
         raise CheckpointNotFound.WebAddress(name, page[1])
     if not isinstance(model, str) or not _HUB_NAME.fullmatch(name):
         raise CheckpointNotFound.NoFolder(name)
-    return Location(name, hub.fetch_metadata(name), on_hub=True)
+    return Location(name, Folder(hub.fetch_metadata(name)), on_hub=True)
 
 
 def _with_config(folder: Path) -> Path:
     # An optional file behind a broken link would otherwise pass for one that the model lacks.
-    for path in [*(folder / name for name in hub.METADATA), *folder.glob("model*.safetensors")]:
+    for path in [*(folder / name for name in METADATA), *folder.glob("model*.safetensors")]:
         if path.is_symlink() and not path.exists():
             raise CheckpointNotFound.BrokenLink(str(path), str(path.readlink()))
     if not (folder / "config.json").exists():

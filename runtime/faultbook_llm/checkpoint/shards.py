@@ -1,7 +1,7 @@
 """Finds a folder's weight files, and gathers their tensors under one roof."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from faultbook_errors import CheckpointNotFound, DuplicateTensor, MissingTensor
@@ -85,19 +85,23 @@ def _check_numbering(shard: Path) -> None:
                 raise CheckpointNotFound.NumberedShard(str(path), int(number), int(total))
 
 
+def read_tensors(folder: Path) -> "Tensors":
+    headers = map(read_header, weight_files(folder))
+    return Tensors(folder, (tensor for header in headers for tensor in header.values()))
+
+
 class Tensors:
     """Every tensor of a checkpoint. It tracks which were taken, so that none is ignored."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, tensors: Iterable[Tensor]) -> None:
         self.folder = folder
         self._all: dict[str, Tensor] = {}
-        for path in weight_files(folder):
-            for name, tensor in read_header(path).items():
-                if name in self._all:
-                    error = DuplicateTensor(name)
-                    error.add_note(f"it is in both {self._all[name].path} and {path}")
-                    raise error
-                self._all[name] = tensor
+        for tensor in tensors:
+            if tensor.name in self._all:
+                error = DuplicateTensor(tensor.name)
+                error.add_note(f"it is in both {self._all[tensor.name].path} and {tensor.path}")
+                raise error
+            self._all[tensor.name] = tensor
         self._left = dict(self._all)
 
     def __contains__(self, name: str) -> bool:

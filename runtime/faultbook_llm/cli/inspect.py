@@ -43,7 +43,7 @@ def inspect(
             report = _report(planner(location, opened, budget, problems), opened.name)
         with problems.collect():
             # Only the tokenizer is asked about, so the tower is left out.
-            processor = Processor(location.folder, UnsupportedVisionContract.NoTower(), 0)
+            processor = Processor(location.container, UnsupportedVisionContract.NoTower(), 0)
     if problems:
         _refuse(list(problems), as_json)
     report["tokenizer"] = processor.tokenizer is not None

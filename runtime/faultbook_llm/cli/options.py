@@ -23,7 +23,8 @@ def _note_json(wanted: bool) -> bool:
 
 
 ModelName = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A checkpoint folder or a Hugging Face name.")
+    str,
+    typer.Argument(metavar="MODEL", help="A folder, a GGUF file or a Hugging Face name."),
 ]
 DeviceSpec = Annotated[str, typer.Option(metavar="DEVICE", help="auto, cpu, cuda or cuda:N.")]
 Threads = Annotated[

@@ -70,9 +70,9 @@ def quantize(
     with converting():
         check_unused(out)
     shown, location = sys.stderr.isatty(), locate(model)
-    read_config(location.folder, Problems())
+    read_config(location.container, Problems())
     location.fetch_weights(shown)
-    conversion = Conversion(read_contents(location.folder, Problems()), encoder)
+    conversion = Conversion(read_contents(location.container, Problems()), encoder)
     with (
         _exiting_on_signals(),
         progress_bar("Quantizing", conversion.source_bytes, shown) as advance,

@@ -4,12 +4,11 @@ import json
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faultbook_errors import ConstraintTooLarge, InvalidConstraint, ModelError
 
-from ..checkpoint.files import read_text
+from ..checkpoint.container import Container
 
 if TYPE_CHECKING:
     from llguidance import LLMatcher, LLTokenizer
@@ -96,8 +95,8 @@ class Constraint:
 class Constraints:
     """Compiles grammars for one model. Any thread may use it."""
 
-    def __init__(self, folder: Path, vocab: int, stop_ids: Collection[int]) -> None:
-        self._path = folder / "tokenizer.json"
+    def __init__(self, container: Container, vocab: int, stop_ids: Collection[int]) -> None:
+        self._container = container
         self._vocab, self._stop_ids = vocab, sorted(i for i in stop_ids if 0 <= i < vocab)
         self._loaded: LLTokenizer | None = None
         self._lock = threading.Lock()
@@ -116,11 +115,12 @@ class Constraints:
 
         with self._lock:
             if self._loaded is None:
-                text = json.dumps(json.loads(read_text(self._path)))
+                text = json.dumps(self._container.tokenizer())
                 try:
                     self._loaded = LLTokenizer(text, self._vocab, self._stop_ids or None)
                 except ValueError as error:
-                    raise ModelError(error, path=str(self._path)) from error
+                    path = self._container.source("tokenizer.json")
+                    raise ModelError(error, path=str(path)) from error
             return self._loaded
 
     def _compile(self, grammar: str) -> "LLMatcher":

@@ -1,4 +1,4 @@
-"""From a folder or a hub name to a Model."""
+"""From a path or a hub name to a Model."""
 
 import os
 import sys
@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from faultbook_errors import InvalidSetting
 
+from ..checkpoint.location import locate
 from ..device import Device
 from ..models.memory import Budget
 from .model import Model
@@ -26,7 +27,7 @@ def load(
     supervised: bool = False,
     step_timeout: float | None = None,
 ) -> Model:
-    """Load a checkpoint folder, or a model from the Hugging Face hub.
+    """Load a checkpoint folder, a GGUF file, or a model from the Hugging Face hub.
 
     `max_context` (tokens) and `kv_memory` (bytes) default to what fits. A device that is passed
     open stays open when the model is closed. Progress is shown on a terminal by default.
@@ -50,7 +51,7 @@ def load(
         supervisor = Supervisor(recipe, step_timeout or _STEP_TIMEOUT)
         resources.callback(supervisor.close)
         remote, _, facts = supervisor.ready
-        processor = Processor(facts.folder, facts.vision, facts.footprint.context)
+        processor = Processor(locate(facts.path).container, facts.vision, facts.footprint.context)
         return Model(remote, supervisor, processor, facts.bytes_per_token, resources.pop_all())
 
 

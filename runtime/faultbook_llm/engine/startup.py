@@ -36,7 +36,7 @@ class Recipe:
 class Facts(NamedTuple):
     """What loading found out. None of it needs the device, so it can go to another process."""
 
-    folder: Path
+    path: Path
     vision: VisionSpec | FaultbookError
     footprint: Footprint
     bytes_per_token: int
@@ -58,21 +58,21 @@ def start(recipe: Recipe, resources: ExitStack) -> Started:
     if not location.has_weights:
         plan_from_config(location, device, budget, Problems())
         location.fetch_weights(recipe.progress)
-    files = fingerprint(location.folder)
+    files = fingerprint(location.container)
     check_unchanged(recipe.files or files, files)
     plan = plan_from_files(location, device, budget, Problems())
     contents = cast(Contents, plan.contents)
     vision = contents.vision.spec if isinstance(contents.vision, Vision) else contents.vision
-    processor = Processor(location.folder, vision, plan.footprint.context)
+    processor = Processor(location.container, vision, plan.footprint.context)
     with progress_bar("Loading", plan.footprint.weight_bytes, recipe.progress) as advance:
         decoder, tower = build(plan, contents, device, advance)
     constraints = processor.constraints(plan.spec.vocab)
     retained = _retained_pages(plan.footprint, device)
     engine = Engine(decoder, tower, processor.stop_ids, constraints, retained)
     resources.callback(engine.close)
-    check_unchanged(files, fingerprint(location.folder))
+    check_unchanged(files, fingerprint(location.container))
     per_token = contents.weights.bytes_per_token(plan.spec)
-    facts = Facts(location.folder.absolute(), vision, plan.footprint, per_token, files)
+    facts = Facts(location.container.path.absolute(), vision, plan.footprint, per_token, files)
     return Started(device, engine, processor, facts)
 
 

@@ -1,7 +1,6 @@
 """MLX: `weight` holds codes in 32-bit words, beside `scales` and, unless it is NVFP4, `biases`."""
 
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from faultbook_errors import InvalidNvFp4, InvalidQuantizedGemv
 
 from ..checkpoint.config import Config
+from ..checkpoint.container import Container
 from ..checkpoint.files import malformed
 from ..checkpoint.shards import Tensors
 from ..checkpoint.tensor import FLOATS, numpy_dtype
@@ -19,7 +19,7 @@ from .stored import Encoder, Floats, Format, Shape, StoredMatrix, flat, shaped, 
 
 
 class Mlx(Format):
-    def __init__(self, config: Config, folder: Path) -> None:
+    def __init__(self, config: Config, container: Container) -> None:
         self._path = config.path
         self._settings: Config | None = None
         common = config.section("quantization_config")

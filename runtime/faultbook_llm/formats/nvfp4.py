@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from faultbook_errors import InvalidNvFp4, InvalidQuantizedTensor
 
 from ..checkpoint.config import Config
+from ..checkpoint.container import Container
 from ..checkpoint.shards import Tensors
 from ..checkpoint.tensor import FLOATS, Tensor, numpy_dtype
 from ..device.buffer import as_dtype
@@ -41,14 +41,14 @@ class StoredFp4(StoredMatrix):
 
 
 class NvFp4(Format):
-    def __init__(self, config: Config, folder: Path) -> None:
-        settings, apart = config.section("quantization_config"), folder / "hf_quant_config.json"
+    def __init__(self, config: Config, container: Container) -> None:
+        settings = config.section("quantization_config")
         if settings.get("quant_method") == "compressed-tensors":
             _check_compressed_tensors(settings)
         elif str(settings.get("quant_method")).startswith("modelopt") and "quant_algo" in settings:
             _check_modelopt(settings)
-        elif apart.exists():
-            _check_modelopt(Config.read(apart).section("quantization"))
+        elif (apart := container.document("hf_quant_config.json")).values:
+            _check_modelopt(apart.section("quantization"))
         else:
             return
         self.declared = Fp4()

@@ -1,10 +1,9 @@
 """Finds out which format each matrix of a checkpoint is in."""
 
-from pathlib import Path
-
 from faultbook_errors import InvalidLinearWeight
 
 from ..checkpoint.config import Config
+from ..checkpoint.container import Container
 from ..checkpoint.shards import Tensors
 from ..checkpoint.tensor import FLOATS
 from .layouts import Dense, Layout
@@ -13,17 +12,22 @@ from .nvfp4 import NvFp4
 from .stored import Format, StoredMatrix, flat, unsupported
 
 FORMATS: tuple[type[Format], ...] = (Mlx, NvFp4)
+_ENDINGS = ("", ".weight", ".weight_packed", ".qweight", "_blocks")
 
 
 class Formats:
     """A config names a format. The tensors then say which matrices it applies to."""
 
-    def __init__(self, config: Config, folder: Path) -> None:
-        self._formats = [kind(config, folder) for kind in FORMATS]
+    def __init__(self, config: Config, container: Container) -> None:
+        self._formats = [kind(config, container) for kind in FORMATS]
         self.declared: Layout | None = next((f.declared for f in self._formats if f.declared), None)
         settings = config.section("quantization_config")
         if settings.values and not self.declared:
             raise unsupported(settings, "quant_method")
+
+    def has(self, tensors: Tensors, module: str) -> bool:
+        """Whether the module is there, in any format."""
+        return any(module + end in tensors for end in _ENDINGS)
 
     def matrix(self, tensors: Tensors, module: str, *shape: int) -> StoredMatrix:
         for candidate in self._formats:

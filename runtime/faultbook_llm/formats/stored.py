@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from faultbook_errors import InvalidQuantizedTensor, MissingCapability
 
 from ..checkpoint.config import Config
+from ..checkpoint.container import Container
 from ..checkpoint.shards import Tensors
 from ..checkpoint.tensor import Tensor
 from .layouts import HostMatrix, Layout
@@ -51,7 +51,7 @@ class StoredMatrix:
 
 class Format(ABC):
     @abstractmethod
-    def __init__(self, config: Config, folder: Path) -> None:
+    def __init__(self, config: Config, container: Container) -> None:
         """Read the config, and refuse it if it names this format with settings that we lack."""
 
     # The layout of most matrices, if the config names this format.

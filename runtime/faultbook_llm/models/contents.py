@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from faultbook_errors import FaultbookError
 
 from ..checkpoint.config import Config
+from ..checkpoint.container import Container
 from ..checkpoint.shards import Tensors
 from ..formats.recognize import Formats
 from .describe import describe
@@ -36,16 +36,16 @@ class Contents:
             yield from ((f"vision {role}", p) for role, p in self.tower.projections())
 
 
-def read_config(folder: Path, problems: Problems) -> tuple[Config, ModelSpec, Formats]:
-    config = Config.read(folder / "config.json")
+def read_config(container: Container, problems: Problems) -> tuple[Config, ModelSpec, Formats]:
+    config = container.document("config.json")
     with problems.collect():
-        formats = Formats(config, folder)
+        formats = Formats(config, container)
     return config, describe(config, problems), formats
 
 
-def read_contents(folder: Path, problems: Problems) -> Contents:
-    config, spec, formats = read_config(folder, problems)
-    tensors = Tensors(folder)
+def read_contents(container: Container, problems: Problems) -> Contents:
+    config, spec, formats = read_config(container, problems)
+    tensors = container.tensors()
     finder = Finder(tensors, formats)
     weights, prefix = find_weights(spec, finder, problems)
     vision = find_vision(config, finder, spec.hidden)

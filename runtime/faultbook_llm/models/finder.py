@@ -39,7 +39,7 @@ class Finder:
         self._formats = formats
 
     def has(self, module: str) -> bool:
-        return any(module + end in self.tensors for end in ("", ".weight", ".weight_packed"))
+        return self._formats.has(self.tensors, module)
 
     def first(self, *modules: str) -> str:
         return next((module for module in modules if self.has(module)), modules[0])

@@ -37,7 +37,7 @@ def plan_from_config(
     location: Location, device: Device, budget: Budget, problems: Problems
 ) -> Plan:
     """Whatever can be settled before the weights are downloaded."""
-    config, spec, formats = read_config(location.folder, problems)
+    config, spec, formats = read_config(location.container, problems)
     dense = Dense("F32" if "float32" in map(config.get, ("dtype", "torch_dtype")) else "BF16")
     # Some formats leave the embedding and the head dense, so this is a lower bound.
     per_weight = (formats.declared or dense).row_bytes(128) / 128
@@ -47,7 +47,7 @@ def plan_from_config(
 
 
 def plan_from_files(location: Location, device: Device, budget: Budget, problems: Problems) -> Plan:
-    contents = read_contents(location.folder, problems)
+    contents = read_contents(location.container, problems)
     spec, trace = contents.spec, Trace(device)
     cache = KvCache(trace, spec.heads, len(spec.layers), 1, MAX_OUTPUTS, spec.context)
     step = Step(Decoder(spec, contents.weights, Placeholders(trace), cache))

@@ -12,8 +12,8 @@ import numpy as np
 
 from faultbook_errors import MissingCapability
 
+from ..checkpoint.container import METADATA
 from ..checkpoint.files import malformed
-from ..checkpoint.hub import METADATA
 from ..checkpoint.shards import INDEX, SINGLE
 from ..checkpoint.tensor import Tensor
 from ..checkpoint.writer import TensorWriter, new_folder

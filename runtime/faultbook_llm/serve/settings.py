@@ -66,6 +66,6 @@ class Settings:
 
 
 def public_name(model: str | os.PathLike[str]) -> str:
-    """A hub name as it is, but only the last part of a folder's path."""
+    """A hub name as it is, but only the last part of a path."""
     path = Path(os.path.expanduser(model))  # noqa: PTH111  (Path's raises for an unknown user)
-    return Path(os.path.abspath(path)).name if path.is_dir() else os.fspath(model)  # noqa: PTH100
+    return Path(os.path.abspath(path)).name if path.exists() else os.fspath(model)  # noqa: PTH100

@@ -19,7 +19,7 @@ from faultbook_errors import (
 )
 
 from ...checkpoint.config import Config
-from ...checkpoint.files import read_text
+from ...checkpoint.container import Container
 from .messages import Content, Message, as_parts, as_text
 from .spellings import SECRET, Spellings, reveal
 from .tokenizer import Tokenizer
@@ -41,11 +41,11 @@ _PROBE_ROLES |= {"assistant": ["user", "assistant", "user"]}
 
 
 class ChatTemplate:
-    def __init__(self, folder: Path, tokenizer: Tokenizer, name: str = "default") -> None:
+    def __init__(self, container: Container, tokenizer: Tokenizer, name: str = "default") -> None:
         """A checkpoint may have templates of several names."""
-        self._folder = folder
+        self._model = container.path
         self._tokenizer = tokenizer
-        self._path, self.source = _find_source(folder, name)
+        self._path, self.source = _find_source(container, name)
 
     def encode(
         self,
@@ -93,7 +93,7 @@ class ChatTemplate:
         from jinja2.sandbox import ImmutableSandboxedEnvironment
 
         if self.source is None:
-            raise MissingChatTemplate(str(self._folder))
+            raise MissingChatTemplate(str(self._model))
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
@@ -194,13 +194,13 @@ def _hidden(value: Any, controls: Spellings) -> Any:
     return controls.hide(value) if isinstance(value, str) else value
 
 
-def _find_source(folder: Path, name: str) -> tuple[Path, str | None]:
+def _find_source(container: Container, name: str) -> tuple[Path, str | None]:
     own = "chat_template" if name == "default" else f"additional_chat_templates/{name}"
-    path = folder / f"{own}.jinja"
-    if path.exists():
-        return path, read_text(path).replace("\r\n", "\n")
+    path = container.source(f"{own}.jinja")
+    if (text := container.text(f"{own}.jinja")) is not None:
+        return path, text.replace("\r\n", "\n")
     for file in ("tokenizer_config.json", "chat_template.json"):
-        config = Config.read(folder / file, optional=True)
+        config = container.document(file)
         if isinstance(config.get("chat_template"), list):
             for named in config.items("chat_template", dict):
                 if named.get("name") == name:

@@ -4,7 +4,6 @@ import copy
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faultbook_errors import (
@@ -16,7 +15,7 @@ from faultbook_errors import (
 )
 
 from ..._extras import needs_extra
-from ...checkpoint.config import Config
+from ...checkpoint.container import Container
 from ...models.tower import Tile
 from ...models.vision import VisionSpec
 from ..constraint import Constraints
@@ -36,19 +35,21 @@ Prompt = str | Iterable[int]
 class Processor:
     """The tokenizer, the chat template and the picture settings, as transformers groups them."""
 
-    def __init__(self, folder: Path, vision: VisionSpec | FaultbookError, context: int) -> None:
+    def __init__(
+        self, container: Container, vision: VisionSpec | FaultbookError, context: int
+    ) -> None:
         """`vision` is the tower, or the reason why pictures are refused."""
-        self._folder = folder
+        self._container = container
         self._vision = vision
         self._context = context
         self._constraints: Constraints | None = None
-        path = folder / "tokenizer.json"
-        self.tokenizer = Tokenizer(path) if path.exists() else None
-        self._template = ChatTemplate(folder, self.tokenizer) if self.tokenizer else None
+        description = container.tokenizer()
+        self.tokenizer = None if description is None else Tokenizer(description, container)
+        self._template = ChatTemplate(container, self.tokenizer) if self.tokenizer else None
 
         # The three places disagree in many checkpoints, and a token from any of them ends a turn.
-        config = Config.read(folder / "config.json")
-        generation = Config.read(folder / "generation_config.json", optional=True)
+        config = container.document("config.json")
+        generation = container.document("generation_config.json")
         sources = config, config.section("text_config"), generation
         self.stop_ids = {token for s in sources for token in s.items("eos_token_id", int)}
         if self.tokenizer:
@@ -58,7 +59,7 @@ class Processor:
 
     def required_tokenizer(self) -> Tokenizer:
         if self.tokenizer is None:
-            raise MissingTokenizer(str(self._folder))
+            raise MissingTokenizer(str(self._container.path))
         return self.tokenizer
 
     def ids(self, prompt: Prompt) -> list[int]:
@@ -82,7 +83,7 @@ class Processor:
         return Encoded(self.ids(prompt))
 
     def constraints(self, vocab: int) -> Constraints:
-        self._constraints = self._constraints or Constraints(self._folder, vocab, self.stop_ids)
+        self._constraints = self._constraints or Constraints(self._container, vocab, self.stop_ids)
         return self._constraints
 
     @cached_property
@@ -90,11 +91,11 @@ class Processor:
         from ..replies.template import read_template
 
         templates = self._template, self._tool_template
-        return read_template(self._folder, "".join(t.source or "" for t in templates if t))
+        return read_template(self._container, "".join(t.source or "" for t in templates if t))
 
     @cached_property
     def _tool_template(self) -> ChatTemplate | None:
-        own = ChatTemplate(self._folder, self.required_tokenizer(), "tool_use")
+        own = ChatTemplate(self._container, self.required_tokenizer(), "tool_use")
         return own if own.source else None
 
     def encode_chat(
@@ -108,7 +109,7 @@ class Processor:
         if pictures:
             self._tower()
         if self._template is None:
-            raise MissingTokenizer(str(self._folder))
+            raise MissingTokenizer(str(self._container.path))
         template = (tools and self._tool_template) or self._template
         return self.encode(template.encode(messages, tools, variables, continues), pictures)
 
@@ -121,7 +122,7 @@ class Processor:
     def _tiler(self) -> "Tiler":
         from .tiling import Tiler
 
-        return Tiler(self._folder, self._tower())
+        return Tiler(self._container, self._tower())
 
     def _with_pictures(
         self, spec: VisionSpec, ids: list[int], pictures: Sequence[object]

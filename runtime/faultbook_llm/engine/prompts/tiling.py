@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from PIL import Image
 from faultbook_errors import InvalidVisionKernel
 
 from ...checkpoint.config import Config
+from ...checkpoint.container import Container
 from ...models.tower import Tile
 from ...models.vision import CHANNELS, VisionSpec
 
@@ -19,12 +19,12 @@ _BORDER, _WHOLE, _IMAGE = "<fake_token_around_image>", "<global-img>", "<image>"
 
 
 class Tiler:
-    def __init__(self, folder: Path, spec: VisionSpec) -> None:
+    def __init__(self, container: Container, spec: VisionSpec) -> None:
         # transformers 5 keeps these settings inside the processor's config, and 4 beside it.
-        processor = Config.read(folder / "processor_config.json", optional=True)
+        processor = container.document("processor_config.json")
         config = processor.section("image_processor")
         if not config.values:
-            config = Config.read(folder / "preprocessor_config.json", optional=True)
+            config = container.document("preprocessor_config.json")
         self._side = config.section("max_image_size").integer("longest_edge", spec.side)
         self._tokens = processor.integer("image_seq_len", spec.tile_tokens)
         if (self._side, self._tokens) != (spec.side, spec.tile_tokens):

@@ -5,14 +5,13 @@ import re
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Any
 
 import tokenizers
 
 from faultbook_errors import FaultbookError, InvalidPrompt, ModelError
 
-from ...checkpoint.files import read_text
+from ...checkpoint.container import Container
 from .spellings import SECRET, Spellings, reveal
 from .tokenizer_files import SPACE, Json, has_step, resolve, with_ids
 
@@ -31,16 +30,14 @@ class Tokenizer:
     So each control token has a secret alias, which is matched even while spellings are not.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, description: Json, container: Container) -> None:
         try:
-            description, self.named, self._cleans_spaces = resolve(
-                json.loads(read_text(path)), path.parent
-            )
+            description, self.named, self._cleans_spaces = resolve(description, container)
             self._load(description)
         except FaultbookError:
             raise
         except Exception as error:
-            raise ModelError(error, path=str(path)) from error
+            raise ModelError(error, path=str(container.source("tokenizer.json"))) from error
         # Reentrant, since the garbage collector may close a stream, which decodes, at any point.
         self._lock = threading.RLock()
 

@@ -5,10 +5,10 @@ its own, and the files beside it add tokens.
 """
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...checkpoint.config import Config
+from ...checkpoint.container import Container
 
 Json = dict[str, Any]
 
@@ -106,23 +106,24 @@ class Resolved(NamedTuple):
     cleans_spaces: bool
 
 
-def resolve(description: Json, folder: Path) -> Resolved:
-    config = Config.read(folder / "tokenizer_config.json", optional=True)
+def resolve(description: Json, container: Container) -> Resolved:
+    config = container.document("tokenizer_config.json")
     # It may have been saved while it was set to cut or pad its input.
     description = description | {"truncation": None, "padding": None}
     settings: Json = {}
-    if kind := _class_of(description, config, Config.read(folder / "config.json", optional=True)):
+    model = container.document("config.json") if container.has_tokenizer_class else None
+    if kind := model and _class_of(description, config, model):
         options = {"dropout": None, "ignore_merges": False, "byte_fallback": not kind.byte_level}
         description |= kind.pipeline(config) | {"model": description["model"] | options}
         settings = {f"{name}_token": text for name, text in kind.tokens.items()}
     settings |= config.values
     if "added_tokens_decoder" not in config:
-        settings |= Config.read(folder / "special_tokens_map.json", optional=True).values
+        settings |= container.document("special_tokens_map.json").values
     named, unnamed = _special_tokens(settings)
     spelt = {name: token["content"] for name, token in named.items()}
 
     added = {token["content"]: token for token in description.get("added_tokens") or []}
-    for token in _listed_tokens(config, folder, added, [*named.values(), *unnamed]):
+    for token in _listed_tokens(config, container, added, [*named.values(), *unnamed]):
         special = token["special"] or token["content"] in spelt.values()
         added[token["content"]] = added.get(token["content"], {}) | token | {"special": special}
     for token in *named.values(), *unnamed:
@@ -193,12 +194,12 @@ def _special_tokens(settings: Json) -> tuple[dict[str, Json], list[Json]]:
 
 
 def _listed_tokens(
-    config: Config, folder: Path, in_file: dict[str, Json], specials: list[Json]
+    config: Config, container: Container, in_file: dict[str, Json], specials: list[Json]
 ) -> list[Json]:
     if "added_tokens_decoder" in config:
         listed = config.section("added_tokens_decoder").values
         return [_token(listed[key], special=False) for key in sorted(listed, key=int)]
-    older = Config.read(folder / "added_tokens.json", optional=True).values
+    older = container.document("added_tokens.json").values
     spellings = {token["content"] for token in specials}
     return [_token(token, special=False) for token in in_file.values()] + [
         _token(text, special=text in spellings)

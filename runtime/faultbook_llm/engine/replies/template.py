@@ -10,7 +10,7 @@ import regex
 
 from faultbook_errors import ModelError
 
-from ...checkpoint.config import Config
+from ...checkpoint.container import Container
 from .values import PARSERS
 
 Kind = Literal["text", "reasoning", "calls"]
@@ -81,7 +81,7 @@ class ResponseTemplate:
         return any(spelling in pattern.replace("\\", "") for pattern in patterns)
 
 
-def read_template(folder: Path, chat_template: str) -> ResponseTemplate:
+def read_template(container: Container, chat_template: str) -> ResponseTemplate:
     """The checkpoint's own, or else the built-in fields that its chat template speaks of."""
     builtin = json.loads(Path(__file__).with_name("builtin.json").read_text(encoding="utf-8"))
     found: dict[str, dict[str, Any]] = {
@@ -90,7 +90,7 @@ def read_template(folder: Path, chat_template: str) -> ResponseTemplate:
     }
     writes = found["tool_calls"].get("writes")
     writing = Writing(**writes) if writes else None
-    config = Config.read(folder / "tokenizer_config.json", optional=True)
+    config = container.document("tokenizer_config.json")
     if "response_template" not in config:
         fields = {name: option["field"] for name, option in found.items() if option}
         return ResponseTemplate(_fields(fields | {"content": {}}), writing=writing)

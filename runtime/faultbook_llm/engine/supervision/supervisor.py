@@ -68,7 +68,7 @@ class Supervisor:
         footprint = self.ready.facts.footprint
         self._recipe = replace(
             recipe,
-            model=self.ready.facts.folder,
+            model=self.ready.facts.path,
             device=self.ready.device.name,
             budget=Budget(footprint.context, footprint.pages * footprint.page_bytes),
             progress=False,

@@ -1,0 +1,94 @@
+"""What holds a model: a folder of safetensors files, or a GGUF file.
+
+Either is read as transformers lays a model out: its JSON documents, and tensors under its names.
+"""
+
+import json
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar
+
+from faultbook_errors import CheckpointNotFound, ModelError
+
+from .config import Config
+from .files import read_text
+from .shards import INDEX, Tensors, read_tensors, weight_files
+
+METADATA = [
+    "config.json",
+    "generation_config.json",
+    "hf_quant_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+    "chat_template.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+    INDEX,
+]
+
+
+class Container(ABC):
+    # Whether transformers would adjust the tokenizer to the class that goes with the model.
+    has_tokenizer_class: ClassVar[bool]
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @abstractmethod
+    def document(self, name: str) -> Config:
+        """One of transformers' JSON files, which is empty if the model lacks it."""
+
+    @abstractmethod
+    def text(self, name: str) -> str | None: ...
+
+    @abstractmethod
+    def tokenizer(self) -> dict[str, Any] | None:
+        """In the form of tokenizer.json."""
+
+    @abstractmethod
+    def tensors(self) -> Tensors: ...
+
+    @abstractmethod
+    def files(self) -> list[Path]:
+        """All that the model is read from. It raises if weights are missing."""
+
+    @abstractmethod
+    def source(self, name: str) -> Path:
+        """The file to blame for a document."""
+
+    @property
+    def has_weights(self) -> bool:
+        try:
+            return bool(self.files())
+        except CheckpointNotFound:
+            return False
+
+
+class Folder(Container):
+    has_tokenizer_class = True
+
+    def document(self, name: str) -> Config:
+        return Config.read(self.source(name), optional=True)
+
+    def text(self, name: str) -> str | None:
+        return read_text(self.source(name)) if self.source(name).exists() else None
+
+    def tokenizer(self) -> dict[str, Any] | None:
+        text = self.text("tokenizer.json")
+        try:
+            # The checks that `document` makes would take longer than the parsing.
+            return None if text is None else dict(json.loads(text))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise ModelError(error, path=str(self.source("tokenizer.json"))) from error
+
+    def tensors(self) -> Tensors:
+        return read_tensors(self.path)
+
+    def files(self) -> list[Path]:
+        return [*filter(Path.is_file, map(self.source, METADATA)), *weight_files(self.path)]
+
+    def source(self, name: str) -> Path:
+        return self.path / name
