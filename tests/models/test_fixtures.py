@@ -5,23 +5,32 @@ import pytest
 
 import faultbook_errors as errors
 from faultbook_llm import load
-from support.checkpoints import FIXTURES, expected, greedy, logit_error
+from support.checkpoints import FIXTURES, expected, greedy, logit_error, logit_limit
 from support.devices import python
 
 TEXT_FIXTURES = sorted(path.name for path in FIXTURES.iterdir() if path.name != "idefics3")
 
 
+def packed(folder):
+    return "quantization" in (folder / "config.json").read_text()
+
+
 def check(folder, device):
     prompt, answer, logits = expected(folder)
     with load(folder, device) as model:
-        limit = 0.01 if device.kind == "cpu" else 0.04
-        assert logit_error(model.logits(prompt), logits) < limit
+        assert logit_error(model.logits(prompt), logits) < logit_limit(device, packed(folder))
         assert model.generate(prompt, greedy()).token_ids == answer
 
 
 @pytest.mark.parametrize("name", TEXT_FIXTURES)
 def test_fixture(device, name):
     check(FIXTURES / name, device)
+
+
+@pytest.mark.parametrize("name", [n for n in TEXT_FIXTURES if not packed(FIXTURES / n)])
+def test_fixture_without_bfloat16_activations(monkeypatch, request, name):
+    monkeypatch.setenv("FAULTBOOK_CPU_ISA", "avx2")
+    check(FIXTURES / name, request.getfixturevalue("cpu"))
 
 
 @pytest.mark.parametrize("name", ["gemma3-text", "mlx-affine-moe-4bit"])

@@ -15,7 +15,7 @@ from faultbook_llm.formats.layouts import (
 )
 from faultbook_llm.formats.mlx import quantize_affine
 from faultbook_llm.formats.nvfp4 import nvfp4_divisor, quantize_nvfp4
-from support.checkpoints import FIXTURES, LLAMA, Checkpoint, expected, logit_error
+from support.checkpoints import FIXTURES, LLAMA, Checkpoint, expected, logit_error, logit_limit
 from support.matrices import FP4, normal
 
 
@@ -82,7 +82,7 @@ def test_what_is_written_runs_as_its_values_say(cpu, tmp_path, name, layout, bit
     with load(out, cpu) as model:
         packed = model.logits(prompt)
     with load(dequantized(out, bits, group), cpu) as model:
-        assert logit_error(packed, model.logits(prompt)) < 0.01
+        assert logit_error(packed, model.logits(prompt)) < logit_limit(cpu, packed=True)
     # Unrelated logits would be 1.4 away.
     assert logit_error(packed, dense) < {8: 0.08, 4: 0.7, 3: 0.9}[bits]
 

@@ -13,7 +13,15 @@ from faultbook_llm.checkpoint.safetensors import read_header
 from faultbook_llm.engine.prompts.encoded import Encoded
 from faultbook_llm.engine.prompts.pictures import open_picture
 from faultbook_llm.models.tower import Tile
-from support.checkpoints import FIXTURES, LLAMA, Checkpoint, expected, greedy, logit_error
+from support.checkpoints import (
+    FIXTURES,
+    LLAMA,
+    Checkpoint,
+    expected,
+    greedy,
+    logit_error,
+    logit_limit,
+)
 from support.devices import command
 
 IDEFICS = FIXTURES / "idefics3"
@@ -47,7 +55,7 @@ def test_the_fixture(device):
     tiles = [Tile(tile, (1, 1, 1), (0, 0, 0), bytes([i])) for i, tile in enumerate(pixels)]
     with load(IDEFICS, device) as model:
         prompt = Encoded.with_tiles(ids, tiles, model._processor._vision)
-        assert logit_error(model._logits(prompt), logits) < (0.01 if device.kind == "cpu" else 0.04)
+        assert logit_error(model._logits(prompt), logits) < logit_limit(device)
         assert model._start(prompt, greedy()).result().token_ids == answer
 
 

@@ -4,11 +4,7 @@ import numpy as np
 import pytest
 
 from faultbook_llm import open_device
-from faultbook_llm.formats.layouts import (
-    Affine,
-    Dense,
-    Fp4,
-)
+from faultbook_llm.formats.layouts import Affine, Dense, Fp4, Fp8, Iq4, MxFp4
 from faultbook_llm.kernels import variants
 from faultbook_llm.kernels.arguments import Activation, Epilogue
 from faultbook_llm.ops.experts import Routing
@@ -17,6 +13,7 @@ from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.linear import operand as operand_for
 from faultbook_llm.ops.rows import Norm, rms_norm
 from support.matrices import (
+    activations,
     assert_close,
     normal,
     operand,
@@ -28,6 +25,8 @@ from support.matrices import (
 
 BF16, FOUR_BIT = Dense("BF16"), Affine(4, 64)
 slow = pytest.mark.slow
+# Of float32 sums. Where a kernel rounds its operands, the reference rounds them alike.
+TOLERANCE = 2e-6
 
 # Column counts that are no multiple of any tile, beyond what the layout itself demands.
 LAYOUTS = [
@@ -38,13 +37,30 @@ LAYOUTS = [
     (FOUR_BIT, 1088),
     (Affine(3, 64), 192),
     (Affine(8, 32), 96),
-    (Fp4(), 160),
+    (Fp4(), 176),
+    (MxFp4(), 160),
+    (Iq4(), 160),
+    (Fp8(), 141),
+    (Fp8(128), 256),
+    (Affine(6, 16, dtype="F16", symmetric=True), 176),
+    (FOUR_BIT.reordered(np.random.default_rng(0).permutation(192)), 192),
     *(
         pytest.param(*case, marks=slow)
         for case in [
             (Dense("F16"), 13),
             (Dense("F32"), 1),
             (Fp4(), 48),
+            (Fp8(16), 48),
+            (Fp8(32), 160),
+            (Affine(2, 16, dtype="F16"), 272),
+            (Affine(3, 16, dtype="F16", symmetric=True), 272),
+            (Affine(4, 16), 144),
+            (Affine(4, 32, dtype="F16", symmetric=True), 160),
+            (Affine(4, 128, symmetric=True), 256),
+            (Affine(5, 16, dtype="F32"), 272),
+            (Affine(5, 32, symmetric=True), 288),
+            (Affine(8, 32, dtype="F16", symmetric=True), 160),
+            (Affine(8, 128, dtype="F32", symmetric=True), 256),
             (Affine(2, 32, dtype="F16"), 96),
             (Affine(2, 128), 384),
             (Affine(3, 32, dtype="F32"), 160),
@@ -72,18 +88,13 @@ def gated(activation, gate, up):
 
 @pytest.fixture(params=["cpu", "portable", "plain_cuda"])
 def library(request):
-    """The kernels that keep activations as they are. Tensor cores have tests of their own."""
+    """Tensor cores have tests of their own."""
     return Library(request.getfixturevalue(request.param))
 
 
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
-
-
-def tolerance(matrix):
-    """Float32 sums; or on the CPU against packed weights, activations of 16 bits."""
-    return 2e-6 if matrix.library.cuda or not matrix.layout.packed else 1e-4
 
 
 def product(matrix, x, slots=None, **options):
@@ -99,7 +110,7 @@ def test_product_and_embedding(library, rng, layout, cols):
     matrix, (w,) = random_matrix(rng, library, layout, 147, cols)
     for tokens in (1, 2, 3, 5, 37):
         x = normal(rng, tokens, cols)
-        assert_close(product(matrix, x), x @ w.T, tolerance(matrix))
+        assert_close(product(matrix, x), activations(matrix, x) @ w.T, TOLERANCE)
     ids, out = np.int32([146, 0, 17, 17, 8]), library.device.buffer((5, cols))
     matrix.embed(library.device.upload(ids), out, 5, 1.5)
     assert_close(out.read(), 1.5 * w[ids], 2e-7)
@@ -116,7 +127,14 @@ def test_rows_longer_than_a_staged_tile(library, rng, layout):
     matrix, (w,) = random_matrix(rng, library, layout, 5, 8192 + 192)
     x, weight = normal(rng, 1, 8384), normal(rng, 8384)
     got = product(matrix, x, norm=Norm(library.device.upload(weight), 1e-5))
-    assert_close(got, rms_normalized(x, weight, 1e-5) @ w.T, 4 * tolerance(matrix))
+    assert_close(got, activations(matrix, rms_normalized(x, weight, 1e-5)) @ w.T, 4 * TOLERANCE)
+
+
+def test_a_norm_meets_its_own_columns_when_they_are_reordered(library, rng):
+    matrix, (w,) = random_matrix(rng, library, FOUR_BIT.reordered(rng.permutation(64)), 20, 64)
+    x, weight = normal(rng, 3, 64), normal(rng, 64)
+    got = product(matrix, x, norm=Norm(library.device.upload(weight), 1e-5))
+    assert_close(got, activations(matrix, rms_normalized(x, weight, 1e-5)) @ w.T, TOLERANCE)
 
 
 @pytest.mark.parametrize("activation", Activation)
@@ -127,9 +145,11 @@ def test_norm_bias_and_gate(library, rng, layout, activation):
     matrix.bias, norm = library.device.upload(bias), Norm(library.device.upload(weight), 0.5)
     for tokens in (1, 35):
         x = normal(rng, tokens, 96)
-        gate, up = np.split(rms_normalized(x, weight, 0.5) @ w.T + bias, 2, axis=1)
+        gate, up = np.split(
+            activations(matrix, rms_normalized(x, weight, 0.5)) @ w.T + bias, 2, axis=1
+        )
         got = product(matrix, x, norm=norm, activation=activation)
-        assert_close(got, gated(activation, gate, up), tolerance(matrix))
+        assert_close(got, gated(activation, gate, up), TOLERANCE)
 
 
 @pytest.mark.parametrize("tokens", [1, 9])
@@ -157,7 +177,7 @@ def test_epilogues_touch_only_their_own_columns(library, rng, epilogue, tokens):
     out = library.device.upload(before)
     target = Output(out.view(4, out.size - 4), epilogue, multiplier=0.25, stride=30)
     linear(matrix, library.device.upload(x), target, tokens)
-    wanted, y = before.astype(np.float64), 0.25 * x @ w.T
+    wanted, y = before.astype(np.float64), 0.25 * activations(matrix, x) @ w.T
     old = wanted[:, 4:25]
     silu = ACTIVATIONS[Activation.SILU]
     wanted[:, 4:25] = [y, old + y, silu(old) * y, silu(y)][epilogue]
@@ -165,7 +185,7 @@ def test_epilogues_touch_only_their_own_columns(library, rng, epilogue, tokens):
 
 
 @pytest.mark.parametrize("tokens", [1, 3, 71])
-@pytest.mark.parametrize("layout", [BF16, FOUR_BIT, Fp4()], ids=str)
+@pytest.mark.parametrize("layout", [BF16, FOUR_BIT, Fp4(), MxFp4(), Fp8()], ids=str)
 def test_routed_experts(library, rng, layout, tokens):
     device, count, top_k = library.device, 5, 3
     first, w1 = random_matrix(rng, library, layout, 128, 192, count, gated=True)
@@ -181,10 +201,12 @@ def test_routed_experts(library, rng, layout, tokens):
 
     chosen = np.argsort(-scores)[:, :top_k]
     weights = np.exp(np.take_along_axis(scores.astype(np.float64), chosen, 1))
-    gate, up = np.split(np.einsum("tkoi,ti->tko", w1[chosen], x), 2, axis=2)
-    each = np.einsum("tkoi,tki->tko", w2[chosen], ACTIVATIONS[Activation.SILU](gate) * up)
+    gate, up = np.split(np.einsum("tkoi,ti->tko", w1[chosen], activations(first, x)), 2, axis=2)
+    inner = inner.reshape(gate.shape)
+    assert_close(inner, gated(Activation.SILU, gate, up), TOLERANCE)
+    each = np.einsum("tkoi,tki->tko", w2[chosen], activations(second, inner))
     mixed = np.einsum("tko,tk->to", each, weights / weights.sum(1, keepdims=True))
-    assert_close(out.read(), base + 0.5 * mixed, tolerance(first))
+    assert_close(out.read(), base + 0.5 * mixed, TOLERANCE)
 
 
 @pytest.mark.parametrize("normalize", [False, True])
@@ -239,7 +261,8 @@ def test_a_norm_of_the_product_is_added_to_the_residual(library, rng, tokens):
     for _ in range(2):
         linear(matrix, device.upload(x), Output(y), tokens)
         rms_norm(library, norm, y, residual, tokens, accumulate=True)
-    assert_close(residual.read(), before + 2 * rms_normalized(x @ w.T, weight, 0.1), 2e-6)
+    wanted = before + 2 * rms_normalized(activations(matrix, x) @ w.T, weight, 0.1)
+    assert_close(residual.read(), wanted, 2e-6)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 
 import faultbook_errors as errors
 from faultbook_llm import load
-from support.checkpoints import logit_error
+from support.checkpoints import logit_error, logit_limit
 
 RELEASED = Path(__file__).parents[2] / "released"
 
@@ -48,4 +48,5 @@ def assert_holds(fields, stored):
 @samples("*/*/expected.npz")
 def test_checkpoints_give_the_same_logits(cpu, path):
     with np.load(path) as expected, load(path.parent, cpu) as model:
-        assert logit_error(model.logits(expected["prompt"].tolist()), expected["logits"]) < 0.01
+        error = logit_error(model.logits(expected["prompt"].tolist()), expected["logits"])
+    assert error < logit_limit(cpu, packed=True)

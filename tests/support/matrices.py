@@ -4,13 +4,12 @@ import ml_dtypes
 import numpy as np
 
 from faultbook_llm.checkpoint.tensor import numpy_dtype
-from faultbook_llm.formats.layouts import (
-    Dense,
-    HostMatrix,
-)
+from faultbook_llm.formats.layouts import Affine, Dense, Fp4, Fp8, HostMatrix, Iq4, MxFp4, Table
 from faultbook_llm.ops.matrix import Matrix
 
 FP4 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
+IQ4 = np.array([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113])
+E4M3 = np.arange(256, dtype=np.uint8).view(ml_dtypes.float8_e4m3fn).astype(np.float64)
 
 
 def pack_codes(codes, bits):
@@ -23,23 +22,50 @@ def random_rows(rng, layout, rows, cols):
     if not layout.packed:
         values = (rng.normal(size=(rows, cols)) / cols**0.5).astype(numpy_dtype(layout.dtype))
         return HostMatrix(values), values.astype(np.float64)
-    codes = rng.integers(1 << layout.bits, size=(rows, cols))
-    groups = rows, cols // layout.group
+    codes, groups = rng.integers(1 << layout.bits, size=(rows, cols)), (rows, cols // layout.group)
+    step = rng.normal(size=groups) * 3 / (1 << layout.bits) / cols**0.5
+    scales, biases, whole = step.astype(numpy_dtype(layout.dtype)), None, 1.0
 
     def spread(per_group):
         return np.repeat(per_group.astype(np.float64), layout.group, axis=1)
 
-    if layout.has_global_scale:
-        # Every finite scale, the subnormal ones too.
-        scales = rng.integers(0x7F, size=groups, dtype=np.uint8).view(ml_dtypes.float8_e4m3fn)
-        whole = float(np.float32(rng.uniform(0.5, 2) / 300 / cols**0.5))
-        host = HostMatrix(pack_codes(codes, 4), scales, None, whole)
-        return host, FP4[codes] * spread(scales) * whole
-    step = rng.normal(size=groups) * 3 / (1 << layout.bits) / cols**0.5
-    scales = step.astype(numpy_dtype(layout.dtype))
-    biases = (-step * (1 << layout.bits) * rng.uniform(0.3, 0.7, groups)).astype(scales.dtype)
-    host = HostMatrix(pack_codes(codes, layout.bits), scales, biases)
-    return host, codes * spread(scales) + spread(biases)
+    match layout:
+        case Fp4():
+            # Every finite scale, the subnormal ones too.
+            scales = rng.integers(0x7F, size=groups, dtype=np.uint8)
+            whole = float(np.float32(rng.uniform(0.5, 2) / 300 / cols**0.5))
+            values = FP4[codes] * spread(E4M3[scales]) * whole
+        case MxFp4():
+            scales = rng.integers(116, 123, size=groups, dtype=np.uint8)
+            values = FP4[codes] * spread(2.0 ** (scales - 127.0))
+        case Iq4():
+            scales = (step / 16).astype(np.float16)
+            values = IQ4[codes] * spread(scales)
+        case Fp8():
+            codes[codes % 128 == 127] = 0
+            scales = np.float32(rng.uniform(0.5, 2, groups)) if layout.has_scales else None
+            whole = np.float32(2.0 ** rng.integers(-12, -9, rows))
+            values = E4M3[codes] * (1 if scales is None else spread(scales)) * whole[:, None]
+        case Affine(symmetric=True):
+            values = (codes - 2 ** (layout.bits - 1)) * spread(scales)
+        case _:
+            biases = (-step * (1 << layout.bits) * rng.uniform(0.3, 0.7, groups)).astype(
+                scales.dtype
+            )
+            values = codes * spread(scales) + spread(biases)
+    return HostMatrix(pack_codes(codes, layout.bits), scales, biases, whole), unstored(
+        values, layout
+    )
+
+
+def stored(values, layout):
+    return values[..., np.frombuffer(layout.order, np.int32)] if layout.order else values
+
+
+def unstored(values, layout):
+    out = np.empty_like(values)
+    out[..., stored(np.arange(values.shape[-1]), layout)] = values
+    return out
 
 
 def random_matrix(rng, library, layout, rows, cols, count=1, gated=False):
@@ -64,9 +90,23 @@ def operand(values, layout):
     return values.astype(np.float32).astype(narrow).astype(np.float64)
 
 
+def activations(matrix, x):
+    """Rounded as the CPU takes them, so that only the sums are left to differ from float64."""
+    layout, isa = matrix.layout, matrix.library.device.isa
+    if isa == "avx512-bf16" and layout == Dense("BF16"):
+        return operand(x, layout)
+    if not isa or not isinstance(layout, Affine | Table):
+        return x
+    groups = stored(x, layout).astype(np.float32).reshape(*x.shape[:-1], -1, layout.group)
+    scales = np.abs(groups).max(-1, keepdims=True) / np.float32(127)
+    rounded = np.rint(groups * (1 / scales)) * scales.astype(np.float64)
+    return unstored(rounded.reshape(x.shape), layout)
+
+
 def rounded_weights(w, layout, tokens):
-    """The GEMM rounds affine weights. The GEMV scales exact sums, and NVFP4 is exact anyway."""
-    return operand(w, layout) if layout.has_biases and tokens > 32 else w
+    """Tensor cores get scaled weights from the GEMM, and with groups of 16. Others scale sums."""
+    exact = not layout.has_scales or layout == Fp4() or (tokens <= 32 and layout.group > 16)
+    return w if exact else operand(w, layout)
 
 
 def rms_normalized(x, weight, epsilon):

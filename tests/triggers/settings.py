@@ -14,13 +14,13 @@ def trigger_invalid_setting__up_to():
     open_device("cpu", threads=0)
 
 
-def trigger_invalid_setting__one_of(tmp_path):
-    quantize(str(LLAMA), out=tmp_path / "out", bits=7)
-
-
-def trigger_invalid_setting__either(monkeypatch):
+def trigger_invalid_setting__one_of(monkeypatch):
     monkeypatch.setenv("FAULTBOOK_CPU_ISA", "avx512")
     open_device("cpu")
+
+
+def trigger_invalid_setting__either():
+    Settings("tiny", generation_config="always")
 
 
 def trigger_invalid_setting__positive():

@@ -90,7 +90,9 @@ class Backend(ABC):
     description: str
     # Threads on the CPU; multiprocessors on a GPU.
     parallelism: int
-    # Floats in one vector on the CPU; threads in one warp on a GPU.
+    # The CPU's instruction set, as FAULTBOOK_CPU_ISA names it. A GPU has none.
+    isa = ""
+    # Floats in the widest vector on the CPU; threads in one warp on a GPU.
     lanes = 32
     # Compute capability, as in 89 for 8.9. The CPU has none.
     capability = 0

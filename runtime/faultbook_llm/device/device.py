@@ -30,7 +30,7 @@ class Device:
         self.name = backend.name
         self.description = backend.description
         self.parallelism = backend.parallelism
-        self.lanes = backend.lanes
+        self.isa, self.lanes = backend.isa, backend.lanes
         self.capability = backend.capability
         self.reason = reason
         # The system takes everything back at exit, when the driver may already be gone.

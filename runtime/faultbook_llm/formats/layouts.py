@@ -56,8 +56,8 @@ class Layout(ABC):
 
     @property
     @abstractmethod
-    def defines(self) -> dict[str, object]:
-        """The macros that make a kernel read this layout."""
+    def code_type(self) -> str:
+        """What kernels call the codes: a `Type` of kernels/arguments.py."""
 
     @abstractmethod
     def _values(self, host: HostMatrix) -> NDArray[np.float64]: ...
@@ -118,8 +118,8 @@ class Dense(Layout):
         return self.dtype
 
     @property
-    def defines(self) -> dict[str, object]:
-        return {"FORMAT": self.dtype}
+    def code_type(self) -> str:
+        return self.dtype
 
     def _values(self, host: HostMatrix) -> NDArray[np.float64]:
         return self._per_column(host.codes)
@@ -144,8 +144,8 @@ class Affine(Layout):
         return not self.symmetric
 
     @property
-    def defines(self) -> dict[str, object]:
-        return {"FORMAT": "AFFINE", "BITS": self.bits, "GROUP": self.group, "SCALES": self.dtype}
+    def code_type(self) -> str:
+        return "AFFINE"
 
     def check(self, name: str, cols: int) -> None:
         if self.bits not in AFFINE_BITS:
@@ -171,8 +171,8 @@ class Table(Layout):
         return self.name
 
     @property
-    def defines(self) -> dict[str, object]:
-        return {"FORMAT": self.name, "BITS": self.bits, "GROUP": self.group, "SCALES": "F16"}
+    def code_type(self) -> str:
+        return "E2M1" if self.levels == _E2M1 else self.name
 
     def _values(self, host: HostMatrix) -> NDArray[np.float64]:
         levels: NDArray[np.float64] = np.array(self.levels, np.float64)[self._codes(host)]
@@ -199,7 +199,7 @@ class Fp4(Table):
 
 @dataclass(frozen=True)
 class MxFp4(Table):
-    """E2M1 codes, and E8M0 scales: a byte b below 255 stands for 2^(b - 127)."""
+    """E2M1 codes, and E8M0 scales: a byte b below 255 is 2^(b - 127). Kernels take 0 for zero."""
 
     dtype: str = field(default="U8", init=False)
     group: int = field(default=32, init=False)
@@ -243,8 +243,8 @@ class Fp8(Layout):
         return self.group != 1
 
     @property
-    def defines(self) -> dict[str, object]:
-        return {"FORMAT": "FP8", "BITS": self.bits, "GROUP": self.group, "SCALES": self.dtype}
+    def code_type(self) -> str:
+        return "FP8"
 
     def _values(self, host: HostMatrix) -> NDArray[np.float64]:
         values = host.codes.view(numpy_dtype("F8_E4M3")).astype(np.float64)

@@ -34,8 +34,11 @@ class Type(IntEnum):
     BF16 = 0
     F16 = 1
     F32 = 2
-    AFFINE = 3
-    NVFP4 = 4
+    FP8 = 3  # E4M3
+    E8M0 = 4
+    AFFINE = 5
+    E2M1 = 6
+    IQ4 = 7
 
 
 class Epilogue(IntEnum):
@@ -65,8 +68,10 @@ class Matrix:
     """One [rows, cols] matrix, or a bank of them end to end, in the device's own order."""
 
     data: In[byte]
-    # NVFP4's global scale, per row so that fused matrices keep their own.
+    # The global scale, per row so that fused matrices keep their own.
     row_scales: In[float32] | None
+    # Which of x's columns each stored one meets, if they are out of order.
+    columns: In[int32] | None
     bias: In[float32] | None
     rows: int32
     cols: int32
@@ -110,7 +115,8 @@ class Product:
 
 @kernel()
 class CpuProduct(Product):
-    x: In[void]
+    x: In[byte]
+    x_stride: int32
     # How the work is cut into tasks.
     task_panels: int32
     task_slots: int32
@@ -146,12 +152,22 @@ class Embed:
     multiplier: float32
 
 
+@kernel("matrix")
+class Reorder:
+    """Copies an operand's rows with their columns in the order of `w`."""
+
+    w: Matrix
+    x: Operand
+    out: Out[void]
+
+
 @kernel("linear")
-class QuantizeRows:
+class PrepareRows:
+    w: Matrix
     x: In[float32]
     weight: In[float32] | None
     out: Out[byte]
-    cols: int32
+    stride: int32
     epsilon: float32
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..formats.layouts import Dense, Layout
+from ..formats.layouts import Dense, Fp8, Layout, Table
 
 Defines = tuple[tuple[str, object], ...]
 # What multiplies: the CPU, a GPU's plain float32 units, or its tensor cores.
@@ -72,12 +72,26 @@ def units(capability: int, layout: Layout | None = None) -> Units:
 def step_cols(layout: Layout, cuda: bool) -> int:
     """Rows are padded to a multiple of this. On a GPU it gives each lane several 16-byte loads."""
     if not cuda:
-        return 32 if layout.packed else 1
+        # bfloat16 columns may be multiplied in pairs, and integer codes lie in blocks of 32.
+        least = 2 if layout == Dense("BF16") else 1 if isinstance(layout, Dense | Fp8) else 32
+        return max(least, layout.group)
     return 64 if not layout.packed else 256 if layout.bits in (2, 3, 5) else 128
 
 
 def layout_defines(layout: Layout, cuda: bool) -> Defines:
-    return *layout.defines.items(), *[("STEP", step_cols(layout, cuda))] * cuda
+    """The macros that make a kernel read this layout. With no scales, GROUP is 1."""
+    defines: Defines = (
+        ("FORMAT", layout.code_type),
+        ("BITS", layout.bits),
+        ("GROUP", layout.group),
+        ("SCALES", {"F8_E4M3": "FP8", "U8": "E8M0"}.get(layout.dtype, layout.dtype)),
+        ("BIASES", int(layout.has_biases)),
+        ("STEP", step_cols(layout, cuda)),
+    )
+    if not isinstance(layout, Table):
+        return defines
+    factor = 2 if layout.code_type == "E2M1" else 1
+    return *defines, ("LEVELS", ",".join(str(int(factor * level)) for level in layout.levels))
 
 
 def products(capability: int, layout: Layout, tokens: int) -> list[Variant]:

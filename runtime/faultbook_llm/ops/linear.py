@@ -1,12 +1,13 @@
 """out = x W^T: a GEMV for a few tokens and a GEMM for many, on any layout."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from faultbook_errors import QuantizedGemvLengthMismatch
 
 from ..device import Buffer
+from ..formats.layouts import Dense, Fp8
 from ..kernels.arguments import (
     SQUARES_SPAN,
     Activation,
@@ -15,15 +16,16 @@ from ..kernels.arguments import (
     Epilogue,
     NarrowRows,
     Operand,
+    PrepareRows,
     Product,
-    QuantizeRows,
+    Reorder,
     Type,
 )
 from ..kernels.variants import products, units
 from .experts import Routing
 from .library import THREADS, ceil_div, name_of, need
 from .matrix import Matrix
-from .rows import Norm, rms_norm
+from .rows import Norm
 
 _GEMM_STAGES = 3
 
@@ -124,11 +126,15 @@ def _prepare_for_cuda(
     w: Matrix, x: Buffer, rows: int, norm: Norm | None, ready: Operand | None
 ) -> Operand:
     # The parts of one projection may be stored in different ways, and want different operands.
-    if ready and (ready.type, ready.stride) == (_operand_type(w), w.padded_cols):
+    if not ready or (ready.type, ready.stride) != (_operand_type(w), w.padded_cols):
+        ready = _operand(w, rows, norm, "own")
+        w.library.launch(NarrowRows(x=x, out=ready), (rows, ceil_div(w.cols, 4 * THREADS)))
+    if not w.layout.order:
         return ready
-    own = _operand(w, rows, norm, "own")
-    w.library.launch(NarrowRows(x=x, out=own), (rows, ceil_div(w.cols, 4 * THREADS)))
-    return own
+    out = _operand(w, rows, None, "reordered").data
+    grid = rows, ceil_div(w.padded_cols, THREADS)
+    w.library.launch(Reorder(w=w.argument, x=ready, out=out), grid, name_of(Reorder, w.defines))
+    return replace(ready, data=out)
 
 
 def _launch_cuda(w: Matrix, product: CudaProduct, most: int, segments: int) -> None:
@@ -142,39 +148,43 @@ def _launch_cuda(w: Matrix, product: CudaProduct, most: int, segments: int) -> N
     w.library.launch(product, (*grid, segments), variant.kernel(w.defines), variant.threads, shared)
 
 
-def _x_row_bytes(w: Matrix) -> int:
-    """The CPU takes x as float32, or as int16 with a scale and a sum for packed weights."""
-    cols = w.padded_cols
-    return 2 * cols + 8 * (cols // w.layout.group) if w.layout.packed else 4 * cols
+def _x_stride(w: Matrix) -> int:
+    """Bytes for a row of x on the CPU: floats, or int8 with three words for each group.
+
+    They make an odd number of cache lines, so that a tile's rows do not compete for the same sets.
+    """
+    cols, floats = w.padded_cols, isinstance(w.layout, Dense | Fp8)
+    size = 4 * cols if floats else cols + 12 * (cols // w.layout.group)
+    return (ceil_div(size, 64) | 1) * 64
 
 
 def _prepare_for_cpu(w: Matrix, x: Buffer, rows: int, norm: Norm | None) -> Buffer:
-    if w.layout.packed:
-        out = w.library.scratch("quantized", rows * _x_row_bytes(w), np.uint8)
-        weight, epsilon = (norm.weight_for(w.cols), norm.epsilon) if norm else (None, 0.0)
-        quantize = QuantizeRows(x=x, weight=weight, out=out, cols=w.cols, epsilon=epsilon)
-        w.library.launch(quantize, rows, name_of(QuantizeRows, w.defines))
-        return out
-    if norm:
-        norm.weight_for(w.cols)
-        out = w.library.scratch("normalized", rows * w.cols)
-        rms_norm(w.library, norm, x, out, rows)
-        return out
-    return x.view(0, x.size, np.float32)
+    out = w.library.scratch("prepared rows", rows * _x_stride(w), np.uint8)
+    weight, epsilon = (norm.weight_for(w.cols), norm.epsilon) if norm else (None, 0.0)
+    prepare = PrepareRows(
+        w=w.argument, x=x, weight=weight, out=out, stride=_x_stride(w), epsilon=epsilon
+    )
+    w.library.launch(prepare, rows, name_of(PrepareRows, w.defines))
+    return out
 
 
 def _launch_cpu(w: Matrix, product: Product, x: Buffer, slots: int, segments: int) -> None:
-    # A block's activations stay in the second-level cache while the panels pass by. Twelve is a
-    # whole number of either register tile.
-    blocks = ceil_div(slots, max((256 << 10) // _x_row_bytes(w), 24))
-    task_slots = ceil_div(slots, 12 * blocks) * 12
+    # A block's activations stay in the second-level cache while the panels pass by. 24 slots are a
+    # whole number of any register tile.
+    blocks = ceil_div(slots, max((256 << 10) // _x_stride(w), 24))
+    task_slots = ceil_div(slots, 24 * blocks) * 24
     blocks = ceil_div(slots, task_slots)
     # Enough tasks to even out the threads. A GEMV gets few, as each starts a new memory stream.
     per_thread = 16 if slots > 1 else min(max(w.panels * w.panel_bytes >> 20, 1), 8)
     runs = ceil_div(w.library.device.parallelism * per_thread, blocks * segments)
     task_panels = ceil_div(w.panels, 2 * runs) * 2
     cut = CpuProduct(
-        **vars(product), x=x, task_panels=task_panels, task_slots=task_slots, slot_blocks=blocks
+        **vars(product),
+        x=x,
+        x_stride=_x_stride(w),
+        task_panels=task_panels,
+        task_slots=task_slots,
+        slot_blocks=blocks,
     )
     tasks = ceil_div(w.panels, task_panels) * blocks * segments
     w.library.launch(cut, tasks, products(0, w.layout, slots)[0].kernel(w.defines))

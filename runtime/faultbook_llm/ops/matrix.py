@@ -52,6 +52,7 @@ class Matrix:
         padded = library.cuda and rows % TILE
         self._data = library.zeros(size, np.uint8) if padded else library.weights(size)
         self._row_scales = library.device.buffer(count * rows) if layout.has_global_scale else None
+        self._columns = library.device.buffer(cols, np.int32) if layout.order else None
         self.bias: Buffer | None = None
 
     @property
@@ -59,6 +60,7 @@ class Matrix:
         return arguments.Matrix(
             data=self._data,
             row_scales=self._row_scales,
+            columns=self._columns,
             bias=self.bias and need(self.bias, self.count * self.rows),
             rows=self.rows,
             cols=self.cols,
@@ -76,11 +78,13 @@ class Matrix:
         if self._row_scales is not None:
             own = self._row_scales.view(index * self.rows + first_row, rows)
             own.write(np.full(rows, host.global_scale, np.float32))
+        if self._columns is not None:
+            self._columns.write(np.frombuffer(layout.order, np.int32))
         self._data.allocate()
         pack = arguments.Pack(
             w=self.argument,
             data=borrow(_bytes(host.codes, rows * layout.code_bytes(self.cols))),
-            scales=borrow(_bytes(host.scales, scale_bytes)) if layout.packed else None,
+            scales=borrow(_bytes(host.scales, scale_bytes)) if layout.has_scales else None,
             biases=borrow(_bytes(host.biases, scale_bytes)) if layout.has_biases else None,
             expert=index,
             first_row=first_row,

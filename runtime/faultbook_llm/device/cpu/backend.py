@@ -18,7 +18,7 @@ from faultbook_errors import InvalidSetting, OutOfMemory, RuntimeFailure
 
 from ..backend import Backend, Launch, Memory, Recording, Source
 from ..buffer import Storage
-from . import host
+from . import host, isa
 from .compiler import find_compiler
 from .program import CpuEntry, CpuProgram
 
@@ -32,21 +32,18 @@ class CpuBackend(Backend):
         super().__init__("cpu")
         if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MAX_THREADS):
             raise InvalidSetting.UpTo("threads", repr(threads), MAX_THREADS)
-        isa = os.environ.get("FAULTBOOK_CPU_ISA") or "auto"
-        if isa not in ("auto", "portable"):
-            raise InvalidSetting.Either("FAULTBOOK_CPU_ISA", repr(isa), "auto", "portable")
         self.parallelism = threads or min(host.default_threads(), MAX_THREADS)
         self._blocks: dict[int, NDArray[np.uint8]] = {}
         self._compiler = find_compiler()
 
-        text = Path(__file__).with_name("pool.c").read_text(encoding="utf-8")
-        self._library = CpuProgram(self._compiler, Source.of("pool.c", text, {}, {}), ()).library
+        text, header = (Path(__file__).with_name(n).read_text("utf-8") for n in ("pool.c", "isa.h"))
+        source = Source.of("pool.c", text, {"isa.h": header}, {})
+        self._library = CpuProgram(self._compiler, source, ()).library
         self._library.pool_run.argtypes = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int]
-        avx2 = isa == "auto" and self._library.has_avx2()
-        self._flags = ("-mavx2", "-mfma", "-mf16c") if avx2 else ()
-        self.lanes = 8 if avx2 else 4
+        chosen = isa.choose(self._library.supported_isas())
+        self.isa, self.lanes, self._flags = chosen.name, chosen.lanes, chosen.flags.split()
         self.description = (
-            f"{platform.machine()}, {'AVX2' if avx2 else 'portable vectors'}, "
+            f"{platform.machine()}, {chosen.title}, "
             f"{self.parallelism} thread{'s' * (self.parallelism > 1)}"
         )
         self._pool = ctypes.c_void_p()

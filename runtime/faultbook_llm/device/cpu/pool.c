@@ -14,8 +14,9 @@
 #include <string.h>
 #include <time.h>
 
+#include "isa.h"
+
 #if defined(__x86_64__)
-#include <cpuid.h>
 #define RELAX() __builtin_ia32_pause()
 #elif defined(__aarch64__)
 #define RELAX() __asm__ volatile("yield")
@@ -158,16 +159,4 @@ int pool_open(int threads, Pool** out) {
     *out = pool;
   }
   return status;
-}
-
-// Whether the processor has AVX2, FMA and F16C, and the system saves their registers.
-int has_avx2(void) {
-#if defined(__x86_64__)
-  unsigned a, b, c, d, needed = bit_FMA | bit_F16C | bit_OSXSAVE;
-  if (!__get_cpuid(1, &a, &b, &c, &d) || (c & needed) != needed) return 0;
-  __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
-  return (a & 6) == 6 && __get_cpuid_count(7, 0, &a, &b, &c, &d) && b & bit_AVX2;
-#else
-  return 0;
-#endif
 }

@@ -3,7 +3,7 @@
 // weights once; more make it a GEMM that reuses each panel from the cache. Both sum in one order.
 #include "panel.h"
 
-#if QUANTIZED
+#if INTEGERS
 #include "tile_quantized.h"
 #else
 #include "tile_dense.h"
@@ -35,7 +35,7 @@ INLINE Floats apply_gate(int activation, Floats gate, Floats up) {
 }
 
 INLINE Floats scale_and_shift(const Matrix* w, size_t row, int n, Floats y) {
-  if (FORMAT == NVFP4) y *= load_some(w->row_scales + row, n);
+  y *= HAS_ROW_SCALES ? load_some(w->row_scales + row, n) * ROW_FACTOR : splat(ROW_FACTOR);
   return w->bias ? y + load_some(w->bias + row, n) : y;
 }
 
@@ -72,13 +72,23 @@ TILE(slots_1, 1, 1)
 TILE(slots_2, 1, 2)
 TILE(slots_3, 1, 3)
 TILE(slots_4, 1, 4)
-#if TILE_SLOTS == 6
+#if TILE_SLOTS > 4
 TILE(slots_5, 1, 5)
 TILE(slots_6, 1, 6)
-static Tile* const TILES[] = {slots_1, slots_2, slots_3, slots_4, slots_5, slots_6};
-#else
-static Tile* const TILES[] = {slots_1, slots_2, slots_3, slots_4};
 #endif
+#if TILE_SLOTS > 6
+TILE(slots_7, 1, 7)
+TILE(slots_8, 1, 8)
+#endif
+static Tile* const TILES[] = {
+    slots_1, slots_2, slots_3, slots_4,
+#if TILE_SLOTS > 4
+    slots_5, slots_6,
+#endif
+#if TILE_SLOTS > 6
+    slots_7, slots_8,
+#endif
+};
 
 KERNEL(linear, CpuProductArgs) {
   int cols = args->w.cols, panels = panel_count(&args->w);
@@ -107,7 +117,7 @@ KERNEL(linear, CpuProductArgs) {
       const char* x[TILE_SLOTS];
       for (int t = 0; t < n; t++) {
         slots[t] = args->order ? args->order[at + t] : at + t;
-        x[t] = (const char*)args->x + slots[t] / args->fanout * x_row_bytes(cols);
+        x[t] = args->x + (size_t)(slots[t] / args->fanout) * args->x_stride;
       }
       Floats sums[TILE_SLOTS][2];
       Tile* tile = width == 2 ? two_panels : TILES[n - 1];
@@ -121,31 +131,26 @@ KERNEL(linear, CpuProductArgs) {
   }
 }
 
-#if QUANTIZED
-// Writes one row of x as int16, after RMSNorm if there are weights. A task is a row.
-KERNEL(quantize_rows, QuantizeRowsArgs) {
-  int cols = args->cols;
-  const float* x = args->x + (size_t)task * cols;
-  char* codes = args->out + task * x_row_bytes(cols);
-  Span* spans = (Span*)(codes + 2 * padded_cols(cols));
-  float norm = args->weight ? inverse_rms(x, cols, args->epsilon) : 1.0f;
-  for (int col = 0; col < padded_cols(cols); col += GROUP) {
-    Floats values[GROUP / LANES], top = splat(1e-30f), taint = {0}, sum = {0};
-    UNROLL for (int i = 0; i < GROUP / LANES; i++) {
-      int at = col + LANES * i;
-      values[i] = at < cols ? load(x + at) * norm : splat(0);
-      if (args->weight && at < cols) values[i] *= load(args->weight + at);
-      top = larger(magnitude(values[i]), top);
-      taint += values[i] * 0.0f;  // NaN for anything not finite, which integers cannot carry
+// Columns `col` and on of a row, in the matrix's order. Those past the end are zero.
+INLINE Floats load_columns(const float* row, const Matrix* w, int col) {
+  if (!w->columns) return load_some(row + col, w->cols - col);
+  float lanes[LANES] = {0};
+  ROLLED for (int i = col; i < min(col + LANES, w->cols); i++) lanes[i - col] = row[w->columns[i]];
+  return load(lanes);
+}
+
+// Writes one row of x as the tiles read it, after RMSNorm if there are weights. A task is a row.
+KERNEL(prepare_rows, PrepareRowsArgs) {
+  const Matrix* w = &args->w;
+  const float* x = args->x + (size_t)task * w->cols;
+  Span* span = (Span*)(args->out + (size_t)task * args->stride);
+  float norm = args->weight ? inverse_rms(x, w->cols, args->epsilon) : 1.0f;
+  for (int col = 0; col < step_count(w->cols) * STEP; col += SPAN_COLS) {
+    Floats values[SPAN_COLS / LANES];
+    ROLLED for (int i = 0; i < SPAN_COLS / LANES; i++) {
+      values[i] = load_columns(x, w, col + LANES * i) * norm;
+      if (args->weight) values[i] *= load_columns(args->weight, w, col + LANES * i);
     }
-    float scale = max_lanes(top) / 32767.0f, inverse = 1.0f / scale;
-    UNROLL for (int i = 0; i < GROUP / LANES; i++) {
-      Floats shifted = mul_add(values[i], splat(inverse), splat(ROUNDER));
-      Halves narrow = __builtin_convertvector((Words)shifted, Halves);
-      memcpy(codes + 2 * (col + LANES * i), &narrow, sizeof narrow);
-      sum += shifted - ROUNDER;
-    }
-    spans[col / GROUP] = (Span){scale, sum_lanes(sum + taint) * scale};
+    store_span(span++, values);
   }
 }
-#endif

@@ -1,85 +1,77 @@
 // Moves rows into and out of the panel layout.
 #include "panel.h"
 
-#if QUANTIZED
+#if INTEGERS
 
+// Takes 32 columns, or the last 16.
 static void pack_block(const char* from, int count, char* block, int lane) {
-  static const uint8_t nvfp4_rank[16] = {7, 8, 9, 10, 11, 12, 13, 14, 7, 6, 5, 4, 3, 2, 1, 0};
-  uint8_t stream[4 * BITS + 1] = {0};
+  uint8_t stream[4 * BITS + 4] = {0};
   if (count == 32) {
     memcpy(stream, from, 4 * BITS);
   } else {
     memcpy(stream, from, 2 * BITS);
   }
-  uint16_t words[BITS + 1][2] = {{0}};
-  UNROLL for (int pair = 0; pair < 16; pair++) {
-    UNROLL for (int parity = 0; parity < 2; parity++) {
-      int bit = (2 * pair + parity) * BITS;
-      unsigned code = (stream[bit / 8] | stream[bit / 8 + 1] << 8) >> bit % 8 & ((1 << BITS) - 1);
-      if (FORMAT == NVFP4) code = nvfp4_rank[code % 16];
-      code <<= pair * BITS % 16;
-      words[pair * BITS / 16][parity] |= (uint16_t)code;
-      words[pair * BITS / 16 + 1][parity] |= (uint16_t)(code >> 16);
-    }
+  uint32_t words[BITS + 1] = {0};
+  UNROLL for (int quad = 0; quad < 8; quad++) {
+    uint32_t four, codes = 0;
+    memcpy(&four, stream + quad * BITS / 2, sizeof four);
+    four >>= 4 * quad * BITS % 8;
+    UNROLL for (int i = 0; i < 4; i++) codes |= (four >> i * BITS & ((1 << BITS) - 1)) << 8 * i;
+    if (FORMAT == AFFINE && SIGNED_LEVELS) codes ^= byte_bits(7, 8);
+    int shift = quad * BITS % 8, here = min(BITS, 8 - shift);
+    words[quad * BITS / 8] |= (codes & byte_bits(0, here)) << shift;
+    words[quad * BITS / 8 + 1] |= (codes & byte_bits(here, BITS)) >> here;
   }
   UNROLL for (int word = 0; word < BITS; word++) {
-    memcpy(block + (lane / LANES * BITS + word) * VECTOR_BYTES + lane % LANES * 4, words[word], 4);
+    memcpy(block + (lane / LANES * BITS + word) * VECTOR_BYTES + lane % LANES * 4, &words[word], 4);
   }
 }
 
-static void pack_row(const PackArgs* a, size_t row, char* panel, int lane) {
-  int cols = a->w.cols;
-  for (int col = 0; col < cols; col += 32) {
-    char* block = panel + (size_t)(col / STEP) * STEP_BYTES + HEADER_BYTES;
-    pack_block(a->data + (row * cols + col) * BITS / 8, min(32, cols - col),
-               block + col % STEP / 32 * BLOCK_BYTES, lane);
-  }
-  for (int col = 0; col < cols; col += GROUP) {
-    char* step = panel + (size_t)(col / STEP) * STEP_BYTES;
-    size_t group = (row * cols + col) / GROUP;
-#if FORMAT == NVFP4
-    step[col % STEP / GROUP * PANEL + lane] = a->scales[group];
-#else
-    int size = element_bytes(SCALES), at = strip_index(SCALES, lane) * size;
-    memcpy(step + at, a->scales + group * size, size);
-    memcpy(step + HEADER_BYTES / 2 + at, a->biases + group * size, size);
-#endif
+// Takes the codes of a step, of which the row has `count` columns.
+INLINE void pack_codes(const char* from, int count, char* to, int lane) {
+  for (int b = 0; b < STEP / 32; b++) {
+    pack_block(from + 4 * BITS * b, min(32, count), to + b * BLOCK_BYTES, lane);
   }
 }
 
-static void unpack_row(const char* panel, int lane, int cols, float multiplier, float* out) {
-  for (int col = 0; col < cols; col += 2) {
-    const char* step = panel + (size_t)(col / STEP) * STEP_BYTES;
-    Floats scales[2], biases[2];
-    load_group(step, col % STEP / GROUP, scales, biases);
-    const char* block = step + HEADER_BYTES + col % STEP / 32 * BLOCK_BYTES;
-    Pairs codes = load_codes(block, lane / LANES, col % 32 / 2);
-    float scale = scales[lane / LANES][lane % LANES], bias = biases[lane / LANES][lane % LANES];
-    for (int i = 0; i < 2; i++)
-      out[col + i] = (codes[lane % LANES * 2 + i] * scale + bias) * multiplier;
-  }
+INLINE float unpack_code(const char* codes, int col, int lane) {
+  Levels levels = load_levels(codes + col / 32 * BLOCK_BYTES, lane / LANES, col % 32 / 4);
+  int8_t level = levels[lane % LANES * 4 + col % 4];
+  return (SIGNED_LEVELS ? level : (uint8_t)level) - ZERO;
 }
 
 #else
 
-static void pack_row(const PackArgs* a, size_t row, char* panel, int lane) {
-  int size = element_bytes(FORMAT), cols = a->w.cols;
-  const char* from = a->data + row * cols * size;
-  char* to = panel + strip_index(FORMAT, lane) * size;
-  _Pragma("GCC unroll 8") for (ptrdiff_t col = 0; col < cols; col++) {
-    memcpy(to + col * STRIP_BYTES, from + col * size, size);
+INLINE int code_offset(int col, int lane) {
+  return PAIRED ? 4 * lane + 2 * col : col * STRIP_BYTES + strip_index(FORMAT, lane) * BITS / 8;
+}
+
+INLINE void pack_codes(const char* from, int count, char* to, int lane) {
+  for (int col = 0; col < STEP; col++) {
+    memcpy(to + code_offset(col, lane), col < count ? from + col * BITS / 8 : "\0\0\0", BITS / 8);
   }
 }
 
-static void unpack_row(const char* panel, int lane, int cols, float multiplier, float* out) {
-  for (ptrdiff_t col = 0; col < cols; col++) {
-    Floats strip[2];
-    load_strip(FORMAT, panel + col * STRIP_BYTES, strip);
-    out[col] = strip[lane / LANES][lane % LANES] * multiplier;
-  }
+INLINE float unpack_code(const char* codes, int col, int lane) {
+  if (PAIRED) return load_strip(BF16, codes + lane / LANES * VECTOR_BYTES, col)[lane % LANES];
+  return load_strip(FORMAT, codes + col * STRIP_BYTES, lane / LANES)[lane % LANES];
 }
 
 #endif
+
+static void pack_row(const PackArgs* a, size_t row, char* step, int lane) {
+  int cols = a->w.cols, size = element_bytes(SCALES);
+  const char* codes = a->data + row * cols * BITS / 8;
+  for (int col = 0; col < cols; col += STEP, step += STEP_BYTES, codes += STEP * BITS / 8) {
+    pack_codes(codes, cols - col, step + HEADER_BYTES, lane);
+    UNROLL for (int i = 0; i < GROUPS * (1 + BIASES); i++) {
+      int first = col + i / (1 + BIASES) * GROUP;
+      const char* from = (i % (1 + BIASES) ? a->biases : a->scales);
+      from = first < cols ? from + (row * cols + first) / GROUP * size : "\0\0\0";
+      memcpy(step + i * SCALE_BYTES + strip_index(SCALES, lane) * size, from, size);
+    }
+  }
+}
 
 INLINE char* panel_at(const Matrix* w, int expert, int place) {
   return (char*)w->data + ((size_t)expert * panel_count(w) + place / PANEL) * panel_bytes(w->cols);
@@ -96,8 +88,15 @@ KERNEL(pack, PackArgs) {
 // A task is a token.
 KERNEL(embed, EmbedArgs) {
   const Matrix* w = &args->w;
-  int row = args->tokens[task];
-  float multiplier = args->multiplier * (FORMAT == NVFP4 ? w->row_scales[row] : 1.0f);
+  int row = args->tokens[task], lane = row % PANEL;
+  float multiplier = args->multiplier * ROW_FACTOR * (HAS_ROW_SCALES ? w->row_scales[row] : 1.0f);
   float* out = args->out + (size_t)task * w->cols;
-  unpack_row(panel_at(w, 0, row), row % PANEL, w->cols, multiplier, out);
+  const char* panel = panel_at(w, 0, row);
+  for (int col = 0; col < w->cols; col++) {
+    const char* step = panel + (size_t)(col / STEP) * STEP_BYTES;
+    float value = unpack_code(step + HEADER_BYTES, col % STEP, lane);
+    if (SCALED) value *= load_scales(step, col % STEP / GROUP, lane / LANES)[lane % LANES];
+    if (BIASES) value += load_biases(step, col % STEP / GROUP, lane / LANES)[lane % LANES];
+    out[w->columns ? w->columns[col] : col] = value * multiplier;
+  }
 }

@@ -1,41 +1,37 @@
 // How the CPU stores a matrix: in panels of two vectors' worth of rows, interleaved so that each
-// row has a lane. An output is then summed column by column in its own lane, in one order whatever
-// the batch or the thread count. In a gated panel, the first half is gate rows and the second half
-// the rows that they multiply.
+// row has a lane. An output is then summed in its own lane, in one order whatever the batch or the
+// thread count. In a gated panel, the first half is gate rows and the second half the rows that
+// they multiply.
 //
-// Dense: for each column, a strip with a value for each row.
-// Quantized: for each STEP columns, a header (strips of scales and biases, or two strips of
-// NVFP4's scale bytes), then a block for each 32 columns. A block is BITS vectors for each half.
-// Their 16-bit lanes stand for (row, parity of column), and read across the vectors as 16 codes.
+// A strip is one element for each row. A panel is a run of steps of STEP columns, the last padded
+// with zeros. A step starts with a strip of scales, and one of biases, for each group in it. Then:
+// - floats are a strip for each column, or where PAIRED, a vector of pairs for each half;
+// - integer codes are a block for each 32 columns, which is BITS vectors for each half. Their bytes
+//   stand for (row, column % 4), and read across the vectors as a stream of eight codes.
 #pragma once
 
+#define WIDEST_VECTORS
 #include "simd.h"
 
-#define QUANTIZED (FORMAT >= AFFINE)
 #define PANEL (2 * LANES)
+#define INTEGERS (FORMAT >= AFFINE)
+#define SCALED (GROUP > 1)
+#if USE_BF16
+#define PAIRED (FORMAT == BF16)
+#else
+#define PAIRED 0
+#endif
 
-INLINE int element_bytes(int type) { return type == F32 ? 4 : 2; }
+#define GROUPS (SCALED ? STEP / GROUP : 0)
+#define SCALE_BYTES (PANEL * element_bytes(SCALES))
+#define HEADER_BYTES (GROUPS * (1 + BIASES) * SCALE_BYTES)
+#define STEP_BYTES (HEADER_BYTES + STEP * BITS * PANEL / 8)
 
-// A bfloat16 strip pairs row i with row i + LANES, so that a shift and a mask widen it.
-INLINE int strip_index(int type, int row) {
-  return type == BF16 ? row % LANES * 2 + row / LANES : row;
-}
+INLINE int element_bytes(int type) { return type == F32 ? 4 : type == BF16 || type == F16 ? 2 : 1; }
 
-INLINE void load_strip(int type, const char* strip, Floats out[2]) {
-  if (type == BF16) {
-    Words pairs = (Words)load(strip);
-    out[0] = (Floats)(pairs << 16);
-    out[1] = (Floats)(pairs & 0xffff0000u);
-  } else if (type == F16) {
-    out[0] = load_f16(strip);
-    out[1] = load_f16(strip + 2 * LANES);
-  } else {
-    out[0] = load(strip);
-    out[1] = load(strip + VECTOR_BYTES);
-  }
-}
-
+INLINE int step_count(int cols) { return ceil_div(cols, STEP); }
 INLINE int panel_count(const Matrix* w) { return ceil_div(w->rows, PANEL); }
+INLINE size_t panel_bytes(int cols) { return (size_t)step_count(cols) * STEP_BYTES; }
 
 // Where a row lies: PANEL * its panel + its lane.
 INLINE int row_place(const Matrix* w, int row) {
@@ -45,68 +41,86 @@ INLINE int row_place(const Matrix* w, int row) {
   return row / LANES * PANEL + upper * LANES + row % LANES;
 }
 
-#if QUANTIZED
+// A bfloat16 strip pairs row i with row i + LANES, so that a shift and a mask widen it.
+INLINE int strip_index(int type, int row) {
+  return type == BF16 ? row % LANES * 2 + row / LANES : row;
+}
 
-#define STEP (GROUP < 32 ? 32 : GROUP)
-#define HEADER_BYTES (FORMAT == NVFP4 ? 2 * PANEL : 2 * PANEL * element_bytes(SCALES))
+INLINE Floats load_strip(int type, const char* strip, int half) {
+  if (type == BF16)
+    return (Floats)(half ? (Words)load(strip) >> 16 << 16 : (Words)load(strip) << 16);
+  strip += half * LANES * element_bytes(type);
+  if (type == F32) return load(strip);
+  if (type == F16) return load_f16(strip);
+  if (type == E8M0) return (Floats)(__builtin_convertvector(load_bytes(strip), Words) << 23);
+  // As a float16, an E4M3 value is 256 times too small. Only weights have a sign to move up.
+  Halves bits = load_bytes(strip) << 7;
+  return widen_f16(FORMAT == FP8 ? bits + (bits & 0x4000) : bits);
+}
+
+INLINE Floats load_scales(const char* step, int group, int half) {
+  return load_strip(SCALES, step + group * (1 + BIASES) * SCALE_BYTES, half);
+}
+
+INLINE Floats load_biases(const char* step, int group, int half) {
+  return load_strip(SCALES, step + (2 * group + 1) * SCALE_BYTES, half);
+}
+
+// What a row's sums still lack. E2M1's levels are doubled, to make them integers.
+#define HAS_ROW_SCALES (FORMAT == FP8 || SCALES == FP8)
+#define ROW_FACTOR ((HAS_ROW_SCALES ? 256.0f : 1.0f) * (FORMAT == E2M1 ? 0.5f : 1.0f))
+
+#if INTEGERS
+
 #define BLOCK_BYTES (2 * BITS * VECTOR_BYTES)
-#define STEP_BYTES (HEADER_BYTES + STEP / 32 * BLOCK_BYTES)
 
-INLINE size_t panel_bytes(int cols) { return (size_t)ceil_div(cols, STEP) * STEP_BYTES; }
-
-// Activations are int16. A row of them is its codes, then a Span for each group.
-typedef struct {
-  float scale, sum;
-} Span;
-
-INLINE int padded_cols(int cols) { return ceil_div(cols, STEP) * STEP; }
-INLINE size_t x_row_bytes(int cols) {
-  return (size_t)padded_cols(cols) / GROUP * (2 * GROUP + sizeof(Span));
-}
-
-// NVFP4 codes are stored as the rank of their value. This gives 2 * value + 12, which makes the
-// format affine. Rank 0 must give 0, because the shuffle also looks up each lane's high byte.
-INLINE Pairs nvfp4_levels(Pairs rank) {
-#ifdef __AVX2__
-  __m128i levels = _mm_setr_epi8(0, 4, 6, 8, 9, 10, 11, 12, 13, 14, 15, 16, 18, 20, 24, 0);
-  return (Pairs)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(levels), (__m256i)rank);
+// A code gives a level, and stands for (level - ZERO) * scale + bias. Levels are unsigned bytes,
+// except that only VNNI can multiply those above 127: elsewhere, such layouts have signed levels.
+#define TOP_LEVEL (FORMAT == E2M1 ? 24 : FORMAT == IQ4 ? 255 : (1 << BITS) - 1)
+#if USE_VNNI
+#define SIGNED_LEVELS 0
 #else
-  return rank + 5 + (Pairs)((rank < 3) + (rank < 2) + 3 * (rank < 1)) -
-         (Pairs)((rank > 11) + (rank > 12) + 3 * (rank > 13));
+#define SIGNED_LEVELS (TOP_LEVEL > 127)
+#endif
+#define ZERO ((BIASES ? 0 : (TOP_LEVEL + 1) / 2) - 128 * SIGNED_LEVELS)
+
+typedef int8_t Levels __attribute__((vector_size(VECTOR_BYTES)));
+
+#ifdef LEVELS
+INLINE Levels look_up(Levels codes) {
+  typedef int8_t Table __attribute__((vector_size(16)));
+  const Table table = (Table){LEVELS} + (int8_t)ZERO;
+#if LANES == 16
+  return (Levels)_mm512_shuffle_epi8(_mm512_broadcast_i32x4((__m128i)table), (__m512i)codes);
+#elif LANES == 8
+  return (Levels)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256((__m128i)table), (__m256i)codes);
+#elif defined(__aarch64__)
+  return (Levels)vqtbl1q_s8((int8x16_t)table, (uint8x16_t)codes);
+#else
+  ROLLED for (int i = 0; i < VECTOR_BYTES; i++) codes[i] = table[codes[i]];
+  return codes;
 #endif
 }
+#endif
 
-// The codes of columns 2 * pair and 2 * pair + 1 of a block, for one half of its rows.
-INLINE Pairs load_codes(const char* block, int half, int pair) {
-  int word = pair * BITS / 16, shift = pair * BITS % 16;
-  const char* at = block + (half * BITS + word) * VECTOR_BYTES;
-  Pairs codes = (Pairs)load(at) >> shift;
-  if (shift + BITS > 16) codes |= (Pairs)load(at + VECTOR_BYTES) << (16 - shift);
-  if (shift + BITS != 16) codes &= (1 << BITS) - 1;
-  return FORMAT == NVFP4 ? nvfp4_levels(codes) : codes;
-}
+// A mask of bits `from` up to `to` in each byte.
+INLINE uint32_t byte_bits(int from, int to) { return ((1u << to) - (1u << from)) * 0x01010101u; }
 
-// The scales and biases of a step's `group`th group.
-INLINE void load_group(const char* step, int group, Floats scales[2], Floats biases[2]) {
-#if FORMAT == NVFP4
-  UNROLL for (int half = 0; half < 2; half++) {
-    Halves bytes = load_bytes(step + group * PANEL + half * LANES);
-    // Shifted into a float16, an E4M3 value is 256 times too small. Levels are doubled.
-    scales[half] = widen_f16(bytes << 7) * 128.0f;
-    biases[half] = scales[half] * -12.0f;
-  }
+// The levels of columns 4 * quad and the next three of a block, for one half of its rows.
+INLINE Levels load_levels(const char* block, int half, int quad) {
+  int shift = quad * BITS % 8, here = min(BITS, 8 - shift);
+  const char* at = block + (half * BITS + quad * BITS / 8) * VECTOR_BYTES;
+  Words codes = (Words)load(at) >> shift & byte_bits(0, here);
+  if (here < BITS) codes |= (Words)load(at + VECTOR_BYTES) << here & byte_bits(here, BITS);
+#ifdef LEVELS
+  return look_up((Levels)codes);
 #else
-  (void)group;
-  load_strip(SCALES, step, scales);
-  load_strip(SCALES, step + HEADER_BYTES / 2, biases);
+  return (Levels)codes;
 #endif
 }
 
 #else
 
-#define STRIP_BYTES (PANEL * element_bytes(FORMAT))
-
-INLINE size_t panel_bytes(int cols) { return (size_t)cols * STRIP_BYTES; }
-INLINE size_t x_row_bytes(int cols) { return cols * sizeof(float); }
+#define STRIP_BYTES (PANEL * BITS / 8)
 
 #endif

@@ -1,4 +1,5 @@
 // Vectors of the machine's own width: eight lanes with AVX2, FMA and F16C, and four elsewhere.
+// With AVX-512, a file that defines WIDEST_VECTORS gets sixteen. See device/cpu/isa.py for USE_*.
 // Kernels are built without contraction, so the order of rounding is exactly as written.
 #pragma once
 
@@ -10,28 +11,39 @@
 #include "arguments.h"
 #include "kernel.h"
 
-#ifdef __AVX2__
-#include <immintrin.h>
+#if USE_AVX512 && defined(WIDEST_VECTORS)
+#define LANES 16
+#define LANE_INDEX ((Ints){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
+#elif USE_AVX2
 #define LANES 8
 #define LANE_INDEX ((Ints){0, 1, 2, 3, 4, 5, 6, 7})
 #else
 #define LANES 4
 #define LANE_INDEX ((Ints){0, 1, 2, 3})
 #endif
-#ifdef __aarch64__
+
+#if USE_AVX2
+#include <immintrin.h>
+#elif defined(__aarch64__)
 #include <arm_neon.h>
+#endif
+
+#if USE_AVX512 || defined(__aarch64__)
+#define REGISTERS 32
+#else
+#define REGISTERS 16
 #endif
 
 #define VECTOR_BYTES (4 * LANES)
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 64")
+#define ROLLED _Pragma("GCC unroll 1")
 
 typedef float Floats __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t Ints __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t Words __attribute__((vector_size(VECTOR_BYTES)));
-// Two 16-bit values to a lane, then one, then one byte.
-typedef uint16_t Pairs __attribute__((vector_size(VECTOR_BYTES)));
+// 16 bits to a lane, and one byte.
 typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
 typedef uint8_t Bytes __attribute__((vector_size(LANES)));
 
@@ -40,6 +52,13 @@ INLINE int max(int a, int b) { return a > b ? a : b; }
 INLINE int ceil_div(int a, int b) { return (a + b - 1) / b; }
 
 INLINE Floats splat(float x) { return x - (Floats){0}; }
+
+// The four bytes at `from`, in every lane.
+INLINE Ints splat_word(const void* from) {
+  int32_t word;
+  memcpy(&word, from, sizeof word);
+  return word + (Ints){0};
+}
 
 INLINE Floats load(const void* from) {
   Floats v;
@@ -68,7 +87,9 @@ INLINE void store_some(float* to, Floats v, int n) {
 }
 
 INLINE Floats mul_add(Floats a, Floats b, Floats c) {
-#ifdef __AVX2__
+#if LANES == 16
+  return _mm512_fmadd_ps(a, b, c);
+#elif LANES == 8
   return _mm256_fmadd_ps(a, b, c);
 #elif defined(__aarch64__)
   return vfmaq_f32(c, a, b);
@@ -83,7 +104,9 @@ INLINE Floats pick(Ints mask, Floats yes, Floats no) {
 
 // Gives `b` where either is NaN.
 INLINE Floats larger(Floats a, Floats b) {
-#ifdef __AVX2__
+#if LANES == 16
+  return _mm512_max_ps(a, b);
+#elif LANES == 8
   return _mm256_max_ps(a, b);
 #else
   return pick(a > b, a, b);
@@ -93,7 +116,9 @@ INLINE Floats larger(Floats a, Floats b) {
 INLINE Floats magnitude(Floats x) { return (Floats)((Words)x & 0x7fffffffu); }
 
 INLINE float sum_lanes(Floats v) {
-#if LANES == 8
+#if LANES == 16
+  return _mm512_reduce_add_ps(v);
+#elif LANES == 8
   return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
 #else
   return (v[0] + v[2]) + (v[1] + v[3]);
@@ -101,9 +126,13 @@ INLINE float sum_lanes(Floats v) {
 }
 
 INLINE float max_lanes(Floats v) {
+#if LANES == 16
+  return _mm512_reduce_max_ps(v);
+#else
   float top = v[0];
   UNROLL for (int i = 1; i < LANES; i++) top = v[i] > top ? v[i] : top;
   return top;
+#endif
 }
 
 // Adding this rounds a float below 2^22 to an integer, which lands in the sum's low bits.
@@ -125,7 +154,9 @@ INLINE Floats exponential(Floats x) {
 }
 
 INLINE Floats widen_f16(Halves halves) {
-#ifdef __AVX2__
+#if LANES == 16
+  return _mm512_cvtph_ps((__m256i)halves);
+#elif LANES == 8
   return _mm256_cvtph_ps((__m128i)halves);
 #elif defined(__aarch64__)
   return vcvt_f32_f16((float16x4_t)halves);
@@ -138,7 +169,7 @@ INLINE Floats widen_f16(Halves halves) {
 }
 
 INLINE Halves narrow_f16(Floats x) {
-#ifdef __AVX2__
+#if LANES == 8
   return (Halves)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
 #else
   Floats size = magnitude(x);
@@ -153,12 +184,25 @@ INLINE Halves narrow_f16(Floats x) {
 }
 
 INLINE Halves load_bytes(const void* from) {
-#ifdef __AVX2__
+#if LANES == 16
+  return (Halves)_mm256_cvtepu8_epi16(_mm_loadu_si128(from));
+#elif LANES == 8
   return (Halves)_mm_cvtepu8_epi16(_mm_loadl_epi64(from));
 #else
   Bytes bytes;
   memcpy(&bytes, from, sizeof bytes);
   return __builtin_convertvector(bytes, Halves);
+#endif
+}
+
+// The low byte of each lane.
+INLINE Bytes narrow_bytes(Words words) {
+#if LANES == 8
+  // Left to itself, the compiler takes the lanes out one by one.
+  __m256i halves = _mm256_shuffle_epi8((__m256i)words, _mm256_set1_epi32(0x0c080400));
+  return (Bytes)(uint32_t __attribute__((vector_size(8)))){((Words)halves)[0], ((Words)halves)[4]};
+#else
+  return __builtin_convertvector(words, Bytes);
 #endif
 }
 

@@ -1,28 +1,74 @@
-// The register tile for dense weights: `panels` panels, `stride` bytes apart, times `n` rows of
-// float32 activations.
+// The register tile for floats: `panels` panels, `stride` bytes apart, times `n` rows of float32
+// activations, or of bfloat16 ones where the weights are PAIRED.
 #pragma once
 
 #include "panel.h"
 
-// Twelve accumulators, two weights and a broadcast fill AVX2's sixteen registers.
-#define TILE_SLOTS 6
+// Two sums for each slot, two weights and a broadcast must fit the registers.
+#define TILE_SLOTS (REGISTERS == 16 ? 6 : 8)
 #define PREFETCH_BYTES 2048
+#define SPAN_COLS LANES
 
-INLINE void multiply_tile(const char* w, size_t stride, const char* const x[], int cols, int panels,
-                          int n, Floats out[][2]) {
+#if PAIRED
+
+typedef struct {
+  Halves values;
+} __attribute__((packed)) Span;
+
+INLINE void store_span(Span* span, const Floats values[]) {
+  span->values = (Halves)_mm512_cvtneps_pbh(values[0]);
+}
+
+INLINE Floats load_weights(const char* at, int half) { return load(at + half * VECTOR_BYTES); }
+
+INLINE Floats dot(Floats sums, Floats weights, Ints x) {
+  return _mm512_dpbf16_ps(sums, (__m512bh)weights, (__m512bh)x);
+}
+
+#else
+
+typedef struct {
+  float values[LANES];
+} Span;
+
+INLINE void store_span(Span* span, const Floats values[]) { store(span, values[0]); }
+INLINE Floats load_weights(const char* at, int half) { return load_strip(FORMAT, at, half); }
+INLINE Floats dot(Floats sums, Floats weights, Ints x) { return mul_add(weights, (Floats)x, sums); }
+
+#endif
+
+// Gives the sums over words `first` up to `end` of x. A word is one float32, or two bfloat16.
+INLINE void multiply_words(const char* w, size_t stride, const char* const x[], size_t first,
+                           size_t end, int panels, int n, Floats out[][2]) {
+  enum { WORD_BYTES = STRIP_BYTES * (1 + PAIRED) };
   Floats sums[TILE_SLOTS][2];
   UNROLL for (int i = 0; i < panels * n; i++) sums[i][0] = sums[i][1] = splat(0);
-  _Pragma("GCC unroll 2") for (ptrdiff_t k = 0; k < cols; k++, w += STRIP_BYTES) {
+  _Pragma("GCC unroll 2") for (size_t k = first; k < end; k++, w += WORD_BYTES) {
     UNROLL for (int p = 0; p < panels; p++) {
-      __builtin_prefetch(w + p * stride + PREFETCH_BYTES);
-      Floats strip[2];
-      load_strip(FORMAT, w + p * stride, strip);
+      UNROLL for (int line = 0; line < WORD_BYTES; line += 64) {
+        __builtin_prefetch(w + p * stride + line + PREFETCH_BYTES);
+      }
+      Floats low = load_weights(w + p * stride, 0), high = load_weights(w + p * stride, 1);
       UNROLL for (int t = 0; t < n; t++) {
-        Floats value = splat(((const float*)x[t])[k]);
-        sums[p * n + t][0] = mul_add(strip[0], value, sums[p * n + t][0]);
-        sums[p * n + t][1] = mul_add(strip[1], value, sums[p * n + t][1]);
+        Ints word = splat_word(x[t] + 4 * k);
+        sums[p * n + t][0] = dot(sums[p * n + t][0], low, word);
+        sums[p * n + t][1] = dot(sums[p * n + t][1], high, word);
       }
     }
   }
   UNROLL for (int i = 0; i < panels * n; i++) out[i][0] = sums[i][0], out[i][1] = sums[i][1];
+}
+
+INLINE void multiply_tile(const char* w, size_t stride, const char* const x[], int cols, int panels,
+                          int n, Floats out[][2]) {
+  if (!SCALED) return multiply_words(w, stride, x, 0, ceil_div(cols, 1 + PAIRED), panels, n, out);
+  UNROLL for (int i = 0; i < panels * n; i++) out[i][0] = out[i][1] = splat(0);
+  for (int col = 0; col < cols; col += STEP, w += STEP_BYTES) {
+    Floats sums[TILE_SLOTS][2];
+    multiply_words(w + HEADER_BYTES, stride, x, col, col + STEP, panels, n, sums);
+    UNROLL for (int i = 0; i < 2 * panels * n; i++) {
+      Floats scales = load_scales(w + i / 2 / n * stride, 0, i % 2);
+      out[i / 2][i % 2] = mul_add(sums[i / 2][i % 2], scales, out[i / 2][i % 2]);
+    }
+  }
 }

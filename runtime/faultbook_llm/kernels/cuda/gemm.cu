@@ -63,7 +63,7 @@ KERNEL(THREADS) gemm(const CudaProductArgs a) {
     for (int b = 0; b < BLOCKS; b++) {
       uint4 fragments[4];
 #pragma unroll
-      for (int i = 0; i < 4; i++) fragments[i] = fragment(weights[i % 2], 2 * b + i / 2, lane);
+      for (int i = 0; i < 4; i++) fragments[i] = fragment(weights[i % 2], 2 * b + i / 2);
 #pragma unroll
       for (int n = 0; n < OCTETS; n++) {
         uint4 unit = load_shared_unit(ring + stage * STAGE_UNITS + (b * OCTETS + n) * 32 + lane);

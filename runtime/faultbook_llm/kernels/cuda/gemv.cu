@@ -29,7 +29,8 @@ struct Loaded {
 
 using Sums = float[TILES][OCTETS][4];
 
-#if FORMAT == AFFINE
+// An MMA mixes a block's two groups of 16, so those scale their weights.
+#if GROUP >= 32
 
 // The scale and the bias apply to each group's sums, and not to each weight. An MMA with ones gives
 // the group's sum of x, which meets the bias and cancels the codes' offset.
@@ -41,7 +42,8 @@ INLINE void accumulate(const Loaded& in, uint4 ones, Sums& sums) {
 #pragma unroll
     for (int k = group * GROUP / 16; k < (group + 1) * GROUP / 16; k++) {
 #pragma unroll
-      for (int n = 0; n < OCTETS; n++) multiply_add<BF16>(ones, in.x[n] + 2 * k, totals[n]);
+      for (int n = 0; n < OCTETS * (FORMAT == AFFINE); n++)
+        multiply_add<BF16>(ones, in.x[n] + 2 * k, totals[n]);
 #pragma unroll
       for (int i = 0; i < TILES * PLANES; i++) {
         int m = i % TILES, plane = i / TILES;
@@ -57,7 +59,8 @@ INLINE void accumulate(const Loaded& in, uint4 ones, Sums& sums) {
       int m = i / 4 / OCTETS, n = i / 4 % OCTETS, j = i % 4;
       float2 factors = scale_and_bias(in.weights[m], j / 2, group);
       float bias = fmaf(factors.x, -OFFSET, factors.y);
-      sums[m][n][j] = fmaf(dots[m][n][j], factors.x, fmaf(totals[n][j], bias, sums[m][n][j]));
+      if (FORMAT == AFFINE) sums[m][n][j] = fmaf(totals[n][j], bias, sums[m][n][j]);
+      sums[m][n][j] = fmaf(dots[m][n][j], factors.x, sums[m][n][j]);
     }
   }
 }
@@ -68,7 +71,7 @@ INLINE void accumulate(const Loaded& in, uint4, Sums& sums) {
 #pragma unroll
   for (int i = 0; i < STEP / 16 * TILES; i++) {
     int k = i / TILES, m = i % TILES;
-    uint4 weights = fragment(in.weights[m], k, threadIdx.x);
+    uint4 weights = fragment(in.weights[m], k);
 #pragma unroll
     for (int n = 0; n < OCTETS; n++) {
       multiply_add<OPERAND>(weights, in.x[n] + 2 * k, sums[m][n]);

@@ -32,8 +32,8 @@ KERNEL(THREADS) plain_gemm(const CudaProductArgs a) {
         float4 in = ((const float4*)(x[n] + step * STEP + k / 2 * 32))[k % 2];
 #pragma unroll
         for (int r = 0; r < 2 * TILES; r++) {
-          float2 low = values(weights[r / 2], r % 2, 2 * k, lane);
-          float2 high = values(weights[r / 2], r % 2, 2 * k + 1, lane);
+          float2 low = values(weights[r / 2], r % 2, 2 * k);
+          float2 high = values(weights[r / 2], r % 2, 2 * k + 1);
           sums[n][r] = fmaf(low.y, in.y, fmaf(low.x, in.x, sums[n][r]));
           sums[n][r] = fmaf(high.y, in.w, fmaf(high.x, in.z, sums[n][r]));
         }

@@ -9,27 +9,27 @@
 // words alternate between its halves. In a half's words, the low 16 bits are one bit stream of the
 // pairs' first codes, and the high 16 bits one of their second codes.
 //
-// A step is [16 bytes of codes][lane], then [up to 16 bytes of scales][l / 4]. Affine scales are
-// [group][half], the scale above the bias. NVFP4's are bytes, [block of 16][half].
+// A step is [16 bytes of codes][lane], then [up to 16 bytes of scales][owner]. An owner is the four
+// lanes that share two lines, or with groups of 16 the two that also share their groups. Its scales
+// are [group][half], each after its bias if there is one.
 #pragma once
 
 #include "common.cuh"
 
-#define QUANTIZED (FORMAT >= AFFINE)
-#if !QUANTIZED
-#define BITS (FORMAT == F32 ? 32 : 16)
-#define GROUP STEP
-#define SCALES F32
-#endif
+#define QUANTIZED (FORMAT >= FP8)
+#define NVFP4 (SCALES == FP8)
 
 constexpr int OPERAND = FORMAT == F16 ? F16 : BF16;
 constexpr int BLOCKS = STEP / 32;
 constexpr int CODE_WORDS = STEP * BITS / 64;
-constexpr int SCALE_WORDS = FORMAT == AFFINE  ? STEP / GROUP * (SCALES == F32 ? 4 : 2)
-                            : FORMAT == NVFP4 ? BLOCKS
-                                              : 0;
+// The groups of a step that a lane has columns of, and the pairs that it has of each.
+constexpr int LANE_GROUPS = GROUP == 1 ? 0 : GROUP == 16 ? BLOCKS : STEP / GROUP;
+constexpr int GROUP_PAIRS = GROUP < 32 ? 4 : GROUP / 8;
+constexpr int OWNERS = GROUP == 16 ? 16 : 8;
+constexpr int SCALE_BYTES = SCALES == F32 ? 4 : SCALES == BF16 || SCALES == F16 ? 2 : 1;
+constexpr int SCALE_WORDS = LANE_GROUPS * (1 + BIASES) * SCALE_BYTES / 2;
 constexpr int SCALE_UNIT = SCALE_WORDS < 4 ? SCALE_WORDS : 4;
-constexpr int STEP_BYTES = 128 * CODE_WORDS + 32 * SCALE_WORDS;
+constexpr int STEP_BYTES = 128 * CODE_WORDS + 4 * OWNERS * SCALE_WORDS;
 
 // A lane's share of a step.
 struct Step {
@@ -44,7 +44,7 @@ INLINE size_t row_of(const Matrix& w, int expert, int line) {
 
 // NVFP4's values come out of `pair` 128 times too small.
 INLINE float row_scale(const Matrix& w, size_t row) {
-  return FORMAT == NVFP4 ? 128 * w.row_scales[row] : 1.0f;
+  return NVFP4 ? 128 * w.row_scales[row] : FORMAT == FP8 ? w.row_scales[row] : 1.0f;
 }
 
 // Where a lane's shares of a tile's steps are.
@@ -55,7 +55,8 @@ struct Tile {
   __device__ Tile(const Matrix& w, int expert, int line, int lane) {
     size_t tile = (size_t)expert * ceil_div(w.rows, 16) + min(line, w.rows - 1) / 16;
     const char* first = w.data + tile * ceil_div(w.cols, STEP) * STEP_BYTES;
-    codes = first + 16 * lane, scales = first + 128 * CODE_WORDS + lane / 4 * 4 * SCALE_UNIT;
+    codes = first + 16 * lane;
+    scales = first + 128 * CODE_WORDS + lane / (32 / OWNERS) * 4 * SCALE_UNIT;
   }
 
   __device__ void skip(int steps) { codes += steps * STEP_BYTES, scales += steps * STEP_BYTES; }
@@ -68,7 +69,7 @@ struct Tile {
     }
 #pragma unroll
     for (int i = 0; i < SCALE_WORDS; i += 4) {
-      load_words<SCALE_UNIT>(scales + step * STEP_BYTES + 32 * i, out.scales + i);
+      load_words<SCALE_UNIT>(scales + step * STEP_BYTES + 4 * OWNERS * i, out.scales + i);
     }
   }
 };
@@ -76,16 +77,34 @@ struct Tile {
 INLINE unsigned both(unsigned low) { return low * 0x10001u; }
 INLINE unsigned shifted(unsigned word, int left) { return left < 0 ? word >> -left : word << left; }
 
+// Where an E2M1 word keeps the sign and the magnitude of each of its pairs. Moved to bits 15 and 6,
+// they are a bfloat16 that is 2^126 times too small. The first two pairs get there in one shift.
+INLINE int sign_bit(int pair) { return pair == 0 ? 15 : pair == 1 ? 12 : 16 - pair; }
+INLINE int magnitude_bit(int pair) { return pair == 3 ? 9 : 6 - 3 * pair; }
+
+// A pair times a power of two.
+INLINE unsigned enlarged(unsigned pair, float power) {
+#if __CUDA_ARCH__ >= 800
+  return fma_pair(pair, exact_pair(power), both(0x8000));
+#else
+  float2 v = widen_pair<BF16>(pair);
+  return __float_as_uint(v.x * power) >> 16 | __float_as_uint(v.y * power);
+#endif
+}
+
+// `levels` gives a pair of codes as exact bfloat16. Its planes add up to OFFSET more than what the
+// scale multiplies.
+constexpr int PLANES = FORMAT == AFFINE && BITS == 8 ? 2 : 1;
+
 #if FORMAT == AFFINE
 
 // OR-ed into the mantissa of a bfloat16, a code reads as a power of two plus itself. Eight bits do
 // not fit, and make two planes of four. Narrow codes go high up, where the offset costs the sums
 // less of their precision.
-constexpr int PLANES = BITS == 8 ? 2 : 1, PLANE_BITS = BITS / PLANES;
-constexpr int LOWEST_BIT = BITS < 4 ? 7 - BITS : 0;
-constexpr float OFFSET = (128 >> LOWEST_BIT) * (PLANES == 2 ? 17 : 1);
+constexpr int PLANE_BITS = BITS / PLANES, LOWEST_BIT = BITS < 4 ? 7 - BITS : 0;
+constexpr float OFFSET =
+    (128 >> LOWEST_BIT) * (PLANES == 2 ? 17 : 1) + (BIASES ? 0 : 1 << BITS - 1);
 
-// The planes of a pair add up to OFFSET + its codes.
 INLINE unsigned levels(const Step& s, int half, int index, int plane) {
   int bit = index * BITS + 4 * plane, word = bit / 16 * 2 + half, here = min(16 - bit % 16, BITS);
   unsigned all = both((1 << PLANE_BITS) - 1) << LOWEST_BIT;
@@ -96,11 +115,73 @@ INLINE unsigned levels(const Step& s, int half, int index, int plane) {
   return and_or(s.codes[(word + 2) % CODE_WORDS] << LOWEST_BIT + here, all ^ first, out);
 }
 
+#elif FORMAT == E2M1
+
+constexpr float OFFSET = 0;
+
+// NVFP4's stay too small, as its stored scales make up for that.
+INLINE unsigned levels(const Step& s, int half, int index, int) {
+  unsigned word = s.codes[index / 4 * 2 + half];
+  unsigned small = shifted(word, 15 - sign_bit(index % 4)) & both(0x8000) |
+                   shifted(word, 6 - magnitude_bit(index % 4)) & both(0x01c0);
+  return NVFP4 ? small : enlarged(small, 0x1p126f);
+}
+
+#elif FORMAT == IQ4
+
+constexpr float OFFSET = 0;
+
+// The low or the high byte of the levels that the four lowest nibbles of `codes` stand for.
+INLINE unsigned look_up(unsigned codes, int byte) {
+  const float table[] = {LEVELS};
+  unsigned words[4] = {};
+#pragma unroll
+  for (int i = 0; i < 16; i++)
+    words[i / 4] |= (exact_pair(table[i]) >> 8 * byte & 255) << i % 4 * 8;
+  unsigned low = __byte_perm(words[0], words[1], codes & 0x7777);
+  unsigned high = __byte_perm(words[2], words[3], codes & 0x7777);
+  return __byte_perm(low, high, codes >> 1 & 0x4444 | 0x3210);
+}
+
+// A word's nibbles are in the order of its columns, so that one lookup serves two pairs.
+INLINE unsigned levels(const Step& s, int half, int index, int) {
+  unsigned codes = s.codes[index / 4 * 2 + half] >> index / 2 % 2 * 16;
+  return __byte_perm(look_up(codes, 0), look_up(codes, 1), index % 2 ? 0x7362 : 0x5140);
+}
+
+#elif FORMAT == FP8
+
+constexpr float OFFSET = 0;
+
+INLINE unsigned levels(const Step& s, int half, int index, int) {
+  unsigned word = s.codes[index / 2 * 2 + half] << (index % 2 ? 0 : 8);
+  return enlarged(and_or(word, both(0x8000), word >> 4 & both(0x07f0)), 0x1p120f);
+}
+
+#endif
+
+#if QUANTIZED
+
+// NVFP4's stored scale is bits 4 to 11 of the bfloat16 that is 2^119 times its value.
+constexpr unsigned SCALE_REST = 0x7000;
+
+// A group's scale twice, for the types that bfloat16 holds.
+INLINE unsigned scale_pair(const Step& s, int half, int group) {
+  if (SCALES == BF16)
+    return BIASES ? twice(s.scales[2 * group + half], 1) : twice(s.scales[group], half);
+  unsigned bytes = __byte_perm(s.scales[group / 2], 0, group % 2 ? 0x4342 : 0x4140);
+  return twice(NVFP4 ? bytes * 16 + both(SCALE_REST) : bytes * 128, half);
+}
+
 // The scale in x, and the bias in y.
 INLINE float2 scale_and_bias(const Step& s, int half, int group) {
-  const unsigned* at = s.scales + (2 * group + half) * (SCALES == F32 ? 2 : 1);
-  if (SCALES == F32) return {__uint_as_float(at[1]), __uint_as_float(at[0])};
-  if (SCALES == F16) return {widen_f16(*at >> 16), widen_f16(*at & 0xffff)};
+  if (GROUP == 1) return {1, 0};
+  const unsigned* at = s.scales + (2 * group + half) * (1 + BIASES) * SCALE_BYTES / 4;
+  if (SCALES == F32) return {__uint_as_float(at[BIASES]), BIASES ? __uint_as_float(at[0]) : 0};
+  if (SCALES == F16) {
+    return {widen_f16(BIASES || half ? *at >> 16 : *at), BIASES ? widen_f16(*at) : 0};
+  }
+  if (!BIASES) return {widen_pair<BF16>(scale_pair(s, half, group)).x, 0};
 #if __CUDA_ARCH__ >= 800
   // Multiplying by (0, 1) widens a bfloat16 too, and the integer unit is the busier one.
   return {__uint_as_float(fma_pair(*at, 0x3f800000, 0)),
@@ -110,8 +191,8 @@ INLINE float2 scale_and_bias(const Step& s, int half, int group) {
 #endif
 }
 
-INLINE float2 values(const Step& s, int half, int index, int) {
-  float2 group = scale_and_bias(s, half, index * 8 / GROUP), codes = {-OFFSET, -OFFSET};
+INLINE float2 values(const Step& s, int half, int index) {
+  float2 group = scale_and_bias(s, half, index / GROUP_PAIRS), codes = {-OFFSET, -OFFSET};
 #pragma unroll
   for (int plane = 0; plane < PLANES; plane++) {
     float2 part = widen_pair<BF16>(levels(s, half, index, plane));
@@ -120,36 +201,9 @@ INLINE float2 values(const Step& s, int half, int index, int) {
   return {fmaf(codes.x, group.x, group.y), fmaf(codes.y, group.x, group.y)};
 }
 
-#elif FORMAT == NVFP4
-
-// Where a word keeps the sign and the magnitude of each of its pairs. Moved to bits 15 and 6, they
-// are a bfloat16 that is 2^126 times too small. The first two pairs get there in one shift.
-INLINE int sign_bit(int pair) { return pair == 0 ? 15 : pair == 1 ? 12 : 16 - pair; }
-INLINE int magnitude_bit(int pair) { return pair == 3 ? 9 : 6 - 3 * pair; }
-
-INLINE unsigned levels(const Step& s, int half, int index) {
-  unsigned word = s.codes[index / 4 * 2 + half];
-  return shifted(word, 15 - sign_bit(index % 4)) & both(0x8000) |
-         shifted(word, 6 - magnitude_bit(index % 4)) & both(0x01c0);
-}
-
-// A stored scale is bits 4 to 11 of the bfloat16 that is 2^119 times its value. The rest is fixed.
-constexpr unsigned SCALE_REST = 0x7000;
-
-// Of both halves, as a pair.
-INLINE unsigned block_scales(const Step& s, int block, int lane) {
-  return __byte_perm(s.scales[block], 0, lane & 2 ? 0x4342 : 0x4140) * 16 + both(SCALE_REST);
-}
-
-INLINE float2 values(const Step& s, int half, int index, int lane) {
-  float2 codes = widen_pair<BF16>(levels(s, half, index));
-  float2 scales = widen_pair<BF16>(block_scales(s, index / 4, lane));
-  return {codes.x * (half ? scales.y : scales.x), codes.y * (half ? scales.y : scales.x)};
-}
-
 #else
 
-INLINE float2 values(const Step& s, int half, int index, int) {
+INLINE float2 values(const Step& s, int half, int index) {
   if (FORMAT != F32) return widen_pair<OPERAND>(s.codes[2 * index + half]);
   const unsigned* at = s.codes + 4 * index + half;
   return {__uint_as_float(at[0]), __uint_as_float(at[2])};
@@ -159,23 +213,23 @@ INLINE float2 values(const Step& s, int half, int index, int) {
 
 #if __CUDA_ARCH__ >= 800
 // The same as `values`, rounded to the type of the operands.
-INLINE unsigned pair(const Step& s, int half, int index, int lane) {
-#if FORMAT == AFFINE
-  if (SCALES != BF16 || PLANES > 1) return narrow_pair<BF16>(values(s, half, index, lane));
-  unsigned group = s.scales[index * 8 / GROUP * 2 + half];
-  unsigned codes = fma_pair(levels(s, half, index, 0), both(0x3f80), exact_pair(-OFFSET));
-  return fma_pair(codes, twice(group, 1), twice(group, 0));
-#elif FORMAT == NVFP4
-  unsigned scale = twice(block_scales(s, index / 4, lane), half);
-  return fma_pair(levels(s, half, index), scale, both(0x8000));
+INLINE unsigned pair(const Step& s, int half, int index) {
+#if QUANTIZED
+  unsigned codes = levels(s, half, index, 0);
+  if (GROUP == 1) return codes;
+  if (SCALES == F16 || SCALES == F32 || PLANES > 1)
+    return narrow_pair<BF16>(values(s, half, index));
+  if (OFFSET) codes = fma_pair(codes, both(0x3f80), exact_pair(-OFFSET));
+  int group = index / GROUP_PAIRS;
+  unsigned bias = BIASES ? twice(s.scales[2 * group + half], 0) : both(0x8000);
+  return fma_pair(codes, scale_pair(s, half, group), bias);
 #else
   return s.codes[2 * index + half];
 #endif
 }
 
 // The A operand for 16 columns: the lane's pairs 2 * k and 2 * k + 1.
-INLINE uint4 fragment(const Step& s, int k, int lane) {
-  return {pair(s, 0, 2 * k, lane), pair(s, 1, 2 * k, lane), pair(s, 0, 2 * k + 1, lane),
-          pair(s, 1, 2 * k + 1, lane)};
+INLINE uint4 fragment(const Step& s, int k) {
+  return {pair(s, 0, 2 * k), pair(s, 1, 2 * k), pair(s, 0, 2 * k + 1), pair(s, 1, 2 * k + 1)};
 }
 #endif
