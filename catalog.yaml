@@ -1195,9 +1195,9 @@ errors:
     category: PlanningError
     doc: The config describes a layer, or a key that changes the maths, that the runtime lacks.
     message: "this model is not supported: {reason}"
-    help: Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that does not need this. `faultbook-llm inspect` lists every obstacle.
+    help: Use a model of one of the families in the manual that does not need this. `faultbook-llm inspect` lists every obstacle.
     fields: {reason: str}
-    example: {reason: unknown RoPE kind 'longrope'}
+    example: {reason: unknown RoPE kind 'dynamic'}
     cases:
       Family:
         message: "model_type is {model_type!r}, not one of {known}"
@@ -1212,7 +1212,7 @@ errors:
         message: "{key} = {value} cannot be honoured"
         fields: {key: str, value: str}
       RopeKind:
-        message: "{key} is {kind!r}, not default, linear, llama3 or yarn"
+        message: "{key} is {kind!r}, not default, linear, llama3, yarn, longrope or proportional"
         fields: {key: str, kind: str}
       RopeSetting:
         message: "{kind} RoPE cannot honour {key} = {value}"

@@ -95,7 +95,7 @@ class Bench:
     def attention(self, name: str, batch: int, count: int, length: int) -> None:
         device, heads, size = self.device, self.work.heads, self.work.cache_bytes(batch * length)
         layers, pages = self.work.copies(size), ceil_div(length, PAGE)
-        cache = KvCache(self.library, heads, layers, batch * pages, batch, length)
+        cache = KvCache(self.library, [heads] * layers, batch * pages, batch, length)
         values = self.rng.standard_normal(min(cache.data.size, 1 << 22), np.float32)
         self.fill(cache.data, values.astype(np.float16))
         for row, table in enumerate(self.rng.permutation(cache.pages).reshape(batch, -1)):
@@ -109,7 +109,7 @@ class Bench:
             self.normal(count, heads.queries, heads.size),
         )
         scale = heads.size**-0.5
-        seconds = self.graphed(lambda i: attention(cache, i, tokens, qkv, out, scale), layers)
+        seconds = self.graphed(lambda i: attention(cache.layer(i), tokens, qkv, out, scale), layers)
         flops = 0 if singles else 2 * out.size * length
         self.row(name, seconds, self.layers, size * bool(singles), flops)
         if length <= self.work.depth or not singles:

@@ -4154,8 +4154,8 @@ class UnsupportedDecoderLayer(PlanningError):
     RopeSetting: ClassVar[type[_UnsupportedDecoderLayer_RopeSetting]]
     __fault_message__: str | None = "this model is not supported: {reason}"
     __fault_help__: str | None = (
-        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
-        "does not need this. `faultbook-llm inspect` lists every obstacle."
+        "Use a model of one of the families in the manual that does not need this. `faultbook-llm "
+        "inspect` lists every obstacle."
     )
     __fault_fields__: tuple[str, ...] = ("reason",)
     __match_args__ = ("reason",)
@@ -4233,7 +4233,8 @@ class _UnsupportedDecoderLayer_RopeKind(UnsupportedDecoderLayer):
     """Unsupported decoder layer: rope kind."""
 
     __fault_message__ = (
-        "this model is not supported: {key} is {kind!r}, not default, linear, llama3 or yarn"
+        "this model is not supported: {key} is {kind!r}, not default, linear, llama3, yarn, "
+        "longrope or proportional"
     )
     __fault_fields__ = ("key", "kind", "reason")
     __match_args__ = ("key", "kind")
@@ -4242,7 +4243,7 @@ class _UnsupportedDecoderLayer_RopeKind(UnsupportedDecoderLayer):
         self.key = key
         self.kind = kind
         self.reason = _fill(
-            "{key} is {kind!r}, not default, linear, llama3 or yarn",
+            "{key} is {kind!r}, not default, linear, llama3, yarn, longrope or proportional",
             self.__fault_get__(),
         )
 

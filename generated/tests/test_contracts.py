@@ -4494,15 +4494,15 @@ def test_unsupported_gated_activation() -> None:
 
 
 def test_unsupported_decoder_layer() -> None:
-    fields: Fields = {"reason": "unknown RoPE kind 'longrope'"}
+    fields: Fields = {"reason": "unknown RoPE kind 'dynamic'"}
     error = errors.UnsupportedDecoderLayer(**fields)
     bases = [errors.PlanningError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    message = "this model is not supported: unknown RoPE kind 'longrope'"
+    message = "this model is not supported: unknown RoPE kind 'dynamic'"
     assert str(error) == message
     advice = (
-        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
-        "does not need this. `faultbook-llm inspect` lists every obstacle."
+        "Use a model of one of the families in the manual that does not need this. `faultbook-llm "
+        "inspect` lists every obstacle."
     )
     assert error.help == advice
     code = "FB0502"
@@ -4522,8 +4522,8 @@ def test_unsupported_decoder_layer__family() -> None:
     message = "this model is not supported: model_type is '<model_type>', not one of <known>"
     assert str(error) == message
     advice = (
-        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
-        "does not need this. `faultbook-llm inspect` lists every obstacle."
+        "Use a model of one of the families in the manual that does not need this. `faultbook-llm "
+        "inspect` lists every obstacle."
     )
     assert error.help == advice
     code = "FB0502"
@@ -4543,8 +4543,8 @@ def test_unsupported_decoder_layer__positions() -> None:
     message = "this model is not supported: position_embedding_type is <kind>, not 'rope'"
     assert str(error) == message
     advice = (
-        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
-        "does not need this. `faultbook-llm inspect` lists every obstacle."
+        "Use a model of one of the families in the manual that does not need this. `faultbook-llm "
+        "inspect` lists every obstacle."
     )
     assert error.help == advice
     code = "FB0502"
@@ -4564,8 +4564,8 @@ def test_unsupported_decoder_layer__layer_type() -> None:
     message = "this model is not supported: layer_types has '<kind>', which this family lacks"
     assert str(error) == message
     advice = (
-        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
-        "does not need this. `faultbook-llm inspect` lists every obstacle."
+        "Use a model of one of the families in the manual that does not need this. `faultbook-llm "
+        "inspect` lists every obstacle."
     )
     assert error.help == advice
     code = "FB0502"
@@ -4585,8 +4585,8 @@ def test_unsupported_decoder_layer__setting() -> None:
     message = "this model is not supported: <key> = <value> cannot be honoured"
     assert str(error) == message
     advice = (
-        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
-        "does not need this. `faultbook-llm inspect` lists every obstacle."
+        "Use a model of one of the families in the manual that does not need this. `faultbook-llm "
+        "inspect` lists every obstacle."
     )
     assert error.help == advice
     code = "FB0502"
@@ -4603,11 +4603,14 @@ def test_unsupported_decoder_layer__rope_kind() -> None:
     error = errors.UnsupportedDecoderLayer.RopeKind(**fields)
     bases = [errors.UnsupportedDecoderLayer, errors.PlanningError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    message = "this model is not supported: <key> is '<kind>', not default, linear, llama3 or yarn"
+    message = (
+        "this model is not supported: <key> is '<kind>', not default, linear, llama3, yarn, "
+        "longrope or proportional"
+    )
     assert str(error) == message
     advice = (
-        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
-        "does not need this. `faultbook-llm inspect` lists every obstacle."
+        "Use a model of one of the families in the manual that does not need this. `faultbook-llm "
+        "inspect` lists every obstacle."
     )
     assert error.help == advice
     code = "FB0502"
@@ -4627,8 +4630,8 @@ def test_unsupported_decoder_layer__rope_setting() -> None:
     message = "this model is not supported: <kind> RoPE cannot honour <key> = <value>"
     assert str(error) == message
     advice = (
-        "Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that "
-        "does not need this. `faultbook-llm inspect` lists every obstacle."
+        "Use a model of one of the families in the manual that does not need this. `faultbook-llm "
+        "inspect` lists every obstacle."
     )
     assert error.help == advice
     code = "FB0502"

@@ -1,28 +1,43 @@
-"""The scheduler and the page pool, driven at random against a model of what each page holds."""
+"""The scheduler and the pools of state, driven at random against a model of what each holds."""
 
 from collections import Counter
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from faultbook_llm import Sampling
-from faultbook_llm.engine.pages import PagePool
+from faultbook_llm.engine.holdings import Slots
 from faultbook_llm.engine.prompts.encoded import Encoded
 from faultbook_llm.engine.scheduler import Scheduler
 from faultbook_llm.engine.sequence import Sequence
+from faultbook_llm.engine.state import SequenceStates
 from faultbook_llm.kernels.arguments import PAGE
+from faultbook_llm.models.state import Pages, StateLayout, StateSize
+from faultbook_llm.ops.delta import DeltaHeads
+from faultbook_llm.ops.kv_cache import Heads
 
 PAGES, STEP_TOKENS, ROWS = 7, 24, 3
 
 
 class Bookkeeping(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, pages, slots):
         super().__init__()
-        self.pool = PagePool(PAGES, retain=2)
-        self.scheduler = Scheduler(self.pool, STEP_TOKENS, ROWS)
+        layers = [Pages(Heads(1, 1, 2), window) for window in pages]
+        layout = StateLayout(layers + [DeltaHeads(1, 1, 2, 2, 2)] * bool(slots))
+        states = SequenceStates(layout, StateSize(pages, slots, 1000), retained_bytes=3500)
+        self.windows = [*pages, *["recurrent"] * bool(slots)]
+        self.pools = [*states.pools.values(), *[states.slots] * bool(slots)]
+        self.scheduler = Scheduler(states, STEP_TOKENS, ROWS)
         self.sequences = []
-        # For each slot of each page, the whole prefix that its keys were computed from.
+        # For each place in each pool, the whole prefix that it was computed from.
         self.memory = {}
 
     @rule(
@@ -40,42 +55,62 @@ class Bookkeeping(RuleBasedStateMachine):
     def cancel(self, data):
         data.draw(st.sampled_from(self.sequences)).done = True
 
-    @rule(steps=st.integers(1, 20))
-    def run(self, steps):
+    @rule(steps=st.integers(1, 20), draft=st.lists(st.integers(0, 1), max_size=3))
+    def run(self, steps, draft):
         for _ in range(steps):
-            self.step()
+            self.step(draft)
 
-    def step(self):
+    def step(self, draft=()):
         chunks = self.scheduler.schedule()
-        assert sum(chunk.size for chunk in chunks) <= STEP_TOKENS
+        assert sum(len(chunk.ids) for chunk in chunks) <= STEP_TOKENS
         assert chunks or all(sequence.done for sequence in self.sequences)
-        for sequence, size, _ in chunks:
-            for at in range(sequence.computed, sequence.computed + size):
-                self.memory[sequence.pages[at // PAGE], at % PAGE] = sequence.tokens[: at + 1]
-        for sequence, size, outputs in chunks:
-            self.scheduler.advance(sequence, size)
-            for at in range(sequence.computed):
-                slot = sequence.pages[at // PAGE], at % PAGE
-                assert self.memory[slot] == sequence.tokens[: at + 1]
-            if outputs:
-                sequence.tokens.append(0)
-                sequence.done = len(sequence.tokens) == sequence.limit
+        chunks = self.scheduler.extend(chunks, {chunk.sequence: list(draft) for chunk in chunks})
+        for chunk in chunks:
+            for window, holding in zip(self.windows, chunk.sequence.holdings, strict=True):
+                self.compute(chunk, window, holding)
+        for chunk in chunks:
+            # The model always chooses 0.
+            sequence, guessed = chunk.sequence, chunk.ids[len(chunk.ids) - chunk.drafted :]
+            right = [*guessed, 1].index(1)
+            sequence.tokens += [0] * min(chunk.outputs, 1 + right)
+            sequence.done = len(sequence.tokens) >= sequence.limit
+            self.scheduler.commit(chunk, chunk.end - chunk.drafted + right)
+
+    def compute(self, chunk, window, holding):
+        """Check all that the chunk reads, and write what it would."""
+        tokens = chunk.sequence.tokens[: chunk.start] + chunk.ids
+        if isinstance(holding, Slots):
+            source, target = holding.source_and_target(chunk.start)
+            assert self.memory.get((window, source), []) == tokens[: chunk.start]
+            self.memory[window, target] = tokens[: chunk.end - chunk.drafted]
+            return
+        for at in range(max(chunk.start + 1 - (window or chunk.end), 0), chunk.end):
+            place = window, holding.pages[at // PAGE], at % PAGE
+            if at >= chunk.start:
+                self.memory[place] = tokens[: at + 1]
+            assert self.memory[place] == tokens[: at + 1]
 
     @invariant()
     def counts_match_the_holders(self):
         running = self.scheduler.running
-        assert self.pool._holders == Counter(page for s in running for page in s.pages)
-        places = [*self.pool._holders, *self.pool._free, *self.pool._idle]
-        assert sorted(places) == list(range(self.pool._untouched))
-        assert self.pool._untouched <= PAGES
+        for kind, pool in enumerate(self.pools):
+            assert pool._holders == Counter(page for s in running for page in s.holdings[kind].held)
+            assert sorted([*pool._holders, *pool._free, *pool._idle]) == [*range(pool._untouched)]
+            assert pool._untouched <= pool.total
         assert len({sequence.row for sequence in running}) == len(running)
 
     def teardown(self):
         while not all(sequence.done for sequence in self.sequences):
             self.step()
         self.scheduler.reap()
-        assert self.pool.held == 0
+        assert not any(pool.held for pool in self.pools)
 
 
-TestBookkeeping = Bookkeeping.TestCase
-TestBookkeeping.settings = settings(derandomize=True, deadline=None, max_examples=60)
+@pytest.mark.parametrize(
+    ("pages", "slots"),
+    [({None: PAGES}, 0), ({20: 3}, 0), ({None: 9, 16: 4}, 0), ({}, 2), ({None: PAGES}, 6)],
+    ids=str,
+)
+def test_bookkeeping(pages, slots):
+    quick = settings(derandomize=True, deadline=None, max_examples=25)
+    run_state_machine_as_test(lambda: Bookkeeping(pages, slots), settings=quick)

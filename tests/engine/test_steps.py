@@ -126,5 +126,5 @@ def test_the_plan_counts_all_the_memory_that_steps_take(simulator, closing, name
         model.generate_batch([np.arange(1, 40)] + [[i] for i in range(9)], policy)
         model.generate([1], policy)
         taken = free - cuda.memory().free
-    planned = room.weight_bytes + room.work_bytes + room.pages * room.page_bytes
+    planned = room.weight_bytes + room.work_bytes + room.state_bytes
     assert 0.98 * planned <= taken <= planned

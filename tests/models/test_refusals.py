@@ -25,7 +25,7 @@ def refusal(folder, error, **options):
     [
         ("llama", {"model_type": "mamba"}, Layer, "mamba"),
         ("llama", {"hidden_act": "relu2"}, errors.UnsupportedGatedActivation, "relu2"),
-        ("llama", {"rope_parameters": {"rope_type": "longrope"}}, Layer, "longrope"),
+        ("llama", {"rope_parameters": {"rope_type": "longrope"}}, Model, "short_factor"),
         ("llama", {"rope_scaling": {"type": "dynamic", "factor": 2}}, Layer, "dynamic"),
         ("llama", {"rope_scaling": {"mrope_section": [8, 8]}}, Layer, "mrope_section"),
         ("llama", {"rope_scaling": {"type": "linear"}}, Model, "rope_scaling.factor"),
@@ -52,7 +52,7 @@ def refusal(folder, error, **options):
         ("llama", {"rope_theta": 1e39}, errors.FloatConversion, "rope_theta"),
         ("llama", {"rms_norm_eps": -1e-5}, errors.InvalidDecoderKernel, "epsilon"),
         ("llama", {"head_dim": 33}, errors.InvalidDecoderKernel, "33"),
-        ("llama", {"head_dim": 512}, errors.MissingCapability, "at most 256"),
+        ("llama", {"head_dim": 514}, errors.MissingCapability, "at most 512"),
         ("llama", {"num_key_value_heads": 3}, errors.InvalidPagedKv, "3 K/V heads"),
         ("llama", {"intermediate_size": 256}, errors.InvalidLinearWeight, "gate_proj"),
         ("llama", {"num_hidden_layers": 1}, errors.UnusedTensor, "layers.1"),

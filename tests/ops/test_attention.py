@@ -26,6 +26,7 @@ def library(request):
         (Heads(8, 2, 128), 299, None, True),
         (Heads(16, 1, 128), 211, 70, False),
         (Heads(2, 1, 256), 133, None, False),
+        (Heads(8, 1, 512), 45, None, True),
     ],
     ids=str,
 )

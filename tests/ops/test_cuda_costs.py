@@ -106,13 +106,13 @@ def test_gemm_bank_conflicts(counted, layout, arch, tokens, kernel):
 @pytest.mark.parametrize(("count", "kernel"), [(1, "attention"), (64, "prefill_attention")])
 def test_attention_bank_conflicts_and_splitting(counted, count, kernel):
     (gpu, library), heads, length = counted(), Heads(32, 8, 128), 4096 if count == 1 else 256
-    device, cache = library.device, KvCache(library, heads, 1, 256, 1, 4096)
+    device, cache = library.device, KvCache(library, [heads], 256, 1, 4096)
     cache.data.zero()
     cache.assign(0, list(range(256)), length)
     positions = device.upload(np.arange(length - count, length, dtype=np.int32))
     tokens = Tokens(count, positions, device.buffer(count, np.int32).zero())
     qkv = device.buffer((count, heads.qkv_width)).zero()
-    attention(cache, 0, tokens, qkv, device.buffer((count, 4096)), 1.0)
+    attention(cache.layer(0), tokens, qkv, device.buffer((count, 4096)), 1.0)
     device.synchronize()
     launch = gpu.launches[-1]
     assert launch.kernel == kernel

@@ -7,6 +7,7 @@ from faultbook_llm.formats.layouts import AFFINE_BITS, Affine, Dense, Fp4
 from faultbook_llm.kernels import variants
 from faultbook_llm.kernels.declare import ENTRIES
 from faultbook_llm.ops import attention
+from faultbook_llm.ops.delta import DeltaHeads
 from faultbook_llm.ops.kv_cache import Heads
 from faultbook_llm.ops.library import KERNELS, sources
 
@@ -19,7 +20,7 @@ LAYOUTS = [
     # The widest step of all.
     Affine(5, 32, dtype="F32"),
 ]
-HEADS = [Heads(32, 8, 128), Heads(9, 3, 64), Heads(8, 4, 256), Heads(7, 1, 2)]
+HEADS = [Heads(32, 8, 128), Heads(9, 3, 64), Heads(8, 4, 256), Heads(8, 1, 512), Heads(7, 1, 2)]
 TOKENS = 1, 16, 1024
 
 
@@ -32,7 +33,9 @@ def modules(capability):
     for heads in HEADS:
         for variant in (variants.attention(capability, heads.padded, n) for n in TOKENS):
             yield variant.name, attention.kernel(variant, heads).defines
-    yield from ((file, ()) for file, _ in ENTRIES.values() if file not in ("matrix", "linear"))
+    yield "delta", DeltaHeads(16, 32, 128, 128, 4).defines
+    files = (file for file, _ in ENTRIES.values())
+    yield from ((file, ()) for file in files if file not in ("matrix", "linear", "delta"))
 
 
 def test_no_kernel_file_is_left_out():

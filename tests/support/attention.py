@@ -43,13 +43,13 @@ def reference(qkv, heads, window=None, norms=None, queries=slice(None)):
 def attend(library, heads, sequences, steps, window=None, norms=None, context=320):
     """Each step lists how many tokens it takes from each sequence."""
     device, pages = library.device, [len(qkv) // 16 + 2 for qkv in sequences]
-    cache = KvCache(library, heads, 2, sum(pages), len(sequences), context)
+    cache = KvCache(library, [heads] * 2, sum(pages), len(sequences), context, window)
     # Stale pages may hold anything.
     cache.data.write(np.full(cache.data.shape, np.nan, np.float16))
     shuffled = np.random.default_rng(5).permutation(cache.pages)
     tables = [part.tolist() for part in np.split(shuffled, np.cumsum(pages)[:-1])]
     angles = Angles(library, frequencies(heads.size), 1.1, max(map(sum, steps)))
-    weights = None if norms is None else tuple(Norm(device.upload(n), 1e-3) for n in norms)
+    weights = [] if norms is None else [Norm(device.upload(n), 1e-3) for n in norms]
     done, results = [0] * len(sequences), [[] for _ in sequences]
     for step in steps:
         owners = np.repeat(np.arange(len(step), dtype=np.int32), step)
@@ -68,8 +68,8 @@ def attend(library, heads, sequences, steps, window=None, norms=None, context=32
         )
         out = device.buffer((len(owners), heads.queries * heads.size))
         angles.compute(tokens)
-        rotate_and_store(cache, LAYER, tokens, qkv, angles, weights)
-        attention(cache, LAYER, tokens, qkv, out, SCALE, window)
+        rotate_and_store(cache.layer(LAYER), tokens, qkv, angles, *weights)
+        attention(cache.layer(LAYER), tokens, qkv, out, SCALE)
         for s, row in zip(owners, out.read(), strict=True):
             results[s].append(row)
     # The other layer, each page's padding and each sequence's spare page are guard zones.

@@ -7,7 +7,7 @@ from faultbook_llm.cli.quantize import quantize
 from faultbook_llm.engine import startup
 from faultbook_llm.formats.layouts import Affine, Fp4
 from faultbook_llm.ops.experts import Routing
-from faultbook_llm.ops.kv_cache import Heads, KvCache, Tokens
+from faultbook_llm.ops.kv_cache import Heads, KvCache
 from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.rows import Norm, cast
 from support.checkpoints import write_file
@@ -26,7 +26,7 @@ def load_from_hub(name, folder, cache, monkeypatch):
 
 
 def small_cache(device):
-    return KvCache(Library(device), Heads(4, 2, 32), layers=1, pages=4, sequences=2, context=64)
+    return KvCache(Library(device), [Heads(4, 2, 32)], pages=4, sequences=2, context=64)
 
 
 def trigger_checkpoint_io(checkpoint):
@@ -289,8 +289,7 @@ def trigger_invalid_paged_kv__unknown_page(cpu):
 
 
 def trigger_invalid_paged_kv__unknown_layer(cpu):
-    zero = cpu.buffer(1, np.int32).zero()
-    small_cache(cpu).argument(layer=1, tokens=Tokens(1, zero, zero))
+    small_cache(cpu).layer(1)
 
 
 def trigger_invalid_router__top_k(checkpoint):
@@ -315,7 +314,7 @@ def trigger_unsupported_gated_activation(checkpoint):
 
 
 def trigger_unsupported_decoder_layer__rope_kind(checkpoint):
-    load(checkpoint(rope_scaling={"rope_type": "longrope"}), "cpu")
+    load(checkpoint(rope_scaling={"rope_type": "dynamic"}), "cpu")
 
 
 def trigger_unsupported_decoder_layer__family(checkpoint):

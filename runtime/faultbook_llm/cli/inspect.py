@@ -63,26 +63,28 @@ def _refuse(problems: list[FaultbookError], as_json: bool) -> None:
 
 
 def _report(plan: Plan, device: str) -> dict[str, Any]:
+    from ..models.blocks.experts import Experts
+
     spec, room = plan.spec, plan.footprint
     formats: Counter[str] = Counter()
     for _, projection in plan.contents.projections() if plan.contents else ():
         formats[str(projection.layout)] += projection.nbytes
     return {
         "family": spec.family,
-        "parameters": spec.layer_parameters + spec.table_parameters,
+        "parameters": plan.parameters,
         "layers": len(spec.layers),
         "hidden_size": spec.hidden,
         "vocab_size": spec.vocab,
-        "attention": str(spec.heads),
-        "experts": spec.experts and f"{spec.experts.top_k} of {spec.experts.count}",
+        "attention": "; ".join(dict.fromkeys(str(layer[0].block) for layer in spec.layers)),
+        "experts": "; ".join(map(str, spec.blocks(Experts))) or None,
         "vision": _vision(plan),
         "device": device,
-        "max_context": room.context,
+        "max_context": room.state.context,
         "formats": dict(formats.most_common()),
         "weight_bytes": room.weight_bytes,
         "work_bytes": room.work_bytes,
-        "kv_bytes": room.pages * room.page_bytes,
-        "kv_tokens": room.tokens,
+        "kv_bytes": room.state_bytes,
+        "kv_tokens": room.state.tokens,
         "plan": [
             {
                 **operation._asdict(),

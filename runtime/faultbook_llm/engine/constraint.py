@@ -87,6 +87,18 @@ class Constraint:
         self._declined = not self._matcher.validate_tokens([token])
         return self._declined
 
+    def allowed(self, tokens: list[int]) -> int:
+        """How many of these could come next."""
+        return self._matcher.validate_tokens(tokens)
+
+    def after(self, tokens: list[int]) -> "Constraint":
+        """Where it would be after some allowed tokens."""
+        if not tokens:
+            return self
+        later = Constraint(self._matcher.deep_copy(), self._optional)
+        later.accept(tokens)
+        return later
+
     def accept(self, tokens: Sequence[int]) -> None:
         self._matcher.consume_tokens(list(tokens))
         self._declined = False

@@ -5,20 +5,17 @@ from collections.abc import Collection
 from collections.abc import Sequence as SequenceOf
 from typing import NamedTuple, Protocol
 
-from faultbook_errors import (
-    InvalidState,
-)
+from faultbook_errors import InvalidState, NonFiniteLogits
 
-from ..models.decoder import MAX_OUTPUTS, Decoder
+from ..models.forward import LoadedDecoder
 from ..models.tower import Tower
 from .constraint import Constraints
 from .interrupts import DeferredInterrupt
 from .limits import Limits
-from .pages import PagePool
 from .prompts.encoded import Encoded
 from .runner import Runner, Started
 from .sampling import Sampling, check_tokens
-from .scheduler import Chunk, Scheduler
+from .scheduler import Chunk, scheduler_for
 from .sequence import FinishReason, Sequence, Token, TokenLogprobs
 
 
@@ -50,19 +47,21 @@ class Engine:
 
     def __init__(
         self,
-        decoder: Decoder,
+        decoder: LoadedDecoder,
         tower: Tower | None,
         stop_ids: Collection[int],
         constraints: Constraints,
-        retained_pages: int,
+        retained_bytes: int,
     ) -> None:
-        self.limits = Limits(decoder.spec.vocab, decoder.cache.context, decoder.cache.pages)
+        size = decoder.states.size
+        self.limits = Limits(
+            decoder.spec.vocab, size.context, size.tokens, sum(size.pages.values())
+        )
         self._device = decoder.library.device
         self._stop_ids = stop_ids
         self.constraints = constraints
         self._runner: Runner | None = Runner(decoder, tower)
-        pool = PagePool(decoder.cache.pages, retained_pages)
-        self._scheduler = Scheduler(pool, decoder.step_tokens, MAX_OUTPUTS)
+        self._scheduler = scheduler_for(decoder, retained_bytes)
         self._lock = threading.Lock()
         # The next step, if a GPU has it queued already.
         self._ahead: Started | None = None
@@ -117,34 +116,25 @@ class Engine:
             chunks, ahead = started.chunks, self._start_ahead(runner, started)
             tokens, logprobs = started.finish()
             # Reading can fail too, so it is all done before anything moves.
-            logits, faults, row = {}, {}, 0
-            for sequence, count, outputs in chunks:
-                if sequence.logits is not None:
-                    logits[sequence] = runner.logits(row, outputs)
-                if -1 in (own := tokens[row : row + outputs]) and not sequence.done:
-                    position = sequence.computed + count - outputs + own.index(-1)
-                    faults[sequence] = runner.explain(sequence, position)
-                row += outputs
-            self._ahead, row, served = ahead, 0, []
+            results, row = [], 0
             for chunk in chunks:
-                sequence, count, outputs = chunk
+                sequence, own = chunk.sequence, slice(row, row + chunk.outputs)
+                logits = fault = None
+                if sequence.logits is not None:
+                    logits = runner.logits(row, chunk.outputs)
+                if -1 in tokens[own] and not sequence.done:
+                    position = chunk.end - chunk.outputs + tokens[own].index(-1)
+                    fault = runner.explain(sequence, position)
+                results.append((chunk, own, logits, fault))
+                row += chunk.outputs
+            self._ahead, served = ahead, []
+            for chunk, own, logits, fault in results:
                 # One that ended while its step was queued may have lost its pages already.
-                if sequence.done:
-                    pass
-                elif sequence in faults:
+                if not chunk.sequence.done:
                     served.append(chunk)
-                    sequence.error, sequence.done = faults[sequence], True
-                elif outputs and sequence.constraint and sequence.constraint.declines(tokens[row]):
-                    self._scheduler.advance(sequence, count - 1)
-                else:
-                    served.append(chunk)
-                    if sequence.logits is not None:
-                        sequence.logits.append(logits[sequence])
-                    self._scheduler.advance(sequence, count)
-                    for at in range(row, row + outputs):
-                        position = sequence.computed - outputs + at - row
-                        self._accept(sequence, position, tokens[at], logprobs[at])
-                row += outputs
+                    if chunk.sequence.logits is not None and logits is not None:
+                        chunk.sequence.logits.append(logits)
+                    self._keep(chunk, tokens[own], logprobs[own], fault)
             return served
 
     def occupancy(self) -> Occupancy:
@@ -153,7 +143,7 @@ class Engine:
             scheduler.reap()
             waiting = sum(not sequence.done for sequence in list(scheduler.waiting))
             return Occupancy(
-                len(scheduler.running), waiting, scheduler.pool.held, scheduler.preemptions
+                len(scheduler.running), waiting, scheduler.states.pages_held, scheduler.preemptions
             )
 
     def close(self) -> None:
@@ -168,8 +158,8 @@ class Engine:
         # Penalties and masks depend on the token that has not been read yet.
         if self._device.kind == "cpu" or started.shape.adjusts:
             return None
-        again = self._scheduler.reserve_next(started.chunks)
-        return runner.start(started.chunks, ahead=True) if again else None
+        again = self._scheduler.again(started.chunks)
+        return runner.start(again, ahead=True) if again else None
 
     def _open_runner(self) -> Runner:
         if self._runner is None:
@@ -177,15 +167,38 @@ class Engine:
         self._device.check()
         return self._runner
 
+    def _keep(
+        self,
+        chunk: Chunk,
+        tokens: list[int],
+        logprobs: list[TokenLogprobs | None],
+        fault: NonFiniteLogits | None,
+    ) -> None:
+        """Take a chunk's outputs for as long as they follow its draft, and commit that much."""
+        sequence, length = chunk.sequence, chunk.end
+        for position, token in enumerate(tokens, chunk.end - chunk.outputs):
+            if token < 0:
+                sequence.error, sequence.done = fault, True
+                return
+            generates = position + 1 >= len(sequence.tokens)
+            if generates and sequence.constraint and sequence.constraint.declines(token):
+                length = position
+                break
+            self._accept(sequence, position, token, logprobs[position - chunk.end])
+            draft = chunk.ids[position + 1 - chunk.start :][:1]
+            if sequence.done or (generates and draft != [token]):
+                length = position + 1
+                break
+        self._scheduler.commit(chunk, length)
+
     def _accept(
         self, sequence: Sequence, position: int, token: int, logprobs: TokenLogprobs | None
     ) -> None:
-        if sequence.done:
-            return
         if sequence.logits is not None:
             sequence.done = position + 1 == sequence.limit
         elif position + 1 < sequence.prompt_length:
-            sequence.prompt_logprobs += [logprobs] if logprobs else []
+            # A token can be run twice, if its step was not kept.
+            sequence.prompt_logprobs[position:] = [logprobs] if logprobs else []
         elif (constraint := sequence.constraint) and constraint.error:
             sequence.error, sequence.done = constraint.error, True
         else:

@@ -16,6 +16,8 @@ from .sampling import Sampling, check_tokens
 class Limits(NamedTuple):
     vocab: int
     context: int
+    # The longest sequence that the cache holds, and all its pages.
+    tokens: int
     pages: int
 
     def check(self, prompt: list[int], sampling: Sampling) -> int:
@@ -23,7 +25,7 @@ class Limits(NamedTuple):
         self.check_prompt(prompt, sampling.max_tokens or 1)
         check_tokens([*sampling.logit_bias, *sampling.stop_token_ids], self.vocab)
         if sampling.max_tokens is None:
-            return min(self.context, self.pages * PAGE)
+            return min(self.context, self.tokens)
         return len(prompt) + sampling.max_tokens
 
     def check_prompt(self, prompt: list[int], new_tokens: int) -> None:
@@ -34,6 +36,6 @@ class Limits(NamedTuple):
             error = ContextOverflow(length, self.context)
             error.add_note(f"the prompt has {len(prompt)} tokens, and {new_tokens} more are wanted")
             raise error
-        if length > self.pages * PAGE:
-            raise KvCacheExhausted(ceil_div(length, PAGE), self.pages)
+        if length > self.tokens:
+            raise KvCacheExhausted(ceil_div(length, PAGE), self.tokens // PAGE)
         check_tokens(prompt, self.vocab)

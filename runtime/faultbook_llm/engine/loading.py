@@ -51,7 +51,9 @@ def load(
         supervisor = Supervisor(recipe, step_timeout or _STEP_TIMEOUT)
         resources.callback(supervisor.close)
         remote, _, facts = supervisor.ready
-        processor = Processor(locate(facts.path).container, facts.vision, facts.footprint.context)
+        processor = Processor(
+            locate(facts.path).container, facts.vision, facts.footprint.state.context
+        )
         return Model(remote, supervisor, processor, facts.bytes_per_token, resources.pop_all())
 
 

@@ -1,33 +1,22 @@
-"""Hands out K/V pages, counts who holds them, and keeps full ones for prompts that start alike."""
+"""Hands out pages of state, counts who holds them, and keeps some for prompts that start alike."""
 
-import itertools
 from collections import Counter
-from typing import NamedTuple
-
-# The name of the page before, and this page's contents. Keys are compared whole, so unlike a
-# hash they cannot collide.
-Key = tuple[int, tuple[object, ...]]
-
-
-class Cached(NamedTuple):
-    page: int
-    # Never reused, so a page that has been evicted takes its successors out of reach.
-    name: int
 
 
 class PagePool:
+    """A page is known by the digest of all the tokens up to its end."""
+
     def __init__(self, total: int, retain: int) -> None:
         """Idle cached pages beyond `retain` are reused before untouched memory is."""
         self.total = total
+        self.cached: dict[bytes, int] = {}
         self._retain = retain
         self._untouched = 0
         self._free: list[int] = []
         self._holders: Counter[int] = Counter()
-        self._cached: dict[Key, Cached] = {}
-        self._keys: dict[int, Key] = {}
+        self._digests: dict[int, bytes] = {}
         # Cached pages that no one holds, least recently used first.
         self._idle: dict[int, None] = {}
-        self._names = itertools.count(1)
 
     @property
     def held(self) -> int:
@@ -39,18 +28,14 @@ class PagePool:
 
     def take(self) -> int:
         """A page to write to. One must be `available`."""
+        if not self._free and (len(self._idle) > self._retain or self._untouched == self.total):
+            self.forget(self._digests[next(iter(self._idle))])
         if self._free:
             page = self._free.pop()
-        elif len(self._idle) > self._retain or self._untouched == self.total:
-            page = next(iter(self._idle))
-            del self._idle[page], self._cached[self._keys.pop(page)]
         else:
             page, self._untouched = self._untouched, self._untouched + 1
         self._holders[page] = 1
         return page
-
-    def find(self, key: Key) -> Cached | None:
-        return self._cached.get(key)
 
     def is_held(self, page: int) -> bool:
         return page in self._holders
@@ -59,12 +44,17 @@ class PagePool:
         self._idle.pop(page, None)
         self._holders[page] += 1
 
-    def publish(self, key: Key, page: int) -> int:
-        """Offer a full page for reuse, and return the name that the next page's key starts with."""
-        if key not in self._cached:
-            self._cached[key] = Cached(page, next(self._names))
-            self._keys[page] = key
-        return self._cached[key].name
+    def publish(self, digest: bytes, page: int) -> None:
+        """Offer a page for reuse. It must never be written again."""
+        if digest not in self.cached:
+            self.cached[digest], self._digests[page] = page, digest
+
+    def forget(self, digest: bytes) -> None:
+        if (page := self.cached.pop(digest, None)) is not None:
+            del self._digests[page]
+            if page in self._idle:
+                del self._idle[page]
+                self._free.append(page)
 
     def release(self, pages: list[int]) -> None:
         # Last first, so that a prefix outlives what follows it.
@@ -72,7 +62,7 @@ class PagePool:
             self._holders[page] -= 1
             if not self._holders[page]:
                 del self._holders[page]
-                if page in self._keys:
+                if page in self._digests:
                     self._idle[page] = None
                 else:
                     self._free.append(page)

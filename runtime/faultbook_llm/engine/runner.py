@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
+from itertools import zip_longest
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -12,11 +13,11 @@ from numpy.typing import NDArray
 from faultbook_errors import NonFiniteLogits
 
 from ..device import Graph
-from ..models.decoder import MAX_OUTPUTS, Decoder
-from ..models.step import Shape, Step
+from ..models.forward import MAX_OUTPUTS, LoadedDecoder
+from ..models.step import SEQUENCE_INPUT, Shape, Step
 from ..models.tower import Tile, Tower
-from .constraint import Constraint
-from .sampler import masks_of, read_logprobs, write_adjustments, write_policy
+from .holdings import KvPages, Slots
+from .sampler import Output, masks_of, read_logprobs, write_adjustments, write_policy
 from .scheduler import Chunk
 from .sequence import Sequence, TokenLogprobs
 
@@ -32,13 +33,12 @@ class _Splice(NamedTuple):
 
 def _splices(chunks: list[Chunk]) -> Iterator[_Splice]:
     row = 0
-    for sequence, size, _ in chunks:
-        for span in sequence.spans:
-            start, end = max(span.start, sequence.computed), min(span.end, sequence.computed + size)
+    for chunk in chunks:
+        for span in chunk.sequence.spans:
+            start, end = max(span.start, chunk.start), min(span.end, chunk.end)
             if start < end:
-                at = row + start - sequence.computed
-                yield _Splice(span.tile, start - span.start, end - start, at)
-        row += size
+                yield _Splice(span.tile, start - span.start, end - start, row + start - chunk.start)
+        row += len(chunk.ids)
 
 
 class Started(NamedTuple):
@@ -60,7 +60,7 @@ class Started(NamedTuple):
 
 
 class Runner:
-    def __init__(self, decoder: Decoder, tower: Tower | None) -> None:
+    def __init__(self, decoder: LoadedDecoder, tower: Tower | None) -> None:
         self._tower = tower
         self._decoder = decoder
         self._cuda = decoder.library.cuda
@@ -74,10 +74,10 @@ class Runner:
     def start(self, chunks: list[Chunk], ahead: bool = False) -> Started:
         """With `ahead`, each sequence goes on with the token that the step before will choose."""
         step = self._step
-        shape, tops, constraints = self._stage(chunks, ahead)
+        shape, tops, outputs = self._stage(chunks)
         masks = None
         if shape.masks:
-            masks = self._masker.submit(masks_of, constraints, shape.outputs, step.masks.shape[1])
+            masks = self._masker.submit(masks_of, outputs, shape.outputs, step.masks.shape[1])
         try:
             step.inputs.push()
             if ahead:
@@ -116,46 +116,56 @@ class Runner:
             self._graphs[key] = self._decoder.library.device.capture(partial(launch, *key))
         self._graphs[key].replay()
 
-    def _stage(
-        self, chunks: list[Chunk], ahead: bool
-    ) -> tuple[Shape, list[int | None], list[Constraint | None]]:
-        policies, starts, rows, targets, tops, ids, positions, owners = self._step.host.values()
-        sequences: list[Sequence] = []
+    def _stage(self, chunks: list[Chunk]) -> tuple[Shape, list[int | None], list[Output]]:
+        policies, starts, rows, targets, tops, ids, positions, owners, _ = self._step.host.values()
+        outputs: list[Output] = []
         wanted: list[int | None] = []
         at = singles = 0
         adjusts = ranks = masks = False
-        for sequence, count, outputs in chunks:
-            singles += count == 1 and singles == at
-            start = sequence.computed + ahead
-            self._decoder.cache.assign(sequence.row, sequence.pages, start + count)
-            if self._watched.get(sequence.row) is not sequence:
-                self._decoder.faults.clear(sequence.row)
-                self._watched[sequence.row] = sequence
-            for position in range(start, start + count):
-                ids[at] = 0 if ahead else sequence.tokens[position]
+        for chunk in chunks:
+            sequence, end = chunk.sequence, chunk.end
+            self._stage_state(chunk)
+            if singles == at and len(chunk.ids) == chunk.drafted + 1:
+                singles += len(chunk.ids)
+            for position, ids[at] in enumerate(chunk.ids, chunk.start):
                 positions[at], owners[at] = position, sequence.row
-                if position >= start + count - outputs:
-                    row, top = len(sequences), sequence.sampling.logprobs
+                if position >= end - chunk.outputs:
+                    row, top = len(outputs), sequence.sampling.logprobs
                     wanted.append(top := top and min(top, self._decoder.spec.vocab))
                     rows[row], tops[row] = at, -1 if top is None else top
                     write_policy(sequence, position + 1, policies, row)
-                    sequences.append(sequence)
+                    first = len(chunk.ids) - chunk.drafted
+                    outputs.append(Output(sequence, chunk.ids[first : position + 1 - chunk.start]))
                     following = sequence.tokens[position + 1 : position + 2]
                     targets[row] = following[0] if following else -1
                     masks |= sequence.constraint is not None
                     adjusts |= masks or sequence.sampling._adjusts
                     ranks |= top is not None
                 at += 1
-        shape = Shape(at, singles, len(sequences), len(sequences) < at, adjusts, ranks, masks)
+        shape = Shape(at, singles, len(outputs), len(outputs) < at, adjusts, ranks, masks)
         if self._cuda:
             shape = shape.padded()
             for token in range(at, shape.tokens):
                 ids[token], positions[token], owners[token] = 0, -1, -1
-            for row in range(len(sequences), shape.outputs):
+            for row in range(len(outputs), shape.outputs):
                 rows[row], tops[row] = 0, -1
         if adjusts:
-            write_adjustments(sequences, starts, self._step.adjustments)
-        return shape, wanted, [sequence.constraint for sequence in sequences] if masks else []
+            write_adjustments(outputs, starts, self._step.adjustments)
+        return shape, wanted, outputs
+
+    def _stage_state(self, chunk: Chunk) -> None:
+        sequence, slots = chunk.sequence, [-1, -1]
+        for cache, holding in zip_longest(self._decoder.states.caches, sequence.holdings):
+            if isinstance(holding, KvPages):
+                cache.assign(sequence.row, holding.pages, chunk.end)
+            elif isinstance(holding, Slots):
+                slots = holding.source_and_target(chunk.start)
+        length = max(len(sequence.tokens), chunk.end - chunk.drafted)
+        at = sequence.row * SEQUENCE_INPUT.size
+        SEQUENCE_INPUT.pack_into(self._step.host["inputs"], at, length, *slots)
+        if self._watched.get(sequence.row) is not sequence:
+            self._decoder.faults.clear(sequence.row)
+            self._watched[sequence.row] = sequence
 
     def _embed_pictures(self, chunks: list[Chunk], shape: Shape) -> bool:
         """Whether the step has any. Their places differ each time, so no graph holds this part."""

@@ -1,14 +1,22 @@
 """Carries each sequence's sampling policy to the device, and its tokens back."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from ..device import Buffer
 from ..ops import sampling as ops
-from .constraint import Constraint
 from .sequence import Sequence, TokenLogprobs
 
 _BITS = (1 << 64) - 1
+
+
+class Output(NamedTuple):
+    """A row of logits. It follows the sequence's tokens, and then this much of a draft."""
+
+    sequence: Sequence
+    draft: list[int]
 
 
 def write_policy(sequence: Sequence, position: int, into: memoryview, row: int) -> None:
@@ -27,12 +35,12 @@ def write_policy(sequence: Sequence, position: int, into: memoryview, row: int) 
     ops.POLICY.pack_into(into, row * ops.POLICY.size, *values)
 
 
-def adjustments(sequence: Sequence) -> NDArray[np.void]:
+def adjustments(sequence: Sequence, draft: list[int]) -> NDArray[np.void]:
     """The penalties and biases of one row, with one entry for each token that they touch."""
     s = sequence.sampling
     if not s._adjusts:
         return np.empty(0, ops.ADJUSTMENT)
-    seen = np.array(sequence.tokens if s._penalizes else [], np.int32)
+    seen = np.array(sequence.tokens + draft if s._penalizes else [], np.int32)
     biased = np.fromiter(s.logit_bias, np.int32, len(s.logit_bias))
     tokens = np.union1d(seen, biased)
     places = np.searchsorted(tokens, seen)
@@ -45,19 +53,19 @@ def adjustments(sequence: Sequence) -> NDArray[np.void]:
     return entries
 
 
-def write_adjustments(sequences: list[Sequence], starts: memoryview, into: Buffer) -> None:
-    entries = [adjustments(sequence) for sequence in sequences]
+def write_adjustments(outputs: list[Output], starts: memoryview, into: Buffer) -> None:
+    entries = [adjustments(*output) for output in outputs]
     # Rows that only pad the step get no entries.
     counts = np.pad([len(some) for some in entries], (1, len(starts) - 1 - len(entries)))
     starts[:] = counts.cumsum(dtype=np.int32).data
     into.view(0, starts[-1]).write(np.concatenate(entries))
 
 
-def masks_of(constraints: list[Constraint | None], rows: int, words: int) -> NDArray[np.uint32]:
+def masks_of(outputs: list[Output], rows: int, words: int) -> NDArray[np.uint32]:
     masks = np.full((rows, words), 0xFFFFFFFF, np.uint32)
-    for mask, constraint in zip(masks, constraints, strict=False):
-        if constraint:
-            mask[:] = np.frombuffer(constraint.mask(), np.uint32, words)
+    for mask, (sequence, draft) in zip(masks, outputs, strict=False):
+        if sequence.constraint:
+            mask[:] = np.frombuffer(sequence.constraint.after(draft).mask(), np.uint32, words)
     return masks
 
 

@@ -1,136 +1,144 @@
 """Decides which tokens each step runs: continuous batching, chunked prefill and preemption."""
 
 from collections import deque
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..kernels.arguments import PAGE
-from ..ops.library import ceil_div
-from .pages import Cached, PagePool
+from ..models.forward import LoadedDecoder
+from ..models.state import MAX_SEQUENCES
 from .sequence import Sequence
+from .state import SequenceStates
 
 
 class Chunk(NamedTuple):
-    """The next `size` tokens of a sequence, of which the last `outputs` need logits."""
+    """Tokens of a sequence from `start` on, of which the last `outputs` need logits."""
 
     sequence: Sequence
-    size: int
+    start: int
+    ids: list[int]
     outputs: int
+    # How many of the last ids are only a draft.
+    drafted: int = 0
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.ids)
 
 
 class Scheduler:
     """First come, first served. The oldest sequence is never preempted, so it always ends."""
 
-    def __init__(self, pool: PagePool, max_tokens: int, max_sequences: int) -> None:
-        self.pool = pool
+    def __init__(self, states: SequenceStates, max_tokens: int, max_sequences: int) -> None:
+        self.states = states
         self.waiting: deque[Sequence] = deque()
         self.running: list[Sequence] = []
         self.preemptions = 0
-        self._max_tokens = max_tokens
+        self.max_tokens = max_tokens
         self._max_outputs = max_sequences
         self._rows = list(reversed(range(max_sequences)))
 
     def reap(self) -> None:
-        for sequence in list(self.running):
+        for sequence in self.running[::-1]:
             if sequence.done:
                 self._evict(sequence)
+            elif self.states.is_stale(sequence):
+                self._requeue(sequence)
         while self.waiting and self.waiting[0].done:
             self.waiting.popleft()
 
     def schedule(self) -> list[Chunk]:
         self.reap()
-        self._grow()
         if self.waiting:
             self._admit()
-        chunks, tokens, outputs = [], self._max_tokens, self._max_outputs
+        chunks, tokens, outputs = [], self.max_tokens, self._max_outputs
         # Sequences that are decoding go first, so that a long prompt does not stall them.
-        for sequence in sorted(self.running, key=lambda s: len(s.tokens) - s.computed > 1):
-            left = len(sequence.tokens) - sequence.computed
-            count = min(left, tokens, outputs) if sequence.scores_prompt else min(left, tokens)
-            wanted = count if sequence.scores_prompt else int(count == left)
-            if count and wanted <= outputs:
-                chunks.append(Chunk(sequence, count, wanted))
-                tokens, outputs = tokens - count, outputs - wanted
-        return chunks
+        for sequence in sorted(self.running, key=lambda s: min(len(s.tokens) - s.computed, PAGE)):
+            start, scores = sequence.computed, sequence.scores_prompt
+            end = min(len(sequence.tokens), start + (min(tokens, outputs) if scores else tokens))
+            if end > start and outputs and (end := self._reserve(sequence, end)):
+                wanted = end - start if scores else int(end == len(sequence.tokens))
+                chunks.append(Chunk(sequence, start, sequence.tokens[start:end], wanted))
+                tokens, outputs = tokens - (end - start), outputs - wanted
+        return [chunk for chunk in chunks if chunk.sequence.row >= 0]
 
-    def reserve_next(self, chunks: list[Chunk]) -> bool:
-        """If each of these will most likely decode one more token next, give them the pages."""
+    def extend(self, chunks: list[Chunk], drafts: Mapping[Sequence, list[int]]) -> list[Chunk]:
+        """Append as much of each draft as there is room for. No one is preempted for a draft."""
+        room = min(
+            self.max_tokens - sum(len(chunk.ids) for chunk in chunks),
+            self._max_outputs - sum(chunk.outputs for chunk in chunks),
+        )
+        extended = []
+        for sequence, start, ids, outputs, _ in chunks:
+            end, draft = start + len(ids), drafts.get(sequence, [])[: room * (outputs == 1)]
+            if draft:
+                draft = draft[: self.states.reserve(sequence, start, end + len(draft)) - end]
+            extended.append(Chunk(sequence, start, ids + draft, outputs + len(draft), len(draft)))
+            room -= len(draft)
+        return extended
+
+    def following(self, chunk: Chunk, token: int) -> Chunk | None:
+        """One more token for a step that runs before this chunk is committed, if there is room."""
+        sequence, start = chunk.sequence, chunk.end
+        if self.states.reserve(sequence, start, start + 1) <= start:
+            return None
+        return Chunk(sequence, start, [token], 1)
+
+    def again(self, chunks: list[Chunk]) -> list[Chunk] | None:
+        """The next step, without its ids, if each of these will most likely decode in it."""
         if self.waiting or len(chunks) != len(self.running):
-            return False
-        for sequence, size, outputs in chunks:
-            decodes = size == outputs == 1 and not sequence.scores_prompt
+            return None
+        for sequence, _, ids, outputs, _ in chunks:
+            decodes = len(ids) == outputs == 1 and not sequence.scores_prompt
             if sequence.done or not decodes or len(sequence.tokens) + 1 >= sequence.limit:
-                return False
-        short = [s for s in self.running if len(s.pages) * PAGE <= len(s.tokens)]
-        if len(short) > self.pool.available:
-            return False
-        for sequence in short:
-            sequence.pages.append(self.pool.take())
-        return True
+                return None
+        later = [found for chunk in chunks if (found := self.following(chunk, 0))]
+        return later if len(later) == len(chunks) else None
 
-    def advance(self, sequence: Sequence, count: int) -> None:
-        """Record that `count` more of the sequence's tokens are in its pages."""
-        before, sequence.computed = sequence.computed, sequence.computed + count
-        for index in range(before // PAGE, sequence.computed // PAGE):
-            key = sequence.prefix, sequence.page_key(index, PAGE)
-            sequence.prefix = self.pool.publish(key, sequence.pages[index])
+    def commit(self, chunk: Chunk, length: int) -> None:
+        self.states.commit(chunk.sequence, length, chunk.end - chunk.drafted)
 
-    def _grow(self) -> None:
-        """Give each running sequence a page for its newest token, at the youngest's expense."""
-        for sequence in list(self.running):
-            while sequence.row >= 0 and len(sequence.pages) * PAGE < len(sequence.tokens):
-                if self.pool.available:
-                    sequence.pages.append(self.pool.take())
-                else:
-                    self.waiting.appendleft(self.running[-1])
-                    self._evict(self.running[-1])
-                    self.preemptions += 1
+    def _reserve(self, sequence: Sequence, end: int) -> int:
+        """Room for at least one token, at the youngest's expense. Zero if that is this one."""
+        start = sequence.computed
+        while sequence.row >= 0:
+            if (reached := self.states.reserve(sequence, start, end)) > start:
+                return reached
+            self._requeue(self.running[-1])
+            self.preemptions += 1
+        return 0
 
     def _admit(self) -> None:
         # With a step's worth of prompt under way, a newcomer gains nothing by starting, and by
         # waiting it may find its prefix cached.
         backlog = sum(len(s.tokens) - s.computed for s in self.running)
-        while self.waiting and self._rows and backlog < self._max_tokens:
+        while self.waiting and self._rows and backlog < self.max_tokens:
             sequence = self.waiting[0]
             if not sequence.done:
-                if not self._start(sequence):
+                if not self.states.start(sequence, self.running):
                     return
+                if len(sequence.tokens) == sequence.prompt_length:
+                    sequence.reused, sequence.prompt_logprobs = sequence.computed, []
+                if sequence.logits:
+                    sequence.logits.clear()
+                sequence.row = self._rows.pop()
+                self.running.append(sequence)
                 backlog += len(sequence.tokens) - sequence.computed
             self.waiting.popleft()
 
-    def _start(self, sequence: Sequence) -> bool:
-        cached = self._cached_prefix(sequence)
-        needed = ceil_div(len(sequence.tokens), PAGE)
-        # A spare page for each running sequence keeps the newcomer from being preempted at once.
-        shared = sum(self.pool.is_held(entry.page) for entry in cached)
-        if needed - shared + len(self.running) > self.pool.available:
-            return False
-        for entry in cached:
-            self.pool.share(entry.page)
-        sequence.pages = [entry.page for entry in cached]
-        sequence.pages += [self.pool.take() for _ in range(needed - len(cached))]
-        sequence.computed = len(cached) * PAGE
-        sequence.prefix = cached[-1].name if cached else 0
-        if len(sequence.tokens) == sequence.prompt_length:
-            sequence.reused, sequence.prompt_logprobs = sequence.computed, []
-        if sequence.logits:
-            sequence.logits.clear()
-        sequence.row = self._rows.pop()
-        self.running.append(sequence)
-        return True
-
-    def _cached_prefix(self, sequence: Sequence) -> list[Cached]:
-        # The last token always runs, as its logits are not kept.
-        pages = 0 if sequence.scores_prompt else (len(sequence.tokens) - 1) // PAGE
-        cached: list[Cached] = []
-        for index in range(pages):
-            key = cached[-1].name if cached else 0, sequence.page_key(index, PAGE)
-            if (entry := self.pool.find(key)) is None:
-                break
-            cached.append(entry)
-        return cached
+    def _requeue(self, sequence: Sequence) -> None:
+        self._evict(sequence)
+        self.waiting.appendleft(sequence)
 
     def _evict(self, sequence: Sequence) -> None:
         self.running.remove(sequence)
-        self.pool.release(sequence.pages)
+        self.states.release(sequence)
         self._rows.append(sequence.row)
-        sequence.row, sequence.pages, sequence.computed = -1, [], 0
+        sequence.row = -1
+
+
+def scheduler_for(decoder: LoadedDecoder, retained_bytes: int) -> Scheduler:
+    spec = decoder.spec
+    short_context = max((rope.short_context for rope in spec.ropes), default=0)
+    states = SequenceStates(spec.state, decoder.states.size, retained_bytes, short_context)
+    return Scheduler(states, decoder.step_tokens, MAX_SEQUENCES)

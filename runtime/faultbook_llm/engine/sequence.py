@@ -1,4 +1,4 @@
-"""One request as the engine sees it: its tokens, its pages and how far it has come."""
+"""One request as the engine sees it: its tokens, its state and how far it has come."""
 
 import secrets
 from collections import deque
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from faultbook_errors import FaultbookError
 
 from .constraint import Constraint
+from .holdings import Holding
 from .prompts.encoded import Encoded
 from .sampling import Sampling
 
@@ -53,12 +54,13 @@ class Sequence:
         self.prompt_logprobs: list[TokenLogprobs] = []
         self.constraint: Constraint | None = None
 
-        # While it runs: its row of the page table, its pages, how many tokens they hold, and
-        # the prefix cache's name for its last full page.
+        # While it runs: its row of the page tables, its state, and how many tokens that is of.
         self.row = -1
-        self.pages: list[int] = []
+        self.holdings: list[Holding] = []
         self.computed = 0
-        self.prefix = 0
+        # The prefix cache's names for its pages, and whether they are of long RoPE's short form.
+        self.digests: list[bytes] = []
+        self.short = False
         # Prompt tokens that the prefix cache spared it.
         self.reused = 0
 
@@ -67,10 +69,3 @@ class Sequence:
         """Whether every position needs logits, and not only the last."""
         wanted = self.sampling.prompt_logprobs and len(self.tokens) == self.prompt_length
         return wanted or self.logits is not None
-
-    def page_key(self, index: int, size: int) -> tuple[object, ...]:
-        """Everything in a page that decides its keys and values, given the pages before it."""
-        start, end = index * size, (index + 1) * size
-        # Every picture has the same tokens, so its pixels must tell it from another.
-        tiles = (span.tile.digest for span in self.spans if span.start < end and span.end > start)
-        return (*self.tokens[start:end], *tiles)

@@ -15,7 +15,7 @@ from ..device import Device, open_device
 from ..models.build import build
 from ..models.contents import Contents
 from ..models.memory import Budget, Footprint
-from ..models.plan import plan_from_config, plan_from_files
+from ..models.plan import Plan, plan_from_config, plan_from_files
 from ..models.problems import Problems
 from ..models.vision import Vision, VisionSpec
 from .engine import Engine
@@ -63,21 +63,19 @@ def start(recipe: Recipe, resources: ExitStack) -> Started:
     plan = plan_from_files(location, device, budget, Problems())
     contents = cast(Contents, plan.contents)
     vision = contents.vision.spec if isinstance(contents.vision, Vision) else contents.vision
-    processor = Processor(location.container, vision, plan.footprint.context)
+    processor = Processor(location.container, vision, plan.footprint.state.context)
     with progress_bar("Loading", plan.footprint.weight_bytes, recipe.progress) as advance:
         decoder, tower = build(plan, contents, device, advance)
     constraints = processor.constraints(plan.spec.vocab)
-    retained = _retained_pages(plan.footprint, device)
-    engine = Engine(decoder, tower, processor.stop_ids, constraints, retained)
+    engine = Engine(decoder, tower, processor.stop_ids, constraints, _retained(plan, device))
     resources.callback(engine.close)
     check_unchanged(files, fingerprint(location.container))
-    per_token = contents.weights.bytes_per_token(plan.spec)
+    per_token = contents.weights.bytes_per_token
     facts = Facts(location.container.path.absolute(), vision, plan.footprint, per_token, files)
     return Started(device, engine, processor, facts)
 
 
-def _retained_pages(footprint: Footprint, device: Device) -> int:
-    """The CPU pays for a page when it is first touched, so it keeps few idle ones cached."""
-    if device.kind == "cuda":
-        return footprint.pages
-    return max(48 << 20, footprint.weight_bytes // 8) // footprint.page_bytes
+def _retained(plan: Plan, device: Device) -> int:
+    """Bytes of idle, cached state. The CPU pays for a page when it is first touched."""
+    room = plan.footprint
+    return room.state_bytes if device.kind == "cuda" else max(48 << 20, room.weight_bytes // 8)

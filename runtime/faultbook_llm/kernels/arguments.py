@@ -22,6 +22,7 @@ from .declare import (
 # Tokens in one page of the K/V cache.
 PAGE = 16
 MAX_EXPERTS = 1024
+MAX_HEAD = 512
 # Elements that one task of `cast` takes.
 CAST_ROW = 4096
 # Columns that share one of an operand's sums of squares.
@@ -183,9 +184,31 @@ class RmsNorm:
     weight: In[float32]
     out: Out[float32]
     next: Operand | None
+    # One number, which multiplies the result after it has been accumulated.
+    scale: In[float32] | None
     cols: int32
     accumulate: int32
     epsilon: float32
+
+
+@kernel("rows")
+class Multiply:
+    x: Out[float32]
+    by: In[float32]
+    # Which row of `by` each row of x takes, unless it is its own.
+    rows: In[int32] | None
+    next: Operand | None
+    cols: int32
+    by_stride: int32
+
+
+@kernel("rows")
+class SoftCap:
+    """x = cap * tanh(x / cap)"""
+
+    x: Out[float32]
+    count: int32
+    cap: float32
 
 
 @kernel("rows")
@@ -205,10 +228,25 @@ class Gather:
     cols: int32
 
 
+@struct
+class SequenceInput:
+    """What a step knows of one of its sequences."""
+
+    # Of the whole sequence, which the step may not reach. Tokens past it are only a draft.
+    length: int32
+    # The slots of recurrent state to start from (-1 for none), and to leave it in.
+    source: int32
+    target: int32
+
+
 @kernel("rotary")
 class Angles:
     positions: In[int32]
-    # Rotations per position, for each pair of a head.
+    sequences: In[int32]
+    # With these, a sequence that is longer than `short_context` takes a second set of `turns`.
+    inputs: In[SequenceInput] | None
+    short_context: int32
+    # Rotations per position, for each pair that turns.
     turns: In[float64]
     # Per token: `pairs` cosines, then as many sines.
     out: Out[float32]
@@ -246,22 +284,40 @@ class Watch:
     layer: int32
 
 
+@struct
+class Qkv:
+    """For each token a row: its query heads, and then any key and value heads."""
+
+    data: Out[float32]
+    stride: int32
+    # Twice the head size if each query is followed by a gate for its result.
+    query_stride: int32
+    # Both are zero in a layer that reads the keys and values of another.
+    keys_at: int32
+    values_at: int32
+
+
 @kernel("rotary")
 class RotateAndStore:
     cache: PagedCache
     watch: Watch | None
-    # Per token: the query heads, the key heads, the value heads.
-    qkv: Out[float32]
-    angles: In[float32]
+    qkv: Qkv
+    # The first 2 * `pairs` dimensions of a head turn.
+    angles: In[float32] | None
+    pairs: int32
     q_norm: In[float32] | None
     k_norm: In[float32] | None
+    # Whether the values go through a norm without weights.
+    v_norm: int32
     epsilon: float32
 
 
 @kernel()
 class Attention:
     cache: PagedCache
-    qkv: In[float32]
+    qkv: Qkv
+    # For each head, a score that takes part in the softmax and has no value.
+    sinks: In[float32] | None
     out: Out[float32]
     next: Operand | None
     first_token: int32 = 0
@@ -278,9 +334,57 @@ class Attention:
     task_tokens: int32 = 1
 
 
+@struct
+class RecurrentState:
+    """One layer's share of each slot."""
+
+    data: Out[float32]
+    positions: In[int32]
+    sequences: In[int32]
+    inputs: In[SequenceInput]
+    slot_stride: int64
+    tokens: int32
+
+
+@kernel("delta")
+class Convolve:
+    """SiLU of a causal convolution of each channel. The state is the last `taps` - 1 rows of x."""
+
+    state: RecurrentState
+    watch: Watch | None
+    x: In[float32]
+    # [channels, taps]
+    weight: In[float32]
+    out: Out[float32]
+    x_stride: int32
+    channels: int32
+    taps: int32
+
+
+@kernel("delta")
+class DeltaRule:
+    """The gated delta rule, and the gated norm of its result. A head's state is [KEY, VALUE]."""
+
+    state: RecurrentState
+    # Per token: the query heads, the key heads, the value heads.
+    qkv: In[float32]
+    # Per token: the gates of the result, and then for each head its beta and its time step.
+    gates: In[float32]
+    a_log: In[float32]
+    dt_bias: In[float32]
+    norm: In[float32]
+    out: Out[float32]
+    gates_stride: int32
+    key_heads: int32
+    value_heads: int32
+    epsilon: float32
+
+
 @kernel("experts")
 class Route:
     logits: In[float32]
+    # For each expert, a factor of its weight.
+    scales: In[float32] | None
     experts: Out[int32]
     weights: Out[float32]
     # With these, the slots are also sorted by expert.
@@ -297,10 +401,14 @@ class Route:
 class Combine:
     y: In[float32]
     weights: In[float32]
+    # A shared expert's rows, and the logit of its weight for each.
+    shared: In[float32] | None
+    shared_gate: In[float32] | None
     out: Out[float32]
     next: Operand | None
     cols: int32
     top_k: int32
+    accumulate: int32
     multiplier: float32
 
 

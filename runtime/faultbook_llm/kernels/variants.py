@@ -58,7 +58,8 @@ ATTENTIONS = (
     Variant("plain", "attention"),
     Variant("tensor", "attention", 15),
     Variant("tensor", "prefill_attention", tokens=64, widest=128),
-    Variant("tensor", "prefill_attention", tokens=64, threads=256),
+    Variant("tensor", "prefill_attention", tokens=64, threads=256, widest=256),
+    Variant("tensor", "prefill_attention", tokens=32),
 )
 
 

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 
 from ..device import Device
-from ..ops.kv_cache import KvCache
 from ..ops.library import Library
 from .contents import Contents
-from .decoder import MAX_OUTPUTS, Decoder
+from .forward import LoadedDecoder
 from .plan import Plan
+from .state import States
 from .tower import Tower
 from .upload import Uploader
 
 
 def build(
     plan: Plan, contents: Contents, device: Device, advance: Callable[[int], None]
-) -> tuple[Decoder, Tower | None]:
+) -> tuple[LoadedDecoder, Tower | None]:
     """Compile every kernel of the plan, and only then upload the weights."""
     library = Library(device)
     for names in plan.kernels.values():
@@ -25,9 +25,9 @@ def build(
     spec, room, uploader = plan.spec, plan.footprint, Uploader(library, advance)
     # The margin is for padding. What goes unused is never touched, and costs nothing.
     library.reserve(room.weight_bytes + room.weight_bytes // 64)
-    cache = KvCache(library, spec.heads, len(spec.layers), room.pages, MAX_OUTPUTS, room.context)
-    cache.data.allocate()
-    decoder = Decoder(spec, contents.weights, uploader, cache)
+    states = States(library, spec.state, room.state)
+    states.allocate()
+    decoder = LoadedDecoder(spec, contents.weights, uploader, states)
     tower = Tower(contents.tower, uploader) if contents.tower else None
     # A fault in these kernels belongs to loading, and not to the first request.
     device.synchronize()

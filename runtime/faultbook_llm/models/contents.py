@@ -3,24 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from faultbook_errors import FaultbookError
+from faultbook_errors import FaultbookError, MissingTensor, UnsupportedDecoderLayer
 
+from .._names import suggest
 from ..checkpoint.config import Config
 from ..checkpoint.container import Container
 from ..checkpoint.shards import Tensors
 from ..formats.recognize import Formats
-from .describe import describe
-from .finder import Finder, find_weights, refuse_unused
+from .config import DecoderConfig
+from .decoder import Decoder
+from .families import FAMILIES
+from .finder import Finder, Scope
+from .leftovers import refuse_unread, refuse_unused
 from .problems import Problems
-from .spec import ModelSpec
 from .vision import Vision, find_vision
-from .weights import Projection, Weights
+from .weights import Projection, Stored, Weights
 
 
 @dataclass(frozen=True)
 class Contents:
     config: Config
-    spec: ModelSpec
+    spec: Decoder
     tensors: Tensors
     weights: Weights
     # The tower, or why the model takes no pictures.
@@ -36,22 +39,39 @@ class Contents:
             yield from ((f"vision {role}", p) for role, p in self.tower.projections())
 
 
-def read_config(container: Container, problems: Problems) -> tuple[Config, ModelSpec, Formats]:
+def read_config(container: Container, problems: Problems) -> tuple[Config, Decoder, Formats]:
     config = container.document("config.json")
     with problems.collect():
         formats = Formats(config, container)
-    return config, describe(config, problems), formats
+    with problems.collect():
+        spec = _describe(DecoderConfig(config, problems))
+    problems.stop()
+    return config, spec, formats
+
+
+def _describe(config: DecoderConfig) -> Decoder:
+    if (name := config.text("model_type")) not in FAMILIES:
+        raise UnsupportedDecoderLayer.Family(name, ", ".join(FAMILIES))
+    spec = FAMILIES[name](config)
+    refuse_unread(config, spec)
+    return spec
 
 
 def read_contents(container: Container, problems: Problems) -> Contents:
     config, spec, formats = read_config(container, problems)
     tensors = container.tensors()
     finder = Finder(tensors, formats)
-    weights, prefix = find_weights(spec, finder, problems)
+    names = (tensor.name.partition("embed_tokens.") for tensor in tensors)
+    prefix = min((before for before, found, _ in names if found), key=len, default="model.")
+    weights = spec.find(Scope(finder, Stored(prefix), problems))
+    # Only now is it known which tensors nothing wanted. A few suggestions are enough.
+    for missing in [error for error in problems if isinstance(error, MissingTensor)][:3]:
+        suggest(missing, missing.name, [tensor.name for tensor in tensors.left()[:2000]])
+    problems.stop()
     vision = find_vision(config, finder, spec.hidden)
     # What is left of an unsupported tower lies outside the decoder's prefix.
-    towered = "vision_config" in config
+    towered, discarded = "vision_config" in config or "audio_config" in config, (*finder.discarded,)
     unused = [t for t in tensors.left() if t.name.startswith(prefix) or not towered]
-    refuse_unused(spec, unused, problems)
+    refuse_unused(spec, [t for t in unused if not t.name.startswith(discarded)], problems)
     problems.stop()
     return Contents(config, spec, tensors, weights, vision)

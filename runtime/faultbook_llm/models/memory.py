@@ -1,5 +1,6 @@
-"""Works out what a model needs on a device, and how much K/V cache fits beside it."""
+"""Works out what a model needs on a device, and how much state for sequences fits beside it."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 
 from faultbook_errors import InvalidExecutionPlan, InvalidSetting, OutOfMemory
@@ -8,14 +9,16 @@ from ..device import Device
 from ..kernels.arguments import PAGE
 from ..ops.library import ceil_div
 from ..ops.trace import GRANULE
-from .decoder import MAX_OUTPUTS
-from .spec import ModelSpec
+from .decoder import Decoder
+from .state import MAX_SEQUENCES, StateSize, pages_needed
 
 # Unless a budget is given, the cache takes this share of what is left at most. The CPU's is
 # smaller because the rest of the machine lives in the same memory.
 _SHARE = {"cuda": 0.85, "cpu": 0.5}
 # ...and holds no more tokens than the larger of this and the context.
 _ENOUGH_TOKENS = 65536
+# A step reads one slot of recurrent state and writes another. The rest keep prefixes.
+_LEAST_SLOTS, _ENOUGH_SLOTS = 2, 2 * MAX_SEQUENCES + 8
 
 
 @dataclass(frozen=True)
@@ -35,41 +38,49 @@ class Budget:
 class Footprint:
     weight_bytes: int
     work_bytes: int
-    page_bytes: int
-    pages: int
-    context: int
-
-    @property
-    def tokens(self) -> int:
-        return self.pages * PAGE
+    state_bytes: int
+    state: StateSize
 
 
 def fit(
-    spec: ModelSpec, weight_bytes: int, work_bytes: int, device: Device, budget: Budget
+    spec: Decoder, weight_bytes: int, work_bytes: int, device: Device, budget: Budget
 ) -> Footprint:
-    context = budget.max_context or spec.context
+    context, layout = budget.max_context or spec.context, spec.state
     if context > spec.context:
         raise InvalidExecutionPlan.LongContext(context, spec.context)
-    page_bytes = 2 * spec.heads.page_elements(len(spec.layers))
-    if budget.kv_memory and budget.kv_memory < page_bytes:
-        raise InvalidExecutionPlan.SmallCache(budget.kv_memory, page_bytes)
+    slots = _LEAST_SLOTS * bool(layout.recurrent)
+    # A page of the context takes a place in each row of each page table too.
+    entry_bytes = 4 * MAX_SEQUENCES * len(layout.paged)
+
+    def one_sequence(length: int) -> int:
+        return layout.nbytes({w: pages_needed(w, length) for w in layout.paged}, slots)
+
+    if budget.kv_memory and budget.kv_memory < one_sequence(1):
+        raise InvalidExecutionPlan.SmallCache(budget.kv_memory, one_sequence(1))
     free, total = device.memory()
-    least_pages = ceil_div(budget.max_context or 1, PAGE)
-    needed = weight_bytes + work_bytes + (budget.kv_memory or least_pages * page_bytes)
-    if needed > free:
-        error = OutOfMemory(needed, free, total)
+    least = budget.kv_memory or one_sequence(budget.max_context or 1)
+    if weight_bytes + work_bytes + least > free:
+        error = OutOfMemory(weight_bytes + work_bytes + least, free, total)
         error.add_note(f"the weights alone take {weight_bytes:,} bytes on {device.name}")
         raise error
-    # A page takes a place in each row of the page table too.
-    entry_bytes = 4 * MAX_OUTPUTS
-    if budget.kv_memory:
-        pages = min(budget.kv_memory // page_bytes, (1 << 31) - 1)
-    else:
-        fitting = int((free - weight_bytes - work_bytes) * _SHARE[device.kind]) // (
-            page_bytes + entry_bytes
-        )
-        pages = max(min(fitting, ceil_div(max(context, _ENOUGH_TOKENS), PAGE)), least_pages)
-    context = budget.max_context or min(context, pages * PAGE)
-    # The table and the pages are two allocations, each of which may be rounded up.
-    work_bytes += ceil_div(context, PAGE) * entry_bytes + 2 * GRANULE
-    return Footprint(weight_bytes, work_bytes, page_bytes, pages, context)
+    spare = int((free - weight_bytes - work_bytes) * _SHARE[device.kind])
+    tables = min(entry_bytes * ceil_div(context, PAGE), spare // 2)
+    room = budget.kv_memory or max(spare - tables, least)
+
+    # First comes one long sequence. Unless its length was asked for, it leaves some for others.
+    lengths = range(PAGE, context + PAGE, PAGE)
+    own = room if budget.max_context else room * 3 // 4
+    length = PAGE * max(bisect_right(lengths, own, key=one_sequence), 1)
+    left = room - one_sequence(length)
+    if slots:
+        more = min(left // (2 if layout.paged else 1) // layout.slot_bytes, _ENOUGH_SLOTS - slots)
+        slots, left = slots + more, left - more * layout.slot_bytes
+    extra = left // max(sum(layout.page_bytes.values()), 1)
+    enough = (1 << 31) - 1 if budget.kv_memory else ceil_div(max(context, _ENOUGH_TOKENS), PAGE)
+    pages = {w: min(pages_needed(w, length) + extra, enough) for w in layout.paged}
+    longest = length + PAGE * min(extra, enough - length // PAGE)
+    context = budget.max_context or min(context, longest)
+    # Each table and each pool is an allocation, which may be rounded up.
+    work_bytes += ceil_div(context, PAGE) * entry_bytes + (2 * len(pages) + bool(slots)) * GRANULE
+    size = StateSize(pages, slots, context, longest)
+    return Footprint(weight_bytes, work_bytes, layout.nbytes(pages, slots), size)

@@ -1,28 +1,31 @@
 """Checks a checkpoint and traces its steps, before any weight is uploaded."""
 
-import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..checkpoint.location import Location
 from ..device import Buffer, Device
 from ..formats.layouts import Dense
 from ..kernels.variants import KernelName
-from ..ops.kv_cache import KvCache
 from ..ops.trace import Operation, Trace
 from .contents import Contents, read_config, read_contents
-from .decoder import MAX_OUTPUTS, STEP_TOKENS, Decoder, workspace_shapes
+from .decoder import Decoder
+from .finder import Estimate, Scope
+from .forward import LoadedDecoder
 from .memory import Budget, Footprint, fit
 from .problems import Problems
-from .spec import ModelSpec
+from .state import States, StateSize
 from .step import Step, shapes
 from .tower import Tower
 from .upload import Placeholders
+from .vision import Vision
+from .weights import Stored, Weights
 
 
 @dataclass(frozen=True)
 class Plan:
-    spec: ModelSpec
+    spec: Decoder
+    parameters: int
     footprint: Footprint
     # None when the plan rests on the config alone, and the sizes are estimates.
     contents: Contents | None = None
@@ -39,30 +42,38 @@ def plan_from_config(
     """Whatever can be settled before the weights are downloaded."""
     config, spec, formats = read_config(location.container, problems)
     dense = Dense("F32" if "float32" in map(config.get, ("dtype", "torch_dtype")) else "BF16")
-    # Some formats leave the embedding and the head dense, so this is a lower bound.
-    per_weight = (formats.declared or dense).row_bytes(128) / 128
-    weight_bytes = int((spec.layer_parameters + spec.table_parameters) * per_weight)
-    work_bytes = 4 * sum(map(math.prod, workspace_shapes(spec, STEP_TOKENS[device.kind]).values()))
-    return Plan(spec, fit(spec, weight_bytes, work_bytes, device, budget))
+    weights = spec.find(Scope(Estimate(dense, formats.declared), Stored(""), problems))
+    problems.stop()
+    traced = _trace(spec, weights, None, device, budget)
+    return Plan(spec, traced.parameters, traced.footprint)
 
 
 def plan_from_files(location: Location, device: Device, budget: Budget, problems: Problems) -> Plan:
     contents = read_contents(location.container, problems)
-    spec, trace = contents.spec, Trace(device)
-    cache = KvCache(trace, spec.heads, len(spec.layers), 1, MAX_OUTPUTS, spec.context)
-    step = Step(Decoder(spec, contents.weights, Placeholders(trace), cache))
+    plan = _trace(contents.spec, contents.weights, contents.tower, device, budget)
+    return replace(plan, contents=contents)
+
+
+def _trace(
+    spec: Decoder, weights: Weights, vision: Vision | None, device: Device, budget: Budget
+) -> Plan:
+    trace, layout = Trace(device), spec.state
+    least = StateSize(dict.fromkeys(layout.paged, 1), int(bool(layout.recurrent)), spec.context)
+    states = States(trace, layout, least)
+    step = Step(LoadedDecoder(spec, weights, Placeholders(trace), states))
     first, *others = shapes(step.decoder)
     step.launch(first)
-    if contents.tower:
-        tower = Tower(contents.tower, Placeholders(trace))
+    projections = [*weights.projections()]
+    if vision:
+        tower = Tower(vision, Placeholders(trace))
         tower.encode()
         tower.splice(0, 1, step.decoder.hidden)
+        projections += vision.projections()
     times = trace.times.copy()
     for shape in others:
         step.launch(shape)
     step.sample(others[-1]._replace(masks=True))
-    weight_bytes = sum(projection.nbytes for _, projection in contents.projections())
-    work_bytes = trace.nbytes - weight_bytes - cache.nbytes
-    footprint = fit(spec, weight_bytes, work_bytes, device, budget)
+    weight_bytes = sum(projection.nbytes for _, projection in projections)
+    footprint = fit(spec, weight_bytes, trace.nbytes - weight_bytes - states.nbytes, device, budget)
     kernels = {operation: list(names) for operation, names in trace.kernels.items()}
-    return Plan(spec, footprint, contents, times, kernels, trace.scratches)
+    return Plan(spec, weights.parameters, footprint, None, times, kernels, trace.scratches)

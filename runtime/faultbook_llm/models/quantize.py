@@ -20,7 +20,7 @@ from ..checkpoint.writer import TensorWriter, new_folder
 from ..formats.stored import Encoder, Floats, StoredMatrix
 from .contents import Contents
 from .quantized_config import source_config
-from .weights import LayerWeights
+from .weights import Stored
 
 _SLICE_WEIGHTS = 1 << 20
 _COPIED = [*METADATA, "tokenizer.model", "vocab.json", "merges.txt", "added_tokens.json"]
@@ -53,8 +53,10 @@ class Conversion:
                     str(projection.layout), projection.rows, projection.cols
                 )
         # A tied embedding may be stored as the head, but other engines look for its own name.
-        prefix = contents.weights.norm.name.removesuffix("norm.weight")
-        self._embedding = Target(f"{prefix}embed_tokens", contents.weights.embedding.parts)
+        outer = contents.weights.outer
+        self._head = outer.projections.get("head", [])
+        table = outer.projections["embedding"][0].parts
+        self._embedding = Target(f"{outer.prefix}embed_tokens", table)
         groups = list(self._groups())
         self._packed = [group for group in groups if group[0].shape[-1] % layout.group == 0]
         # These are written too, since the parts of an expert must all follow one naming.
@@ -67,7 +69,7 @@ class Conversion:
         self._copied = [
             tensor
             for tensor in contents.tensors
-            if tensor.name not in used and (contents.weights.head or "lm_head." not in tensor.name)
+            if tensor.name not in used and (self._head or "lm_head." not in tensor.name)
         ]
         self.source_bytes = sum(t.nbytes for t in contents.tensors if t.name in used)
         self.source_bytes += sum(tensor.nbytes for tensor in self._copied)
@@ -77,34 +79,30 @@ class Conversion:
         weights = self._contents.weights
         if self._encoder.packs_tables:
             yield [self._embedding]
-            if weights.head:
-                yield [Target(weights.head.parts[0].name, weights.head.parts)]
+            yield from ([Target(head.parts[0].name, head.parts)] for head in self._head)
         for layer in weights.layers:
-            routed = "router" in layer.projections
-            for role in ("qkv", "output") if routed else layer.projections:
-                parts = [part for some in layer.projections[role] for part in some.parts]
-                yield [Target(part.name, (part,)) for part in parts]
-            if routed:
+            for role, some in layer.projections.items():
+                if role not in ("router", "shared_gate") and not role.startswith("experts"):
+                    yield [Target(part.name, (part,)) for one in some for part in one.parts]
+            if "router" in layer.projections:
                 yield from self._expert_groups(layer)
 
-    def _expert_groups(self, layer: LayerWeights) -> Iterator[list[Target]]:
-        down, gate_up = layer.projections["down"][0].parts, layer.projections["gate_up"]
-        parts, size = gate_up[0].parts, down[0].cols
-        if len(gate_up) == 2:
-            gate, up = parts, gate_up[1].parts
-        elif len(parts) == len(down):
-            gate, up = (tuple(part.part(first, size) for part in parts) for first in (0, size))
-        else:
-            gate, up = parts[::2], parts[1::2]
-        named = {"gate_proj": gate, "up_proj": up, "down_proj": down}
+    def _expert_groups(self, layer: Stored) -> Iterator[list[Target]]:
+        down, gate_up = (layer.projections[f"experts_{role}"] for role in ("down", "gate_up"))
+        parts = gate_up[0].parts
+        gate, up = (parts, gate_up[1].parts) if len(gate_up) == 2 else (parts[::2], parts[1::2])
+        block = (
+            layer.projections["router"][0].parts[0].name.removesuffix(".layer").rpartition(".")[0]
+        )
+        named = {"gate_proj": gate, "up_proj": up, "down_proj": down[0].parts}
 
         def target(name: str, expert: int) -> Target:
             if self._encoder.experts_in_banks:
-                return Target(f"{layer.expert_block}.switch_mlp.{name}", named[name], bank=True)
-            part, own = named[name][expert], f"{layer.expert_block}.experts.{expert}."
+                return Target(f"{block}.switch_mlp.{name}", named[name], bank=True)
+            part, own = named[name][expert], f"{block}.experts.{expert}."
             return Target(part.name if part.name.startswith(own) else own + name, (part,))
 
-        for expert in range(1 if self._encoder.experts_in_banks else len(down)):
+        for expert in range(1 if self._encoder.experts_in_banks else down[0].count):
             yield [target("gate_proj", expert), target("up_proj", expert)]
             yield [target("down_proj", expert)]
 

@@ -3,8 +3,9 @@
 from typing import Any
 
 from ..checkpoint.files import read_object
+from .blocks.experts import Experts
+from .config import FULL, SLIDING
 from .contents import Contents
-from .describe import FULL, SLIDING
 
 
 def source_config(contents: Contents, older_spellings: bool) -> dict[str, Any]:
@@ -17,16 +18,16 @@ def source_config(contents: Contents, older_spellings: bool) -> dict[str, Any]:
 def _add_older_spellings(config: dict[str, Any], contents: Contents) -> None:
     """mlx-lm needs these spelt out, or spelt as in transformers 4; it would use defaults."""
     spec, ropes = contents.spec, config.get("rope_parameters") or {}
-    if spec.family == "qwen3_moe" and spec.experts:
-        config["num_experts"] = spec.experts.count
-    config["tie_word_embeddings"] = contents.weights.head is None
+    if spec.family == "qwen3_moe" and (experts := spec.blocks(Experts)):
+        config["num_experts"] = experts[0].count
+    config["tie_word_embeddings"] = "head" not in contents.weights.outer.projections
     if not ropes or config.get("rope_scaling"):
         return
     if FULL in ropes or SLIDING in ropes:
         if spec.family != "gemma3_text":
             return
         config["rope_local_base_freq"] = (ropes.get(SLIDING) or {}).get("rope_theta", 10_000.0)
-        full = [i for i, layer in enumerate(spec.layers) if layer.window is None]
+        full = [*spec.state.paged.get(None, {})]
         config["sliding_window_pattern"] = full[0] + 1 if full else len(spec.layers) + 1
         ropes = ropes.get(FULL) or {}
     if "rope_theta" in ropes:

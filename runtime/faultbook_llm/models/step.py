@@ -7,14 +7,18 @@ import numpy as np
 
 from ..device import Buffer
 from ..device.mirror import Mirror
+from ..kernels.arguments import SequenceInput
+from ..kernels.declare import packer
 from ..ops import sampling
 from ..ops.kv_cache import Tokens
 from ..ops.library import ceil_div
-from .decoder import MAX_OUTPUTS, Decoder
+from .forward import MAX_OUTPUTS, LoadedDecoder
+from .state import MAX_SEQUENCES
 
 # A GPU pads a step to the next of these sizes, so that a few recorded graphs serve every step.
 _TOKENS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 384, 512, 640, 768, 896, 1024)
 _ROWS = (0, 1, 8, MAX_OUTPUTS)
+SEQUENCE_INPUT = packer(SequenceInput)
 RANKED_WORDS = (1 + sampling.MAX_LOGPROBS) * sampling.RANKED.itemsize // 4
 
 
@@ -43,7 +47,7 @@ class Shape(NamedTuple):
         return self._replace(tokens=tokens, singles=singles, outputs=outputs)
 
 
-def shapes(decoder: Decoder) -> Iterator[Shape]:
+def shapes(decoder: LoadedDecoder) -> Iterator[Shape]:
     """Steps that between them launch every kernel, and need the most of each scratch."""
     yield Shape(1, 1, 1, gathers=False)
     cuda = decoder.library.cuda
@@ -65,13 +69,14 @@ def _sections(mirror: Mirror, sizes: dict[str, int]) -> Iterator[tuple[str, Buff
 class Step:
     """A step changes nothing that it reads, so one that fails can simply be run again."""
 
-    def __init__(self, decoder: Decoder) -> None:
+    def __init__(self, decoder: LoadedDecoder) -> None:
         self.decoder = decoder
         device = decoder.library.device
         # Each way, everything goes in one copy.
         sizes = {"policies": MAX_OUTPUTS * sampling.POLICY.size // 4, "starts": MAX_OUTPUTS + 1}
         sizes |= dict.fromkeys(("rows", "targets", "tops"), MAX_OUTPUTS)
         sizes |= dict.fromkeys(("ids", "positions", "sequences"), decoder.step_tokens)
+        sizes["inputs"] = MAX_SEQUENCES * SEQUENCE_INPUT.size // 4
         self.inputs = Mirror(device, sum(sizes.values()))
         self.results = Mirror(device, MAX_OUTPUTS * (1 + RANKED_WORDS))
         self.host = {name: host for name, _, host in _sections(self.inputs, sizes)}
@@ -91,7 +96,7 @@ class Step:
     def launch(self, shape: Shape, embedded: bool = False) -> None:
         if not embedded:
             self.embed(shape)
-        self.decoder.forward(*self._tokens(shape), shape.outputs)
+        self.decoder.forward(self._buffers["ids"], *self._tokens(shape), shape.outputs)
         if shape.outputs and not shape.masks:
             self.sample(shape)
 
@@ -115,5 +120,6 @@ class Step:
     def _tokens(self, shape: Shape) -> tuple[Tokens, Buffer | None]:
         """The step's tokens, and which of them are outputs unless all are."""
         buffers = self._buffers
-        tokens = Tokens(shape.tokens, buffers["positions"], buffers["sequences"], shape.singles)
+        positions, sequences, inputs = buffers["positions"], buffers["sequences"], buffers["inputs"]
+        tokens = Tokens(shape.tokens, positions, sequences, shape.singles, inputs)
         return tokens, buffers["rows"] if shape.gathers else None

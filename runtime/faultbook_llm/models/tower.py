@@ -14,7 +14,7 @@ from ..ops.kv_cache import KvCache, Tokens
 from ..ops.library import ceil_div
 from ..ops.linear import Output, linear
 from ..ops.matrix import Matrix
-from ..ops.rotary import Angles, rotate_and_store
+from ..ops.rotary import rotate_and_store
 from ..ops.rows import gather
 from ..ops.vision import cut_patches, layer_norm, shuffle_order
 from .upload import Placeholders
@@ -77,13 +77,13 @@ class Tower:
         # The decoder's attention serves here too. Keys are filed at their own positions, with no
         # rotation, and every query then stands at the last position, from where it sees them all.
         pages = ceil_div(count, PAGE)
-        self._cache = KvCache(library, spec.heads, 1, pages, 1, count)
-        self._cache.assign(0, list(range(pages)), count)
+        cache = KvCache(library, [spec.heads], pages, 1, count)
+        cache.assign(0, list(range(pages)), count)
+        self._cache = cache.layer(0)
         self._counting = device.upload(np.arange(count, dtype=np.int32))
         sequence = device.upload(np.zeros(count, np.int32))
         self._keys = Tokens(count, self._counting, sequence)
         self._queries = Tokens(count, device.upload(np.full(count, count - 1, np.int32)), sequence)
-        self._no_rotation = Angles(library, np.zeros(spec.heads.size // 2), 1.0, count)
 
     def show(self, tile: Tile) -> None:
         """Encode a tile, unless it is the last one again, as when it straddles two steps."""
@@ -115,14 +115,13 @@ class Tower:
 
         library.begin("vision tiles", "F32", f"{spec.side} x {spec.side}")
         cut_patches(library, self._image, wide, spec.patch)
-        self._no_rotation.compute(self._keys)
         self._positions.embed(self._counting, hidden, count)
         project("patches", self._patches, wide, add_back)
         for layer in self._layers:
             project("qkv", layer.qkv, normalized(layer.norms[0]), Output(wide))
             library.begin("vision attention", "F16 pages", spec.heads)
-            rotate_and_store(self._cache, 0, self._keys, wide, self._no_rotation)
-            attention(self._cache, 0, self._queries, wide, narrow, spec.heads.size**-0.5)
+            rotate_and_store(self._cache, self._keys, wide)
+            attention(self._cache, self._queries, wide, narrow, spec.heads.size**-0.5)
             project("output", layer.output, narrow, add_back)
             activated = Output(wide, Epilogue.ACTIVATE, spec.activation)
             project("up", layer.up, normalized(layer.norms[1]), activated)

@@ -8,7 +8,7 @@ from ..device import Buffer
 from ..ops.library import Library
 from ..ops.matrix import Matrix
 from ..ops.rows import cast
-from .weights import Projection
+from .weights import Loaded, Projection, Stored
 
 # The most that is mapped at once, and so the most that loading adds to the weights themselves.
 SLICE_BYTES = 16 << 20
@@ -29,6 +29,12 @@ class Placeholders:
         if source.biases:
             matrix.bias = self.vector(source.biases)
         return matrix
+
+    def load(self, stored: Stored) -> Loaded:
+        return Loaded(
+            {role: list(map(self.matrix, some)) for role, some in stored.projections.items()},
+            {name: self.vector([v.tensor], v.offset) for name, v in stored.vectors.items()},
+        )
 
 
 class Uploader(Placeholders):

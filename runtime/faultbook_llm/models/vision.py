@@ -16,7 +16,7 @@ from ..formats.stored import StoredMatrix
 from ..kernels.arguments import Activation
 from ..ops.kv_cache import Heads
 from ..ops.vision import check_grid
-from .describe import ACTIVATIONS, MAX_LAYERS
+from .config import ACTIVATIONS, MAX_LAYERS
 from .finder import Finder
 from .weights import Projection
 

@@ -1,12 +1,14 @@
-"""A decoder's weights, by role, as they lie in a checkpoint's files."""
+"""A decoder's weights, by role: as they lie in a checkpoint's files, and on a device."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..checkpoint.tensor import Tensor
+from ..device import Buffer
 from ..formats.layouts import Layout
 from ..formats.stored import StoredMatrix
-from .spec import ModelSpec
+from ..ops.matrix import Matrix
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Projection:
     biases: tuple[Tensor, ...] = ()
     count: int = 1
     gated: bool = False
+    # How many of a bank's matrices one token reads.
+    chosen: int = 1
 
     @property
     def layout(self) -> Layout:
@@ -35,42 +39,48 @@ class Projection:
         return self.count * self.rows * self.layout.row_bytes(self.cols)
 
 
+class Vector(NamedTuple):
+    tensor: Tensor
+    # Added to each element.
+    offset: float = 0.0
+
+
 @dataclass
-class LayerWeights:
-    # By role: qkv, output, router, gate_up and down. The first and gate_up have several
-    # projections where their parts are stored in different ways and cannot be fused.
+class Stored:
+    """The weights of one layer, or those outside the layers."""
+
+    # What their names start with.
+    prefix: str
+    # A role has several projections where its parts are stored in different ways.
     projections: dict[str, list[Projection]] = field(default_factory=dict)
-    # By role: attention, mlp, after_attention, after_mlp, q and k.
-    norms: dict[str, Tensor] = field(default_factory=dict)
-
-    @property
-    def expert_block(self) -> str:
-        """The module that holds the router and the experts."""
-        return block_of(self.projections["router"][0].parts[0].name)
+    # By name, after the prefix.
+    vectors: dict[str, Vector] = field(default_factory=dict)
 
 
-def block_of(router: str) -> str:
-    return router.removesuffix(".layer").rpartition(".")[0]
+class Loaded(NamedTuple):
+    """The same on a device."""
+
+    matrices: dict[str, list[Matrix]]
+    vectors: dict[str, Buffer]
 
 
 @dataclass(frozen=True)
 class Weights:
-    embedding: Projection
-    layers: list[LayerWeights]
-    norm: Tensor
-    # None when the embedding serves as the head.
-    head: Projection | None
+    # There is no head if the embedding serves as one.
+    outer: Stored
+    layers: list[Stored]
 
     def projections(self) -> Iterator[tuple[str, Projection]]:
-        yield "embedding", self.embedding
-        for layer in self.layers:
-            yield from ((role, p) for role, some in layer.projections.items() for p in some)
-        if self.head:
-            yield "head", self.head
+        for stored in (self.outer, *self.layers):
+            yield from ((role, p) for role, some in stored.projections.items() for p in some)
 
-    def bytes_per_token(self, spec: ModelSpec) -> int:
+    @property
+    def parameters(self) -> int:
+        return sum(p.count * p.rows * p.cols for _, p in self.projections())
+
+    @property
+    def bytes_per_token(self) -> int:
         """What decoding one token must read: the chosen experts, and the head but no embedding."""
-        chosen = spec.experts.top_k if spec.experts else 1
-        layers = (p for role, p in self.projections() if role not in ("embedding", "head"))
-        read = sum(p.nbytes // p.count * min(chosen, p.count) for p in layers)
-        return read + (self.head or self.embedding).nbytes
+        read = [p for role, p in self.projections() if not role.endswith("embedding")]
+        tied = [] if "head" in self.outer.projections else self.outer.projections["embedding"]
+        return sum(p.nbytes // p.count * p.chosen for p in read + tied)

@@ -6,8 +6,8 @@ from ..device import Buffer
 from ..kernels import variants
 from ..kernels.arguments import PAGE, Attention, Operand
 from ..kernels.variants import KernelName, Variant
-from .kv_cache import Heads, KvCache, Tokens
-from .library import ARRIVALS, ceil_div, need
+from .kv_cache import CachedLayer, Heads, Tokens
+from .library import ARRIVALS, Library, ceil_div, need
 
 # The fewest keys in one part of a split sequence, on both devices.
 _PART = 128
@@ -17,7 +17,10 @@ _MOST_SPLITS = 32
 
 def _heads_per_block(variant: Variant, heads: Heads) -> int:
     """As many of those that share a K/V head as an MMA has columns, or as fit the registers."""
-    most = 8 if variant.units == "tensor" else 4 if heads.padded <= 128 else 1
+    if variant.units == "tensor":
+        most = 8 if heads.padded <= 256 else 4
+    else:
+        most = 4 if heads.padded <= 128 else 1
     return next(n for n in range(most, 0, -1) if heads.queries // heads.keys % n == 0)
 
 
@@ -32,24 +35,24 @@ def kernel(variant: Variant, heads: Heads) -> KernelName:
 
 
 def attention(
-    cache: KvCache,
-    layer: int,
+    layer: CachedLayer,
     tokens: Tokens,
     qkv: Buffer,
     out: Buffer,
     scale: float,
-    window: int | None = None,
+    sinks: Buffer | None = None,
     next: Operand | None = None,
 ) -> None:
-    """Each token attends to the last `window` cached positions of its sequence, up to its own."""
-    library, heads, count = cache.library, cache.heads, tokens.count
+    """Each token attends to the cached positions in its window, up to its own."""
+    library, heads, count = layer.cache.library, layer.heads, tokens.count
     whole = Attention(
-        cache=cache.argument(layer, tokens),
-        qkv=need(qkv, count * heads.qkv_width),
+        cache=layer.argument(tokens),
+        qkv=heads.qkv(qkv, count),
+        sinks=sinks and need(sinks, heads.queries),
         out=need(out, count * heads.queries * heads.size),
         next=next,
         tokens=count,
-        window=min(window or cache.context, cache.context),
+        window=layer.cache.window,
         scale=scale,
     )
     capability = library.device.capability
@@ -57,18 +60,23 @@ def attention(
     if prefill.tokens > 1:
         grid = ceil_div(count - tokens.singles, prefill.tokens), heads.queries
         # Two stages of keys and values, or the results, which take their place at the end.
-        stages = 2 * (4 if heads.padded <= 128 else 2) * PAGE * heads.padded * 4
+        stages = (
+            2
+            * (4 if heads.padded <= 128 else 2 if heads.padded <= 256 else 1)
+            * PAGE
+            * heads.padded
+            * 4
+        )
         shared = max(stages, prefill.tokens * (heads.padded + 4) * 4)
         later = replace(whole, first_token=tokens.singles)
         library.launch(later, grid, kernel(prefill, heads), prefill.threads, shared)
         whole.tokens = tokens.singles
     if whole.tokens:
-        _token_by_token(cache, whole, variants.attention(capability, heads.padded, 1))
+        _token_by_token(library, heads, whole, variants.attention(capability, heads.padded, 1))
 
 
-def _token_by_token(cache: KvCache, arguments: Attention, variant: Variant) -> None:
-    library, heads, count = cache.library, cache.heads, arguments.tokens
-    workers = library.device.parallelism
+def _token_by_token(library: Library, heads: Heads, arguments: Attention, variant: Variant) -> None:
+    count, workers = arguments.tokens, library.device.parallelism
     groups = heads.queries // _heads_per_block(variant, heads) if library.cuda else heads.keys
     # A few tokens cannot occupy the device, so their keys are split. The lengths are known only
     # on the device, where parts that a short sequence does not need return at once.

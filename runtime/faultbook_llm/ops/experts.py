@@ -25,19 +25,20 @@ class Routing:
         check(count, top_k)
         self._library = library
         self.count, self.top_k, self._normalize = count, top_k, normalize
-        self.experts = library.device.buffer(max_tokens * top_k, np.int32)
-        self.weights = library.device.buffer(max_tokens * top_k)
-        self._order = library.device.buffer(max_tokens * top_k, np.int32)
-        self._offsets = library.device.buffer(count + 1, np.int32)
+        self.experts = library.work("experts", max_tokens * top_k, np.int32)
+        self.weights = library.work("expert weights", max_tokens * top_k)
+        self._order = library.work("expert order", max_tokens * top_k, np.int32)
+        self._offsets = library.work("expert offsets", count + 1, np.int32)
 
     def grouped(self, tokens: int) -> bool:
         """Whether tokens share experts often enough that sorting them by expert pays."""
         return tokens > (max(4, self.count // self.top_k) if self._library.cuda else 1)
 
-    def choose(self, logits: Buffer, tokens: int) -> None:
+    def choose(self, logits: Buffer, tokens: int, scales: Buffer | None = None) -> None:
         grouped = self.grouped(tokens)
         route = Route(
             logits=need(logits, tokens * self.count),
+            scales=scales and need(scales, self.count),
             experts=need(self.experts, tokens * self.top_k),
             weights=self.weights,
             order=self._order if grouped else None,
@@ -61,13 +62,24 @@ class Routing:
         )
 
     def combine(
-        self, y: Buffer, out: Buffer, tokens: int, multiplier: float, next: Operand | None = None
+        self,
+        y: Buffer,
+        out: Buffer,
+        tokens: int,
+        multiplier: float,
+        next: Operand | None = None,
+        *,
+        accumulate: bool = True,
+        shared: tuple[Buffer, Buffer] | None = None,
     ) -> None:
-        """Add the weighted sum of each token's rows of `y` to its row of `out`."""
+        """The weighted sum of each token's rows of `y`, and of a `shared` expert's row and gate."""
         cols, slots = out.shape[-1], tokens * self.top_k
         combine = Combine(
             y=need(y, slots * cols),
             weights=need(self.weights, slots),
+            shared=shared and need(shared[0], tokens * cols),
+            shared_gate=shared and need(shared[1], tokens),
+            accumulate=accumulate,
             out=need(out, tokens * cols),
             next=next,
             cols=cols,

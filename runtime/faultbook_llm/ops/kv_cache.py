@@ -8,10 +8,8 @@ import numpy as np
 from faultbook_errors import InvalidDecoderKernel, InvalidPagedKv, MissingCapability
 
 from ..device import Buffer
-from ..kernels.arguments import PAGE, PagedCache
+from ..kernels.arguments import MAX_HEAD, PAGE, PagedCache, Qkv
 from .library import Library, ceil_div, need
-
-MAX_HEAD_SIZE = 256
 
 
 @dataclass(frozen=True)
@@ -19,6 +17,10 @@ class Heads:
     queries: int
     keys: int
     size: int
+    # Whether each query is followed by a gate for its result.
+    gated: bool = False
+    # What follows the queries: keys and values (2), keys that are the values too (1), or nothing.
+    projected: int = 2
 
     def __str__(self) -> str:
         return f"{self.queries} heads over {self.keys} K/V heads of {self.size}"
@@ -28,8 +30,8 @@ class Heads:
             raise InvalidPagedKv.UnevenHeads(self.queries, self.keys)
         if self.size % 2:
             raise InvalidDecoderKernel.OddHeadSize(self.size)
-        if self.size > MAX_HEAD_SIZE:
-            raise MissingCapability.HeadSize(str(self), MAX_HEAD_SIZE)
+        if self.size > MAX_HEAD:
+            raise MissingCapability.HeadSize(str(self), MAX_HEAD)
 
     @property
     def padded(self) -> int:
@@ -37,11 +39,26 @@ class Heads:
 
     @property
     def qkv_width(self) -> int:
-        return (self.queries + 2 * self.keys) * self.size
+        return (self.queries * (1 + self.gated) + self.projected * self.keys) * self.size
 
-    def page_elements(self, layers: int) -> int:
-        # An odd number of heads' worth keeps pages from falling on the same cache sets.
-        return (2 * layers * self.keys + 1) * PAGE * self.padded
+    @property
+    def page_share(self) -> int:
+        return 2 * self.keys * PAGE * self.padded
+
+    def qkv(self, rows: Buffer, count: int) -> Qkv:
+        width, block = self.qkv_width, self.keys * self.size
+        return Qkv(
+            data=need(rows, count * width),
+            stride=width,
+            query_stride=self.size * (1 + self.gated),
+            keys_at=self.projected and width - self.projected * block,
+            values_at=self.projected and width - block,
+        )
+
+
+def page_elements(layers: Sequence[Heads]) -> int:
+    # An odd number of heads' worth keeps pages from falling on the same cache sets.
+    return sum(heads.page_share for heads in layers) + PAGE * layers[0].padded
 
 
 @dataclass(frozen=True)
@@ -53,31 +70,41 @@ class Tokens:
     sequences: Buffer
     # How many of the first tokens attend one by one, as decoding ones do.
     singles: int = 0
+    # A SequenceInput for each row of the table.
+    inputs: Buffer | None = None
 
 
 class KvCache:
-    """A page holds all layers of its tokens, so the CPU commits memory only for pages in use."""
+    """A page holds all layers of its tokens, so the CPU commits memory only for pages in use.
+
+    Its layers have one `window`. The table's entries from before a token's window are never read.
+    """
 
     def __init__(
-        self, library: Library, heads: Heads, layers: int, pages: int, sequences: int, context: int
+        self,
+        library: Library,
+        layers: Sequence[Heads],
+        pages: int,
+        sequences: int,
+        context: int,
+        window: int | None = None,
     ) -> None:
-        heads.check()
+        for heads in layers:
+            heads.check()
         self.library = library
-        self.heads = heads
-        self.pages = pages
-        self.context = context
-        device = library.device
-        self.data = device.buffer((pages, heads.page_elements(layers)), np.float16)
-        self._table = device.buffer((sequences, ceil_div(context, PAGE)), np.int32)
+        self.pages, self.context, self.window = pages, context, min(window or context, context)
+        self.data = library.device.buffer((pages, page_elements(layers)), np.float16)
+        self.table = library.device.buffer((sequences, ceil_div(context, PAGE)), np.int32)
+        self._layers = layers
         self._assigned: list[list[int]] = [[] for _ in range(sequences)]
 
     @property
     def nbytes(self) -> int:
-        return self.data.nbytes + self._table.nbytes
+        return self.data.nbytes + self.table.nbytes
 
     def assign(self, sequence: int, pages: list[int], length: int) -> None:
         """Give a row of the table the pages for `length` tokens. Only a change is uploaded."""
-        rows, width = self._table.shape
+        rows, width = self.table.shape
         if not 0 <= sequence < rows:
             raise InvalidPagedKv.UnknownSequence(sequence, rows)
         if not 0 < length <= min(len(pages) * PAGE, self.context):
@@ -85,25 +112,35 @@ class KvCache:
         if pages != self._assigned[sequence]:
             self._check_pages(pages)
             self._assigned[sequence] = []
-            self._table.view(sequence * width, len(pages)).write(np.array(pages, np.int32))
+            self.table.view(sequence * width, len(pages)).write(np.array(pages, np.int32))
             self._assigned[sequence] = list(pages)
 
     def _check_pages(self, pages: Sequence[int]) -> None:
-        if len(pages) > self._table.shape[1] or min(pages) < 0 or max(pages) >= self.pages:
+        if len(pages) > self.table.shape[1] or min(pages) < 0 or max(pages) >= self.pages:
             raise InvalidPagedKv.UnknownPage(min(pages), max(pages), self.pages)
 
-    def argument(self, layer: int, tokens: Tokens) -> PagedCache:
-        heads, stride = self.heads, self.data.shape[1]
-        share = 2 * heads.keys * PAGE * heads.padded
-        if not 0 <= layer < stride // share:
-            raise InvalidPagedKv.UnknownLayer(layer)
+    def layer(self, index: int) -> "CachedLayer":
+        if not 0 <= index < len(self._layers):
+            raise InvalidPagedKv.UnknownLayer(index)
+        before = sum(heads.page_share for heads in self._layers[:index])
+        return CachedLayer(self, before, self._layers[index])
+
+
+@dataclass(frozen=True)
+class CachedLayer:
+    cache: KvCache
+    offset: int
+    heads: Heads
+
+    def argument(self, tokens: Tokens) -> PagedCache:
+        cache, heads = self.cache, self.heads
         return PagedCache(
-            data=self.data.view(layer * share, share),
+            data=cache.data.view(self.offset, heads.page_share),
             positions=need(tokens.positions, tokens.count),
             sequences=need(tokens.sequences, tokens.count),
-            table=self._table,
-            page_stride=stride,
-            table_stride=self._table.shape[1],
+            table=cache.table,
+            page_stride=cache.data.shape[1],
+            table_stride=cache.table.shape[1],
             heads=heads.queries,
             kv_heads=heads.keys,
             head_size=heads.size,

@@ -1,5 +1,6 @@
 """The runtime's own kernels on one device, compiled when they are first wanted."""
 
+import math
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -103,7 +104,14 @@ class Library:
         return whole.view(0, size)
 
     def scratch(self, purpose: str, size: int, dtype: type[np.generic] = np.float32) -> Buffer:
-        """At least `size` elements that hold nothing from one operation to the next."""
+        """At least `size` elements that hold nothing from one step to the next."""
         if purpose not in self.scratches or self.scratches[purpose].size < size:
             self.scratches[purpose] = self.device.buffer(size, dtype)
         return self.scratches[purpose]
+
+    def work(
+        self, purpose: str, shape: int | tuple[int, ...], dtype: type[np.generic] = np.float32
+    ) -> Buffer:
+        """A scratch of exactly this shape."""
+        size = shape if isinstance(shape, int) else math.prod(shape)
+        return self.scratch(purpose, size, dtype).view(0, shape)

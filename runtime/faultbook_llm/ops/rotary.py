@@ -5,53 +5,68 @@ from numpy.typing import NDArray
 
 from ..device import Buffer
 from ..kernels import arguments
-from .kv_cache import KvCache, Tokens
+from .kv_cache import CachedLayer, Tokens
 from .library import Library, ceil_div, need
 from .rows import Norm
 
 
 class Angles:
-    """The cosines and sines of a step's tokens, worked out once for all the layers."""
+    """The cosines and sines of a step's tokens, worked out once for all the layers.
+
+    With `short_context`, the second row of `frequencies` is for sequences that are longer.
+    """
 
     def __init__(
-        self, library: Library, frequencies: NDArray[np.float64], magnitude: float, max_tokens: int
+        self,
+        library: Library,
+        frequencies: NDArray[np.float64],
+        magnitude: float,
+        max_tokens: int,
+        short_context: int = 0,
     ) -> None:
         self._library = library
-        self._magnitude = magnitude
+        self._magnitude, self._short_context = magnitude, short_context
         self._turns = library.device.upload(frequencies / (2 * np.pi))
-        self.values = library.device.buffer((max_tokens, 2 * len(frequencies)))
+        self.pairs: int = frequencies.shape[-1]
+        self.values = library.device.buffer((max_tokens, 2 * self.pairs))
 
     def compute(self, tokens: Tokens) -> None:
         angles = arguments.Angles(
             positions=need(tokens.positions, tokens.count),
-            turns=self._turns,
-            out=need(self.values, tokens.count * 2 * self._turns.size),
-            pairs=self._turns.size,
+            sequences=need(tokens.sequences, tokens.count),
+            inputs=tokens.inputs if self._short_context else None,
+            short_context=self._short_context,
+            turns=need(self._turns, self.pairs * (2 if self._short_context else 1)),
+            out=need(self.values, tokens.count * 2 * self.pairs),
+            pairs=self.pairs,
             magnitude=self._magnitude,
         )
         self._library.launch(angles, tokens.count)
 
 
 def rotate_and_store(
-    cache: KvCache,
-    layer: int,
+    layer: CachedLayer,
     tokens: Tokens,
     qkv: Buffer,
-    angles: Angles,
-    norms: tuple[Norm, Norm] | None = None,
+    angles: Angles | None = None,
+    q_norm: Norm | None = None,
+    k_norm: Norm | None = None,
+    *,
+    v_norm: bool = False,
     watch: arguments.Watch | None = None,
 ) -> None:
-    """Rotate the queries of `qkv` in place and cache its keys and values. `norms` go first."""
-    heads = cache.heads
+    """Rotate the queries of `qkv` in place and cache its keys and values. The norms go first."""
+    library, heads = layer.cache.library, layer.heads
     rotate = arguments.RotateAndStore(
-        cache=cache.argument(layer, tokens),
+        cache=layer.argument(tokens),
         watch=watch,
-        qkv=need(qkv, tokens.count * heads.qkv_width),
-        angles=need(angles.values, tokens.count * heads.size),
-        q_norm=norms and norms[0].weight_for(heads.size),
-        k_norm=norms and norms[1].weight_for(heads.size),
-        epsilon=norms[0].epsilon if norms else 0.0,
+        qkv=heads.qkv(qkv, tokens.count),
+        angles=need(angles.values, tokens.count * 2 * angles.pairs) if angles else None,
+        pairs=angles.pairs if angles else 0,
+        q_norm=q_norm.weight_for(heads.size) if q_norm else None,
+        k_norm=k_norm.weight_for(heads.size) if k_norm else None,
+        v_norm=v_norm,
+        epsilon=q_norm.epsilon if q_norm else 0.0,
     )
     warps = heads.queries + 2 * heads.keys
-    grid = (tokens.count, ceil_div(warps, 4)) if cache.library.cuda else tokens.count
-    cache.library.launch(rotate, grid)
+    library.launch(rotate, (tokens.count, ceil_div(warps, 4)) if library.cuda else tokens.count)

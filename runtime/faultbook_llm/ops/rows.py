@@ -8,8 +8,8 @@ from faultbook_errors import InvalidDecoderKernel, InvalidTensorConversion, Unsu
 
 from ..checkpoint.tensor import FLOATS, item_size
 from ..device import Buffer
-from ..kernels.arguments import CAST_ROW, Cast, Gather, Operand, RmsNorm, Type
-from .library import Library, ceil_div, need
+from ..kernels.arguments import CAST_ROW, Cast, Gather, Multiply, Operand, RmsNorm, SoftCap, Type
+from .library import THREADS, Library, ceil_div, need
 
 
 def check_epsilon(epsilon: float) -> None:
@@ -39,6 +39,7 @@ def rms_norm(
     tokens: int,
     *,
     accumulate: bool = False,
+    scale: Buffer | None = None,
     next: Operand | None = None,
 ) -> None:
     cols = norm.weight.size
@@ -47,11 +48,27 @@ def rms_norm(
         weight=norm.weight,
         out=need(out, tokens * cols),
         next=next,
+        scale=scale and need(scale, 1),
         cols=cols,
         accumulate=accumulate,
         epsilon=norm.epsilon,
     )
     library.launch(arguments, tokens)
+
+
+def multiply(
+    library: Library, x: Buffer, by: Buffer, column: int, rows: Buffer | None, next: Operand | None
+) -> None:
+    """x[i] *= by[rows[i], column:]. The row numbers must have been checked on the host."""
+    (count, cols), stride = x.shape, by.shape[1]
+    need(by, (0 if rows else count - 1) * stride + column + cols)
+    part, rows = by.view(column, by.size - column), rows and need(rows, count)
+    arguments = Multiply(x=x, by=part, rows=rows, next=next, cols=cols, by_stride=stride)
+    library.launch(arguments, (count, ceil_div(cols, 4 * THREADS)) if library.cuda else count)
+
+
+def soft_cap(library: Library, x: Buffer, count: int, cap: float) -> None:
+    library.launch(SoftCap(x=need(x, count), count=count, cap=cap), ceil_div(count, CAST_ROW))
 
 
 def gather(library: Library, x: Buffer, rows: Buffer, out: Buffer, count: int) -> None:

@@ -96,7 +96,7 @@ class Ledger:
             job.done = True
             del self._sent[job.ticket]
         elif job.trial:
-            job.trial -= len(update.tokens)
+            job.trial = max(job.trial - len(update.tokens), 0)
             if not job.trial:
                 job.strikes = 0
                 self.add(self._sent.pop(job.ticket))

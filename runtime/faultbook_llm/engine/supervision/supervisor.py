@@ -70,7 +70,7 @@ class Supervisor:
             recipe,
             model=self.ready.facts.path,
             device=self.ready.device.name,
-            budget=Budget(footprint.context, footprint.pages * footprint.page_bytes),
+            budget=Budget(footprint.state.context, footprint.state_bytes),
             progress=False,
             files=self.ready.facts.files,
         )

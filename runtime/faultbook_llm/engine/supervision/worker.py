@@ -68,7 +68,7 @@ class Worker:
             return None
         ticket, tokens = self._tickets[sequence], list(sequence.output)
         sequence.output.clear()
-        if sequence.done or len(sequence.tokens) == self._quotas.get(ticket):
+        if sequence.done or len(sequence.tokens) >= self._quotas.get(ticket, sequence.limit + 1):
             self._drop(ticket)
         scores, sequence.prompt_logprobs = sequence.prompt_logprobs, []
         return Update(ticket, tokens, sequence.reused, sequence.error, sequence.logits, scores)

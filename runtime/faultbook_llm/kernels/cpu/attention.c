@@ -124,10 +124,20 @@ static void merge(Softmax* into, const Softmax* part, int width) {
   }
 }
 
+// `head` is token * heads + head.
+INLINE const float* query_of(const AttentionArgs* a, size_t head) {
+  int heads = a->cache.heads;
+  return a->qkv.data + head / heads * a->qkv.stride + head % heads * a->qkv.query_stride;
+}
+
 static void write_head(const AttentionArgs* a, size_t head, const Softmax* s) {
   int size = a->cache.head_size;
+  float total = s->total + (a->sinks ? expf(a->sinks[head % a->cache.heads] - s->top) : 0);
+  const float* gate = a->qkv.query_stride > size ? query_of(a, head) + size : NULL;
   for (int d = 0; d < size; d += LANES) {
-    store_some(a->out + head * size + d, load(s->sums + d) / s->total, size - d);
+    Floats y = load(s->sums + d) / total;
+    if (gate) y /= 1.0f + exponential(-load_some(gate + d, size - d));
+    store_some(a->out + head * size + d, y, size - d);
   }
 }
 
@@ -143,7 +153,7 @@ static Queries take_queries(const AttentionArgs* a, int kv_head, int first, int 
     qs.starts[q] = max(qs.ends[q] - a->window, 0);
     qs.start = min(qs.start, qs.starts[q]), qs.end = max(qs.end, qs.ends[q]);
     qs.heads[q] = (size_t)token * c->heads + head;
-    qs.vectors[q] = a->qkv + ((size_t)token * (c->heads + 2 * c->kv_heads) + head) * c->head_size;
+    qs.vectors[q] = query_of(a, qs.heads[q]);
   }
   return qs;
 }

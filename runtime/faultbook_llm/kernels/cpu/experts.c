@@ -33,7 +33,10 @@ KERNEL(route, RouteArgs) {
     // Multiplying by zero lets a NaN logit through to the output, where it is reported.
     total += taken[e] || !args->normalize ? expf(logits[e] - top) : 0 * logits[e];
   }
-  for (int k = 0; k < args->top_k; k++) weights[k] = expf(logits[experts[k]] - top) / total;
+  for (int k = 0; k < args->top_k; k++) {
+    weights[k] = expf(logits[experts[k]] - top) / total;
+    if (args->scales) weights[k] *= args->scales[experts[k]];
+  }
   if (args->order &&
       __atomic_add_fetch(args->arrivals, 1, __ATOMIC_ACQ_REL) == (unsigned)args->tokens) {
     *args->arrivals = 0;
@@ -45,12 +48,15 @@ KERNEL(route, RouteArgs) {
 KERNEL(combine, CombineArgs) {
   int cols = args->cols;
   float* out = args->out + (size_t)task * cols;
+  float share = args->shared ? 1 / (1 + expf(-args->shared_gate[task])) : 0;
   for (int i = 0; i < cols; i += LANES) {
     Floats sum = {0};
+    if (args->shared) sum = load_some(args->shared + (size_t)task * cols + i, cols - i) * share;
     for (size_t slot = task * args->top_k; slot < (size_t)(task + 1) * args->top_k; slot++) {
       sum =
           mul_add(load_some(args->y + slot * cols + i, cols - i), splat(args->weights[slot]), sum);
     }
-    store_some(out + i, load_some(out + i, cols - i) + sum * args->multiplier, cols - i);
+    sum *= args->multiplier;
+    store_some(out + i, args->accumulate ? load_some(out + i, cols - i) + sum : sum, cols - i);
   }
 }

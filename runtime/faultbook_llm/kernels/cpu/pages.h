@@ -4,8 +4,6 @@
 
 #include "simd.h"
 
-#define MAX_HEAD 256
-
 INLINE int padded_head(const PagedCache* c) { return (c->head_size + 15) / 16 * 16; }
 
 // The page that holds `position` of `token`'s sequence. Value heads follow the key heads.

@@ -5,27 +5,32 @@
 
 KERNEL(angles, AnglesArgs) {
   float* out = args->out + (size_t)task * 2 * args->pairs;
+  int late = args->inputs && args->inputs[args->sequences[task]].length > args->short_context;
   for (int i = 0; i < args->pairs; i++) {
     // Whole turns are dropped in double precision, so that late positions lose no accuracy.
-    double turns = args->positions[task] * args->turns[i];
+    double turns = args->positions[task] * args->turns[late * args->pairs + i];
     float angle = (float)(6.283185307179586 * (turns - rint(turns)));
     out[i] = cosf(angle) * args->magnitude;
     out[args->pairs + i] = sinf(angle) * args->magnitude;
   }
 }
 
-static void rotate_head(float* head, int size, const float* angles, const float* weight,
-                        float epsilon) {
-  int pairs = size / 2;
-  float norm = weight ? inverse_rms(head, size, epsilon) : 1.0f;
+static void normalize(float* head, int size, const float* weight, float epsilon) {
+  float norm = inverse_rms(head, size, epsilon);
+  for (int i = 0; i < size; i += LANES) {
+    Floats y = load_some(head + i, size - i) * norm;
+    store_some(head + i, weight ? y * load_some(weight + i, size - i) : y, size - i);
+  }
+}
+
+static void rotate(const RotateAndStoreArgs* a, int token, float* head, const float* weight) {
+  int pairs = a->pairs;
+  if (weight) normalize(head, a->cache.head_size, weight, a->epsilon);
   for (int i = 0; i < pairs; i += LANES) {
     int n = pairs - i;
+    const float* angles = a->angles + (size_t)token * 2 * pairs + i;
     Floats low = load_some(head + i, n), high = load_some(head + pairs + i, n);
-    if (weight) {
-      low = low * norm * load_some(weight + i, n);
-      high = high * norm * load_some(weight + pairs + i, n);
-    }
-    Floats cosine = load_some(angles + i, n), sine = load_some(angles + pairs + i, n);
+    Floats cosine = load_some(angles, n), sine = load_some(angles + pairs, n);
     store_some(head + i, low * cosine - high * sine, n);
     store_some(head + pairs + i, high * cosine + low * sine, n);
   }
@@ -34,23 +39,29 @@ static void rotate_head(float* head, int size, const float* angles, const float*
 // Normalizes and rotates the queries and keys in place, and files the keys and values.
 KERNEL(rotate_and_store, RotateAndStoreArgs) {
   const PagedCache* c = &args->cache;
-  int size = c->head_size, position = c->positions[task], at = position % PAGE;
-  float* heads = args->qkv + (size_t)task * (c->heads + 2 * c->kv_heads) * size;
-  if (!isfinite(heads[0])) blame(&args->watch, task);
-  for (int h = 0; h < c->heads + c->kv_heads; h++) {
-    rotate_head(heads + h * size, size, args->angles + (size_t)task * size,
-                h < c->heads ? args->q_norm : args->k_norm, args->epsilon);
+  int size = c->head_size, width = padded_head(c), position = c->positions[task];
+  float* row = args->qkv.data + (size_t)task * args->qkv.stride;
+  if (!isfinite(row[0])) blame(&args->watch, task);
+  for (int h = 0; h < c->heads; h++) {
+    rotate(args, task, row + h * args->qkv.query_stride, args->q_norm);
   }
-  for (int h = 0; h < 2 * c->kv_heads; h++) {
-    const float* head = heads + (c->heads + h) * size;
-    uint16_t* page = head_page(c, task, position, h);
-    for (int d = 0; d < padded_head(c); d += LANES) {
-      Halves halves = narrow_f16(load_some(head + d, size - d));
-      if (h < c->kv_heads) {
-        UNROLL for (int i = 0; i < LANES; i++) page[(d + i) * PAGE + at] = halves[i];
-      } else {
-        memcpy(page + at * padded_head(c) + d, &halves, sizeof halves);
-      }
+  for (int h = 0; args->qkv.keys_at && h < c->kv_heads; h++) {
+    // The keys may be the values too.
+    float *key = row + args->qkv.keys_at + h * size, value[MAX_HEAD];
+    memcpy(value, row + args->qkv.values_at + h * size, size * sizeof(float));
+    if (args->v_norm) normalize(value, size, NULL, args->epsilon);
+    rotate(args, task, key, args->k_norm);
+    uint16_t* keys = head_page(c, task, position, h) + position % PAGE;
+    uint16_t* values = head_page(c, task, position, c->kv_heads + h) + position % PAGE * width;
+    for (int d = 0; d < width; d += LANES) {
+      // A value that is not finite would spoil the tokens before it, whose weight for it is zero.
+      // So it is stored as zero, and its key, which only later tokens see, as NaN.
+      Floats v = load_some(value + d, size - d);
+      Ints finite = magnitude(v) < 65520.0f;
+      Halves halves = narrow_f16(pick(finite, v, splat(0)));
+      memcpy(values + d, &halves, sizeof halves);
+      halves = narrow_f16(pick(finite, load_some(key + d, size - d), splat(NAN)));
+      UNROLL for (int i = 0; i < LANES; i++) keys[(d + i) * PAGE] = halves[i];
     }
   }
 }

@@ -9,7 +9,23 @@ KERNEL(rms_norm, RmsNormArgs) {
   for (int i = 0; i < cols; i += LANES) {
     Floats y = load_some(x + i, cols - i) * norm * load_some(args->weight + i, cols - i);
     if (args->accumulate) y += load_some(out + i, cols - i);
-    store_some(out + i, y, cols - i);
+    store_some(out + i, args->scale ? y * *args->scale : y, cols - i);
+  }
+}
+
+KERNEL(multiply, MultiplyArgs) {
+  float* x = args->x + (size_t)task * args->cols;
+  const float* by = args->by + (size_t)(args->rows ? args->rows[task] : task) * args->by_stride;
+  for (int i = 0; i < args->cols; i++) x[i] *= by[i];
+}
+
+KERNEL(soft_cap, SoftCapArgs) {
+  int count = min(CAST_ROW, args->count - task * CAST_ROW);
+  float* x = args->x + (size_t)task * CAST_ROW;
+  for (int i = 0; i < count; i += LANES) {
+    Floats y = load_some(x + i, count - i), e = exponential(y * (2.0f / args->cap));
+    // Adding zero times y keeps an overflow from being capped, and so hidden.
+    store_some(x + i, (e - 1.0f) / (e + 1.0f) * args->cap + y * 0.0f, count - i);
   }
 }
 

@@ -11,6 +11,8 @@
 
 constexpr int WARPS = THREADS / 32, TILES = WIDTH / 16;
 constexpr int FEWEST_PAGES = 8;
+// Tiles in flight: a whole page, unless the registers cannot hold one.
+constexpr int AHEAD = WIDTH <= 256 ? 2 * TILES : 4;
 
 // A warp merges up to 32 parts of one query at once: each lane weighs a part, and then sums four
 // dimensions of them all. `read` loads 16 bytes, and `write` takes a dimension, its sums, the top
@@ -56,13 +58,18 @@ KERNEL(THREADS) attention(const AttentionArgs a) {
   for (; index < end_page; index += WARPS) {
     const uint4* at = keys + page * (c.page_stride / 8);
     uint4 tiles[2 * TILES];
-#pragma unroll
-    for (int i = 0; i < 2 * TILES; i++) {
+    auto load = [&](int i) {
       load_once(at + i / TILES * c.kv_heads * 32 * TILES + i % TILES * 32, &tiles[i].x);
-    }
+    };
+#pragma unroll
+    for (int i = 0; i < AHEAD; i++) load(i);
+    auto tile = [&](int, int i) {
+      if (i + AHEAD < 2 * TILES) keep_loads_apart(), load(i + AHEAD);
+      return tiles[i];
+    };
     if (index + WARPS < end_page) page = table[index + WARPS];
     int base = index * PAGE;
-    softmax.add<1>([&](int, int i) { return tiles[i]; }, base < start || base + PAGE > end,
+    softmax.add<1>(tile, base < start || base + PAGE > end,
                    [&](int, int, int key) { return base + key >= start && base + key < end; });
   }
   softmax.store(staged[warp], HEADS);
@@ -74,7 +81,7 @@ KERNEL(THREADS) attention(const AttentionArgs a) {
   for (int h = warp; h < HEADS; h += WARPS) {
     merge(staged[0] + h, HEADS, WARPS, load_shared_four,
           [&](int dim, float4 sums, float top, float total) {
-            if (parts == 1) return write_out(a, token, first_head + h, dim, sums, total);
+            if (parts == 1) return write_out(a, token, first_head + h, dim, sums, top, total);
             *(float4*)(stored(h)[blockIdx.z].sums + dim) = sums;
             if (dim == 0) *(float4*)&stored(h)[blockIdx.z].top = {top, total};
           });
@@ -83,8 +90,8 @@ KERNEL(THREADS) attention(const AttentionArgs a) {
   for (int h = warp; h < HEADS; h += WARPS) {
     merge(
         stored(h), 1, parts, [](const float* from) { return __ldcg((const float4*)from); },
-        [&](int dim, float4 sums, float, float total) {
-          write_out(a, token, first_head + h, dim, sums, total);
+        [&](int dim, float4 sums, float top, float total) {
+          write_out(a, token, first_head + h, dim, sums, top, total);
         });
   }
 }

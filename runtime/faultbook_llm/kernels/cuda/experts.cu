@@ -27,7 +27,8 @@ INLINE void choose(const RouteArgs& a, int token) {
   }
   total = warp_sum(total);
   for (int k = lane; k < a.top_k; k += 32) {
-    a.weights[token * a.top_k + k] = expf(logits[experts[k]] - top) / total;
+    float scale = a.scales ? a.scales[experts[k]] : 1;
+    a.weights[token * a.top_k + k] = expf(logits[experts[k]] - top) / total * scale;
   }
 }
 
@@ -67,10 +68,10 @@ KERNEL(128) route(const RouteArgs a) {
 KERNEL(128) combine(const CombineArgs a) {
   size_t token = blockIdx.x;
   store_four(a.out, a.next, token, a.cols, 4 * (blockIdx.y * blockDim.x + threadIdx.x), [&](int i) {
-    float sum = 0;
+    float sum = a.shared ? a.shared[token * a.cols + i] / (1 + expf(-a.shared_gate[token])) : 0;
     for (size_t slot = token * a.top_k; slot < (token + 1) * a.top_k; slot++) {
       sum = fmaf(a.y[slot * a.cols + i], a.weights[slot], sum);
     }
-    return a.out[token * a.cols + i] + sum * a.multiplier;
+    return (a.accumulate ? a.out[token * a.cols + i] : 0) + sum * a.multiplier;
   });
 }

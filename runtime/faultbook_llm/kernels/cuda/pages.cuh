@@ -27,8 +27,7 @@ INLINE int index_in_share(int place, int dim, bool value) {
 INLINE float query_scale(const AttentionArgs& a) { return a.scale * 1.44269504f; }
 
 INLINE const float* query_of(const AttentionArgs& a, int token, int head) {
-  return a.qkv +
-         ((size_t)token * (a.cache.heads + 2 * a.cache.kv_heads) + head) * a.cache.head_size;
+  return a.qkv.data + (size_t)token * a.qkv.stride + head * a.qkv.query_stride;
 }
 
 // The highest of the values of the eight lanes that differ in l / 4.

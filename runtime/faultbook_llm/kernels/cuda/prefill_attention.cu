@@ -5,7 +5,7 @@
 #include "softmax.cuh"
 
 constexpr int WARPS = THREADS / 32, OWN = TOKENS / WARPS, TILES = WIDTH / 16;
-constexpr int PAGES = WIDTH <= 128 ? 4 : 2;
+constexpr int PAGES = WIDTH <= 128 ? 4 : WIDTH <= 256 ? 2 : 1;
 
 // Two stages. A page is its tiles of keys and then those of values, each a unit for each lane.
 using Ring = uint4[2][PAGES][2 * TILES][32];
@@ -77,7 +77,8 @@ INLINE void attend(const AttentionArgs& a, int tile, int first, int last) {
   for (int i = lane; i < OWN * WIDTH / 4; i += 32) {
     int row = i / (WIDTH / 4), dim = i % (WIDTH / 4) * 4, token = tile + warp * OWN + row;
     if (token < first || token >= last) continue;
-    write_out(a, token, blockIdx.y, dim, load_shared_four(parts[row].sums + dim), parts[row].total);
+    const Part& part = parts[row];
+    write_out(a, token, blockIdx.y, dim, load_shared_four(part.sums + dim), part.top, part.total);
   }
 }
 

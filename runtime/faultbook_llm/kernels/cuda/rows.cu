@@ -10,8 +10,25 @@ KERNEL(128) rms_norm(const RmsNormArgs a) {
   float norm = inverse_rms(block_sum(squares), a.cols, a.epsilon);
   for (int base = 0; base < a.cols; base += 4 * blockDim.x) {
     store_four(a.out, a.next, blockIdx.x, a.cols, base + 4 * threadIdx.x, [&](int i) {
-      return a.x[first + i] * norm * a.weight[i] + (a.accumulate ? a.out[first + i] : 0.0f);
+      float y = a.x[first + i] * norm * a.weight[i] + (a.accumulate ? a.out[first + i] : 0.0f);
+      return a.scale ? y * *a.scale : y;
     });
+  }
+}
+
+// A thread takes four columns.
+KERNEL(128) multiply(const MultiplyArgs a) {
+  size_t row = blockIdx.x;
+  const float* by = a.by + (a.rows ? a.rows[row] : row) * a.by_stride;
+  store_four(a.x, a.next, row, a.cols, 4 * (blockIdx.y * blockDim.x + threadIdx.x),
+             [&](int i) { return a.x[row * a.cols + i] * by[i]; });
+}
+
+KERNEL(128) soft_cap(const SoftCapArgs a) {
+  int first = blockIdx.x * CAST_ROW, count = min(CAST_ROW, a.count - first);
+  for (int i = first + threadIdx.x; i < first + count; i += blockDim.x) {
+    // Adding zero times x keeps an overflow from being capped, and so hidden.
+    a.x[i] = a.cap * tanhf(a.x[i] / a.cap) + 0 * a.x[i];
   }
 }
 

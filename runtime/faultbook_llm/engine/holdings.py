@@ -1,0 +1,131 @@
+"""What one sequence holds of each pool of state: K/V pages, or slots of recurrent state.
+
+A step writes only to what has been reserved for it. Until it is committed, the sequence still
+stands where it stood, so the step can be run again, or kept in part.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from ..kernels.arguments import PAGE
+from ..models.state import pages_needed
+from ..ops.library import ceil_div
+from .pages import PagePool
+
+
+class Holding(ABC):
+    def __init__(self, pool: PagePool) -> None:
+        self.pool = pool
+        # How many tokens the state is of.
+        self.length = 0
+
+    @abstractmethod
+    def wanted(self, pages: int) -> range:
+        """Which pages' digests must be cached, for a sequence to start after this many."""
+
+    @abstractmethod
+    def resume(self, length: int, cached: list[int]) -> None: ...
+
+    @abstractmethod
+    def lacks(self, length: int) -> int:
+        """How many more it must take, at least, to get to this length and decode from there."""
+
+    @abstractmethod
+    def reach(self, start: int) -> int:
+        """How far a step from `start` could go with all that is available."""
+
+    @abstractmethod
+    def reserve(self, start: int, end: int) -> None: ...
+
+    @abstractmethod
+    def commit(self, length: int, digests: Sequence[bytes], generated: bool) -> None: ...
+
+    @property
+    @abstractmethod
+    def held(self) -> list[int]: ...
+
+
+class KvPages(Holding):
+    def __init__(self, pool: PagePool, window: int | None) -> None:
+        super().__init__(pool)
+        self._window = window
+        # The sequence's row of the page table. Those before `_first` have been given back.
+        self.pages: list[int] = []
+        self._first = 0
+
+    def _first_seen(self, position: int) -> int:
+        return max(position + 1 - self._window, 0) // PAGE if self._window else 0
+
+    def wanted(self, pages: int) -> range:
+        return range(self._first_seen(pages * PAGE), pages)
+
+    def resume(self, length: int, cached: list[int]) -> None:
+        self.length, self._first = length, self._first_seen(length)
+        self.pages = [0] * self._first + cached
+
+    def lacks(self, length: int) -> int:
+        return max(pages_needed(self._window, length) - len(self.pages) + self._first, 0)
+
+    def reach(self, start: int) -> int:
+        return (len(self.pages) + self.pool.available) * PAGE
+
+    def reserve(self, start: int, end: int) -> None:
+        for _ in range(len(self.pages), ceil_div(end, PAGE)):
+            self.pages.append(self.pool.take())
+
+    def commit(self, length: int, digests: Sequence[bytes], generated: bool) -> None:
+        for index in range(self.length // PAGE, length // PAGE):
+            self.pool.publish(digests[index], self.pages[index])
+        self.length, first = length, self._first_seen(length)
+        if first > self._first:
+            self.pool.release(self.pages[self._first : first])
+            self._first = first
+
+    @property
+    def held(self) -> list[int]:
+        return self.pages[self._first :]
+
+
+class Slots(Holding):
+    """A slot is the state after some token. Those at the end of a page are cached."""
+
+    def __init__(self, pool: PagePool) -> None:
+        super().__init__(pool)
+        # The present one (-1 before the first token), and one for each step that is under way.
+        self._slots = [-1]
+        self._latest = b""
+
+    def wanted(self, pages: int) -> range:
+        return range(max(pages - 1, 0), pages)
+
+    def resume(self, length: int, cached: list[int]) -> None:
+        self.length, self._slots = length, cached or [-1]
+
+    def lacks(self, length: int) -> int:
+        return max(2 - len(self.held), 0)
+
+    def reach(self, start: int) -> int:
+        has_one = self.pool.available or len(self._slots) > start - self.length + 1
+        return 1 << 31 if has_one else start
+
+    def reserve(self, start: int, end: int) -> None:
+        if len(self._slots) <= start - self.length + 1:
+            self._slots.append(self.pool.take())
+
+    def source_and_target(self, start: int) -> list[int]:
+        """Steps that are under way before this one have one token each."""
+        return self._slots[start - self.length : start - self.length + 2]
+
+    def commit(self, length: int, digests: Sequence[bytes], generated: bool) -> None:
+        before, *slots = self._slots
+        self.pool.release([before] * (before >= 0) + slots[2:])
+        self.length, self._slots = length, slots[:2]
+        if length % PAGE == 0:
+            # A slot is large, and only the end of an answer is likely to be wanted again.
+            self.pool.forget(self._latest)
+            self._latest = digests[length // PAGE - 1] if generated else b""
+            self.pool.publish(digests[length // PAGE - 1], slots[0])
+
+    @property
+    def held(self) -> list[int]:
+        return [slot for slot in self._slots if slot >= 0]

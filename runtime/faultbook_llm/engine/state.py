@@ -1,0 +1,111 @@
+"""Keeps the state of each running sequence, whatever kinds of it the model's blocks declare."""
+
+import hashlib
+from array import array
+from collections.abc import Iterator
+from itertools import accumulate
+
+from ..kernels.arguments import PAGE
+from ..models.state import StateLayout, StateSize
+from .holdings import Holding, KvPages, Slots
+from .pages import PagePool
+from .sequence import Sequence
+
+
+class SequenceStates:
+    def __init__(
+        self, layout: StateLayout, size: StateSize, retained_bytes: int, short_context: int = 0
+    ) -> None:
+        """A sequence that grows past `short_context` has other keys from its first token on."""
+        self.pools = {
+            window: PagePool(total, retained_bytes // layout.page_bytes[window])
+            for window, total in size.pages.items()
+        }
+        self.slots = None
+        if size.slots:
+            self.slots = PagePool(size.slots, max(retained_bytes // layout.slot_bytes, 4))
+        self._short_context = short_context
+
+    @property
+    def pages_held(self) -> int:
+        return sum(pool.held for pool in self.pools.values())
+
+    def start(self, sequence: Sequence, others: list[Sequence]) -> bool:
+        """Take up its longest cached prefix, unless it and the others would not all fit."""
+        holdings: list[Holding] = [KvPages(pool, window) for window, pool in self.pools.items()]
+        holdings += [Slots(self.slots)] if self.slots else []
+        sequence.short = len(sequence.tokens) <= self._short_context
+        sequence.digests = []
+        # The last token always runs, as its logits are not kept.
+        most = 0 if sequence.scores_prompt else (len(sequence.tokens) - 1) // PAGE
+        digests = _digests(sequence, most)
+        pages = max(set.intersection({*range(most + 1)}, *(_starts(h, digests) for h in holdings)))
+        cached = [[h.pool.cached[digests[i]] for i in h.wanted(pages)] for h in holdings]
+        for kind, (holding, its) in enumerate(zip(holdings, cached, strict=True)):
+            needed = holding.lacks(len(sequence.tokens)) - sum(map(holding.pool.is_held, its))
+            # Room for each of the others to go on keeps the newcomer from being preempted at once.
+            needed += sum(s.holdings[kind].lacks(len(s.tokens) + PAGE) for s in others)
+            if needed > holding.pool.available:
+                return False
+        for holding, its in zip(holdings, cached, strict=True):
+            for page in its:
+                holding.pool.share(page)
+            holding.resume(pages * PAGE, its)
+        sequence.holdings, sequence.computed = holdings, pages * PAGE
+        return True
+
+    def is_stale(self, sequence: Sequence) -> bool:
+        return sequence.short and len(sequence.tokens) > self._short_context
+
+    def reserve(self, sequence: Sequence, start: int, end: int) -> int:
+        """Make room for the tokens from `start` towards `end`, and say how far that goes."""
+        for holding in sequence.holdings:
+            end = min(end, holding.reach(start))
+        if sequence.short:
+            end = min(end, self._short_context)
+        # Recurrent state can be cached only where a step ends, so a prompt's steps end on pages.
+        if self.slots and len(sequence.tokens) - start > PAGE:
+            aligned = min(end, len(sequence.tokens) - 1) // PAGE * PAGE
+            end = aligned if aligned > start else end
+        if end > start:
+            for holding in sequence.holdings:
+                holding.reserve(start, end)
+        return end
+
+    def commit(self, sequence: Sequence, length: int, known: int) -> None:
+        """Keep a step up to `length`. Its tokens up to `known` were no draft."""
+        if self.slots:
+            # There is only the state from before the step, and that after those. Tokens that are
+            # not kept here are run again.
+            if length < known:
+                return
+            length = known
+        digests = _digests(sequence, length // PAGE)
+        for holding in sequence.holdings:
+            holding.commit(length, digests, length > sequence.prompt_length)
+        sequence.computed = length
+
+    def release(self, sequence: Sequence) -> None:
+        for holding in sequence.holdings:
+            holding.pool.release(holding.held)
+        sequence.holdings, sequence.computed = [], 0
+
+
+def _digests(sequence: Sequence, pages: int) -> list[bytes]:
+    """For each page, of everything that decides the state at its end."""
+    digests = sequence.digests
+    for start in range(len(digests) * PAGE, pages * PAGE, PAGE):
+        digest = hashlib.sha256(digests[-1] if digests else bytes([sequence.short]) * 32)
+        digest.update(array("i", sequence.tokens[start : start + PAGE]))
+        # Every picture has the same tokens, so its pixels must tell it from another.
+        for span in sequence.spans:
+            if span.start < start + PAGE and span.end > start:
+                digest.update(span.tile.digest)
+        digests.append(digest.digest())
+    return digests
+
+
+def _starts(holding: Holding, digests: list[bytes]) -> Iterator[int]:
+    """The numbers of pages after which a sequence could start."""
+    missing = [0, *accumulate(digest not in holding.pool.cached for digest in digests)]
+    return (n for n, so_far in enumerate(missing) if so_far == missing[holding.wanted(n).start])

@@ -1,0 +1,113 @@
+"""Grouped-query attention, whose state is the keys and values of the tokens in its window."""
+
+from dataclasses import dataclass, replace
+
+from ...ops.attention import attention
+from ...ops.kv_cache import Heads
+from ...ops.rotary import rotate_and_store
+from ..config import FULL, SLIDING, DecoderConfig
+from ..finder import Scope
+from ..state import Pages
+from .block import Block, Residual, RmsNorm
+from .rope import LLAMA, Dialect, Rope
+
+_SINKS = "self_attn.sinks"
+
+
+def read_heads(config: DecoderConfig) -> Heads:
+    queries = config.integer("num_attention_heads")
+    keys = config.integer("num_key_value_heads", queries)
+    return Heads(queries, keys, config.integer("head_dim", config.hidden // queries))
+
+
+@dataclass(frozen=True)
+class Attention(Block):
+    hidden: int
+    heads: Heads
+    rope: Rope | None
+    window: int | None
+    scale: float
+    qkv_bias: bool
+    output_bias: bool
+    q_norm: RmsNorm | None = None
+    k_norm: RmsNorm | None = None
+    # Whether the values go through a norm without weights.
+    v_norm: bool = False
+    sinks: bool = False
+    # The earlier layer whose keys and values it reads, if it has none of its own.
+    source: int | None = None
+
+    reads = "qkv"
+
+    @classmethod
+    def read(
+        cls,
+        config: DecoderConfig,
+        kind: str = FULL,
+        *,
+        biased: bool | None = None,
+        qk_norm: bool = False,
+        dialect: Dialect = LLAMA,
+        heads: Heads | None = None,
+    ) -> "Attention":
+        """`kind` is the layer's type. Unless `biased` is given, `attention_bias` says."""
+        heads = heads or read_heads(config)
+        rope, window = None, config.optional("sliding_window") if kind == SLIDING else None
+        with config.problems.collect():
+            heads.check()
+            rope = Rope.read(config, heads.size, kind, dialect)
+        if not rope:
+            # These are accounted for, and must not be reported again as keys that nothing reads.
+            config.skip("rope_")
+        biased = config.flag("attention_bias") if biased is None else biased
+        q, k = (
+            RmsNorm.read(config, f"self_attn.{x}_norm", heads.size) if qk_norm else None
+            for x in "qk"
+        )
+        return cls(config.hidden, heads, rope, window, heads.size**-0.5, biased, biased, q, k)
+
+    def __str__(self) -> str:
+        return f"{self.heads}, window {self.window}" if self.window else str(self.heads)
+
+    def sharing(self, source: int) -> "Attention":
+        return replace(self, heads=replace(self.heads, projected=0), k_norm=None, source=source)
+
+    @property
+    def state(self) -> Pages | None:
+        return Pages(self.heads, self.window) if self.source is None else None
+
+    def find(self, scope: Scope) -> None:
+        heads = self.heads
+        width, keys = heads.queries * heads.size, heads.keys * heads.size
+        rows = {"self_attn.q_proj": width * (1 + heads.gated)}
+        rows |= {f"self_attn.{x}_proj": keys for x in "kv"[: heads.projected]}
+        if scope.has("self_attn.qkv_proj"):
+            rows = {"self_attn.qkv_proj": heads.qkv_width}
+        scope.projection("qkv", rows, self.hidden, self.qkv_bias)
+        scope.projection("output", {"self_attn.o_proj": self.hidden}, width, self.output_bias)
+        for norm in filter(None, (self.q_norm, self.k_norm)):
+            norm.find(scope)
+        if self.sinks:
+            scope.vector(_SINKS, heads.queries)
+        if self.source is not None:
+            # Published checkpoints keep these, though the layer never uses them.
+            scope.discard("self_attn.k_proj.", "self_attn.v_proj.", "self_attn.k_norm.")
+
+    def forward(self, x: Residual) -> None:
+        step, qkv = x.step, x.project("qkv")
+        cached = step.states.cached[step.layer if self.source is None else self.source]
+        cached = replace(cached, heads=self.heads)
+        step.library.begin("attention", "F16 pages", self)
+        rotate_and_store(
+            cached,
+            step.tokens,
+            qkv,
+            step.angles.get(self.rope),
+            self.q_norm and self.q_norm.loaded(x.weights),
+            self.k_norm and self.k_norm.loaded(x.weights),
+            v_norm=self.v_norm,
+            watch=step.watch,
+        )
+        out, ready = x.rows("attended", self.heads.queries * self.heads.size), x.operand("output")
+        attention(cached, step.tokens, qkv, out, self.scale, x.weights.vectors.get(_SINKS), ready)
+        x.finish("output", out, ready)

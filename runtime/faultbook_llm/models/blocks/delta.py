@@ -1,0 +1,70 @@
+"""Gated DeltaNet, whose state is a matrix for each head, however long the sequence."""
+
+from dataclasses import dataclass
+
+from ...ops.delta import DeltaHeads, gated_delta
+from ..config import DecoderConfig
+from ..finder import Scope
+from .block import Block, Residual, RmsNorm
+
+_CONVOLUTION, _A_LOG, _DT_BIAS = (f"linear_attn.{x}" for x in ("conv1d.weight", "A_log", "dt_bias"))
+
+
+@dataclass(frozen=True)
+class GatedDelta(Block):
+    hidden: int
+    heads: DeltaHeads
+    norm: RmsNorm
+
+    reads = "delta_input"
+
+    @classmethod
+    def read(cls, config: DecoderConfig) -> "GatedDelta":
+        heads = DeltaHeads(
+            config.integer("linear_num_key_heads", 16),
+            config.integer("linear_num_value_heads", 32),
+            config.integer("linear_key_head_dim", 128),
+            config.integer("linear_value_head_dim", 128),
+            config.integer("linear_conv_kernel_dim", 4, least=2),
+        )
+        with config.problems.collect():
+            heads.check()
+        config.require("hidden_act", "silu", "swish")
+        norm = RmsNorm("linear_attn.norm.weight", heads.value_size, config.epsilon, offset=0.0)
+        return cls(config.hidden, heads, norm)
+
+    def __str__(self) -> str:
+        return str(self.heads)
+
+    @property
+    def state(self) -> DeltaHeads:
+        return self.heads
+
+    def find(self, scope: Scope) -> None:
+        heads = self.heads
+        sizes = {"qkv": heads.channels, "z": heads.width, "b": heads.values, "a": heads.values}
+        rows = {f"linear_attn.in_proj_{name}": size for name, size in sizes.items()}
+        scope.projection("delta_input", rows, self.hidden)
+        scope.projection("output", {"linear_attn.out_proj": self.hidden}, heads.width)
+        scope.vector(_CONVOLUTION, heads.channels, 1, heads.taps)
+        scope.vector(_A_LOG, heads.values)
+        scope.vector(_DT_BIAS, heads.values)
+        self.norm.find(scope)
+
+    def forward(self, x: Residual) -> None:
+        step, vectors = x.step, x.weights.vectors
+        projected, out = x.project("delta_input"), x.rows("attended", self.heads.width)
+        step.library.begin("delta rule", "F32 state", self)
+        gated_delta(
+            step.library,
+            step.states.recurrent[step.layer],
+            step.tokens,
+            projected,
+            out,
+            convolution=vectors[_CONVOLUTION],
+            a_log=vectors[_A_LOG],
+            dt_bias=vectors[_DT_BIAS],
+            norm=self.norm.loaded(x.weights),
+            watch=step.watch,
+        )
+        x.finish("output", out)

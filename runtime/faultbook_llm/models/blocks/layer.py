@@ -1,0 +1,93 @@
+"""How blocks are put together: each in a branch of the residual stream, between its norms."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ...kernels.arguments import Epilogue, Operand
+from ...ops.linear import Output, operand
+from ...ops.rows import rms_norm
+from ..config import DecoderConfig
+from ..finder import Scope
+from ..weights import Loaded
+from .block import Block, Pass, Residual, RmsNorm
+
+
+@dataclass(frozen=True)
+class Branch:
+    before: RmsNorm | None
+    block: Block
+    after: RmsNorm | None = None
+    multiplier: float = 1.0
+    # A tensor of one number, by which the norm after it multiplies the whole stream.
+    scalar: str | None = None
+
+    @classmethod
+    def read(
+        cls, config: DecoderConfig, before: str | None, block: Block, after: str | None = None
+    ) -> "Branch":
+        first, last = (RmsNorm.read(config, name) if name else None for name in (before, after))
+        return cls(first, block, last)
+
+    def blocks(self) -> Iterator[Block]:
+        yield self.block
+        for branch in self.block.branches if isinstance(self.block, Parallel) else ():
+            yield from branch.blocks()
+
+    def find(self, scope: Scope) -> None:
+        for part in self.before, self.block, self.after:
+            if part:
+                part.find(scope)
+        if self.scalar:
+            scope.vector(self.scalar, 1)
+
+    def operand(self, weights: Loaded, count: int) -> Operand | None:
+        """Where the branch before this one can leave its input ready."""
+        if not self.before:
+            return None
+        return operand(weights.matrices[self.block.reads][0], count, self.before.loaded(weights))
+
+    def forward(self, step: Pass, weights: Loaded, ready: Operand | None, out: Output) -> None:
+        norm = self.before.loaded(weights) if self.before else None
+        if not self.after:
+            out = replace(out, multiplier=self.multiplier)
+            self.block.forward(Residual(step, weights, norm, ready, out))
+            return
+        result = step.library.work(self.after.name, (step.count, self.after.size))
+        self.block.forward(Residual(step, weights, norm, ready, Output(result)))
+        rms_norm(
+            step.library,
+            self.after.loaded(weights),
+            result,
+            out.buffer,
+            step.count,
+            accumulate=out.epilogue == Epilogue.ADD,
+            scale=weights.vectors[self.scalar] if self.scalar else None,
+            next=out.next,
+        )
+
+
+@dataclass(frozen=True)
+class Parallel(Block):
+    """Branches that read the same stream, and whose results are summed. A norm must follow."""
+
+    branches: tuple[Branch, ...]
+
+    def find(self, scope: Scope) -> None:
+        for branch in self.branches:
+            branch.find(scope)
+
+    def forward(self, x: Residual) -> None:
+        for index, branch in enumerate(self.branches):
+            out = Output(x.out.buffer, Epilogue.ADD if index else Epilogue.STORE)
+            branch.forward(x.step, x.weights, None, out)
+
+
+Layer = tuple[Branch, ...]
+
+
+def pre_norm(config: DecoderConfig, mixer: Block, mlp: Block, multiplier: float = 1.0) -> Layer:
+    """Llama's layer, with a norm before each branch."""
+    return (
+        Branch(RmsNorm.read(config, "input_layernorm"), mixer, None, multiplier),
+        Branch(RmsNorm.read(config, "post_attention_layernorm"), mlp, None, multiplier),
+    )

@@ -1,0 +1,26 @@
+"""Each `model_type` that runs, and the function that makes a decoder of its config."""
+
+from collections.abc import Callable
+
+from ..config import DecoderConfig
+from ..decoder import Decoder
+from . import gemma, gpt_oss, granite, llama, phi3, qwen, qwen3_5, smollm3
+
+FAMILIES: dict[str, Callable[[DecoderConfig], Decoder]] = {
+    "llama": llama.llama,
+    "mistral": llama.mistral,
+    "mixtral": llama.mixtral,
+    "qwen2": qwen.qwen2,
+    "qwen3": qwen.qwen3,
+    "qwen3_moe": qwen.qwen3_moe,
+    "qwen3_5_text": qwen3_5.dense,
+    "qwen3_5_moe_text": qwen3_5.moe,
+    "gemma3_text": gemma.gemma3,
+    "gemma4_text": gemma.gemma4,
+    "granite": granite.dense,
+    "granitemoe": granite.moe,
+    "granitemoehybrid": granite.hybrid,
+    "gpt_oss": gpt_oss.gpt_oss,
+    "phi3": phi3.phi3,
+    "smollm3": smollm3.smollm3,
+}

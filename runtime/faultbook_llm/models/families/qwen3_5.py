@@ -1,0 +1,41 @@
+"""Qwen3.5: gated delta layers, with gated attention in every fourth."""
+
+from dataclasses import replace
+
+from ..blocks.attention import Attention, read_heads
+from ..blocks.block import Block
+from ..blocks.delta import GatedDelta
+from ..blocks.experts import Experts
+from ..blocks.layer import pre_norm
+from ..blocks.mlp import GatedMlp
+from ..blocks.rope import Dialect
+from ..config import LINEAR, DecoderConfig
+from ..decoder import Decoder
+
+
+def dense(config: DecoderConfig) -> Decoder:
+    config.assume(num_key_value_heads=4)
+    return _decoder(config, GatedMlp.read(config))
+
+
+def moe(config: DecoderConfig) -> Decoder:
+    config.assume(num_key_value_heads=2)
+    config.require("mlp_only_layers", [])
+    config.require("norm_topk_prob", True)
+    shared = GatedMlp.read(config, "shared_expert_intermediate_size")
+    experts = Experts.read(config, "moe_intermediate_size")
+    return _decoder(config, replace(experts, shared=replace(shared, module="mlp.shared_expert")))
+
+
+def _decoder(config: DecoderConfig, mlp: Block) -> Decoder:
+    config.assume(head_dim=256, max_position_embeddings=32768, partial_rotary_factor=0.25)
+    config.norm_offset = 1.0
+    config.require("attn_output_gate", True)
+    # Text has the same position on each of the three axes that pictures use.
+    dialect = Dialect(partial=True, ignored=("mrope_section", "mrope_interleaved"))
+    heads = replace(read_heads(config), gated=True)
+    attention = Attention.read(config, qk_norm=True, dialect=dialect, heads=heads)
+    delta, period = GatedDelta.read(config), config.integer("full_attention_interval", 4)
+    kinds = config.layer_types(config.every(period, LINEAR), LINEAR)
+    layers = [pre_norm(config, delta if kind == LINEAR else attention, mlp) for kind in kinds]
+    return Decoder.read(config, layers)
