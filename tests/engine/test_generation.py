@@ -179,14 +179,14 @@ def test_nan_logits_raise_and_spare_the_rest_of_the_batch(device, checkpoint):
         assert model.generate(prompt, greedy()).token_ids == answer
 
 
-@pytest.mark.parametrize("name", ["llama", "gemma4", "mlx-affine-moe-4bit", "qwen3.5", "phi3"])
+@pytest.mark.parametrize("name", ["llama", "gemma4", "mlx-affine-moe-4bit", "phi3"])
 def test_on_the_cpu_company_and_preemption_change_nothing(name):
     batch = prompts([1, 300, 17, 16, 40, 2, 90] + [5] * 30)
     policies = [Sampling(temperature=i % 2, seed=i, max_tokens=30, logprobs=0) for i in range(37)]
     with load(FIXTURES / name, "cpu", threads=1) as model:
         alone = list(map(model.generate, batch, policies))
         layout = model._engine._runner._decoder.spec.state
-        tight = layout.nbytes(dict.fromkeys(layout.paged, 24), slots=12)
+        tight = layout.nbytes(dict.fromkeys(layout.paged, 24), slots=0)
     for kv_memory in (None, tight):
         with load(FIXTURES / name, "cpu", threads=3, kv_memory=kv_memory) as model:
             assert model.generate_batch(batch, policies) == alone

@@ -72,6 +72,6 @@ def test_the_chat_command(model):
     first, second = (session.send(text, greedy(4)).text for text in ("one\nmore", "two"))
     script = "one\\\nmore\nwrong\n/undo\ntwo\n/clear\none\\\nmore\n/exit\nunread\n"
     options = "--device", "cpu", "--temperature", "0", "--max-tokens", "4"
-    done = command("chat", model._processor._folder, *options, stdin=script)
+    done = command("chat", model._processor._container.path, *options, stdin=script)
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith(f"{first}\n") and done.stdout.endswith(f"{second}\n{first}\n")

@@ -1,5 +1,7 @@
 """Windows that free their pages, recurrent state, and long RoPE, through real models."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -41,6 +43,16 @@ def test_recurrent_state_is_the_same_however_a_prompt_is_cut(cpu, tokens):
     with load(RECURRENT, cpu) as model:
         model._engine._scheduler.max_tokens = tokens
         assert model.generate(LONG[:90], SAMPLED).logprobs == wanted.logprobs
+
+
+def test_recurrent_state_is_the_same_in_a_batch_and_after_preemption(cpu):
+    prompts, policy = [LONG[:9], LONG[:40], LONG[5:6]], replace(SAMPLED, max_tokens=700)
+    with load(RECURRENT, cpu) as model:
+        alone = [model.generate(prompt, policy) for prompt in prompts]
+        tight = model._engine._runner._decoder.spec.state.nbytes({None: 50}, slots=12)
+    with load(RECURRENT, cpu, max_context=800, kv_memory=tight) as model:
+        assert model.generate_batch(prompts, policy) == alone
+        assert model._engine.occupancy().preemptions
 
 
 def test_a_batch_of_recurrent_sequences_on_cuda(cuda):

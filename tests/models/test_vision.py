@@ -181,7 +181,7 @@ def test_an_image_token_needs_its_picture_but_its_spelling_is_text(model):
     ],
 )
 def test_text_still_runs_when_the_tower_cannot(model, cpu, damage, error, words):
-    with load(damage(Checkpoint(model._processor._folder)), cpu) as blind:
+    with load(damage(Checkpoint(model._processor._container.path)), cpu) as blind:
         assert blind.generate("hi", greedy()) == model.generate("hi", greedy())
         with pytest.raises(error, match=words):
             blind.chat(asking(noise(8, 8)))
@@ -195,7 +195,7 @@ def test_a_text_model_refuses_a_picture(cpu):
 def test_the_command(model, tmp_path):
     noise(70, 30).save(path := tmp_path / "picture.png")
     arguments = "hi", "--image", path, "--max-tokens", 3, "--device", "cpu", "--json"
-    done = command("run", model._processor._folder, *arguments)
+    done = command("run", model._processor._container.path, *arguments)
     assert (
         json.loads(done.stdout)["token_ids"]
         == model.chat(asking(path, text="hi"), greedy(3)).token_ids

@@ -8,7 +8,7 @@ import pytest
 from faultbook_errors import DevicePoison
 from faultbook_llm import Sampling, load, open_device
 from faultbook_llm.kernels.arguments import Gather
-from faultbook_llm.models import decoder, step
+from faultbook_llm.models import forward, step
 from faultbook_llm.ops.library import Library
 from support.allocations import separate_allocations
 from support.checkpoints import FIXTURES, LLAMA, expected, greedy
@@ -38,10 +38,10 @@ def test_an_overrun_shows_only_in_an_allocation_of_its_own(
     assert [fault.kind for fault in gpu.faults] == ["out-of-bounds"] * separate
 
 
-@pytest.mark.parametrize("name", ["gemma3-text", "mlx-affine-moe-4bit"])
+@pytest.mark.parametrize("name", ["gemma4", "mlx-affine-moe-4bit", "qwen3.5-moe"])
 def test_whole_steps_that_fill_the_workspace(cuda, monkeypatch, name):
     prompt, answer, _ = expected(FIXTURES / name)
-    monkeypatch.setitem(decoder.STEP_TOKENS, "cuda", 32)
+    monkeypatch.setitem(forward.STEP_TOKENS, "cuda", 32)
     monkeypatch.setattr(step, "_TOKENS", (1, 2, 32))
     ranked = Sampling(temperature=0, max_tokens=2, logprobs=20, logit_bias={0: -1})
     with load(FIXTURES / name, cuda) as model:

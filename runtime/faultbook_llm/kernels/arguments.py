@@ -185,7 +185,7 @@ class RmsNorm:
     out: Out[float32]
     next: Operand | None
     # One number, which multiplies the result after it has been accumulated.
-    scale: In[float32] | None
+    scale: In[float32] | None = None
     cols: int32
     accumulate: int32
     epsilon: float32

@@ -64,7 +64,8 @@ def fit(
         error.add_note(f"the weights alone take {weight_bytes:,} bytes on {device.name}")
         raise error
     spare = int((free - weight_bytes - work_bytes) * _SHARE[device.kind])
-    tables = min(entry_bytes * ceil_div(context, PAGE), spare // 2)
+    page_bytes = max(sum(layout.page_bytes.values()), 1)
+    tables = entry_bytes * min(ceil_div(context, PAGE), spare // page_bytes)
     room = budget.kv_memory or max(spare - tables, least)
 
     # First comes one long sequence. Unless its length was asked for, it leaves some for others.
@@ -75,7 +76,7 @@ def fit(
     if slots:
         more = min(left // (2 if layout.paged else 1) // layout.slot_bytes, _ENOUGH_SLOTS - slots)
         slots, left = slots + more, left - more * layout.slot_bytes
-    extra = left // max(sum(layout.page_bytes.values()), 1)
+    extra = left // page_bytes
     enough = (1 << 31) - 1 if budget.kv_memory else ceil_div(max(context, _ENOUGH_TOKENS), PAGE)
     pages = {w: min(pages_needed(w, length) + extra, enough) for w in layout.paged}
     longest = length + PAGE * min(extra, enough - length // PAGE)
