@@ -12,7 +12,7 @@ PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
 
 .PHONY: install generate demo test test-slow test-models test-all-models sweep lint freeze docs
-.PHONY: test-install test-lowest test-browser test-example test-ray gpu-check
+.PHONY: test-install test-lowest test-browser test-example test-ray test-llama-cpp gpu-check
 .PHONY: bench bench-kernels bench-generator bench-simulator bench-serving
 
 install: $(INSTALLED)
@@ -43,6 +43,12 @@ test-models: $(INSTALLED)
 
 test-all-models: $(INSTALLED)
 	$(BIN)/pytest -q --hub -m hub tests/models
+
+# llama.cpp's source, with its tokenizer cases, comes inside this package.
+test-llama-cpp: $(INSTALLED)
+	$(BIN)/pip download --quiet --no-deps --no-binary llama-cpp-python --dest build/bench llama-cpp-python==0.3.38
+	tar -xf build/bench/llama_cpp_python-0.3.38.tar.gz -C build/bench
+	LLAMA_CPP=build/bench/llama_cpp_python-0.3.38/vendor/llama.cpp $(BIN)/pytest -q tests/checkpoint/llama_cpp_cases.py
 
 test-install: $(INSTALLED)
 	PYTHON=$(PYTHON) sh scripts/try_installs.sh

@@ -500,6 +500,10 @@ errors:
         fix:
           dtype: "{stored} in elements of {element}"
         fields: {stored: str, element: str}
+      InGguf:
+        message: "tensor {name} in {path} has the type {dtype}, which is not one of {supported}"
+        help: Use another quantization of this model, such as Q4_K_M.
+        fields: {name: str, path: str, supported: str}
   InvalidTensorConversion:
     code: FB0207
     category: CheckpointError
@@ -537,7 +541,7 @@ errors:
     category: CheckpointError
     doc: There is no checkpoint at that path, or under that name on the hub.
     message: "no checkpoint at {path}: {reason}"
-    help: Give a folder that holds config.json and safetensors files, or a hub name such as `owner/model`.
+    help: Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name such as `owner/model`.
     fields:
       path: {type: str | Path, doc: The path or hub name.}
       reason: {type: str, default: it does not exist}
@@ -546,14 +550,14 @@ errors:
     http: 404
     example: {path: models/smol}
     cases:
-      NotName: a model is a folder or a Hugging Face name
+      NotName: a model is a folder, a GGUF file or a Hugging Face name
       NoFolder: there is no such folder, and hub names are owner/model
       WebAddress:
         message: "this is a web address; give the name, {name}"
         fields: {name: str}
       NotFolder: this is a file; give the folder that holds it
       OtherFormat:
-        message: "{file} is a {kind} file, but only safetensors weights beside a config.json are supported (dense, MLX affine or NVFP4)"
+        message: "{file} is a {kind} file, but only safetensors weights beside a config.json, and GGUF files, are supported"
         fields: {file: str, kind: str}
       BrokenLink:
         message: "it is a broken link to {target}; a model from the hub's cache must be copied with `cp -RL`"
@@ -571,8 +575,85 @@ errors:
         message: "this shard is missing, though {present} of {total} is here"
         fields: {present: int, total: int}
       NotOnHub: there is no such folder, and the hub has no such model, or it is private
-      NoConfigOnHub: the repository has no config.json; GGUF and .bin files are not supported, only safetensors with a config.json
-      NoWeightsOnHub: the repository lacks its weights; GGUF and .bin files are not supported, only safetensors with a config.json
+      NoConfigOnHub: the repository has no config.json there, and no GGUF file
+      NoWeightsOnHub: the repository lacks its weights; .bin files are not supported, only safetensors and GGUF
+      NoRevision: the repository has no such branch, tag or commit
+      ChooseGguf:
+        message: "name one of its GGUF files: {files}"
+        help: Give the path of the file. On the hub, add its name or quantization, as in `owner/model:Q4_K_M`.
+        fields: {files: str}
+      MissingSplit:
+        message: "this part of a split model is missing; {present} of {total} are here"
+        help: Download all the parts into one folder.
+        fields: {present: int, total: int}
+  InvalidGguf:
+    code: FB0230
+    category: CheckpointError
+    doc: A GGUF file is damaged, is past a limit, or holds no model.
+    message: "cannot read {path} as a GGUF model: {reason}"
+    help: Download the file again, or convert the model again with a current llama.cpp.
+    fields: {path: str | Path, reason: str}
+    example: {path: smol-Q4_K_M.gguf, reason: its header has the key general.name twice}
+    cases:
+      Start:
+        message: "it starts with {start}, not with GGUF"
+        fields: {start: str}
+      Version:
+        message: "its version reads as {version}, but only little-endian files of versions 2 and 3 are supported"
+        fields: {version: int}
+      TooLarge:
+        message: "its header claims {count:,} {things}; the limit is {limit:,}"
+        fields: {count: int, things: str, limit: int}
+      RepeatedKey:
+        message: "its header has the key {key} twice"
+        fields: {key: str}
+      RepeatedToken:
+        message: "its vocabulary has {token!r} as both {first} and {second}"
+        fields: {token: str, first: int, second: int}
+      NotText:
+        message: "the text at byte {offset:,} is not UTF-8"
+        fields: {offset: int}
+      ValueType:
+        message: "{key} holds values of type {kind}, which are neither numbers nor text"
+        fields: {key: str, kind: int}
+      Shape:
+        message: "tensor {name} has the shape {shape}, which does not make whole blocks of {dtype}"
+        fields: {name: str, shape: "tuple[int, ...]", dtype: str}
+      Offset:
+        message: "tensor {name} starts at {offset:,}, not after the one before it, at {expected:,}"
+        fields: {name: str, offset: int, expected: int}
+      Heads:
+        message: "tensor {name} has the shape {shape}, which does not fit the heads or experts in the header"
+        fields: {name: str, shape: "tuple[int, ...]"}
+      Split:
+        message: "it is part {number} of {total}, which its name does not say"
+        help: Keep all the parts in one folder, under their names, such as `model-00001-of-00002.gguf`.
+        fields: {number: int, total: int}
+      NotModel:
+        message: "its kind is {kind!r}"
+        help: Give the model's own file. Merge an adapter into its model first.
+        fields: {kind: str}
+  UnsupportedTokenizer:
+    code: FB0231
+    category: CheckpointError
+    doc: A GGUF file names a kind of tokenizer that the runtime cannot build.
+    message: "the tokenizer in {path} is not supported: {key} is {value!r}, not one of {known}"
+    help: Use the model's safetensors version, which has a tokenizer.json. An old file may only need converting again.
+    fields: {path: str | Path, key: str, value: str, known: str}
+    example: {path: smol.gguf, key: tokenizer.ggml.model, value: bert, known: "gpt2, llama, gemma4"}
+  DamagedTensor:
+    code: FB0232
+    category: CheckpointError
+    doc: A quantized tensor holds values that its format does not allow.
+    message: "tensor {name} in {path} is damaged: {reason}"
+    help: Download the checkpoint again, or quantize the model again.
+    fields: {name: str, path: str | Path, reason: str}
+    example: {name: lm_head.weight, path: model/model.safetensors, reason: it holds NaN}
+    cases:
+      NotNumber: it holds NaN
+      Groups:
+        message: "it does not deal the columns into groups of {group}"
+        fields: {group: int}
   TruncatedCheckpoint:
     code: FB0212
     category: CheckpointError
@@ -1202,6 +1283,9 @@ errors:
       Family:
         message: "model_type is {model_type!r}, not one of {known}"
         fields: {model_type: str, known: str}
+      Architecture:
+        message: "the architecture of {path} is {architecture!r}, not one of {known}"
+        fields: {path: str, architecture: str, known: str}
       Positions:
         message: "position_embedding_type is {kind}, not 'rope'"
         fields: {kind: str}
@@ -1261,7 +1345,7 @@ errors:
           operation: matrix products
           storage: "weights with {key} = {value}"
           geometry: any shape
-          requirement: dense, MLX affine or NVFP4 weights
+          requirement: dense, FP8, AWQ (GEMM), GPTQ, compressed-tensors, MLX affine, MXFP4 or NVFP4 weights
         fields: {key: str, value: str}
       MixedExperts:
         fix:

@@ -16,7 +16,7 @@ SCHEMA = ROOT / "generator" / "faultbook" / "catalog.schema.json"
 ORDER = (
     *("index", "tutorial", "catalog", "code", "testing", "site", "targets", "http", "native"),
     *("observability", "adoption", "commands"),
-    *("models", "vision", "sessions", "agents", "serving", "devices"),
+    *("models", "formats", "vision", "sessions", "agents", "serving", "devices"),
     *("figures", "generator", "runtime", "simulator", "performance", "architecture"),
 )
 # The style sheet stacks the rows of these long tables on a phone.

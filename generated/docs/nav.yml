@@ -65,6 +65,9 @@ nav:
       - errors/HubUnreachable.md
       - errors/OutputExists.md
       - errors/CheckpointChanged.md
+      - errors/InvalidGguf.md
+      - errors/UnsupportedTokenizer.md
+      - errors/DamagedTensor.md
   - "OperationError":
       - errors/OperationError.md
       - errors/InvalidLinearWeight.md

@@ -36,6 +36,7 @@ __all__ = [
     "CudaKernelMetaNotFound",
     "CudaKernelRegInfoNotFound",
     "DTypeMismatch",
+    "DamagedTensor",
     "DeviceBufferError",
     "DeviceError",
     "DevicePoison",
@@ -55,6 +56,7 @@ __all__ = [
     "InvalidDecoderKernel",
     "InvalidDevice",
     "InvalidExecutionPlan",
+    "InvalidGguf",
     "InvalidImage",
     "InvalidLinearWeight",
     "InvalidMatrixIndex",
@@ -121,6 +123,7 @@ __all__ = [
     "UnsupportedDecoderLayer",
     "UnsupportedDevice",
     "UnsupportedGatedActivation",
+    "UnsupportedTokenizer",
     "UnsupportedVisionContract",
     "UnusedTensor",
     "WorkerDied",
@@ -1481,6 +1484,7 @@ class UnsupportedDType(CheckpointError):
     code: str = "FB0206"
     case: ClassVar[str | None] = None
     InElements: ClassVar[type[_UnsupportedDType_InElements]]
+    InGguf: ClassVar[type[_UnsupportedDType_InGguf]]
     __fault_message__: str | None = "the storage type {dtype} is not supported"
     __fault_help__: str | None = (
         "Use a BF16, F16 or F32 checkpoint, or one in a supported quantized format."
@@ -1503,6 +1507,23 @@ class _UnsupportedDType_InElements(UnsupportedDType):
         self.stored = stored
         self.element = element
         self.dtype = _fill("{stored} in elements of {element}", self.__fault_get__())
+
+
+@_case_of(UnsupportedDType, "InGguf")
+class _UnsupportedDType_InGguf(UnsupportedDType):
+    """Unsupported dtype: in gguf."""
+
+    __fault_message__ = (
+        "tensor {name} in {path} has the type {dtype}, which is not one of {supported}"
+    )
+    __fault_help__ = "Use another quantization of this model, such as Q4_K_M."
+    __match_args__ = __fault_fields__ = ("dtype", "name", "path", "supported")
+
+    def __init__(self, dtype: str, name: str, path: str, supported: str) -> None:
+        self.dtype = dtype
+        self.name = name
+        self.path = path
+        self.supported = supported
 
 
 class InvalidTensorConversion(CheckpointError):
@@ -1583,10 +1604,13 @@ class CheckpointNotFound(CheckpointError, FileNotFoundError):
     NotOnHub: ClassVar[type[_CheckpointNotFound_NotOnHub]]
     NoConfigOnHub: ClassVar[type[_CheckpointNotFound_NoConfigOnHub]]
     NoWeightsOnHub: ClassVar[type[_CheckpointNotFound_NoWeightsOnHub]]
+    NoRevision: ClassVar[type[_CheckpointNotFound_NoRevision]]
+    ChooseGguf: ClassVar[type[_CheckpointNotFound_ChooseGguf]]
+    MissingSplit: ClassVar[type[_CheckpointNotFound_MissingSplit]]
     __fault_message__: str | None = "no checkpoint at {path}: {reason}"
     __fault_help__: str | None = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     __fault_exit__ = 66
     __fault_http__ = 404
@@ -1607,12 +1631,14 @@ class _CheckpointNotFound_NotName(CheckpointNotFound):
         path: The path or hub name.
     """
 
-    __fault_message__ = "no checkpoint at {path}: a model is a folder or a Hugging Face name"
+    __fault_message__ = (
+        "no checkpoint at {path}: a model is a folder, a GGUF file or a Hugging Face name"
+    )
     __match_args__ = ("path",)
 
     def __init__(self, path: str | pathlib.Path) -> None:
         self.path = path
-        self.reason = "a model is a folder or a Hugging Face name"
+        self.reason = "a model is a folder, a GGUF file or a Hugging Face name"
 
 
 @_case_of(CheckpointNotFound, "NoFolder")
@@ -1677,7 +1703,7 @@ class _CheckpointNotFound_OtherFormat(CheckpointNotFound):
 
     __fault_message__ = (
         "no checkpoint at {path}: {file} is a {kind} file, but only safetensors weights beside a "
-        "config.json are supported (dense, MLX affine or NVFP4)"
+        "config.json, and GGUF files, are supported"
     )
     __fault_fields__ = ("path", "file", "kind", "reason")
     __match_args__ = ("path", "file", "kind")
@@ -1688,8 +1714,8 @@ class _CheckpointNotFound_OtherFormat(CheckpointNotFound):
         self.kind = kind
         self.reason = _fill(
             (
-                "{file} is a {kind} file, but only safetensors weights beside a config.json are "
-                "supported (dense, MLX affine or NVFP4)"
+                "{file} is a {kind} file, but only safetensors weights beside a config.json, and "
+                "GGUF files, are supported"
             ),
             self.__fault_get__(),
         )
@@ -1866,17 +1892,13 @@ class _CheckpointNotFound_NoConfigOnHub(CheckpointNotFound):
     """
 
     __fault_message__ = (
-        "no checkpoint at {path}: the repository has no config.json; GGUF and .bin files are not "
-        "supported, only safetensors with a config.json"
+        "no checkpoint at {path}: the repository has no config.json there, and no GGUF file"
     )
     __match_args__ = ("path",)
 
     def __init__(self, path: str | pathlib.Path) -> None:
         self.path = path
-        self.reason = (
-            "the repository has no config.json; GGUF and .bin files are not supported, only "
-            "safetensors with a config.json"
-        )
+        self.reason = "the repository has no config.json there, and no GGUF file"
 
 
 @_case_of(CheckpointNotFound, "NoWeightsOnHub")
@@ -1888,16 +1910,430 @@ class _CheckpointNotFound_NoWeightsOnHub(CheckpointNotFound):
     """
 
     __fault_message__ = (
-        "no checkpoint at {path}: the repository lacks its weights; GGUF and .bin files are not "
-        "supported, only safetensors with a config.json"
+        "no checkpoint at {path}: the repository lacks its weights; .bin files are not supported, "
+        "only safetensors and GGUF"
     )
     __match_args__ = ("path",)
 
     def __init__(self, path: str | pathlib.Path) -> None:
         self.path = path
         self.reason = (
-            "the repository lacks its weights; GGUF and .bin files are not supported, only "
-            "safetensors with a config.json"
+            "the repository lacks its weights; .bin files are not supported, only safetensors and "
+            "GGUF"
+        )
+
+
+@_case_of(CheckpointNotFound, "NoRevision")
+class _CheckpointNotFound_NoRevision(CheckpointNotFound):
+    """Checkpoint not found: no revision.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = "no checkpoint at {path}: the repository has no such branch, tag or commit"
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+        self.reason = "the repository has no such branch, tag or commit"
+
+
+@_case_of(CheckpointNotFound, "ChooseGguf")
+class _CheckpointNotFound_ChooseGguf(CheckpointNotFound):
+    """Checkpoint not found: choose gguf.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = "no checkpoint at {path}: name one of its GGUF files: {files}"
+    __fault_help__ = (
+        "Give the path of the file. On the hub, add its name or quantization, as in "
+        "`owner/model:Q4_K_M`."
+    )
+    __fault_fields__ = ("path", "files", "reason")
+    __match_args__ = ("path", "files")
+
+    def __init__(self, path: str | pathlib.Path, files: str) -> None:
+        self.path = path
+        self.files = files
+        self.reason = _fill("name one of its GGUF files: {files}", self.__fault_get__())
+
+
+@_case_of(CheckpointNotFound, "MissingSplit")
+class _CheckpointNotFound_MissingSplit(CheckpointNotFound):
+    """Checkpoint not found: missing split.
+
+    Attributes:
+        path: The path or hub name.
+    """
+
+    __fault_message__ = (
+        "no checkpoint at {path}: this part of a split model is missing; {present} of {total} are "
+        "here"
+    )
+    __fault_help__ = "Download all the parts into one folder."
+    __fault_fields__ = ("path", "present", "total", "reason")
+    __match_args__ = ("path", "present", "total")
+
+    def __init__(self, path: str | pathlib.Path, present: int, total: int) -> None:
+        self.path = path
+        self.present = present
+        self.total = total
+        self.reason = _fill(
+            "this part of a split model is missing; {present} of {total} are here",
+            self.__fault_get__(),
+        )
+
+
+class InvalidGguf(CheckpointError):
+    """A GGUF file is damaged, is past a limit, or holds no model."""
+
+    code: str = "FB0230"
+    case: ClassVar[str | None] = None
+    Start: ClassVar[type[_InvalidGguf_Start]]
+    Version: ClassVar[type[_InvalidGguf_Version]]
+    TooLarge: ClassVar[type[_InvalidGguf_TooLarge]]
+    RepeatedKey: ClassVar[type[_InvalidGguf_RepeatedKey]]
+    RepeatedToken: ClassVar[type[_InvalidGguf_RepeatedToken]]
+    NotText: ClassVar[type[_InvalidGguf_NotText]]
+    ValueType: ClassVar[type[_InvalidGguf_ValueType]]
+    Shape: ClassVar[type[_InvalidGguf_Shape]]
+    Offset: ClassVar[type[_InvalidGguf_Offset]]
+    Heads: ClassVar[type[_InvalidGguf_Heads]]
+    Split: ClassVar[type[_InvalidGguf_Split]]
+    NotModel: ClassVar[type[_InvalidGguf_NotModel]]
+    __fault_message__: str | None = "cannot read {path} as a GGUF model: {reason}"
+    __fault_help__: str | None = (
+        "Download the file again, or convert the model again with a current llama.cpp."
+    )
+    __fault_fields__: tuple[str, ...] = ("path", "reason")
+    __fault_types__: tuple[tuple[str, str], ...] = (("path", "str | pathlib.Path"),)
+    __match_args__ = ("path", "reason")
+
+    def __init__(self, path: str | pathlib.Path, reason: str) -> None:
+        self.path = path
+        self.reason = reason
+
+
+@_case_of(InvalidGguf, "Start")
+class _InvalidGguf_Start(InvalidGguf):
+    """Invalid gguf: start."""
+
+    __fault_message__ = "cannot read {path} as a GGUF model: it starts with {start}, not with GGUF"
+    __fault_fields__ = ("path", "start", "reason")
+    __match_args__ = ("path", "start")
+
+    def __init__(self, path: str | pathlib.Path, start: str) -> None:
+        self.path = path
+        self.start = start
+        self.reason = _fill("it starts with {start}, not with GGUF", self.__fault_get__())
+
+
+@_case_of(InvalidGguf, "Version")
+class _InvalidGguf_Version(InvalidGguf):
+    """Invalid gguf: version."""
+
+    __fault_message__ = (
+        "cannot read {path} as a GGUF model: its version reads as {version}, but only "
+        "little-endian files of versions 2 and 3 are supported"
+    )
+    __fault_fields__ = ("path", "version", "reason")
+    __match_args__ = ("path", "version")
+
+    def __init__(self, path: str | pathlib.Path, version: int) -> None:
+        self.path = path
+        self.version = version
+        self.reason = _fill(
+            (
+                "its version reads as {version}, but only little-endian files of versions 2 and 3 "
+                "are supported"
+            ),
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidGguf, "TooLarge")
+class _InvalidGguf_TooLarge(InvalidGguf):
+    """Invalid gguf: too large."""
+
+    __fault_message__ = (
+        "cannot read {path} as a GGUF model: its header claims {count:,} {things}; the limit is "
+        "{limit:,}"
+    )
+    __fault_fields__ = ("path", "count", "things", "limit", "reason")
+    __match_args__ = ("path", "count", "things", "limit")
+
+    def __init__(self, path: str | pathlib.Path, count: int, things: str, limit: int) -> None:
+        self.path = path
+        self.count = count
+        self.things = things
+        self.limit = limit
+        self.reason = _fill(
+            "its header claims {count:,} {things}; the limit is {limit:,}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidGguf, "RepeatedKey")
+class _InvalidGguf_RepeatedKey(InvalidGguf):
+    """Invalid gguf: repeated key."""
+
+    __fault_message__ = "cannot read {path} as a GGUF model: its header has the key {key} twice"
+    __fault_fields__ = ("path", "key", "reason")
+    __match_args__ = ("path", "key")
+
+    def __init__(self, path: str | pathlib.Path, key: str) -> None:
+        self.path = path
+        self.key = key
+        self.reason = _fill("its header has the key {key} twice", self.__fault_get__())
+
+
+@_case_of(InvalidGguf, "RepeatedToken")
+class _InvalidGguf_RepeatedToken(InvalidGguf):
+    """Invalid gguf: repeated token."""
+
+    __fault_message__ = (
+        "cannot read {path} as a GGUF model: its vocabulary has {token!r} as both {first} and "
+        "{second}"
+    )
+    __fault_fields__ = ("path", "token", "first", "second", "reason")
+    __match_args__ = ("path", "token", "first", "second")
+
+    def __init__(self, path: str | pathlib.Path, token: str, first: int, second: int) -> None:
+        self.path = path
+        self.token = token
+        self.first = first
+        self.second = second
+        self.reason = _fill(
+            "its vocabulary has {token!r} as both {first} and {second}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidGguf, "NotText")
+class _InvalidGguf_NotText(InvalidGguf):
+    """Invalid gguf: not text."""
+
+    __fault_message__ = (
+        "cannot read {path} as a GGUF model: the text at byte {offset:,} is not UTF-8"
+    )
+    __fault_fields__ = ("path", "offset", "reason")
+    __match_args__ = ("path", "offset")
+
+    def __init__(self, path: str | pathlib.Path, offset: int) -> None:
+        self.path = path
+        self.offset = offset
+        self.reason = _fill("the text at byte {offset:,} is not UTF-8", self.__fault_get__())
+
+
+@_case_of(InvalidGguf, "ValueType")
+class _InvalidGguf_ValueType(InvalidGguf):
+    """Invalid gguf: value type."""
+
+    __fault_message__ = (
+        "cannot read {path} as a GGUF model: {key} holds values of type {kind}, which are neither "
+        "numbers nor text"
+    )
+    __fault_fields__ = ("path", "key", "kind", "reason")
+    __match_args__ = ("path", "key", "kind")
+
+    def __init__(self, path: str | pathlib.Path, key: str, kind: int) -> None:
+        self.path = path
+        self.key = key
+        self.kind = kind
+        self.reason = _fill(
+            "{key} holds values of type {kind}, which are neither numbers nor text",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidGguf, "Shape")
+class _InvalidGguf_Shape(InvalidGguf):
+    """Invalid gguf: shape."""
+
+    __fault_message__ = (
+        "cannot read {path} as a GGUF model: tensor {name} has the shape {shape}, which does not "
+        "make whole blocks of {dtype}"
+    )
+    __fault_fields__ = ("path", "name", "shape", "dtype", "reason")
+    __fault_types__ = (("path", "str | pathlib.Path"), ("shape", "tuple[int, ...]"))
+    __match_args__ = ("path", "name", "shape", "dtype")
+
+    def __init__(
+        self,
+        path: str | pathlib.Path,
+        name: str,
+        shape: tuple[int, ...],
+        dtype: str,
+    ) -> None:
+        self.path = path
+        self.name = name
+        self.shape = shape
+        self.dtype = dtype
+        self.reason = _fill(
+            "tensor {name} has the shape {shape}, which does not make whole blocks of {dtype}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidGguf, "Offset")
+class _InvalidGguf_Offset(InvalidGguf):
+    """Invalid gguf: offset."""
+
+    __fault_message__ = (
+        "cannot read {path} as a GGUF model: tensor {name} starts at {offset:,}, not after the one "
+        "before it, at {expected:,}"
+    )
+    __fault_fields__ = ("path", "name", "offset", "expected", "reason")
+    __match_args__ = ("path", "name", "offset", "expected")
+
+    def __init__(self, path: str | pathlib.Path, name: str, offset: int, expected: int) -> None:
+        self.path = path
+        self.name = name
+        self.offset = offset
+        self.expected = expected
+        self.reason = _fill(
+            "tensor {name} starts at {offset:,}, not after the one before it, at {expected:,}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidGguf, "Heads")
+class _InvalidGguf_Heads(InvalidGguf):
+    """Invalid gguf: heads."""
+
+    __fault_message__ = (
+        "cannot read {path} as a GGUF model: tensor {name} has the shape {shape}, which does not "
+        "fit the heads or experts in the header"
+    )
+    __fault_fields__ = ("path", "name", "shape", "reason")
+    __fault_types__ = (("path", "str | pathlib.Path"), ("shape", "tuple[int, ...]"))
+    __match_args__ = ("path", "name", "shape")
+
+    def __init__(self, path: str | pathlib.Path, name: str, shape: tuple[int, ...]) -> None:
+        self.path = path
+        self.name = name
+        self.shape = shape
+        self.reason = _fill(
+            (
+                "tensor {name} has the shape {shape}, which does not fit the heads or experts in "
+                "the header"
+            ),
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidGguf, "Split")
+class _InvalidGguf_Split(InvalidGguf):
+    """Invalid gguf: split."""
+
+    __fault_message__ = (
+        "cannot read {path} as a GGUF model: it is part {number} of {total}, which its name does "
+        "not say"
+    )
+    __fault_help__ = (
+        "Keep all the parts in one folder, under their names, such as `model-00001-of-00002.gguf`."
+    )
+    __fault_fields__ = ("path", "number", "total", "reason")
+    __match_args__ = ("path", "number", "total")
+
+    def __init__(self, path: str | pathlib.Path, number: int, total: int) -> None:
+        self.path = path
+        self.number = number
+        self.total = total
+        self.reason = _fill(
+            "it is part {number} of {total}, which its name does not say",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidGguf, "NotModel")
+class _InvalidGguf_NotModel(InvalidGguf):
+    """Invalid gguf: not model."""
+
+    __fault_message__ = "cannot read {path} as a GGUF model: its kind is {kind!r}"
+    __fault_help__ = "Give the model's own file. Merge an adapter into its model first."
+    __fault_fields__ = ("path", "kind", "reason")
+    __match_args__ = ("path", "kind")
+
+    def __init__(self, path: str | pathlib.Path, kind: str) -> None:
+        self.path = path
+        self.kind = kind
+        self.reason = _fill("its kind is {kind!r}", self.__fault_get__())
+
+
+class UnsupportedTokenizer(CheckpointError):
+    """A GGUF file names a kind of tokenizer that the runtime cannot build."""
+
+    code: str = "FB0231"
+    __fault_message__ = (
+        "the tokenizer in {path} is not supported: {key} is {value!r}, not one of {known}"
+    )
+    __fault_help__ = (
+        "Use the model's safetensors version, which has a tokenizer.json. An old file may only "
+        "need converting again."
+    )
+    __fault_types__ = (("path", "str | pathlib.Path"),)
+    __match_args__ = __fault_fields__ = ("path", "key", "value", "known")
+
+    def __init__(self, path: str | pathlib.Path, key: str, value: str, known: str) -> None:
+        self.path = path
+        self.key = key
+        self.value = value
+        self.known = known
+
+
+class DamagedTensor(CheckpointError):
+    """A quantized tensor holds values that its format does not allow."""
+
+    code: str = "FB0232"
+    case: ClassVar[str | None] = None
+    NotNumber: ClassVar[type[_DamagedTensor_NotNumber]]
+    Groups: ClassVar[type[_DamagedTensor_Groups]]
+    __fault_message__: str | None = "tensor {name} in {path} is damaged: {reason}"
+    __fault_help__: str | None = "Download the checkpoint again, or quantize the model again."
+    __fault_fields__: tuple[str, ...] = ("name", "path", "reason")
+    __fault_types__: tuple[tuple[str, str], ...] = (("path", "str | pathlib.Path"),)
+    __match_args__ = ("name", "path", "reason")
+
+    def __init__(self, name: str, path: str | pathlib.Path, reason: str) -> None:
+        self.name = name
+        self.path = path
+        self.reason = reason
+
+
+@_case_of(DamagedTensor, "NotNumber")
+class _DamagedTensor_NotNumber(DamagedTensor):
+    """Damaged tensor: not number."""
+
+    __fault_message__ = "tensor {name} in {path} is damaged: it holds NaN"
+    __match_args__ = ("name", "path")
+
+    def __init__(self, name: str, path: str | pathlib.Path) -> None:
+        self.name = name
+        self.path = path
+        self.reason = "it holds NaN"
+
+
+@_case_of(DamagedTensor, "Groups")
+class _DamagedTensor_Groups(DamagedTensor):
+    """Damaged tensor: groups."""
+
+    __fault_message__ = (
+        "tensor {name} in {path} is damaged: it does not deal the columns into groups of {group}"
+    )
+    __fault_fields__ = ("name", "path", "group", "reason")
+    __match_args__ = ("name", "path", "group")
+
+    def __init__(self, name: str, path: str | pathlib.Path, group: int) -> None:
+        self.name = name
+        self.path = path
+        self.group = group
+        self.reason = _fill(
+            "it does not deal the columns into groups of {group}",
+            self.__fault_get__(),
         )
 
 
@@ -4147,6 +4583,7 @@ class UnsupportedDecoderLayer(PlanningError):
     code: str = "FB0502"
     case: ClassVar[str | None] = None
     Family: ClassVar[type[_UnsupportedDecoderLayer_Family]]
+    Architecture: ClassVar[type[_UnsupportedDecoderLayer_Architecture]]
     Positions: ClassVar[type[_UnsupportedDecoderLayer_Positions]]
     LayerType: ClassVar[type[_UnsupportedDecoderLayer_LayerType]]
     Setting: ClassVar[type[_UnsupportedDecoderLayer_Setting]]
@@ -4179,6 +4616,27 @@ class _UnsupportedDecoderLayer_Family(UnsupportedDecoderLayer):
         self.known = known
         self.reason = _fill(
             "model_type is {model_type!r}, not one of {known}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(UnsupportedDecoderLayer, "Architecture")
+class _UnsupportedDecoderLayer_Architecture(UnsupportedDecoderLayer):
+    """Unsupported decoder layer: architecture."""
+
+    __fault_message__ = (
+        "this model is not supported: the architecture of {path} is {architecture!r}, not one of "
+        "{known}"
+    )
+    __fault_fields__ = ("path", "architecture", "known", "reason")
+    __match_args__ = ("path", "architecture", "known")
+
+    def __init__(self, path: str, architecture: str, known: str) -> None:
+        self.path = path
+        self.architecture = architecture
+        self.known = known
+        self.reason = _fill(
+            "the architecture of {path} is {architecture!r}, not one of {known}",
             self.__fault_get__(),
         )
 
@@ -4420,7 +4878,9 @@ class _MissingCapability_Quantization(MissingCapability):
         self.value = value
         self.operation = "matrix products"
         self.geometry = "any shape"
-        self.requirement = "dense, MLX affine or NVFP4 weights"
+        self.requirement = (
+            "dense, FP8, AWQ (GEMM), GPTQ, compressed-tensors, MLX affine, MXFP4 or NVFP4 weights"
+        )
         self.storage = _fill("weights with {key} = {value}", self.__fault_get__())
 
 
@@ -5675,6 +6135,9 @@ _catalog.codes = {
     "FB0209": "MissingTensor",
     "FB0210": "DTypeMismatch",
     "FB0211": "CheckpointNotFound",
+    "FB0230": "InvalidGguf",
+    "FB0231": "UnsupportedTokenizer",
+    "FB0232": "DamagedTensor",
     "FB0212": "TruncatedCheckpoint",
     "FB0213": "UnusedTensor",
     "FB0214": "MissingTokenizer",

@@ -1372,6 +1372,29 @@ def test_unsupported_dtype__in_elements() -> None:
     assert_travels(error, "stored", "element", "dtype")
 
 
+def test_unsupported_dtype__in_gguf() -> None:
+    fields: Fields = {
+        "dtype": "C64",
+        "name": "<name>",
+        "path": "<path>",
+        "supported": "<supported>",
+    }
+    error = errors.UnsupportedDType.InGguf(**fields)
+    bases = [errors.UnsupportedDType, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "tensor <name> in <path> has the type C64, which is not one of <supported>"
+    assert str(error) == message
+    advice = "Use another quantization of this model, such as Q4_K_M."
+    assert error.help == advice
+    code = "FB0206"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "dtype", "name", "path", "supported")
+    assert_pickles(error)
+    assert_travels(error, "dtype", "name", "path", "supported")
+
+
 def test_invalid_tensor_conversion() -> None:
     fields: Fields = {"input": 4096, "output": 2048}
     error = errors.InvalidTensorConversion(**fields)
@@ -1454,8 +1477,8 @@ def test_checkpoint_not_found() -> None:
     message = "no checkpoint at models/smol: it does not exist"
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1478,11 +1501,13 @@ def test_checkpoint_not_found__not_name() -> None:
         Exception,
     ]
     assert all(isinstance(error, base) for base in bases)
-    message = "no checkpoint at models/smol: a model is a folder or a Hugging Face name"
+    message = (
+        "no checkpoint at models/smol: a model is a folder, a GGUF file or a Hugging Face name"
+    )
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1508,8 +1533,8 @@ def test_checkpoint_not_found__no_folder() -> None:
     message = "no checkpoint at models/smol: there is no such folder, and hub names are owner/model"
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1535,8 +1560,8 @@ def test_checkpoint_not_found__web_address() -> None:
     message = "no checkpoint at models/smol: this is a web address; give the name, <name>"
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1562,8 +1587,8 @@ def test_checkpoint_not_found__not_folder() -> None:
     message = "no checkpoint at models/smol: this is a file; give the folder that holds it"
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1588,12 +1613,12 @@ def test_checkpoint_not_found__other_format() -> None:
     assert all(isinstance(error, base) for base in bases)
     message = (
         "no checkpoint at models/smol: <file> is a <kind> file, but only safetensors weights "
-        "beside a config.json are supported (dense, MLX affine or NVFP4)"
+        "beside a config.json, and GGUF files, are supported"
     )
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1622,8 +1647,8 @@ def test_checkpoint_not_found__broken_link() -> None:
     )
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1649,8 +1674,8 @@ def test_checkpoint_not_found__no_config() -> None:
     message = "no checkpoint at models/smol: the folder has no config.json"
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1676,8 +1701,8 @@ def test_checkpoint_not_found__config_below() -> None:
     message = "no checkpoint at models/smol: the folder has no config.json, but <inner> has one"
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1706,8 +1731,8 @@ def test_checkpoint_not_found__only_adapter() -> None:
     )
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1733,8 +1758,8 @@ def test_checkpoint_not_found__no_weights() -> None:
     message = "no checkpoint at models/smol: the folder has no .safetensors file"
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1760,8 +1785,8 @@ def test_checkpoint_not_found__listed_shard() -> None:
     message = "no checkpoint at models/smol: it is missing, though <index> lists it"
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1787,8 +1812,8 @@ def test_checkpoint_not_found__numbered_shard() -> None:
     message = "no checkpoint at models/smol: this shard is missing, though 3 of 3 is here"
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1817,8 +1842,8 @@ def test_checkpoint_not_found__not_on_hub() -> None:
     )
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1842,13 +1867,12 @@ def test_checkpoint_not_found__no_config_on_hub() -> None:
     ]
     assert all(isinstance(error, base) for base in bases)
     message = (
-        "no checkpoint at models/smol: the repository has no config.json; GGUF and .bin files are "
-        "not supported, only safetensors with a config.json"
+        "no checkpoint at models/smol: the repository has no config.json there, and no GGUF file"
     )
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1872,13 +1896,13 @@ def test_checkpoint_not_found__no_weights_on_hub() -> None:
     ]
     assert all(isinstance(error, base) for base in bases)
     message = (
-        "no checkpoint at models/smol: the repository lacks its weights; GGUF and .bin files are "
-        "not supported, only safetensors with a config.json"
+        "no checkpoint at models/smol: the repository lacks its weights; .bin files are not "
+        "supported, only safetensors and GGUF"
     )
     assert str(error) == message
     advice = (
-        "Give a folder that holds config.json and safetensors files, or a hub name such as "
-        "`owner/model`."
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
     )
     assert error.help == advice
     code = "FB0211"
@@ -1888,6 +1912,442 @@ def test_checkpoint_not_found__no_weights_on_hub() -> None:
     assert_fields(error, fields, "path")
     assert_pickles(error)
     assert_travels(error, "path", "reason")
+
+
+def test_checkpoint_not_found__no_revision() -> None:
+    fields: Fields = {"path": "models/smol"}
+    error = errors.CheckpointNotFound.NoRevision(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no checkpoint at models/smol: the repository has no such branch, tag or commit"
+    assert str(error) == message
+    advice = (
+        "Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name "
+        "such as `owner/model`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path")
+    assert_pickles(error)
+    assert_travels(error, "path", "reason")
+
+
+def test_checkpoint_not_found__choose_gguf() -> None:
+    fields: Fields = {"path": "models/smol", "files": "<files>"}
+    error = errors.CheckpointNotFound.ChooseGguf(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no checkpoint at models/smol: name one of its GGUF files: <files>"
+    assert str(error) == message
+    advice = (
+        "Give the path of the file. On the hub, add its name or quantization, as in "
+        "`owner/model:Q4_K_M`."
+    )
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "files")
+    assert_pickles(error)
+    assert_travels(error, "path", "files", "reason")
+
+
+def test_checkpoint_not_found__missing_split() -> None:
+    fields: Fields = {"path": "models/smol", "present": 3, "total": 3}
+    error = errors.CheckpointNotFound.MissingSplit(**fields)
+    bases = [
+        errors.CheckpointNotFound,
+        errors.CheckpointError,
+        errors.FaultbookError,
+        FileNotFoundError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "no checkpoint at models/smol: this part of a split model is missing; 3 of 3 are here"
+    assert str(error) == message
+    advice = "Download all the parts into one folder."
+    assert error.help == advice
+    code = "FB0211"
+    assert type(error).code == code
+    assert_policy(error, exit=66, http=404, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "present", "total")
+    assert_pickles(error)
+    assert_travels(error, "path", "present", "total", "reason")
+
+
+def test_invalid_gguf() -> None:
+    fields: Fields = {
+        "path": "smol-Q4_K_M.gguf",
+        "reason": "its header has the key general.name twice",
+    }
+    error = errors.InvalidGguf(**fields)
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "cannot read smol-Q4_K_M.gguf as a GGUF model: its header has the key general.name twice"
+    )
+    assert str(error) == message
+    advice = "Download the file again, or convert the model again with a current llama.cpp."
+    assert error.help == advice
+    code = "FB0230"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "reason")
+    assert_pickles(error)
+    assert_travels(error, "path", "reason")
+
+
+def test_invalid_gguf__start() -> None:
+    fields: Fields = {"path": "smol-Q4_K_M.gguf", "start": "<start>"}
+    error = errors.InvalidGguf.Start(**fields)
+    bases = [errors.InvalidGguf, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot read smol-Q4_K_M.gguf as a GGUF model: it starts with <start>, not with GGUF"
+    assert str(error) == message
+    advice = "Download the file again, or convert the model again with a current llama.cpp."
+    assert error.help == advice
+    code = "FB0230"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "start")
+    assert_pickles(error)
+    assert_travels(error, "path", "start", "reason")
+
+
+def test_invalid_gguf__version() -> None:
+    fields: Fields = {"path": "smol-Q4_K_M.gguf", "version": 3}
+    error = errors.InvalidGguf.Version(**fields)
+    bases = [errors.InvalidGguf, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "cannot read smol-Q4_K_M.gguf as a GGUF model: its version reads as 3, but only "
+        "little-endian files of versions 2 and 3 are supported"
+    )
+    assert str(error) == message
+    advice = "Download the file again, or convert the model again with a current llama.cpp."
+    assert error.help == advice
+    code = "FB0230"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "version")
+    assert_pickles(error)
+    assert_travels(error, "path", "version", "reason")
+
+
+def test_invalid_gguf__too_large() -> None:
+    fields: Fields = {"path": "smol-Q4_K_M.gguf", "count": 3, "things": "<things>", "limit": 3}
+    error = errors.InvalidGguf.TooLarge(**fields)
+    bases = [errors.InvalidGguf, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "cannot read smol-Q4_K_M.gguf as a GGUF model: its header claims 3 <things>; the limit is 3"
+    )
+    assert str(error) == message
+    advice = "Download the file again, or convert the model again with a current llama.cpp."
+    assert error.help == advice
+    code = "FB0230"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "count", "things", "limit")
+    assert_pickles(error)
+    assert_travels(error, "path", "count", "things", "limit", "reason")
+
+
+def test_invalid_gguf__repeated_key() -> None:
+    fields: Fields = {"path": "smol-Q4_K_M.gguf", "key": "<key>"}
+    error = errors.InvalidGguf.RepeatedKey(**fields)
+    bases = [errors.InvalidGguf, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot read smol-Q4_K_M.gguf as a GGUF model: its header has the key <key> twice"
+    assert str(error) == message
+    advice = "Download the file again, or convert the model again with a current llama.cpp."
+    assert error.help == advice
+    code = "FB0230"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "key")
+    assert_pickles(error)
+    assert_travels(error, "path", "key", "reason")
+
+
+def test_invalid_gguf__repeated_token() -> None:
+    fields: Fields = {"path": "smol-Q4_K_M.gguf", "token": "<token>", "first": 3, "second": 3}
+    error = errors.InvalidGguf.RepeatedToken(**fields)
+    bases = [errors.InvalidGguf, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "cannot read smol-Q4_K_M.gguf as a GGUF model: its vocabulary has '<token>' as both 3 and 3"
+    )
+    assert str(error) == message
+    advice = "Download the file again, or convert the model again with a current llama.cpp."
+    assert error.help == advice
+    code = "FB0230"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "token", "first", "second")
+    assert_pickles(error)
+    assert_travels(error, "path", "token", "first", "second", "reason")
+
+
+def test_invalid_gguf__not_text() -> None:
+    fields: Fields = {"path": "smol-Q4_K_M.gguf", "offset": 3}
+    error = errors.InvalidGguf.NotText(**fields)
+    bases = [errors.InvalidGguf, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot read smol-Q4_K_M.gguf as a GGUF model: the text at byte 3 is not UTF-8"
+    assert str(error) == message
+    advice = "Download the file again, or convert the model again with a current llama.cpp."
+    assert error.help == advice
+    code = "FB0230"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "offset")
+    assert_pickles(error)
+    assert_travels(error, "path", "offset", "reason")
+
+
+def test_invalid_gguf__value_type() -> None:
+    fields: Fields = {"path": "smol-Q4_K_M.gguf", "key": "<key>", "kind": 3}
+    error = errors.InvalidGguf.ValueType(**fields)
+    bases = [errors.InvalidGguf, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "cannot read smol-Q4_K_M.gguf as a GGUF model: <key> holds values of type 3, which are "
+        "neither numbers nor text"
+    )
+    assert str(error) == message
+    advice = "Download the file again, or convert the model again with a current llama.cpp."
+    assert error.help == advice
+    code = "FB0230"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "key", "kind")
+    assert_pickles(error)
+    assert_travels(error, "path", "key", "kind", "reason")
+
+
+def test_invalid_gguf__shape() -> None:
+    fields: Fields = {
+        "path": "smol-Q4_K_M.gguf",
+        "name": "<name>",
+        "shape": (3,),
+        "dtype": "<dtype>",
+    }
+    error = errors.InvalidGguf.Shape(**fields)
+    bases = [errors.InvalidGguf, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "cannot read smol-Q4_K_M.gguf as a GGUF model: tensor <name> has the shape (3,), which "
+        "does not make whole blocks of <dtype>"
+    )
+    assert str(error) == message
+    advice = "Download the file again, or convert the model again with a current llama.cpp."
+    assert error.help == advice
+    code = "FB0230"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "name", "shape", "dtype")
+    assert_pickles(error)
+    assert_travels(error, "path", "name", "shape", "dtype", "reason")
+
+
+def test_invalid_gguf__offset() -> None:
+    fields: Fields = {"path": "smol-Q4_K_M.gguf", "name": "<name>", "offset": 3, "expected": 3}
+    error = errors.InvalidGguf.Offset(**fields)
+    bases = [errors.InvalidGguf, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "cannot read smol-Q4_K_M.gguf as a GGUF model: tensor <name> starts at 3, not after the "
+        "one before it, at 3"
+    )
+    assert str(error) == message
+    advice = "Download the file again, or convert the model again with a current llama.cpp."
+    assert error.help == advice
+    code = "FB0230"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "name", "offset", "expected")
+    assert_pickles(error)
+    assert_travels(error, "path", "name", "offset", "expected", "reason")
+
+
+def test_invalid_gguf__heads() -> None:
+    fields: Fields = {"path": "smol-Q4_K_M.gguf", "name": "<name>", "shape": (3,)}
+    error = errors.InvalidGguf.Heads(**fields)
+    bases = [errors.InvalidGguf, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "cannot read smol-Q4_K_M.gguf as a GGUF model: tensor <name> has the shape (3,), which "
+        "does not fit the heads or experts in the header"
+    )
+    assert str(error) == message
+    advice = "Download the file again, or convert the model again with a current llama.cpp."
+    assert error.help == advice
+    code = "FB0230"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "name", "shape")
+    assert_pickles(error)
+    assert_travels(error, "path", "name", "shape", "reason")
+
+
+def test_invalid_gguf__split() -> None:
+    fields: Fields = {"path": "smol-Q4_K_M.gguf", "number": 3, "total": 3}
+    error = errors.InvalidGguf.Split(**fields)
+    bases = [errors.InvalidGguf, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "cannot read smol-Q4_K_M.gguf as a GGUF model: it is part 3 of 3, which its name does not "
+        "say"
+    )
+    assert str(error) == message
+    advice = (
+        "Keep all the parts in one folder, under their names, such as `model-00001-of-00002.gguf`."
+    )
+    assert error.help == advice
+    code = "FB0230"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "number", "total")
+    assert_pickles(error)
+    assert_travels(error, "path", "number", "total", "reason")
+
+
+def test_invalid_gguf__not_model() -> None:
+    fields: Fields = {"path": "smol-Q4_K_M.gguf", "kind": "<kind>"}
+    error = errors.InvalidGguf.NotModel(**fields)
+    bases = [errors.InvalidGguf, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "cannot read smol-Q4_K_M.gguf as a GGUF model: its kind is '<kind>'"
+    assert str(error) == message
+    advice = "Give the model's own file. Merge an adapter into its model first."
+    assert error.help == advice
+    code = "FB0230"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "kind")
+    assert_pickles(error)
+    assert_travels(error, "path", "kind", "reason")
+
+
+def test_unsupported_tokenizer() -> None:
+    fields: Fields = {
+        "path": "smol.gguf",
+        "key": "tokenizer.ggml.model",
+        "value": "bert",
+        "known": "gpt2, llama, gemma4",
+    }
+    error = errors.UnsupportedTokenizer(**fields)
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "the tokenizer in smol.gguf is not supported: tokenizer.ggml.model is 'bert', not one of "
+        "gpt2, llama, gemma4"
+    )
+    assert str(error) == message
+    advice = (
+        "Use the model's safetensors version, which has a tokenizer.json. An old file may only "
+        "need converting again."
+    )
+    assert error.help == advice
+    code = "FB0231"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "key", "value", "known")
+    assert_pickles(error)
+    assert_travels(error, "path", "key", "value", "known")
+
+
+def test_damaged_tensor() -> None:
+    fields: Fields = {
+        "name": "lm_head.weight",
+        "path": "model/model.safetensors",
+        "reason": "it holds NaN",
+    }
+    error = errors.DamagedTensor(**fields)
+    bases = [errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "tensor lm_head.weight in model/model.safetensors is damaged: it holds NaN"
+    assert str(error) == message
+    advice = "Download the checkpoint again, or quantize the model again."
+    assert error.help == advice
+    code = "FB0232"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "path", "reason")
+    assert_pickles(error)
+    assert_travels(error, "name", "path", "reason")
+
+
+def test_damaged_tensor__not_number() -> None:
+    fields: Fields = {"name": "lm_head.weight", "path": "model/model.safetensors"}
+    error = errors.DamagedTensor.NotNumber(**fields)
+    bases = [errors.DamagedTensor, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "tensor lm_head.weight in model/model.safetensors is damaged: it holds NaN"
+    assert str(error) == message
+    advice = "Download the checkpoint again, or quantize the model again."
+    assert error.help == advice
+    code = "FB0232"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "path")
+    assert_pickles(error)
+    assert_travels(error, "name", "path", "reason")
+
+
+def test_damaged_tensor__groups() -> None:
+    fields: Fields = {"name": "lm_head.weight", "path": "model/model.safetensors", "group": 3}
+    error = errors.DamagedTensor.Groups(**fields)
+    bases = [errors.DamagedTensor, errors.CheckpointError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "tensor lm_head.weight in model/model.safetensors is damaged: it does not deal the columns "
+        "into groups of 3"
+    )
+    assert str(error) == message
+    advice = "Download the checkpoint again, or quantize the model again."
+    assert error.help == advice
+    code = "FB0232"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "name", "path", "group")
+    assert_pickles(error)
+    assert_travels(error, "name", "path", "group", "reason")
 
 
 def test_truncated_checkpoint() -> None:
@@ -4535,6 +4995,30 @@ def test_unsupported_decoder_layer__family() -> None:
     assert_travels(error, "model_type", "known", "reason")
 
 
+def test_unsupported_decoder_layer__architecture() -> None:
+    fields: Fields = {"path": "<path>", "architecture": "<architecture>", "known": "<known>"}
+    error = errors.UnsupportedDecoderLayer.Architecture(**fields)
+    bases = [errors.UnsupportedDecoderLayer, errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "this model is not supported: the architecture of <path> is '<architecture>', not one of "
+        "<known>"
+    )
+    assert str(error) == message
+    advice = (
+        "Use a model of one of the families in the manual that does not need this. `faultbook-llm "
+        "inspect` lists every obstacle."
+    )
+    assert error.help == advice
+    code = "FB0502"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "path", "architecture", "known")
+    assert_pickles(error)
+    assert_travels(error, "path", "architecture", "known", "reason")
+
+
 def test_unsupported_decoder_layer__positions() -> None:
     fields: Fields = {"kind": "<kind>"}
     error = errors.UnsupportedDecoderLayer.Positions(**fields)
@@ -4860,7 +5344,7 @@ def test_missing_capability__quantization() -> None:
     assert all(isinstance(error, base) for base in bases)
     message = (
         "no kernel runs matrix products on weights with <key> = <value> (any shape); it needs "
-        "dense, MLX affine or NVFP4 weights"
+        "dense, FP8, AWQ (GEMM), GPTQ, compressed-tensors, MLX affine, MXFP4 or NVFP4 weights"
     )
     assert str(error) == message
     advice = (

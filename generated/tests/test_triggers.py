@@ -218,6 +218,10 @@ test_unsupported_dtype__in_elements = stub(
     "UnsupportedDType.InElements",
     "trigger_unsupported_dtype__in_elements",
 )
+test_unsupported_dtype__in_gguf = stub(
+    "UnsupportedDType.InGguf",
+    "trigger_unsupported_dtype__in_gguf",
+)
 test_invalid_tensor_conversion = stub(
     "InvalidTensorConversion",
     "trigger_invalid_tensor_conversion",
@@ -290,6 +294,44 @@ test_checkpoint_not_found__no_weights_on_hub = stub(
     "CheckpointNotFound.NoWeightsOnHub",
     "trigger_checkpoint_not_found__no_weights_on_hub",
 )
+test_checkpoint_not_found__no_revision = stub(
+    "CheckpointNotFound.NoRevision",
+    "trigger_checkpoint_not_found__no_revision",
+)
+test_checkpoint_not_found__choose_gguf = stub(
+    "CheckpointNotFound.ChooseGguf",
+    "trigger_checkpoint_not_found__choose_gguf",
+)
+test_checkpoint_not_found__missing_split = stub(
+    "CheckpointNotFound.MissingSplit",
+    "trigger_checkpoint_not_found__missing_split",
+)
+test_invalid_gguf = stub("InvalidGguf", "trigger_invalid_gguf", has_cases=True)
+test_invalid_gguf__start = stub("InvalidGguf.Start", "trigger_invalid_gguf__start")
+test_invalid_gguf__version = stub("InvalidGguf.Version", "trigger_invalid_gguf__version")
+test_invalid_gguf__too_large = stub("InvalidGguf.TooLarge", "trigger_invalid_gguf__too_large")
+test_invalid_gguf__repeated_key = stub(
+    "InvalidGguf.RepeatedKey",
+    "trigger_invalid_gguf__repeated_key",
+)
+test_invalid_gguf__repeated_token = stub(
+    "InvalidGguf.RepeatedToken",
+    "trigger_invalid_gguf__repeated_token",
+)
+test_invalid_gguf__not_text = stub("InvalidGguf.NotText", "trigger_invalid_gguf__not_text")
+test_invalid_gguf__value_type = stub("InvalidGguf.ValueType", "trigger_invalid_gguf__value_type")
+test_invalid_gguf__shape = stub("InvalidGguf.Shape", "trigger_invalid_gguf__shape")
+test_invalid_gguf__offset = stub("InvalidGguf.Offset", "trigger_invalid_gguf__offset")
+test_invalid_gguf__heads = stub("InvalidGguf.Heads", "trigger_invalid_gguf__heads")
+test_invalid_gguf__split = stub("InvalidGguf.Split", "trigger_invalid_gguf__split")
+test_invalid_gguf__not_model = stub("InvalidGguf.NotModel", "trigger_invalid_gguf__not_model")
+test_unsupported_tokenizer = stub("UnsupportedTokenizer", "trigger_unsupported_tokenizer")
+test_damaged_tensor = stub("DamagedTensor", "trigger_damaged_tensor", has_cases=True)
+test_damaged_tensor__not_number = stub(
+    "DamagedTensor.NotNumber",
+    "trigger_damaged_tensor__not_number",
+)
+test_damaged_tensor__groups = stub("DamagedTensor.Groups", "trigger_damaged_tensor__groups")
 test_truncated_checkpoint = stub("TruncatedCheckpoint", "trigger_truncated_checkpoint")
 test_unused_tensor = stub("UnusedTensor", "trigger_unused_tensor")
 test_missing_tokenizer = stub("MissingTokenizer", "trigger_missing_tokenizer")
@@ -650,6 +692,10 @@ test_unsupported_decoder_layer = stub(
 test_unsupported_decoder_layer__family = stub(
     "UnsupportedDecoderLayer.Family",
     "trigger_unsupported_decoder_layer__family",
+)
+test_unsupported_decoder_layer__architecture = stub(
+    "UnsupportedDecoderLayer.Architecture",
+    "trigger_unsupported_decoder_layer__architecture",
 )
 test_unsupported_decoder_layer__positions = stub(
     "UnsupportedDecoderLayer.Positions",

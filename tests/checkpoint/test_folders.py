@@ -76,7 +76,7 @@ def test_a_shard_that_is_short_missing_or_repeated(checkpoint):
     assert SHARD in caught.value.__notes__[0]
 
 
-@pytest.mark.parametrize("name", ["model.gguf", "pytorch_model.bin"])
+@pytest.mark.parametrize("name", ["model.onnx", "pytorch_model.bin"])
 @pytest.mark.parametrize("config", [True, False])
 def test_other_formats_are_told_what_is_supported(checkpoint, name, config):
     folder = checkpoint()

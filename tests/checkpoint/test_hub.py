@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from support.devices import command
+from support.gguf import GgufFile
 from support.hub import COMMIT, fake_hub
 
 
@@ -49,7 +50,7 @@ def test_failures_are_explained(hub, checkpoint, tmp_path):
     hub.repositories = {"owner/gated": checkpoint().folder, "owner/gguf": tmp_path / "gguf"}
     assert run(hub, "owner/unknown")["error"] == "CheckpointNotFound"
     assert run(hub, "owner/gated")["error"] == "HubAccessDenied"
-    assert "only safetensors" in run(hub, "owner/gguf")["message"]
+    assert "GGUF files: model.gguf" in run(hub, "owner/gguf")["message"]
     assert run(hub, "owner/gated", HF_HUB_OFFLINE="1")["error"] == "HubUnreachable"
 
 
@@ -77,3 +78,35 @@ def test_an_interrupted_download_is_completed(hub, checkpoint, tmp_path):
     shutil.rmtree(repository / ".no_exist")
     hub.repositories.clear()
     assert len(run(hub, "owner/model")["token_ids"]) == 3
+
+
+def test_revisions_and_subfolders(hub, checkpoint, tmp_path):
+    main, other = (checkpoint(name).with_tokenizer().folder for name in ("llama", "qwen2"))
+    shutil.copytree(other, tmp_path / "branch/small/4bit")
+    hub.repositories = {"owner/model": main, "owner/model@refs/pr/1": tmp_path / "branch"}
+    name = "owner/model@refs/pr/1:small/4bit"
+    assert run(hub, name) == run(hub, other) != run(hub, "owner/model")
+    requests = hub.requests
+    assert run(hub, name) == run(hub, other)
+    assert hub.requests == requests
+
+
+def test_a_gguf_file_by_its_quantization(hub, tmp_path):
+    folder, file = tmp_path / "repository", GgufFile.of("gguf-llama").with_tokenizer()
+    (folder / "Q4_0").mkdir(parents=True)
+    first = file.write_split(folder / "Q4_0/tiny-Q4_0", 2)
+    for name in "mmproj-Q4_0", "Q4_0/tiny-UD-Q4_0", "tiny-Q4_0_4_4":
+        (folder / f"{name}.gguf").touch()
+    file.change(**{"general.architecture": "mamba"}).write(folder / "tiny.Q8_0.gguf")
+    hub.repositories["owner/model"] = folder
+
+    assert run(hub, "owner/model:Q8_0")["error"] == "UnsupportedDecoderLayer"
+    assert "tiny.Q8_0.gguf" in run(hub, "owner/model:Q5_K_M")["message"]
+    assert not hub.fetched
+    local = run(hub, first)
+    assert len(local["token_ids"]) == 3
+    assert run(hub, "owner/model:q4_0") == local
+    assert hub.fetched == {f"Q4_0/tiny-Q4_0-0000{i}-of-00002.gguf" for i in (1, 2)}
+    requests = hub.requests
+    assert run(hub, "owner/model:Q4_0/tiny-Q4_0-00001-of-00002.gguf") == local
+    assert hub.requests == requests

@@ -5,19 +5,19 @@ import pytest
 
 import faultbook_errors as errors
 from faultbook_llm import load
-from support.checkpoints import FIXTURES, expected, greedy, logit_error, logit_limit
+from support.checkpoints import FIXTURES, expected, greedy, logit_error, logit_limit, model_path
 from support.devices import python
 
 TEXT_FIXTURES = sorted(path.name for path in FIXTURES.iterdir() if path.name != "idefics3")
 
 
 def packed(folder):
-    return "quantization" in (folder / "config.json").read_text()
+    return model_path(folder) != folder or "quantization" in (folder / "config.json").read_text()
 
 
 def check(folder, device):
     prompt, answer, logits = expected(folder)
-    with load(folder, device) as model:
+    with load(model_path(folder), device) as model:
         assert logit_error(model.logits(prompt), logits) < logit_limit(device, packed(folder))
         assert model.generate(prompt, greedy()).token_ids == answer
 

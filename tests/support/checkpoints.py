@@ -32,6 +32,11 @@ def expected(folder):
     return ids["prompt_ids"], ids["greedy_ids"], logits
 
 
+def model_path(folder):
+    """What to load: the folder, or the first GGUF file in it."""
+    return min(Path(folder).glob("*.gguf"), default=folder)
+
+
 def logit_error(got, wanted):
     """The 90th percentile, as a near tie in a router can move single positions far."""
     return np.percentile(np.linalg.norm(got - wanted, axis=1) / np.linalg.norm(wanted, axis=1), 90)

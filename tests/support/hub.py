@@ -5,8 +5,13 @@ import json
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 COMMIT = "c" * 40
+
+
+def commit_of(name):
+    return hashlib.sha1(name.encode()).hexdigest()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -14,29 +19,45 @@ class Handler(BaseHTTPRequestHandler):
         parts = self.path.partition("?")[0].removeprefix("/api/models").strip("/").split("/")
         name, action, file = "/".join(parts[:2]), parts[2:3], "/".join(parts[4:])
         folder = self.server.repositories.get(name)
+        revision = unquote(parts[3]) if len(parts) > 3 else "main"
+        self.commit = COMMIT
+        # Another revision is served from `repositories["owner/name@revision"]`.
+        if folder and revision not in ("main", COMMIT):
+            others = {commit_of(key): key for key in self.server.repositories}
+            self.commit = revision if revision in others else commit_of(f"{name}@{revision}")
+            if self.commit not in others:
+                return self.answer(404, b"", **{"X-Error-Code": "RevisionNotFound"})
+            folder = self.server.repositories[others[self.commit]]
         if folder is None:
             self.answer(404, b"", **{"X-Error-Code": "RepoNotFound"})
         elif action == ["tree"]:
             files = [
-                {"type": "file", "path": path.name, "size": path.stat().st_size, "oid": "0"}
-                for path in folder.iterdir()
+                {"type": "file", "path": str(path.relative_to(folder)), "size": 1, "oid": "0"}
+                for path in folder.rglob("*")
+                if path.is_file()
             ]
             self.answer(200, json.dumps(files).encode())
         elif "gated" in name:
             self.answer(403, b"", **{"X-Error-Code": "GatedRepo"})
         elif action == ["resolve"] and (folder / file).is_file():
-            self.server.fetched.add(file)
             body = (folder / file).read_bytes()
+            if span := self.headers["Range"]:
+                first, last = map(int, span.removeprefix("bytes=").split("-"))
+                return self.answer(206 if first < len(body) else 416, body[first : last + 1])
+            self.server.fetched.add(file)
             self.answer(200, body, ETag=f'"{hashlib.sha256(body).hexdigest()}"')
         else:
             self.answer(404, b"", **{"X-Error-Code": "EntryNotFound"})
+        return None
 
     do_HEAD = do_GET
 
     def answer(self, status, body, **headers):
         self.server.requests += 1
         self.send_response(status)
-        for key, value in {"Content-Length": len(body), "X-Repo-Commit": COMMIT, **headers}.items():
+        for key, value in (
+            headers | {"Content-Length": len(body), "X-Repo-Commit": self.commit}
+        ).items():
             self.send_header(key, str(value))
         self.end_headers()
         if self.command == "GET":

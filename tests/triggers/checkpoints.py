@@ -19,7 +19,7 @@ UP = "model.layers.0.mlp.up_proj"
 
 def load_from_hub(name, folder, cache, monkeypatch):
     with fake_hub(cache) as hub:
-        hub.repositories[name] = folder
+        hub.repositories[name.partition("@")[0]] = folder
         for key, value in hub.environment.items():
             monkeypatch.setenv(key, value)
         in_new_process(load, name, "cpu")
@@ -123,7 +123,7 @@ def trigger_checkpoint_not_found__not_folder(checkpoint):
 
 
 def trigger_checkpoint_not_found__other_format(tmp_path):
-    (tmp_path / "model.gguf").touch()
+    (tmp_path / "model.onnx").touch()
     load(tmp_path, "cpu")
 
 

@@ -91,5 +91,10 @@ class Config:
             raise self.invalid(key, f"a list of {kind.__name__}")
         return items
 
+    def under(self, prefix: str) -> Config:
+        """The keys that start with a prefix, for a flat object whose keys are dotted paths."""
+        own = {k.removeprefix(prefix): v for k, v in self.values.items() if k.startswith(prefix)}
+        return Config(own, self.path, self.name(prefix))
+
     def section(self, key: str) -> Config:
         return Config(self._typed(key, {}, (dict,), "an object"), self.path, f"{self.name(key)}.")

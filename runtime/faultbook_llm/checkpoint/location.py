@@ -1,4 +1,4 @@
-"""Turns what the user typed into a local folder."""
+"""Turns what the user typed into a container."""
 
 import logging
 import os
@@ -8,32 +8,33 @@ from pathlib import Path
 
 from faultbook_errors import CheckpointIo, CheckpointNotFound, FaultbookError
 
-from . import hub
 from .container import METADATA, Container, Folder
+from .files import opened
+from .gguf.container import Gguf
+from .hub import NAME, HubModel
 from .shards import other_format
 
 logger = logging.getLogger(__name__)
 
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-_HUB_PAGE = re.compile(rf"(?:https?://)?(?:huggingface|hf)\.co/({_HUB_NAME.pattern})", re.ASCII)
+_HUB_PAGE = re.compile(rf"(?:https?://)?(?:huggingface|hf)\.co/({NAME.pattern})", re.ASCII)
 _ADAPTER = "adapter_config.json"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Location:
-    """A folder with a config. A hub model's weights are fetched only once they are wanted."""
+    """A hub model's weights are fetched only once they are wanted."""
 
     name: str
     container: Container
-    on_hub: bool = False
+    on_hub: HubModel | None = None
 
     @property
     def has_weights(self) -> bool:
         return not self.on_hub or self.container.has_weights
 
     def fetch_weights(self, progress: bool) -> None:
-        if not self.has_weights:
-            hub.fetch_weights(self.name, self.container.path, progress)
+        if self.on_hub and not self.has_weights:
+            self.container = self.on_hub.fetch_weights(self.container, progress)
 
 
 def locate(model: str | os.PathLike[str]) -> Location:
@@ -44,6 +45,8 @@ def locate(model: str | os.PathLike[str]) -> Location:
         if path.is_dir():
             return Location(name, Folder(_with_config(path)))
         if path.exists():
+            if path.suffix.lower() == ".gguf" or _starts_as_gguf(path):
+                return Location(name, Gguf(path))
             raise other_format(name, [path.name]) or CheckpointNotFound.NotFolder(name)
     except FaultbookError:
         raise
@@ -51,9 +54,20 @@ def locate(model: str | os.PathLike[str]) -> Location:
         raise CheckpointIo(error, path=name) from error
     if page := _HUB_PAGE.match(name):
         raise CheckpointNotFound.WebAddress(name, page[1])
-    if not isinstance(model, str) or not _HUB_NAME.fullmatch(name):
+    # A mistyped path to a GGUF file would pass for a hub name.
+    if name.endswith(".gguf") and ":" not in name:
+        raise CheckpointNotFound(name)
+    if not (isinstance(model, str) and (on_hub := HubModel.parse(name))):
         raise CheckpointNotFound.NoFolder(name)
-    return Location(name, Folder(hub.fetch_metadata(name)), on_hub=True)
+    return Location(name, on_hub.fetch_metadata(), on_hub)
+
+
+def _starts_as_gguf(path: Path) -> bool:
+    """Ollama's files, and the blobs of the hub's cache, have no suffix."""
+    if path.suffix or not path.is_file():
+        return False
+    with opened(path) as file:
+        return file.read(4) == b"GGUF"
 
 
 def _with_config(folder: Path) -> Path:

@@ -16,7 +16,6 @@ SINGLE = "model.safetensors"
 
 _NUMBERED = re.compile(r"(.*-)([0-9]{5})-of-([0-9]{5})\.safetensors")
 _OTHER_FORMATS = {
-    ".gguf": "GGUF",
     ".bin": "PyTorch pickle",
     ".pt": "PyTorch pickle",
     ".pth": "PyTorch pickle",
@@ -24,8 +23,16 @@ _OTHER_FORMATS = {
 }
 
 
+def gguf_models(names: Iterable[str]) -> list[str]:
+    """The first file of each GGUF model. A projector only goes with a model."""
+    other = re.compile(r"mmproj|-(?!00001)[0-9]{5}-of-[0-9]{5}\.gguf$")
+    return sorted(n for n in names if n.lower().endswith(".gguf") and not other.search(n.lower()))
+
+
 def other_format(path: str, names: list[str]) -> CheckpointNotFound | None:
-    """What to tell someone whose weights are in a format that is never opened."""
+    """What to tell someone whose folder or repository has weights, but not as safetensors."""
+    if models := gguf_models(names):
+        return CheckpointNotFound.ChooseGguf(path, ", ".join(models))
     for name in sorted(names):
         if kind := _OTHER_FORMATS.get(PurePosixPath(name).suffix.lower()):
             return CheckpointNotFound.OtherFormat(path, name, kind)
@@ -112,6 +119,9 @@ class Tensors:
 
     def dtype(self, name: str) -> str | None:
         return self._all[name].dtype if name in self else None
+
+    def peek(self, name: str) -> Tensor | None:
+        return self._all.get(name)
 
     def take(self, name: str) -> Tensor:
         if name not in self._all:

@@ -1,4 +1,4 @@
-"""MLX: `weight` holds codes in 32-bit words, beside `scales` and, unless it is NVFP4, `biases`."""
+"""MLX: `weight` holds codes in 32-bit words, beside `scales` and, if it is affine, `biases`."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -9,17 +9,18 @@ from numpy.typing import NDArray
 from faultbook_errors import InvalidNvFp4, InvalidQuantizedGemv
 
 from ..checkpoint.config import Config
-from ..checkpoint.container import Container
 from ..checkpoint.files import malformed
 from ..checkpoint.shards import Tensors
 from ..checkpoint.tensor import FLOATS, numpy_dtype
-from .layouts import Affine, Fp4, HostMatrix, Layout
+from .bits import pack
+from .layouts import Affine, Fp4, HostMatrix, Layout, MxFp4
+from .mxfp4 import StoredMxFp4
 from .nvfp4 import StoredFp4
 from .stored import Encoder, Floats, Format, Shape, StoredMatrix, flat, shaped, unsupported
 
 
 class Mlx(Format):
-    def __init__(self, config: Config, container: Container) -> None:
+    def __init__(self, config: Config) -> None:
         self._path = config.path
         self._settings: Config | None = None
         common = config.section("quantization_config")
@@ -34,6 +35,8 @@ class Mlx(Format):
             if settings.integer("group_size", 16) != 16 or settings.integer("bits", 4) != 4:
                 raise InvalidNvFp4.OtherLayout(str(self._path))
             return Fp4()
+        if mode == "mxfp4":
+            return MxFp4()
         if mode != "affine":
             raise unsupported(settings, "mode")
         return Affine(settings.integer("bits", 4), settings.integer("group_size", 64), dtype=dtype)
@@ -58,6 +61,9 @@ class Mlx(Format):
         if layout == Fp4():
             shaped(scales.expect("U8", "F8_E4M3"), shape, groups)
             return StoredFp4(module, layout, *flat(shape), codes, scales)
+        if layout == MxFp4():
+            shaped(scales.expect("U8"), shape, groups)
+            return StoredMxFp4(module, layout, *flat(shape), codes, scales)
         shaped(scales.expect(*FLOATS), shape, groups)
         biases = shaped(tensors.take(f"{module}.biases").expect(scales.dtype), shape, groups)
         return StoredMatrix(module, layout, *flat(shape), codes, scales, biases)
@@ -106,13 +112,4 @@ def quantize_affine(rows: Floats, layout: Affine) -> HostMatrix:
     # The codes are chosen against the scales as they are stored, after rounding.
     levels = (groups - biases.astype(np.float32)) / np.where(step == 0, 1, step)
     codes = np.rint(levels).clip(0, top).astype(np.uint8).reshape(rows.shape)
-    return HostMatrix(_pack(codes, layout.bits).view("<u4"), scales[..., 0], biases[..., 0])
-
-
-def _pack(codes: NDArray[np.uint8], bits: int) -> NDArray[np.uint8]:
-    """Each row becomes a little-endian bit stream. Eight codes make `bits` whole bytes."""
-    eights = codes.reshape(len(codes), -1, 8)
-    words = np.zeros(eights.shape[:2], "<u8")
-    for i in range(8):
-        words |= eights[..., i].astype(np.uint64) << np.uint64(i * bits)
-    return words[..., None].view(np.uint8)[..., :bits].reshape(len(codes), -1)
+    return HostMatrix(pack(codes, layout.bits).view("<u4"), scales[..., 0], biases[..., 0])

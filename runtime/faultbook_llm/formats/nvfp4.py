@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 
 from faultbook_errors import InvalidNvFp4, InvalidQuantizedTensor
 
-from ..checkpoint.config import Config
-from ..checkpoint.container import Container
 from ..checkpoint.shards import Tensors
 from ..checkpoint.tensor import FLOATS, Tensor, numpy_dtype
 from ..device.buffer import as_dtype
 from .layouts import Fp4, HostMatrix
-from .stored import Encoder, Floats, Format, Shape, StoredMatrix, flat, shaped, unsupported
+from .stored import Encoder, Floats, Format, Shape, StoredMatrix, flat, shaped
 
 _E4M3_MAX, _FP4_MAX = 448.0, 6.0
 _PACKED = "nvfp4-pack-quantized"
@@ -41,24 +39,12 @@ class StoredFp4(StoredMatrix):
 
 
 class NvFp4(Format):
-    def __init__(self, config: Config, container: Container) -> None:
-        settings = config.section("quantization_config")
-        if settings.get("quant_method") == "compressed-tensors":
-            _check_compressed_tensors(settings)
-        elif str(settings.get("quant_method")).startswith("modelopt") and "quant_algo" in settings:
-            _check_modelopt(settings)
-        elif (apart := container.document("hf_quant_config.json")).values:
-            _check_modelopt(apart.section("quantization"))
-        else:
-            return
-        self.declared = Fp4()
-
     def matrix(self, tensors: Tensors, module: str, shape: Shape) -> StoredMatrix | None:
         if divides := f"{module}.weight_packed" in tensors:
             weight, whole = f"{module}.weight_packed", f"{module}.weight_global_scale"
         else:
             weight, whole = f"{module}.weight", f"{module}.weight_scale_2"
-            if not (whole in tensors or (self.declared and tensors.dtype(weight) == "U8")):
+            if not (whole in tensors or tensors.dtype(weight) == "U8"):
                 return None
         Fp4().check(module, shape[-1])
         codes = tensors.take(weight).expect("U8")
@@ -72,21 +58,6 @@ class NvFp4(Format):
         shaped(codes, shape, shape[-1] // 2)
         shaped(scales, shape, shape[-1] // 16)
         return StoredFp4(module, Fp4(), *flat(shape), codes, scales, None, global_scale, divides)
-
-
-def _check_compressed_tensors(settings: Config) -> None:
-    if settings.get("format") != _PACKED:
-        raise unsupported(settings, "format")
-    if settings.get("transform_config"):
-        raise unsupported(settings, "transform_config")
-    sparsity = settings.section("sparsity_config")
-    if sparsity.text("format", "dense") != "dense":
-        raise unsupported(sparsity, "format")
-
-
-def _check_modelopt(settings: Config) -> None:
-    if settings.get("quant_algo") not in ("NVFP4", "W4A16_NVFP4"):
-        raise unsupported(settings, "quant_algo")
 
 
 class NvFp4Encoder(Encoder):

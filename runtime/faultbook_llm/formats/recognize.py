@@ -6,12 +6,28 @@ from ..checkpoint.config import Config
 from ..checkpoint.container import Container
 from ..checkpoint.shards import Tensors
 from ..checkpoint.tensor import FLOATS
+from .compressed import CompressedIntegers
+from .fp8 import Float8
+from .ggml import Ggml
+from .gptq import Awq, Gptq
 from .layouts import Dense, Layout
 from .mlx import Mlx
+from .mxfp4 import Microscaled
 from .nvfp4 import NvFp4
+from .schemes import declared_layout
 from .stored import Format, StoredMatrix, flat, unsupported
 
-FORMATS: tuple[type[Format], ...] = (Mlx, NvFp4)
+# The first to recognize a matrix takes it, so those with the more particular tensors come first.
+FORMATS: tuple[type[Format], ...] = (
+    Ggml,
+    Gptq,
+    Awq,
+    CompressedIntegers,
+    Float8,
+    Microscaled,
+    Mlx,
+    NvFp4,
+)
 _ENDINGS = ("", ".weight", ".weight_packed", ".qweight", "_blocks")
 
 
@@ -19,8 +35,9 @@ class Formats:
     """A config names a format. The tensors then say which matrices it applies to."""
 
     def __init__(self, config: Config, container: Container) -> None:
-        self._formats = [kind(config, container) for kind in FORMATS]
-        self.declared: Layout | None = next((f.declared for f in self._formats if f.declared), None)
+        self._formats = [kind(config) for kind in FORMATS]
+        own = next((f.declared for f in self._formats if f.declared), None)
+        self.declared: Layout | None = own or declared_layout(config, container)
         settings = config.section("quantization_config")
         if settings.values and not self.declared:
             raise unsupported(settings, "quant_method")

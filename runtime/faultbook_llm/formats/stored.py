@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from faultbook_errors import InvalidQuantizedTensor, MissingCapability
 
 from ..checkpoint.config import Config
-from ..checkpoint.container import Container
 from ..checkpoint.shards import Tensors
 from ..checkpoint.tensor import Tensor
 from .layouts import HostMatrix, Layout
@@ -49,13 +48,26 @@ class StoredMatrix:
         return HostMatrix(self.codes.map_bits(), scales, biases)
 
 
-class Format(ABC):
-    @abstractmethod
-    def __init__(self, config: Config, container: Container) -> None:
-        """Read the config, and refuse it if it names this format with settings that we lack."""
+@dataclass(frozen=True, kw_only=True)
+class Repacked(StoredMatrix):
+    """Rows that are no plain slices of their tensors. `read(first, count)` gathers them."""
 
-    # The layout of most matrices, if the config names this format.
+    read: Callable[[int, int], HostMatrix]
+    first: int = 0
+
+    def part(self, first: int, count: int) -> Self:
+        return replace(self, rows=count, first=self.first + first)
+
+    def map(self) -> HostMatrix:
+        return self.read(self.first, self.rows)
+
+
+class Format(ABC):
+    # The layout of most matrices, if the config names this format in a way of its own.
     declared: Layout | None = None
+
+    def __init__(self, config: Config) -> None:
+        self.settings = config.section("quantization_config")
 
     @abstractmethod
     def matrix(self, tensors: Tensors, module: str, shape: Shape) -> StoredMatrix | None:
@@ -99,6 +111,10 @@ def shaped(tensor: Tensor, shape: Shape, last: int) -> Tensor:
     if tensor.shape != expected:
         raise tensor.blame(InvalidQuantizedTensor(tensor.name, expected, tensor.shape))
     return tensor
+
+
+def take_present(tensors: Tensors, name: str) -> Tensor | None:
+    return tensors.take(name) if name in tensors else None
 
 
 def unsupported(config: Config, key: str) -> MissingCapability:

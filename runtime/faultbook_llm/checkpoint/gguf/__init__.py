@@ -1,0 +1,1 @@
+"""GGUF files, read back into what transformers would have stored."""

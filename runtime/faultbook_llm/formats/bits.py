@@ -1,0 +1,41 @@
+"""Unpacks and packs codes of a few bits, in passes over whole arrays."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+
+
+def unpack(data: NDArray[Any], bits: int, run: int = 1) -> Bytes:
+    """A byte for each code in the little-endian bit streams along the last axis.
+
+    Or the lowest bits of `run` bytes hold `run` codes, and the bits above them the next `run`.
+    """
+    whole = np.ascontiguousarray(data).view(np.uint8)
+    if 8 % bits or bits == run == 1:
+        count = 8 * whole.shape[-1] // bits * bits
+        stream = np.unpackbits(whole, axis=-1, count=count, bitorder="little")
+        planes: list[Any] = [stream[..., bit::bits] << bit for bit in range(bits)]
+        return np.asarray(reduce(np.bitwise_or, planes))
+    # As single elements, runs are moved many times faster.
+    element = np.uint8 if run == 1 else np.dtype((np.void, run))
+    planes = [(whole >> shift & (1 << bits) - 1).view(element) for shift in range(0, 8, bits)]
+    return np.stack(planes, axis=-1).view(np.uint8).reshape(*whole.shape[:-1], -1)
+
+
+def pack(codes: Bytes, bits: int) -> Bytes:
+    """Each row becomes a little-endian bit stream."""
+    words: NDArray[Any] = np.ascontiguousarray(codes)
+    size = 1
+    # Neighbours are joined, in ever wider words, until they fill whole bytes.
+    while bits % 8:
+        words = words.view(f"<u{2 * size}")
+        words = words & (1 << bits) - 1 | words >> 8 * size << bits
+        size, bits = 2 * size, 2 * bits
+    if bits == 8:
+        return words.astype(np.uint8, copy=False)
+    used = np.dtype({"names": ["low"], "formats": [f"V{bits // 8}"], "itemsize": size})
+    return np.ascontiguousarray(words.view(used)["low"]).view(np.uint8)

@@ -1,0 +1,157 @@
+"""GGUF files. Their logits are compared with llama.cpp's among the fixtures."""
+
+import json
+import os
+import signal
+
+import numpy as np
+import psutil
+import pytest
+
+import faultbook_errors as errors
+from faultbook_llm import Sampling, load
+from faultbook_llm.checkpoint.gguf.container import Gguf
+from faultbook_llm.checkpoint.gguf.tensor import BLOCKS
+from faultbook_llm.engine.prompts.processor import Processor
+from faultbook_llm.formats.recognize import Formats
+from support.checkpoints import FIXTURES, expected, greedy
+from support.devices import command
+from support.gguf import GgufFile
+
+HELLO = [{"role": "user", "content": "héllo </s>"}]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.gguf"
+
+
+def processor(file, path):
+    return Processor(Gguf(file.write(path)), errors.UnsupportedVisionContract.NoTower(), 64)
+
+
+def test_every_type_decodes_as_in_the_gguf_package():
+    container = Gguf(FIXTURES / "gguf-types/model.gguf")
+    formats, tensors = Formats(container.document("config.json"), container), container.tensors()
+    assert {tensor.dtype for tensor in tensors} == set(BLOCKS)
+    with np.load(FIXTURES / "gguf-types/expected-rows.npz") as rows:
+        for tensor in [tensor for tensor in tensors if len(tensor.shape) == 2]:
+            matrix = formats.matrix(tensors, tensor.name.removesuffix(".weight"), *tensor.shape)
+            got, wanted = matrix.layout.decode(matrix.part(0, 1).map()), rows[tensor.stored_name]
+            # Scales of two levels are multiplied out into F16, whose rounding is 2^-11.
+            rounded = tensor.dtype.endswith(("_K", "_XS"))
+            limit = np.abs(wanted).max() * (3 * 2**-11 if rounded else 2**-22)
+            assert np.abs(got - wanted).max() <= limit, tensor.dtype
+
+
+def test_it_chats_as_the_same_tokenizer_in_a_folder_does(cpu, checkpoint, path):
+    with load(GgufFile.of().with_tokenizer().write(path), cpu) as model:
+        with load(checkpoint().with_tokenizer(), cpu) as folder:
+            assert model.encode("héllo <s>") == folder.encode("héllo <s>")
+            counts = [m.chat(HELLO, greedy(1)).prompt_tokens for m in (model, folder)]
+        assert counts[0] == counts[1]
+        schema = {"enum": ["yes", "no"]}
+        reply = model.chat(HELLO, Sampling(json_schema=schema, max_tokens=20))
+    assert json.loads(reply.text) in schema["enum"]
+    assert reply.finish_reason == "stop"
+
+
+def test_a_sentencepiece_vocabulary_merges_by_score(path):
+    pieces = {"▁": -9.0, "a": -9.0, "b": -9.0, "▁a": -3.0, "ab": -1.0, "▁ab": -5.0, "bb": -0.5}
+    tokens = ["<unk>", "<s>", "</s>", "<end_of_turn>", *pieces]
+    tokens += [*(f"<0x{byte:02X}>" for byte in range(256)), "[PAD267]"]
+    file = GgufFile.of().with_vocabulary(
+        model="llama",
+        tokens=tokens,
+        token_type=[2, 3, 3, 3, *[1] * 7, *[6] * 256, 5],
+        scores=[pieces.get(token, 0.0) for token in tokens],
+    )
+    made = processor(file, path)
+    ids = made.tokenizer.encode("ab abbé")
+    assert [tokens[i] for i in ids] == ["<s>", "▁ab", "▁a", "bb", "<0xC3>", "<0xA9>"]
+    assert made.tokenizer.decode([*ids, 267]) == "ab abbé"
+    assert made.stop_ids == {2, 3}
+    plain = processor(file.with_vocabulary(add_space_prefix=False, add_bos_token=False), path)
+    assert plain.tokenizer.encode("ab") == [tokens.index("ab")]
+
+
+def test_a_template_for_tools_and_sampling_defaults(path):
+    keys = {
+        "tokenizer.chat_template.tool_use": "{{ eos_token if tools }}",
+        "general.sampling.temp": 0.5,
+    }
+    made = processor(GgufFile.of().with_tokenizer().change(**keys), path)
+    tool = {"type": "function", "function": {"name": "f"}}
+    assert made.encode_chat(HELLO, [tool]).ids == [2]
+    assert made.generation_config.get("temperature") == 0.5
+
+
+def test_any_part_of_a_split_model_and_a_file_without_a_suffix(cpu, tmp_path):
+    prompt, answer, _ = expected(FIXTURES / "gguf-llama")
+    GgufFile.of().write_split(tmp_path / "tiny", 3)
+    for name in tmp_path / "tiny-00002-of-00003.gguf", GgufFile.of().write(tmp_path / "blob"):
+        with load(name, cpu) as model:
+            assert model.generate(prompt, greedy()).token_ids == answer
+
+
+def test_inspect(path):
+    done = command("inspect", GgufFile.of().with_tokenizer().write(path), "--device=cpu", "--json")
+    report = json.loads(done.stdout)
+    assert (report["family"], report["tokenizer"]) == ("llama", True)
+
+
+def test_a_new_worker_takes_the_same_file_and_no_other(path):
+    prompt, answer, _ = expected(FIXTURES / "gguf-llama")
+    file, before = GgufFile.of(), set(psutil.Process().children())
+
+    def kill_the_worker():
+        for child in set(psutil.Process().children()) - before:
+            if "resource_tracker" not in " ".join(child.cmdline()):
+                os.kill(child.pid, signal.SIGKILL)
+
+    with load(file.write(path), "cpu", threads=1, supervised=True) as model:
+        kill_the_worker()
+        assert model.generate(prompt, greedy()).token_ids == answer
+        file.change(**{"llama.rope.freq_base": 1e3}).write(path)
+        kill_the_worker()
+        with pytest.raises(errors.FaultbookError) as caught:
+            model.generate(prompt, greedy())
+    assert "changed" in f"{caught.value} {caught.value.__cause__}"
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"llama.attention.clamp_kqv": 8.0}, "attention.clamp_kqv"),
+        ({"llama.attention.causal": False}, "is_causal"),
+        ({"llama.attention.head_count_kv": [2, 1]}, "llama.attention.head_count_kv"),
+        ({"llama.embedding_length": None}, "llama.embedding_length"),
+        ({"llama.block_count": 1}, "blk.1."),
+        ({"llama.block_count": 3}, "layers.2."),
+        ({"llama.feed_forward_length": 64}, "gate_proj"),
+        ({"prism.hadamard.version": 1}, "hadamard"),
+        ({"tokenizer.ggml.eos_token_id": 320}, "tokenizer.ggml.eos_token_id"),
+    ],
+)
+def test_what_cannot_be_honoured_is_named(cpu, path, keys, named):
+    with pytest.raises(errors.FaultbookError, match=named):
+        load(GgufFile.of().with_tokenizer().change(**keys).write(path), cpu)
+
+
+def test_a_damaged_header_gives_a_catalog_error_or_a_model(path):
+    whole = (
+        GgufFile.of().with_tokenizer(tokens=list("abc"), token_type=None).write(path).read_bytes()
+    )
+    end, rng, refused = min(t.offset for t in Gguf(path).tensors()), np.random.default_rng(0), 0
+    for at in rng.integers(end, size=300):
+        path.write_bytes(whole[:at] + rng.bytes(1) + whole[at + 1 :])
+        try:
+            container = Gguf(path)
+            container.tensors(), container.tokenizer(), container.document("generation_config.json")
+        except errors.FaultbookError:
+            refused += 1
+    assert refused > 100
+    for size in 0, 10, end // 2, len(whole) - 100:
+        path.write_bytes(whole[:size])
+        with pytest.raises(errors.TruncatedCheckpoint, match=r"model\.gguf"):
+            Gguf(path).tensors()
