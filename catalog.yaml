@@ -232,6 +232,16 @@ errors:
         fix:
           name: device
           expected: a name such as 'cuda', since a supervised worker opens its own
+      DraftSize:
+        fix:
+          name: draft
+          expected: "a model with a vocabulary of {wanted:,} tokens, not {found:,}"
+        fields: {wanted: int, found: int}
+      DraftTokens:
+        fix:
+          name: draft
+          expected: "a model with the same vocabulary, whose token {token} is {wanted!r}, not {found!r}"
+        fields: {token: int, wanted: str, found: str}
       NotModel:
         fix:
           name: model

@@ -734,6 +734,8 @@ class InvalidSetting(FaultbookError, ValueError):
     StepTimeout: ClassVar[type[_InvalidSetting_StepTimeout]]
     NeedsSupervision: ClassVar[type[_InvalidSetting_NeedsSupervision]]
     OpenDevice: ClassVar[type[_InvalidSetting_OpenDevice]]
+    DraftSize: ClassVar[type[_InvalidSetting_DraftSize]]
+    DraftTokens: ClassVar[type[_InvalidSetting_DraftTokens]]
     NotModel: ClassVar[type[_InvalidSetting_NotModel]]
     NotKey: ClassVar[type[_InvalidSetting_NotKey]]
     FixedForNvFp4: ClassVar[type[_InvalidSetting_FixedForNvFp4]]
@@ -875,6 +877,43 @@ class _InvalidSetting_OpenDevice(InvalidSetting):
         self.value = value
         self.name = "device"
         self.expected = "a name such as 'cuda', since a supervised worker opens its own"
+
+
+@_case_of(InvalidSetting, "DraftSize")
+class _InvalidSetting_DraftSize(InvalidSetting):
+    """Invalid setting: draft size."""
+
+    __fault_fields__ = ("value", "wanted", "found", "name", "expected")
+    __match_args__ = ("value", "wanted", "found")
+
+    def __init__(self, value: str, wanted: int, found: int) -> None:
+        self.value = value
+        self.wanted = wanted
+        self.found = found
+        self.name = "draft"
+        self.expected = _fill(
+            "a model with a vocabulary of {wanted:,} tokens, not {found:,}",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidSetting, "DraftTokens")
+class _InvalidSetting_DraftTokens(InvalidSetting):
+    """Invalid setting: draft tokens."""
+
+    __fault_fields__ = ("value", "token", "wanted", "found", "name", "expected")
+    __match_args__ = ("value", "token", "wanted", "found")
+
+    def __init__(self, value: str, token: int, wanted: str, found: str) -> None:
+        self.value = value
+        self.token = token
+        self.wanted = wanted
+        self.found = found
+        self.name = "draft"
+        self.expected = _fill(
+            "a model with the same vocabulary, whose token {token} is {wanted!r}, not {found!r}",
+            self.__fault_get__(),
+        )
 
 
 @_case_of(InvalidSetting, "NotModel")

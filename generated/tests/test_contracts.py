@@ -669,6 +669,48 @@ def test_invalid_setting__open_device() -> None:
     assert_travels(error, "value", "name", "expected")
 
 
+def test_invalid_setting__draft_size() -> None:
+    fields: Fields = {"value": "0", "wanted": 3, "found": 3}
+    error = errors.InvalidSetting.DraftSize(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "draft is 0, but must be a model with a vocabulary of 3 tokens, not 3"
+    assert str(error) == message
+    advice = "Set draft to a model with a vocabulary of 3 tokens, not 3, or leave it out."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "value", "wanted", "found")
+    assert_pickles(error)
+    assert_travels(error, "value", "wanted", "found", "name", "expected")
+
+
+def test_invalid_setting__draft_tokens() -> None:
+    fields: Fields = {"value": "0", "token": 3, "wanted": "<wanted>", "found": "<found>"}
+    error = errors.InvalidSetting.DraftTokens(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "draft is 0, but must be a model with the same vocabulary, whose token 3 is '<wanted>', "
+        "not '<found>'"
+    )
+    assert str(error) == message
+    advice = (
+        "Set draft to a model with the same vocabulary, whose token 3 is '<wanted>', not "
+        "'<found>', or leave it out."
+    )
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "value", "token", "wanted", "found")
+    assert_pickles(error)
+    assert_travels(error, "value", "token", "wanted", "found", "name", "expected")
+
+
 def test_invalid_setting__not_model() -> None:
     fields: Fields = {"value": "0"}
     error = errors.InvalidSetting.NotModel(**fields)

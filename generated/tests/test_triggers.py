@@ -138,6 +138,14 @@ test_invalid_setting__open_device = stub(
     "InvalidSetting.OpenDevice",
     "trigger_invalid_setting__open_device",
 )
+test_invalid_setting__draft_size = stub(
+    "InvalidSetting.DraftSize",
+    "trigger_invalid_setting__draft_size",
+)
+test_invalid_setting__draft_tokens = stub(
+    "InvalidSetting.DraftTokens",
+    "trigger_invalid_setting__draft_tokens",
+)
 test_invalid_setting__not_model = stub(
     "InvalidSetting.NotModel",
     "trigger_invalid_setting__not_model",

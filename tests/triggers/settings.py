@@ -7,7 +7,7 @@ from faultbook_llm.cli.quantize import Format, quantize
 from faultbook_llm.cli.run import run
 from faultbook_llm.cli.sizes import parse_size
 from faultbook_llm.serve.settings import Settings
-from support.checkpoints import LLAMA
+from support.checkpoints import FIXTURES, LLAMA, byte_tokenizer
 
 
 def trigger_invalid_setting__up_to():
@@ -82,3 +82,13 @@ def trigger_invalid_setting__empty_api_key():
 
 def trigger_invalid_setting__unsendable_api_key():
     Settings("tiny", api_key="two words")
+
+
+def trigger_invalid_setting__draft_size():
+    load(LLAMA, "cpu", draft=FIXTURES / "llama-odd-shapes")
+
+
+def trigger_invalid_setting__draft_tokens(checkpoint):
+    small = checkpoint("smollm3").with_tokenizer()
+    small.write("tokenizer.json", byte_tokenizer(image_token=True))
+    load(checkpoint().with_tokenizer(), "cpu", draft=small)

@@ -31,12 +31,13 @@ def bench(
         int, typer.Option(metavar="N", min=1, help="Runs to take the median of.")
     ] = 3,
     as_json: options.Json = False,
+    draft: options.Draft = None,
 ) -> None:
     """Time prefill and decode.
 
     Both take the real generate path, sampling included.
     """
-    with options.loaded(model, device, threads) as llm:
+    with options.loaded(model, device, threads, draft=draft) as llm:
         # Every prompt is new, so that none is served from the prefix cache.
         tokens = random.Random(0)
 

@@ -43,12 +43,13 @@ def chat(
     threads: options.Threads = None,
     max_context: options.MaxContext = None,
     kv_memory: options.KvMemory = None,
+    draft: options.Draft = None,
 ) -> None:
     """Talk with a model in the terminal."""
     sampling = faultbook_llm.Sampling(
         temperature=temperature, top_p=top_p, seed=seed, max_tokens=max_tokens
     )
-    with options.loaded(model, device, threads, max_context, kv_memory) as llm:
+    with options.loaded(model, device, threads, max_context, kv_memory, draft=draft) as llm:
         _Chat(llm, sampling, system).run()
 
 

@@ -37,6 +37,10 @@ KvMemory = Annotated[
     str | None,
     typer.Option(metavar="SIZE", help="Memory for the K/V cache, as in 2GB. Default: what fits."),
 ]
+Draft = Annotated[
+    str | None,
+    typer.Option(metavar="ngram|MODEL", help="Guess tokens ahead, for the same answer sooner."),
+]
 TopP = Annotated[
     float, typer.Option(metavar="X", help="Keep the likeliest tokens up to this probability.")
 ]
@@ -57,6 +61,7 @@ def loaded(
     kv_memory: str | None = None,
     supervised: bool = False,
     step_timeout: float | None = None,
+    draft: str | None = None,
 ) -> Iterator[Model]:
     size = parse_size(kv_memory)
     with faultbook_llm.load(
@@ -67,6 +72,7 @@ def loaded(
         kv_memory=size,
         supervised=supervised,
         step_timeout=step_timeout,
+        draft=draft,
     ) as model:
         if device.lower() == "auto":
             chosen = model.device

@@ -66,6 +66,7 @@ def run(
     json_schema: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Hold the answer to this JSON schema.")
     ] = None,
+    draft: options.Draft = None,
 ) -> None:
     """Answer one prompt."""
     if raw and system is not None:
@@ -85,7 +86,7 @@ def run(
         stop=stop or (),
         json_schema=_read_schema(json_schema) if json_schema else None,
     )
-    with options.loaded(model, device, threads, max_context, kv_memory) as llm:
+    with options.loaded(model, device, threads, max_context, kv_memory, draft=draft) as llm:
         if raw:
             start = partial(llm.stream, prompt, images=image or [])
         else:

@@ -68,6 +68,7 @@ def serve(
         list[str] | None,
         typer.Option(metavar="ORIGIN", help="A web origin that may call it, or *. Repeatable."),
     ] = None,
+    draft: options.Draft = None,
 ) -> None:
     """Serve the OpenAI API over HTTP."""
     with needs_extra("serve"):
@@ -102,6 +103,7 @@ def serve(
             kv_memory,
             supervised=True,
             step_timeout=step_timeout,
+            draft=draft,
         ) as llm,
     ):
         if key is None and not listening.is_local(listener):

@@ -10,6 +10,7 @@ from faultbook_errors import InvalidState, NonFiniteLogits
 from ..models.forward import LoadedDecoder
 from ..models.tower import Tower
 from .constraint import Constraints
+from .drafts import Drafter, Speculation
 from .interrupts import DeferredInterrupt
 from .limits import Limits
 from .prompts.encoded import Encoded
@@ -24,6 +25,9 @@ class Occupancy(NamedTuple):
     waiting: int
     pages_held: int
     preemptions: int
+    # Tokens that a draft has proposed, and how many of them were right.
+    drafted: int = 0
+    accepted: int = 0
 
 
 class Requests(Protocol):
@@ -52,6 +56,7 @@ class Engine:
         stop_ids: Collection[int],
         constraints: Constraints,
         retained_bytes: int,
+        drafter: Drafter | None = None,
     ) -> None:
         size = decoder.states.size
         self.limits = Limits(
@@ -62,6 +67,9 @@ class Engine:
         self.constraints = constraints
         self._runner: Runner | None = Runner(decoder, tower)
         self._scheduler = scheduler_for(decoder, retained_bytes)
+        self._speculation = None
+        if drafter:
+            self._speculation = Speculation(drafter, self._device.kind, self.limits.vocab)
         self._lock = threading.Lock()
         # The next step, if a GPU has it queued already.
         self._ahead: Started | None = None
@@ -112,6 +120,8 @@ class Engine:
             if started is None or all(chunk.sequence.done for chunk in started.chunks):
                 if not (chunks := self._scheduler.schedule()):
                     return []
+                if self._speculation:
+                    chunks = self._scheduler.extend(chunks, self._speculation.propose(chunks))
                 started = runner.start(chunks)
             chunks, ahead = started.chunks, self._start_ahead(runner, started)
             tokens, logprobs = started.finish()
@@ -142,21 +152,24 @@ class Engine:
         with self._lock:
             scheduler.reap()
             waiting = sum(not sequence.done for sequence in list(scheduler.waiting))
-            return Occupancy(
-                len(scheduler.running), waiting, scheduler.states.pages_held, scheduler.preemptions
-            )
+            counts = len(scheduler.running), waiting, scheduler.states.pages_held
+            drafts = (guesses.proposed, guesses.accepted) if (guesses := self._speculation) else ()
+            return Occupancy(*counts, scheduler.preemptions, *drafts)
 
     def close(self) -> None:
         """Let go of the decoder, whose buffers return to the device with their last reference."""
         runner, self._runner = self._runner, None
+        speculation, self._speculation = self._speculation, None
         if runner is not None and self._device.usable:
             with self._lock:
                 runner.close()
+                if speculation:
+                    speculation.drafter.close()
 
     def _start_ahead(self, runner: Runner, started: Started) -> Started | None:
         """Queue the same batch again, so that the GPU does not wait for the host between steps."""
-        # Penalties and masks depend on the token that has not been read yet.
-        if self._device.kind == "cpu" or started.shape.adjusts:
+        # Penalties, masks and drafts depend on the token that has not been read yet.
+        if self._device.kind == "cpu" or started.shape.adjusts or self._speculation:
             return None
         again = self._scheduler.again(started.chunks)
         return runner.start(again, ahead=True) if again else None
@@ -190,6 +203,8 @@ class Engine:
                 length = position + 1
                 break
         self._scheduler.commit(chunk, length)
+        if chunk.drafted and self._speculation:
+            self._speculation.record(chunk, max(length - chunk.end + chunk.drafted, 0))
 
     def _accept(
         self, sequence: Sequence, position: int, token: int, logprobs: TokenLogprobs | None

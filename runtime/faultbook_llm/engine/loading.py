@@ -26,6 +26,7 @@ def load(
     progress: bool | None = None,
     supervised: bool = False,
     step_timeout: float | None = None,
+    draft: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Load a checkpoint folder, a GGUF file, or a model from the Hugging Face hub.
 
@@ -35,11 +36,14 @@ def load(
     With `supervised`, the device belongs to a worker process. If it is poisoned, dies, or spends
     more than `step_timeout` seconds (default 300) on one step, another takes its place, and
     requests go on from the token that they had reached.
+
+    `draft` guesses tokens for the model to check several at a time, which changes none of them:
+    "ngram" looks for them in the context, and a smaller model of the same vocabulary writes them.
     """
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
     _check_step_timeout(step_timeout, supervised)
-    recipe = Recipe(model, device, threads, Budget(max_context, kv_memory), progress)
+    recipe = Recipe(model, device, threads, Budget(max_context, kv_memory), progress, draft)
     with ExitStack() as resources:
         if not supervised:
             opened, engine, processor, facts = start(recipe, resources)

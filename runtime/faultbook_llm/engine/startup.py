@@ -2,15 +2,15 @@
 
 import os
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from faultbook_errors import FaultbookError
+from faultbook_errors import FaultbookError, InvalidSetting, UnsupportedVisionContract
 
 from .._progress import progress_bar
 from ..checkpoint.fingerprint import Fingerprint, check_unchanged, fingerprint
-from ..checkpoint.location import locate
+from ..checkpoint.location import Location, locate
 from ..device import Device, open_device
 from ..models.build import build
 from ..models.contents import Contents
@@ -18,8 +18,11 @@ from ..models.memory import Budget, Footprint
 from ..models.plan import Plan, plan_from_config, plan_from_files
 from ..models.problems import Problems
 from ..models.vision import Vision, VisionSpec
+from .drafts import Drafter, ModelDrafter, NgramDrafter
 from .engine import Engine
 from .prompts.processor import Processor
+
+_DRAFT_BUDGET = Budget(part=1 / 8)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Recipe:
     threads: int | None
     budget: Budget
     progress: bool
+    draft: str | os.PathLike[str] | None = None
     # The files that an earlier worker loaded, if this one takes its place.
     files: Fingerprint | None = None
 
@@ -41,6 +45,7 @@ class Facts(NamedTuple):
     footprint: Footprint
     bytes_per_token: int
     files: Fingerprint
+    draft: str | os.PathLike[str] | None
 
 
 class Started(NamedTuple):
@@ -54,25 +59,62 @@ def start(recipe: Recipe, resources: ExitStack) -> Started:
     device, budget = recipe.device, recipe.budget
     if not isinstance(device, Device):
         device = resources.enter_context(open_device(device, threads=recipe.threads))
-    location = locate(recipe.model)
-    if not location.has_weights:
-        plan_from_config(location, device, budget, Problems())
-        location.fetch_weights(recipe.progress)
+    small = None
+    if recipe.draft is not None and recipe.draft != "ngram":
+        # It goes first, as the model's cache takes most of what is left.
+        its_location = _fetched(recipe.draft, device, _DRAFT_BUDGET, recipe.progress)
+        small = plan_from_files(its_location, device, _DRAFT_BUDGET, Problems())
+        budget = replace(budget, reserved=small.footprint.nbytes)
+    location = _fetched(recipe.model, device, budget, recipe.progress)
     files = fingerprint(location.container)
     check_unchanged(recipe.files or files, files)
     plan = plan_from_files(location, device, budget, Problems())
     contents = cast(Contents, plan.contents)
     vision = contents.vision.spec if isinstance(contents.vision, Vision) else contents.vision
     processor = Processor(location.container, vision, plan.footprint.state.context)
-    with progress_bar("Loading", plan.footprint.weight_bytes, recipe.progress) as advance:
+    drafter: Drafter | None = NgramDrafter() if recipe.draft == "ngram" else None
+    if small:
+        _check_vocabulary(its_location, small, processor, plan)
+    size = sum(p.footprint.weight_bytes for p in (plan, small) if p)
+    with progress_bar("Loading", size, recipe.progress) as advance:
         decoder, tower = build(plan, contents, device, advance)
+        if small and small.contents:
+            cost = small.contents.weights.bytes_per_token / contents.weights.bytes_per_token
+            its_decoder, _ = build(small, small.contents, device, advance)
+            drafter = ModelDrafter(its_decoder, _retained(small, device), cost)
     constraints = processor.constraints(plan.spec.vocab)
-    engine = Engine(decoder, tower, processor.stop_ids, constraints, _retained(plan, device))
+    retained = _retained(plan, device)
+    engine = Engine(decoder, tower, processor.stop_ids, constraints, retained, drafter)
     resources.callback(engine.close)
     check_unchanged(files, fingerprint(location.container))
     per_token = contents.weights.bytes_per_token
-    facts = Facts(location.container.path.absolute(), vision, plan.footprint, per_token, files)
+    draft = its_location.container.path.absolute() if small else recipe.draft
+    path = location.container.path.absolute()
+    facts = Facts(path, vision, plan.footprint, per_token, files, draft)
     return Started(device, engine, processor, facts)
+
+
+def _fetched(name: str | os.PathLike[str], device: Device, budget: Budget, shown: bool) -> Location:
+    location = locate(name)
+    if not location.has_weights:
+        plan_from_config(location, device, budget, Problems())
+        location.fetch_weights(shown)
+    return location
+
+
+def _check_vocabulary(location: Location, small: Plan, processor: Processor, plan: Plan) -> None:
+    """Sizes may differ by padding, if there are tokenizers to show that it is only that."""
+    ours = processor.tokenizer
+    theirs = Processor(location.container, UnsupportedVisionContract.NoTower(), 0).tokenizer
+    sizes = plan.spec.vocab, small.spec.vocab
+    if not (ours and theirs):
+        if sizes[0] != sizes[1]:
+            raise InvalidSetting.DraftSize(repr(location.name), *sizes)
+        return
+    for token in range(min(sizes)):
+        first, second = ours.spelling(token), theirs.spelling(token)
+        if first and second and first != second:
+            raise InvalidSetting.DraftTokens(repr(location.name), token, first, second)
 
 
 def _retained(plan: Plan, device: Device) -> int:

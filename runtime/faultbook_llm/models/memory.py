@@ -27,9 +27,13 @@ class Budget:
 
     max_context: int | None = None
     kv_memory: int | None = None
+    # For two models on one device: the bytes that the other takes, and this one's part of the
+    # usual share of what is left.
+    reserved: int = 0
+    part: float = 1.0
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
+        for name, value in ("max_context", self.max_context), ("kv_memory", self.kv_memory):
             if value is not None and (type(value) is not int or value < 1):
                 raise InvalidSetting.Positive(name, repr(value))
 
@@ -40,6 +44,10 @@ class Footprint:
     work_bytes: int
     state_bytes: int
     state: StateSize
+
+    @property
+    def nbytes(self) -> int:
+        return self.weight_bytes + self.work_bytes + self.state_bytes
 
 
 def fit(
@@ -58,12 +66,13 @@ def fit(
     if budget.kv_memory and budget.kv_memory < one_sequence(1):
         raise InvalidExecutionPlan.SmallCache(budget.kv_memory, one_sequence(1))
     free, total = device.memory()
+    free = max(free - budget.reserved, 0)
     least = budget.kv_memory or one_sequence(budget.max_context or 1)
     if weight_bytes + work_bytes + least > free:
         error = OutOfMemory(weight_bytes + work_bytes + least, free, total)
         error.add_note(f"the weights alone take {weight_bytes:,} bytes on {device.name}")
         raise error
-    spare = int((free - weight_bytes - work_bytes) * _SHARE[device.kind])
+    spare = int((free - weight_bytes - work_bytes) * _SHARE[device.kind] * budget.part)
     page_bytes = max(sum(layout.page_bytes.values()), 1)
     tables = entry_bytes * min(ceil_div(context, PAGE), spare // page_bytes)
     room = budget.kv_memory or max(spare - tables, least)

@@ -58,6 +58,8 @@ class Metrics(Collector):
             ("cached_tokens", "Those of them found in the prefix cache.", self.cached_tokens),
             ("generated_tokens", "Tokens generated for clients.", self.generated_tokens),
             ("preemptions", "Sequences set aside for want of pages.", occupancy.preemptions),
+            ("draft_tokens", "Tokens that a draft has proposed.", occupancy.drafted),
+            ("draft_tokens_accepted", "Those of them that were right.", occupancy.accepted),
             ("worker_restarts", "Workers that took another's place.", supervisor.restarts),
         ):
             yield CounterMetricFamily(f"faultbook_{name}", doc, value)

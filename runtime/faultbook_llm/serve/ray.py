@@ -59,6 +59,7 @@ def application(
     max_buffer: int = Settings.max_buffer,
     client_timeout: float = Settings.client_timeout,
     generation_config: str = Settings.generation_config,
+    draft: str | None = None,
 ) -> serve.Application:
     """What to give `ray.serve.run`. A replica reserves one GPU, or `threads` CPUs (default 1)."""
     if device not in ("cuda", "cpu"):
@@ -85,5 +86,10 @@ def application(
         max_queued_requests=max_queue,
         health_check_period_s=1,
     )(_Replica)
-    options = {"threads": threads, "max_context": max_context, "kv_memory": kv_memory}
+    options = {
+        "threads": threads,
+        "max_context": max_context,
+        "kv_memory": kv_memory,
+        "draft": draft,
+    }
     return deployment.bind(os.fspath(model), device, settings, step_timeout=step_timeout, **options)

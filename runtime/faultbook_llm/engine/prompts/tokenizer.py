@@ -70,6 +70,11 @@ class Tokenizer:
         self.markup: list[str] = [t["content"] for t in controls if not t["special"]]
         self._spellings = Spellings(self._aliases)
 
+    def spelling(self, token: int) -> str | None:
+        """As the vocabulary has it. Ids that only pad a model's tables have none."""
+        found: str | None = self._tokenizer.id_to_token(token)
+        return None if token in self._unaliased else found
+
     def token_id(self, token: str) -> int | None:
         found: int | None = self._tokenizer.token_to_id(token)
         return found

@@ -38,6 +38,7 @@ _STEADY = 60
 # Requests wait through this many failed starts in a row.
 _STARTS = 3
 _IDLE = Occupancy(0, 0, 0, 0)
+_COUNTERS = "preemptions", "drafted", "accepted"
 
 
 class Supervisor:
@@ -61,7 +62,9 @@ class Supervisor:
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._occupancy = _IDLE
-        self._past_preemptions = self._retries = self._failed_starts = 0
+        # What the workers before this one have counted.
+        self._past: Counter[str] = Counter()
+        self._retries = self._failed_starts = 0
         self.ready = self._start_first(recipe)
         self.limits = self.ready.limits
         # A replacement must keep the first one's promises: the same files, device and cache size.
@@ -72,6 +75,7 @@ class Supervisor:
             device=self.ready.device.name,
             budget=Budget(footprint.state.context, footprint.state_bytes),
             progress=False,
+            draft=self.ready.facts.draft,
             files=self.ready.facts.files,
         )
         self._wake_writer, self._wake_reader = socket.socketpair()
@@ -113,10 +117,9 @@ class Supervisor:
 
     def occupancy(self) -> Occupancy:
         occupancy = self._occupancy
-        return occupancy._replace(
-            waiting=max(self._ledger.unfinished - occupancy.running, 0),
-            preemptions=occupancy.preemptions + self._past_preemptions,
-        )
+        totals = {name: getattr(occupancy, name) + self._past[name] for name in _COUNTERS}
+        waiting = max(self._ledger.unfinished - occupancy.running, 0)
+        return occupancy._replace(waiting=waiting, **totals)
 
     def close(self) -> None:
         if os.getpid() == self._pid:
@@ -217,7 +220,7 @@ class Supervisor:
             return
         self.failure = error
         self._report(error, "replacing the worker")
-        self._past_preemptions += self._occupancy.preemptions
+        self._past.update({name: getattr(self._occupancy, name) for name in _COUNTERS})
         self._occupancy = _IDLE
         self._notify(self._ledger.blame(error))
         self._worker.close()

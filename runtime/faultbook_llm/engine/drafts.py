@@ -1,0 +1,190 @@
+"""Speculative decoding: guesses at each sequence's next tokens, for one step to check together.
+
+The model still chooses every token, with the noise of its position. A guess is kept only if it is
+that choice, so a draft changes how many steps an answer takes, and none of its tokens.
+"""
+
+import logging
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from weakref import WeakKeyDictionary
+
+from ..models.forward import LoadedDecoder
+from .prompts.encoded import Encoded
+from .runner import Runner
+from .scheduler import Chunk, scheduler_for
+from .sequence import Sequence
+
+logger = logging.getLogger(__name__)
+
+# With the token before it, a draft fills one tile of a GPU's GEMV.
+MAX_DRAFT = 7
+# What one more token adds to a step, whose cost is mostly that of reading the weights.
+_TOKEN_COST = {"cpu": 0.12, "cuda": 0.03}
+
+Drafts = dict[Sequence, list[int]]
+
+
+class Drafter(ABC):
+    # Of guessing one token, as a share of one of the model's steps.
+    cost = 0.0
+
+    @abstractmethod
+    def propose(self, lengths: Mapping[Sequence, int]) -> Drafts:
+        """Up to so many tokens for each sequence."""
+
+    def close(self) -> None:  # noqa: B027
+        """Most have nothing to let go of."""
+
+
+class NgramDrafter(Drafter):
+    """Finds a sequence's last tokens earlier in it, and proposes what followed them there."""
+
+    def __init__(self) -> None:
+        # A character for each token, so that `str.rfind` does the searching.
+        self._texts: WeakKeyDictionary[Sequence, str] = WeakKeyDictionary()
+
+    def propose(self, lengths: Mapping[Sequence, int]) -> Drafts:
+        drafts = {}
+        for sequence, length in lengths.items():
+            text = self._texts.get(sequence, "")
+            text += "".join(chr(token % sys.maxunicode) for token in sequence.tokens[len(text) :])
+            self._texts[sequence] = text
+            for size in (12, 6, 3):
+                if (found := text.rfind(text[-size:], 0, -1)) >= 0:
+                    # A match that is near the end is a repeat, and goes on repeating.
+                    drafts[sequence] = (sequence.tokens[found + size :][:length] * length)[:length]
+                    break
+        return drafts
+
+
+class ModelDrafter(Drafter):
+    """A smaller model, which draws the same noise and so tends to make the same choices."""
+
+    def __init__(self, decoder: LoadedDecoder, retained_bytes: int, cost: float) -> None:
+        self.cost = cost
+        self._runner, self._scheduler = (
+            Runner(decoder, None),
+            scheduler_for(decoder, retained_bytes),
+        )
+        size = decoder.states.size
+        self._vocab, self._longest = decoder.spec.vocab, min(size.context, size.tokens) - MAX_DRAFT
+        # Its own sequence for each of the model's. They hold accepted tokens only.
+        self._copies: dict[Sequence, Sequence] = {}
+
+    def propose(self, lengths: Mapping[Sequence, int]) -> Drafts:
+        for sequence in [s for s in self._copies if s.done or s.row < 0]:
+            self._copies.pop(sequence).done = True
+        wanted = {self._follow(sequence): sequence for sequence in lengths}
+        heads: dict[Sequence, Chunk] = {}
+        drafts: Drafts = {}
+        while chunks := self._scheduler.schedule():
+            tokens = iter(self._runner.start(chunks).finish()[0])
+            for chunk in chunks:
+                self._scheduler.commit(chunk, chunk.end)
+                if chunk.outputs:
+                    heads[chunk.sequence], drafts[chunk.sequence] = chunk, [next(tokens)]
+
+        def following(chunk: Chunk) -> Chunk | None:
+            copy, draft = chunk.sequence, drafts[chunk.sequence]
+            if draft[-1] < 0:
+                logger.warning("the draft model's logits are not finite; a request goes on alone")
+                copy.done = True
+            if (
+                copy.done
+                or copy.row < 0
+                or copy not in wanted
+                or len(draft) >= lengths[wanted[copy]]
+            ):
+                return None
+            return self._scheduler.following(chunk, draft[-1])
+
+        chunks = list(heads.values())
+        while chunks := list(filter(None, map(following, chunks))):
+            for chunk, token in zip(chunks, self._runner.start(chunks).finish()[0], strict=True):
+                drafts[chunk.sequence].append(token)
+        return {wanted[copy]: draft for copy, draft in drafts.items() if copy in wanted}
+
+    def close(self) -> None:
+        self._runner.close()
+
+    def _follow(self, sequence: Sequence) -> Sequence:
+        if sequence not in self._copies:
+            # No grammar holds it, and its penalties miss the tokens of the draft itself.
+            s = sequence.sampling
+            bias = {token: x for token, x in s.logit_bias.items() if token < self._vocab}
+            policy = replace(s, logit_bias=bias, logprobs=None, prompt_logprobs=False)
+            copy = self._copies[sequence] = Sequence(Encoded([]), policy, self._longest)
+            copy.seed, copy.prompt_length = sequence.seed, sequence.prompt_length
+            self._scheduler.waiting.append(copy)
+        copy = self._copies[sequence]
+        news = sequence.tokens[len(copy.tokens) :]
+        copy.tokens += news
+        # Two models may pad one vocabulary to different sizes.
+        copy.done |= len(copy.tokens) > self._longest or max(news, default=0) >= self._vocab
+        return copy
+
+
+@dataclass
+class _Record:
+    """A sequence's recent guesses. The older they are, the less they count."""
+
+    right: float = 0.0
+    checked: float = 0.0
+
+    @property
+    def chance(self) -> float:
+        return (self.right + 1.2) / (self.checked + 2)
+
+    def add(self, right: int, checked: int) -> None:
+        self.fade(0.93**checked)
+        self.right, self.checked = self.right + right, self.checked + checked
+
+    def fade(self, factor: float) -> None:
+        self.right, self.checked = self.right * factor, self.checked * factor
+
+
+class Speculation:
+    """Asks for the length of draft that gives each sequence the most tokens for their cost."""
+
+    def __init__(self, drafter: Drafter, device: str, vocab: int) -> None:
+        self.drafter = drafter
+        self.proposed = self.accepted = 0
+        self._token_cost, self._vocab = _TOKEN_COST[device], vocab
+        self._records: WeakKeyDictionary[Sequence, _Record] = WeakKeyDictionary()
+
+    def propose(self, chunks: list[Chunk]) -> Drafts:
+        # A batch shares the reading of the weights already, and so has less to gain.
+        tokens, lengths = sum(len(chunk.ids) for chunk in chunks), {}
+        share = (1 + self._token_cost * (tokens - 1)) / tokens
+        for sequence, _, ids, outputs, _ in chunks:
+            if outputs and len(ids) <= MAX_DRAFT + 1 and not sequence.scores_prompt:
+                most = min(MAX_DRAFT, sequence.limit - len(sequence.tokens) - 1)
+                if length := self._best_length(sequence, share, most):
+                    lengths[sequence] = length
+        drafts = self.drafter.propose(lengths) if lengths else {}
+        return {sequence: self._valid(sequence, draft) for sequence, draft in drafts.items()}
+
+    def record(self, chunk: Chunk, accepted: int) -> None:
+        self.proposed, self.accepted = self.proposed + chunk.drafted, self.accepted + accepted
+        self._records[chunk.sequence].add(accepted, min(accepted + 1, chunk.drafted))
+
+    def _best_length(self, sequence: Sequence, share: float, most: int) -> int:
+        record = self._records.setdefault(sequence, _Record())
+        chance, each = record.chance, share * self.drafter.cost + self._token_cost
+        # The first k guesses are all right with the chance to the power of k.
+        gains = [(1 - chance ** (k + 1)) / (share + k * each) for k in range(max(most, 0) + 1)]
+        if not (length := gains.index(max(gains))):
+            # The text may get easier, so a draft that was poor is tried again now and then.
+            record.fade(0.99)
+        return length
+
+    def _valid(self, sequence: Sequence, draft: list[int]) -> list[int]:
+        valid = list(takewhile(lambda token: 0 <= token < self._vocab, draft))
+        valid = valid[: sequence.constraint.allowed(valid)] if sequence.constraint else valid
+        if len(valid) < len(draft):
+            self._records[sequence].add(0, 1)
+        return valid
