@@ -177,7 +177,7 @@ def _launch_cpu(w: Matrix, product: Product, x: Buffer, slots: int, segments: in
     # Enough tasks to even out the threads. A GEMV gets few, as each starts a new memory stream.
     per_thread = 16 if slots > 1 else min(max(w.panels * w.panel_bytes >> 20, 1), 8)
     runs = ceil_div(w.library.device.parallelism * per_thread, blocks * segments)
-    task_panels = ceil_div(w.panels, 2 * runs) * 2
+    task_panels = ceil_div(w.panels, runs)
     cut = CpuProduct(
         **vars(product),
         x=x,

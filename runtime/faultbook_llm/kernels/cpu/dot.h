@@ -8,7 +8,7 @@
 
 #if USE_VNNI || USE_SDOT
 
-#define DOT_RUN 8
+#define DOT_RUN 1
 
 INLINE Ints dot(Ints sums, Levels levels, Ints x) {
 #if USE_SDOT

@@ -60,35 +60,13 @@ static void finish(const CpuProductArgs* a, int expert, int panel, int slot, con
   }
 }
 
-// Each tile shape is a function of its own, so that its loops unroll into registers.
-typedef void Tile(const char* w, size_t stride, const char* const x[], int cols, Floats out[][2]);
-#define TILE(name, panels, n)                                                     \
-  static void name(const char* w, size_t stride, const char* const x[], int cols, \
-                   Floats out[][2]) {                                             \
-    multiply_tile(w, stride, x, cols, panels, n, out);                            \
-  }
-TILE(two_panels, 2, 1)
-TILE(slots_1, 1, 1)
-TILE(slots_2, 1, 2)
-TILE(slots_3, 1, 3)
-TILE(slots_4, 1, 4)
-#if TILE_SLOTS > 4
-TILE(slots_5, 1, 5)
-TILE(slots_6, 1, 6)
-#endif
-#if TILE_SLOTS > 6
-TILE(slots_7, 1, 7)
-TILE(slots_8, 1, 8)
-#endif
-static Tile* const TILES[] = {
-    slots_1, slots_2, slots_3, slots_4,
-#if TILE_SLOTS > 4
-    slots_5, slots_6,
-#endif
-#if TILE_SLOTS > 6
-    slots_7, slots_8,
-#endif
-};
+// Each number of slots gets code of its own, so that its loops unroll into registers.
+static __attribute__((noinline)) void multiply(const char* w, const char* const x[], int cols,
+                                               int slots, Floats out[][2]) {
+#define TILE(n) \
+  if (n <= TILE_SLOTS && slots == n) return multiply_tile(w, x, cols, min(n, TILE_SLOTS), out);
+  TILE(1) TILE(2) TILE(3) TILE(4) TILE(5) TILE(6) TILE(7) TILE(8)
+}
 
 KERNEL(linear, CpuProductArgs) {
   int cols = args->w.cols, panels = panel_count(&args->w);
@@ -106,27 +84,20 @@ KERNEL(linear, CpuProductArgs) {
   last = min(last, first + args->task_slots);
   if (first >= last) return;
 
-  // A lone slot walks both halves of its run at once, for two long streams from memory and
-  // enough sums in flight.
-  int apart = last - first == 1 ? (end - panel + 1) / 2 : end - panel;
+  // Tiles are as even as they can be, since one with few slots makes poor use of its weights.
+  int size = ceil_div(last - first, ceil_div(last - first, TILE_SLOTS));
   const char* bank = args->w.data + (size_t)expert * panels * panel_bytes(cols);
-  for (int stop = panel + apart; panel < stop; panel++) {
-    int width = panel + apart < end ? 2 : 1;
-    for (int at = first; at < last; at += TILE_SLOTS) {
-      int n = min(TILE_SLOTS, last - at), slots[TILE_SLOTS];
+  for (; panel < end; panel++) {
+    for (int at = first; at < last; at += size) {
+      int n = min(size, last - at), slots[TILE_SLOTS];
       const char* x[TILE_SLOTS];
       for (int t = 0; t < n; t++) {
         slots[t] = args->order ? args->order[at + t] : at + t;
         x[t] = args->x + (size_t)(slots[t] / args->fanout) * args->x_stride;
       }
       Floats sums[TILE_SLOTS][2];
-      Tile* tile = width == 2 ? two_panels : TILES[n - 1];
-      tile(bank + panel * panel_bytes(cols), apart * panel_bytes(cols), x, cols, sums);
-      for (int p = 0; p < width; p++) {
-        for (int t = 0; t < n; t++) {
-          finish(args, expert, panel + p * apart, slots[t], sums[p * n + t]);
-        }
-      }
+      multiply(bank + panel * panel_bytes(cols), x, cols, n, sums);
+      for (int t = 0; t < n; t++) finish(args, expert, panel, slots[t], sums[t]);
     }
   }
 }

@@ -23,7 +23,7 @@ static void pack_block(const char* from, int count, char* block, int lane) {
     words[quad * BITS / 8 + 1] |= (codes & byte_bits(here, BITS)) >> here;
   }
   UNROLL for (int word = 0; word < BITS; word++) {
-    memcpy(block + (lane / LANES * BITS + word) * VECTOR_BYTES + lane % LANES * 4, &words[word], 4);
+    memcpy(block + (word * PANEL + lane) * 4, &words[word], 4);
   }
 }
 

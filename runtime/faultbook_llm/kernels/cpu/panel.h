@@ -6,8 +6,9 @@
 // A strip is one element for each row. A panel is a run of steps of STEP columns, the last padded
 // with zeros. A step starts with a strip of scales, and one of biases, for each group in it. Then:
 // - floats are a strip for each column, or where PAIRED, a vector of pairs for each half;
-// - integer codes are a block for each 32 columns, which is BITS vectors for each half. Their bytes
-//   stand for (row, column % 4), and read across the vectors as a stream of eight codes.
+// - integer codes are a block for each 32 columns, which is BITS vectors for each half, in turn.
+//   Their bytes stand for (row, column % 4), and read across the vectors as a stream of eight
+//   codes.
 #pragma once
 
 #define WIDEST_VECTORS
@@ -32,6 +33,15 @@ INLINE int element_bytes(int type) { return type == F32 ? 4 : type == BF16 || ty
 INLINE int step_count(int cols) { return ceil_div(cols, STEP); }
 INLINE int panel_count(const Matrix* w) { return ceil_div(w->rows, PANEL); }
 INLINE size_t panel_bytes(int cols) { return (size_t)step_count(cols) * STEP_BYTES; }
+
+// The processor's own prefetcher does best while the arithmetic keeps up with memory, which it does
+// for this many slots. With more, lines are fetched into the second-level cache, from far ahead.
+#define STREAMING_SLOTS (LANES < 16 ? 0 : PAIRED || (FORMAT == AFFINE && BITS == 8) ? 4 : 1)
+
+INLINE void prefetch(const char* from, int bytes, int slots) {
+  if (slots <= STREAMING_SLOTS) return;
+  UNROLL for (int line = 0; line < bytes; line += 64) __builtin_prefetch(from + line + 16384, 0, 2);
+}
 
 // Where a row lies: PANEL * its panel + its lane.
 INLINE int row_place(const Matrix* w, int row) {
@@ -109,9 +119,9 @@ INLINE uint32_t byte_bits(int from, int to) { return ((1u << to) - (1u << from))
 // The levels of columns 4 * quad and the next three of a block, for one half of its rows.
 INLINE Levels load_levels(const char* block, int half, int quad) {
   int shift = quad * BITS % 8, here = min(BITS, 8 - shift);
-  const char* at = block + (half * BITS + quad * BITS / 8) * VECTOR_BYTES;
+  const char* at = block + (quad * BITS / 8 * 2 + half) * VECTOR_BYTES;
   Words codes = (Words)load(at) >> shift & byte_bits(0, here);
-  if (here < BITS) codes |= (Words)load(at + VECTOR_BYTES) << here & byte_bits(here, BITS);
+  if (here < BITS) codes |= (Words)load(at + 2 * VECTOR_BYTES) << here & byte_bits(here, BITS);
 #ifdef LEVELS
   return look_up((Levels)codes);
 #else

@@ -1,12 +1,11 @@
-// The register tile for floats: `panels` panels, `stride` bytes apart, times `n` rows of float32
-// activations, or of bfloat16 ones where the weights are PAIRED.
+// The register tile for floats: a panel times `n` rows of float32 activations, or of bfloat16 ones
+// where the weights are PAIRED.
 #pragma once
 
 #include "panel.h"
 
 // Two sums for each slot, two weights and a broadcast must fit the registers.
 #define TILE_SLOTS (REGISTERS == 16 ? 6 : 8)
-#define PREFETCH_BYTES 2048
 #define SPAN_COLS LANES
 
 #if PAIRED
@@ -38,37 +37,32 @@ INLINE Floats dot(Floats sums, Floats weights, Ints x) { return mul_add(weights,
 #endif
 
 // Gives the sums over words `first` up to `end` of x. A word is one float32, or two bfloat16.
-INLINE void multiply_words(const char* w, size_t stride, const char* const x[], size_t first,
-                           size_t end, int panels, int n, Floats out[][2]) {
+INLINE void multiply_words(const char* w, const char* const x[], size_t first, size_t end, int n,
+                           Floats out[][2]) {
   enum { WORD_BYTES = STRIP_BYTES * (1 + PAIRED) };
   Floats sums[TILE_SLOTS][2];
-  UNROLL for (int i = 0; i < panels * n; i++) sums[i][0] = sums[i][1] = splat(0);
+  UNROLL for (int t = 0; t < n; t++) sums[t][0] = sums[t][1] = splat(0);
   _Pragma("GCC unroll 2") for (size_t k = first; k < end; k++, w += WORD_BYTES) {
-    UNROLL for (int p = 0; p < panels; p++) {
-      UNROLL for (int line = 0; line < WORD_BYTES; line += 64) {
-        __builtin_prefetch(w + p * stride + line + PREFETCH_BYTES);
-      }
-      Floats low = load_weights(w + p * stride, 0), high = load_weights(w + p * stride, 1);
-      UNROLL for (int t = 0; t < n; t++) {
-        Ints word = splat_word(x[t] + 4 * k);
-        sums[p * n + t][0] = dot(sums[p * n + t][0], low, word);
-        sums[p * n + t][1] = dot(sums[p * n + t][1], high, word);
-      }
+    prefetch(w, WORD_BYTES, n);
+    Floats low = load_weights(w, 0), high = load_weights(w, 1);
+    UNROLL for (int t = 0; t < n; t++) {
+      Ints word = splat_word(x[t] + 4 * k);
+      sums[t][0] = dot(sums[t][0], low, word);
+      sums[t][1] = dot(sums[t][1], high, word);
     }
   }
-  UNROLL for (int i = 0; i < panels * n; i++) out[i][0] = sums[i][0], out[i][1] = sums[i][1];
+  UNROLL for (int t = 0; t < n; t++) out[t][0] = sums[t][0], out[t][1] = sums[t][1];
 }
 
-INLINE void multiply_tile(const char* w, size_t stride, const char* const x[], int cols, int panels,
-                          int n, Floats out[][2]) {
-  if (!SCALED) return multiply_words(w, stride, x, 0, ceil_div(cols, 1 + PAIRED), panels, n, out);
-  UNROLL for (int i = 0; i < panels * n; i++) out[i][0] = out[i][1] = splat(0);
+INLINE void multiply_tile(const char* w, const char* const x[], int cols, int n, Floats out[][2]) {
+  if (!SCALED) return multiply_words(w, x, 0, ceil_div(cols, 1 + PAIRED), n, out);
+  UNROLL for (int t = 0; t < n; t++) out[t][0] = out[t][1] = splat(0);
   for (int col = 0; col < cols; col += STEP, w += STEP_BYTES) {
     Floats sums[TILE_SLOTS][2];
-    multiply_words(w + HEADER_BYTES, stride, x, col, col + STEP, panels, n, sums);
-    UNROLL for (int i = 0; i < 2 * panels * n; i++) {
-      Floats scales = load_scales(w + i / 2 / n * stride, 0, i % 2);
-      out[i / 2][i % 2] = mul_add(sums[i / 2][i % 2], scales, out[i / 2][i % 2]);
+    multiply_words(w + HEADER_BYTES, x, col, col + STEP, n, sums);
+    UNROLL for (int h = 0; h < 2; h++) {
+      Floats scales = load_scales(w, 0, h);
+      UNROLL for (int t = 0; t < n; t++) out[t][h] = mul_add(sums[t][h], scales, out[t][h]);
     }
   }
 }

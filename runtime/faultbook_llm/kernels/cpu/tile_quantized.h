@@ -1,11 +1,10 @@
-// The register tile for integer codes: `panels` panels, `stride` bytes apart, times `n` rows of
-// int8 activations. A group's products are summed exactly in int32, then scaled once.
+// The register tile for integer codes: a panel times `n` rows of int8 activations. A group's
+// products are summed exactly in int32, then scaled once.
 #pragma once
 
 #include "dot.h"
 
 #define TILE_SLOTS (REGISTERS / 4)
-#define PREFETCH_BYTES 2048
 
 // A row of activations is one of these for each group.
 typedef struct {
@@ -37,13 +36,13 @@ INLINE void store_span(Span* span, const Floats values[]) {
   span->start = isnan(total) ? 0 : -ZERO * (int)total;
 }
 
-// Adds the products of a run of a block's quads, for which the activations are at `codes`.
-INLINE void multiply_run(const char* block, int first, int quads, const char* const x[],
-                         size_t codes, int n, Ints dots[][2]) {
+// Adds the products of `quads` quads from `first` on, for which the activations are at `at`.
+INLINE void multiply_run(const char* codes, int first, int quads, const char* const x[], size_t at,
+                         int n, Ints dots[][2]) {
   UNROLL for (int quad = 0; quad < quads; quad++) {
-    Levels low = load_levels(block, 0, first + quad), high = load_levels(block, 1, first + quad);
+    Levels low = load_levels(codes, 0, first + quad), high = load_levels(codes, 1, first + quad);
     UNROLL for (int t = 0; t < n; t++) {
-      Ints four = splat_word(x[t] + codes + 4 * quad);
+      Ints four = splat_word(x[t] + at + 4 * quad);
       dots[t][0] = dot(dots[t][0], low, four);
       dots[t][1] = dot(dots[t][1], high, four);
     }
@@ -53,21 +52,25 @@ INLINE void multiply_run(const char* block, int first, int quads, const char* co
 // `at` is where the group's Span is in each row of x.
 INLINE void multiply_group(const char* step, int group, const char* const x[], size_t at, int n,
                            Floats sums[][2]) {
-  enum { QUADS = GROUP < 32 ? GROUP / 4 : 8, RUN = DOT_RUN < QUADS ? DOT_RUN : QUADS };
+  // A pass of the loop takes whole bytes of codes, and whole runs.
+  enum { WHOLE = BITS % 2 ? 8 : 4, WANTED = WHOLE > DOT_RUN ? WHOLE : DOT_RUN };
+  enum { QUADS = WANTED < GROUP / 4 ? WANTED : GROUP / 4, RUN = DOT_RUN < QUADS ? DOT_RUN : QUADS };
+  enum { PASS_BYTES = QUADS * BITS * PANEL / 2 };
   Ints dots[TILE_SLOTS][2];
   UNROLL for (int t = 0; t < n; t++) {
     dots[t][0] = dots[t][1] = ZERO ? splat_word(x[t] + at + offsetof(Span, start)) : (Ints){0};
   }
-  ROLLED for (size_t b = 0; b < STEP / 32; b++) {
-    const char* block = step + HEADER_BYTES + b * BLOCK_BYTES;
+  ROLLED for (size_t pass = 0; pass < GROUP / 4 / QUADS; pass++) {
+    const char* codes = step + HEADER_BYTES + pass * PASS_BYTES;
+    prefetch(codes + group * GROUP * BITS * PANEL / 8, PASS_BYTES, n);
     UNROLL for (int quad = 0; quad < QUADS; quad += RUN) {
-      size_t codes = at + 32 * b + 4 * quad;
+      size_t from = at + 4 * (pass * QUADS + quad);
 #ifdef NARROW_DOTS
       Ints narrow[TILE_SLOTS][2] = {{{0}}};
-      multiply_run(block, group * QUADS + quad, RUN, x, codes, n, narrow);
+      multiply_run(codes, group * GROUP / 4 + quad, RUN, x, from, n, narrow);
       UNROLL for (int i = 0; i < 2 * n; i++) dots[i / 2][i % 2] += widen_dots(narrow[i / 2][i % 2]);
 #else
-      multiply_run(block, group * QUADS + quad, RUN, x, codes, n, dots);
+      multiply_run(codes, group * GROUP / 4 + quad, RUN, x, from, n, dots);
 #endif
     }
   }
@@ -80,21 +83,17 @@ INLINE void multiply_group(const char* step, int group, const char* const x[], s
       sums[t][h] = mul_add(__builtin_convertvector(dots[t][h], Floats) * span->scale, scales, sum);
     }
   }
+  // The sums stay in memory, or the compiler would give them the registers that the dots need.
+  if (4 * n >= REGISTERS - 4) __asm__ volatile("" ::: "memory");
 }
 
-INLINE void multiply_tile(const char* w, size_t stride, const char* const x[], int cols, int panels,
-                          int n, Floats out[][2]) {
-  UNROLL for (int i = 0; i < panels * n; i++) out[i][0] = out[i][1] = splat(0);
+INLINE void multiply_tile(const char* w, const char* const x[], int cols, int n, Floats out[][2]) {
+  UNROLL for (int t = 0; t < n; t++) out[t][0] = out[t][1] = splat(0);
   size_t end = step_count(cols) * GROUPS * sizeof(Span);
   for (size_t at = 0; at < end; at += GROUPS * sizeof(Span), w += STEP_BYTES) {
-    ROLLED for (int p = 0; p < panels; p++) {
-      const char* step = w + p * stride;
-      UNROLL for (int line = 0; line < STEP_BYTES; line += 64) {
-        __builtin_prefetch(step + line + PREFETCH_BYTES);
-      }
-      UNROLL for (int group = 0; group < GROUPS; group++) {
-        multiply_group(step, group, x, at + group * sizeof(Span), n, out + p * n);
-      }
+    prefetch(w, HEADER_BYTES, n);
+    UNROLL for (int group = 0; group < GROUPS; group++) {
+      multiply_group(w, group, x, at + group * sizeof(Span), n, out);
     }
   }
 }
