@@ -111,7 +111,7 @@ bench-simulator: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable ".[bench]"
-	$(BIN)/python benchmarks/cpu.py
+	$(BIN)/python benchmarks/cpu.py $(OPTIONS)
 
 test-ray: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable ".[ray]"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
 CELL = r"\*\*([\d.]+)x\*\* \(([\d.]+)-([\d.]+)\)[^|]*"
-ROW = re.compile(rf"^\| (\w+) \| ([^|]+) \| {CELL}\| {CELL}\|", re.MULTILINE)
+ROW = re.compile(rf"^\| ([\w.]+) \| ([^|]+) \| {CELL}\| {CELL}\|", re.MULTILINE)
 LEFT, UNIT, TOP, PITCH, BAR = 170, 220, 50, 38, 14
 COLOURS = {"prefill": "#3f6fb5", "decode": "#e08a2e"}
 

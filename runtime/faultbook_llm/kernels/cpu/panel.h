@@ -36,7 +36,7 @@ INLINE size_t panel_bytes(int cols) { return (size_t)step_count(cols) * STEP_BYT
 
 // The processor's own prefetcher does best while the arithmetic keeps up with memory, which it does
 // for this many slots. With more, lines are fetched into the second-level cache, from far ahead.
-#define STREAMING_SLOTS (LANES < 16 ? 0 : PAIRED || (FORMAT == AFFINE && BITS == 8) ? 4 : 1)
+#define STREAMING_SLOTS (LANES < 16 ? 0 : PAIRED ? 6 : FORMAT == AFFINE && BITS == 8 ? 4 : 1)
 
 INLINE void prefetch(const char* from, int bytes, int slots) {
   if (slots <= STREAMING_SLOTS) return;
