@@ -38,7 +38,7 @@ def apart(function: Callable[..., Any], *arguments: object) -> Any:
 def original(size: str) -> Path:
     location = locate(f"HuggingFaceTB/SmolLM2-{size}-Instruct")
     location.fetch_weights(progress=True)
-    return location.folder
+    return location.container.path
 
 
 def prepare(size: str, name: str) -> tuple[Path, Path]:

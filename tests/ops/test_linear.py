@@ -17,6 +17,7 @@ from support.matrices import (
     assert_close,
     normal,
     operand,
+    product,
     random_matrix,
     random_rows,
     rms_normalized,
@@ -38,11 +39,6 @@ LAYOUTS = [
     (Affine(3, 64), 192),
     (Affine(8, 32), 96),
     (Fp4(), 176),
-    (MxFp4(), 160),
-    (Iq4(), 160),
-    (Fp8(), 141),
-    (Fp8(128), 256),
-    (Affine(6, 16, dtype="F16", symmetric=True), 176),
     (FOUR_BIT.reordered(np.random.default_rng(0).permutation(192)), 192),
     *(
         pytest.param(*case, marks=slow)
@@ -50,7 +46,12 @@ LAYOUTS = [
             (Dense("F16"), 13),
             (Dense("F32"), 1),
             (Fp4(), 48),
+            (MxFp4(), 160),
+            (Iq4(), 160),
+            (Fp8(), 141),
+            (Fp8(128), 256),
             (Fp8(16), 48),
+            (Affine(6, 16, dtype="F16", symmetric=True), 176),
             (Fp8(32), 160),
             (Affine(2, 16, dtype="F16"), 272),
             (Affine(3, 16, dtype="F16", symmetric=True), 272),
@@ -95,14 +96,6 @@ def library(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
-
-
-def product(matrix, x, slots=None, **options):
-    device = matrix.library.device
-    out = device.buffer((slots or len(x), matrix.outputs))
-    activation = options.pop("activation", Activation.SILU)
-    linear(matrix, device.upload(x), Output(out, activation=activation), len(x), **options)
-    return out.read()
 
 
 @pytest.mark.parametrize(("layout", "cols"), LAYOUTS, ids=str)
@@ -185,7 +178,11 @@ def test_epilogues_touch_only_their_own_columns(library, rng, epilogue, tokens):
 
 
 @pytest.mark.parametrize("tokens", [1, 3, 71])
-@pytest.mark.parametrize("layout", [BF16, FOUR_BIT, Fp4(), MxFp4(), Fp8()], ids=str)
+@pytest.mark.parametrize(
+    "layout",
+    [BF16, FOUR_BIT, Fp4(), *(pytest.param(other, marks=slow) for other in (MxFp4(), Fp8()))],
+    ids=str,
+)
 def test_routed_experts(library, rng, layout, tokens):
     device, count, top_k = library.device, 5, 3
     first, w1 = random_matrix(rng, library, layout, 128, 192, count, gated=True)

@@ -3,7 +3,7 @@
 import pytest
 
 from faultbook_llm.device.backend import Source
-from faultbook_llm.formats.layouts import AFFINE_BITS, Affine, Dense, Fp4
+from faultbook_llm.formats.layouts import AFFINE_BITS, Affine, Dense, Fp4, Fp8, Iq4, MxFp4
 from faultbook_llm.kernels import variants
 from faultbook_llm.kernels.declare import ENTRIES
 from faultbook_llm.ops import attention
@@ -16,7 +16,8 @@ nvrtc = pytest.importorskip("faultbook_llm.device.cuda.nvrtc")
 LAYOUTS = [
     *(Dense(dtype) for dtype in ("BF16", "F16", "F32")),
     *(Affine(bits, 64) for bits in AFFINE_BITS),
-    Fp4(),
+    *(Fp4(), MxFp4(), Iq4(), Fp8(), Fp8(128)),
+    Affine(6, 16, dtype="F16", symmetric=True),
     # The widest step of all.
     Affine(5, 32, dtype="F32"),
 ]

@@ -5,6 +5,8 @@ import numpy as np
 
 from faultbook_llm.checkpoint.tensor import numpy_dtype
 from faultbook_llm.formats.layouts import Affine, Dense, Fp4, Fp8, HostMatrix, Iq4, MxFp4, Table
+from faultbook_llm.kernels.arguments import Activation
+from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.matrix import Matrix
 
 FP4 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
@@ -78,6 +80,14 @@ def random_matrix(rng, library, layout, rows, cols, count=1, gated=False):
                 matrix.fill(host, first, index)
                 values.append(exact)
     return matrix, np.concatenate(values).reshape(count, rows, cols)
+
+
+def product(matrix, x, slots=None, **options):
+    device = matrix.library.device
+    out = device.buffer((slots or len(x), matrix.outputs))
+    activation = options.pop("activation", Activation.SILU)
+    linear(matrix, device.upload(x), Output(out, activation=activation), len(x), **options)
+    return out.read()
 
 
 def normal(rng, *shape):

@@ -11,9 +11,11 @@
 #define DOT_RUN 1
 
 INLINE Ints dot(Ints sums, Levels levels, Ints x) {
-#if USE_SDOT
-  // As assembly, since no one compiler option turns the instruction on in GCC, Clang and Zig.
-  __asm__(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(levels), "w"(x));
+#ifdef __ARM_FEATURE_DOTPROD
+  return (Ints)vdotq_s32((int32x4_t)sums, (int8x16_t)levels, (int8x16_t)x);
+#elif USE_SDOT
+  // As assembly, since no one option turns the instruction on in GCC, Clang and Zig.
+  __asm__(".arch armv8.2-a+dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(levels), "w"(x));
   return sums;
 #elif LANES == 16
   return (Ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)levels, (__m512i)x);
