@@ -5,10 +5,17 @@ import math
 from typing import Any
 
 from faultbook.catalog import specimens
-from faultbook.catalog.model import Boundary, Catalog, ErrorClass, Field, Rule, StatusTable
+from faultbook.catalog.model import (
+    REDACTED,
+    Boundary,
+    Catalog,
+    ErrorClass,
+    Field,
+    Rule,
+    StatusTable,
+)
 from faultbook.catalog.names import short_name
 from faultbook.literals import literal
-from faultbook.targets.python.helpers._display import _REDACTED
 
 # Raised only when a key goes or changes its meaning.
 FORMAT = 1
@@ -112,7 +119,7 @@ def _field(field: Field) -> dict[str, Any]:
         "type": "Location" if field.role == "location" else str(field.type),
         "role": "fixed" if field.fixed else "extra" if field.extra else field.role,
         "doc": field.doc,
-        "default": _REDACTED if default and field.sensitive else default,
+        "default": REDACTED if default and field.sensitive else default,
         "keyword_only": field.keyword_only,
         "sensitive": field.sensitive,
         "internal": field.internal,

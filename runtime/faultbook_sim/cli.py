@@ -12,7 +12,7 @@ from typing import NoReturn
 from .architectures import ARCHITECTURES
 from .errors import SimulatorError
 from .launcher import shared_files, variables_for
-from .options import CHECKS, Failure, Options, parse_checks, parse_size
+from .options import CHECKS, Options, parse_checks, parse_size
 from .terminal import say
 from .watcher import report_after_exit
 
@@ -103,11 +103,14 @@ def _parser() -> argparse.ArgumentParser:
 
 def _options(arguments: argparse.Namespace) -> Options:
     counters: Path | None = arguments.counters
+    # It imports the whole driver, which a launcher otherwise has no need of.
+    from .failures import parse_failure
+
     return Options(
         arch=arguments.arch,
         memory=parse_size(arguments.memory),
         devices=arguments.devices,
-        fail=tuple(map(Failure.parse, arguments.fail)),
+        fail=tuple(map(parse_failure, arguments.fail)),
         seed=arguments.seed,
         refuse_cubins=arguments.refuse_cubins,
         driver_version=arguments.driver_version,

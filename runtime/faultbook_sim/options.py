@@ -1,6 +1,5 @@
 """How the simulated GPU is set up, and the text forms of the settings."""
 
-import difflib
 import json
 import re
 from collections.abc import Iterable
@@ -12,7 +11,6 @@ from .architectures import ARCHITECTURES
 CHECKS = ("races", "global-races", "uninitialized", "barriers", "shuffles")
 ENVIRONMENT_VARIABLE = "FAULTBOOK_SIM_SETTINGS"
 MAX_DEVICES = 16
-_ERROR_PREFIX = "CUDA_ERROR_"
 
 
 def parse_size(size: int | str) -> int:
@@ -31,24 +29,6 @@ def parse_checks(checks: str | Iterable[str]) -> tuple[str, ...]:
     return {"all": CHECKS, "none": ()}.get(checks, tuple(map(str.strip, checks.split(","))))
 
 
-def _suggest(word: str, choices: Iterable[str], otherwise: str) -> str:
-    near = difflib.get_close_matches(word, list(choices), n=1, cutoff=0.75)
-    return f"did you mean {near[0]}?" if near else otherwise
-
-
-def _parse_status(text: str) -> int:
-    from .driver.names import status_names
-
-    if text.isdigit():
-        return int(text)
-    numbers = {name.removeprefix(_ERROR_PREFIX): n for n, name in status_names().items()}
-    name = text.upper().removeprefix(_ERROR_PREFIX)
-    if name not in numbers:
-        advice = _suggest(name, numbers, "give a number, or a name such as OUT_OF_MEMORY")
-        raise ValueError(f"{text} is not a driver status; {advice}")
-    return numbers[name]
-
-
 class Failure(NamedTuple):
     """A status to inject, written OP:STATUS[:NTH[+]]."""
 
@@ -57,27 +37,10 @@ class Failure(NamedTuple):
     nth: int
     onwards: bool
 
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        from .driver.names import entry_point_names
-
-        found = re.fullmatch(r"(\w+?)(?:_v\d)?:(\w+)(?::(\d+)(\+?))?", text, re.ASCII)
-        if not found:
-            raise ValueError(f"{text!r} is not OP:STATUS[:NTH[+]], as in cuMemAlloc:2:3+")
-        op, status, nth, onwards = found.groups()
-        if op not in (ops := entry_point_names(op)):
-            advice = _suggest(op, ops, "--trace prints those that a program calls")
-            raise ValueError(f"{op} is not a driver entry point; {advice}")
-        if not 0 < (number := _parse_status(status)) < 2**31:
-            raise ValueError(f"the status in {text!r} must be from 1 to {2**31 - 1}")
-        if nth and not int(nth):
-            raise ValueError(f"calls are counted from 1, so {text!r} would never fail")
-        return cls(op, number, int(nth or 1), bool(onwards))
-
     def __str__(self) -> str:
         return f"{self.op}:{self.status}:{self.nth}{'+' * self.onwards}"
 
-    def strikes(self, call_number: int) -> bool:
+    def applies_to(self, call_number: int) -> bool:
         return call_number >= self.nth if self.onwards else call_number == self.nth
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from .options import CHECKS, Failure, Options, parse_checks, parse_size
+from .options import CHECKS, Options, parse_checks, parse_size
 from .records import Fault, Launch
 
 if TYPE_CHECKING:
@@ -33,7 +33,9 @@ class SimulatedGpu:
 
     def fail(self, failure: str) -> None:
         """Arms OP:STATUS[:NTH[+]], counting calls from now."""
-        self._driver.injector.arm(Failure.parse(failure))
+        from .failures import parse_failure
+
+        self._driver.injector.arm(parse_failure(failure))
 
     def unfired(self) -> list[str]:
         """Describes each failure that was armed and has not happened, with the reason."""
@@ -67,13 +69,14 @@ def simulated_gpu(
     """
     # Imported late, as pytest imports this module in every project that has it installed.
     from .driver.dispatch import installed
+    from .failures import parse_failure
     from .launcher import inherited, shared_files
 
     options = Options(
         arch=arch,
         memory=parse_size(memory),
         devices=devices,
-        fail=tuple(map(Failure.parse, [fail] if isinstance(fail, str) else fail)),
+        fail=tuple(map(parse_failure, [fail] if isinstance(fail, str) else fail)),
         seed=seed,
         refuse_cubins=refuse_cubins,
         driver_version=driver_version,

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from .errors import SimulatorError
@@ -19,6 +20,7 @@ from .terminal import say
 
 _FLAGS = ("-shared", "-fPIC", "-std=gnu11", "-w", "-fvisibility=hidden", "-g0")
 _DIGEST_SIZE = hashlib.sha256().digest_size
+CACHE_LIMIT = 1 << 30
 _KEPT_UNTIL_EXIT: list[tempfile.TemporaryDirectory[str]] = []
 
 
@@ -66,14 +68,29 @@ def build_library(name: str, files: dict[str, str], flags: Sequence[str]) -> Pat
     key = hashlib.sha256(repr((command, _host(), sorted(files.items()))).encode()).hexdigest()[:32]
     library = cache_folder() / key / name
     if _is_sound(library):
+        with suppress(OSError):
+            os.utime(library)
         return library
     try:
         _compile(command, files, library)
+        _trim()
     except OSError as error:
         library = _temporary_cache(cache_folder(), error.strerror or str(error)) / key / name
         if not _is_sound(library):
             _compile(command, files, library)
     return library
+
+
+def _trim() -> None:
+    """Deletes the libraries that were used longest ago. Another process may be doing the same."""
+    entries, left = [], CACHE_LIMIT
+    for path in cache_folder().glob("[0-9a-f]" * 32 + "/*.so*"):
+        with suppress(FileNotFoundError):
+            status = path.stat()
+            entries.append((status.st_mtime_ns, status.st_size, path))
+    for _, size, path in sorted(entries, reverse=True):
+        if (left := left - size) < 0:
+            shutil.rmtree(path.parent, ignore_errors=True)
 
 
 def _is_sound(library: Path) -> bool:

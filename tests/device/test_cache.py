@@ -1,4 +1,5 @@
 import logging
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -116,3 +117,20 @@ def test_readers_never_see_half_an_entry(monkeypatch, tmp_path, caplog):
         assert all(read in payloads for read in pool.map(write_and_read, range(100)))
     assert [path.name for path in (tmp_path / "kernels").iterdir()] == ["entry"]
     assert not caplog.records
+
+
+def test_past_its_limit_the_entries_used_longest_ago_go(monkeypatch, tmp_path):
+    monkeypatch.setenv("FAULTBOOK_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("FAULTBOOK_CACHE_MIB", "1")
+    names = [cache.key(i) for i in range(4)]
+    for age, name in enumerate(names[:3]):
+        cache.write(name, bytes(300_000))
+        os.utime(tmp_path / "kernels" / name, (age, age))
+    (tmp_path / "kernels/notes.txt").write_bytes(bytes(2 << 20))
+    cache.read(names[0])
+    cache.write(names[3], bytes(300_000))
+    kept = {path.name for path in tmp_path.glob("kernels/*")}
+    assert kept == {names[0], names[2], names[3], "notes.txt"}
+    monkeypatch.setenv("FAULTBOOK_CACHE_MIB", "1G")
+    with pytest.raises(errors.InvalidSetting, match="FAULTBOOK_CACHE_MIB"):
+        cache.write(names[1], b"")

@@ -1,10 +1,12 @@
 """The disk cache of compiled C."""
 
 import ctypes
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from faultbook_sim import toolchain
 from faultbook_sim.toolchain import build_library
 
 
@@ -50,3 +52,12 @@ def test_an_unusable_cache_is_reported_and_done_without(cache, capsys):
     cache.write_text("a file, not a folder")
     assert answer(build()) == 7
     assert f"not caching in {cache}" in capsys.readouterr().err
+
+
+def test_past_its_limit_the_library_used_longest_ago_goes(cache, monkeypatch):
+    first, second = build(1), build(2)
+    monkeypatch.setattr(toolchain, "CACHE_LIMIT", 5 * first.stat().st_size // 2)
+    os.utime(first, (1, 1))
+    os.utime(second, (2, 2))
+    build(1)
+    assert {path.parent for path in (first, build(3))} == set(cache.iterdir())

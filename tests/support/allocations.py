@@ -19,7 +19,7 @@ def _with_own_views(arguments, copies):
             changes[name] = _with_own_views(value, copies)
         # A cache is given as one layer of its first page. The tests of attention watch the rest.
         elif isinstance(value, Buffer) and (type(arguments), name) != (PagedCache, "data"):
-            if value.nbytes < value._storage.size and value not in copies:
+            if value.nbytes < value._allocation.size and value not in copies:
                 copies[value] = value.device.buffer(value.shape, value.dtype)
                 copies[value].copy_from(value.allocate())
             changes[name] = copies.get(value, value)

@@ -13,6 +13,9 @@ Kind = Literal["root", "category", "error", "case"]
 
 NO_DEFAULT: Any = object()
 
+# What generated code shows in place of a sensitive value.
+REDACTED = "<redacted>"
+
 
 # Never changed once made. It is not frozen, as that makes each one slow to build.
 @dataclass(slots=True)

@@ -7,10 +7,9 @@ contract test compares two independent answers.
 from string import Formatter
 from typing import Any
 
-from faultbook.catalog.model import Catalog, ErrorClass, Specimen, Status
+from faultbook.catalog.model import REDACTED, Catalog, ErrorClass, Specimen, Status
 from faultbook.catalog.names import builtin_exception
 from faultbook.catalog.values import parts_of
-from faultbook.targets.python.helpers._display import _REDACTED
 
 EXAMPLE_FILE, EXAMPLE_LINE = "app.py", 42
 MAX_SOURCE_DEPTH = 4
@@ -102,7 +101,7 @@ def _placeholder(
         status = _status_of(specimen)
         value = status.name if status else "an unknown status"
     elif field.sensitive:
-        return format(_REDACTED, spec if conversion else "")
+        return format(REDACTED, spec if conversion else "")
     elif field.is_template:
         if (value := _render(field.default, specimen, depth)) is None:
             return None

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from faultbook.catalog.model import Catalog, Field
+from faultbook.catalog.model import REDACTED, Catalog, Field
 from faultbook.catalog.types import ELLIPSIS, PATH, SEQUENCES, Type
-from faultbook.targets.python.helpers._display import _REDACTED
 from faultbook.targets.python.helpers._encoder import _Encoder
 from faultbook.targets.python.settings import wire_type
 
@@ -29,7 +28,7 @@ def is_public(field: Field) -> bool:
 
 def field_shape(field: Field, catalog: Catalog) -> dict[str, Any]:
     if field.sensitive:
-        return {"enum": [_REDACTED, None] if field.type.optional else [_REDACTED]}
+        return {"enum": [REDACTED, None] if field.type.optional else [REDACTED]}
     shape = {} if field.role == "source" else _shape(field.type, catalog)
     if field.required or field.is_template:
         return shape

@@ -3,7 +3,7 @@
 import sys
 
 # 128 plus the signal's number, as a shell reports it.
-INTERRUPTED, PIPE_CLOSED = 130, 141
+_INTERRUPTED = 130
 
 
 def main() -> None:
@@ -13,4 +13,4 @@ def main() -> None:
 
         run_command()
     except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
+        sys.exit(_INTERRUPTED)

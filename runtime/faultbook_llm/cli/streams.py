@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from faultbook_errors import OutputFailed
 
-from . import PIPE_CLOSED
-
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
+
+# 128 plus SIGPIPE's number, as a shell reports it.
+PIPE_CLOSED = 141
 
 
 class _Output(io.FileIO):

@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from faultbook_errors import ExecutionFailed, FloatConversion, IntegerConversion
 
-from .buffer import Buffer, Storage
-
-if TYPE_CHECKING:
-    from .device import Device
+from .backend import Allocated, Arguments, Parameter
+from .buffer import Buffer
+from .handle import Handle
 
 # A buffer or None is a pointer, an int an int32, a float a float32, a NumPy scalar its own type,
 # and a tuple a struct of its members.
@@ -23,32 +22,25 @@ Argument: TypeAlias = "Buffer | int | float | np.generic | tuple[Argument, ...] 
 _INT, _FLOAT, _POINTER = struct.Struct("i"), struct.Struct("f"), struct.Struct("Q")
 
 
-class Parameter(NamedTuple):
-    size: int
-    kind: str  # "integer" (pointers too), "float" or "struct"
-
-    def __str__(self) -> str:
-        return f"{self.kind or 'value'} ({self.size} bytes)"
+def pack(kernel: str, device: Handle, values: Sequence[Argument]) -> Arguments:
+    packer = _Packer(kernel, device)
+    data, _ = packer.lay_out(values, top=True)
+    return Arguments(data, packer.offsets, packer.parameters, packer.allocations)
 
 
-class Arguments:
-    """The values as one C struct, where each lies in it, and the memory that they point to."""
-
-    __slots__ = ("_device", "_kernel", "data", "offsets", "parameters", "storages")
-
-    def __init__(self, kernel: str, device: Device, values: Sequence[Argument]) -> None:
+class _Packer:
+    def __init__(self, kernel: str, device: Handle) -> None:
         self._kernel = kernel
         self._device = device
-        self.storages: list[Storage] = []
+        self.allocations: list[Allocated] = []
         self.offsets: list[int] = []
         self.parameters: list[Parameter] = []
-        self.data, _ = self._struct(values, top=True)
 
-    def _struct(self, values: Sequence[Argument], top: bool = False) -> tuple[bytes, int]:
+    def lay_out(self, values: Sequence[Argument], top: bool = False) -> tuple[bytes, int]:
         data, widest = b"", 1
         for value in values:
             if isinstance(value, tuple):
-                (member, alignment), kind = self._struct(value), "struct"
+                (member, alignment), kind = self.lay_out(value), "struct"
             else:
                 member, kind = self._scalar(value)
                 alignment = min(len(member), 8)
@@ -71,7 +63,7 @@ class Arguments:
         if isinstance(value, Buffer):
             if value.device is not self._device:
                 raise ExecutionFailed.OtherDevice(self._kernel, str(value))
-            self.storages.append(value._storage)
+            self.allocations.append(value._allocation)
             return _POINTER.pack(value._address()), "integer"
         if isinstance(value, np.generic) and value.dtype.kind in "biufV":
             return value.tobytes(), "integer" if value.dtype.kind in "biu" else "float"

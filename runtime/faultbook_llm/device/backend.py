@@ -9,18 +9,14 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 from numpy.typing import NDArray
 
 from faultbook_errors import ForkedProcess, InvalidState
 
 from .allocator import Allocator
-
-if TYPE_CHECKING:
-    from .arguments import Arguments
-    from .buffer import Storage
-    from .registry import KernelUsage
+from .registry import KernelUsage
 
 Dim3 = tuple[int, int, int]
 
@@ -47,6 +43,31 @@ class Source:
     ) -> Source:
         macros = {key: str(int(v) if isinstance(v, bool) else v) for key, v in defines.items()}
         return cls(name, text, tuple(sorted(headers.items())), tuple(sorted(macros.items())))
+
+
+class Parameter(NamedTuple):
+    size: int
+    kind: str  # "integer" (pointers too), "float" or "struct"
+
+    def __str__(self) -> str:
+        return f"{self.kind or 'value'} ({self.size} bytes)"
+
+
+class Allocated(Protocol):
+    released: bool
+    # An array whose own memory it uses.
+    borrowed: NDArray[Any] | None
+
+    def address(self) -> int: ...
+
+
+class Arguments(NamedTuple):
+    """The values as one C struct, where each lies in it, and the memory that they point to."""
+
+    data: bytes
+    offsets: list[int]
+    parameters: list[Parameter]
+    allocations: list[Allocated]
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,7 +188,7 @@ class Backend(ABC):
                 self.closed = True
                 self._shut_down(earlier)
 
-    def host_memory(self, storage: Storage) -> NDArray[Any] | None:
+    def host_memory(self, allocation: Allocated) -> NDArray[Any] | None:
         """The bytes themselves, where the host can address them."""
         return None
 

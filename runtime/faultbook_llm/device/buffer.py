@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -24,11 +24,9 @@ from faultbook_errors import (
     WrongArgumentType,
 )
 
-from .allocator import Block
+from .allocator import Region
 from .checks import check_type
-
-if TYPE_CHECKING:
-    from .device import Device
+from .handle import Handle
 
 Shape = int | Sequence[int]
 
@@ -56,36 +54,36 @@ def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     return known
 
 
-class Storage:
+class Allocation:
     """The memory behind a buffer and its views."""
 
-    __slots__ = ("block", "borrowed", "device", "released", "size")
+    __slots__ = ("borrowed", "device", "region", "released", "size")
 
-    def __init__(self, device: Device, size: int, borrowed: NDArray[Any] | None = None) -> None:
+    def __init__(self, device: Handle, size: int, borrowed: NDArray[Any] | None = None) -> None:
         self.device = device
         self.size = size
         self.borrowed = borrowed
-        self.block = None if borrowed is None else Block(borrowed.ctypes.data, size)
+        self.region = None if borrowed is None else Region(borrowed.ctypes.data, size)
         self.released = False
         if size >= 1 << 63:
             overflow = OverflowError(f"{size} bytes do not fit a 64-bit size")
             raise IntegerConversion.BufferSize(overflow)
 
     def address(self) -> int:
-        if self.block is None:
+        if self.region is None:
             raise NotAllocated()
-        return self.block.address
+        return self.region.address
 
     def allocate(self) -> None:
-        if self.block is None and not self.released:
+        if self.region is None and not self.released:
             with self.device._backend as backend:
                 # Drivers refuse an empty allocation.
-                self.block = self.block or backend.allocator.take(max(self.size, 1))
+                self.region = self.region or backend.allocator.take(max(self.size, 1))
 
     def release(self) -> None:
-        block, self.block, self.released = self.block, None, True
-        if block is not None and self.borrowed is None:
-            self.device._backend.allocator.give_back(block)
+        region, self.region, self.released = self.region, None, True
+        if region is not None and self.borrowed is None:
+            self.device._backend.allocator.give_back(region)
         self.borrowed = None
 
     __del__ = release
@@ -94,12 +92,12 @@ class Storage:
 class Buffer:
     """A C-ordered array on a device. Make one with `Device.buffer` or `Device.upload`."""
 
-    __slots__ = ("_offset", "_storage", "dtype", "shape", "size")
+    __slots__ = ("_allocation", "_offset", "dtype", "shape", "size")
 
     def __init__(
-        self, storage: Storage, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int = 0
+        self, allocation: Allocation, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int = 0
     ) -> None:
-        self._storage = storage
+        self._allocation = allocation
         self._offset = offset
         self.shape = shape
         self.dtype = dtype
@@ -109,8 +107,8 @@ class Buffer:
         return f"<Buffer {self.dtype}{list(self.shape)} on {self.device.name}>"
 
     @property
-    def device(self) -> Device:
-        return self._storage.device
+    def device(self) -> Handle:
+        return self._allocation.device
 
     @property
     def nbytes(self) -> int:
@@ -118,11 +116,11 @@ class Buffer:
 
     @property
     def allocated(self) -> bool:
-        return self._storage.block is not None
+        return self._allocation.region is not None
 
     def allocate(self) -> Self:
         """Take memory without filling it, as a kernel's output needs."""
-        self._storage.allocate()
+        self._allocation.allocate()
         return self
 
     def view(self, offset: int, shape: Shape, dtype: DTypeLike | None = None) -> Buffer:
@@ -133,7 +131,9 @@ class Buffer:
         sizes = as_shape(shape)
         if offset < 0 or offset + math.prod(sizes) > self.size:
             raise InvalidView(offset, math.prod(sizes), self.size)
-        return Buffer(self._storage, sizes, self.dtype, self._offset + offset * self.dtype.itemsize)
+        return Buffer(
+            self._allocation, sizes, self.dtype, self._offset + offset * self.dtype.itemsize
+        )
 
     def write(self, array: NDArray[Any]) -> Self:
         array = np.asarray(array, order="C")
@@ -180,7 +180,7 @@ class Buffer:
     def numpy(self, shape: Shape | None = None) -> NDArray[Any]:
         """The memory itself, with no copy. Only the CPU has that to give."""
         with self.device._backend as backend:
-            memory = backend.host_memory(self._storage)
+            memory = backend.host_memory(self._allocation)
         if memory is None:
             raise NotCpuAccessible()
         flat = memory[self._offset : self._offset + self.nbytes].view(self.dtype)
@@ -194,14 +194,14 @@ class Buffer:
         backend = self.device._backend
         if backend.usable:
             with backend:
-                self._storage.release()
+                self._allocation.release()
                 backend.releases += 1
                 backend.allocator.trim()
         else:
-            self._storage.release()
+            self._allocation.release()
 
     def _address(self) -> int:
-        return self._storage.address() + self._offset
+        return self._allocation.address() + self._offset
 
     def _read_later(self) -> Callable[[], NDArray[Any]]:
         array = np.empty(self.shape, self.dtype)

@@ -5,11 +5,15 @@ import json
 import logging
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
+
+from faultbook_errors import InvalidSetting
 
 logger = logging.getLogger(__name__)
 
-_DIGEST_BYTES = 32
+_DIGEST_BYTES, _KEY_LENGTH = 32, 40
+_LIMIT = "FAULTBOOK_CACHE_MIB"
 _warned_about: set[Path] = set()
 
 
@@ -20,9 +24,16 @@ def folder() -> Path:
     return Path(base, "faultbook")
 
 
+def limit() -> int:
+    mebibytes = os.environ.get(_LIMIT) or "512"
+    if not (mebibytes.isascii() and mebibytes.isdigit() and len(mebibytes) < 13 and int(mebibytes)):
+        raise InvalidSetting.Positive(_LIMIT, repr(mebibytes))
+    return int(mebibytes) << 20
+
+
 def key(*ingredients: object) -> str:
     """A name for everything that decides what the compiler produces."""
-    return hashlib.sha256(json.dumps(ingredients).encode()).hexdigest()[:40]
+    return hashlib.sha256(json.dumps(ingredients).encode()).hexdigest()[:_KEY_LENGTH]
 
 
 def _digest(name: str, payload: bytes) -> bytes:
@@ -41,6 +52,9 @@ def read(name: str) -> bytes | None:
     if stored[:_DIGEST_BYTES] != _digest(name, payload):
         logger.warning("the cached kernel %s is damaged and will be rebuilt", path)
         return None
+    # The time says when it was last used. A cache that is read-only has no need of that.
+    with suppress(OSError):
+        os.utime(path)
     return payload
 
 
@@ -53,6 +67,18 @@ def _store(name: str, payload: bytes) -> None:
         draft.replace(kernels / name)
 
 
+def _trim(most: int) -> None:
+    """Delete the entries that were used longest ago. Another process may be doing the same."""
+    entries = []
+    for path in (folder() / "kernels").glob("[0-9a-f]" * _KEY_LENGTH):
+        with suppress(FileNotFoundError):
+            status = path.stat()
+            entries.append((status.st_mtime_ns, status.st_size, path))
+    for _, size, path in sorted(entries, reverse=True):
+        if (most := most - size) < 0:
+            path.unlink(missing_ok=True)
+
+
 def probe() -> OSError | None:
     """Why the cache cannot be written, if it cannot."""
     try:
@@ -63,8 +89,10 @@ def probe() -> OSError | None:
 
 
 def write(name: str, payload: bytes) -> None:
+    most = limit()
     try:
         _store(name, payload)
+        _trim(most)
     except OSError as error:
         if folder() not in _warned_about:
             _warned_about.add(folder())

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from faultbook_errors import InvalidState, NotAllocated
 
 from .backend import Launch, Recording
-
-if TYPE_CHECKING:
-    from .device import Device
+from .handle import Handle
 
 
 class Graph:
     """What `Device.capture` returns. It keeps the buffers that it uses alive."""
 
-    def __init__(self, device: Device, launches: Sequence[Launch], recording: Recording) -> None:
+    def __init__(self, device: Handle, launches: Sequence[Launch], recording: Recording) -> None:
         self._device = device
         self._recording: Recording | None = recording
-        self._storages = {s for launch in launches for s in launch.arguments.storages}
+        self._allocations = {s for launch in launches for s in launch.arguments.allocations}
         self._releases_seen = -1
 
     def replay(self) -> None:
@@ -29,14 +26,14 @@ class Graph:
                 raise InvalidState.Closed("graph")
             # The addresses are baked in, so a released buffer would be a use after free.
             if self._releases_seen != backend.releases:
-                if any(storage.released for storage in self._storages):
+                if any(allocation.released for allocation in self._allocations):
                     raise NotAllocated()
                 self._releases_seen = backend.releases
             self._recording.replay()
 
     def close(self) -> None:
         """This cannot fail, as the driver is told only at the device's next capture or its end."""
-        recording, self._recording, self._storages = self._recording, None, set()
+        recording, self._recording, self._allocations = self._recording, None, set()
         if recording is not None:
             self._device._backend.discarded.append(recording)
 

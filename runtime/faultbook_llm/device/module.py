@@ -6,23 +6,20 @@ import operator
 from collections.abc import Sequence
 from numbers import Integral
 from types import NoneType
-from typing import TYPE_CHECKING
 
 from faultbook_errors import LaunchConfigError
 
-from .arguments import Argument, Arguments
+from .arguments import Argument, pack
 from .backend import Dim3, Entry, Launch, Program
 from .checks import check_type
+from .handle import Handle
 from .registry import KernelUsage
-
-if TYPE_CHECKING:
-    from .device import Device
 
 
 class Module:
     """What `Device.compile` returns."""
 
-    def __init__(self, device: Device, program: Program) -> None:
+    def __init__(self, device: Handle, program: Program) -> None:
         self._device = device
         self._program = program
         self._kernels: dict[str, Kernel] = {}
@@ -42,7 +39,7 @@ class Module:
 
 
 class Kernel:
-    def __init__(self, device: Device, entry: Entry) -> None:
+    def __init__(self, device: Handle, entry: Entry) -> None:
         self._device = device
         self._entry = entry
 
@@ -59,7 +56,7 @@ class Kernel:
     ) -> None:
         """Check the launch and queue it. On the CPU, `grid` is the number of tasks."""
         with self._device._backend as backend:
-            packed = Arguments(self.name, self._device, arguments)
+            packed = pack(self.name, self._device, arguments)
             if not hasattr(shared, "__index__") or operator.index(shared) < 0:
                 raise LaunchConfigError.SharedNotSize(self.name, repr(shared))
             shared = operator.index(shared)

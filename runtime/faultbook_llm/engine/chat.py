@@ -11,8 +11,8 @@ from .constraint import Constraints
 from .prompts.encoded import Encoded
 from .prompts.messages import Message, as_text
 from .prompts.processor import Processor
-from .prompts.tools import Tool, Tools
 from .sampling import Sampling
+from .tools import Tool, Tools
 
 if TYPE_CHECKING:
     from .replies.parser import ReplyParser

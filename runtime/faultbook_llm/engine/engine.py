@@ -12,9 +12,9 @@ from ..models.tower import Tower
 from .constraint import Constraints
 from .drafts import Drafter, Speculation
 from .interrupts import DeferredInterrupt
-from .limits import Limits
+from .limits import RequestLimits
 from .prompts.encoded import Encoded
-from .runner import Runner, Started
+from .runner import QueuedStep, Runner
 from .sampling import Sampling, check_tokens
 from .scheduler import Chunk, scheduler_for
 from .sequence import FinishReason, Sequence, Token, TokenLogprobs
@@ -33,7 +33,7 @@ class Occupancy(NamedTuple):
 class Requests(Protocol):
     """An engine in this process, or the supervisor of one in another."""
 
-    limits: Limits
+    limits: RequestLimits
     # Whether sequences go on while no one waits for them.
     runs_by_itself: bool
 
@@ -59,7 +59,7 @@ class Engine:
         drafter: Drafter | None = None,
     ) -> None:
         size = decoder.states.size
-        self.limits = Limits(
+        self.limits = RequestLimits(
             decoder.spec.vocab, size.context, size.tokens, sum(size.pages.values())
         )
         self._device = decoder.library.device
@@ -72,7 +72,7 @@ class Engine:
             self._speculation = Speculation(drafter, self._device.kind, self.limits.vocab)
         self._lock = threading.Lock()
         # The next step, if a GPU has it queued already.
-        self._ahead: Started | None = None
+        self._ahead: QueuedStep | None = None
 
     def submit(
         self, prompt: Encoded, sampling: Sampling, generated: SequenceOf[int] = ()
@@ -116,15 +116,15 @@ class Engine:
             # Another thread's step may have served this one while it waited for the lock.
             if unless is not None and (unless.output or unless.done):
                 return []
-            started, self._ahead = self._ahead, None
-            if started is None or all(chunk.sequence.done for chunk in started.chunks):
+            queued, self._ahead = self._ahead, None
+            if queued is None or all(chunk.sequence.done for chunk in queued.chunks):
                 if not (chunks := self._scheduler.schedule()):
                     return []
                 if self._speculation:
                     chunks = self._scheduler.extend(chunks, self._speculation.propose(chunks))
-                started = runner.start(chunks)
-            chunks, ahead = started.chunks, self._start_ahead(runner, started)
-            tokens, logprobs = started.finish()
+                queued = runner.start(chunks)
+            chunks, ahead = queued.chunks, self._start_ahead(runner, queued)
+            tokens, logprobs = queued.finish()
             # Reading can fail too, so it is all done before anything moves.
             results, row = [], 0
             for chunk in chunks:
@@ -166,12 +166,12 @@ class Engine:
                 if speculation:
                     speculation.drafter.close()
 
-    def _start_ahead(self, runner: Runner, started: Started) -> Started | None:
+    def _start_ahead(self, runner: Runner, queued: QueuedStep) -> QueuedStep | None:
         """Queue the same batch again, so that the GPU does not wait for the host between steps."""
         # Penalties, masks and drafts depend on the token that has not been read yet.
-        if self._device.kind == "cpu" or started.shape.adjusts or self._speculation:
+        if self._device.kind == "cpu" or queued.shape.adjusts or self._speculation:
             return None
-        again = self._scheduler.again(started.chunks)
+        again = self._scheduler.again(queued.chunks)
         return runner.start(again, ahead=True) if again else None
 
     def _open_runner(self) -> Runner:

@@ -13,7 +13,7 @@ from ..ops.library import ceil_div
 from .sampling import Sampling, check_tokens
 
 
-class Limits(NamedTuple):
+class RequestLimits(NamedTuple):
     vocab: int
     context: int
     # The longest sequence that the cache holds, and all its pages.

@@ -11,7 +11,7 @@ from ..device import Device
 from ..models.memory import Budget
 from .model import Model
 from .prompts.processor import Processor
-from .startup import Recipe, start
+from .startup import LoadOptions, start
 
 _STEP_TIMEOUT = 300
 
@@ -43,22 +43,22 @@ def load(
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
     _check_step_timeout(step_timeout, supervised)
-    recipe = Recipe(model, device, threads, Budget(max_context, kv_memory), progress, draft)
+    options = LoadOptions(model, device, threads, Budget(max_context, kv_memory), progress, draft)
     with ExitStack() as resources:
         if not supervised:
-            opened, engine, processor, facts = start(recipe, resources)
-            return Model(opened, engine, processor, facts.bytes_per_token, resources.pop_all())
+            opened, engine, processor, info = start(options, resources)
+            return Model(opened, engine, processor, info.bytes_per_token, resources.pop_all())
         from .supervision.supervisor import Supervisor
 
         if not isinstance(device, str):
             raise InvalidSetting.OpenDevice(repr(device))
-        supervisor = Supervisor(recipe, step_timeout or _STEP_TIMEOUT)
+        supervisor = Supervisor(options, step_timeout or _STEP_TIMEOUT)
         resources.callback(supervisor.close)
-        remote, _, facts = supervisor.ready
+        remote, _, info = supervisor.ready
         processor = Processor(
-            locate(facts.path).container, facts.vision, facts.footprint.state.context
+            locate(info.path).container, info.vision, info.footprint.state.context
         )
-        return Model(remote, supervisor, processor, facts.bytes_per_token, resources.pop_all())
+        return Model(remote, supervisor, processor, info.bytes_per_token, resources.pop_all())
 
 
 def _check_step_timeout(seconds: object, supervised: bool) -> None:

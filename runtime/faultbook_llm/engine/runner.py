@@ -17,7 +17,7 @@ from ..models.forward import MAX_OUTPUTS, LoadedDecoder
 from ..models.step import SEQUENCE_INPUT, Shape, Step
 from ..models.tower import Tile, Tower
 from .holdings import KvPages, Slots
-from .sampler import Output, masks_of, read_logprobs, write_adjustments, write_policy
+from .sampler import LogitRow, masks_of, read_logprobs, write_adjustments, write_policy
 from .scheduler import Chunk
 from .sequence import Sequence, TokenLogprobs
 
@@ -41,7 +41,7 @@ def _splices(chunks: list[Chunk]) -> Iterator[_Splice]:
         row += len(chunk.ids)
 
 
-class Started(NamedTuple):
+class QueuedStep(NamedTuple):
     """A step that has been queued."""
 
     chunks: list[Chunk]
@@ -71,7 +71,7 @@ class Runner:
         # It has no thread until the first mask.
         self._masker = ThreadPoolExecutor(1, "faultbook-masks")
 
-    def start(self, chunks: list[Chunk], ahead: bool = False) -> Started:
+    def start(self, chunks: list[Chunk], ahead: bool = False) -> QueuedStep:
         """With `ahead`, each sequence goes on with the token that the step before will choose."""
         step = self._step
         shape, tops, outputs = self._stage(chunks)
@@ -90,7 +90,7 @@ class Runner:
         if masks:
             step.masks.view(0, masks.result().shape).write(masks.result())
             self._run(step.sample, shape)
-        return Started(chunks, shape, tops, step.results.pull())
+        return QueuedStep(chunks, shape, tops, step.results.pull())
 
     def logits(self, first: int, count: int) -> NDArray[np.float32]:
         """Rows of the last step's logits."""
@@ -116,9 +116,9 @@ class Runner:
             self._graphs[key] = self._decoder.library.device.capture(partial(launch, *key))
         self._graphs[key].replay()
 
-    def _stage(self, chunks: list[Chunk]) -> tuple[Shape, list[int | None], list[Output]]:
+    def _stage(self, chunks: list[Chunk]) -> tuple[Shape, list[int | None], list[LogitRow]]:
         policies, starts, rows, targets, tops, ids, positions, owners, _ = self._step.host.values()
-        outputs: list[Output] = []
+        outputs: list[LogitRow] = []
         wanted: list[int | None] = []
         at = singles = 0
         adjusts = ranks = masks = False
@@ -135,7 +135,9 @@ class Runner:
                     rows[row], tops[row] = at, -1 if top is None else top
                     write_policy(sequence, position + 1, policies, row)
                     first = len(chunk.ids) - chunk.drafted
-                    outputs.append(Output(sequence, chunk.ids[first : position + 1 - chunk.start]))
+                    outputs.append(
+                        LogitRow(sequence, chunk.ids[first : position + 1 - chunk.start])
+                    )
                     following = sequence.tokens[position + 1 : position + 2]
                     targets[row] = following[0] if following else -1
                     masks |= sequence.constraint is not None

@@ -12,7 +12,7 @@ from .sequence import Sequence, TokenLogprobs
 _BITS = (1 << 64) - 1
 
 
-class Output(NamedTuple):
+class LogitRow(NamedTuple):
     """A row of logits. It follows the sequence's tokens, and then this much of a draft."""
 
     sequence: Sequence
@@ -53,7 +53,7 @@ def adjustments(sequence: Sequence, draft: list[int]) -> NDArray[np.void]:
     return entries
 
 
-def write_adjustments(outputs: list[Output], starts: memoryview, into: Buffer) -> None:
+def write_adjustments(outputs: list[LogitRow], starts: memoryview, into: Buffer) -> None:
     entries = [adjustments(*output) for output in outputs]
     # Rows that only pad the step get no entries.
     counts = np.pad([len(some) for some in entries], (1, len(starts) - 1 - len(entries)))
@@ -61,7 +61,7 @@ def write_adjustments(outputs: list[Output], starts: memoryview, into: Buffer) -
     into.view(0, starts[-1]).write(np.concatenate(entries))
 
 
-def masks_of(outputs: list[Output], rows: int, words: int) -> NDArray[np.uint32]:
+def masks_of(outputs: list[LogitRow], rows: int, words: int) -> NDArray[np.uint32]:
     masks = np.full((rows, words), 0xFFFFFFFF, np.uint32)
     for mask, (sequence, draft) in zip(masks, outputs, strict=False):
         if sequence.constraint:

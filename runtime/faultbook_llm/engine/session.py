@@ -1,12 +1,10 @@
 """A conversation of several turns."""
 
-from __future__ import annotations
-
 import secrets
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from faultbook_errors import InvalidState
 
@@ -16,10 +14,11 @@ from .sampling import Sampling
 from .stream import Stream
 from .transcript import Completion
 
-if TYPE_CHECKING:
-    from .model import Model
-
 Content = str | Sequence[Mapping[str, Any]]
+
+
+class Chats(Protocol):
+    def stream_chat(self, messages: Sequence[Message], sampling: Sampling | None) -> Stream: ...
 
 
 class Session(Closing):
@@ -28,7 +27,7 @@ class Session(Closing):
     It holds no pages between turns, so idle sessions never keep a request waiting.
     """
 
-    def __init__(self, model: Model, messages: Sequence[Message]) -> None:
+    def __init__(self, model: Chats, messages: Sequence[Message]) -> None:
         self.id = secrets.token_hex(16)
         self._model = model
         self._messages = list(messages)

@@ -26,7 +26,7 @@ _DRAFT_BUDGET = Budget(part=1 / 8)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class LoadOptions:
     model: str | os.PathLike[str]
     device: str | Device
     threads: int | None
@@ -37,7 +37,7 @@ class Recipe:
     files: Fingerprint | None = None
 
 
-class Facts(NamedTuple):
+class ModelInfo(NamedTuple):
     """What loading found out. None of it needs the device, so it can go to another process."""
 
     path: Path
@@ -48,35 +48,35 @@ class Facts(NamedTuple):
     draft: str | os.PathLike[str] | None
 
 
-class Started(NamedTuple):
+class Running(NamedTuple):
     device: Device
     engine: Engine
     processor: Processor
-    facts: Facts
+    info: ModelInfo
 
 
-def start(recipe: Recipe, resources: ExitStack) -> Started:
-    device, budget = recipe.device, recipe.budget
+def start(options: LoadOptions, resources: ExitStack) -> Running:
+    device, budget = options.device, options.budget
     if not isinstance(device, Device):
-        device = resources.enter_context(open_device(device, threads=recipe.threads))
+        device = resources.enter_context(open_device(device, threads=options.threads))
     small = None
-    if recipe.draft is not None and recipe.draft != "ngram":
+    if options.draft is not None and options.draft != "ngram":
         # It goes first, as the model's cache takes most of what is left.
-        its_location = _fetched(recipe.draft, device, _DRAFT_BUDGET, recipe.progress)
+        its_location = _fetched(options.draft, device, _DRAFT_BUDGET, options.progress)
         small = plan_from_files(its_location, device, _DRAFT_BUDGET, Problems())
         budget = replace(budget, reserved=small.footprint.nbytes)
-    location = _fetched(recipe.model, device, budget, recipe.progress)
+    location = _fetched(options.model, device, budget, options.progress)
     files = fingerprint(location.container)
-    check_unchanged(recipe.files or files, files)
+    check_unchanged(options.files or files, files)
     plan = plan_from_files(location, device, budget, Problems())
     contents = cast(Contents, plan.contents)
     vision = contents.vision.spec if isinstance(contents.vision, Vision) else contents.vision
     processor = Processor(location.container, vision, plan.footprint.state.context)
-    drafter: Drafter | None = NgramDrafter() if recipe.draft == "ngram" else None
+    drafter: Drafter | None = NgramDrafter() if options.draft == "ngram" else None
     if small:
         _check_vocabulary(its_location, small, processor, plan)
     size = sum(p.footprint.weight_bytes for p in (plan, small) if p)
-    with progress_bar("Loading", size, recipe.progress) as advance:
+    with progress_bar("Loading", size, options.progress) as advance:
         decoder, tower = build(plan, contents, device, advance)
         if small and small.contents:
             cost = small.contents.weights.bytes_per_token / contents.weights.bytes_per_token
@@ -88,10 +88,10 @@ def start(recipe: Recipe, resources: ExitStack) -> Started:
     resources.callback(engine.close)
     check_unchanged(files, fingerprint(location.container))
     per_token = contents.weights.bytes_per_token
-    draft = its_location.container.path.absolute() if small else recipe.draft
+    draft = its_location.container.path.absolute() if small else options.draft
     path = location.container.path.absolute()
-    facts = Facts(path, vision, plan.footprint, per_token, files, draft)
-    return Started(device, engine, processor, facts)
+    info = ModelInfo(path, vision, plan.footprint, per_token, files, draft)
+    return Running(device, engine, processor, info)
 
 
 def _fetched(name: str | os.PathLike[str], device: Device, budget: Budget, shown: bool) -> Location:

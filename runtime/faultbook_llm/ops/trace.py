@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..device import Buffer, Device
-from ..device.buffer import Storage
+from ..device.buffer import Allocation
 from ..kernels.declare import flatten
 from ..kernels.variants import KernelName
 from .library import THREADS, Library, ceil_div, name_of
@@ -27,13 +27,13 @@ class Trace(Library):
         self.times: Counter[Operation] = Counter()
         # Dictionaries, to keep the order of launching.
         self.kernels: defaultdict[Operation, dict[KernelName, None]] = defaultdict(dict)
-        self._storages: set[Storage] = set()
-        self._scratch_storages: set[Storage] = set()
+        self._allocations: set[Allocation] = set()
+        self._scratch_allocations: set[Allocation] = set()
 
     @property
     def nbytes(self) -> int:
         """Of every buffer that a launch was given, with each scratch at its largest."""
-        sizes = [storage.size for storage in self._storages - self._scratch_storages]
+        sizes = [allocation.size for allocation in self._allocations - self._scratch_allocations]
         sizes += [scratch.nbytes for scratch in self.scratches.values()]
         return sum(ceil_div(size, GRANULE) * GRANULE for size in sizes)
 
@@ -49,7 +49,7 @@ class Trace(Library):
         threads: int = THREADS,
         shared: int = 0,
     ) -> None:
-        flatten(arguments, lambda buffer, _: self._storages.add(buffer._storage))
+        flatten(arguments, lambda buffer, _: self._allocations.add(buffer._allocation))
         self.kernels[self._current][name or name_of(type(arguments))] = None
 
     def zeros(self, size: int, dtype: type[np.generic]) -> Buffer:
@@ -57,5 +57,5 @@ class Trace(Library):
 
     def scratch(self, purpose: str, size: int, dtype: type[np.generic] = np.float32) -> Buffer:
         buffer = super().scratch(purpose, size, dtype)
-        self._scratch_storages.add(buffer._storage)
+        self._scratch_allocations.add(buffer._allocation)
         return buffer

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ..engine.stream import Stream
 from .prepare import Prepared
-from .replies import LOGPROB_BYTES, Choices, Json, Step, usage
+from .replies import LOGPROB_BYTES, Choices, Json, Piece, usage
 
 # Requests take turns on one thread, with about this many tokens each.
 _TURN = 256
@@ -76,22 +76,22 @@ class Answer:
         for stream in self._streams:
             stream.close()
 
-    def _take(self, index: int, most: int) -> list[Step]:
-        stream, steps = self._streams[index], list[Step]()
+    def _take(self, index: int, most: int) -> list[Piece]:
+        stream, steps = self._streams[index], list[Piece]()
         while len(steps) < most and stream.unread and (taken := stream.take(keep_logprobs=False)):
             self.tokens += 1
             for delta in self._request.reply.deltas(index, taken):
-                steps.append(Step(index, delta, self._offsets[index]))
+                steps.append(Piece(index, delta, self._offsets[index]))
                 self._offsets[index] += len(delta.text)
         return steps
 
-    def _events(self, choices: Iterable[list[Step]]) -> Iterator[Json]:
+    def _events(self, choices: Iterable[list[Piece]]) -> Iterator[Json]:
         reply = self._request.reply
         yield from (data for steps in choices for step in steps for data in reply.events(step))
         if self.usage:
             yield from reply.closing([stream.result() for stream in self._streams], self.usage)
 
-    def _keep_logprobs(self, reply: Choices, choices: dict[int, list[Step]]) -> None:
+    def _keep_logprobs(self, reply: Choices, choices: dict[int, list[Piece]]) -> None:
         for index, steps in choices.items():
             for key, values in reply.logprobs(steps).items():
                 kept, items = self._logprobs[index][key], json.dumps(values)[1:-1].encode()

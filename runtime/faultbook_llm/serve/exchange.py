@@ -48,7 +48,7 @@ class Exchange:
         work = asyncio.create_task(self._work(Request(scope, receive)))
         work.add_done_callback(lambda _: self._changed.set())
         self._tasks.append(work)
-        service.exchanges.add(self)
+        service.stoppers.add(self.stop)
         try:
             while self._outbox or not work.done():
                 if self._outbox:
@@ -57,7 +57,7 @@ class Exchange:
                     await self._changed.wait()
                     self._changed.clear()
         finally:
-            service.exchanges.discard(self)
+            service.stoppers.discard(self.stop)
             self._release()
             for task in self._tasks:
                 task.cancel()
@@ -79,8 +79,8 @@ class Exchange:
         self._body.clear()
         self._outbox.clear()
         self._outbox_bytes = 0
-        for budget in self._service.uploads, self._service.places, self._service.buffer:
-            budget.release(self)
+        for quota in self._service.uploads, self._service.places, self._service.buffer:
+            quota.release(self)
 
     async def _work(self, request: Request) -> None:
         service, loop = self._service, asyncio.get_running_loop()

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from faultbook_errors import FaultbookError
 
 from ..engine.supervision.supervisor import Supervisor
-from .budget import Budget
+from .quota import Quota
 
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
@@ -18,7 +18,7 @@ _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 class Metrics(Collector):
     """Only the event loop writes these."""
 
-    def __init__(self, supervisor: Supervisor, uploads: Budget, buffer: Budget) -> None:
+    def __init__(self, supervisor: Supervisor, uploads: Quota, buffer: Quota) -> None:
         self._uploads, self._buffer = uploads, buffer
         self._supervisor = supervisor
         self.errors: Counter[type[FaultbookError]] = Counter()

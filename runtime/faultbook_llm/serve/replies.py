@@ -23,7 +23,7 @@ _IMPOSSIBLE = -9999.0
 LOGPROB_BYTES = 100
 
 
-class Step(NamedTuple):
+class Piece(NamedTuple):
     """One token of one choice."""
 
     choice: int
@@ -57,7 +57,7 @@ class Reply(ABC):
         return [delta]
 
     @abstractmethod
-    def events(self, step: Step) -> Iterator[Json]: ...
+    def events(self, step: Piece) -> Iterator[Json]: ...
 
     @abstractmethod
     def closing(self, completions: list[Completion], usage: Json) -> Iterator[Json]: ...
@@ -71,7 +71,7 @@ class Choices(Reply):
         """All but the choices."""
         return {**self._head, "object": self.whole_kind, "usage": usage}
 
-    def events(self, step: Step) -> Iterator[Json]:
+    def events(self, step: Piece) -> Iterator[Json]:
         delta = step.delta
         choice = self._choice(step.choice, self._piece(step), [delta.token_id], delta.finish_reason)
         yield self._chunk([choice | {"logprobs": delta.logprobs and self.logprobs([step])}])
@@ -93,13 +93,13 @@ class Choices(Reply):
         return choice | {"token_ids": ids} if self._token_ids else choice
 
     @abstractmethod
-    def _piece(self, step: Step) -> Json: ...
+    def _piece(self, step: Piece) -> Json: ...
 
     @abstractmethod
     def _all(self, index: int, whole: Completion) -> Json: ...
 
     @abstractmethod
-    def logprobs(self, steps: list[Step]) -> Json:
+    def logprobs(self, steps: list[Piece]) -> Json:
         """Lists that have an item for each step."""
 
 
@@ -133,13 +133,13 @@ class TextReply(Choices):
             whole = replace(whole, text="", token_ids=[], finish_reason="length")
         return super().finished(index, whole)
 
-    def _piece(self, step: Step) -> Json:
+    def _piece(self, step: Piece) -> Json:
         return {"text": step.delta.text}
 
     def _all(self, index: int, whole: Completion) -> Json:
         return {"text": self._echoes.get(index, "") + whole.text}
 
-    def logprobs(self, steps: list[Step]) -> Json:
+    def logprobs(self, steps: list[Piece]) -> Json:
         found = [step.delta.logprobs for step in steps]
         return {
             "tokens": [self._spell(step.delta.token_id) for step in steps],
@@ -163,7 +163,7 @@ class ChatReply(Choices):
         choice = {"delta": {"role": "assistant", "content": ""}, "finish_reason": None}
         return [self._chunk([{"index": index, **choice}]) for index in range(count)]
 
-    def _piece(self, step: Step) -> Json:
+    def _piece(self, step: Piece) -> Json:
         fields = _message(step.delta)
         for call in fields.get("tool_calls", ()):
             call["index"] = next(self._calls_sent[step.choice])
@@ -173,7 +173,7 @@ class ChatReply(Choices):
         content = None if whole.tool_calls and not whole.text else whole.text
         return {"message": {"role": "assistant", **_message(whole), "content": content}}
 
-    def logprobs(self, steps: list[Step]) -> Json:
+    def logprobs(self, steps: list[Piece]) -> Json:
         return {
             "content": [
                 self._entry(step.delta.token_id, found.chosen)

@@ -10,7 +10,7 @@ from pydantic import Field
 from faultbook_errors import InvalidRequest
 
 from ..engine.transcript import Completion
-from .replies import Json, Reply, Step, arguments_of
+from .replies import Json, Piece, Reply, arguments_of
 from .schema import MAX_MESSAGES, ChatRequest, Strict, validated
 
 
@@ -148,7 +148,7 @@ class ResponsesReply(Reply):
         response = self._response("in_progress", None)
         return [self._event(kind, response=response) for kind in ("created", "in_progress")]
 
-    def events(self, step: Step) -> Iterator[Json]:
+    def events(self, step: Piece) -> Iterator[Json]:
         yield from self._grow("reasoning", step.delta.reasoning)
         yield from self._grow("message", step.delta.text)
         for call in step.delta.tool_calls:

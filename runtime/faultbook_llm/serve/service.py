@@ -1,13 +1,15 @@
 """What all requests share: the model, the limits, the threads and the metrics."""
 
 import json
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from starlette.responses import Response
 
 from faultbook_errors import (
+    FaultbookError,
     QueueFull,
     RequestTimeout,
     ServerBusy,
@@ -19,14 +21,11 @@ from faultbook_errors import (
 from ..engine.model import Model
 from ..engine.supervision.supervisor import Supervisor
 from . import failures
-from .budget import Budget
 from .metrics import Metrics
 from .prepare import Preparer
+from .quota import Quota
 from .replies import Json
 from .settings import Settings
-
-if TYPE_CHECKING:
-    from .exchange import Exchange
 
 
 def json_response(content: object, status: int = 200) -> Response:
@@ -41,14 +40,15 @@ class Service:
         self.settings = settings
         self.supervisor = cast(Supervisor, model._engine)
         self.preparer = Preparer(model, settings)
-        self.exchanges: set[Exchange] = set()
+        # How to end each request that is under way.
+        self.stoppers: set[Callable[[FaultbookError], None]] = set()
 
         uploads, buffer = settings.upload_limit, settings.max_buffer
         # A full queue is ordinary, and no reason to drop a reader that has only just paused.
         patience = settings.client_timeout / 10
-        self.places = Budget(settings.max_queue, partial(QueueFull, settings.max_queue), patience)
-        self.uploads = Budget(uploads, partial(ServerBusy, uploads, "--max-uploads"))
-        self.buffer = Budget(buffer, partial(ServerBusy, buffer, "--max-buffer"))
+        self.places = Quota(settings.max_queue, partial(QueueFull, settings.max_queue), patience)
+        self.uploads = Quota(uploads, partial(ServerBusy, uploads, "--max-uploads"))
+        self.buffer = Quota(buffer, partial(ServerBusy, buffer, "--max-buffer"))
         self.metrics = Metrics(self.supervisor, self.uploads, self.buffer)
         # Few, because each may hold a decoded picture.
         self.readers = ThreadPoolExecutor(2, "faultbook-reader")
@@ -56,8 +56,8 @@ class Service:
         self.writer = ThreadPoolExecutor(1, "faultbook-writer")
 
     def stop(self) -> None:
-        for exchange in self.exchanges:
-            exchange.stop(ShuttingDown())
+        for stop in self.stoppers:
+            stop(ShuttingDown())
 
     def report(self, raised: Exception, status: int | None = None) -> Json:
         """Count a failure, and give the object that tells a client of it."""

@@ -7,8 +7,8 @@ from collections import OrderedDict
 
 from ..engine.native import engine
 from ..engine.structures import FIRST_SLOT, SLOT_COUNT, SLOT_SHIFT
-from .resources import Context, Resource
 from .status import Status, require
+from .work import Context, Resource
 
 _GRANULE = 512
 _FREED_KEPT = 1 << 14

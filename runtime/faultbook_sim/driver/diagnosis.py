@@ -121,7 +121,7 @@ def _where(function: Function, access: int) -> list[str]:
 
 def _rival(fault: RawFault, history: History) -> tuple[str, list[str]]:
     function = history.rival_at(fault.other_tick).function
-    if function is None:
+    if not isinstance(function, Function):
         return "a copy or fill", []
     return f"kernel {function.name}", _where(function, fault.other_access)
 

@@ -5,12 +5,9 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..engine.native import engine
-
-if TYPE_CHECKING:
-    from .images import Function
 
 _numbers = itertools.count()
 
@@ -30,7 +27,7 @@ class Position:
 
 class Work(NamedTuple):
     ticks: range  # the engine's, which its stamps hold
-    function: "Function | None"  # None for a copy or fill
+    function: object  # None for a copy or fill
 
 
 class _Entry(NamedTuple):
@@ -75,7 +72,7 @@ class History:
         return next(work for work in self.rivals() if tick in work.ticks)
 
     @contextmanager
-    def tracking(self, function: "Function | None") -> Iterator[None]:
+    def tracking(self, function: object) -> Iterator[None]:
         """Has the engine check the accesses within against the rivals', and then records them."""
         ticks = sorted(n for work in self.rivals() for n in (work.ticks.start, work.ticks.stop))
         edges = (ctypes.c_uint64 * len(ticks))(*ticks)

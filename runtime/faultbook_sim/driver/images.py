@@ -19,8 +19,8 @@ from ..translate.kernel import Translation, translate
 from ..translate.operands import literal_bits, parse_integer
 from ..translate.program import end_of, function_address
 from .allocations import DeviceMemory
-from .resources import Context, Resource
 from .status import Refusal, Status
+from .work import Context, Resource
 
 # Without a CUBIN, nothing says how many registers a kernel takes.
 _ASSUMED_REGISTERS = 32

@@ -55,7 +55,7 @@ def _count_call(rules: list[Rule], op: str) -> int:
     for rule in rules:
         if rule.failure.op == op:
             rule.calls += 1
-            if not status and rule.failure.strikes(rule.calls):
+            if not status and rule.failure.applies_to(rule.calls):
                 rule.fired, status = True, rule.failure.status
     return status
 

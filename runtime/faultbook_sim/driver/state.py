@@ -13,9 +13,8 @@ from ..records import Fault
 from .allocations import AddressSpace
 from .injection import Injector
 from .log import Log
-from .resources import Context, Device, Resource
 from .status import Refusal, Status, require
-from .work import Capture, Stream
+from .work import Capture, Context, Device, Resource, Stream
 
 R = TypeVar("R", bound=Resource)
 

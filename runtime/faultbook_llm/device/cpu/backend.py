@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 
 from faultbook_errors import InvalidSetting, OutOfMemory, RuntimeFailure
 
-from ..backend import Backend, Launch, Memory, Recording, Source
-from ..buffer import Storage
+from ..backend import Allocated, Backend, Launch, Memory, Recording, Source
 from . import host, isa
 from .compiler import find_compiler
 from .program import CpuEntry, CpuProgram
@@ -74,11 +73,11 @@ class CpuBackend(Backend):
         # The mapping goes with its last reference, so a user's NumPy view never dangles.
         del self._blocks[address]
 
-    def host_memory(self, storage: Storage) -> NDArray[Any]:
-        address = storage.address()
-        if storage.borrowed is not None:
-            return storage.borrowed.reshape(-1).view(np.uint8)
-        return np.asarray(_Owned(storage, self._blocks[address]))
+    def host_memory(self, allocation: Allocated) -> NDArray[Any]:
+        address = allocation.address()
+        if allocation.borrowed is not None:
+            return allocation.borrowed.reshape(-1).view(np.uint8)
+        return np.asarray(_Owned(allocation, self._blocks[address]))
 
     def upload(self, address: int, array: NDArray[Any]) -> None:
         ctypes.memmove(address, array.ctypes.data, array.nbytes)
@@ -119,8 +118,8 @@ class CpuBackend(Backend):
 
 
 class _Owned:
-    """Lets a NumPy view keep its buffer's storage from being collected and reused."""
+    """Lets a NumPy view keep its buffer's allocation from being collected and reused."""
 
-    def __init__(self, storage: Storage, block: NDArray[np.uint8]) -> None:
-        self._owners = storage, block
+    def __init__(self, allocation: Allocated, block: NDArray[np.uint8]) -> None:
+        self._owners = allocation, block
         self.__array_interface__ = block.__array_interface__

@@ -24,7 +24,7 @@ from faultbook_errors import (
 from ..backend import Backend, Launch, Memory, Recording, Source
 from . import nvrtc
 from .driver import Driver, api
-from .limits import Limits
+from .limits import DeviceLimits
 from .pinned import PinnedMemory
 from .program import CudaEntry, CudaProgram
 
@@ -55,7 +55,7 @@ class CudaBackend(Backend):
             self._device = self.driver("cuDeviceGet", ordinal)
             number = self.driver("cuDriverGetVersion")
             self.version = number // 1000, number % 1000 // 10
-            self.limits = Limits.query(self.driver, self._device)
+            self.limits = DeviceLimits.query(self.driver, self._device)
             name = self.driver("cuDeviceGetName", 256, self._device).partition(b"\0")[0]
             self.description = f"{name.decode(errors='replace')}, sm_{self.limits.capability}"
             self.capability = self.limits.capability

@@ -11,7 +11,7 @@ from .driver import Driver, api
 
 
 @dataclass(frozen=True)
-class Limits:
+class DeviceLimits:
     capability: int
     multiprocessors: int
     grid: Dim3
@@ -23,7 +23,7 @@ class Limits:
     shared_on_request: int
 
     @classmethod
-    def query(cls, driver: Driver, device: object) -> "Limits":
+    def query(cls, driver: Driver, device: object) -> "DeviceLimits":
         def get(name: str) -> int:
             attribute = getattr(api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
             return int(driver("cuDeviceGetAttribute", attribute, device))

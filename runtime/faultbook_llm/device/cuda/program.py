@@ -6,7 +6,7 @@ import logging
 import math
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 from faultbook_errors import (
     CompilationFailed,
@@ -19,14 +19,11 @@ from faultbook_errors import (
 )
 
 from ..._names import suggest
-from ..arguments import Parameter
-from ..backend import Entry, Launch, Program, Source
+from ..backend import Entry, Launch, Parameter, Program, Source
 from ..registry import KernelUsage, UsageRegistry
 from . import nvrtc
-from .driver import api
-
-if TYPE_CHECKING:
-    from .backend import CudaBackend
+from .driver import Driver, api
+from .limits import DeviceLimits
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +32,17 @@ _INVALID_IMAGE, _NO_BINARY_FOR_GPU, _UNSUPPORTED_PTX_VERSION, _NOT_FOUND = 200, 
 _ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)([^{;]*)\{")
 _PARAMETER = re.compile(r"\.([usfb])(\d+)\b[^,\[]*(?:\[(\d+)\])?")
 _BOUNDS = re.compile(r"\.(?:maxntid|reqntid)\s+([\d, ]+)")
+
+
+class Context(Protocol):
+    """What a module needs of the device that it is loaded on."""
+
+    driver: Driver
+    limits: DeviceLimits
+    target: str
+    version: tuple[int, int]
+
+    def own(self, destroy: str, handle: Any) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,7 @@ def read_signatures(ptx: str) -> dict[str, Signature]:
 class CudaEntry(Entry):
     def __init__(
         self,
-        backend: CudaBackend,
+        backend: Context,
         name: str,
         function: object,
         signature: Signature,
@@ -90,7 +98,7 @@ class CudaEntry(Entry):
 
 
 class CudaProgram(Program):
-    def __init__(self, backend: CudaBackend, source: Source) -> None:
+    def __init__(self, backend: Context, source: Source) -> None:
         self._backend = backend
         self._source = source
         self._registry = UsageRegistry(source.name)

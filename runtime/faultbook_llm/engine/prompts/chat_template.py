@@ -20,10 +20,10 @@ from faultbook_errors import (
 
 from ...checkpoint.config import Config
 from ...checkpoint.container import Container
+from ..tools import Tool
 from .messages import Content, Message, as_parts, as_text
 from .spellings import SECRET, Spellings, reveal
 from .tokenizer import Tokenizer
-from .tools import Tool
 
 if TYPE_CHECKING:
     import jinja2

@@ -19,11 +19,11 @@ from ...checkpoint.container import Container
 from ...models.tower import Tile
 from ...models.vision import VisionSpec
 from ..constraint import Constraints
+from ..tools import Tool
 from .chat_template import ChatTemplate
 from .encoded import Encoded
 from .messages import Message, split_pictures
 from .tokenizer import Tokenizer
-from .tools import Tool
 
 if TYPE_CHECKING:
     from ..replies.template import ResponseTemplate

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from faultbook_errors import ToolsNotEnforceable
 
 from ..constraint import Grammar, Serialized, of_schema, serialized
-from ..prompts.tools import Tools
+from ..tools import Tools
 from .parser import ReplyParser
 from .template import Writing
 

@@ -9,7 +9,7 @@ from multiprocessing import Pipe
 
 from faultbook_errors import FaultbookError, RuntimeFailure, WorkerDied
 
-from ..startup import Recipe
+from ..startup import LoadOptions
 from .protocol import Cancel, Fatal, Progress, Ready, StepFailed, Submit
 from .watchdog import Watchdog
 
@@ -22,7 +22,7 @@ class WorkerProcess:
     Unlike `multiprocessing`, this does not import the user's main module a second time.
     """
 
-    def __init__(self, recipe: Recipe, step_timeout: float) -> None:
+    def __init__(self, options: LoadOptions, step_timeout: float) -> None:
         try:
             self.connection, theirs = Pipe()
             with theirs:
@@ -38,9 +38,9 @@ class WorkerProcess:
             raise RuntimeFailure.NoWorker(str(error)) from error
         self.pid = self._process.pid
         self.watchdog = Watchdog(step_timeout, self.kill)
-        self.send(recipe)
+        self.send(options)
 
-    def send(self, message: Recipe | list[Submit | Cancel]) -> None:
+    def send(self, message: LoadOptions | list[Submit | Cancel]) -> None:
         # If it is dead, `receive` says why, after whatever it had still sent.
         with suppress(ConnectionError):
             self.connection.send(message)

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from faultbook_errors import FaultbookError
 
 from ..engine import Occupancy
-from ..limits import Limits
+from ..limits import RequestLimits
 from ..prompts.encoded import Encoded
 from ..sampling import Sampling
 from ..sequence import Token, TokenLogprobs
-from ..startup import Facts
+from ..startup import ModelInfo
 
 
 class Submit(NamedTuple):
@@ -40,8 +40,8 @@ class RemoteDevice(NamedTuple):
 
 class Ready(NamedTuple):
     device: RemoteDevice
-    limits: Limits
-    facts: Facts
+    limits: RequestLimits
+    info: ModelInfo
 
 
 class Update(NamedTuple):

@@ -24,8 +24,8 @@ from ..engine import Occupancy
 from ..prompts.encoded import Encoded
 from ..sampling import Sampling
 from ..sequence import Sequence
-from ..startup import Recipe
-from .ledger import Job, Ledger
+from ..startup import LoadOptions
+from .jobs import Job, JobTable
 from .process import WorkerProcess
 from .protocol import Progress, Ready, StepFailed
 
@@ -42,11 +42,11 @@ _COUNTERS = "preemptions", "drafted", "accepted"
 
 
 class Supervisor:
-    """One thread talks to the worker and keeps the ledger. Others only post jobs to its inbox."""
+    """One thread talks to the worker and keeps the job table. Others only post to its inbox."""
 
     runs_by_itself = True
 
-    def __init__(self, recipe: Recipe, step_timeout: float) -> None:
+    def __init__(self, options: LoadOptions, step_timeout: float) -> None:
         # Why there is no worker, while there is none.
         self.failure: FaultbookError | None = None
         # The last fault that poisoned a worker's device.
@@ -55,7 +55,7 @@ class Supervisor:
         self.restarts = 0
         self._step_timeout = step_timeout
         self._pid = os.getpid()
-        self._ledger = Ledger()
+        self._jobs = JobTable()
         # Jobs that are new or, if they are done, cancelled.
         self._inbox: deque[Job] = deque()
         self._woken = False
@@ -65,18 +65,18 @@ class Supervisor:
         # What the workers before this one have counted.
         self._past: Counter[str] = Counter()
         self._retries = self._failed_starts = 0
-        self.ready = self._start_first(recipe)
+        self.ready = self._start_first(options)
         self.limits = self.ready.limits
         # A replacement must keep the first one's promises: the same files, device and cache size.
-        footprint = self.ready.facts.footprint
-        self._recipe = replace(
-            recipe,
-            model=self.ready.facts.path,
+        footprint = self.ready.info.footprint
+        self._options = replace(
+            options,
+            model=self.ready.info.path,
             device=self.ready.device.name,
             budget=Budget(footprint.state.context, footprint.state_bytes),
             progress=False,
-            draft=self.ready.facts.draft,
-            files=self.ready.facts.files,
+            draft=self.ready.info.draft,
+            files=self.ready.info.files,
         )
         self._wake_writer, self._wake_reader = socket.socketpair()
         self._wake_writer.setblocking(False)
@@ -118,7 +118,7 @@ class Supervisor:
     def occupancy(self) -> Occupancy:
         occupancy = self._occupancy
         totals = {name: getattr(occupancy, name) + self._past[name] for name in _COUNTERS}
-        waiting = max(self._ledger.unfinished - occupancy.running, 0)
+        waiting = max(self._jobs.unfinished - occupancy.running, 0)
         return occupancy._replace(waiting=waiting, **totals)
 
     def close(self) -> None:
@@ -153,8 +153,8 @@ class Supervisor:
             with suppress(OSError):
                 self._wake_writer.send(b"!")
 
-    def _start(self, recipe: Recipe) -> Ready:
-        self._worker = WorkerProcess(recipe, self._step_timeout)
+    def _start(self, options: LoadOptions) -> Ready:
+        self._worker = WorkerProcess(options, self._step_timeout)
         try:
             self._check_open()
             return cast(Ready, self._worker.receive())
@@ -162,16 +162,16 @@ class Supervisor:
             self._worker.close()
             raise
 
-    def _start_first(self, recipe: Recipe) -> Ready:
+    def _start_first(self, options: LoadOptions) -> Ready:
         """Only what a new process may cure is tried again."""
         for _ in range(_STARTS - 1):
             try:
-                return self._start(recipe)
+                return self._start(options)
             except FaultbookError as error:
                 if not (error.poisoned or isinstance(error, WorkerDied)):
                     raise
                 self._report(error, "the worker failed to start")
-        return self._start(recipe)
+        return self._start(options)
 
     def _run(self) -> None:
         try:
@@ -192,12 +192,12 @@ class Supervisor:
 
     def _relay(self) -> None:
         """Pass commands and tokens until the worker ends, and raise what ended it."""
-        worker, ledger = self._worker, self._ledger
+        worker, jobs = self._worker, self._jobs
         while True:
             self._read_inbox()
-            commands = list(ledger.commands())
+            commands = list(jobs.commands())
             # A worker answers every command, so it stays watched even if its clients give up.
-            if commands or ledger.unfinished:
+            if commands or jobs.unfinished:
                 worker.watchdog.watching = True
             if commands:
                 # As one message, in which the choices of a request share their prompt.
@@ -208,12 +208,12 @@ class Supervisor:
             match worker.receive() if worker.connection in readable else None:
                 case Progress(updates, occupancy):
                     self._occupancy = occupancy
-                    if updates and ledger.all_cleared:
+                    if updates and jobs.none_isolated:
                         self._retries = 0
-                    self._notify([job for update in updates if (job := ledger.record(update))])
-                case StepFailed(error, tickets) if ledger.holds_any(tickets):
+                    self._notify([job for update in updates if (job := jobs.record(update))])
+                case StepFailed(error, tickets) if jobs.holds_any(tickets):
                     self._report(error, "a step failed")
-                    self._notify(ledger.blame(error))
+                    self._notify(jobs.take_back(error))
 
     def _retire_worker(self, error: FaultbookError) -> None:
         if self._closed.is_set():
@@ -222,14 +222,14 @@ class Supervisor:
         self._report(error, "replacing the worker")
         self._past.update({name: getattr(self._occupancy, name) for name in _COUNTERS})
         self._occupancy = _IDLE
-        self._notify(self._ledger.blame(error))
+        self._notify(self._jobs.take_back(error))
         self._worker.close()
 
     def _replace(self) -> None:
         while not self._closed.wait(_BACK_OFF[min(self._retries, len(_BACK_OFF) - 1)]):
             self._retries += 1
             try:
-                self._start(self._recipe)
+                self._start(self._options)
             except FaultbookError as error:
                 if self._closed.is_set():
                     return
@@ -248,14 +248,14 @@ class Supervisor:
         while self._inbox:
             job = self._inbox.popleft()
             if job.done:
-                self._ledger.remove(job)
+                self._jobs.remove(job)
                 self._notify([job])
             else:
-                self._ledger.add(job)
+                self._jobs.add(job)
 
     def _fail_all(self, error: FaultbookError) -> None:
         self._read_inbox()
-        self._notify(self._ledger.fail_all(error))
+        self._notify(self._jobs.fail_all(error))
 
     def _notify(self, jobs: list[Job]) -> None:
         with self._changed:

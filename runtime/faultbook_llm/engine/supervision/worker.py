@@ -120,10 +120,10 @@ def main() -> NoReturn:
     # A broken connection means that the supervisor is gone, and nobody is left to tell.
     with suppress(ConnectionError):
         try:
-            device, engine, _, facts = start(inbox.get(), ExitStack())
+            device, engine, _, info = start(inbox.get(), ExitStack())
             started.set_result(engine)
             remote = RemoteDevice(device.kind, device.name, device.description, device.reason)
-            connection.send(Ready(remote, engine.limits, facts))
+            connection.send(Ready(remote, engine.limits, info))
             Worker(engine, device, connection).run(inbox)
         except FaultbookError as error:
             status = exit_code(error)

@@ -2,10 +2,9 @@
 
 from ...errors import Unsupported
 from ..entry import Int, UInt, entry, get, put, put_optional
-from ..resources import Context
 from ..state import Driver
 from ..status import Status, require
-from ..work import finish_context
+from ..work import Context, finish_context
 
 LEAST_PRIORITY, GREATEST_PRIORITY = 0, -5
 

@@ -3,10 +3,9 @@
 import ctypes
 
 from ..entry import Int, entry, get, put, put_optional
-from ..resources import Context, Resource
 from ..state import CAPTURE_RELAXED, Driver
 from ..status import Refusal, Status, require
-from ..work import Capture, Graph, Operation, in_order
+from ..work import Capture, Context, Graph, Operation, Resource, in_order
 from .user_objects import release_all, retain_all
 
 

@@ -3,10 +3,9 @@
 from ...errors import Unsupported
 from ..allocations import Allocation, DeviceMemory, HostMemory
 from ..entry import Int, UInt, entry, get, put, put_optional
-from ..resources import Context
 from ..state import Driver
 from ..status import Refusal, Status, require
-from ..work import finish_context
+from ..work import Context, finish_context
 
 
 def _ready_to_allocate(driver: Driver, pointer: int, size: int) -> Context:

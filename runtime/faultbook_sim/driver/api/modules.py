@@ -9,10 +9,9 @@ from ...terminal import say
 from ..allocations import DeviceMemory
 from ..entry import entry, get_text, put, put_optional
 from ..images import Function, Image, Module, parse_image
-from ..resources import Context, Resource
 from ..state import Driver
 from ..status import Refusal, Status, require
-from ..work import finish_context
+from ..work import Context, Resource, finish_context
 
 _FATBIN_MAGICS = (b"\x50\xed\x55\xba", b"\xb1\x43\x62\x46")
 _LAZY_LOADING = 2

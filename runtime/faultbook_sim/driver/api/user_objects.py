@@ -3,10 +3,9 @@
 from collections import Counter
 
 from ..entry import UInt, entry, put
-from ..resources import Resource
 from ..state import Driver
 from ..status import require
-from ..work import Graph
+from ..work import Graph, Resource
 
 _MOVE = 1
 

@@ -7,7 +7,7 @@ import faultbook_errors as errors
 from faultbook_llm import Sampling
 from faultbook_llm.engine.prompts.encoded import Encoded
 from faultbook_llm.engine.sequence import Token
-from faultbook_llm.engine.supervision.ledger import Job, Ledger
+from faultbook_llm.engine.supervision.jobs import Job, JobTable
 from faultbook_llm.engine.supervision.protocol import Cancel, Update
 
 LENGTH = 12
@@ -15,12 +15,12 @@ LENGTH = 12
 
 def play(count, fatal):
     """Request r's tokens are 0, 1, 2 and so on. `fatal(step, {r: position})` ends the worker."""
-    ledger, held, step, deaths = Ledger(), {}, 0, 0
+    jobs, held, step, deaths = JobTable(), {}, 0, 0
     jobs = [Job(Encoded([r]), Sampling(), 1 + LENGTH) for r in range(count)]
     for job in jobs:
-        ledger.add(job)
-    while ledger.unfinished:
-        for command in ledger.commands():
+        jobs.add(job)
+    while jobs.unfinished:
+        for command in jobs.commands():
             if not isinstance(command, Cancel):
                 at = len(command.generated)
                 held[command.ticket] = [
@@ -30,10 +30,10 @@ def play(count, fatal):
                 ]
         step += 1
         if fatal(step, {request: at for request, at, _ in held.values()}):
-            ledger.blame(errors.DevicePoison("700"))
+            jobs.take_back(errors.DevicePoison("700"))
             held, deaths = {}, deaths + 1
         for ticket, (_, at, quota) in list(held.items()):
-            ledger.record(Update(ticket, [Token(at, None, "length" if at + 1 == LENGTH else None)]))
+            jobs.record(Update(ticket, [Token(at, None, "length" if at + 1 == LENGTH else None)]))
             held[ticket][1] += 1
             if at + 1 in (LENGTH, quota):
                 del held[ticket]
@@ -61,40 +61,40 @@ def test_separate_faults_fail_nobody(count, first, gap):
 
 
 def test_an_unseeded_request_keeps_its_seed_across_workers():
-    ledger = Ledger()
-    ledger.add(Job(Encoded([1]), Sampling(), 9))
-    (first,) = ledger.commands()
-    ledger.blame(errors.WorkerDied("killed"))
-    _, again = ledger.commands()
+    jobs = JobTable()
+    jobs.add(Job(Encoded([1]), Sampling(), 9))
+    (first,) = jobs.commands()
+    jobs.take_back(errors.WorkerDied("killed"))
+    _, again = jobs.commands()
     assert again.sampling.seed == first.sampling.seed is not None
 
 
 def test_a_cancelled_request_is_recalled_from_the_worker_once():
-    ledger, job = Ledger(), Job(Encoded([1]), Sampling(), 9)
-    ledger.add(job)
-    (sent,) = ledger.commands()
+    jobs, job = JobTable(), Job(Encoded([1]), Sampling(), 9)
+    jobs.add(job)
+    (sent,) = jobs.commands()
     for wanted in [Cancel(sent.ticket)], []:
-        ledger.remove(job)
-        assert (list(ledger.commands()), ledger.unfinished) == (wanted, 0)
+        jobs.remove(job)
+        assert (list(jobs.commands()), jobs.unfinished) == (wanted, 0)
 
 
 def test_a_newcomer_waits_for_the_whole_of_a_trial():
-    ledger, (suspect, newcomer) = Ledger(), (Job(Encoded([r]), Sampling(), 9) for r in range(2))
-    ledger.add(suspect)
-    list(ledger.commands())
-    ledger.blame(errors.DevicePoison("700"))
-    *_, trial = ledger.commands()
-    ledger.add(newcomer)
-    for token in range(trial.quota):
-        assert list(ledger.commands()) == []
-        ledger.record(Update(trial.ticket, [Token(token)]))
-    assert len(list(ledger.commands())) == 2
+    jobs, (suspect, newcomer) = JobTable(), (Job(Encoded([r]), Sampling(), 9) for r in range(2))
+    jobs.add(suspect)
+    list(jobs.commands())
+    jobs.take_back(errors.DevicePoison("700"))
+    *_, solo_tokens = jobs.commands()
+    jobs.add(newcomer)
+    for token in range(solo_tokens.quota):
+        assert list(jobs.commands()) == []
+        jobs.record(Update(solo_tokens.ticket, [Token(token)]))
+    assert len(list(jobs.commands())) == 2
 
 
 def test_failing_all_ends_the_sent_and_the_waiting():
-    ledger, jobs = Ledger(), [Job(Encoded([r]), Sampling(), 9) for r in range(2)]
-    ledger.add(jobs[0])
-    list(ledger.commands())
-    ledger.add(jobs[1])
-    ledger.fail_all(errors.WorkerUnavailable("WorkerDied"))
+    jobs, jobs = JobTable(), [Job(Encoded([r]), Sampling(), 9) for r in range(2)]
+    jobs.add(jobs[0])
+    list(jobs.commands())
+    jobs.add(jobs[1])
+    jobs.fail_all(errors.WorkerUnavailable("WorkerDied"))
     assert [(job.done, type(job.error)) for job in jobs] == [(True, errors.WorkerUnavailable)] * 2

@@ -15,7 +15,7 @@ class Holder(Protocol):
         """End with this error, and release everything at once."""
 
 
-class Budget:
+class Quota:
     """When it is full, requests that wait for their clients give way to those that do not.
 
     Otherwise a few stalled clients could have everyone refused until they time out.

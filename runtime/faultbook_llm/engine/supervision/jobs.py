@@ -1,8 +1,8 @@
 """Tracks a supervisor's requests, and finds out which of them, if any, breaks its worker.
 
-A fault in a batch does not say whose it is. So every request that the worker held becomes a
-suspect, and is tried alone. One that gets further is cleared. Only faults that a request meets
-alone count against it, or a second accident soon after the first would fail an innocent one.
+A fault in a batch does not say whose it is. So every request that the worker held is then run
+alone, until it gets further. Only faults that a request meets alone count against it, or a second
+accident soon after the first would fail a request that did not cause it.
 """
 
 import copy
@@ -18,8 +18,8 @@ from ..sequence import Sequence
 from .protocol import Cancel, Submit, Update
 
 # The first token after a resumption comes from a prefill, so it takes two to try decoding too.
-_TRIAL_TOKENS = 2
-_STRIKES = 2
+_SOLO_TOKENS = 2
+_MOST_FAILURES = 2
 
 
 class Job(Sequence):
@@ -31,17 +31,17 @@ class Job(Sequence):
         self.sampling = replace(sampling, seed=self.seed)
         self.prompt = prompt
         self.ticket = -1
-        self.strikes = 0
-        # The tokens that it must still produce alone to be cleared.
-        self.trial = 0
+        self.failures = 0
+        # The tokens that it must still produce alone.
+        self.solo_tokens = 0
 
 
-class Ledger:
-    """Each unfinished job is either waiting, a suspect awaiting trial, or with the worker."""
+class JobTable:
+    """Each unfinished job is waiting, waiting to run alone, or with the worker."""
 
     def __init__(self) -> None:
         self._waiting: dict[Job, None] = {}
-        self._suspects: dict[Job, None] = {}
+        self._to_isolate: dict[Job, None] = {}
         self._sent: dict[int, Job] = {}
         self._recalled: list[int] = []
         # A new ticket each time that a job is sent, so that late news of it is not counted twice.
@@ -49,22 +49,22 @@ class Ledger:
 
     @property
     def unfinished(self) -> int:
-        return len(self._waiting) + len(self._suspects) + len(self._sent)
+        return len(self._waiting) + len(self._to_isolate) + len(self._sent)
 
     @property
-    def all_cleared(self) -> bool:
-        return not (self._suspects or self._on_trial)
+    def none_isolated(self) -> bool:
+        return not (self._to_isolate or self._runs_alone)
 
     @property
-    def _on_trial(self) -> bool:
-        return len(self._sent) == 1 and next(iter(self._sent.values())).trial > 0
+    def _runs_alone(self) -> bool:
+        return len(self._sent) == 1 and next(iter(self._sent.values())).solo_tokens > 0
 
     def add(self, job: Job) -> None:
         self._waiting[job] = None
 
     def remove(self, job: Job) -> None:
         self._waiting.pop(job, None)
-        self._suspects.pop(job, None)
+        self._to_isolate.pop(job, None)
         if self._sent.pop(job.ticket, None):
             self._recalled.append(job.ticket)
 
@@ -75,12 +75,12 @@ class Ledger:
         """What the worker should be told now."""
         while self._recalled:
             yield Cancel(self._recalled.pop())
-        if self.all_cleared:
+        if self.none_isolated:
             jobs, self._waiting = self._waiting, {}
             yield from map(self._submit, jobs)
         elif not self._sent:
-            job = next(iter(self._suspects))
-            del self._suspects[job]
+            job = next(iter(self._to_isolate))
+            del self._to_isolate[job]
             yield self._submit(job)
 
     def record(self, update: Update) -> Job | None:
@@ -95,33 +95,33 @@ class Ledger:
         if not update.tokens or update.tokens[-1].finish_reason:
             job.done = True
             del self._sent[job.ticket]
-        elif job.trial:
-            job.trial = max(job.trial - len(update.tokens), 0)
-            if not job.trial:
-                job.strikes = 0
+        elif job.solo_tokens:
+            job.solo_tokens = max(job.solo_tokens - len(update.tokens), 0)
+            if not job.solo_tokens:
+                job.failures = 0
                 self.add(self._sent.pop(job.ticket))
         return job
 
-    def blame(self, error: FaultbookError) -> list[Job]:
+    def take_back(self, error: FaultbookError) -> list[Job]:
         """Take every job back from a worker that has failed. Returns any that fails with it."""
         jobs = list(self._sent.values())
         self._recalled += self._sent
         self._sent.clear()
         for job in jobs:
-            job.strikes += len(jobs) == 1
-            if job.strikes == _STRIKES:
+            job.failures += len(jobs) == 1
+            if job.failures == _MOST_FAILURES:
                 job.error = error
                 if error.poisoned or isinstance(error, WorkerDied):
                     job.error = RequestAbandoned(type(error).__name__)
                     job.error.__cause__ = error
                 job.done = True
                 return [job]
-            job.trial = _TRIAL_TOKENS
-            self._suspects[job] = None
+            job.solo_tokens = _SOLO_TOKENS
+            self._to_isolate[job] = None
         return []
 
     def fail_all(self, error: FaultbookError) -> list[Job]:
-        jobs = [*self._sent.values(), *self._suspects, *self._waiting]
+        jobs = [*self._sent.values(), *self._to_isolate, *self._waiting]
         for job in jobs:
             self.remove(job)
             job.error, job.done = copy.copy(error), True
@@ -131,4 +131,6 @@ class Ledger:
         job.ticket = next(self._tickets)
         self._sent[job.ticket] = job
         sampling = job.sampling if job.logits is None else None
-        return Submit(job.ticket, job.prompt, sampling, job.tokens[job.prompt_length :], job.trial)
+        return Submit(
+            job.ticket, job.prompt, sampling, job.tokens[job.prompt_length :], job.solo_tokens
+        )
