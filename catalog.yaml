@@ -1251,7 +1251,7 @@ errors:
     message: "cannot use {name} as a picture: {reason}"
     help: Give the path or the bytes of a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most 80 million pixels.
     fields:
-      name: {type: str, doc: "The file's path, or `<image N>` for the request's Nth picture."}
+      name: {type: str, doc: "The file's path, or `image N` for the request's Nth picture."}
       reason: str
     bases: [ValueError]
     http: 400

@@ -4,8 +4,10 @@ import base64
 import builtins
 import json
 import pickle
+import re
 import shutil
 import sys
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -31,13 +33,13 @@ def build(specimen: Specimen, depth: int = 0) -> BaseException:
     fields = dict(specimen.values)
     if source := specimens.source_of(specimen, depth):
         fields["source"] = build(source, depth + 1)
-    cls: type[Exception] = getattr(faultbook_errors, specimen.error.name)
+    cls: type[Exception] = attrgetter(specimen.error.label)(faultbook_errors)
     return cls(**fields)
 
 
 def freeze_errors(path: Path) -> None:
     with path.open("w", encoding="utf-8") as file:
-        for cls in load_catalog(ROOT / "catalog.yaml").errors:
+        for cls in load_catalog(ROOT / "catalog.yaml").raisable:
             error = build(cls.specimen)
             if "location" in vars(error):
                 place = specimens.EXAMPLE_FILE, specimens.EXAMPLE_LINE
@@ -52,6 +54,15 @@ def freeze_checkpoint(layout: Format, folder: Path) -> None:
         np.savez(folder / "expected.npz", prompt=PROMPT, logits=model.logits(PROMPT))
 
 
+def freeze_examples(root: Path, folder: Path) -> None:
+    """The manual's pages, with nothing but their code blocks."""
+    for page in [root / "README.md", *root.glob("docs/**/*.md")]:
+        if blocks := re.findall(r"(?ms)^```\w.*?^```\n", page.read_text(encoding="utf-8")):
+            path = folder / page.relative_to(root)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("\n".join(blocks), encoding="utf-8")
+
+
 def main() -> None:
     folder = ROOT / "released" / __version__
     if folder.exists():
@@ -60,6 +71,7 @@ def main() -> None:
     freeze_errors(folder / "errors.jsonl")
     for layout in Format:
         freeze_checkpoint(layout, folder / layout)
+    freeze_examples(ROOT, folder / "examples")
     shutil.copy(ROOT / "catalog.yaml", folder.parent)
 
 

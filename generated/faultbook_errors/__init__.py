@@ -4484,7 +4484,7 @@ class InvalidImage(OperationError, ValueError):
     """A picture is missing, damaged, of an unknown format, or past the pixel limit.
 
     Attributes:
-        name: The file's path, or `<image N>` for the request's Nth picture.
+        name: The file's path, or `image N` for the request's Nth picture.
     """
 
     code: str = "FB0415"
@@ -4513,7 +4513,7 @@ class _InvalidImage_Url(InvalidImage):
     """Invalid image: url.
 
     Attributes:
-        name: The file's path, or `<image N>` for the request's Nth picture.
+        name: The file's path, or `image N` for the request's Nth picture.
     """
 
     __fault_message__ = "cannot use {name} as a picture: URLs are not fetched; download it first"
@@ -4529,7 +4529,7 @@ class _InvalidImage_WrongType(InvalidImage):
     """Invalid image: wrong type.
 
     Attributes:
-        name: The file's path, or `<image N>` for the request's Nth picture.
+        name: The file's path, or `image N` for the request's Nth picture.
     """
 
     __fault_message__ = "cannot use {name} as a picture: a {kind} is not a path, bytes or an image"
@@ -4547,7 +4547,7 @@ class _InvalidImage_UnknownFormat(InvalidImage):
     """Invalid image: unknown format.
 
     Attributes:
-        name: The file's path, or `<image N>` for the request's Nth picture.
+        name: The file's path, or `image N` for the request's Nth picture.
     """
 
     __fault_message__ = "cannot use {name} as a picture: it is none of {formats}"
@@ -4565,7 +4565,7 @@ class _InvalidImage_Size(InvalidImage):
     """Invalid image: size.
 
     Attributes:
-        name: The file's path, or `<image N>` for the request's Nth picture.
+        name: The file's path, or `image N` for the request's Nth picture.
     """
 
     __fault_message__ = (
@@ -4591,7 +4591,7 @@ class _InvalidImage_FarTooLarge(InvalidImage):
     """Invalid image: far too large.
 
     Attributes:
-        name: The file's path, or `<image N>` for the request's Nth picture.
+        name: The file's path, or `image N` for the request's Nth picture.
     """
 
     __fault_message__ = "cannot use {name} as a picture: it has more than {limit:,} pixels"

@@ -12,22 +12,25 @@ import yaml
 import faultbook_errors as errors
 from faultbook_llm.cli import terminal
 from support.devices import ROOT
-from support.manual import blocks, run_examples, run_python, shell
+from support.manual import blocks, editions, run_examples, run_python, shell
 
 
-def test_the_kernel_examples(tmp_path):
-    printed = run_examples("docs/runtime/devices.md", tmp_path, simulate=[])
+@editions("docs/runtime/devices.md")
+def test_the_kernel_examples(page, tmp_path):
+    printed = run_examples(page, tmp_path, simulate=[])
     assert printed == ["[0. 2. 4. 6.]\n"] * 2
 
 
-def test_the_simulators_report():
-    command, expected = blocks("docs/simulator.md", "console")[0].removeprefix("$ ").split("\n", 1)
+@editions("docs/simulator.md", languages=["console"])
+def test_the_simulators_report(page):
+    command, expected = blocks(page, "console")[0].removeprefix("$ ").split("\n", 1)
     shown = shell(command, ROOT / "examples/simulator").stderr
     assert doctest.OutputChecker().check_output(expected, shown, doctest.ELLIPSIS), shown
 
 
-def test_the_simulators_python_examples(tmp_path):
-    fixture, counters = blocks("docs/simulator.md", "python")
+@editions("docs/simulator.md")
+def test_the_simulators_python_examples(page, tmp_path):
+    fixture, counters = blocks(page, "python")
     (tmp_path / "test_example.py").write_text(fixture)
     assert "1 passed" in shell("python -m pytest", tmp_path).stdout
     assert run_python(counters, tmp_path) == "128 8\n"

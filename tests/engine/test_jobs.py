@@ -15,12 +15,12 @@ LENGTH = 12
 
 def play(count, fatal):
     """Request r's tokens are 0, 1, 2 and so on. `fatal(step, {r: position})` ends the worker."""
-    jobs, held, step, deaths = JobTable(), {}, 0, 0
+    table, held, step, deaths = JobTable(), {}, 0, 0
     jobs = [Job(Encoded([r]), Sampling(), 1 + LENGTH) for r in range(count)]
     for job in jobs:
-        jobs.add(job)
-    while jobs.unfinished:
-        for command in jobs.commands():
+        table.add(job)
+    while table.unfinished:
+        for command in table.commands():
             if not isinstance(command, Cancel):
                 at = len(command.generated)
                 held[command.ticket] = [
@@ -30,10 +30,10 @@ def play(count, fatal):
                 ]
         step += 1
         if fatal(step, {request: at for request, at, _ in held.values()}):
-            jobs.take_back(errors.DevicePoison("700"))
+            table.take_back(errors.DevicePoison("700"))
             held, deaths = {}, deaths + 1
         for ticket, (_, at, quota) in list(held.items()):
-            jobs.record(Update(ticket, [Token(at, None, "length" if at + 1 == LENGTH else None)]))
+            table.record(Update(ticket, [Token(at, None, "length" if at + 1 == LENGTH else None)]))
             held[ticket][1] += 1
             if at + 1 in (LENGTH, quota):
                 del held[ticket]
@@ -61,40 +61,40 @@ def test_separate_faults_fail_nobody(count, first, gap):
 
 
 def test_an_unseeded_request_keeps_its_seed_across_workers():
-    jobs = JobTable()
-    jobs.add(Job(Encoded([1]), Sampling(), 9))
-    (first,) = jobs.commands()
-    jobs.take_back(errors.WorkerDied("killed"))
-    _, again = jobs.commands()
+    table = JobTable()
+    table.add(Job(Encoded([1]), Sampling(), 9))
+    (first,) = table.commands()
+    table.take_back(errors.WorkerDied("killed"))
+    _, again = table.commands()
     assert again.sampling.seed == first.sampling.seed is not None
 
 
 def test_a_cancelled_request_is_recalled_from_the_worker_once():
-    jobs, job = JobTable(), Job(Encoded([1]), Sampling(), 9)
-    jobs.add(job)
-    (sent,) = jobs.commands()
+    table, job = JobTable(), Job(Encoded([1]), Sampling(), 9)
+    table.add(job)
+    (sent,) = table.commands()
     for wanted in [Cancel(sent.ticket)], []:
-        jobs.remove(job)
-        assert (list(jobs.commands()), jobs.unfinished) == (wanted, 0)
+        table.remove(job)
+        assert (list(table.commands()), table.unfinished) == (wanted, 0)
 
 
-def test_a_newcomer_waits_for_the_whole_of_a_trial():
-    jobs, (suspect, newcomer) = JobTable(), (Job(Encoded([r]), Sampling(), 9) for r in range(2))
-    jobs.add(suspect)
-    list(jobs.commands())
-    jobs.take_back(errors.DevicePoison("700"))
-    *_, solo_tokens = jobs.commands()
-    jobs.add(newcomer)
-    for token in range(solo_tokens.quota):
-        assert list(jobs.commands()) == []
-        jobs.record(Update(solo_tokens.ticket, [Token(token)]))
-    assert len(list(jobs.commands())) == 2
+def test_a_newcomer_waits_while_a_request_runs_alone():
+    table, (isolated, newcomer) = JobTable(), (Job(Encoded([r]), Sampling(), 9) for r in range(2))
+    table.add(isolated)
+    list(table.commands())
+    table.take_back(errors.DevicePoison("700"))
+    *_, trial = table.commands()
+    table.add(newcomer)
+    for token in range(trial.quota):
+        assert list(table.commands()) == []
+        table.record(Update(trial.ticket, [Token(token)]))
+    assert len(list(table.commands())) == 2
 
 
 def test_failing_all_ends_the_sent_and_the_waiting():
-    jobs, jobs = JobTable(), [Job(Encoded([r]), Sampling(), 9) for r in range(2)]
-    jobs.add(jobs[0])
-    list(jobs.commands())
-    jobs.add(jobs[1])
-    jobs.fail_all(errors.WorkerUnavailable("WorkerDied"))
+    table, jobs = JobTable(), [Job(Encoded([r]), Sampling(), 9) for r in range(2)]
+    table.add(jobs[0])
+    list(table.commands())
+    table.add(jobs[1])
+    table.fail_all(errors.WorkerUnavailable("WorkerDied"))
     assert [(job.done, type(job.error)) for job in jobs] == [(True, errors.WorkerUnavailable)] * 2

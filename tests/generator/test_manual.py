@@ -13,6 +13,10 @@ import pytest
 from faultbook.catalog.schema import schema_text
 
 MANUAL = Path(__file__).parents[2] / "docs" / "generator"
+# The examples of each release's manual still work too.
+RELEASED = sorted(MANUAL.parents[1].glob("released/*/examples/docs/generator"))
+EDITIONS = {"current": MANUAL} | {path.parts[-4]: path for path in RELEASED}
+editions = pytest.mark.parametrize("manual", EDITIONS.values(), ids=EDITIONS)
 BLOCK = re.compile(r'(?ms)^```(\w+)(?: title="(.+?)")?\n(.*?)^```')
 
 
@@ -32,14 +36,18 @@ def follow(project, page):
             re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n)*)", text) if language == "console" else []
         )
         for command, expected in commands:
+            if not (MANUAL / page).is_relative_to(MANUAL):
+                # How many files a package is made of is no promise.
+                expected = re.sub(r"\d+ written", "... written", expected)
             shown = subprocess.check_output(command, shell=True, env=environment, text=True)
             assert doctest.OutputChecker().check_output(expected, shown, doctest.ELLIPSIS), shown
             steps += 1
     return steps
 
 
-def test_the_tutorial(project):
-    assert follow(project, "tutorial.md") == 5
+@editions
+def test_the_tutorial(project, manual):
+    assert follow(project, manual / "tutorial.md") == 5
 
 
 def test_an_error_from_c(project):
@@ -54,7 +62,7 @@ def test_a_language_of_ones_own_and_the_overrides(project):
     assert demo.A.owner == "nobody"
 
 
-@pytest.mark.parametrize("page", ["code.md", "http.md"])
+@pytest.mark.parametrize("page", ["code.md", "http.md", *(path / "code.md" for path in RELEASED)])
 def test_the_python_sessions(project, page):
     follow(project, page)
     if (project.folder / "catalog.yaml").exists():
@@ -63,17 +71,25 @@ def test_the_python_sessions(project, page):
     assert (result.failed, result.attempted > 5) == (0, True)
 
 
-CATALOGS = [
+CATALOGS = dict.fromkeys(
     text
+    for manual in EDITIONS.values()
     for page in ("catalog.md", "adoption.md", "testing.md")
-    for language, _, text in blocks(page)
+    for language, _, text in blocks(manual / page)
     if language == "yaml"
-]
+)
 
 
 @pytest.mark.parametrize("text", CATALOGS, ids=range(len(CATALOGS)))
 def test_each_catalog_generates_without_a_warning(project, text):
     assert project.generate(text).warnings == []
+
+
+def test_the_template_override_of_the_first_release(project):
+    [(_, title, text)] = [block for block in blocks(RELEASED[0] / "catalog.md") if block[1]]
+    project.write(title, text)
+    project.generate("output: {templates: templates}\nerrors: {A: {code: A1, message: m}}")
+    assert "Quote `A1`" in (project.out / "docs/errors/A.md").read_text()
 
 
 def test_every_key_of_the_schema_is_in_the_manual():

@@ -41,6 +41,7 @@ FORMS = {
     "utf-32": CLEAN.encode("utf-32"),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "cr": CLEAN.replace("\n", "\r").encode(),
+    "three boms": f"\ufeff\ufeff{CLEAN}".encode("utf-8-sig"),
     "two boms": f"\ufeff{CLEAN}".encode("utf-8-sig"),
     "ctrl-z": f"{CLEAN}\x1a".encode(),
     "no final newline": CLEAN.rstrip().encode(),
@@ -171,3 +172,8 @@ def test_countless_faults_give_a_short_list_in_little_memory(project):
 def test_a_code_may_be_as_long_as_a_name(project):
     code = "A_LONG.CODE" * 18
     assert project.build(f"errors: {{A: {{code: {code}, message: m}}}}").by_code(code).code == code
+
+
+def test_json_that_gained_an_anchor_keeps_its_escaped_emoji(project):
+    demo = project.build('{"package": "demo", "errors": {"A": &a {"message": "\\ud83d\\ude00"}}}')
+    assert str(demo.A()) == "\U0001f600"

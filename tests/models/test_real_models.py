@@ -9,7 +9,7 @@ import pytest
 from faultbook_llm import load
 from faultbook_llm.cli.quantize import quantize
 from support.checkpoints import greedy
-from support.manual import blocks, run_examples, run_python, shell
+from support.manual import blocks, editions, run_examples, run_python, shell
 from support.server import serving
 
 pytestmark = pytest.mark.hub
@@ -87,20 +87,23 @@ def test_the_135m_model_at_four_bits_on_cuda(cuda, cpu, tmp_path):
     )
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/runtime/index.md", "docs/runtime/sessions.md"])
+@editions("README.md", "docs/runtime/index.md", "docs/runtime/sessions.md")
 def test_smollm2_examples_in_the_manual(page, tmp_path):
     run_examples(page, tmp_path)
 
 
-@pytest.mark.parametrize("page", ["runtime/index.md", "runtime/sessions.md", "runtime/models.md"])
+@editions(
+    *(f"docs/runtime/{name}.md" for name in ("index", "sessions", "models")), languages=["sh"]
+)
 def test_smollm2_commands_in_the_manual(page, tmp_path):
-    (line,) = blocks(f"docs/{page}", "sh")
-    done = shell(line, tmp_path, stdin="Hello\n")
-    assert (done.returncode, bool(done.stdout.strip())) == (0, True), done.stderr
+    for line in blocks(page, "sh"):
+        done = shell(line, tmp_path, stdin="Hello\n")
+        assert (done.returncode, bool(done.stdout.strip())) == (0, True), done.stderr
 
 
-def test_smollm2_server_examples_in_the_manual(tmp_path):
-    page, address = "docs/runtime/serving.md", "http://127.0.0.1:8000"
+@editions("docs/runtime/serving.md", languages=["sh", "python"])
+def test_smollm2_server_examples_in_the_manual(page, tmp_path):
+    address = "http://127.0.0.1:8000"
     start, request, _ = blocks(page, "sh")
     with serving(start.removeprefix("faultbook-llm serve ").strip()) as server:
         reply = json.loads(shell(request.replace(address, server.url), tmp_path).stdout)
@@ -110,10 +113,11 @@ def test_smollm2_server_examples_in_the_manual(tmp_path):
     assert printed.strip()
 
 
-def test_smolvlm_examples_in_the_manual(tmp_path):
+@editions("docs/runtime/vision.md", languages=["sh", "python"])
+def test_smolvlm_examples_in_the_manual(page, tmp_path):
     shutil.copy(REFERENCES / "red-circle.png", tmp_path / "shape.png")
-    assert shell(blocks("docs/runtime/vision.md", "sh")[0], tmp_path).stdout.strip() == "Red"
-    assert run_examples("docs/runtime/vision.md", tmp_path) == [" Red\n"]
+    assert shell(blocks(page, "sh")[0], tmp_path).stdout.strip() == "Red"
+    assert run_examples(page, tmp_path) == [" Red\n"]
 
 
 def test_granite_on_the_cpu(cpu):

@@ -28,7 +28,8 @@ def test_errors_keep_their_class_fields_and_poison(path):
     for record in records:
         stored = record["dict"]
         for error in (errors.from_dict(stored), pickle.loads(base64.b64decode(record["pickle"]))):
-            assert type(error) is getattr(errors, stored["error"])
+            cls = getattr(errors, stored["error"])
+            assert type(error) is (getattr(cls, stored["case"]) if "case" in stored else cls)
             assert error.code == stored["code"]
             assert error.poisoned is stored.get("poisoned", False)
             assert_holds(error.to_dict()["fields"], stored["fields"])

@@ -4,11 +4,23 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from .devices import ROOT, python
 
 
 def blocks(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / page).read_text())
+
+
+def editions(*pages, languages=("python",)):
+    """Gives a test each `page`, and that of each release whose examples were different."""
+    found = {}
+    for page in pages:
+        for path in [ROOT / page, *sorted(ROOT.glob(f"released/*/examples/{page}"))]:
+            code = repr([blocks(path, language) for language in languages])
+            found.setdefault((page, code), str(path.relative_to(ROOT)))
+    return pytest.mark.parametrize("page", found.values())
 
 
 def run_python(block, folder, **options):

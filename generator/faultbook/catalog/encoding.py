@@ -30,7 +30,7 @@ def decode(name: str, data: bytes, report: Report) -> str | None:
     # YAML and JSON tell their encodings apart by the same first bytes.
     encoding = json.detect_encoding(data)
     try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding).read()
+        return io.TextIOWrapper(io.BytesIO(data), encoding).read().lstrip("\ufeff")
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(encoding, "replace")
         span = span_at(name, data.decode(encoding, "replace"), len(before))

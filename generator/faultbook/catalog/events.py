@@ -16,24 +16,33 @@ _LETTERS = r"[^,:\[\]{}\x00- \x7f-\x9f]++"
 _WORDS = rf"(?=[\w$]|-\w){_LETTERS}(?: ++(?!#){_LETTERS})*+(?!\s*+:\S)"
 # Anything else takes the rest of the text with it, which then is no JSON.
 _JSON_TOKEN = re.compile(
-    rf"(?P<scalar>{_DOUBLE}|{_SINGLE}|{_WORDS})|#.*|\A\ufeff+|(?P<mark>[][{{}}\n]|[^ \t,:](?s:.*))"
+    rf"(?P<scalar>{_DOUBLE}|{_SINGLE}|{_WORDS})|#.*|(?P<mark>[][{{}}\n]|[^ \t,:](?s:.*))"
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_TWO_ESCAPES = re.compile(r"\\\\|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})")
 _OPENINGS = {"{": yaml.MappingStartEvent, "[": yaml.SequenceStartEvent}
 _CLOSINGS = {"}": yaml.MappingEndEvent, "]": yaml.SequenceEndEvent}
 
 
 def starts_as_json(text: str) -> bool:
-    return text.lstrip("\ufeff").lstrip().startswith("{")
+    return text.lstrip().startswith("{")
 
 
 def read_events(text: str) -> Iterator[Any]:
     """YAML reads most JSON, but not every character that a JSON string may hold."""
     # DOS ends a text file with Ctrl-Z.
     text = text.removesuffix("\x1a")
-    if starts_as_json(text) and _is_json(text):
-        return _json_events(text)
+    if starts_as_json(text):
+        if _is_json(text):
+            return _json_events(text)
+        # JSON that has since gained YAML's syntax may still spell an emoji as two escapes.
+        text = _TWO_ESCAPES.sub(_one_escape, text)
     return iter(LOADER(text).get_event, None)
+
+
+def _one_escape(found: re.Match[str]) -> str:
+    char = json.loads(f'"{found[0]}"')
+    return found[0] if char == "\\" else f"\\U{ord(char):08x}"
 
 
 def _is_json(text: str) -> bool:

@@ -91,8 +91,8 @@ def check_members(cls: ErrorClass, message_attribute: str | None, report: Report
         if field.extra and field is not cls.extra:
             report.error(field.span, f"`{cls.label}` has two fields for the other keywords")
         if field.sensitive and (base := _printing_base(cls, field.attribute)):
-            message = f"`{base.__name__}` prints its `{field.attribute}`, so it cannot be sensitive"
-            report.error(field.span, message, "rename the field")
+            message = f"`{base.__name__}` prints its `{field.attribute}`, though it is sensitive"
+            report.warning(field.span, message, "rename the field")
         if field.attribute == message_attribute:
             report.error(field.span, f"`{message_attribute}` holds the message", "rename the field")
     for each in cls.attributes:

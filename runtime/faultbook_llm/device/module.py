@@ -57,6 +57,8 @@ class Kernel:
         """Check the launch and queue it. On the CPU, `grid` is the number of tasks."""
         with self._device._backend as backend:
             packed = pack(self.name, self._device, arguments)
+            # Like `grid` and `block`, it may come in a tuple.
+            shared = shared[0] if isinstance(shared, tuple | list) and len(shared) == 1 else shared
             if not hasattr(shared, "__index__") or operator.index(shared) < 0:
                 raise LaunchConfigError.SharedNotSize(self.name, repr(shared))
             shared = operator.index(shared)

@@ -15,9 +15,13 @@ MAX_PIXELS = 80_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
 
 
+def _name(source: object, number: int) -> str:
+    return os.fsdecode(source) if isinstance(source, str | os.PathLike) else f"image {number}"
+
+
 def open_picture(source: object, number: int) -> Image.Image:
     """`source` is a path, a file's bytes, or a Pillow image."""
-    name = os.fsdecode(source) if isinstance(source, str | os.PathLike) else f"<image {number}>"
+    name = _name(source, number)
     try:
         if isinstance(source, Image.Image):
             return _to_rgb(source, name)
