@@ -7,7 +7,6 @@ import inspect
 import re
 
 import pytest
-import yaml
 
 import faultbook_errors as errors
 from faultbook_llm.cli import terminal
@@ -36,10 +35,7 @@ def test_the_simulators_python_examples(page, tmp_path):
     assert run_python(counters, tmp_path) == "128 8\n"
 
 
-def test_the_readme_shows_a_real_entry_and_its_real_output():
-    ((name, shown),) = yaml.safe_load(blocks("README.md", "yaml")[0]).items()
-    entry = yaml.safe_load((ROOT / "catalog.yaml").read_text())["errors"][name]
-    assert shown.items() <= entry.items()
+def test_the_readme_shows_a_real_failure():
     lines = terminal.describe(errors.TruncatedCheckpoint("smol/model.safetensors", 1048576))
     assert (
         "".join(f"{label}: {text}\n" for label, text in lines) in blocks("README.md", "console")[0]

@@ -92,6 +92,14 @@ def test_the_template_override_of_the_first_release(project):
     assert "Quote `A1`" in (project.out / "docs/errors/A.md").read_text()
 
 
+def test_the_readme_shows_what_its_catalog_becomes(project):
+    shown = {language: text for language, _, text in blocks(MANUAL.parents[1] / "README.md")}
+    project.generate(shown["yaml"])
+    files = {"python": "shop_errors/__init__.py", "typescript": "web/errors.ts"}
+    for language, name in (files | {"json": "api/openapi.json", "c": "include/errors.h"}).items():
+        assert " ".join(shown[language].split()) in " ".join((project.out / name).read_text().split())
+
+
 def test_every_key_of_the_schema_is_in_the_manual():
     keys = set()
 

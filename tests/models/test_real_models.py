@@ -87,7 +87,7 @@ def test_the_135m_model_at_four_bits_on_cuda(cuda, cpu, tmp_path):
     )
 
 
-@editions("README.md", "docs/runtime/index.md", "docs/runtime/sessions.md")
+@editions("released/0.1.0/examples/README.md", "docs/runtime/index.md", "docs/runtime/sessions.md")
 def test_smollm2_examples_in_the_manual(page, tmp_path):
     run_examples(page, tmp_path)
 
