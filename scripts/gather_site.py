@@ -26,7 +26,11 @@ _FENCE_OR_LINK = re.compile(r"(?ms)^(`{3,}).*?^\1|(?<!!)\[([^\]\n]+)\]\(([^):#\s
 
 
 def main() -> None:
-    places = {ROOT / "README.md": "index.md", ROOT / "CHANGELOG.md": "changelog.md", SCHEMA: SCHEMA.name}
+    places = {
+        ROOT / "README.md": "index.md",
+        ROOT / "CHANGELOG.md": "changelog.md",
+        SCHEMA: SCHEMA.name,
+    }
     for folder, prefix in ((MANUAL, ""), (REFERENCE, "reference/")):
         files = (path for path in folder.rglob("*") if path.is_file())
         places |= {path: prefix + path.relative_to(folder).as_posix() for path in files}
@@ -37,7 +41,12 @@ def main() -> None:
         data = _page(path, places).encode() if path.suffix == ".md" else path.read_bytes()
         (GATHERED / place).write_bytes(data)
     reference = yaml.safe_load((REFERENCE / "nav.yml").read_bytes())["nav"]
-    nav = ["index.md", *_manual_nav(MANUAL), {"Error reference": _prefixed(reference)}, "changelog.md"]
+    nav = [
+        "index.md",
+        *_manual_nav(MANUAL),
+        {"Error reference": _prefixed(reference)},
+        "changelog.md",
+    ]
     GATHERED.with_name("nav.yml").write_text(yaml.safe_dump({"nav": nav}), encoding="utf-8")
 
 

@@ -17,6 +17,8 @@ SCHEMAS = {"f": {"properties": {"n": {"type": "integer"}, "s": {"type": "string"
 F, G = ToolCall("f", {"n": 2, "s": "7"}), ToolCall("g", {})
 F_JSON, G_JSON = '{"name": "f", "arguments": {"n": 2, "s": "7"}}', '{"name": "g", "arguments": {}}'
 QWEN, XML = "<tool_call> </think>", "<tool_call><function=<parameter="
+HARMONY = "<|channel|>analysis <|channel|>final <|channel|>commentary"
+ANALYSIS = "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant"
 CALL = {"type": "function", "function": {"name": "{name}", "arguments": "{content}"}}
 CHANNELS = {
     "start_anchor": "<|start|>",
@@ -99,6 +101,30 @@ CASES = {
     "llama, tagged": ("ipython", f"<|python_tag|>{G_JSON}", "", "", [G]),
     "llama, other JSON": ("ipython", 'So {"name": "Ann"}', "", 'So {"name": "Ann"}', []),
     "gemma": ("nothing", "<think>a</think> <tool_call>", "", "<think>a</think> <tool_call>", []),
+    "gemma 4": (
+        "<|channel>thought <|tool_call>call:",
+        '<|channel>thought\nHm<channel|>Ok<|tool_call>call:f{n:2,s:<|"|>7<|"|>}<tool_call|>',
+        "Hm",
+        "Ok",
+        [F],
+    ),
+    "gpt-oss": (HARMONY, f"{ANALYSIS}<|channel|>final<|message|>Ok", "Hm", "Ok", []),
+    "gpt-oss, at once": (HARMONY, "<|channel|>final<|message|>Go to it", "", "Go to it", []),
+    "gpt-oss, a call": (
+        HARMONY,
+        f"{ANALYSIS}<|channel|>commentary<|message|>On it<|end|><|start|>assistant"
+        "<|channel|>commentary to=functions.g <|constrain|>json<|message|>{}",
+        "Hm",
+        "On it",
+        [G],
+    ),
+    "gpt-oss, a call as its template writes one": (
+        HARMONY,
+        f"{ANALYSIS} to=functions.g<|channel|>commentary json<|message|>{{}}<|call|>",
+        "Hm",
+        "",
+        [G],
+    ),
     "own, channels": (
         CHANNELS,
         "<|ch|>analysis<|m|>Hm<|end|>bot<|ch|>to=f json<|m|>"
@@ -178,3 +204,8 @@ def test_a_response_template_that_cannot_be_followed_is_refused(fields, tmp_path
     with pytest.raises(errors.ModelError) as caught:
         template_of({"start_anchor": "A", "fields": fields}, tmp_path)
     assert caught.value.key == "response_template"
+
+
+def test_a_special_token_that_quotes_strings_reaches_the_parser(tmp_path):
+    template = template_of("<|tool_call>call:", tmp_path)
+    assert template.mentions('<|"|>') and not template.mentions("<turn|>")

@@ -97,7 +97,9 @@ def test_the_readme_shows_what_its_catalog_becomes(project):
     project.generate(shown["yaml"])
     files = {"python": "shop_errors/__init__.py", "typescript": "web/errors.ts"}
     for language, name in (files | {"json": "api/openapi.json", "c": "include/errors.h"}).items():
-        assert " ".join(shown[language].split()) in " ".join((project.out / name).read_text().split())
+        assert " ".join(shown[language].split()) in " ".join(
+            (project.out / name).read_text().split()
+        )
 
 
 def test_every_key_of_the_schema_is_in_the_manual():

@@ -91,6 +91,22 @@ def test_a_text_model_inside_a_larger_config(cpu, checkpoint):
     check(folder.store(tensors | {"vision_tower.weight": np.zeros(3, np.float32)}), cpu)
 
 
+@pytest.mark.parametrize("name", ["qwen3.5-moe", "gemma4"])
+def test_a_multimodal_checkpoint_runs_as_its_text_model(cpu, checkpoint, name):
+    folder = checkpoint(name)
+    text = folder.read()
+    spare = ["model.visual.merger.weight", "model.audio_tower.weight", "mtp.fc.weight"]
+    if name == "gemma4":
+        # As the first checkpoints are, which also keep the K/V weights of layers that share.
+        text |= {"per_layer_config": None, "global_head_dim": 64}
+        spare.append("model.language_model.layers.3.self_attn.k_proj.weight")
+    folder.write("config.json", {"text_config": text, "vision_config": {}})
+    tensors = {
+        n.replace("model.", "model.language_model.", 1): a for n, a in folder.tensors().items()
+    }
+    check(folder.store(tensors | dict.fromkeys(spare, np.zeros(3, np.float32))), cpu)
+
+
 def test_granite_4_with_attention_layers_only(device, checkpoint):
     """With neutral multipliers it is Llama, but for its names and its fused gate and up."""
     folder = checkpoint()

@@ -132,7 +132,16 @@ def test_budgets_that_make_no_sense():
 
 
 @pytest.mark.parametrize(
-    "name", ["gemma3-text", "qwen3-yarn", "llama3-rope", "mlx-affine-moe-4bit"]
+    "name",
+    [
+        "gemma3-text",
+        "qwen3-yarn",
+        "llama3-rope",
+        "mlx-affine-moe-4bit",
+        "gemma4",
+        "qwen3.5",
+        "phi3",
+    ],
 )
 def test_any_config_runs_or_gives_a_catalog_error(cpu, checkpoint, name):
     folder, rng, outcomes = checkpoint(name), random.Random(0), set()

@@ -76,9 +76,10 @@ class ResponseTemplate:
         return found[0] if found else ""
 
     def mentions(self, spelling: str) -> bool:
-        """Whether a special token can be part of a delimiter."""
+        """Whether a special token can be part of a delimiter, or quote a call's strings."""
         patterns = (p.pattern for field in self.fields for p in (field.open, field.close) if p)
-        return any(spelling in pattern.replace("\\", "") for pattern in patterns)
+        quotes = (str(field.spec.get("content_args")) for field in self.fields)
+        return any(spelling in text.replace("\\", "") for text in (*patterns, *quotes))
 
 
 def read_template(container: Container, chat_template: str) -> ResponseTemplate:

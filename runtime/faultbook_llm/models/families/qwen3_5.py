@@ -22,6 +22,7 @@ def moe(config: DecoderConfig) -> Decoder:
     config.assume(num_key_value_heads=2)
     config.require("mlp_only_layers", [])
     config.require("norm_topk_prob", True)
+    config.require("decoder_sparse_step", 1)
     shared = GatedMlp.read(config, "shared_expert_intermediate_size")
     experts = Experts.read(config, "moe_intermediate_size")
     return _decoder(config, replace(experts, shared=replace(shared, module="mlp.shared_expert")))
@@ -31,6 +32,7 @@ def _decoder(config: DecoderConfig, mlp: Block) -> Decoder:
     config.assume(head_dim=256, max_position_embeddings=32768, partial_rotary_factor=0.25)
     config.norm_offset = 1.0
     config.require("attn_output_gate", True)
+    config.require("output_gate_type", "silu", "swish")
     # Text has the same position on each of the three axes that pictures use.
     dialect = Dialect(partial=True, ignored=("mrope_section", "mrope_interleaved"))
     heads = replace(read_heads(config), gated=True)
