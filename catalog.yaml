@@ -203,6 +203,13 @@ errors:
         fix:
           expected: "one of {choices}"
         fields: {choices: str}
+      ShortText:
+        fix:
+          name: the calibration text
+          value: "{tokens} tokens long"
+          expected: "at least {least}"
+        help: Give `--calibrate` some pages of text like that which the model will meet.
+        fields: {tokens: int, least: int}
       Either:
         fix:
           expected: "{first} or {second}"
@@ -1364,6 +1371,11 @@ errors:
           geometry: "both in one bank ({name})"
           requirement: all the experts of a projection stored in one way
         fields: {first: str, other: str, name: str}
+      FromGguf:
+        fix:
+          operation: quantizing
+          storage: a GGUF file
+          requirement: the dense safetensors checkpoint that the file was made from
       AlreadyPacked:
         fix:
           operation: quantizing

@@ -21,7 +21,7 @@ from faultbook_llm.checkpoint.location import locate
 FORMATS = {
     "bf16": ([], "BF16"),
     "8-bit": (["--bits", "8"], "Q8_0"),
-    "4-bit": (["--bits", "4", "--group-size", "64"], "Q4_0"),
+    "4-bit": (["--bits", "4", "--group-size", "64", "--uniform"], "Q4_0"),
     "Q4_K_M": ([], "Q4_K_M"),
     "NVFP4": (["--format", "nvfp4"], "Q4_0"),
 }
@@ -46,7 +46,7 @@ def prepare(size: str, name: str) -> tuple[Path, Path]:
     (options, kind), folder, label = FORMATS[name], apart(original, size), f"SmolLM2-{size}"
     gguf, packed = llama_cpp.model(folder, label, kind), WORK / f"{label}-{name}"
     if options and not packed.exists():
-        run(*OURS, "quantize", folder, packed, *options)
+        run(*OURS, "quantize", folder, packed, "--no-measure", *options)
     return gguf if name == kind else packed if options else folder, gguf
 
 

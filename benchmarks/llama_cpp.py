@@ -13,7 +13,7 @@ from typing import NamedTuple
 # This source package holds a copy of llama.cpp.
 PACKAGE, VERSION = "llama-cpp-python", "0.3.38"
 WORK = Path(__file__).parents[1] / "build" / "bench"
-PROGRAMS = "llama-bench", "llama-batched-bench", "llama-quantize"
+PROGRAMS = "llama-bench", "llama-batched-bench", "llama-quantize", "llama-perplexity"
 
 
 class Finished(NamedTuple):

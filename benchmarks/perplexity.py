@@ -1,48 +1,42 @@
-"""What quantizing costs SmolLM2-135M, on the language reference that ships with Python."""
+"""A GGUF file's perplexity here and in llama.cpp, on Python's language reference.
 
-import subprocess
+Usage: python benchmarks/perplexity.py FILE.gguf
+"""
+
+import re
 import sys
-import tempfile
 from pathlib import Path
-from pydoc_data.topics import topics
 
+import llama_cpp
 import numpy as np
 
 from faultbook_llm import load
+from faultbook_llm.quantize.text import reference_text
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-WINDOWS, LENGTH = 12, 512
-FORMATS = [f"--bits {bits}" for bits in (8, 6, 5, 4, 3)] + [
-    "--bits 4 --group-size 32",
-    "--format nvfp4",
-]
+WINDOWS, LENGTH = 8, 512
+TEXT = reference_text()
 
 
-def perplexity(name: str | Path) -> float:
-    with load(name, "cpu") as model:
-        ids, losses = np.array(model.encode("\n".join(topics[key] for key in sorted(topics)))), []
-        for start in np.linspace(0, len(ids) - LENGTH, WINDOWS, dtype=int):
-            window = ids[start : start + LENGTH]
-            logits = model.logits(window[:-1])
+def ours(file: Path) -> float:
+    """As llama-perplexity does it: consecutive windows, each scored on its second half."""
+    with load(file, "cpu") as model:
+        ids, start, losses = model.encode(TEXT), model.encode(""), []
+        for at in range(0, WINDOWS * LENGTH, LENGTH):
+            window = start + ids[at + len(start) : at + LENGTH]
+            logits = model.logits(window[:-1])[LENGTH // 2 :]
             logits -= logits.max(1, keepdims=True)
             totals = np.log(np.exp(logits).sum(1, dtype=np.float64))
-            losses.append(totals - logits[np.arange(LENGTH - 1), window[1:]])
+            losses.append(totals - logits[np.arange(len(logits)), window[LENGTH // 2 + 1 :]])
     return float(np.exp(np.mean(losses)))
 
 
-def main() -> None:
-    dense = perplexity(MODEL)
-    print(
-        f"| Format | Size | Perplexity | Change |\n|---|---:|---:|---:|\n| bf16 | | {dense:.2f} | |"
-    )
-    for options in FORMATS:
-        with tempfile.TemporaryDirectory() as out:
-            command = [sys.executable, "-m", "faultbook_llm", "quantize", MODEL, out]
-            subprocess.run([*command, *options.split()], check=True, stdout=subprocess.DEVNULL)
-            size, value = Path(out, "model.safetensors").stat().st_size, perplexity(out)
-        change = f"{value / dense - 1:+.1%}"
-        print(f"| `{options}` | {size / 1e6:.0f} MB | {value:.2f} | {change} |", flush=True)
+def theirs(file: Path) -> float:
+    program, text = llama_cpp.program("llama-perplexity"), llama_cpp.WORK / "reference.txt"
+    text.write_text(TEXT, encoding="utf-8")
+    options = "-m", file, "-f", text, "-c", LENGTH, "-b", LENGTH, "--chunks", WINDOWS
+    return float(re.findall(r"\[\d+\]([\d.]+)", llama_cpp.run(program, *options).output)[-1])
 
 
 if __name__ == "__main__":
-    main()
+    here, there = (measure(Path(sys.argv[1])) for measure in (ours, theirs))
+    print(f"{here:.4f} here, {there:.4f} in llama.cpp: {here / there - 1:+.2%}")

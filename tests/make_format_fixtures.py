@@ -30,8 +30,20 @@ from modelopt.torch.quantization.qtensor import FP8QTensor, NVFP4QTensor
 from safetensors.torch import load_file, save_file
 from transformers import AwqConfig, FineGrainedFP8Config
 from transformers.integrations.finegrained_fp8 import Fp8Dequantize, Fp8Quantize
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
-from make_fixtures import PROMPT, QWEN3, QWEN3_MOE, ROOT, Case, Forward, forward, main, text
+from make_fixtures import (
+    GPT_OSS,
+    PROMPT,
+    QWEN3,
+    QWEN3_MOE,
+    ROOT,
+    Case,
+    Forward,
+    forward,
+    main,
+    text,
+)
 
 MLX = ("mlx", "mlx-lm")
 COMPRESSED, MODELOPT = ("compressed-tensors",), ("nvidia-modelopt",)
@@ -198,6 +210,24 @@ def save_compressed(model: Any, path: Path, kind: str, **presets: tuple[str, dic
     return in_float32(dense, weights)
 
 
+def save_gpt_oss(model: Any, path: Path) -> Forward:
+    """OpenAI's packer needs a GPU, so MLX packs the experts. transformers decodes them."""
+    model.config.quantization_config = {"quant_method": "mxfp4"}
+    model.save_pretrained(path)
+    stored, weights = load_file(path / "model.safetensors"), {}
+    for name in [key for key in stored if key.endswith("_proj")]:
+        codes, scales = mx.quantize(mx.array(stored.pop(name).mT.float().numpy()), mode="mxfp4")
+        blocks = torch.tensor(codes.view(mx.uint8).tolist(), dtype=torch.uint8).unflatten(
+            -1, (-1, 16)
+        )
+        scales = torch.tensor(scales.tolist(), dtype=torch.uint8)
+        stored |= {f"{name}_blocks": blocks, f"{name}_scales": scales}
+        weights[name] = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
+    save_file(stored, path / "model.safetensors", {"format": "pt"})
+    del model.config.quantization_config
+    return in_float32(model, weights)
+
+
 def save_awq(model: Any, path: Path, group: int = 64) -> Forward:
     options = SimpleNamespace(group_size=group, zero_point=True, w_bit=4)
 
@@ -278,6 +308,7 @@ CASES = {
         partial(save_compressed, kind="mxfp4-pack-quantized", layers=("MXFP4A16", {})),
         COMPRESSED,
     ),
+    "mxfp4-gpt-oss": Case(GPT_OSS, save_gpt_oss, MLX),
     "mxfp4-mlx": Case(SMALL, partial(save_mlx, bits=4, group=32, mode="mxfp4"), MLX),
     "awq": Case(SMALL | {"model_type": "qwen2"}, save_awq, ("autoawq",)),
     "gptq-act-order": Case(

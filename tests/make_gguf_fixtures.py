@@ -20,7 +20,7 @@ from conversion import get_model_class
 from llama_cpp import Llama
 
 from make_fixtures import CASES as FAMILIES
-from make_fixtures import Case, Forward, main, text
+from make_fixtures import MIN_MARGIN, YARN, Case, Forward, main, text
 
 # One for each of the fourteen projections. The embedding is Q8_0.
 TYPES = "q2_k q3_k q4_k q5_k q6_k iq4_xs iq4_nl q4_0 q4_1 q5_0 q5_1 mxfp4 f16 bf16"
@@ -36,6 +36,8 @@ def convert(model: Any, scratch: Path, **options: Any) -> Path:
     """To float32, and with no vocabulary. Returns the first file."""
     model.save_pretrained(scratch)
     kind = get_model_class(type(model).__name__)
+    # These models have no layers that predict further tokens.
+    kind.no_mtp = True
     converter = kind(scratch, gguf.LlamaFileType.ALL_F32, scratch / "dense.gguf", **options)
     writer, vocab = converter.gguf_writer, model.config.vocab_size
     converter.set_vocab = lambda: (writer.add_tokenizer_model("none"), writer.add_vocab_size(vocab))
@@ -62,7 +64,7 @@ def save_gguf(model: Any, path: Path, types: tuple[str, ...] = (), **options: An
             logits_all=True,
             verbose=False,
         )
-    if types:
+    if types == every_type():
         tensors = gguf.GGUFReader(path / "model.gguf").tensors
         rows = {
             t.name: gguf.dequantize(t.data[:1], t.tensor_type) for t in tensors if t.data.ndim > 1
@@ -77,8 +79,12 @@ def save_gguf(model: Any, path: Path, types: tuple[str, ...] = (), **options: An
     return run
 
 
-def like(name: str, changes: dict | None = None, **options: Any) -> Case:
-    return Case(FAMILIES[name].config | (changes or {}), partial(save_gguf, **options))
+def like(
+    name: str, changes: dict | None = None, margin: float = MIN_MARGIN, **options: Any
+) -> Case:
+    return Case(
+        FAMILIES[name].config | (changes or {}), partial(save_gguf, **options), margin=margin
+    )
 
 
 def every_type() -> tuple[str, ...]:
@@ -109,6 +115,20 @@ CASES = {
     "gguf-qwen3-moe": like("qwen3-moe", ONE_LAYER),
     "gguf-mixtral": like("mixtral", ONE_LAYER),
     "gguf-gemma3": like("gemma3-text", GEMMA3),
+    "gguf-phi3": like("phi3", ONE_LAYER | {"original_max_position_embeddings": 16}),
+    "gguf-smollm3": like("smollm3", {"num_hidden_layers": 4, "no_rope_layer_interval": 4}),
+    # llama.cpp truncates YaRN's range whatever the file says.
+    "gguf-gpt-oss": like(
+        "gpt-oss",
+        {"rope_parameters": YARN | {"truncate": True}},
+        types=("--tensor-type", "exps=mxfp4"),
+    ),
+    # With int8 activations, these deeper models need wider margins to keep their tokens.
+    "gguf-qwen3.5": like("qwen3.5", margin=0.3),
+    "gguf-qwen3.5-moe": like("qwen3.5-moe", fuse_gate_up_exps=True),
+    "gguf-gemma4": like("gemma4", margin=0.45),
+    "gguf-gemma4-moe": like("gemma4-moe"),
+    "gguf-granite": like("granite", {"head_dim": 16}),
     "gguf-granite-moe": like("granite-moe", ONE_LAYER),
 }
 

@@ -726,6 +726,7 @@ class InvalidSetting(FaultbookError, ValueError):
     code: str = "FB0013"
     case: ClassVar[str | None] = None
     OneOf: ClassVar[type[_InvalidSetting_OneOf]]
+    ShortText: ClassVar[type[_InvalidSetting_ShortText]]
     Either: ClassVar[type[_InvalidSetting_Either]]
     Positive: ClassVar[type[_InvalidSetting_Positive]]
     UpTo: ClassVar[type[_InvalidSetting_UpTo]]
@@ -770,6 +771,22 @@ class _InvalidSetting_OneOf(InvalidSetting):
         self.value = value
         self.choices = choices
         self.expected = _fill("one of {choices}", self.__fault_get__())
+
+
+@_case_of(InvalidSetting, "ShortText")
+class _InvalidSetting_ShortText(InvalidSetting):
+    """Invalid setting: short text."""
+
+    __fault_help__ = "Give `--calibrate` some pages of text like that which the model will meet."
+    __fault_fields__ = ("tokens", "least", "name", "value", "expected")
+    __match_args__ = ("tokens", "least")
+
+    def __init__(self, tokens: int, least: int) -> None:
+        self.tokens = tokens
+        self.least = least
+        self.name = "the calibration text"
+        self.value = _fill("{tokens} tokens long", self.__fault_get__())
+        self.expected = _fill("at least {least}", self.__fault_get__())
 
 
 @_case_of(InvalidSetting, "Either")
@@ -4887,6 +4904,7 @@ class MissingCapability(PlanningError):
     case: ClassVar[str | None] = None
     Quantization: ClassVar[type[_MissingCapability_Quantization]]
     MixedExperts: ClassVar[type[_MissingCapability_MixedExperts]]
+    FromGguf: ClassVar[type[_MissingCapability_FromGguf]]
     AlreadyPacked: ClassVar[type[_MissingCapability_AlreadyPacked]]
     HeadSize: ClassVar[type[_MissingCapability_HeadSize]]
     __fault_message__: str | None = (
@@ -4938,6 +4956,20 @@ class _MissingCapability_MixedExperts(MissingCapability):
         self.requirement = "all the experts of a projection stored in one way"
         self.storage = _fill("{first} and {other}", self.__fault_get__())
         self.geometry = _fill("both in one bank ({name})", self.__fault_get__())
+
+
+@_case_of(MissingCapability, "FromGguf")
+class _MissingCapability_FromGguf(MissingCapability):
+    """Missing capability: from gguf."""
+
+    __fault_fields__ = ("geometry", "operation", "storage", "requirement")
+    __match_args__ = ("geometry",)
+
+    def __init__(self, geometry: str) -> None:
+        self.geometry = geometry
+        self.operation = "quantizing"
+        self.storage = "a GGUF file"
+        self.requirement = "the dense safetensors checkpoint that the file was made from"
 
 
 @_case_of(MissingCapability, "AlreadyPacked")

@@ -520,6 +520,24 @@ def test_invalid_setting__one_of() -> None:
     assert_travels(error, "name", "value", "choices", "expected")
 
 
+def test_invalid_setting__short_text() -> None:
+    fields: Fields = {"tokens": 3, "least": 3}
+    error = errors.InvalidSetting.ShortText(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the calibration text is 3 tokens long, but must be at least 3"
+    assert str(error) == message
+    advice = "Give `--calibrate` some pages of text like that which the model will meet."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "tokens", "least")
+    assert_pickles(error)
+    assert_travels(error, "tokens", "least", "name", "value", "expected")
+
+
 def test_invalid_setting__either() -> None:
     fields: Fields = {"name": "threads", "value": "0", "first": "<first>", "second": "<second>"}
     error = errors.InvalidSetting.Either(**fields)
@@ -5432,6 +5450,29 @@ def test_missing_capability__mixed_experts() -> None:
         "geometry",
         "requirement",
     )
+
+
+def test_missing_capability__from_gguf() -> None:
+    fields: Fields = {"geometry": "head size 512"}
+    error = errors.MissingCapability.FromGguf(**fields)
+    bases = [errors.MissingCapability, errors.PlanningError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "no kernel runs quantizing on a GGUF file (head size 512); it needs the dense safetensors "
+        "checkpoint that the file was made from"
+    )
+    assert str(error) == message
+    advice = (
+        "Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle."
+    )
+    assert error.help == advice
+    code = "FB0504"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "geometry")
+    assert_pickles(error)
+    assert_travels(error, "geometry", "operation", "storage", "requirement")
 
 
 def test_missing_capability__already_packed() -> None:

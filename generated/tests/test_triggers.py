@@ -118,6 +118,10 @@ test_missing_compiler__fails_silently = stub(
 test_missing_extra = stub("MissingExtra", "trigger_missing_extra")
 test_invalid_setting = stub("InvalidSetting", "trigger_invalid_setting", has_cases=True)
 test_invalid_setting__one_of = stub("InvalidSetting.OneOf", "trigger_invalid_setting__one_of")
+test_invalid_setting__short_text = stub(
+    "InvalidSetting.ShortText",
+    "trigger_invalid_setting__short_text",
+)
 test_invalid_setting__either = stub("InvalidSetting.Either", "trigger_invalid_setting__either")
 test_invalid_setting__positive = stub(
     "InvalidSetting.Positive",
@@ -762,6 +766,10 @@ test_missing_capability__quantization = stub(
 test_missing_capability__mixed_experts = stub(
     "MissingCapability.MixedExperts",
     "trigger_missing_capability__mixed_experts",
+)
+test_missing_capability__from_gguf = stub(
+    "MissingCapability.FromGguf",
+    "trigger_missing_capability__from_gguf",
 )
 test_missing_capability__already_packed = stub(
     "MissingCapability.AlreadyPacked",

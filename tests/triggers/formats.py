@@ -5,6 +5,7 @@ import struct
 import numpy as np
 
 from faultbook_llm import load
+from faultbook_llm.cli.quantize import quantize
 from support.gguf import GgufFile, text
 from triggers.checkpoints import UP, load_from_hub
 
@@ -104,3 +105,12 @@ def trigger_damaged_tensor__not_number(checkpoint):
 
 def trigger_damaged_tensor__groups(checkpoint):
     load(checkpoint("gptq-act-order").replace({f"{UP}.g_idx": np.zeros(128, np.int32)}), "cpu")
+
+
+def trigger_missing_capability__from_gguf(tmp_path):
+    quantize(str(GgufFile.of().write(tmp_path / "model.gguf")), tmp_path / "out")
+
+
+def trigger_invalid_setting__short_text(checkpoint, tmp_path):
+    (tmp_path / "text").write_text("Too short.")
+    quantize(str(checkpoint().with_tokenizer()), tmp_path / "out", calibrate=tmp_path / "text")

@@ -62,7 +62,7 @@ class Engine:
         self.limits = RequestLimits(
             decoder.spec.vocab, size.context, size.tokens, sum(size.pages.values())
         )
-        self._device = decoder.library.device
+        self.library, self._device = decoder.library, decoder.library.device
         self._stop_ids = stop_ids
         self.constraints = constraints
         self._runner: Runner | None = Runner(decoder, tower)

@@ -33,9 +33,15 @@ def pack(codes: Bytes, bits: int) -> Bytes:
     # Neighbours are joined, in ever wider words, until they fill whole bytes.
     while bits % 8:
         words = words.view(f"<u{2 * size}")
-        words = words & (1 << bits) - 1 | words >> 8 * size << bits
+        if 2 * bits <= 8 * size:
+            # Then neither neighbour lands on the other, and one mask clears what is left.
+            words = words | words >> 8 * size - bits
+            words &= (1 << 2 * bits) - 1
+        else:
+            words = words & (1 << bits) - 1 | words >> 8 * size << bits
         size, bits = 2 * size, 2 * bits
     if bits == 8:
         return words.astype(np.uint8, copy=False)
-    used = np.dtype({"names": ["low"], "formats": [f"V{bits // 8}"], "itemsize": size})
-    return np.ascontiguousarray(words.view(used)["low"]).view(np.uint8)
+    # A long strided copy for each byte beats a short one for each word.
+    planes = [words.view(np.uint8)[..., byte::size] for byte in range(bits // 8)]
+    return np.stack(planes, axis=-1).reshape(*codes.shape[:-1], -1)

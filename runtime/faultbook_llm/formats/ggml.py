@@ -18,12 +18,13 @@ from ..checkpoint.gguf.tensor import BLOCKS, GgufTensor
 from ..checkpoint.shards import Tensors
 from .bits import Bytes, pack, unpack
 from .layouts import Affine, Dense, HostMatrix, Iq4, Layout, MxFp4
-from .stored import Floats, Format, Shape, StoredMatrix, flat
+from .rounding import Floats
+from .stored import Format, Shape, StoredMatrix, flat
 
 # From [blocks, bytes] to each block's codes, one in a byte, its scales, and perhaps its biases.
 Unpacked = tuple[NDArray[Any], ...]
 # So that the passes over a piece stay in the processor's cache.
-_PIECE_WEIGHTS = 1 << 18
+_PIECE_WEIGHTS = 1 << 17
 
 
 def _half(blocks: Bytes, at: int) -> NDArray[np.float16]:

@@ -13,10 +13,11 @@ from ..checkpoint.files import malformed
 from ..checkpoint.shards import Tensors
 from ..checkpoint.tensor import FLOATS, numpy_dtype
 from .bits import pack
-from .layouts import Affine, Fp4, HostMatrix, Layout, MxFp4
+from .layouts import AFFINE_BITS, Affine, Fp4, HostMatrix, Layout, MxFp4
 from .mxfp4 import StoredMxFp4
 from .nvfp4 import StoredFp4
-from .stored import Encoder, Floats, Format, Shape, StoredMatrix, flat, shaped, unsupported
+from .rounding import Floats, Inputs, nearest_codes, search_scales
+from .stored import Encoder, Format, Shape, StoredMatrix, flat, shaped, unsupported
 
 
 class Mlx(Format):
@@ -76,40 +77,49 @@ class MlxEncoder(Encoder):
     def __init__(self, bits: int, group: int) -> None:
         self.layout = Affine(bits, group)
 
+    def widened(self, extra_bits: int) -> Layout:
+        enough = (bits for bits in AFFINE_BITS if bits >= self.layout.bits + extra_bits)
+        return Affine(next(enough, AFFINE_BITS[-1]), self.layout.group)
+
     def refusal(self, problem: str) -> Exception:
         return InvalidQuantizedGemv(problem)
 
-    def tensors(self, shape: Shape, dtype: str) -> dict[str, tuple[str, Shape]]:
+    def tensors(self, shape: Shape, dtype: str, layout: Layout) -> dict[str, tuple[str, Shape]]:
         *rows, cols = shape
-        scales = dtype, (*rows, cols // self.layout.group)
-        codes = "U32", (*rows, cols * self.layout.bits // 32)
+        scales = dtype, (*rows, cols // layout.group)
+        codes = "U32", (*rows, cols * layout.bits // 32)
         return {"weight": codes, "scales": scales, "biases": scales}
 
     def start(self, fused: Iterable[Floats]) -> dict[str, NDArray[Any]]:
         return {}
 
-    def encode(self, rows: Floats, dtype: str) -> dict[str, Any]:
-        packed = quantize_affine(rows, Affine(self.layout.bits, self.layout.group, dtype=dtype))
+    def encode(
+        self, rows: Floats, dtype: str, layout: Layout, inputs: Inputs | None
+    ) -> dict[str, Any]:
+        packed = quantize_affine(rows, Affine(layout.bits, layout.group, dtype=dtype), inputs)
         return {"weight": packed.codes, "scales": packed.scales, "biases": packed.biases}
 
-    def config(self, read: Callable[..., dict[str, Any]], dense: list[str]) -> dict[str, Any]:
-        settings = {"group_size": self.layout.group, "bits": self.layout.bits, "mode": "affine"}
+    def config(
+        self, read: Callable[..., dict[str, Any]], dense: list[str], layouts: dict[str, Layout]
+    ) -> dict[str, Any]:
+        def spelt(layout: Layout) -> dict[str, Any]:
+            return {"group_size": layout.group, "bits": layout.bits, "mode": "affine"}
+
+        settings = spelt(self.layout)
+        settings |= {module: spelt(own) for module, own in layouts.items() if own != self.layout}
         both = dict.fromkeys(("quantization", "quantization_config"), settings)
         return read(older_spellings=True) | both
 
 
-def quantize_affine(rows: Floats, layout: Affine) -> HostMatrix:
-    """Spreads the codes over each group's range, from the end that is further from zero.
+def quantize_affine(rows: Floats, layout: Affine, inputs: Inputs | None = None) -> HostMatrix:
+    importance = inputs.importance if inputs else np.ones(rows.shape[1], np.float32)
+    scales, biases = search_scales(rows, layout, importance)
 
-    That end's weight matters most, and as the bias it is stored exactly.
-    """
-    groups, top = rows.reshape(len(rows), -1, layout.group), (1 << layout.bits) - 1
-    low, high = groups.min(-1, keepdims=True), groups.max(-1, keepdims=True)
-    start, end = np.where(-low > high, (low, high), (high, low))
-    dtype = numpy_dtype(layout.dtype)
-    biases, scales = start.astype(dtype), (end / top - start / top).astype(dtype)
-    step = scales.astype(np.float32)
-    # The codes are chosen against the scales as they are stored, after rounding.
-    levels = (groups - biases.astype(np.float32)) / np.where(step == 0, 1, step)
-    codes = np.rint(levels).clip(0, top).astype(np.uint8).reshape(rows.shape)
-    return HostMatrix(pack(codes, layout.bits).view("<u4"), scales[..., 0], biases[..., 0])
+    def nearest(values: Floats, column: int) -> Floats:
+        scale, bias = scales[:, column // layout.group], biases[:, column // layout.group]
+        return nearest_codes(values, scale, bias, layout.bits) * scale + bias
+
+    groups = (inputs.compensate(rows, nearest) if inputs else rows).reshape(*scales.shape, -1)
+    codes = nearest_codes(groups, scales[..., None], biases[..., None], layout.bits)
+    words = pack(codes.astype(np.uint8).reshape(rows.shape), layout.bits).view("<u4")
+    return HostMatrix(words, *(x.astype(numpy_dtype(layout.dtype), "C") for x in (scales, biases)))

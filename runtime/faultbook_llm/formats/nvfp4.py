@@ -13,8 +13,9 @@ from faultbook_errors import InvalidNvFp4, InvalidQuantizedTensor
 from ..checkpoint.shards import Tensors
 from ..checkpoint.tensor import FLOATS, Tensor, numpy_dtype
 from ..device.buffer import as_dtype
-from .layouts import Fp4, HostMatrix
-from .stored import Encoder, Floats, Format, Shape, StoredMatrix, flat, shaped
+from .layouts import Fp4, HostMatrix, Layout
+from .rounding import Floats, Inputs
+from .stored import Encoder, Format, Shape, StoredMatrix, flat, shaped
 
 _E4M3_MAX, _FP4_MAX = 448.0, 6.0
 _PACKED = "nvfp4-pack-quantized"
@@ -71,7 +72,7 @@ class NvFp4Encoder(Encoder):
     def refusal(self, problem: str) -> Exception:
         return InvalidNvFp4(problem)
 
-    def tensors(self, shape: Shape, dtype: str) -> dict[str, tuple[str, Shape]]:
+    def tensors(self, shape: Shape, dtype: str, layout: Layout) -> dict[str, tuple[str, Shape]]:
         *rows, cols = shape
         return {
             "weight_packed": ("U8", (*rows, cols // 2)),
@@ -83,11 +84,15 @@ class NvFp4Encoder(Encoder):
         self._divisor = nvfp4_divisor(max(float(np.abs(rows).max()) for rows in fused))
         return {"weight_global_scale": np.array([self._divisor], np.float32)}
 
-    def encode(self, rows: Floats, dtype: str) -> dict[str, Any]:
-        packed = quantize_nvfp4(rows, self._divisor)
+    def encode(
+        self, rows: Floats, dtype: str, layout: Layout, inputs: Inputs | None
+    ) -> dict[str, Any]:
+        packed = quantize_nvfp4(rows, self._divisor, inputs)
         return {"weight_packed": packed.codes, "weight_scale": packed.scales}
 
-    def config(self, read: Callable[..., dict[str, Any]], dense: list[str]) -> dict[str, Any]:
+    def config(
+        self, read: Callable[..., dict[str, Any]], dense: list[str], layouts: dict[str, Layout]
+    ) -> dict[str, Any]:
         weights = {
             "num_bits": 4,
             "type": "float",
@@ -113,11 +118,21 @@ def nvfp4_divisor(largest: float) -> float:
     return float(np.float32(min(_E4M3_MAX * _FP4_MAX / largest, 1e30))) if largest else 1.0
 
 
-def quantize_nvfp4(rows: Floats, divisor: float) -> HostMatrix:
+def quantize_nvfp4(rows: Floats, divisor: float, inputs: Inputs | None = None) -> HostMatrix:
     blocks = rows.reshape(len(rows), -1, 16) * np.float32(divisor)
     wanted = np.minimum(np.abs(blocks).max(-1, keepdims=True) / _FP4_MAX, _E4M3_MAX)
     # Never zero, so that readers may divide by it.
     scales = np.maximum(wanted, 2.0**-9).astype(numpy_dtype("F8_E4M3"))
-    levels = (blocks / scales.astype(np.float32)).clip(-_FP4_MAX, _FP4_MAX)
-    codes = levels.astype(as_dtype("float4_e2m1fn")).view(np.uint8).reshape(rows.shape)
+    steps = scales.astype(np.float32)
+
+    def levels(values: Floats, step: Floats) -> NDArray[Any]:
+        return (values / step).clip(-_FP4_MAX, _FP4_MAX).astype(as_dtype("float4_e2m1fn"))
+
+    def nearest(values: Floats, column: int) -> Floats:
+        step = steps[:, column // 16, 0]
+        return np.asarray(levels(values, step).astype(np.float32) * step)
+
+    if inputs:
+        blocks = inputs.compensate(blocks.reshape(rows.shape), nearest).reshape(blocks.shape)
+    codes = levels(blocks, steps).view(np.uint8).reshape(rows.shape)
     return HostMatrix(codes[:, ::2] | codes[:, 1::2] << 4, scales[..., 0], None, 1 / divisor)

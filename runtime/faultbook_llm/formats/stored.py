@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
 from faultbook_errors import InvalidQuantizedTensor, MissingCapability
@@ -15,8 +14,8 @@ from ..checkpoint.config import Config
 from ..checkpoint.shards import Tensors
 from ..checkpoint.tensor import Tensor
 from .layouts import HostMatrix, Layout
+from .rounding import Floats, Inputs
 
-Floats = NDArray[np.float32]
 # [out, in], or [experts, out, in] for a bank.
 Shape = tuple[int, ...]
 
@@ -83,11 +82,15 @@ class Encoder(ABC):
     packs_tables: ClassVar[bool]
     experts_in_banks: ClassVar[bool]
 
+    def widened(self, extra_bits: int) -> Layout:
+        """The layout for a matrix that deserves more bits, if the format has one."""
+        return self.layout
+
     @abstractmethod
     def refusal(self, problem: str) -> Exception: ...
 
     @abstractmethod
-    def tensors(self, shape: Shape, dtype: str) -> dict[str, tuple[str, Shape]]:
+    def tensors(self, shape: Shape, dtype: str, layout: Layout) -> dict[str, tuple[str, Shape]]:
         """What a dense matrix becomes: types and shapes, by the last part of each name."""
 
     @abstractmethod
@@ -95,10 +98,14 @@ class Encoder(ABC):
         """Look over matrices that engines fuse, and give the tensors that all of them share."""
 
     @abstractmethod
-    def encode(self, rows: Floats, dtype: str) -> dict[str, NDArray[Any]]: ...
+    def encode(
+        self, rows: Floats, dtype: str, layout: Layout, inputs: Inputs | None
+    ) -> dict[str, NDArray[Any]]: ...
 
     @abstractmethod
-    def config(self, read: Callable[..., dict[str, Any]], dense: list[str]) -> dict[str, Any]:
+    def config(
+        self, read: Callable[..., dict[str, Any]], dense: list[str], layouts: dict[str, Layout]
+    ) -> dict[str, Any]:
         """The new config.json. `read(older_spellings=...)` gives the model's own."""
 
 

@@ -26,6 +26,7 @@ class Placeholders:
     def matrix(self, source: Projection) -> Matrix:
         layout, rows, cols = source.layout, source.rows, source.cols
         matrix = Matrix(self.library, layout, rows, cols, count=source.count, gated=source.gated)
+        matrix.name = source.name
         if source.biases:
             matrix.bias = self.vector(source.biases)
         return matrix

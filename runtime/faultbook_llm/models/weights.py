@@ -23,6 +23,10 @@ class Projection:
     chosen: int = 1
 
     @property
+    def name(self) -> str:
+        return self.parts[0].name
+
+    @property
     def layout(self) -> Layout:
         return self.parts[0].layout
 

@@ -1,6 +1,7 @@
 """The runtime's own kernels on one device, compiled when they are first wanted."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -60,6 +61,8 @@ class Library:
         # Counters by which a kernel finds its last block. They are zero between launches.
         self.arrivals = self.zeros(ARRIVALS, np.uint32)
         self.scratches: dict[str, Buffer] = {}
+        # Shown the input of each product that is not recorded, for calibration.
+        self.observer: Callable[..., None] | None = None
         self._kernels: dict[KernelName, Kernel] = {}
         self._reserved: Buffer | None = None
 

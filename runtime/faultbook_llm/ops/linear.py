@@ -93,6 +93,8 @@ def linear(
     stride = out.stride or w.outputs
     _check_length(w, "x", x, slots // fanout * w.cols)
     _check_length(w, "out", out.buffer, (slots - 1) * stride + w.outputs)
+    if w.library.observer:
+        w.library.observer(w, x, tokens, slots // fanout, norm, routing)
     experts, order, offsets = routing.arguments(tokens, w.count) if routing else (None,) * 3
     product = Product(
         w=w.argument,

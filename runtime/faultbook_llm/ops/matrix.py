@@ -54,6 +54,7 @@ class Matrix:
         self._row_scales = library.device.buffer(count * rows) if layout.has_global_scale else None
         self._columns = library.device.buffer(cols, np.int32) if layout.order else None
         self.bias: Buffer | None = None
+        self.name = ""
 
     @property
     def argument(self) -> arguments.Matrix:

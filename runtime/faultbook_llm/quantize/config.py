@@ -1,11 +1,12 @@
 """The config.json that a quantized checkpoint starts from."""
 
-from typing import Any
+from typing import Any, cast
 
 from ..checkpoint.files import read_object
-from .blocks.experts import Experts
-from .config import FULL, SLIDING
-from .contents import Contents
+from ..models.blocks.attention import Attention
+from ..models.blocks.experts import Experts
+from ..models.config import FULL, LINEAR, SLIDING
+from ..models.contents import Contents
 
 
 def source_config(contents: Contents, older_spellings: bool) -> dict[str, Any]:
@@ -21,6 +22,12 @@ def _add_older_spellings(config: dict[str, Any], contents: Contents) -> None:
     if spec.family == "qwen3_moe" and (experts := spec.blocks(Experts)):
         config["num_experts"] = experts[0].count
     config["tie_word_embeddings"] = "head" not in contents.weights.outer.projections
+    if LINEAR in (kinds := config.get("layer_types") or ()) and FULL in kinds:
+        config.setdefault("full_attention_interval", kinds.index(FULL) + 1)
+    if spec.family == "gemma4_text":
+        # Its last layer always has full attention.
+        heads = cast(Attention, spec.layers[-1][0].block).heads
+        config |= {"global_head_dim": heads.size, "num_global_key_value_heads": heads.keys}
     if not ropes or config.get("rope_scaling"):
         return
     if FULL in ropes or SLIDING in ropes:
@@ -30,7 +37,8 @@ def _add_older_spellings(config: dict[str, Any], contents: Contents) -> None:
         full = [*spec.state.paged.get(None, {})]
         config["sliding_window_pattern"] = full[0] + 1 if full else len(spec.layers) + 1
         ropes = ropes.get(FULL) or {}
-    if "rope_theta" in ropes:
-        config["rope_theta"] = ropes["rope_theta"]
+    outer = {key: ropes[key] for key in ("rope_theta", "partial_rotary_factor") if key in ropes}
+    config |= outer
     if ropes.get("rope_type", "default") != "default":
-        config["rope_scaling"] = {key: value for key, value in ropes.items() if key != "rope_theta"}
+        config["rope_scaling"] = {key: ropes[key] for key in ropes if key not in outer}
+        config["rope_scaling"]["type"] = ropes["rope_type"]

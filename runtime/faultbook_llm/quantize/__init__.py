@@ -1,0 +1,1 @@
+"""Writes a dense checkpoint again with its matrices packed, and measures what that costs."""
