@@ -17,7 +17,7 @@ LAYOUTS = [
     *(Dense(dtype) for dtype in ("BF16", "F16", "F32")),
     *(Affine(bits, 64) for bits in AFFINE_BITS),
     *(Fp4(), MxFp4(), Iq4(), Fp8(), Fp8(128)),
-    Affine(6, 16, dtype="F16", symmetric=True),
+    *(Affine(bits, group, dtype="F16", symmetric=True) for bits, group in [(6, 16), (4, 32)]),
     # The widest step of all.
     Affine(5, 32, dtype="F32"),
 ]

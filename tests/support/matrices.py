@@ -107,7 +107,7 @@ def activations(matrix, x):
         return operand(x, layout)
     if not isa or not isinstance(layout, Affine | Table):
         return x
-    groups = stored(x, layout).astype(np.float32).reshape(*x.shape[:-1], -1, layout.group)
+    groups = stored(x, layout).astype(np.float32).reshape(*x.shape[:-1], -1, min(layout.group, 64))
     scales = np.abs(groups).max(-1, keepdims=True) / np.float32(127)
     rounded = np.rint(groups * (1 / scales)) * scales.astype(np.float64)
     return unstored(rounded.reshape(x.shape), layout)

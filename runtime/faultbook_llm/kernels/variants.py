@@ -44,7 +44,7 @@ PRODUCTS = (
     Variant("cpu", "linear"),
     Variant("tensor", "gemv", 8, tokens=8, lines=32, threads=256, widest=128, large=True),
     Variant("tensor", "gemv", 8, tokens=8, lines=16, threads=256),
-    Variant("tensor", "gemv", 32, tokens=16, lines=32, threads=256, widest=192),
+    Variant("tensor", "gemv", 32, tokens=16, lines=32, threads=256, widest=160),
     Variant("tensor", "gemv", 32, tokens=16, lines=16, threads=256),
     Variant("tensor", "gemm", tokens=128, lines=256, threads=256, large=True, packed=False),
     Variant("tensor", "gemm", tokens=64, lines=256, threads=256, large=True, packed=True),

@@ -151,12 +151,12 @@ def _launch_cuda(w: Matrix, product: CudaProduct, most: int, segments: int) -> N
 
 
 def _x_stride(w: Matrix) -> int:
-    """Bytes for a row of x on the CPU: floats, or int8 with three words for each group.
+    """Bytes for a row of x on the CPU: floats, or int8 with three words for each span.
 
     They make an odd number of cache lines, so that a tile's rows do not compete for the same sets.
     """
     cols, floats = w.padded_cols, isinstance(w.layout, Dense | Fp8)
-    size = 4 * cols if floats else cols + 12 * (cols // w.layout.group)
+    size = 4 * cols if floats else cols + 12 * (cols // min(w.layout.group, 64))
     return (ceil_div(size, 64) | 1) * 64
 
 

@@ -1,4 +1,4 @@
-// The register tile for integer codes: a panel times `n` rows of int8 activations. A group's
+// The register tile for integer codes: a panel times `n` rows of int8 activations. A span's
 // products are summed exactly in int32, then scaled once.
 #pragma once
 
@@ -6,25 +6,26 @@
 
 #define TILE_SLOTS (REGISTERS / 4)
 
-// A row of activations is one of these for each group.
+// Columns whose activations share a scale: a group, but no more than keeps the rounding small.
+#define SPAN_COLS (GROUP < 64 ? GROUP : 64)
+#define SPANS (STEP / SPAN_COLS)
+
 typedef struct {
-  int8_t codes[GROUP];
+  int8_t codes[SPAN_COLS];
   float scale;
   // The sum of the values, which meets the bias, and what cancels the levels' ZERO.
   float sum;
   int32_t start;
 } Span;
 
-#define SPAN_COLS GROUP
-
 INLINE void store_span(Span* span, const Floats values[]) {
   Floats top = splat(1e-30f), taint = {0}, sum = {0};
-  UNROLL for (int i = 0; i < GROUP / LANES; i++) {
+  UNROLL for (int i = 0; i < SPAN_COLS / LANES; i++) {
     top = larger(magnitude(values[i]), top);
     taint += values[i] * 0.0f;  // NaN for anything not finite, which integers cannot carry
   }
   float scale = max_lanes(top) / 127.0f, inverse = 1.0f / scale;
-  UNROLL for (int i = 0; i < GROUP / LANES; i++) {
+  UNROLL for (int i = 0; i < SPAN_COLS / LANES; i++) {
     Floats shifted = values[i] * inverse + ROUNDER;
     Bytes codes = narrow_bytes((Words)shifted);
     memcpy(span->codes + LANES * i, &codes, sizeof codes);
@@ -49,34 +50,37 @@ INLINE void multiply_run(const char* codes, int first, int quads, const char* co
   }
 }
 
-// `at` is where the group's Span is in each row of x.
-INLINE void multiply_group(const char* step, int group, const char* const x[], size_t at, int n,
-                           Floats sums[][2]) {
+// `at` is where the step's Span number `index` is in each row of x.
+INLINE void multiply_span(const char* step, int index, const char* const x[], size_t at, int n,
+                          Floats sums[][2]) {
   // A pass of the loop takes whole bytes of codes, and whole runs.
   enum { WHOLE = BITS % 2 ? 8 : 4, WANTED = WHOLE > DOT_RUN ? WHOLE : DOT_RUN };
-  enum { QUADS = WANTED < GROUP / 4 ? WANTED : GROUP / 4, RUN = DOT_RUN < QUADS ? DOT_RUN : QUADS };
+  enum {
+    QUADS = WANTED < SPAN_COLS / 4 ? WANTED : SPAN_COLS / 4,
+    RUN = DOT_RUN < QUADS ? DOT_RUN : QUADS
+  };
   enum { PASS_BYTES = QUADS * BITS * PANEL / 2 };
   Ints dots[TILE_SLOTS][2];
   UNROLL for (int t = 0; t < n; t++) {
     dots[t][0] = dots[t][1] = ZERO ? splat_word(x[t] + at + offsetof(Span, start)) : (Ints){0};
   }
-  ROLLED for (size_t pass = 0; pass < GROUP / 4 / QUADS; pass++) {
+  ROLLED for (size_t pass = 0; pass < SPAN_COLS / 4 / QUADS; pass++) {
     const char* codes = step + HEADER_BYTES + pass * PASS_BYTES;
-    prefetch(codes + group * GROUP * BITS * PANEL / 8, PASS_BYTES, n);
+    prefetch(codes + index * SPAN_COLS * BITS * PANEL / 8, PASS_BYTES, n);
     UNROLL for (int quad = 0; quad < QUADS; quad += RUN) {
       size_t from = at + 4 * (pass * QUADS + quad);
 #ifdef NARROW_DOTS
       Ints narrow[TILE_SLOTS][2] = {{{0}}};
-      multiply_run(codes, group * GROUP / 4 + quad, RUN, x, from, n, narrow);
+      multiply_run(codes, index * SPAN_COLS / 4 + quad, RUN, x, from, n, narrow);
       UNROLL for (int i = 0; i < 2 * n; i++) dots[i / 2][i % 2] += widen_dots(narrow[i / 2][i % 2]);
 #else
-      multiply_run(codes, group * GROUP / 4 + quad, RUN, x, from, n, dots);
+      multiply_run(codes, index * SPAN_COLS / 4 + quad, RUN, x, from, n, dots);
 #endif
     }
   }
   UNROLL for (int h = 0; h < 2; h++) {
-    Floats scales = load_scales(step, group, h);
-    Floats biases = BIASES ? load_biases(step, group, h) : splat(0);
+    Floats scales = load_scales(step, index * SPAN_COLS / GROUP, h);
+    Floats biases = BIASES ? load_biases(step, index * SPAN_COLS / GROUP, h) : splat(0);
     UNROLL for (int t = 0; t < n; t++) {
       const Span* span = (const Span*)(x[t] + at);
       Floats sum = BIASES ? mul_add(biases, splat(span->sum), sums[t][h]) : sums[t][h];
@@ -89,11 +93,11 @@ INLINE void multiply_group(const char* step, int group, const char* const x[], s
 
 INLINE void multiply_tile(const char* w, const char* const x[], int cols, int n, Floats out[][2]) {
   UNROLL for (int t = 0; t < n; t++) out[t][0] = out[t][1] = splat(0);
-  size_t end = step_count(cols) * GROUPS * sizeof(Span);
-  for (size_t at = 0; at < end; at += GROUPS * sizeof(Span), w += STEP_BYTES) {
+  size_t end = step_count(cols) * SPANS * sizeof(Span);
+  for (size_t at = 0; at < end; at += SPANS * sizeof(Span), w += STEP_BYTES) {
     prefetch(w, HEADER_BYTES, n);
-    UNROLL for (int group = 0; group < GROUPS; group++) {
-      multiply_group(w, group, x, at + group * sizeof(Span), n, out);
+    UNROLL for (int index = 0; index < SPANS; index++) {
+      multiply_span(w, index, x, at + index * sizeof(Span), n, out);
     }
   }
 }

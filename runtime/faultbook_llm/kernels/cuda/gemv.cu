@@ -18,8 +18,9 @@ constexpr int DEPTH =
 constexpr int PASS = OCTETS == 1 ? 2 * DEPTH : DEPTH;
 // Left to itself the compiler takes more, and fewer blocks then fit a multiprocessor.
 constexpr int NEEDED = DEPTH * STEP_REGISTERS + 16 * TILES * OCTETS + 16;
-// Those from sm_100 on spill at 192.
-constexpr bool FITS_192 = NEEDED <= 192 && DEPTH == 2 && OCTETS == 2 && __CUDA_ARCH__ < 1000;
+// Groups of 32, and GPUs from sm_100 on, spill at 192.
+constexpr bool FITS_192 =
+    NEEDED <= 192 && DEPTH == 2 && OCTETS == 2 && GROUP != 32 && __CUDA_ARCH__ < 1000;
 constexpr int REGISTERS = NEEDED <= 112 && STEP < 256 ? 128 : FITS_192 ? 192 : 255;
 
 struct Loaded {
