@@ -13,7 +13,7 @@ def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run only the CUDA tests, on a real GPU")
     parser.addoption("--real-sizes", action="store_true", help="test kernels at an 8B shape")
     parser.addoption("--hub", action="store_true", help="run tests that download real models")
-    parser.addoption("--whole-sweep", action="store_true", help="fail every driver call in turn")
+    parser.addoption("--whole-sweep", action="store_true", help="try every driver call and GPU")
 
 
 def pytest_configure(config):

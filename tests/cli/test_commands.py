@@ -91,7 +91,7 @@ def test_inspect_shows_formats_memory_and_the_plan():
 
 
 def test_inspect_gives_every_reason(checkpoint):
-    changes = {"hidden_act": "relu2", "clip_qkv": 8, "quantization_config": {"quant_method": "awq"}}
+    changes = {"hidden_act": "relu2", "clip_qkv": 8, "quantization_config": {"quant_method": "hqq"}}
     done = command("inspect", checkpoint(**changes), "--device", "cpu", "--json")
     assert done.returncode == 65
     assert {problem["error"] for problem in json.loads(done.stdout)["problems"]} == {

@@ -23,8 +23,19 @@ def check(folder, device):
 
 
 @pytest.mark.parametrize("name", TEXT_FIXTURES)
-def test_fixture(device, name):
-    check(FIXTURES / name, device)
+def test_fixture_on_the_cpu(cpu, name):
+    check(FIXTURES / name, cpu)
+
+
+# Most of the others cost the simulator a compilation of their own.
+QUICK = "llama", "gemma4", "gpt-oss", "mlx-affine-4bit", "qwen3.5-moe"
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[] if n in QUICK else pytest.mark.slow) for n in TEXT_FIXTURES]
+)
+def test_fixture_on_cuda(cuda, name):
+    check(FIXTURES / name, cuda)
 
 
 @pytest.mark.parametrize("name", [n for n in TEXT_FIXTURES if not packed(FIXTURES / n)])

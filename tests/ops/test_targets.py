@@ -23,10 +23,12 @@ LAYOUTS = [
 ]
 HEADS = [Heads(32, 8, 128), Heads(9, 3, 64), Heads(8, 4, 256), Heads(8, 1, 512), Heads(7, 1, 2)]
 TOKENS = 1, 16, 1024
+# Unless the sweep is whole, these share the layouts out among them.
+OTHERS = [80, 86, 89, 100, 120]
 
 
-def modules(capability):
-    for layout in LAYOUTS:
+def modules(capability, layouts=LAYOUTS):
+    for layout in layouts:
         defines = variants.layout_defines(layout, True)
         yield "matrix", defines
         for variant in (v for n in TOKENS for v in variants.products(capability, layout, n)):
@@ -44,10 +46,12 @@ def test_no_kernel_file_is_left_out():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("capability", [75, 80, 86, 89, 90, 100, 120])
-def test_kernels_compile_without_spills(capability):
-    spills = {}
-    for file, defines in dict.fromkeys(modules(capability)):
+@pytest.mark.parametrize("capability", [75, 90, *OTHERS])
+def test_kernels_compile_without_spills(capability, request):
+    spills, layouts = {}, LAYOUTS
+    if capability in OTHERS and not request.config.getoption("--whole-sweep"):
+        layouts = LAYOUTS[OTHERS.index(capability) :: len(OTHERS)]
+    for file, defines in dict.fromkeys(modules(capability, layouts)):
         source = Source.of(*sources("cuda", file), dict(defines))
         build = nvrtc.build(source, f"sm_{capability}")
         assert build.cubin and build.usages

@@ -7,9 +7,12 @@ import numpy as np
 
 from faultbook_llm.device import Buffer, Device
 from faultbook_llm.device.allocator import Allocator
-from faultbook_llm.kernels.arguments import PagedCache
+from faultbook_llm.kernels.arguments import PagedCache, RecurrentState
 from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.trace import Trace
+
+# These are given as one layer of their first page or slot, and reach far past that.
+POOLS = (PagedCache, "data"), (RecurrentState, "data")
 
 
 def _with_own_views(arguments, copies):
@@ -17,8 +20,7 @@ def _with_own_views(arguments, copies):
     for name, value in vars(arguments).items():
         if is_dataclass(value):
             changes[name] = _with_own_views(value, copies)
-        # A cache is given as one layer of its first page. The tests of attention watch the rest.
-        elif isinstance(value, Buffer) and (type(arguments), name) != (PagedCache, "data"):
+        elif isinstance(value, Buffer) and (type(arguments), name) not in POOLS:
             if value.nbytes < value._allocation.size and value not in copies:
                 copies[value] = value.device.buffer(value.shape, value.dtype)
                 copies[value].copy_from(value.allocate())

@@ -61,7 +61,9 @@ def bench(
         return
     print(result["device"])
     print(f"prefill {prefill:>5}: {result['prefill_tokens_per_s']:9.1f} tokens/s")
-    print(f"decode  {decode:>5}: {rate:9.1f} tokens/s, {result['decode_gb_per_s']:.1f} GB/s")
+    # With a draft, the weights are not read once for each token.
+    read = "" if draft else f", {result['decode_gb_per_s']:.1f} GB/s"
+    print(f"decode  {decode:>5}: {rate:9.1f} tokens/s{read}")
 
 
 def time_prefill(model: Model, prompt: list[int]) -> float:

@@ -66,10 +66,8 @@ class ModelDrafter(Drafter):
 
     def __init__(self, decoder: LoadedDecoder, retained_bytes: int, cost: float) -> None:
         self.cost = cost
-        self._runner, self._scheduler = (
-            Runner(decoder, None),
-            scheduler_for(decoder, retained_bytes),
-        )
+        self._runner = Runner(decoder, None)
+        self._scheduler = scheduler_for(decoder, retained_bytes)
         size = decoder.states.size
         self._vocab, self._longest = decoder.spec.vocab, min(size.context, size.tokens) - MAX_DRAFT
         # Its own sequence for each of the model's. They hold accepted tokens only.
@@ -93,12 +91,8 @@ class ModelDrafter(Drafter):
             if draft[-1] < 0:
                 logger.warning("the draft model's logits are not finite; a request goes on alone")
                 copy.done = True
-            if (
-                copy.done
-                or copy.row < 0
-                or copy not in wanted
-                or len(draft) >= lengths[wanted[copy]]
-            ):
+            runs = copy in wanted and copy.row >= 0 and not copy.done
+            if not runs or len(draft) >= lengths[wanted[copy]]:
                 return None
             return self._scheduler.following(chunk, draft[-1])
 

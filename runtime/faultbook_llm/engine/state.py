@@ -34,11 +34,11 @@ class SequenceStates:
         """Take up its longest cached prefix, unless it and the others would not all fit."""
         holdings: list[Holding] = [KvPages(pool, window) for window, pool in self.pools.items()]
         holdings += [Slots(self.slots)] if self.slots else []
-        sequence.short = len(sequence.tokens) <= self._short_context
-        sequence.digests = []
+        if sequence.short != (len(sequence.tokens) <= self._short_context):
+            sequence.short, sequence.digests = not sequence.short, []
         # The last token always runs, as its logits are not kept.
         most = 0 if sequence.scores_prompt else (len(sequence.tokens) - 1) // PAGE
-        digests = _digests(sequence, most)
+        digests = _digests(sequence, most)[:most]
         pages = max(set.intersection({*range(most + 1)}, *(_starts(h, digests) for h in holdings)))
         cached = [[h.pool.cached[digests[i]] for i in h.wanted(pages)] for h in holdings]
         for kind, (holding, its) in enumerate(zip(holdings, cached, strict=True)):

@@ -22,16 +22,17 @@ ARRIVALS = 4096
 _CACHE_LINE = 64
 
 
-@cache
 def sources(kind: str, file: str) -> tuple[str, str, dict[str, str]]:
     """A kernel file's name and text, and the headers that it may include."""
     path = KERNELS / kind / (file + (".cu" if kind == "cuda" else ".c"))
-    paths = [*KERNELS.glob("*.h"), *path.parent.glob("*.h"), *path.parent.glob("*.cuh")]
-    headers = {h.name: h.read_text("utf-8") for h in paths} | {"arguments.h": header()}
-    headers["errors.h"] = (
-        resources.files("faultbook_errors").joinpath("errors.h").read_text("utf-8")
-    )
-    return path.name, path.read_text("utf-8"), headers
+    return path.name, path.read_text("utf-8"), _headers(kind)
+
+
+@cache
+def _headers(kind: str) -> dict[str, str]:
+    errors = resources.files("faultbook_errors").joinpath("errors.h")
+    paths = [*KERNELS.glob("*.h"), *KERNELS.glob(f"{kind}/*h"), errors]
+    return {path.name: path.read_text("utf-8") for path in paths} | {"arguments.h": header()}
 
 
 def ceil_div(a: int, b: int) -> int:

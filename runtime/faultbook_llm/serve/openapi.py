@@ -39,6 +39,7 @@ GENERATION: Errors = (
     errors.RequestTooCostly,
     errors.NonFiniteLogits,
     errors.WorkerError,
+    errors.RuntimeFailure,
 )
 
 
