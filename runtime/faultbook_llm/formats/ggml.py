@@ -24,7 +24,7 @@ from .stored import Format, Shape, StoredMatrix, flat
 # From [blocks, bytes] to each block's codes, one in a byte, its scales, and perhaps its biases.
 Unpacked = tuple[NDArray[Any], ...]
 # So that the passes over a piece stay in the processor's cache.
-_PIECE_WEIGHTS = 1 << 17
+_PIECE_WEIGHTS = 1 << 18
 
 
 def _half(blocks: Bytes, at: int) -> NDArray[np.float16]:
