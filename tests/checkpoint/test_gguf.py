@@ -94,6 +94,15 @@ def test_any_part_of_a_split_model_and_a_file_without_a_suffix(cpu, tmp_path):
             assert model.generate(prompt, greedy()).token_ids == answer
 
 
+def test_blocks_that_only_predict_further_tokens_are_left_out(cpu, path):
+    prompt, answer, _ = expected(FIXTURES / "gguf-llama")
+    file = GgufFile.of().change(**{"llama.block_count": 3, "llama.nextn_predict_layers": 1})
+    with load(
+        file.store(**{"blk.2.nextn.enorm.weight": ("F32", (8,), bytes(32))}).write(path), cpu
+    ) as model:
+        assert model.generate(prompt, greedy()).token_ids == answer
+
+
 def test_inspect(path):
     done = command("inspect", GgufFile.of().with_tokenizer().write(path), "--device=cpu", "--json")
     report = json.loads(done.stdout)

@@ -113,7 +113,9 @@ def _common(source: Source) -> Json:
 
 def _rope(source: Source, head_size: int) -> Json:
     kind = source.text("rope.scaling.type", "linear")
-    factor = source.number("rope.scaling.factor", source.number("rope.scale_linear", 1.0))
+    # Zero stands for no scaling.
+    older = source.number("rope.scale_linear", 0.0, positive=False)
+    factor = source.number("rope.scaling.factor", older, positive=False) or 1.0
     original = source.renamed(
         original_max_position_embeddings="rope.scaling.original_context_length"
     )
