@@ -22,7 +22,11 @@ def check(folder, device):
         assert model.generate(prompt, greedy()).token_ids == answer
 
 
-@pytest.mark.parametrize("name", TEXT_FIXTURES)
+def slow_if(slow):
+    return [pytest.param(n, marks=[pytest.mark.slow] * slow(n)) for n in TEXT_FIXTURES]
+
+
+@pytest.mark.parametrize("name", slow_if(lambda name: name in ("gguf-types", "gptq-v2")))
 def test_fixture_on_the_cpu(cpu, name):
     check(FIXTURES / name, cpu)
 
@@ -31,9 +35,7 @@ def test_fixture_on_the_cpu(cpu, name):
 QUICK = "llama", "gemma4", "gpt-oss", "mlx-affine-4bit", "qwen3.5-moe"
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[] if n in QUICK else pytest.mark.slow) for n in TEXT_FIXTURES]
-)
+@pytest.mark.parametrize("name", slow_if(lambda name: name not in QUICK))
 def test_fixture_on_cuda(cuda, name):
     check(FIXTURES / name, cuda)
 

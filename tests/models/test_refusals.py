@@ -131,6 +131,7 @@ def test_budgets_that_make_no_sense():
     assert "max_context" in refusal(LLAMA, errors.InvalidSetting, max_context=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

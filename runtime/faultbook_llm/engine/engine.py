@@ -9,6 +9,7 @@ from faultbook_errors import InvalidState, NonFiniteLogits
 
 from ..models.forward import LoadedDecoder
 from ..models.tower import Tower
+from ..ops.library import Library
 from .constraint import Constraints
 from .drafts import Drafter, Speculation
 from .interrupts import DeferredInterrupt
@@ -62,7 +63,7 @@ class Engine:
         self.limits = RequestLimits(
             decoder.spec.vocab, size.context, size.tokens, sum(size.pages.values())
         )
-        self.library, self._device = decoder.library, decoder.library.device
+        self._device = decoder.library.device
         self._stop_ids = stop_ids
         self.constraints = constraints
         self._runner: Runner | None = Runner(decoder, tower)
@@ -73,6 +74,11 @@ class Engine:
         self._lock = threading.Lock()
         # The next step, if a GPU has it queued already.
         self._ahead: QueuedStep | None = None
+
+    @property
+    def library(self) -> Library:
+        """Not kept here, as it holds memory that closing must give back."""
+        return self._open_runner().library
 
     def submit(
         self, prompt: Encoded, sampling: Sampling, generated: SequenceOf[int] = ()

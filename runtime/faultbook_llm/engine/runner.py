@@ -63,7 +63,7 @@ class Runner:
     def __init__(self, decoder: LoadedDecoder, tower: Tower | None) -> None:
         self._tower = tower
         self._decoder = decoder
-        self._cuda = decoder.library.cuda
+        self.library, self._cuda = decoder.library, decoder.library.cuda
         self._step = Step(decoder)
         self._graphs: dict[tuple[object, ...], Graph] = {}
         # Whose each record of faults is.
@@ -113,7 +113,7 @@ class Runner:
             launch(shape, *options)
             return
         if (key := (shape, *options)) not in self._graphs:
-            self._graphs[key] = self._decoder.library.device.capture(partial(launch, *key))
+            self._graphs[key] = self.library.device.capture(partial(launch, *key))
         self._graphs[key].replay()
 
     def _stage(self, chunks: list[Chunk]) -> tuple[Shape, list[int | None], list[LogitRow]]:
