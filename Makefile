@@ -112,6 +112,7 @@ bench-simulator: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable ".[bench]"
 	$(BIN)/python benchmarks/cpu.py $(OPTIONS)
+	$(BIN)/python benchmarks/drafts.py
 
 test-ray: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable ".[ray]"

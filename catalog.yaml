@@ -694,7 +694,7 @@ errors:
     category: CheckpointError
     doc: Text was given or asked for, but the checkpoint has no tokenizer.
     message: "{path} has no tokenizer.json, so only token ids can be given to `generate`"
-    help: Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load that with transformers and call `save_pretrained`.
+    help: Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load that with transformers and call `save_pretrained`. A GGUF file must be converted again, with its tokenizer.
     fields: {path: str | Path}
     exit: 66
     http: 400
@@ -1347,15 +1347,15 @@ errors:
   MissingCapability:
     code: FB0504
     category: PlanningError
-    doc: Lowering finds no kernel for an operation, storage and geometry.
+    doc: The plan finds no kernel for an operation, storage and geometry.
     message: "no kernel runs {operation} on {storage} ({geometry}); it needs {requirement}"
     help: Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle.
     fields: {operation: str, storage: str, geometry: str, requirement: str}
     example:
       operation: attention
       storage: bfloat16
-      geometry: head size 512
-      requirement: a head size of at most 256
+      geometry: head size 1024
+      requirement: a head size of at most 512
     cases:
       Quantization:
         fix:

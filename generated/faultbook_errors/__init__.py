@@ -2434,7 +2434,8 @@ class MissingTokenizer(CheckpointError):
     __fault_message__ = "{path} has no tokenizer.json, so only token ids can be given to `generate`"
     __fault_help__ = (
         "Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load "
-        "that with transformers and call `save_pretrained`."
+        "that with transformers and call `save_pretrained`. A GGUF file must be converted again, "
+        "with its tokenizer."
     )
     __fault_exit__ = 66
     __fault_http__ = 400
@@ -4898,7 +4899,7 @@ class _UnsupportedVisionContract_SpareTensor(UnsupportedVisionContract):
 
 
 class MissingCapability(PlanningError):
-    """Lowering finds no kernel for an operation, storage and geometry."""
+    """The plan finds no kernel for an operation, storage and geometry."""
 
     code: str = "FB0504"
     case: ClassVar[str | None] = None

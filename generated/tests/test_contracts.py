@@ -2460,7 +2460,8 @@ def test_missing_tokenizer() -> None:
     assert str(error) == message
     advice = (
         "Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load "
-        "that with transformers and call `save_pretrained`."
+        "that with transformers and call `save_pretrained`. A GGUF file must be converted again, "
+        "with its tokenizer."
     )
     assert error.help == advice
     code = "FB0214"
@@ -5374,14 +5375,14 @@ def test_missing_capability() -> None:
     fields: Fields = {
         "operation": "attention",
         "storage": "bfloat16",
-        "geometry": "head size 512",
-        "requirement": "a head size of at most 256",
+        "geometry": "head size 1024",
+        "requirement": "a head size of at most 512",
     }
     error = errors.MissingCapability(**fields)
     bases = [errors.PlanningError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
     message = (
-        "no kernel runs attention on bfloat16 (head size 512); it needs a head size of at most 256"
+        "no kernel runs attention on bfloat16 (head size 1024); it needs a head size of at most 512"
     )
     assert str(error) == message
     advice = (
@@ -5453,12 +5454,12 @@ def test_missing_capability__mixed_experts() -> None:
 
 
 def test_missing_capability__from_gguf() -> None:
-    fields: Fields = {"geometry": "head size 512"}
+    fields: Fields = {"geometry": "head size 1024"}
     error = errors.MissingCapability.FromGguf(**fields)
     bases = [errors.MissingCapability, errors.PlanningError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
     message = (
-        "no kernel runs quantizing on a GGUF file (head size 512); it needs the dense safetensors "
+        "no kernel runs quantizing on a GGUF file (head size 1024); it needs the dense safetensors "
         "checkpoint that the file was made from"
     )
     assert str(error) == message
@@ -5499,12 +5500,12 @@ def test_missing_capability__already_packed() -> None:
 
 
 def test_missing_capability__head_size() -> None:
-    fields: Fields = {"geometry": "head size 512", "limit": 3}
+    fields: Fields = {"geometry": "head size 1024", "limit": 3}
     error = errors.MissingCapability.HeadSize(**fields)
     bases = [errors.MissingCapability, errors.PlanningError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
     message = (
-        "no kernel runs attention on F16 pages (head size 512); it needs a head size of at most 3"
+        "no kernel runs attention on F16 pages (head size 1024); it needs a head size of at most 3"
     )
     assert str(error) == message
     advice = (

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import faultbook_errors as errors
 from faultbook_llm import Sampling, load, open_device
 from support.checkpoints import FIXTURES, LLAMA, expected, greedy
 from support.devices import command
@@ -126,6 +127,11 @@ def test_closing_frees_both_models(simulator, closing):
         model.generate([1], greedy(4))
     cuda.memory()
     assert gpu.calls.count("cuMemFree") == gpu.calls.count("cuMemAlloc")
+
+
+def test_an_error_says_that_it_is_about_the_draft(cpu):
+    with pytest.raises(errors.CheckpointNotFound, match="either `ngram` or a model"):
+        load(LLAMA, cpu, draft="ngarm")
 
 
 def test_the_command(checkpoint):

@@ -21,7 +21,9 @@ def _read_schema(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
-        raise InvalidSetting.SchemaFile(str(path), str(error)) from error
+        raise InvalidSetting.SchemaFile(
+            str(path), getattr(error, "strerror", None) or str(error)
+        ) from error
 
 
 def run(

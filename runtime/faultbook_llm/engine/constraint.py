@@ -81,7 +81,7 @@ class Constraint:
         return others.to_bytes(len(mask), "little") if self._declined else b"\xff" * len(mask)
 
     def declines(self, token: int) -> bool:
-        """Whether this was a free choice that must be made again."""
+        """Whether the token was sampled with no mask, and the grammar rejects it."""
         if self._optional is None or self._declined or token < 0:
             return False
         self._declined = not self._matcher.validate_tokens([token])

@@ -115,10 +115,10 @@ class ModelDrafter(Drafter):
             copy.seed, copy.prompt_length = sequence.seed, sequence.prompt_length
             self._scheduler.waiting.append(copy)
         copy = self._copies[sequence]
-        news = sequence.tokens[len(copy.tokens) :]
-        copy.tokens += news
+        added = sequence.tokens[len(copy.tokens) :]
+        copy.tokens += added
         # Two models may pad one vocabulary to different sizes.
-        copy.done |= len(copy.tokens) > self._longest or max(news, default=0) >= self._vocab
+        copy.done |= len(copy.tokens) > self._longest or max(added, default=0) >= self._vocab
         return copy
 
 
@@ -169,7 +169,7 @@ class Speculation:
     def _best_length(self, sequence: Sequence, share: float, most: int) -> int:
         record = self._records.setdefault(sequence, _Record())
         chance, each = record.chance, share * self.drafter.cost + self._token_cost
-        # The first k guesses are all right with the chance to the power of k.
+        # A draft of k yields 1 + chance + ... + chance ** k tokens, in proportion to this.
         gains = [(1 - chance ** (k + 1)) / (share + k * each) for k in range(max(most, 0) + 1)]
         if not (length := gains.index(max(gains))):
             # The text may get easier, so a draft that was poor is tried again now and then.

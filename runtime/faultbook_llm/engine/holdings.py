@@ -16,7 +16,7 @@ from .pages import PagePool
 class Holding(ABC):
     def __init__(self, pool: PagePool) -> None:
         self.pool = pool
-        # How many tokens the state is of.
+        # How many tokens have been committed.
         self.length = 0
 
     @abstractmethod

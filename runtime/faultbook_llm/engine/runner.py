@@ -66,7 +66,7 @@ class Runner:
         self.library, self._cuda = decoder.library, decoder.library.cuda
         self._step = Step(decoder)
         self._graphs: dict[tuple[object, ...], Graph] = {}
-        # Whose each record of faults is.
+        # The sequence that last used each row's record of faults.
         self._watched: WeakValueDictionary[int, Sequence] = WeakValueDictionary()
         # It has no thread until the first mask.
         self._masker = ThreadPoolExecutor(1, "faultbook-masks")
@@ -84,7 +84,7 @@ class Runner:
                 step.follow(len(tops))
             self._run(step.launch, shape, not ahead and self._embed_pictures(chunks, shape))
         finally:
-            # A step that is run again must not meet this one's thread in a grammar.
+            # Even after a failure, or a retry would use a grammar on two threads at once.
             if masks:
                 wait([masks])
         if masks:

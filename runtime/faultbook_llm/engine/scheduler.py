@@ -99,7 +99,7 @@ class Scheduler:
         self.states.commit(chunk.sequence, length, chunk.end - chunk.drafted)
 
     def _reserve(self, sequence: Sequence, end: int) -> int:
-        """Room for at least one token, at the youngest's expense. Zero if that is this one."""
+        """Preempt the youngest until a token fits. Gives the end, or 0 if this one went."""
         start = sequence.computed
         while sequence.row >= 0:
             if (reached := self.states.reserve(sequence, start, end)) > start:

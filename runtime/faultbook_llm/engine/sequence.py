@@ -54,7 +54,7 @@ class Sequence:
         self.prompt_logprobs: list[TokenLogprobs] = []
         self.constraint: Constraint | None = None
 
-        # While it runs: its row of the page tables, its state, and how many tokens that is of.
+        # While it runs: its row of the page tables, its state, and its committed length.
         self.row = -1
         self.holdings: list[Holding] = []
         self.computed = 0

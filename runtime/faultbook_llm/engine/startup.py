@@ -62,8 +62,12 @@ def start(options: LoadOptions, resources: ExitStack) -> Running:
     small = None
     if options.draft is not None and options.draft != "ngram":
         # It goes first, as the model's cache takes most of what is left.
-        its_location = _fetched(options.draft, device, _DRAFT_BUDGET, options.progress)
-        small = plan_from_files(its_location, device, _DRAFT_BUDGET, Problems())
+        try:
+            its_location = _fetched(options.draft, device, _DRAFT_BUDGET, options.progress)
+            small = plan_from_files(its_location, device, _DRAFT_BUDGET, Problems())
+        except FaultbookError as error:
+            error.add_note("this is about the draft, which is either `ngram` or a model")
+            raise
         budget = replace(budget, reserved=small.footprint.nbytes)
     location = _fetched(options.model, device, budget, options.progress)
     files = fingerprint(location.container)

@@ -16,7 +16,7 @@ class SequenceStates:
     def __init__(
         self, layout: StateLayout, size: StateSize, retained_bytes: int, short_context: int = 0
     ) -> None:
-        """A sequence that grows past `short_context` has other keys from its first token on."""
+        """With long RoPE, a sequence that grows past `short_context` is computed again."""
         self.pools = {
             window: PagePool(total, retained_bytes // layout.page_bytes[window])
             for window, total in size.pages.items()
@@ -73,10 +73,10 @@ class SequenceStates:
         return end
 
     def commit(self, sequence: Sequence, length: int, known: int) -> None:
-        """Keep a step up to `length`. Its tokens up to `known` were no draft."""
+        """Keep a step's tokens up to `length`. Its draft, if it had one, began at `known`."""
         if self.slots:
-            # There is only the state from before the step, and that after those. Tokens that are
-            # not kept here are run again.
+            # Recurrent state exists only for the start of the step and for `known`. Tokens between
+            # the one that is kept and `length` are run again.
             if length < known:
                 return
             length = known

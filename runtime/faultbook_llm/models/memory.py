@@ -77,7 +77,7 @@ def fit(
     tables = entry_bytes * min(ceil_div(context, PAGE), spare // page_bytes)
     room = budget.kv_memory or max(spare - tables, least)
 
-    # First comes one long sequence. Unless its length was asked for, it leaves some for others.
+    # Fit the longest sequence first, in 3/4 of the room unless its length was asked for.
     lengths = range(PAGE, context + PAGE, PAGE)
     own = room if budget.max_context else room * 3 // 4
     length = PAGE * max(bisect_right(lengths, own, key=one_sequence), 1)

@@ -35,6 +35,7 @@ class Shape(NamedTuple):
     outputs: int
     # Whether only some of the tokens are outputs.
     gathers: bool
+    # Whether any output has penalties or biases, and whether any wants log-probabilities.
     adjusts: bool = False
     ranks: bool = False
     # Masks are worked out during the forward pass, so sampling is launched apart from it.

@@ -74,8 +74,8 @@ class Tower:
         self._encoded: bytes | None = None
         self._shuffle = device.upload(shuffle_order(spec.side // spec.patch, spec.shuffle))
 
-        # The decoder's attention serves here too. Keys are filed at their own positions, with no
-        # rotation, and every query then stands at the last position, from where it sees them all.
+        # The decoder's attention serves here too. Keys are stored at their own positions, with no
+        # rotation, and every query is given the last position, so that it sees them all.
         pages = ceil_div(count, PAGE)
         cache = KvCache(library, [spec.heads], pages, 1, count)
         cache.assign(0, list(range(pages)), count)

@@ -1,4 +1,4 @@
-"""Discovers a vision tower from the config and the tensor names. Idefics3 is the one contract."""
+"""Discovers a vision tower from the config and the tensor names. Only Idefics3's is supported."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

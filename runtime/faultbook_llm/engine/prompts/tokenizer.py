@@ -24,7 +24,7 @@ _UNSPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
 
 
 class Tokenizer:
-    """The library takes the spelling of a control token as that token, or as text, throughout.
+    """The library can take all spellings of control tokens as tokens, or all as text.
 
     A chat needs both in one text, and encoding it in pieces would change the tokens at each cut.
     So each control token has a secret alias, which is matched even while spellings are not.

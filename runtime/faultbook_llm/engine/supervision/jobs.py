@@ -44,7 +44,7 @@ class JobTable:
         self._to_isolate: dict[Job, None] = {}
         self._sent: dict[int, Job] = {}
         self._recalled: list[int] = []
-        # A new ticket each time that a job is sent, so that late news of it is not counted twice.
+        # A new ticket each time that a job is sent, so that a late update is not counted twice.
         self._tickets = itertools.count()
 
     @property
@@ -84,7 +84,7 @@ class JobTable:
             yield self._submit(job)
 
     def record(self, update: Update) -> Job | None:
-        """Pass a worker's news on to its job, unless that has been cancelled."""
+        """Pass a worker's update on to its job, unless that has been cancelled."""
         if (job := self._sent.get(update.ticket)) is None:
             return None
         if len(job.tokens) == job.prompt_length:

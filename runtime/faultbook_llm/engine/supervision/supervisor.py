@@ -67,7 +67,7 @@ class Supervisor:
         self._retries = self._failed_starts = 0
         self.ready = self._start_first(options)
         self.limits = self.ready.limits
-        # A replacement must keep the first one's promises: the same files, device and cache size.
+        # A replacement gets the same files, device and cache size, so that requests still fit.
         footprint = self.ready.info.footprint
         self._options = replace(
             options,

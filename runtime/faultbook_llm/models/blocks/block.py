@@ -59,7 +59,7 @@ class Pass:
 
 @dataclass(frozen=True)
 class Residual:
-    """The residual stream as a block meets it: it reads through `norm`, and writes to `out`."""
+    """A block's input (the residual stream, through `norm`), its weights and its `out`."""
 
     step: Pass
     weights: Loaded

@@ -72,7 +72,7 @@ class Rope:
             magnitude = _yarn_magnitude(settings, factor)
             context = min(int(factor * original), 1 << 30)
         elif kind == "proportional":
-            # Pairs are half a head apart, as usual, but the slow ones stand still.
+            # Pairs are half a head apart, as usual, but the later ones have a frequency of zero.
             whole = theta ** -(np.arange(0, head_size, 2) / head_size)
             rows = [whole * (np.arange(len(whole)) < len(plain)) / settings.number("factor", 1.0)]
         elif kind == "longrope":

@@ -36,7 +36,7 @@ def gemma3(config: DecoderConfig) -> Decoder:
 def gemma4(config: DecoderConfig) -> Decoder:
     config.assume(vocab_size=262144, sliding_window=512, hidden_size_per_layer_input=256)
     config.assume(rope_parameters=_ROPES)
-    # Only the tokens of a picture look ahead.
+    # With "vision", text is still causal.
     config.require("use_bidirectional_attention", "vision", False)
     kinds = [*_kinds(config, 6)[:-1], FULL]
     own = config.layers - config.integer("num_kv_shared_layers", 0, least=0)

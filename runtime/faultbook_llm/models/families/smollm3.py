@@ -15,13 +15,15 @@ def smollm3(config: DecoderConfig) -> Decoder:
     config.skip("sliding_window")
     period = config.integer("no_rope_layer_interval", 4)
     # Despite the key's name, a one marks a layer that has RoPE.
-    turns = config.items("no_rope_layers", int) or [(i + 1) % period for i in range(config.layers)]
-    if len(turns) < config.layers:
+    ropes = config.items("no_rope_layers", int) or [(i + 1) % period for i in range(config.layers)]
+    if len(ropes) < config.layers:
         raise config.invalid("no_rope_layers", f"a list of {config.layers} numbers")
-    kinds = config.layer_types([FULL if x else SLIDING for x in turns[: config.layers]], SLIDING)
+    kinds = config.layer_types([FULL if x else SLIDING for x in ropes[: config.layers]], SLIDING)
     slides, layers = config.flag("use_sliding_window"), []
     mlp = replace(GatedMlp.read(config), biased=config.flag("mlp_bias"))
-    for kind, turned in zip(kinds, turns, strict=False):
+    for kind, has_rope in zip(kinds, ropes, strict=False):
         attention = Attention.read(config, kind if slides else FULL)
-        layers.append(pre_norm(config, attention if turned else replace(attention, rope=None), mlp))
+        layers.append(
+            pre_norm(config, attention if has_rope else replace(attention, rope=None), mlp)
+        )
     return Decoder.read(config, layers)
