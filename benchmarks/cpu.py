@@ -101,21 +101,26 @@ def main() -> None:
 
     most = apart(limits.measure, threads)
     print(f"{most.description}.")
-    print(f"It reads {most.read / 1e9:.1f} GB/s, and multiplies {most.dense / 1e9:.0f} G times a")
-    print(f"second by bf16 weights or {most.packed / 1e9:.0f} G by packed ones.")
+    print(f"It multiplies {most.dense / 1e9:.0f} G times a second by bf16 weights,", end=" ")
+    print(f"or {most.packed / 1e9:.0f} G by packed ones.")
     print("Each cell: median ratio (lowest-highest), then our tokens/s or MB, and theirs.\n")
     phases = f"Prefill {PREFILL}", f"Decode {DECODE}" + f" at depth {depth}" * bool(depth)
     row("Model", "Ours, theirs", *phases, "Share of multiplying", "Share of reading", "Peak memory")
     print("|---|---|---|---|---:|---:|---|")
     for (size, name), (model, gguf) in cases.items():
-        runs = [
-            (rates(model, threads, depth), llama_cpp.rates(gguf, threads, PREFILL, DECODE, depth))
-            for _ in rounds
-        ]
+        runs, bandwidths = [], []
+        for _ in rounds:
+            # Memory is shared with other machines, and its speed drifts from minute to minute.
+            bandwidths.append(apart(limits.measure, threads).read)
+            ours = rates(model, threads, depth)
+            runs.append((ours, llama_cpp.rates(gguf, threads, PREFILL, DECODE, depth)))
         pairs = {key: [(ours[key], theirs[key]) for ours, theirs in runs] for key in runs[0][1]}
         prefill, read = (median(ours[key] for ours, _ in runs) for key in ("prefill", "read"))
         peak = most.dense if name == "bf16" else most.packed
-        shares = f"{prefill * multiplications(size) / peak:.0%}", f"{read / most.read:.0%}"
+        shares = (
+            f"{prefill * multiplications(size) / peak:.0%}",
+            f"{read / max(bandwidths):.0%} of {max(bandwidths) / 1e9:.0f} GB/s",
+        )
         label, speeds = (
             f"{name}, {FORMATS[name][1]}",
             map(cell, (pairs["prefill"], pairs["decode"])),

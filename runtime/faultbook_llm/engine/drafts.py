@@ -5,6 +5,7 @@ that choice, so a draft changes how many steps an answer takes, and none of its 
 """
 
 import logging
+import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -24,6 +25,9 @@ logger = logging.getLogger(__name__)
 MAX_DRAFT = 7
 # What one more token adds to a step, whose cost is mostly that of reading the weights.
 _TOKEN_COST = {"cpu": 0.12, "cuda": 0.03}
+
+# A greedy draft model goes on while it gives its whole draft at least this probability.
+_CONFIDENT = 0.3
 
 Drafts = dict[Sequence, list[int]]
 
@@ -61,6 +65,10 @@ class NgramDrafter(Drafter):
         return drafts
 
 
+def _samples(chunk: Chunk) -> bool:
+    return chunk.outputs > 0
+
+
 class ModelDrafter(Drafter):
     """A smaller model, which draws the same noise and so tends to make the same choices."""
 
@@ -77,29 +85,38 @@ class ModelDrafter(Drafter):
         for sequence in [s for s in self._copies if s.done or s.row < 0]:
             self._copies.pop(sequence).done = True
         wanted = {self._follow(sequence): sequence for sequence in lengths}
-        heads: dict[Sequence, Chunk] = {}
         drafts: Drafts = {}
-        while chunks := self._scheduler.schedule():
-            tokens = iter(self._runner.start(chunks).finish()[0])
-            for chunk in chunks:
-                self._scheduler.commit(chunk, chunk.end)
-                if chunk.outputs:
-                    heads[chunk.sequence], drafts[chunk.sequence] = chunk, [next(tokens)]
+        confidence: dict[Sequence, float] = {}
+
+        def run(chunks: list[Chunk]) -> None:
+            outputs = zip(*self._runner.start(chunks).finish(), strict=True)
+            for chunk, (token, logprobs) in zip(filter(_samples, chunks), outputs, strict=True):
+                copy, first = chunk.sequence, chunk.end == len(chunk.sequence.tokens)
+                own = math.exp(logprobs.chosen) if logprobs and token >= 0 else 1.0
+                drafts[copy] = [token] if first else [*drafts[copy], token]
+                confidence[copy] = own if first else own * confidence[copy]
+                if token < 0:
+                    logger.warning(
+                        "the draft model's logits are not finite; a request goes on alone"
+                    )
+                    copy.done = True
 
         def following(chunk: Chunk) -> Chunk | None:
-            copy, draft = chunk.sequence, drafts[chunk.sequence]
-            if draft[-1] < 0:
-                logger.warning("the draft model's logits are not finite; a request goes on alone")
-                copy.done = True
-            runs = copy in wanted and copy.row >= 0 and not copy.done
-            if not runs or len(draft) >= lengths[wanted[copy]]:
+            copy = chunk.sequence
+            if copy not in wanted or copy.row < 0 or copy.done or confidence[copy] < _CONFIDENT:
                 return None
-            return self._scheduler.following(chunk, draft[-1])
+            short = len(drafts[copy]) < lengths[wanted[copy]]
+            return self._scheduler.following(chunk, drafts[copy][-1]) if short else None
 
-        chunks = list(heads.values())
+        last: dict[Sequence, Chunk] = {}
+        while chunks := self._scheduler.schedule():
+            run(chunks)
+            for chunk in chunks:
+                self._scheduler.commit(chunk, chunk.end)
+            last |= {chunk.sequence: chunk for chunk in filter(_samples, chunks)}
+        chunks = list(last.values())
         while chunks := list(filter(None, map(following, chunks))):
-            for chunk, token in zip(chunks, self._runner.start(chunks).finish()[0], strict=True):
-                drafts[chunk.sequence].append(token)
+            run(chunks)
         return {wanted[copy]: draft for copy, draft in drafts.items() if copy in wanted}
 
     def close(self) -> None:
@@ -110,7 +127,9 @@ class ModelDrafter(Drafter):
             # No grammar holds it, and its penalties miss the tokens of the draft itself.
             s = sequence.sampling
             bias = {token: x for token, x in s.logit_bias.items() if token < self._vocab}
-            policy = replace(s, logit_bias=bias, logprobs=None, prompt_logprobs=False)
+            policy = replace(
+                s, logit_bias=bias, logprobs=None if s.temperature else 0, prompt_logprobs=False
+            )
             copy = self._copies[sequence] = Sequence(Encoded([]), policy, self._longest)
             copy.seed, copy.prompt_length = sequence.seed, sequence.prompt_length
             self._scheduler.waiting.append(copy)
@@ -158,7 +177,9 @@ class Speculation:
             if outputs and len(ids) <= MAX_DRAFT + 1 and not sequence.scores_prompt:
                 most = min(MAX_DRAFT, sequence.limit - len(sequence.tokens) - 1)
                 if length := self._best_length(sequence, share, most):
-                    lengths[sequence] = length
+                    # A greedy draft model stops by itself where it is unsure.
+                    stops = self.drafter.cost and not sequence.sampling.temperature
+                    lengths[sequence] = min(most, 2 * length + 1) if stops else length
         drafts = self.drafter.propose(lengths) if lengths else {}
         return {sequence: self._valid(sequence, draft) for sequence, draft in drafts.items()}
 
