@@ -11,6 +11,7 @@ base:
   doc: The root of every error that the runtime raises.
 output:
   line_length: 100
+  targets: {c: faultbook_errors}
 skip_frames: [faultbook_llm.device, faultbook_llm.ops.library]
 triggers:
   path: tests/triggers
@@ -159,6 +160,23 @@ errors:
     help: Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook checkout.
     fields: {reason: str}
     example: {reason: "CC names gcc-99, which was not found"}
+    cases:
+      NoneFound: CC is not set, cc is not on PATH, and ziglang is not installed
+      NotCommand:
+        message: "CC={command} is not a command: {detail}"
+        fields: {command: str, detail: str}
+      NotFound:
+        message: "CC names {program}, which was not found"
+        fields: {program: str}
+      CannotRun:
+        message: "{command} cannot be run: {detail}"
+        fields: {command: str, detail: str}
+      Fails:
+        message: "{command} --version fails: {output}"
+        fields: {command: str, output: str}
+      FailsSilently:
+        message: "{command} --version fails: exit status {status}"
+        fields: {command: str, status: int}
   MissingExtra:
     code: FB0012
     doc: A feature needs a package from one of the optional extras.
@@ -180,6 +198,108 @@ errors:
     exit: 64
     http: 400
     example: {name: threads, value: "0", expected: a whole number from 1 to 1024}
+    cases:
+      OneOf:
+        fix:
+          expected: "one of {choices}"
+        fields: {choices: str}
+      ShortText:
+        fix:
+          name: the calibration text
+          value: "{tokens} tokens long"
+          expected: "at least {least}"
+        help: Give `--calibrate` some pages of text like that which the model will meet.
+        fields: {tokens: int, least: int}
+      Either:
+        fix:
+          expected: "{first} or {second}"
+        fields: {first: str, second: str}
+      Positive:
+        fix:
+          expected: a whole number above zero
+      UpTo:
+        fix:
+          expected: "a whole number from 1 to {limit}"
+        fields: {limit: int}
+      Size:
+        fix:
+          expected: a size such as 512MB or 2GiB
+      Seconds:
+        fix:
+          expected: "from {least} to {most:,} seconds"
+        fields: {least: float, most: int}
+      StepTimeout:
+        fix:
+          name: step_timeout
+          expected: a number of seconds, at least 1
+      NeedsSupervision:
+        fix:
+          expected: None, unless the model is supervised
+      OpenDevice:
+        fix:
+          name: device
+          expected: a name such as 'cuda', since a supervised worker opens its own
+      DraftSize:
+        fix:
+          name: draft
+          expected: "a model with a vocabulary of {wanted:,} tokens, not {found:,}"
+        fields: {wanted: int, found: int}
+      DraftTokens:
+        fix:
+          name: draft
+          expected: "a model with the same vocabulary, whose token {token} is {wanted!r}, not {found!r}"
+        fields: {token: int, wanted: str, found: str}
+      NotModel:
+        fix:
+          name: model
+          expected: a Model, as `load` returns
+      NotKey:
+        fix:
+          name: a name or an id
+          expected: text
+      FixedForNvFp4:
+        fix:
+          expected: "{only} for NVFP4"
+        fields: {only: int}
+      SchemaFile:
+        fix:
+          name: "--json-schema"
+          value: "{path} ({detail})"
+          expected: a JSON file
+        fields: {path: str, detail: str}
+      SystemWithRaw:
+        fix:
+          name: "--system"
+          value: given with --raw
+          expected: used with the chat template
+      NoPrompt:
+        fix:
+          name: PROMPT
+          value: missing
+          expected: an argument, or piped in
+      Origin:
+        fix:
+          name: "--cors-origin"
+          expected: "* or like https://example.com"
+      EmptyApiKey:
+        fix:
+          name: the API key
+          value: empty
+          expected: ASCII text without spaces
+      UnsendableApiKey:
+        fix:
+          name: the API key
+          value: something else
+          expected: ASCII text without spaces
+  WrongArgumentType:
+    code: FB0015
+    doc: A device, a buffer or a module is given an argument of another type than it takes.
+    message: "{name} must be {expected}, not {actual}"
+    help: Pass {name} as {expected}.
+    fields: {name: str, expected: str, actual: str}
+    bases: [TypeError]
+    exit: 70
+    example: {name: source, expected: str, actual: bytes}
   OutputFailed:
     code: FB0014
     doc: A command cannot write to standard output or standard error, so some of what it had to say is lost.
@@ -188,6 +308,13 @@ errors:
     fields: {stream: str, reason: str}
     exit: 74
     example: {stream: standard output, reason: No space left on device}
+    cases:
+      Stdout:
+        fix:
+          stream: standard output
+      Stderr:
+        fix:
+          stream: standard error
 
   # FB01xx: devices and buffers
 
@@ -249,6 +376,8 @@ errors:
     help: Run `faultbook-llm doctor` to check the device.
     fields: {reason: str}
     example: {reason: cuMemcpyHtoD failed with CUDA_ERROR_INVALID_VALUE (1)}
+    cases:
+      Overlap: the source and the target overlap
   NotAllocated:
     code: FB0107
     category: DeviceBufferError
@@ -289,6 +418,19 @@ errors:
     exit: 71
     http: 500
     example: {message: cannot start a worker thread}
+    cases:
+      NoThreads:
+        fix:
+          message: "cannot start {threads} threads: {detail}"
+        fields: {threads: int, detail: str}
+      NoWorker:
+        fix:
+          message: "cannot start a worker process: {detail}"
+        fields: {detail: str}
+      WrongResult:
+        fix:
+          message: "a test kernel ran on {device}, but gave a wrong result"
+        fields: {device: str}
 
   # FB02xx: checkpoints
 
@@ -338,6 +480,14 @@ errors:
       key: {type: str | None, default: null, doc: The config key or argument.}
       path: {type: str | Path | None, default: null, doc: The config file.}
     example: {source: 4294967296 does not fit a 32-bit integer, key: hidden_size}
+    cases:
+      Argument:
+        fix:
+          key: "an argument of {kernel}"
+        fields: {kernel: str}
+      BufferSize:
+        fix:
+          key: buffer size
   FloatConversion:
     code: FB0205
     category: CheckpointError
@@ -349,6 +499,11 @@ errors:
       key: {type: str | None, default: null, doc: The config key.}
       path: {type: str | Path | None, default: null, doc: The config file.}
     example: {source: 1e+60 is not a finite float32, key: rope_theta}
+    cases:
+      Argument:
+        fix:
+          key: "an argument of {kernel}"
+        fields: {kernel: str}
   UnsupportedDType:
     code: FB0206
     category: CheckpointError
@@ -357,6 +512,15 @@ errors:
     help: Use a BF16, F16 or F32 checkpoint, or one in a supported quantized format.
     fields: {dtype: str}
     example: {dtype: C64}
+    cases:
+      InElements:
+        fix:
+          dtype: "{stored} in elements of {element}"
+        fields: {stored: str, element: str}
+      InGguf:
+        message: "tensor {name} in {path} has the type {dtype}, which is not one of {supported}"
+        help: Use another quantization of this model, such as Q4_K_M.
+        fields: {name: str, path: str, supported: str}
   InvalidTensorConversion:
     code: FB0207
     category: CheckpointError
@@ -394,7 +558,7 @@ errors:
     category: CheckpointError
     doc: There is no checkpoint at that path, or under that name on the hub.
     message: "no checkpoint at {path}: {reason}"
-    help: Give a folder that holds config.json and safetensors files, or a hub name such as `owner/model`.
+    help: Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name such as `owner/model`.
     fields:
       path: {type: str | Path, doc: The path or hub name.}
       reason: {type: str, default: it does not exist}
@@ -402,6 +566,111 @@ errors:
     exit: 66
     http: 404
     example: {path: models/smol}
+    cases:
+      NotName: a model is a folder, a GGUF file or a Hugging Face name
+      NoFolder: there is no such folder, and hub names are owner/model
+      WebAddress:
+        message: "this is a web address; give the name, {name}"
+        fields: {name: str}
+      NotFolder: this is a file; give the folder that holds it
+      OtherFormat:
+        message: "{file} is a {kind} file, but only safetensors weights beside a config.json, and GGUF files, are supported"
+        fields: {file: str, kind: str}
+      BrokenLink:
+        message: "it is a broken link to {target}; a model from the hub's cache must be copied with `cp -RL`"
+        fields: {target: str}
+      NoConfig: the folder has no config.json
+      ConfigBelow:
+        message: "the folder has no config.json, but {inner} has one"
+        fields: {inner: str}
+      OnlyAdapter: the folder holds only an adapter; merge it into its base model first
+      NoWeights: the folder has no .safetensors file
+      ListedShard:
+        message: "it is missing, though {index} lists it"
+        fields: {index: str}
+      NumberedShard:
+        message: "this shard is missing, though {present} of {total} is here"
+        fields: {present: int, total: int}
+      NotOnHub: there is no such folder, and the hub has no such model, or it is private
+      NoConfigOnHub: the repository has no config.json there, and no GGUF file
+      NoWeightsOnHub: the repository lacks its weights; .bin files are not supported, only safetensors and GGUF
+      NoRevision: the repository has no such branch, tag or commit
+      ChooseGguf:
+        message: "name one of its GGUF files: {files}"
+        help: Give the path of the file. On the hub, add its name or quantization, as in `owner/model:Q4_K_M`.
+        fields: {files: str}
+      MissingSplit:
+        message: "this part of a split model is missing; {present} of {total} are here"
+        help: Download all the parts into one folder.
+        fields: {present: int, total: int}
+  InvalidGguf:
+    code: FB0230
+    category: CheckpointError
+    doc: A GGUF file is damaged, is past a limit, or holds no model.
+    message: "cannot read {path} as a GGUF model: {reason}"
+    help: Download the file again, or convert the model again with a current llama.cpp.
+    fields: {path: str | Path, reason: str}
+    example: {path: smol-Q4_K_M.gguf, reason: its header has the key general.name twice}
+    cases:
+      Start:
+        message: "it starts with {start}, not with GGUF"
+        fields: {start: str}
+      Version:
+        message: "its version reads as {version}, but only little-endian files of versions 2 and 3 are supported"
+        fields: {version: int}
+      TooLarge:
+        message: "its header claims {count:,} {things}; the limit is {limit:,}"
+        fields: {count: int, things: str, limit: int}
+      RepeatedKey:
+        message: "its header has the key {key} twice"
+        fields: {key: str}
+      RepeatedToken:
+        message: "its vocabulary has {token!r} as both {first} and {second}"
+        fields: {token: str, first: int, second: int}
+      NotText:
+        message: "the text at byte {offset:,} is not UTF-8"
+        fields: {offset: int}
+      ValueType:
+        message: "{key} holds values of type {kind}, which are neither numbers nor text"
+        fields: {key: str, kind: int}
+      Shape:
+        message: "tensor {name} has the shape {shape}, which does not make whole blocks of {dtype}"
+        fields: {name: str, shape: "tuple[int, ...]", dtype: str}
+      Offset:
+        message: "tensor {name} starts at {offset:,}, not after the one before it, at {expected:,}"
+        fields: {name: str, offset: int, expected: int}
+      Heads:
+        message: "tensor {name} has the shape {shape}, which does not fit the heads or experts in the header"
+        fields: {name: str, shape: "tuple[int, ...]"}
+      Split:
+        message: "it is part {number} of {total}, which its name does not say"
+        help: Keep all the parts in one folder, under their names, such as `model-00001-of-00002.gguf`.
+        fields: {number: int, total: int}
+      NotModel:
+        message: "its kind is {kind!r}"
+        help: Give the model's own file. Merge an adapter into its model first.
+        fields: {kind: str}
+  UnsupportedTokenizer:
+    code: FB0231
+    category: CheckpointError
+    doc: A GGUF file names a kind of tokenizer that the runtime cannot build.
+    message: "the tokenizer in {path} is not supported: {key} is {value!r}, not one of {known}"
+    help: Use the model's safetensors version, which has a tokenizer.json. An old file may only need converting again.
+    fields: {path: str | Path, key: str, value: str, known: str}
+    example: {path: smol.gguf, key: tokenizer.ggml.model, value: bert, known: "gpt2, llama, gemma4"}
+  DamagedTensor:
+    code: FB0232
+    category: CheckpointError
+    doc: A quantized tensor holds values that its format does not allow.
+    message: "tensor {name} in {path} is damaged: {reason}"
+    help: Download the checkpoint again, or quantize the model again.
+    fields: {name: str, path: str | Path, reason: str}
+    example: {name: lm_head.weight, path: model/model.safetensors, reason: it holds NaN}
+    cases:
+      NotNumber: it holds NaN
+      Groups:
+        message: "it does not deal the columns into groups of {group}"
+        fields: {group: int}
   TruncatedCheckpoint:
     code: FB0212
     category: CheckpointError
@@ -425,7 +694,7 @@ errors:
     category: CheckpointError
     doc: Text was given or asked for, but the checkpoint has no tokenizer.
     message: "{path} has no tokenizer.json, so only token ids can be given to `generate`"
-    help: Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load that with transformers and call `save_pretrained`.
+    help: Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load that with transformers and call `save_pretrained`. A GGUF file must be converted again, with its tokenizer.
     fields: {path: str | Path}
     exit: 66
     http: 400
@@ -459,6 +728,8 @@ errors:
     exit: 69
     http: 503
     example: {name: HuggingFaceTB/SmolLM2-135M-Instruct, reason: offline mode is enabled}
+    cases:
+      Offline: offline mode is enabled
   OutputExists:
     code: FB0218
     category: CheckpointError
@@ -469,6 +740,14 @@ errors:
     bases: [FileExistsError]
     exit: 73
     example: {path: models/smol-4bit}
+  CheckpointChanged:
+    code: FB0219
+    category: CheckpointError
+    doc: A checkpoint's file was replaced, edited, added or removed while the model loaded, or before a new worker loaded it again.
+    message: "{path} has changed since the model began to load"
+    help: Put the file back, or load the model again. Write a new version to a folder of its own.
+    fields: {path: str | Path}
+    example: {path: model/model.safetensors}
 
   # FB03xx: kernels
 
@@ -482,6 +761,31 @@ errors:
       message: {type: str, doc: What failed and the compiler's log.}
     location: true
     example: {message: 'gemv.cu(12): error: identifier "row" is undefined'}
+    cases:
+      Rejected:
+        fix:
+          message: "{compiler} rejected {name}:\n{log}\n"
+        fields: {compiler: str, name: str, log: str}
+      RejectedSilently:
+        fix:
+          message: "{compiler} rejected {name}:\nexit status {status}\n"
+        fields: {compiler: str, name: str, status: int}
+      HeaderOutside:
+        fix:
+          message: "header name {header!r} points outside the build"
+        fields: {header: str}
+      CannotBuild:
+        fix:
+          message: "cannot build {name}: {detail}"
+        fields: {name: str, detail: str}
+      CannotLoad:
+        fix:
+          message: "cannot load {name}: {detail}"
+        fields: {name: str, detail: str}
+      DriverTooOld:
+        fix:
+          message: "the driver serves CUDA {driver} and cannot read the PTX that NVRTC {nvrtc} made for {name} ({detail}). Update the driver, or run `pip install 'cuda-toolkit[nvrtc]=={driver}.*'`"
+        fields: {name: str, driver: str, nvrtc: str, detail: str}
   ExecutionFailed:
     code: FB0302
     category: KernelError
@@ -492,6 +796,27 @@ errors:
       message: {type: str, doc: The kernel's name and what went wrong.}
     location: true
     example: {message: "kernel gemv failed: cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE (1)"}
+    cases:
+      OtherDevice:
+        fix:
+          message: "{kernel} was given {buffer}, from another device"
+        fields: {kernel: str, buffer: str}
+      NotAnArgument:
+        fix:
+          message: "{kernel} was given a {kind}, but a kernel takes only buffers, numbers, None and tuples of them"
+        fields: {kernel: str, kind: str}
+      StructSize:
+        fix:
+          message: "{kernel} takes a struct of {expected} bytes, but the arguments make {actual}"
+        fields: {kernel: str, expected: int, actual: int}
+      ArgumentCount:
+        fix:
+          message: "{kernel} takes {expected} arguments, not {actual}"
+        fields: {kernel: str, expected: int, actual: int}
+      ArgumentType:
+        fix:
+          message: "argument {position} of {kernel} is declared as {expected}, but got {actual}"
+        fields: {kernel: str, position: int, expected: str, actual: str}
   CudaKernelRegInfoNotFound:
     code: FB0303
     category: KernelError
@@ -524,6 +849,39 @@ errors:
     fields: {msg: str}
     location: true
     example: {msg: a block of 2048 threads is past the limit of 1024}
+    cases:
+      NotSize:
+        fix:
+          msg: "{kernel} has {what} {value}, but sizes are whole numbers from 1, in up to three dimensions"
+        fields: {kernel: str, what: str, value: str}
+      SharedNotSize:
+        fix:
+          msg: "{kernel} has shared memory {value}, but sizes are whole numbers from 0"
+        fields: {kernel: str, value: str}
+      NotForCpu:
+        fix:
+          msg: "{kernel} is a CPU kernel, which takes a grid of fewer than 2^31 tasks, no block and no shared memory"
+        fields: {kernel: str}
+      Dimensions:
+        fix:
+          msg: "{kernel} asks for {what} {size}, but the device allows {limit}"
+        fields: {kernel: str, what: str, size: "tuple[int, ...]", limit: "tuple[int, ...]"}
+      Threads:
+        fix:
+          msg: "{kernel} asks for {threads} threads in a block, but the device allows {limit}"
+        fields: {kernel: str, threads: int, limit: int}
+      LaunchBounds:
+        fix:
+          msg: "{kernel} asks for {threads} threads in a block, but its launch bounds allow {limit}"
+        fields: {kernel: str, threads: int, limit: int}
+      Registers:
+        fix:
+          msg: "{kernel} asks for {registers} registers ({each} for each of {threads} threads), but a block has {limit}"
+        fields: {kernel: str, registers: int, each: int, threads: int, limit: int}
+      SharedMemory:
+        fix:
+          msg: "{kernel} asks for {size} bytes of shared memory, but a block has {limit}"
+        fields: {kernel: str, size: int, limit: int}
   LoadFunction:
     code: FB0306
     category: KernelError
@@ -580,6 +938,16 @@ errors:
     help: Quantize the model again with supported bits and a group size that divides its rows.
     fields: {reason: str}
     example: {reason: a group size of 48 does not divide 512 columns}
+    cases:
+      Bits:
+        message: "{name} has {bits} bits, not one of {supported}"
+        fields: {name: str, bits: int, supported: "tuple[int, ...]"}
+      GroupSize:
+        message: "{name} has groups of {group}, not {supported}"
+        fields: {name: str, group: int, supported: "tuple[int, ...]"}
+      PartialGroup:
+        message: "{name} has {columns} columns, not groups of {group}"
+        fields: {name: str, columns: int, group: int}
   QuantizedGemvLengthMismatch:
     code: FB0405
     category: OperationError
@@ -596,6 +964,22 @@ errors:
     help: Download the checkpoint again, or make one with `faultbook-llm quantize --format nvfp4`.
     fields: {reason: str}
     example: {reason: 72 columns are not a multiple of 16}
+    cases:
+      PartialBlock:
+        message: "{name} has {columns} columns, which do not make blocks of 16"
+        fields: {name: str, columns: int}
+      OtherLayout:
+        message: "{path} asks for other than 4 bits in blocks of 16"
+        fields: {path: str}
+      NoScales:
+        message: "{name} lacks its scales, {scales}"
+        fields: {name: str, scales: str}
+      BadScale:
+        message: "{name} has a negative or NaN scale"
+        fields: {name: str}
+      BadGlobalScale:
+        message: "{name} has global scale {value}"
+        fields: {name: str, value: float}
   InvalidDecoderKernel:
     code: FB0407
     category: OperationError
@@ -604,6 +988,16 @@ errors:
     help: Check the head size and the norm's epsilon in the model's config.
     fields: {reason: str}
     example: {reason: "rotary embedding needs an even head size, not 63"}
+    cases:
+      OddHeadSize:
+        message: "RoPE turns pairs, but the head size is {size}"
+        fields: {size: int}
+      Epsilon:
+        message: "a norm's epsilon must be above zero, but is {epsilon}"
+        fields: {epsilon: float}
+      NormWidth:
+        message: "a norm has {weights} weights for {columns} columns"
+        fields: {weights: int, columns: int}
   InvalidVisionKernel:
     code: FB0408
     category: OperationError
@@ -613,6 +1007,28 @@ errors:
     fields: {reason: str}
     http: 400
     example: {reason: a side of 500 pixels is not a multiple of the patch size 16}
+    cases:
+      PictureCount:
+        message: "the number of pictures is {pictures}, but the prompt has room for {places}"
+        fields: {pictures: int, places: int}
+      ImageTokens:
+        message: "the prompt has {tokens} image tokens, but its {tiles} tiles need a run of {run} each"
+        fields: {tokens: int, tiles: int, run: int}
+      OtherTiles:
+        message: "the processor makes tiles of {side} pixels and {tokens} tokens, but the tower's have {tower_side} and {tower_tokens}"
+        fields: {side: int, tokens: int, tower_side: int, tower_tokens: int}
+      TileShape:
+        message: "a tile is {actual}, not {expected}"
+        fields: {actual: "tuple[int, ...]", expected: "tuple[int, ...]"}
+      UnevenHeads:
+        message: "a width of {width} does not make {heads} heads"
+        fields: {width: int, heads: int}
+      UnevenPatches:
+        message: "a side of {side} pixels does not make patches of {patch}"
+        fields: {side: int, patch: int}
+      UnevenShuffle:
+        message: "a side of {side} patches cannot shuffle by {shuffle}"
+        fields: {side: int, shuffle: int}
   InvalidPagedKv:
     code: FB0409
     category: OperationError
@@ -621,6 +1037,22 @@ errors:
     help: If this is about heads, check their counts in the model's config. Anything else is a fault in Faultbook; please report it.
     fields: {reason: str}
     example: {reason: 9 query heads cannot share 2 K/V heads}
+    cases:
+      UnevenHeads:
+        message: "{queries} query heads cannot share {keys} K/V heads"
+        fields: {queries: int, keys: int}
+      UnknownSequence:
+        message: "sequence {sequence} is outside a table of {rows}"
+        fields: {sequence: int, rows: int}
+      TooFewPages:
+        message: "{tokens} tokens do not fit {pages} pages and a context of {context}"
+        fields: {tokens: int, pages: int, context: int}
+      UnknownPage:
+        message: "pages {lowest} to {highest} do not fit {pages}"
+        fields: {lowest: int, highest: int, pages: int}
+      UnknownLayer:
+        message: "the cache has no layer {layer}"
+        fields: {layer: int}
   InvalidRouter:
     code: FB0410
     category: OperationError
@@ -629,6 +1061,19 @@ errors:
     help: Check the expert counts in the model's config against its weights.
     fields: {reason: str}
     example: {reason: cannot pick 9 of 8 experts}
+    cases:
+      TwoCounts:
+        message: "num_local_experts is {local}, but num_experts is {other}"
+        fields: {local: int, other: int}
+      ExpertCount:
+        message: "there are {count} experts, but the router takes 1 to {limit}"
+        fields: {count: int, limit: int}
+      TopK:
+        message: "each token is to use {top_k} experts, but there are {count}"
+        fields: {top_k: int, count: int}
+      OtherBank:
+        message: "the router picks among {count} experts, not {matrices}"
+        fields: {count: int, matrices: int}
   InvalidSampling:
     code: FB0411
     category: OperationError
@@ -640,6 +1085,98 @@ errors:
     exit: 64
     http: 400
     example: {reason: "top_p must be above 0 and at most 1, not 1.5"}
+    cases:
+      NotSampling:
+        message: "expected a Sampling, but got a {kind}"
+        fields: {kind: str}
+      PolicyCount:
+        message: "there are {policies} policies for {prompts} prompts"
+        fields: {policies: int, prompts: int}
+      NumberFrom:
+        message: "{name} must be a number at least {low:g} and at most {high:g}, not {value}"
+        fields: {name: str, value: str, low: float, high: float}
+      NumberAbove:
+        message: "{name} must be a number above {low:g} and at most {high:g}, not {value}"
+        fields: {name: str, value: str, low: float, high: float}
+      WholeFrom:
+        message: "{name} must be a whole number of at least {low}, not {value}"
+        fields: {name: str, value: str, low: int}
+      WholeBetween:
+        message: "{name} must be a whole number from {low} to {high}, not {value}"
+        fields: {name: str, value: str, low: int, high: int}
+      LogitBias: logit_bias must map token ids to numbers
+      LogitBiasKey:
+        message: "logit_bias has the key {key}, which is not a token id"
+        fields: {key: str}
+      PromptLogprobs: prompt_logprobs must be false, or true together with logprobs
+      Constraints: give one of json_schema (a dict), regex and grammar (text)
+      Stop:
+        message: "stop must be up to {count} strings of 1 to {length} characters"
+        fields: {count: int, length: int}
+      StopTokens:
+        message: "stop_token_ids must be a list of up to {count} ids"
+        fields: {count: int}
+  InvalidConstraint:
+    code: FB0416
+    category: OperationError
+    doc: A JSON schema, a regex or a grammar is malformed, uses something that cannot be enforced, or is too complex.
+    message: "the output cannot be constrained: {detail}"
+    help: Correct or remove the part that it names.
+    fields: {detail: {type: str, doc: What llguidance says of it.}}
+    example: {detail: 'Unimplemented keys: ["uniqueItems"]'}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+  ConstraintTooLarge:
+    code: FB0417
+    category: OperationError
+    doc: The schemas or the grammar of one request are past the limit, and are refused without being compiled.
+    message: "the schemas or grammar take {size:,} characters, and the limit is {limit:,}"
+    help: Shorten them. Descriptions can be left out.
+    fields: {size: int, limit: int}
+    example: {size: 300000, limit: 262144}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+  InvalidTool:
+    code: FB0418
+    category: OperationError
+    doc: An entry of `tools` is not a function as the OpenAI API spells one.
+    message: "tool {number} is not a function with a name of its own and an object of parameters"
+    help: Give each tool a `function` that has a `name`, and a JSON schema as its `parameters`.
+    fields: {number: {type: int, doc: "Its place in the list, from 0."}}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+  UnknownTool:
+    code: FB0419
+    category: OperationError
+    doc: "`tool_choice` asks for a call, and `tools` has nothing to match it."
+    message: "tool_choice is {choice!r}, but there is no such tool"
+    help: Add the tool to `tools`, or set `tool_choice` to "auto".
+    fields: {choice: str}
+    example: {choice: get_weather}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+  ToolsNotSupported:
+    code: FB0420
+    category: OperationError
+    doc: Tools were given, and the model would never see them, or its calls could not be read.
+    message: the model's chat template does not show it tools in a form that is known
+    help: Use a model that was trained to call tools, or ask for structured output instead.
+    bases: [ValueError]
+    exit: 64
+    http: 400
+  ToolsNotEnforceable:
+    code: FB0421
+    category: OperationError
+    doc: Tool calls must be constrained, and the model does not write their arguments as JSON in a known form.
+    message: this model's tool calls cannot be held to a schema
+    help: Leave out `strict` and `response_format`, and set `tool_choice` to "auto".
+    bases: [ValueError]
+    exit: 64
+    http: 400
   InvalidToken:
     code: FB0412
     category: OperationError
@@ -660,6 +1197,17 @@ errors:
     help: Download the checkpoint again, as its weights may be damaged. If they are sound, a value overflowed; try another `--device`.
     fields: {position: int}
     example: {position: 17}
+    cases:
+      InEmbedding:
+        number: 1
+        message: "the logits at position {position} are not finite, because the embedding at position {origin} is not"
+        fields: {origin: int}
+      InLayer:
+        number: 2
+        message: "the logits at position {position} are not finite, because layer {layer}'s output at position {origin} is not"
+        fields:
+          layer: {type: int, doc: "The first layer to give such a value, counted from 0 as in the checkpoint."}
+          origin: {type: int, doc: One of the tokens for which it did.}
   InvalidPrompt:
     code: FB0414
     category: OperationError
@@ -670,6 +1218,39 @@ errors:
     bases: [ValueError]
     http: 400
     example: {reason: it has no tokens}
+    cases:
+      Empty: it has no tokens
+      Bytes: a prompt is text or a list of token ids, not bytes
+      NotTokens:
+        message: "a prompt is text or a list of token ids ({detail})"
+        fields: {detail: str}
+      NotBatch: generate_batch takes a list of prompts
+      ImagesNotList: images must be a list
+      NotUnicode:
+        message: "it holds {character}, which is not valid Unicode; is it UTF-8?"
+        fields: {character: str}
+      TokenizerFails:
+        message: "the tokenizer rejects it: {detail}"
+        fields: {detail: str}
+      Unspellable:
+        message: "the tokenizer has no way to spell {spelling!r} as plain text"
+        fields: {spelling: str}
+      NoMessages: a conversation is a list of at least one message
+      IncompleteMessage:
+        message: "message {number} needs a role and a content"
+        fields: {number: int}
+      UnknownPart:
+        message: "message {number} has a part that is neither text nor an image"
+        fields: {number: int}
+      TooDeep: a message is nested too deeply
+      TemplateVariables: chat_template_kwargs must map names to values
+      TemplateFails:
+        message: "the chat template fails on it: {detail}"
+        fields: {detail: str}
+      TemplateRefuses:
+        message: "the chat template refuses it: {detail}"
+        fields: {detail: str}
+      NothingToContinue: the chat template leaves out the message that is to go on
   InvalidImage:
     code: FB0415
     category: OperationError
@@ -677,11 +1258,25 @@ errors:
     message: "cannot use {name} as a picture: {reason}"
     help: Give the path or the bytes of a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most 80 million pixels.
     fields:
-      name: {type: str, doc: "The file's path, or the picture's number in the request."}
+      name: {type: str, doc: "The file's path, or `image N` for the request's Nth picture."}
       reason: str
     bases: [ValueError]
     http: 400
     example: {name: photo.jpg, reason: image file is truncated}
+    cases:
+      Url: URLs are not fetched; download it first
+      WrongType:
+        message: "a {kind} is not a path, bytes or an image"
+        fields: {kind: str}
+      UnknownFormat:
+        message: "it is none of {formats}"
+        fields: {formats: str}
+      Size:
+        message: "it is {width} x {height}, and the limit is 1 to {limit:,} pixels"
+        fields: {width: int, height: int, limit: int}
+      FarTooLarge:
+        message: "it has more than {limit:,} pixels"
+        fields: {limit: int}
 
   # FB05xx: planning
 
@@ -698,9 +1293,31 @@ errors:
     category: PlanningError
     doc: The config describes a layer, or a key that changes the maths, that the runtime lacks.
     message: "this model is not supported: {reason}"
-    help: Use a Llama, Mistral, Qwen2, Qwen3, Gemma 3, Mixtral, Qwen3-MoE or Granite-MoE model that does not need this. `faultbook-llm inspect` lists every obstacle.
+    help: Use a model of one of the families in the manual that does not need this. `faultbook-llm inspect` lists every obstacle.
     fields: {reason: str}
-    example: {reason: unknown RoPE kind 'longrope'}
+    example: {reason: unknown RoPE kind 'dynamic'}
+    cases:
+      Family:
+        message: "model_type is {model_type!r}, not one of {known}"
+        fields: {model_type: str, known: str}
+      Architecture:
+        message: "the architecture of {path} is {architecture!r}, not one of {known}"
+        fields: {path: str, architecture: str, known: str}
+      Positions:
+        message: "position_embedding_type is {kind}, not 'rope'"
+        fields: {kind: str}
+      LayerType:
+        message: "layer_types has {kind!r}, which this family lacks"
+        fields: {kind: str}
+      Setting:
+        message: "{key} = {value} cannot be honoured"
+        fields: {key: str, value: str}
+      RopeKind:
+        message: "{key} is {kind!r}, not default, linear, llama3, yarn, longrope or proportional"
+        fields: {key: str, kind: str}
+      RopeSetting:
+        message: "{kind} RoPE cannot honour {key} = {value}"
+        fields: {kind: str, key: str, value: str}
   UnsupportedVisionContract:
     code: FB0503
     category: PlanningError
@@ -710,18 +1327,67 @@ errors:
     fields: {reason: str}
     http: 400
     example: {reason: the connector is not a pixel shuffle}
+    cases:
+      NoTower: its config has no vision_config
+      Family:
+        message: "there is no encoder, connector or preprocessing for {model_type}, only for 'idefics3'"
+        fields: {model_type: str}
+      Channels:
+        message: "it takes {channels} channels, and pictures have three"
+        fields: {channels: int}
+      Activation:
+        message: "there is no kernel for the activation {activation!r}"
+        fields: {activation: str}
+      MixedStorage:
+        message: "{modules} are not all stored alike"
+        fields: {modules: str}
+      SpareTensor:
+        message: "tensor {name} would have no part in it"
+        fields: {name: str}
   MissingCapability:
     code: FB0504
     category: PlanningError
-    doc: Lowering finds no kernel for an operation, storage and geometry.
+    doc: The plan finds no kernel for an operation, storage and geometry.
     message: "no kernel runs {operation} on {storage} ({geometry}); it needs {requirement}"
     help: Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle.
     fields: {operation: str, storage: str, geometry: str, requirement: str}
     example:
       operation: attention
       storage: bfloat16
-      geometry: head size 512
-      requirement: a head size of at most 256
+      geometry: head size 1024
+      requirement: a head size of at most 512
+    cases:
+      Quantization:
+        fix:
+          operation: matrix products
+          storage: "weights with {key} = {value}"
+          geometry: any shape
+          requirement: dense, FP8, AWQ (GEMM), GPTQ, compressed-tensors, MLX affine, MXFP4 or NVFP4 weights
+        fields: {key: str, value: str}
+      MixedExperts:
+        fix:
+          operation: routed experts
+          storage: "{first} and {other}"
+          geometry: "both in one bank ({name})"
+          requirement: all the experts of a projection stored in one way
+        fields: {first: str, other: str, name: str}
+      FromGguf:
+        fix:
+          operation: quantizing
+          storage: a GGUF file
+          requirement: the dense safetensors checkpoint that the file was made from
+      AlreadyPacked:
+        fix:
+          operation: quantizing
+          geometry: "{rows} x {columns}"
+          requirement: the dense checkpoint that this one was made from
+        fields: {rows: int, columns: int}
+      HeadSize:
+        fix:
+          operation: attention
+          storage: F16 pages
+          requirement: "a head size of at most {limit}"
+        fields: {limit: int}
   InvalidExecutionPlan:
     code: FB0505
     category: PlanningError
@@ -732,6 +1398,13 @@ errors:
     bases: [ValueError]
     http: 400
     example: {reason: "max_context is 9000, but the model was made for at most 8192 tokens"}
+    cases:
+      LongContext:
+        message: "max_context is {context}, but the model was made for at most {limit} tokens"
+        fields: {context: int, limit: int}
+      SmallCache:
+        message: "kv_memory is {kv_memory:,} bytes, but one page takes {page:,}"
+        fields: {kv_memory: int, page: int}
 
   # FB06xx: sessions
 
@@ -744,6 +1417,27 @@ errors:
     fields: {reason: str}
     http: 409
     example: {reason: the model is closed}
+    cases:
+      Closed:
+        message: "the {what} is closed"
+        fields: {what: str}
+      DeviceClosed:
+        message: "device {device} is closed"
+        fields: {device: str}
+      Capturing:
+        message: "{action} cannot be captured in a graph; only launches can"
+        fields: {action: str}
+      NameTaken:
+        message: "there is already a model called {name}"
+        fields: {name: str}
+      UnknownModel:
+        message: "there is no model called {name}, only {names}"
+        fields: {name: str, names: str}
+      UnknownSession:
+        message: "there is no session with the id {session}"
+        fields: {session: str}
+      Answering: the session is still answering its last message
+      StreamClosed: the stream was closed before its end
   ContextOverflow:
     code: FB0602
     category: SessionError
@@ -781,6 +1475,17 @@ errors:
     fields: {reason: str}
     retryable: true
     example: {reason: it got signal 9 (Killed)}
+    cases:
+      Signal:
+        message: "it got signal {number} ({description})"
+        fields: {number: int, description: str}
+      Exited:
+        message: "it exited with status {status}"
+        fields: {status: int}
+      Disconnected: it closed its connection
+      Hung:
+        message: "it was ended, as a step took over {seconds:g} s"
+        fields: {seconds: float}
   WorkerUnavailable:
     code: FB0702
     category: WorkerError
@@ -810,13 +1515,53 @@ errors:
     category: ServerError
     doc: A request is not JSON, or has a parameter that is missing, malformed, or one that the server cannot honour.
     message: "invalid request: {param}: {reason}"
-    help: Correct that parameter or leave it out. The server ignores none.
+    help: Correct that parameter or leave it out. The server ignores none that could change the answer.
     fields:
       param: {type: str, doc: "The parameter, as in `messages.0.role`, or `body`."}
       reason: str
     bases: [ValueError]
     http: 400
-    example: {param: tools, reason: this server does not support it}
+    example: {param: audio, reason: this server does not support it}
+    cases:
+      Unsupported: this server does not support it
+      Required: it is required
+      NotHttp: it is malformed, or its headers are too long
+      BodyNotJson:
+        message: "it is not JSON ({detail})"
+        fields: {detail: str}
+      BodyNotAnObject: it must be a JSON object
+      NotJson: it is not JSON
+      NotAnObject: it must be an object
+      NotContent: it must be text or a list
+      NotPrompt: it must be text, token ids, or a list of either
+      NotTokenIds: its keys must be token ids
+      MixedPart:
+        message: "a part of this type has `{kind}` and nothing else"
+        fields: {kind: str}
+      NotDataUrl: "it must be a base64 `data:` URL; the server fetches nothing and opens no file"
+      NotBase64: its data is not base64
+      SchemaAndType: it goes with that type alone
+      Disagrees:
+        message: "it disagrees with {other}"
+        fields: {other: str}
+      NeedsFlag:
+        message: "it needs {flag} to be true"
+        fields: {flag: str}
+      NotOpposite:
+        message: "it must be {other}'s opposite"
+        fields: {other: str}
+      TooManyChoices:
+        message: "{count} choices are asked for, and the limit is {limit}"
+        fields: {count: int, limit: int}
+      TooManyItems:
+        message: "it has more than {limit} items"
+        fields: {limit: int}
+      TooIntricate:
+        message: "it has {count:,} of [, {{ and :, and the limit is {limit:,}"
+        fields: {count: int, limit: int}
+      TooLong:
+        message: "it has {length:,} characters, and the limit is {limit:,}"
+        fields: {length: int, limit: int}
   InvalidApiKey:
     code: FB0802
     category: ServerError
@@ -869,6 +1614,45 @@ errors:
     help: Choose another `--port` or `--host`, or stop the program that holds this one.
     fields: {host: str, port: int, reason: str}
     example: {host: 127.0.0.1, port: 8000, reason: Address already in use}
+  RequestTimeout:
+    code: FB0808
+    category: ServerError
+    doc: A client began a request, and then stopped sending it or sent it too slowly.
+    message: "the request did not arrive in time; the server waits {seconds:g} s for more of it"
+    help: Send the whole request without pausing, and check its Content-Length. For a slow network, start the server with a larger `--client-timeout`.
+    fields: {seconds: float}
+    http: 408
+    retryable: true
+    example: {seconds: 30.0}
+  ServerBusy:
+    code: FB0809
+    category: ServerError
+    doc: The server holds as many connections, or as many bytes of requests or answers, as it allows. Those that keep it waiting are given up first.
+    message: "the server is at its limit of {limit:,} for {option}"
+    help: Try again shortly, and read answers as they come, or start the server with a larger `{option}`.
+    fields:
+      limit: int
+      option: {type: str, doc: The option of `faultbook-llm serve` that sets the limit.}
+    http: 429
+    retryable: true
+    example: {limit: 1024, option: --max-connections}
+  RequestTooCostly:
+    code: FB0810
+    category: ServerError
+    doc: One request's prompts, pictures and unsent answer need more memory than the server allows for all requests together.
+    message: "the request needs more than the {limit:,} bytes that the server has for all requests"
+    help: Ask for fewer choices, tokens or log-probabilities, send fewer pictures, or stream the answer and read it as it comes. Or start the server with a larger `--max-buffer`.
+    fields: {limit: int}
+    http: 400
+    example: {limit: 536870912}
+  ShuttingDown:
+    code: FB0811
+    category: ServerError
+    doc: The server was told to stop, and the request did not end within its grace period.
+    message: the server is shutting down
+    help: Send the request again, to another server or when this one is back.
+    http: 503
+    retryable: true
 
 # At each boundary that starts from DriverError, the driver's table goes first: a poisoning
 # status becomes DevicePoison, and status 2 becomes OutOfMemory.
@@ -915,6 +1699,13 @@ boundaries:
       error: ExecutionFailed
       with: {message: "kernel {kernel} failed: {source}"}
     fields: {kernel: str}
+  replaying:
+    doc: For launching a captured graph.
+    from: DriverError
+    to:
+      error: ExecutionFailed
+      with: {message: "a graph of {kernels} failed: {source}"}
+    fields: {kernels: str}
   backend:
     doc: For programs that embed several back ends. Keeps the cause and the poison.
     from: FaultbookError

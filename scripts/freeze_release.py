@@ -2,6 +2,7 @@
 
 import base64
 import builtins
+import inspect
 import json
 import pickle
 import re
@@ -34,7 +35,9 @@ def build(specimen: Specimen, depth: int = 0) -> BaseException:
     if source := specimens.source_of(specimen, depth):
         fields["source"] = build(source, depth + 1)
     cls: type[Exception] = attrgetter(specimen.error.label)(faultbook_errors)
-    return cls(**fields)
+    # A case works some of its error's fields out itself.
+    taken = inspect.signature(cls.__init__).parameters
+    return cls(**{name: value for name, value in fields.items() if name in taken})
 
 
 def freeze_errors(path: Path) -> None:

@@ -53,12 +53,13 @@ def test_the_same_tokens_and_logprobs(cpu, checkpoint, name, kind, temperature):
         assert some_right_and_some_wrong(model)
 
 
-@pytest.mark.parametrize("temperature", [0, 1])
-def test_a_draft_that_is_the_model_is_always_right(cpu, temperature):
+# A greedy draft is cut short where it is unsure, as a model of random weights mostly is.
+@pytest.mark.parametrize(("temperature", "least"), [(0, 40), (1, 60)])
+def test_a_draft_that_is_the_model_is_always_right(cpu, temperature, least):
     with drafting(LLAMA, cpu, LLAMA) as model:
         model.generate(PROMPT, policy(temperature, top_k=50))
         counts = model._engine.occupancy()
-    assert counts.accepted == counts.drafted > 60
+    assert counts.accepted == counts.drafted > least
 
 
 def test_a_poor_draft_is_seldom_asked(cpu):
