@@ -61,7 +61,7 @@ test-lowest:
 	$(MAKE) test BIN=build/lowest/bin INSTALLED=
 
 sweep: $(INSTALLED)
-	$(PYTEST) --whole-sweep tests/device/test_sweep.py tests/ops/test_targets.py
+	$(PYTEST) --whole-sweep tests/device/test_sweep.py tests/ops tests/models/test_fixtures.py
 
 gpu-check:
 	PYTHONPATH=generated:runtime $(GPU_PYTHON) scripts/gpu_check.py $(if $(MODEL),--model "$(MODEL)")

@@ -13,11 +13,12 @@ def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run only the CUDA tests, on a real GPU")
     parser.addoption("--real-sizes", action="store_true", help="test kernels at an 8B shape")
     parser.addoption("--hub", action="store_true", help="run tests that download real models")
-    parser.addoption("--whole-sweep", action="store_true", help="try every driver call and GPU")
+    parser.addoption("--whole-sweep", action="store_true", help="try every call, layout and GPU")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "hub: downloads a real model, so needs --hub")
+    config.addinivalue_line("markers", "sweep: one of many alike, so needs --whole-sweep")
     # A background job inherits Ctrl-C as ignored, and would pass that on to the tests of it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ.setdefault("FAULTBOOK_CACHE_DIR", str(Path(__file__).parent / "build/test-cache"))
@@ -39,7 +40,7 @@ def pytest_collection_modifyitems(config, items):
         if item.get_closest_marker("hub") and not config.getoption("--hub"):
             return False
         if not config.getoption("--gpu"):
-            return True
+            return config.getoption("--whole-sweep") or not item.get_closest_marker("sweep")
         # One process cannot hold both the real driver and the simulator's.
         return (
             "cuda" in item.name + " ".join(item.fixturenames)

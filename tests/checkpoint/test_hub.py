@@ -44,6 +44,7 @@ def test_support_and_fit_are_checked_before_the_weights_come(hub, checkpoint, co
     assert "model.safetensors" not in hub.fetched
 
 
+@pytest.mark.slow
 def test_failures_are_explained(hub, checkpoint, tmp_path):
     (tmp_path / "gguf").mkdir()
     (tmp_path / "gguf/model.gguf").touch()
@@ -62,6 +63,7 @@ def test_a_whole_file_wins_over_an_index_of_absent_shards(hub, checkpoint):
     assert run(hub, "owner/model") == run(hub, folder)
 
 
+@pytest.mark.slow
 def test_an_interrupted_download_is_completed(hub, checkpoint, tmp_path):
     folder = checkpoint().with_tokenizer()
     hub.repositories["owner/model"] = folder.folder
@@ -80,6 +82,7 @@ def test_an_interrupted_download_is_completed(hub, checkpoint, tmp_path):
     assert len(run(hub, "owner/model")["token_ids"]) == 3
 
 
+@pytest.mark.slow
 def test_revisions_and_subfolders(hub, checkpoint, tmp_path):
     main, other = (checkpoint(name).with_tokenizer().folder for name in ("llama", "qwen2"))
     shutil.copytree(other, tmp_path / "branch/small/4bit")
@@ -91,6 +94,7 @@ def test_revisions_and_subfolders(hub, checkpoint, tmp_path):
     assert hub.requests == requests
 
 
+@pytest.mark.slow
 def test_a_gguf_file_by_its_quantization(hub, tmp_path):
     folder, file = tmp_path / "repository", GgufFile.of("gguf-llama").with_tokenizer()
     (folder / "Q4_0").mkdir(parents=True)

@@ -58,6 +58,7 @@ def mutate(rng, good):
     return len(text).to_bytes(8, "little") + text + good[8 + length :]
 
 
+@pytest.mark.slow
 def test_mutations_are_judged_as_the_library_judges_them(path):
     good, rng, accepted = write_tensors(path, TENSORS).read_bytes(), random.Random(0), 0
     for _ in range(4000):

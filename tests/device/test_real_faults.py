@@ -31,6 +31,7 @@ def cause(request):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "error", "lasting"),
     [

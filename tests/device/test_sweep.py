@@ -32,6 +32,7 @@ def run(calls, statuses):
             raise
 
 
+@pytest.mark.slow
 def test_each_entry_point():
     run(sample(sweep.record_calls(), depth=0), [sweep.INVALID_VALUE])
 

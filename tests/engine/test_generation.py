@@ -128,6 +128,7 @@ def test_bad_tokens_are_refused_before_any_launch(simulator):
         assert model.generate(np.array(PROMPT), greedy()).token_ids == ANSWER
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "tensor", "layer"),
     [

@@ -111,6 +111,7 @@ def test_sequences_may_end_and_join_while_a_step_is_in_flight(cuda, checkpoint):
     assert ahead == serve(logit_bias={5: 0})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mlx-affine-moe-4bit", "gemma3-text"])
 def test_the_plan_counts_all_the_memory_that_steps_take(simulator, closing, name):
     simulator(checks=())

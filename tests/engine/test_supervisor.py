@@ -110,6 +110,7 @@ def test_an_open_device_cannot_go_to_a_worker(cpu):
         load(LLAMA, cpu, supervised=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["waited for", "given up", "too large for the pipe"])
 def test_a_worker_that_hangs_is_replaced(ending, caplog):
     with load(LLAMA, "cpu", threads=1, supervised=True, step_timeout=2) as model:

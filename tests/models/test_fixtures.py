@@ -22,30 +22,37 @@ def check(folder, device):
         assert model.generate(prompt, greedy()).token_ids == answer
 
 
-def slow_if(slow):
-    return [pytest.param(n, marks=[pytest.mark.slow] * slow(n)) for n in TEXT_FIXTURES]
+# Most of the others cost a compilation of their own.
+QUICK = "llama", "gemma4", "gpt-oss", "mlx-affine-4bit", "qwen3.5-moe"
+# A GGUF file's family is undone on the host, so a GPU has little to add but its types.
+GGUF_ON_CUDA = "gguf-types", "gguf-gpt-oss", "gguf-qwen3.5"
 
 
-@pytest.mark.parametrize("name", slow_if(lambda name: name in ("gguf-types", "gptq-v2")))
+def marked(name, cuda):
+    if cuda and name.startswith("gguf") and name not in GGUF_ON_CUDA:
+        return pytest.param(name, marks=pytest.mark.sweep)
+    quick = name in QUICK or not (cuda or packed(FIXTURES / name))
+    return pytest.param(name, marks=[] if quick else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("name", [marked(name, cuda=False) for name in TEXT_FIXTURES])
 def test_fixture_on_the_cpu(cpu, name):
     check(FIXTURES / name, cpu)
 
 
-# Most of the others cost the simulator a compilation of their own.
-QUICK = "llama", "gemma4", "gpt-oss", "mlx-affine-4bit", "qwen3.5-moe"
-
-
-@pytest.mark.parametrize("name", slow_if(lambda name: name not in QUICK))
+@pytest.mark.parametrize("name", [marked(name, cuda=True) for name in TEXT_FIXTURES])
 def test_fixture_on_cuda(cuda, name):
     check(FIXTURES / name, cuda)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [n for n in TEXT_FIXTURES if not packed(FIXTURES / n)])
 def test_fixture_without_bfloat16_activations(monkeypatch, request, name):
     monkeypatch.setenv("FAULTBOOK_CPU_ISA", "avx2")
     check(FIXTURES / name, request.getfixturevalue("cpu"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gemma3-text", "mlx-affine-moe-4bit"])
 def test_fixture_without_avx2(portable, name):
     check(FIXTURES / name, portable)

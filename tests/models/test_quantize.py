@@ -179,6 +179,7 @@ def test_calibration_that_cannot_be_done_writes_nothing(checkpoint, tmp_path, te
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_the_tokenizer_comes_along_and_dense_leftovers_are_reported(checkpoint, tmp_path, capsys):
     (tmp_path / "empty").mkdir()
     quantize(str(checkpoint().with_tokenizer()), tmp_path / "empty", group_size=128)

@@ -8,8 +8,10 @@ from faultbook_llm.ops.rotary import Angles
 from support.attention import attend, frequencies, reference
 from support.matrices import assert_close, normal
 
+OTHERS = "portable", "plain_cuda", "cuda"
 
-@pytest.fixture(params=["cpu", "portable", "plain_cuda", "cuda"])
+
+@pytest.fixture(params=["cpu", *(pytest.param(x, marks=pytest.mark.slow) for x in OTHERS)])
 def library(request):
     return Library(request.getfixturevalue(request.param))
 

@@ -42,6 +42,7 @@ def library(request, monkeypatch, closing):
     return Library(device)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
 def test_every_tile_gives_the_same_bits(library, layout):
     rng = np.random.default_rng(0)

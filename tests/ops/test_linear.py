@@ -33,30 +33,36 @@ TOLERANCE = 2e-6
 LAYOUTS = [
     (BF16, 328),
     (BF16, 77),
-    (Dense("F16"), 40),
-    (Dense("F32"), 136),
     (FOUR_BIT, 1088),
-    (Affine(3, 64), 192),
-    (Affine(8, 32), 96),
-    (Fp4(), 176),
     (FOUR_BIT.reordered(np.random.default_rng(0).permutation(192)), 192),
     *(
         pytest.param(*case, marks=slow)
         for case in [
+            (Dense("F16"), 40),
             (Dense("F16"), 13),
+            (Dense("F32"), 136),
             (Dense("F32"), 1),
+            (Fp4(), 176),
             (Fp4(), 48),
             (MxFp4(), 160),
             (Iq4(), 160),
             (Fp8(), 141),
             (Fp8(128), 256),
-            (Fp8(16), 48),
-            (Affine(6, 16, dtype="F16", symmetric=True), 176),
-            (Fp8(32), 160),
             (Affine(2, 16, dtype="F16"), 272),
+            (Affine(3, 64), 192),
+            (Affine(4, 32, dtype="F16", symmetric=True), 160),
+            (Affine(5, 64), 192),
+            (Affine(6, 16, dtype="F16", symmetric=True), 176),
+            (Affine(8, 32), 96),
+        ]
+    ),
+    *(
+        pytest.param(*case, marks=pytest.mark.sweep)
+        for case in [
+            (Fp8(16), 48),
+            (Fp8(32), 160),
             (Affine(3, 16, dtype="F16", symmetric=True), 272),
             (Affine(4, 16), 144),
-            (Affine(4, 32, dtype="F16", symmetric=True), 160),
             (Affine(4, 128, symmetric=True), 256),
             (Affine(5, 16, dtype="F32"), 272),
             (Affine(5, 32, symmetric=True), 288),
@@ -66,7 +72,6 @@ LAYOUTS = [
             (Affine(2, 128), 384),
             (Affine(3, 32, dtype="F32"), 160),
             (Affine(4, 128, dtype="F16"), 128),
-            (Affine(5, 64), 192),
             (Affine(6, 32, dtype="F16"), 32),
             (Affine(8, 128, dtype="F32"), 384),
         ]
@@ -87,7 +92,7 @@ def gated(activation, gate, up):
     return ACTIVATIONS[activation](gate) * (up.clip(-7, 7) + 1 if clamped else up)
 
 
-@pytest.fixture(params=["cpu", "portable", "plain_cuda"])
+@pytest.fixture(params=["cpu", *(pytest.param(x, marks=slow) for x in ("portable", "plain_cuda"))])
 def library(request):
     """Tensor cores have tests of their own."""
     return Library(request.getfixturevalue(request.param))
@@ -99,9 +104,11 @@ def rng():
 
 
 @pytest.mark.parametrize(("layout", "cols"), LAYOUTS, ids=str)
-def test_product_and_embedding(library, rng, layout, cols):
+def test_product_and_embedding(library, rng, layout, cols, request):
     matrix, (w,) = random_matrix(rng, library, layout, 147, cols)
-    for tokens in (1, 2, 3, 5, 37):
+    # sm_75's tile for many tokens decodes as that for one does, and is slow to simulate.
+    usual = not (library.cuda and layout.packed) or layout in (FOUR_BIT, Fp4())
+    for tokens in (1, 2, 3, 5, 37) if usual or request.config.getoption("--whole-sweep") else [1]:
         x = normal(rng, tokens, cols)
         assert_close(product(matrix, x), activations(matrix, x) @ w.T, TOLERANCE)
     ids, out = np.int32([146, 0, 17, 17, 8]), library.device.buffer((5, cols))
@@ -281,6 +288,7 @@ def test_tensor_core_product(tensor_cores, rng, layout, cols):
 
 @pytest.mark.parametrize("layout", [BF16, FOUR_BIT, pytest.param(Fp4(), marks=slow)], ids=str)
 @pytest.mark.parametrize("multiprocessors", [1, 1000])
+@slow
 def test_each_tensor_core_tile_over_many_steps(tensor_cores, rng, layout, multiprocessors):
     """One multiprocessor is filled by the large tiles, and a thousand by none."""
     tensor_cores.device.parallelism, cols = multiprocessors, 43 * 128

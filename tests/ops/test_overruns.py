@@ -38,6 +38,7 @@ def test_an_overrun_shows_only_in_an_allocation_of_its_own(
     assert [fault.kind for fault in gpu.faults] == ["out-of-bounds"] * separate
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gemma4", "mlx-affine-moe-4bit", "qwen3.5-moe"])
 def test_whole_steps_that_fill_the_workspace(cuda, monkeypatch, name):
     prompt, answer, _ = expected(FIXTURES / name)

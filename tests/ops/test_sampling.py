@@ -42,6 +42,7 @@ POLICIES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", POLICIES, ids=str)
 def test_the_distribution(library, policy):
     logits, draws = 1.5 * normal(np.random.default_rng(1), 37), 1500 if library.cuda else 60_000

@@ -24,6 +24,7 @@ def whole_numbers(dtype, shape=SHAPE):
     return np.random.default_rng(5).integers(-1000, 1000, shape).astype(dtype)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "dtype"), [("reduce_warps", "i4"), ("reduce_floats", "f4"), ("reduce_raking", "f8")]
 )

@@ -18,8 +18,8 @@ def editions(*pages, languages=("python",)):
     found = {}
     for page in pages:
         for path in [ROOT / page, *sorted(ROOT.glob(f"released/*/examples/{page}"))]:
-            code = repr([blocks(path, language) for language in languages])
-            found.setdefault((page, code), str(path.relative_to(ROOT)))
+            if any(code := [blocks(path, language) for language in languages]):
+                found.setdefault((page, repr(code)), str(path.relative_to(ROOT)))
     return pytest.mark.parametrize("page", found.values())
 
 
