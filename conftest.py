@@ -39,8 +39,10 @@ def pytest_collection_modifyitems(config, items):
     def wanted(item):
         if item.get_closest_marker("hub") and not config.getoption("--hub"):
             return False
+        if item.get_closest_marker("sweep") and not config.getoption("--whole-sweep"):
+            return False
         if not config.getoption("--gpu"):
-            return config.getoption("--whole-sweep") or not item.get_closest_marker("sweep")
+            return True
         # One process cannot hold both the real driver and the simulator's.
         return (
             "cuda" in item.name + " ".join(item.fixturenames)

@@ -70,7 +70,7 @@ def sanitizer(options: argparse.Namespace) -> list[Command]:
     program = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
     if program is None:
         raise Unavailable("compute-sanitizer is not installed")
-    selection = ["-k", "test_gather"] if options.rehearse else ["-m", "not slow"]
+    selection = ["-k", "test_gather"] * options.rehearse
     kernels = tests(options, "tests/ops", *selection)
     # The runtime checks the status of every call itself, and expects some to fail.
     common: Command = [program, "--error-exitcode", "1", "--target-processes", "all"]
