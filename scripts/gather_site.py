@@ -22,7 +22,7 @@ ORDER = (
 # The style sheet stacks the rows of these long tables on a phone.
 LISTINGS = ("reference/index.md", "reference/statuses.md")
 
-_FENCE_OR_LINK = re.compile(r"(?ms)^(`{3,}).*?^\1|(?<!!)\[([^\]\n]+)\]\(([^):#\s]+)(#[^)]*)?\)")
+_FENCE_OR_LINK = re.compile(r"(?ms)^(`{3,}).*?^\1|\[([^\]\n]+)\]\(([^):#\s]+)(#[^)]*)?\)")
 
 
 def main() -> None:

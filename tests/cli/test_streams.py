@@ -11,6 +11,8 @@ import pytest
 import faultbook_errors as errors
 from support.devices import command, python
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = sys.executable, "-m", "faultbook_llm"
 COMMANDS = ["--help", "--version", "doctor", "inspect . --device cpu", "run . hi --device cpu"]
 CHAT = "chat . --device cpu --temperature 0 --max-tokens 3"

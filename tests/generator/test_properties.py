@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import markdown
+import pytest
 import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -17,6 +18,8 @@ from faultbook.catalog.load import load
 from faultbook.diagnostics import CatalogFailure, Report
 from faultbook.render import render
 from faultbook.templates import Compiled
+
+pytestmark = pytest.mark.slow
 
 COMPILED = Compiled()
 SCALE = int(os.environ.get("FAULTBOOK_PROPERTY_SCALE", "1"))

@@ -175,6 +175,7 @@ def test_modelopt_with_its_settings_in_only_one_place(cpu, checkpoint):
     check(folder.configure(without=["quantization_config"]), cpu)
 
 
+@pytest.mark.slow
 def test_nvfp4_gate_and_up_keep_their_own_global_scales(device, checkpoint):
     """Up is made 8 times larger and down 8 times smaller, which changes nothing."""
     folder = checkpoint("nvfp4-compressed-tensors")

@@ -22,6 +22,8 @@ from faultbook_llm.quantize import calibration
 from support.checkpoints import FIXTURES, LLAMA, Checkpoint, expected, logit_error, logit_limit
 from support.matrices import FP4, normal
 
+pytestmark = pytest.mark.slow
+
 
 def unpack(codes, bits):
     stream = np.unpackbits(codes.view(np.uint8), axis=-1, bitorder="little")
@@ -179,7 +181,6 @@ def test_calibration_that_cannot_be_done_writes_nothing(checkpoint, tmp_path, te
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.slow
 def test_the_tokenizer_comes_along_and_dense_leftovers_are_reported(checkpoint, tmp_path, capsys):
     (tmp_path / "empty").mkdir()
     quantize(str(checkpoint().with_tokenizer()), tmp_path / "empty", group_size=128)

@@ -21,6 +21,8 @@ from support.checkpoints import LLAMA
 from support.in_process import InProcessServer
 from support.server import events, eventually, raw_post, read_to_end, serving
 
+pytestmark = pytest.mark.slow
+
 QUEUE = 4
 LONG = {"prompt": [1], "n": QUEUE, "max_tokens": 400, "ignore_eos": True, "logprobs": 20}
 STREAM = LONG | {"stream": True}
@@ -57,7 +59,6 @@ def test_connections_that_stall_are_closed(impatient):
         assert (received[:12], error_name(received)) == (b"HTTP/1.1 408", "RequestTimeout")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "start", [b"GET /health HTTP/1.1\r\nA: ", raw_post(b"", 10**6)], ids=["headers", "body"]
 )

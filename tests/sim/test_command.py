@@ -16,6 +16,8 @@ from faultbook_sim.toolchain import build_library, find_compiler
 
 from .host import status
 
+pytestmark = pytest.mark.slow
+
 COMMAND = [sys.executable, "-m", "faultbook_sim"]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(faultbook_sim.__file__).parents[1])}
 

@@ -6,6 +6,8 @@ from cuda.bindings import driver as cu
 
 from .host import Buffer, load, status, upload
 
+pytestmark = pytest.mark.slow
+
 SHAPE = (3, 384)
 
 
@@ -24,7 +26,6 @@ def whole_numbers(dtype, shape=SHAPE):
     return np.random.default_rng(5).integers(-1000, 1000, shape).astype(dtype)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "dtype"), [("reduce_warps", "i4"), ("reduce_floats", "f4"), ("reduce_raking", "f8")]
 )
@@ -49,14 +50,12 @@ def test_cub_block_radix_sort(arch):
     np.testing.assert_array_equal(places.read(), np.argsort(unsorted, kind="stable"))
 
 
-@pytest.mark.slow
 def test_cooperative_groups(arch):
     values, total = whole_numbers("i4", (8, 8)), upload(np.int32(0))
     load("groups.cu", arch=arch).run("sum_odd", 1, 64, upload(values), total)
     assert total.read() == (values.sum(1) * (values % 2).sum(1)).sum()
 
 
-@pytest.mark.slow
 def test_asynchronous_barriers_order_what_they_should_and_no_more(arch, gpu):
     values, out = whole_numbers("i4", 64), Buffer(64, np.int32)
     module = load("groups.cu", arch=arch)
@@ -67,14 +66,12 @@ def test_asynchronous_barriers_order_what_they_should_and_no_more(arch, gpu):
     assert gpu.faults[0].kind == "race"
 
 
-@pytest.mark.slow
 def test_pipelines(arch):
     values, out = whole_numbers("i4", (4, 64)), Buffer(64, np.int32)
     load("groups.cu", arch=arch).run("through_pipeline", 1, 64, upload(values), out)
     np.testing.assert_array_equal(out.read(), values.sum(0)[::-1])
 
 
-@pytest.mark.slow
 def test_bulk_copies(arch):
     values, out = whole_numbers("i4", 64), Buffer(64, np.int32)
     load("groups.cu", arch=arch).run("in_bulk", 1, 64, upload(values), out)
