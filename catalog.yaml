@@ -257,6 +257,13 @@ errors:
         fix:
           name: a name or an id
           expected: text
+      QuantizeGguf:
+        fix:
+          name: the model to quantize
+          value: "the GGUF file {model}"
+          expected: a dense safetensors checkpoint
+        help: Quantize the checkpoint that the file was made from. A GGUF file runs as it is.
+        fields: {model: str}
       FixedForNvFp4:
         fix:
           expected: "{only} for NVFP4"
@@ -1371,11 +1378,6 @@ errors:
           geometry: "both in one bank ({name})"
           requirement: all the experts of a projection stored in one way
         fields: {first: str, other: str, name: str}
-      FromGguf:
-        fix:
-          operation: quantizing
-          storage: a GGUF file
-          requirement: the dense safetensors checkpoint that the file was made from
       AlreadyPacked:
         fix:
           operation: quantizing

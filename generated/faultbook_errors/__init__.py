@@ -739,6 +739,7 @@ class InvalidSetting(FaultbookError, ValueError):
     DraftTokens: ClassVar[type[_InvalidSetting_DraftTokens]]
     NotModel: ClassVar[type[_InvalidSetting_NotModel]]
     NotKey: ClassVar[type[_InvalidSetting_NotKey]]
+    QuantizeGguf: ClassVar[type[_InvalidSetting_QuantizeGguf]]
     FixedForNvFp4: ClassVar[type[_InvalidSetting_FixedForNvFp4]]
     SchemaFile: ClassVar[type[_InvalidSetting_SchemaFile]]
     SystemWithRaw: ClassVar[type[_InvalidSetting_SystemWithRaw]]
@@ -957,6 +958,23 @@ class _InvalidSetting_NotKey(InvalidSetting):
         self.value = value
         self.name = "a name or an id"
         self.expected = "text"
+
+
+@_case_of(InvalidSetting, "QuantizeGguf")
+class _InvalidSetting_QuantizeGguf(InvalidSetting):
+    """Invalid setting: quantize gguf."""
+
+    __fault_help__ = (
+        "Quantize the checkpoint that the file was made from. A GGUF file runs as it is."
+    )
+    __fault_fields__ = ("model", "name", "value", "expected")
+    __match_args__ = ("model",)
+
+    def __init__(self, model: str) -> None:
+        self.model = model
+        self.name = "the model to quantize"
+        self.expected = "a dense safetensors checkpoint"
+        self.value = _fill("the GGUF file {model}", self.__fault_get__())
 
 
 @_case_of(InvalidSetting, "FixedForNvFp4")
@@ -4905,7 +4923,6 @@ class MissingCapability(PlanningError):
     case: ClassVar[str | None] = None
     Quantization: ClassVar[type[_MissingCapability_Quantization]]
     MixedExperts: ClassVar[type[_MissingCapability_MixedExperts]]
-    FromGguf: ClassVar[type[_MissingCapability_FromGguf]]
     AlreadyPacked: ClassVar[type[_MissingCapability_AlreadyPacked]]
     HeadSize: ClassVar[type[_MissingCapability_HeadSize]]
     __fault_message__: str | None = (
@@ -4957,20 +4974,6 @@ class _MissingCapability_MixedExperts(MissingCapability):
         self.requirement = "all the experts of a projection stored in one way"
         self.storage = _fill("{first} and {other}", self.__fault_get__())
         self.geometry = _fill("both in one bank ({name})", self.__fault_get__())
-
-
-@_case_of(MissingCapability, "FromGguf")
-class _MissingCapability_FromGguf(MissingCapability):
-    """Missing capability: from gguf."""
-
-    __fault_fields__ = ("geometry", "operation", "storage", "requirement")
-    __match_args__ = ("geometry",)
-
-    def __init__(self, geometry: str) -> None:
-        self.geometry = geometry
-        self.operation = "quantizing"
-        self.storage = "a GGUF file"
-        self.requirement = "the dense safetensors checkpoint that the file was made from"
 
 
 @_case_of(MissingCapability, "AlreadyPacked")

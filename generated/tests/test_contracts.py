@@ -765,6 +765,26 @@ def test_invalid_setting__not_key() -> None:
     assert_travels(error, "value", "name", "expected")
 
 
+def test_invalid_setting__quantize_gguf() -> None:
+    fields: Fields = {"model": "<model>"}
+    error = errors.InvalidSetting.QuantizeGguf(**fields)
+    bases = [errors.InvalidSetting, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "the model to quantize is the GGUF file <model>, but must be a dense safetensors checkpoint"
+    )
+    assert str(error) == message
+    advice = "Quantize the checkpoint that the file was made from. A GGUF file runs as it is."
+    assert error.help == advice
+    code = "FB0013"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "model")
+    assert_pickles(error)
+    assert_travels(error, "model", "name", "value", "expected")
+
+
 def test_invalid_setting__fixed_for_nv_fp4() -> None:
     fields: Fields = {"name": "threads", "value": "0", "only": 3}
     error = errors.InvalidSetting.FixedForNvFp4(**fields)
@@ -5451,29 +5471,6 @@ def test_missing_capability__mixed_experts() -> None:
         "geometry",
         "requirement",
     )
-
-
-def test_missing_capability__from_gguf() -> None:
-    fields: Fields = {"geometry": "head size 1024"}
-    error = errors.MissingCapability.FromGguf(**fields)
-    bases = [errors.MissingCapability, errors.PlanningError, errors.FaultbookError, Exception]
-    assert all(isinstance(error, base) for base in bases)
-    message = (
-        "no kernel runs quantizing on a GGUF file (head size 1024); it needs the dense safetensors "
-        "checkpoint that the file was made from"
-    )
-    assert str(error) == message
-    advice = (
-        "Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle."
-    )
-    assert error.help == advice
-    code = "FB0504"
-    assert type(error).code == code
-    assert_policy(error, exit=65, http=500, retryable=False)
-    assert error.poisoned is False
-    assert_fields(error, fields, "geometry")
-    assert_pickles(error)
-    assert_travels(error, "geometry", "operation", "storage", "requirement")
 
 
 def test_missing_capability__already_packed() -> None:

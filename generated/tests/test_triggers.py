@@ -155,6 +155,10 @@ test_invalid_setting__not_model = stub(
     "trigger_invalid_setting__not_model",
 )
 test_invalid_setting__not_key = stub("InvalidSetting.NotKey", "trigger_invalid_setting__not_key")
+test_invalid_setting__quantize_gguf = stub(
+    "InvalidSetting.QuantizeGguf",
+    "trigger_invalid_setting__quantize_gguf",
+)
 test_invalid_setting__fixed_for_nv_fp4 = stub(
     "InvalidSetting.FixedForNvFp4",
     "trigger_invalid_setting__fixed_for_nv_fp4",
@@ -766,10 +770,6 @@ test_missing_capability__quantization = stub(
 test_missing_capability__mixed_experts = stub(
     "MissingCapability.MixedExperts",
     "trigger_missing_capability__mixed_experts",
-)
-test_missing_capability__from_gguf = stub(
-    "MissingCapability.FromGguf",
-    "trigger_missing_capability__from_gguf",
 )
 test_missing_capability__already_packed = stub(
     "MissingCapability.AlreadyPacked",

@@ -158,7 +158,9 @@ def test_echo_scores_the_prompt(client, more):
         "temperature": 0,
         "logit_bias": {100: 100},
     }
-    (choice,) = client.completions.create(**request, echo=True, max_tokens=more).choices
+    answer = client.completions.create(**request, echo=True, max_tokens=more)
+    assert (answer.usage.completion_tokens, answer.usage.total_tokens) == (more, 4 + more)
+    (choice,) = answer.choices
     scores = choice.logprobs.token_logprobs
     assert (choice.text, choice.logprobs.text_offset) == (
         "a é" + "a" * more,

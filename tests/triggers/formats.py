@@ -107,7 +107,7 @@ def trigger_damaged_tensor__groups(checkpoint):
     load(checkpoint("gptq-act-order").replace({f"{UP}.g_idx": np.zeros(128, np.int32)}), "cpu")
 
 
-def trigger_missing_capability__from_gguf(tmp_path):
+def trigger_invalid_setting__quantize_gguf(tmp_path):
     quantize(str(GgufFile.of().write(tmp_path / "model.gguf")), tmp_path / "out")
 
 

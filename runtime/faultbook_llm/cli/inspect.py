@@ -115,7 +115,7 @@ def _format(report: dict[str, Any]) -> str:
         "Attention": report["attention"],
         "Experts": report["experts"],
         "Vision": report["vision"],
-        "Text": None if report["tokenizer"] else "token ids only, as there is no tokenizer.json",
+        "Text": None if report["tokenizer"] else "token ids only, as there is no tokenizer",
         "Formats": formats or "known once the weights are downloaded",
         "Context": f"{report['max_context']:,} tokens",
         "Memory": f"{estimate}{format_size(report['weight_bytes'])} of weights and "

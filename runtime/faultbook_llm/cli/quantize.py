@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from faultbook_errors import FaultbookError, InvalidSetting, MissingCapability, converting
+from faultbook_errors import FaultbookError, InvalidSetting, converting
 
 from .._extras import needs_extra
 from .._progress import progress_bar
@@ -77,7 +77,7 @@ def quantize(
     text = None if calibrate is None else read_text(calibrate)
     shown, location = sys.stderr.isatty(), locate(model)
     if not isinstance(location.container, Folder):
-        raise MissingCapability.FromGguf(model)
+        raise InvalidSetting.QuantizeGguf(model)
     read_config(location.container, Problems())
     location.fetch_weights(shown)
     source = location.container.path

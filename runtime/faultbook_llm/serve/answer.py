@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ..engine.stream import Stream
 from .prepare import Prepared
-from .replies import LOGPROB_BYTES, Choices, Json, Piece, usage
+from .replies import LOGPROB_BYTES, Choices, Json, Piece
 
 # Requests take turns on one thread, with about this many tokens each.
 _TURN = 256
@@ -62,7 +62,8 @@ class Answer:
         share = max(_TURN // max(len(unfinished), 1), 1)
         steps = {i: taken for i in unfinished if (taken := self._take(i, share))}
         if all(stream.closed for stream in self._streams):
-            self.usage = usage([stream.result() for stream in self._streams], self._request.n)
+            completions = [stream.result() for stream in self._streams]
+            self.usage = self._request.reply.usage(completions, self._request.n)
         if self._request.stream:
             return _chunks(map(event, self._events(steps.values())))
         if not isinstance(reply := self._request.reply, Choices):

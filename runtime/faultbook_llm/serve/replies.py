@@ -56,6 +56,21 @@ class Reply(ABC):
         """What to report for a token."""
         return [delta]
 
+    def usage(self, completions: list[Completion], n: int) -> Json:
+        """A prompt counts once, however many choices it has."""
+        prompt = sum(completion.prompt_tokens for completion in completions[::n])
+        cached = sum(completion.cached_tokens for completion in completions[::n])
+        generated = sum(len(self._reported(completion).token_ids) for completion in completions)
+        return {
+            "prompt_tokens": prompt,
+            "completion_tokens": generated,
+            "total_tokens": prompt + generated,
+            "prompt_tokens_details": {"cached_tokens": cached},
+        }
+
+    def _reported(self, whole: Completion) -> Completion:
+        return whole
+
     @abstractmethod
     def events(self, step: Piece) -> Iterator[Json]: ...
 
@@ -82,6 +97,7 @@ class Choices(Reply):
 
     def finished(self, index: int, whole: Completion) -> Json:
         """A choice, but for its log-probabilities."""
+        whole = self._reported(whole)
         return self._choice(index, self._all(index, whole), whole.token_ids, whole.finish_reason)
 
     def _chunk(self, choices: list[Json]) -> Json:
@@ -128,10 +144,10 @@ class TextReply(Choices):
             return [*echo[:-1], echo[-1]._replace(finish_reason="length")]
         return [*echo, delta]
 
-    def finished(self, index: int, whole: Completion) -> Json:
+    def _reported(self, whole: Completion) -> Completion:
         if self._echo_only:
-            whole = replace(whole, text="", token_ids=[], finish_reason="length")
-        return super().finished(index, whole)
+            return replace(whole, text="", token_ids=[], finish_reason="length")
+        return whole
 
     def _piece(self, step: Piece) -> Json:
         return {"text": step.delta.text}
@@ -209,16 +225,3 @@ def _spelling(tokenizer: Tokenizer | None, token: int) -> tuple[str, tuple[int, 
     return text if text and text.encode() == data else f"token_id:{token}", tuple(
         data
     ) if data else None
-
-
-def usage(completions: list[Completion], n: int) -> Json:
-    """A prompt counts once, however many choices it has."""
-    prompt = sum(completion.prompt_tokens for completion in completions[::n])
-    cached = sum(completion.cached_tokens for completion in completions[::n])
-    generated = sum(len(completion.token_ids) for completion in completions)
-    return {
-        "prompt_tokens": prompt,
-        "completion_tokens": generated,
-        "total_tokens": prompt + generated,
-        "prompt_tokens_details": {"cached_tokens": cached},
-    }
