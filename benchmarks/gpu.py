@@ -116,7 +116,7 @@ class Bench:
             angles = Angles(self.library, np.ones(heads.size // 2), 1.0, count)
             angles.compute(tokens)
             seconds = self.graphed(
-                lambda i: rotate_and_store(cache, i, tokens, qkv, angles), layers
+                lambda i: rotate_and_store(cache.layer(i), tokens, qkv, angles), layers
             )
             self.row(f"RoPE and K/V store, {count} tokens", seconds, self.layers, qkv.nbytes)
 
