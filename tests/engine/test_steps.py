@@ -1,4 +1,6 @@
-"""How steps reach a GPU: as one graph each, queued ahead of the host, within the planned memory."""
+"""How steps reach a device: as one graph each, queued ahead of the host, within the planned memory."""
+
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -50,6 +52,19 @@ def test_every_step_is_one_graph_launch(simulator):
         calls = calls_of(gpu, lambda: serve(30, [20, 1, 11, 3, 2, 2, 4]))
     assert calls.count("cuGraphLaunch") == calls.count("cuMemcpyDtoHAsync") == 3
     assert not {"cuLaunchKernel", "cuMemAlloc", "cuStreamSynchronize"} & set(calls)
+
+
+def test_the_cpu_replays_the_shapes_that_it_used_last(monkeypatch):
+    monkeypatch.setattr("faultbook_llm.engine.runner._MOST_GRAPHS", 2)
+    with load(LLAMA, "cpu") as model:
+        capture, recorded = Mock(wraps=model.device.capture), []
+        monkeypatch.setattr(model.device, "capture", capture)
+        for length in (3, 4, 3, 5, 3, 4):
+            before = capture.call_count
+            model.generate([1] * length, greedy(1))
+            recorded.append(capture.call_count - before)
+        assert model.generate(PROMPT, greedy()).token_ids == ANSWER
+    assert recorded == [1, 1, 0, 1, 0, 1]
 
 
 def test_the_next_step_is_queued_before_the_host_reads_this_one(simulator):

@@ -21,6 +21,9 @@ from .sampler import LogitRow, masks_of, read_logprobs, write_adjustments, write
 from .scheduler import Chunk
 from .sequence import Sequence, TokenLogprobs
 
+# The CPU does not pad its steps, so they have many shapes. Those used longest ago go.
+_MOST_GRAPHS = 128
+
 
 class _Splice(NamedTuple):
     """`size` of a tile's embeddings, from `first` on, replace the step's tokens from `row` on."""
@@ -106,15 +109,14 @@ class Runner:
             self._graphs.popitem()[1].close()
 
     def _run(self, launch: Callable[..., None], shape: Shape, *options: object) -> None:
-        # On the CPU, padding would cost more than launching does. Only the shapes of decode steps
-        # and of the full steps of long prompts come again and again there.
-        full = shape.tokens == self._decoder.step_tokens and shape.outputs <= shape.singles + 1
-        if not (self._cuda or full or shape.tokens == shape.singles == shape.outputs):
+        if self.library.observer:
             launch(shape, *options)
             return
-        if (key := (shape, *options)) not in self._graphs:
-            self._graphs[key] = self.library.device.capture(partial(launch, *key))
-        self._graphs[key].replay()
+        key, graphs = (shape, *options), self._graphs
+        graphs[key] = graphs.pop(key, None) or self.library.device.capture(partial(launch, *key))
+        if len(graphs) > _MOST_GRAPHS:
+            graphs.pop(next(iter(graphs))).close()
+        graphs[key].replay()
 
     def _stage(self, chunks: list[Chunk]) -> tuple[Shape, list[int | None], list[LogitRow]]:
         policies, starts, rows, targets, tops, ids, positions, owners, _ = self._step.host.values()

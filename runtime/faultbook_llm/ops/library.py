@@ -62,7 +62,7 @@ class Library:
         # Counters by which a kernel finds its last block. They are zero between launches.
         self.arrivals = self.zeros(ARRIVALS, np.uint32)
         self.scratches: dict[str, Buffer] = {}
-        # Shown the input of each product that is not recorded, for calibration.
+        # Shown the input of each product, for calibration. No step is recorded meanwhile.
         self.observer: Callable[..., None] | None = None
         self._kernels: dict[KernelName, Kernel] = {}
         self._reserved: Buffer | None = None
