@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from faultbook_llm import open_device
+from faultbook_llm import load, open_device
 from faultbook_llm.device.cpu import isa
 from faultbook_llm.formats.layouts import Affine, Dense, Fp4, Fp8, HostMatrix, Iq4, MxFp4
 from faultbook_llm.kernels.arguments import header
 from faultbook_llm.kernels.variants import layout_defines
 from faultbook_llm.ops.library import KERNELS, Library
 from faultbook_llm.ops.matrix import Matrix
+from support.checkpoints import FIXTURES
 from support.matrices import activations, assert_close, normal, product, random_matrix, random_rows
 
 slow = pytest.mark.slow
@@ -51,6 +52,15 @@ def test_every_tile_gives_the_same_bits(library, layout):
     assert_close(whole, activations(matrix, x) @ w.T, 2e-6)
     for tokens in range(1, 10):
         assert np.array_equal(product(matrix, x[:tokens]), whole[:tokens])
+
+
+@pytest.mark.parametrize(("name", "rounds"), [("llama", True), ("granite-moe", False)])
+def test_a_model_with_experts_keeps_float32_activations(cpu, monkeypatch, name, rounds):
+    if cpu.isa != "avx512-bf16":
+        pytest.skip("this machine has no avx512-bf16")
+    monkeypatch.setenv("FAULTBOOK_CPU_ISA", "avx512-vnni")
+    with load(FIXTURES / name, cpu) as usual, load(FIXTURES / name, "cpu") as finer:
+        assert np.array_equal(usual.logits([1, 2, 3]), finer.logits([1, 2, 3])) != rounds
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ def build(
     plan: Plan, contents: Contents, device: Device, advance: Callable[[int], None]
 ) -> tuple[LoadedDecoder, Tower | None]:
     """Compile every kernel of the plan, and only then upload the weights."""
-    library = Library(device)
+    library = Library(device, plan.spec.routed)
     for names in plan.kernels.values():
         for name in names:
             library.kernel(name)

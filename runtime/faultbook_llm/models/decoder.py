@@ -10,6 +10,7 @@ import numpy as np
 from ..formats.stored import StoredMatrix
 from .blocks.attention import Attention
 from .blocks.block import Block, RmsNorm
+from .blocks.experts import Experts
 from .blocks.layer import Layer
 from .blocks.layer_input import LayerInput
 from .blocks.rope import Rope
@@ -56,6 +57,10 @@ class Decoder:
     @property
     def ropes(self) -> list[Rope]:
         return list(dict.fromkeys(block.rope for block in self.blocks(Attention) if block.rope))
+
+    @property
+    def routed(self) -> bool:
+        return bool(self.blocks(Experts))
 
     @property
     def context(self) -> int:

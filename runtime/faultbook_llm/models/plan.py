@@ -57,7 +57,7 @@ def plan_from_files(location: Location, device: Device, budget: Budget, problems
 def _trace(
     spec: Decoder, weights: Weights, vision: Vision | None, device: Device, budget: Budget
 ) -> Plan:
-    trace, layout = Trace(device), spec.state
+    trace, layout = Trace(device, spec.routed), spec.state
     least = StateSize(dict.fromkeys(layout.paged, 1), int(bool(layout.recurrent)), spec.context)
     states = States(trace, layout, least)
     step = Step(LoadedDecoder(spec, weights, Placeholders(trace), states))

@@ -56,9 +56,11 @@ def _allocate_output(buffer: Buffer, written: bool) -> None:
 
 
 class Library:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, routed: bool = False) -> None:
         self.device = device
         self.cuda = device.kind == "cuda"
+        # Rounding to bfloat16 sends some tokens to other experts, so the CPU does without it there.
+        self.float_activations = routed and not self.cuda
         # Counters by which a kernel finds its last block. They are zero between launches.
         self.arrivals = self.zeros(ARRIVALS, np.uint32)
         self.scratches: dict[str, Buffer] = {}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from faultbook_errors import InvalidMatrixIndex, InvalidView, SizeMismatch
 
 from ..device import Buffer
-from ..formats.layouts import HostMatrix, Layout
+from ..formats.layouts import Dense, HostMatrix, Layout
 from ..kernels import arguments
 from ..kernels.variants import layout_defines, step_cols
 from .library import Library, ceil_div, name_of, need
@@ -41,6 +41,8 @@ class Matrix:
         self.outputs = rows // 2 if gated else rows
         self.geometry = f"{count} x " * (count > 1) + f"{rows} x {cols}"
         self.defines = layout_defines(layout, library.cuda)
+        if library.float_activations and layout == Dense("BF16"):
+            self.defines += (("FLOAT_ACTIVATIONS", 1),)
         self.step = step_cols(layout, library.cuda)
         self.padded_cols = ceil_div(cols, self.step) * self.step
         # A panel of the CPU is a tile of a GPU.

@@ -22,8 +22,8 @@ class Operation(NamedTuple):
 
 
 class Trace(Library):
-    def __init__(self, device: Device) -> None:
-        super().__init__(device)
+    def __init__(self, device: Device, routed: bool) -> None:
+        super().__init__(device, routed)
         self.times: Counter[Operation] = Counter()
         # Dictionaries, to keep the order of launching.
         self.kernels: defaultdict[Operation, dict[KernelName, None]] = defaultdict(dict)

@@ -17,7 +17,7 @@
 #define PANEL (2 * LANES)
 #define INTEGERS (FORMAT >= AFFINE)
 #define SCALED (GROUP > 1)
-#if USE_BF16
+#if USE_BF16 && !FLOAT_ACTIVATIONS
 #define PAIRED (FORMAT == BF16)
 #else
 #define PAIRED 0
