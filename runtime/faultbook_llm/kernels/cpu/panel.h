@@ -43,6 +43,13 @@ INLINE void prefetch(const char* from, int bytes, int slots) {
   UNROLL for (int line = 0; line < bytes; line += 64) __builtin_prefetch(from + line + 16384, 0, 2);
 }
 
+// A step's scales are needed last, but the processor's prefetcher does best with reads in order.
+INLINE void touch_header(const char* step, int slots) {
+  prefetch(step, HEADER_BYTES, slots);
+  if (slots > STREAMING_SLOTS) return;
+  UNROLL for (int line = 0; line < HEADER_BYTES; line += 64) (void)*(volatile char*)(step + line);
+}
+
 // Where a row lies: PANEL * its panel + its lane.
 INLINE int row_place(const Matrix* w, int row) {
   if (!w->gated) return row;

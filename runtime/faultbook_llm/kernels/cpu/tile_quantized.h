@@ -95,7 +95,7 @@ INLINE void multiply_tile(const char* w, const char* const x[], int cols, int n,
   UNROLL for (int t = 0; t < n; t++) out[t][0] = out[t][1] = splat(0);
   size_t end = step_count(cols) * SPANS * sizeof(Span);
   for (size_t at = 0; at < end; at += SPANS * sizeof(Span), w += STEP_BYTES) {
-    prefetch(w, HEADER_BYTES, n);
+    touch_header(w, n);
     UNROLL for (int index = 0; index < SPANS; index++) {
       multiply_span(w, index, x, at + index * sizeof(Span), n, out);
     }
