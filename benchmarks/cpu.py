@@ -63,7 +63,7 @@ def rates(model: Path, threads: int, depth: int) -> dict[str, float]:
     done = run(*OURS, "bench", model, *options, "--prefill", PREFILL, "--decode", DECODE, "--json")
     result = json.loads(done.output)
     speeds = {phase: result[f"{phase}_tokens_per_s"] for phase in ("prefill", "decode")}
-    return speeds | {"memory": done.memory, "read": 1e9 * result["decode_gb_per_s"]}
+    return speeds | {"memory": done.memory}
 
 
 def batched_rate(model: Path, threads: int) -> float:
@@ -108,18 +108,17 @@ def main() -> None:
     row("Model", "Ours, theirs", *phases, "Share of multiplying", "Share of reading", "Peak memory")
     print("|---|---|---|---|---:|---:|---|")
     for (size, name), (model, gguf) in cases.items():
-        runs, bandwidths = [], []
-        for _ in rounds:
-            # Memory is shared with other machines, and its speed drifts from minute to minute.
-            bandwidths.append(apart(limits.measure, threads).read)
-            ours = rates(model, threads, depth)
-            runs.append((ours, llama_cpp.rates(gguf, threads, PREFILL, DECODE, depth)))
+        runs = [
+            (rates(model, threads, depth), llama_cpp.rates(gguf, threads, PREFILL, DECODE, depth))
+            for _ in rounds
+        ]
         pairs = {key: [(ours[key], theirs[key]) for ours, theirs in runs] for key in runs[0][1]}
-        prefill, read = (median(ours[key] for ours, _ in runs) for key in ("prefill", "read"))
+        prefill = median(ours["prefill"] for ours, _ in runs)
+        reading, bandwidth = apart(limits.share_of_reading, model, threads, DECODE, depth)
         peak = most.dense if name == "bf16" else most.packed
         shares = (
             f"{prefill * multiplications(size) / peak:.0%}",
-            f"{read / max(bandwidths):.0%} of {max(bandwidths) / 1e9:.0f} GB/s",
+            f"{reading:.0%} of {bandwidth / 1e9:.0f} GB/s",
         )
         label, speeds = (
             f"{name}, {FORMATS[name][1]}",
