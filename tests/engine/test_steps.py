@@ -1,4 +1,4 @@
-"""How steps reach a device: as one graph each, queued ahead of the host, within the planned memory."""
+"""How steps reach a device: as one graph each, queued ahead of the host, in the planned memory."""
 
 from unittest.mock import Mock
 

@@ -47,7 +47,8 @@ INLINE void prefetch(const char* from, int bytes, int slots) {
 INLINE void touch_header(const char* step, int slots) {
   prefetch(step, HEADER_BYTES, slots);
   if (slots > STREAMING_SLOTS) return;
-  UNROLL for (int line = 0; line < HEADER_BYTES; line += 64) (void)*(volatile char*)(step + line);
+  const volatile char* header = step;
+  UNROLL for (int line = 0; line < HEADER_BYTES; line += 64) { (void)header[line]; }
 }
 
 // Where a row lies: PANEL * its panel + its lane.
