@@ -1,5 +1,6 @@
 """Starts scheduled steps on the device, and collects what they chose."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
@@ -68,7 +69,7 @@ class Runner:
         self._decoder = decoder
         self.library, self._cuda = decoder.library, decoder.library.cuda
         self._step = Step(decoder)
-        self._graphs: dict[tuple[object, ...], Graph] = {}
+        self._graphs: OrderedDict[tuple[object, ...], Graph] = OrderedDict()
         # The sequence that last used each row's record of faults.
         self._watched: WeakValueDictionary[int, Sequence] = WeakValueDictionary()
         # It has no thread until the first mask.
@@ -113,9 +114,11 @@ class Runner:
             launch(shape, *options)
             return
         key, graphs = (shape, *options), self._graphs
-        graphs[key] = graphs.pop(key, None) or self.library.device.capture(partial(launch, *key))
+        if key not in graphs:
+            graphs[key] = self.library.device.capture(partial(launch, *key))
+        graphs.move_to_end(key)
         if len(graphs) > _MOST_GRAPHS:
-            graphs.pop(next(iter(graphs))).close()
+            graphs.popitem(last=False)[1].close()
         graphs[key].replay()
 
     def _stage(self, chunks: list[Chunk]) -> tuple[Shape, list[int | None], list[LogitRow]]:
