@@ -1,10 +1,13 @@
 """Tiny checkpoints that other libraries wrote, against their outputs."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import faultbook_errors as errors
 from faultbook_llm import load
+from faultbook_llm.checkpoint.safetensors import read_header
 from support.checkpoints import FIXTURES, expected, greedy, logit_error, logit_limit, model_path
 from support.devices import python
 
@@ -12,7 +15,9 @@ TEXT_FIXTURES = sorted(path.name for path in FIXTURES.iterdir() if path.name != 
 
 
 def packed(folder):
-    return model_path(folder) != folder or "quantization" in (folder / "config.json").read_text()
+    """Whether it has integer codes, for which the CPU rounds activations to int8."""
+    headers = [read_header(file) for file in Path(folder).glob("model*.safetensors")]
+    return not headers or any(t.dtype[0] in "IU" for header in headers for t in header.values())
 
 
 def check(folder, device):
@@ -31,7 +36,7 @@ GGUF_ON_CUDA = "gguf-types", "gguf-gpt-oss", "gguf-qwen3.5"
 def marked(name, cuda):
     if cuda and name.startswith("gguf") and name not in GGUF_ON_CUDA:
         return pytest.param(name, marks=pytest.mark.sweep)
-    quick = name in QUICK or not (cuda or packed(FIXTURES / name))
+    quick = name in QUICK or not (cuda or packed(FIXTURES / name) or name.startswith("fp8"))
     return pytest.param(name, marks=[] if quick else pytest.mark.slow)
 
 
