@@ -12,6 +12,7 @@ from faultbook_llm.device.cpu import isa
 from faultbook_llm.formats.layouts import Affine, Dense, Fp4, Fp8, HostMatrix, Iq4, MxFp4
 from faultbook_llm.kernels.arguments import header
 from faultbook_llm.kernels.variants import layout_defines
+from faultbook_llm.ops.experts import Routing
 from faultbook_llm.ops.library import KERNELS, Library
 from faultbook_llm.ops.matrix import Matrix
 from support.checkpoints import FIXTURES
@@ -38,7 +39,7 @@ def library(request, monkeypatch, closing):
             flags = isa.ISAS[NAMES.index(name)].flags.replace("avxvnni", "avx512vnni -mavx512vl")
             monkeypatch.setattr(isa, "choose", lambda _: isa.Isa(name, name, 8, flags))
     monkeypatch.setenv("FAULTBOOK_CPU_ISA", name)
-    if (device := closing(open_device("cpu"))).isa != name:
+    if (device := closing(open_device("cpu", threads=1))).isa != name:
         pytest.skip(f"this machine has no {name}")
     return Library(device)
 
@@ -47,11 +48,25 @@ def library(request, monkeypatch, closing):
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
 def test_every_tile_gives_the_same_bits(library, layout):
     rng = np.random.default_rng(0)
-    (matrix, (w,)), x = random_matrix(rng, library, layout, 75, 192), normal(rng, 50, 192)
+    (matrix, (w,)), x = random_matrix(rng, library, layout, 171, 192), normal(rng, 50, 192)
     whole = product(matrix, x)
     assert_close(whole, activations(matrix, x) @ w.T, 2e-6)
     for tokens in range(1, 10):
         assert np.array_equal(product(matrix, x[:tokens]), whole[:tokens])
+
+
+@pytest.mark.parametrize("layout", QUICK, ids=str)
+def test_a_lone_token_reads_several_panels_of_a_gated_expert(library, layout):
+    rng = np.random.default_rng(0)
+    matrix, _ = random_matrix(rng, library, layout, 2 * 83, 192, 3, gated=True)
+    x, scores = normal(rng, 5, 192), library.device.upload(np.float32([[0, 2, 1]] * 5))
+
+    def first_token(tokens):
+        routing = Routing(library, 3, 1, tokens, normalize=True)
+        routing.choose(scores, tokens)
+        return product(matrix, x[:tokens], routing=routing, spread=True)[0]
+
+    assert np.array_equal(first_token(1), first_token(5))
 
 
 @pytest.mark.parametrize(("name", "rounds"), [("llama", True), ("granite-moe", False)])

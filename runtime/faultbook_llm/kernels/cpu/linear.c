@@ -60,11 +60,14 @@ static void finish(const CpuProductArgs* a, int expert, int panel, int slot, con
   }
 }
 
-// Each number of slots gets code of its own, so that its loops unroll into registers.
-static __attribute__((noinline)) void multiply(const char* w, const char* const x[], int cols,
-                                               int slots, Floats out[][2]) {
-#define TILE(n) \
-  if (n <= TILE_SLOTS && slots == n) return multiply_tile(w, x, cols, min(n, TILE_SLOTS), out);
+// Each shape of tile gets code of its own, so that its loops unroll into registers.
+static __attribute__((noinline)) void multiply(Panels w, const char* const x[], int cols, int slots,
+                                               Floats out[][2]) {
+  if (STREAMS > 1 && w.count == STREAMS)
+    return multiply_tile((Panels){w.at, w.stride, STREAMS}, x, cols, 1, out);
+#define TILE(n)                      \
+  if (n <= TILE_SLOTS && slots == n) \
+    return multiply_tile((Panels){w.at, 0, 1}, x, cols, min(n, TILE_SLOTS), out);
   TILE(1) TILE(2) TILE(3) TILE(4) TILE(5) TILE(6) TILE(7) TILE(8)
 }
 
@@ -87,7 +90,11 @@ KERNEL(linear, CpuProductArgs) {
   // Tiles are as even as they can be, since one with few slots makes poor use of its weights.
   int size = ceil_div(last - first, ceil_div(last - first, TILE_SLOTS));
   const char* bank = args->w.data + (size_t)expert * panels * panel_bytes(cols);
-  for (; panel < end; panel++) {
+  // A lone slot takes a panel from each part of its run at once, after any that are left over.
+  int apart = last - first == 1 ? (end - panel) / STREAMS : 0;
+  for (; panel < end - (STREAMS - 1) * apart; panel++) {
+    int count = panel < end - STREAMS * apart ? 1 : STREAMS;
+    Panels w = {bank + panel * panel_bytes(cols), apart * panel_bytes(cols), count};
     for (int at = first; at < last; at += size) {
       int n = min(size, last - at), slots[TILE_SLOTS];
       const char* x[TILE_SLOTS];
@@ -96,8 +103,10 @@ KERNEL(linear, CpuProductArgs) {
         x[t] = args->x + (size_t)(slots[t] / args->fanout) * args->x_stride;
       }
       Floats sums[TILE_SLOTS][2];
-      multiply(bank + panel * panel_bytes(cols), x, cols, n, sums);
-      for (int t = 0; t < n; t++) finish(args, expert, panel, slots[t], sums[t]);
+      multiply(w, x, cols, n, sums);
+      for (int p = 0; p < count; p++) {
+        for (int t = 0; t < n; t++) finish(args, expert, panel + p * apart, slots[t], sums[p + t]);
+      }
     }
   }
 }

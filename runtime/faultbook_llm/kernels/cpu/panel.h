@@ -34,9 +34,22 @@ INLINE int step_count(int cols) { return ceil_div(cols, STEP); }
 INLINE int panel_count(const Matrix* w) { return ceil_div(w->rows, PANEL); }
 INLINE size_t panel_bytes(int cols) { return (size_t)step_count(cols) * STEP_BYTES; }
 
+// What a tile multiplies: `count` panels, `stride` bytes apart. Only a lone slot takes more than
+// one.
+typedef struct {
+  const char* at;
+  size_t stride;
+  int count;
+} Panels;
+
+// The panels that a lone slot reads at once. A Zen 3 core needs several streams to reach the speed
+// of its memory, while a Zen 4 gains nothing from more than one.
+#define STREAMS (LANES == 8 ? 4 : 1)
+
 // The processor's own prefetcher does best while the arithmetic keeps up with memory, which it does
 // for this many slots. With more, lines are fetched into the second-level cache, from far ahead.
-#define STREAMING_SLOTS (LANES < 16 ? 0 : PAIRED ? 6 : FORMAT == AFFINE && BITS == 8 ? 4 : 1)
+#define STREAMING_SLOTS \
+  (LANES < 16 ? STREAMS > 1 : PAIRED ? 6 : FORMAT == AFFINE && BITS == 8 ? 4 : 1)
 
 INLINE void prefetch(const char* from, int bytes, int slots) {
   if (slots <= STREAMING_SLOTS) return;

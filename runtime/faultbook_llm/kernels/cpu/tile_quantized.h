@@ -91,13 +91,16 @@ INLINE void multiply_span(const char* step, int index, const char* const x[], si
   if (4 * n >= REGISTERS - 4) __asm__ volatile("" ::: "memory");
 }
 
-INLINE void multiply_tile(const char* w, const char* const x[], int cols, int n, Floats out[][2]) {
-  UNROLL for (int t = 0; t < n; t++) out[t][0] = out[t][1] = splat(0);
+INLINE void multiply_tile(Panels w, const char* const x[], int cols, int n, Floats out[][2]) {
+  UNROLL for (int t = 0; t < w.count * n; t++) out[t][0] = out[t][1] = splat(0);
   size_t end = step_count(cols) * SPANS * sizeof(Span);
-  for (size_t at = 0; at < end; at += SPANS * sizeof(Span), w += STEP_BYTES) {
-    touch_header(w, n);
-    UNROLL for (int index = 0; index < SPANS; index++) {
-      multiply_span(w, index, x, at + index * sizeof(Span), n, out);
+  for (size_t at = 0; at < end; at += SPANS * sizeof(Span), w.at += STEP_BYTES) {
+    ROLLED for (int p = 0; p < w.count; p++) {
+      const char* step = w.at + p * w.stride;
+      touch_header(step, n);
+      UNROLL for (int index = 0; index < SPANS; index++) {
+        multiply_span(step, index, x, at + index * sizeof(Span), n, out + p);
+      }
     }
   }
 }
