@@ -40,6 +40,10 @@ KERNEL(multiply_all, LimitArgs) {
     UNROLL for (int t = 0; t < ROWS; t++) {
       Ints word = splat_word(at + t);
       sums[t][0] = dot(sums[t][0], low, word), sums[t][1] = dot(sums[t][1], high, word);
+#if defined(NARROW_DOTS) && USE_AVX2
+      // Or the compiler forms all the products first, and spills them.
+      __asm__ volatile("" : "+x"(sums[t][0]), "+x"(sums[t][1]));
+#endif
     }
   }
   // The data are zeros, and so are the sums, but the compiler cannot know that.
