@@ -16,7 +16,9 @@ from faultbook_llm.formats.layouts import Affine, Dense, Layout
 from faultbook_llm.kernels.variants import layout_defines
 from faultbook_llm.ops.library import sources
 
-TASKS, TRIES = 64, 10
+TASKS = 64
+# Enough to outlast the seconds for which a shared machine can run at half speed.
+TRIES = 3000
 
 
 @dataclass(frozen=True)
