@@ -29,7 +29,15 @@ from .operands import (
     Target,
     evaluate,
 )
-from .program import FRAME_ALIGNMENT, REGION_SHIFT, Placed, Program, Step, function_address, place
+from .program import (
+    FRAME_ALIGNMENT,
+    REGION_SHIFT,
+    FlatInstruction,
+    Placed,
+    Program,
+    function_address,
+    place,
+)
 
 _MAX_STEPS = 1 << 20  # an instruction's number must fit in an access word
 _COMPONENTS = tuple("xyzwrgba")
@@ -69,7 +77,7 @@ class _Flattener:
         self, name: str, operands: tuple[Operand, ...], guard: Operand | None, origin: Instruction
     ) -> None:
         self._program.steps.append(
-            Step(name, operands, guard, origin, len(self._program.frames) - 1)
+            FlatInstruction(name, operands, guard, origin, len(self._program.frames) - 1)
         )
 
     def _add_subroutine(self, function: Function, start: Target) -> None:

@@ -9,7 +9,7 @@ from ..ptx.syntax import Function, Instruction, Module
 from . import asynchronous, collectives, comparisons, control, conversions, liveness, wmma  # noqa: F401
 from .flatten import flatten
 from .operands import Address, Group, Negated, Operand, Register, Sum, Target
-from .program import Program, Step
+from .program import FlatInstruction, Program
 from .statement import TRANSLATORS, Context, Statement
 
 # Inlined bounds checks run faster and compile slower, so they are kept for
@@ -28,7 +28,7 @@ class Translation:
 
 def translate(module: Module, kernel: Function) -> Translation:
     program = flatten(module, kernel)
-    steps: list[Step] = []
+    steps: list[FlatInstruction] = []
     labels: dict[str, int] = {}
     for item in program.steps:
         if isinstance(item, Target):
@@ -80,7 +80,7 @@ def _leaves(operand: Operand) -> Iterator[Operand]:
             yield operand
 
 
-def _context(steps: list[Step], labels: dict[str, int]) -> Context:
+def _context(steps: list[FlatInstruction], labels: dict[str, int]) -> Context:
     in_loop = [False] * len(steps)
     for i, step in enumerate(steps):
         if step.name.startswith("bra") and isinstance(target := step.operands[0], Target):
@@ -93,7 +93,7 @@ def _context(steps: list[Step], labels: dict[str, int]) -> Context:
     return Context(labels, in_loop, reused, len(steps) <= _INLINE_LIMIT)
 
 
-def _translate_steps(steps: list[Step], labels: dict[str, int]) -> list[Statement]:
+def _translate_steps(steps: list[FlatInstruction], labels: dict[str, int]) -> list[Statement]:
     context = _context(steps, labels)
     statements = []
     missing: dict[str, None] = {}

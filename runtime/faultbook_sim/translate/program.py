@@ -16,7 +16,7 @@ FRAME_ALIGNMENT = 16
 _STACK_FRAMES = 256
 
 
-class Step(NamedTuple):
+class FlatInstruction(NamedTuple):
     name: str
     operands: tuple[Operand, ...]
     guard: Operand | None
@@ -35,7 +35,7 @@ class Placed(NamedTuple):
 
 @dataclass
 class Program:
-    steps: list[Step | Target] = field(default_factory=list)
+    steps: list[FlatInstruction | Target] = field(default_factory=list)
     parameters: list[Placed] = field(default_factory=list)
     shared: list[Placed] = field(default_factory=list)  # region 0 is the dynamic one; these follow
     frames: list[list[Placed]] = field(default_factory=lambda: [[]])  # the kernel's is first

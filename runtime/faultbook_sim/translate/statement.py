@@ -17,7 +17,7 @@ from .operands import (
     Symbol,
     literal_bits,
 )
-from .program import Step
+from .program import FlatInstruction
 
 SIGNED = ("s8", "s16", "s32", "s64")
 UNSIGNED = ("u8", "u16", "u32", "u64")
@@ -61,7 +61,7 @@ class Statement:
     instruction, so that nothing is ever run with part of its meaning ignored.
     """
 
-    def __init__(self, step: Step, site: int, context: Context) -> None:
+    def __init__(self, step: FlatInstruction, site: int, context: Context) -> None:
         self.opcode, *self.modifiers = step.name.split(".")
         self.operands = step.operands
         self.routine = step.routine

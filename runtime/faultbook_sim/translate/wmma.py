@@ -11,7 +11,7 @@ from ..ptx.syntax import type_bits
 from .floats import pack
 from .memory import address_of, take_space
 from .operands import Group
-from .program import Step
+from .program import FlatInstruction
 from .statement import Statement, items_of, translates
 
 _SHAPES = ("m16n16k16", "m32n8k16", "m8n32k16")
@@ -24,7 +24,7 @@ def _dimensions(shape: str) -> tuple[int, int, int]:
     return rows, columns, min(rows, 16)
 
 
-def expand(step: Step) -> list[Step]:
+def expand(step: FlatInstruction) -> list[FlatInstruction]:
     """Replaces wmma.mma by an mma for each tile of its result."""
     words = step.name.split(".")
     shape = next((word for word in words if word in _SHAPES), None)

@@ -40,7 +40,7 @@ KERNEL(THREADS) gemm(const CudaProductArgs a) {
     commit_copies();
   };
   Tile tiles[2] = {{w, slots.expert, first_line, lane}, {w, slots.expert, first_line + 16, lane}};
-  Step coming[2];
+  LaneShare coming[2];
   auto fetch = [&](int step, int first = 0, int end = CODE_WORDS / 4) {
 #pragma unroll
     for (int m = 0; m < 2; m++) tiles[m].fetch(step, coming[m], first, end);
@@ -53,7 +53,7 @@ KERNEL(THREADS) gemm(const CudaProductArgs a) {
   float sums[OCTETS][2][4] = {};
 #pragma unroll 1
   for (int left = steps, stage = 0, spare = STAGES - 1; left > 0; left--) {
-    Step weights[2] = {coming[0], coming[1]};
+    LaneShare weights[2] = {coming[0], coming[1]};
     if (EARLY && left > 1) fetch(1);
     wait_for_copies<STAGES - 2>();
     // This step's stage is whole, and everyone has left the one that is about to be refilled.

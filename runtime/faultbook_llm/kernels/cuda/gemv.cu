@@ -24,7 +24,7 @@ constexpr bool FITS_192 =
 constexpr int REGISTERS = NEEDED <= 112 && STEP < 256 ? 128 : FITS_192 ? 192 : 255;
 
 struct Loaded {
-  Step weights[TILES];
+  LaneShare weights[TILES];
   unsigned x[OCTETS][BLOCKS * 4];
 };
 
@@ -48,7 +48,7 @@ INLINE void accumulate(const Loaded& in, uint4 ones, Sums& sums) {
 #pragma unroll
       for (int i = 0; i < TILES * PLANES; i++) {
         int m = i % TILES, plane = i / TILES;
-        const Step& s = in.weights[m];
+        const LaneShare& s = in.weights[m];
         uint4 codes = {levels(s, 0, 2 * k, plane), levels(s, 1, 2 * k, plane),
                        levels(s, 0, 2 * k + 1, plane), levels(s, 1, 2 * k + 1, plane)};
 #pragma unroll

@@ -24,7 +24,7 @@ KERNEL(128) embed(const EmbedArgs a) {
   float multiplier = a.multiplier * row_scale(a.w, row);
   float* out = a.out + (size_t)blockIdx.x * a.w.cols;
   for (int step = threadIdx.x / 4; step * STEP < a.w.cols; step += blockDim.x / 4) {
-    Step s;
+    LaneShare s;
     Tile(a.w, 0, row, lane).fetch(step, s);
 #pragma unroll
     for (int i = 0; i < STEP / 8; i++) {

@@ -20,7 +20,7 @@ KERNEL(THREADS) plain_gemm(const CudaProductArgs a) {
   float sums[TOKENS][2 * TILES] = {};
 #pragma unroll 1
   for (int step = warp; step * STEP < w.cols; step += WARPS) {
-    Step weights[TILES];
+    LaneShare weights[TILES];
 #pragma unroll
     for (int m = 0; m < TILES; m++) {
       Tile(w, slots.expert, blockIdx.y * LINES + 16 * m, lane).fetch(step, weights[m]);

@@ -32,7 +32,7 @@ constexpr int SCALE_UNIT = SCALE_WORDS < 4 ? SCALE_WORDS : 4;
 constexpr int STEP_BYTES = 128 * CODE_WORDS + 4 * OWNERS * SCALE_WORDS;
 
 // A lane's share of a step.
-struct Step {
+struct LaneShare {
   unsigned codes[CODE_WORDS], scales[SCALE_WORDS + 1];
 };
 
@@ -62,7 +62,7 @@ struct Tile {
   __device__ void skip(int steps) { codes += steps * STEP_BYTES, scales += steps * STEP_BYTES; }
 
   // Loads the step that many further on, or only its units of 16 bytes from `first` to `end`.
-  __device__ void fetch(int step, Step& out, int first = 0, int end = CODE_WORDS / 4) const {
+  __device__ void fetch(int step, LaneShare& out, int first = 0, int end = CODE_WORDS / 4) const {
 #pragma unroll
     for (int i = first; i < end; i++) {
       load_once(codes + step * STEP_BYTES + 512 * i, out.codes + 4 * i);
@@ -105,7 +105,7 @@ constexpr int PLANE_BITS = BITS / PLANES, LOWEST_BIT = BITS < 4 ? 7 - BITS : 0;
 constexpr float OFFSET =
     (128 >> LOWEST_BIT) * (PLANES == 2 ? 17 : 1) + (BIASES ? 0 : 1 << BITS - 1);
 
-INLINE unsigned levels(const Step& s, int half, int index, int plane) {
+INLINE unsigned levels(const LaneShare& s, int half, int index, int plane) {
   int bit = index * BITS + 4 * plane, word = bit / 16 * 2 + half, here = min(16 - bit % 16, BITS);
   unsigned all = both((1 << PLANE_BITS) - 1) << LOWEST_BIT;
   unsigned first = all & both((1 << here) - 1) << LOWEST_BIT;
@@ -120,7 +120,7 @@ INLINE unsigned levels(const Step& s, int half, int index, int plane) {
 constexpr float OFFSET = 0;
 
 // NVFP4's stay too small, as its stored scales make up for that.
-INLINE unsigned levels(const Step& s, int half, int index, int) {
+INLINE unsigned levels(const LaneShare& s, int half, int index, int) {
   unsigned word = s.codes[index / 4 * 2 + half];
   unsigned small = shifted(word, 15 - sign_bit(index % 4)) & both(0x8000) |
                    shifted(word, 6 - magnitude_bit(index % 4)) & both(0x01c0);
@@ -144,7 +144,7 @@ INLINE unsigned look_up(unsigned codes, int byte) {
 }
 
 // A word's nibbles are in the order of its columns, so that one lookup serves two pairs.
-INLINE unsigned levels(const Step& s, int half, int index, int) {
+INLINE unsigned levels(const LaneShare& s, int half, int index, int) {
   unsigned codes = s.codes[index / 4 * 2 + half] >> index / 2 % 2 * 16;
   return __byte_perm(look_up(codes, 0), look_up(codes, 1), index % 2 ? 0x7362 : 0x5140);
 }
@@ -153,7 +153,7 @@ INLINE unsigned levels(const Step& s, int half, int index, int) {
 
 constexpr float OFFSET = 0;
 
-INLINE unsigned levels(const Step& s, int half, int index, int) {
+INLINE unsigned levels(const LaneShare& s, int half, int index, int) {
   unsigned word = s.codes[index / 2 * 2 + half] << (index % 2 ? 0 : 8);
   return enlarged(and_or(word, both(0x8000), word >> 4 & both(0x07f0)), 0x1p120f);
 }
@@ -166,7 +166,7 @@ INLINE unsigned levels(const Step& s, int half, int index, int) {
 constexpr unsigned SCALE_REST = 0x7000;
 
 // A group's scale twice, for the types that bfloat16 holds.
-INLINE unsigned scale_pair(const Step& s, int half, int group) {
+INLINE unsigned scale_pair(const LaneShare& s, int half, int group) {
   if (SCALES == BF16)
     return BIASES ? twice(s.scales[2 * group + half], 1) : twice(s.scales[group], half);
   unsigned bytes = __byte_perm(s.scales[group / 2], 0, group % 2 ? 0x4342 : 0x4140);
@@ -174,7 +174,7 @@ INLINE unsigned scale_pair(const Step& s, int half, int group) {
 }
 
 // The scale in x, and the bias in y.
-INLINE float2 scale_and_bias(const Step& s, int half, int group) {
+INLINE float2 scale_and_bias(const LaneShare& s, int half, int group) {
   if (GROUP == 1) return {1, 0};
   const unsigned* at = s.scales + (2 * group + half) * (1 + BIASES) * SCALE_BYTES / 4;
   if (SCALES == F32) return {__uint_as_float(at[BIASES]), BIASES ? __uint_as_float(at[0]) : 0};
@@ -191,7 +191,7 @@ INLINE float2 scale_and_bias(const Step& s, int half, int group) {
 #endif
 }
 
-INLINE float2 values(const Step& s, int half, int index) {
+INLINE float2 values(const LaneShare& s, int half, int index) {
   float2 group = scale_and_bias(s, half, index / GROUP_PAIRS), codes = {-OFFSET, -OFFSET};
 #pragma unroll
   for (int plane = 0; plane < PLANES; plane++) {
@@ -203,7 +203,7 @@ INLINE float2 values(const Step& s, int half, int index) {
 
 #else
 
-INLINE float2 values(const Step& s, int half, int index) {
+INLINE float2 values(const LaneShare& s, int half, int index) {
   if (FORMAT != F32) return widen_pair<OPERAND>(s.codes[2 * index + half]);
   const unsigned* at = s.codes + 4 * index + half;
   return {__uint_as_float(at[0]), __uint_as_float(at[2])};
@@ -213,7 +213,7 @@ INLINE float2 values(const Step& s, int half, int index) {
 
 #if __CUDA_ARCH__ >= 800
 // The same as `values`, rounded to the type of the operands.
-INLINE unsigned pair(const Step& s, int half, int index) {
+INLINE unsigned pair(const LaneShare& s, int half, int index) {
 #if QUANTIZED
   unsigned codes = levels(s, half, index, 0);
   if (GROUP == 1) return codes;
@@ -229,7 +229,7 @@ INLINE unsigned pair(const Step& s, int half, int index) {
 }
 
 // The A operand for 16 columns: the lane's pairs 2 * k and 2 * k + 1.
-INLINE uint4 fragment(const Step& s, int k) {
+INLINE uint4 fragment(const LaneShare& s, int k) {
   return {pair(s, 0, 2 * k), pair(s, 1, 2 * k), pair(s, 0, 2 * k + 1), pair(s, 1, 2 * k + 1)};
 }
 #endif
