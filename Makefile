@@ -7,20 +7,35 @@ CUDA_EXTRA = $(if $(filter Darwin,$(shell uname)),llm,$(shell $(PYTHON) scripts/
 EXTRAS = $(CUDA_EXTRA),vision,serve,docs,dev
 NATIVE = $(shell find runtime tests benchmarks examples -name '*.c' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
+# A checkout gets the versions in constraints.txt. Those of CUDA's own packages suit CUDA 13 alone.
+PINS = $(if $(filter cuda12,$(CUDA_EXTRA)),build/constraints-cuda12.txt,constraints.txt)
+PIP_INSTALL = $(BIN)/pip install --quiet --constraint $(PINS)
+
 PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 # gpu-check installs nothing, so it takes whichever Python already has the dependencies.
 GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
 
 .PHONY: install generate demo test test-slow test-models test-all-models sweep lint freeze docs
-.PHONY: test-install test-lowest test-browser test-example test-ray test-llama-cpp gpu-check
+.PHONY: pins test-install test-newest test-lowest test-browser test-example test-ray test-llama-cpp gpu-check
 .PHONY: bench bench-kernels bench-generator bench-simulator bench-serving
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml
+$(INSTALLED): pyproject.toml $(PINS)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[$(EXTRAS)]"
+	$(PIP_INSTALL) --editable ".[$(EXTRAS)]"
 	touch $@
+
+build/constraints-cuda12.txt: constraints.txt
+	mkdir -p build
+	grep -Ev '^(cuda|nvidia)-' $< > $@
+
+# Moves every pin to its newest version. Run .ci/run before you commit the result.
+pins:
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/pip install --quiet --no-compile --editable \
+	  ".[cuda13,vision,serve,docs,dev,browser,examples,ray]" "numba-cuda[cu13]"
+	build/pins/bin/pip freeze --exclude-editable > constraints.txt
 
 generate: $(INSTALLED)
 	$(BIN)/faultbook generate catalog.yaml --out generated
@@ -33,8 +48,8 @@ test: $(INSTALLED)
 
 # CUTLASS is wanted only for its headers, which state the tensor cores' layouts independently.
 test-slow: $(INSTALLED)
-	$(BIN)/pip install --quiet --no-deps nvidia-cutlass==4.2.0.0
-	$(if $(filter cuda%,$(CUDA_EXTRA)),$(BIN)/pip install --quiet --no-compile "numba-cuda[$(subst cuda,cu,$(CUDA_EXTRA))]")
+	$(PIP_INSTALL) --no-deps nvidia-cutlass==4.2.0.0
+	$(if $(filter cuda%,$(CUDA_EXTRA)),$(PIP_INSTALL) --no-compile "numba-cuda[$(subst cuda,cu,$(CUDA_EXTRA))]")
 	$(PYTEST) -m slow
 
 # These two download models: 270 MB for the first, and 4.2 GB for the second.
@@ -53,7 +68,12 @@ test-llama-cpp: $(INSTALLED)
 test-install: $(INSTALLED)
 	PYTHON=$(PYTHON) sh scripts/try_installs.sh
 
-# In an environment of its own, so that .venv keeps its versions.
+# These two have environments of their own, so that .venv keeps its versions.
+test-newest:
+	$(PYTHON) -m venv --clear build/newest
+	build/newest/bin/pip install --quiet --editable ".[$(EXTRAS)]"
+	$(MAKE) test BIN=build/newest/bin INSTALLED=
+
 test-lowest:
 	$(PYTHON) -m venv --clear build/lowest
 	$(PYTHON) scripts/lowest_versions.py llm $(CUDA_EXTRA) vision serve > build/lowest/pins.txt
@@ -85,11 +105,11 @@ docs: $(INSTALLED)
 
 # Needs Chromium or Chrome on PATH, or its path in CHROMIUM.
 test-browser: docs
-	$(BIN)/pip install --quiet --editable ".[browser]"
+	$(PIP_INSTALL) --editable ".[browser]"
 	$(BIN)/pytest -q tests/generator/site_in_browser.py
 
 test-example: $(INSTALLED)
-	$(BIN)/pip install --quiet --editable ".[examples]"
+	$(PIP_INSTALL) --editable ".[examples]"
 	$(BIN)/faultbook generate examples/service/catalog.yaml
 	$(BIN)/faultbook lint examples/service/service.py --catalog examples/service/catalog.yaml
 	if command -v node; then cd examples/service && npm install --no-package-lock --no-audit && npm run build; fi
@@ -110,12 +130,12 @@ bench-simulator: $(INSTALLED)
 	$(BIN)/python benchmarks/simulator.py
 
 bench: $(INSTALLED)
-	$(BIN)/pip install --quiet --editable ".[bench]"
+	$(PIP_INSTALL) --editable ".[bench]"
 	$(BIN)/python benchmarks/cpu.py $(OPTIONS)
 	$(BIN)/python benchmarks/drafts.py
 
 test-ray: $(INSTALLED)
-	$(BIN)/pip install --quiet --editable ".[ray]"
+	$(PIP_INSTALL) --editable ".[ray]"
 	$(BIN)/faultbook-sim --fail cuGraphLaunch:700:5 -- $(BIN)/pytest -q tests/serve/on_ray.py
 
 bench-serving: $(INSTALLED)

@@ -11,7 +11,7 @@ permissions:
 jobs:
   everything:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -28,7 +28,7 @@ jobs:
           - {python: "3.11", extra: cuda12, target: test-lowest}
           - {python: "3.11", extra: cuda13, target: test-lowest}
           - {python: "3.12", extra: cuda12, target: test}
-          - {python: "3.13", extra: cuda13, target: test}
+          - {python: "3.13", extra: cuda13, target: test-newest}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

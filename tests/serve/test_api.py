@@ -214,7 +214,11 @@ def test_the_key_guards_all_but_health_and_the_reference(server):
 )
 def test_a_wrong_method_is_told_the_right_one(server, method, route, allowed):
     response = server.http.request(method, route)
-    assert (response.status_code, response.headers["allow"]) == (405, allowed)
+    # Whether a GET route also takes HEAD depends on FastAPI's version.
+    named = response.headers["allow"].split(", ")
+    assert response.status_code == 405 and allowed in named
+    for name in named:
+        assert server.http.request(name, route).status_code != 405
 
 
 def test_what_is_not_http_gets_the_apis_error(server):
