@@ -83,13 +83,24 @@ def checks():
     return WHOLE_MODEL_CHECKS
 
 
+@pytest.fixture(scope="session")
+def primary_context():
+    """Keeps a real GPU's context alive between tests, since making one takes most of a second."""
+    from faultbook_llm import open_device
+
+    with open_device("cuda"):
+        yield
+
+
 @pytest.fixture
 def cuda(request, closing, checks):
     """The first GPU with --gpu. Otherwise the simulator, with threads shuffled."""
     from faultbook_llm import open_device
     from support.devices import fresh_simulator
 
-    if not request.config.getoption("--gpu"):
+    if request.config.getoption("--gpu"):
+        request.getfixturevalue("primary_context")
+    else:
         closing(fresh_simulator(seed=1, checks=checks))
     return closing(open_device("cuda"))
 
