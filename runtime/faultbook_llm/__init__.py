@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .api.loading import load
+    from .api.model import Model
+    from .api.registry import Registry
+    from .api.session import Session
+    from .api.stream import Stream
+    from .api.transcript import Completion, Delta
     from .device import Buffer, Device, Graph, Kernel, KernelUsage, Module, open_device
-    from .engine.loading import load
-    from .engine.model import Model
-    from .engine.registry import Registry
-    from .engine.replies.parser import ToolCall
-    from .engine.sampling import Sampling
     from .engine.sequence import TokenLogprobs
-    from .engine.session import Session
-    from .engine.stream import Stream
-    from .engine.transcript import Completion, Delta
+    from .request.sampling import Sampling
+    from .text.replies.parser import ToolCall
 
 __all__ = [
     "Buffer",
@@ -38,16 +38,16 @@ __all__ = [
 # Names are imported when first used, so that `--help` is quick and the device layer needs
 # nothing but NumPy.
 _HOMES = dict.fromkeys(__all__, ".device") | {
-    "Completion": ".engine.transcript",
-    "Delta": ".engine.transcript",
-    "ToolCall": ".engine.replies.parser",
-    "Model": ".engine.model",
-    "Registry": ".engine.registry",
-    "Sampling": ".engine.sampling",
-    "Session": ".engine.session",
-    "Stream": ".engine.stream",
+    "Completion": ".api.transcript",
+    "Delta": ".api.transcript",
+    "ToolCall": ".text.replies.parser",
+    "Model": ".api.model",
+    "Registry": ".api.registry",
+    "Sampling": ".request.sampling",
+    "Session": ".api.session",
+    "Stream": ".api.stream",
     "TokenLogprobs": ".engine.sequence",
-    "load": ".engine.loading",
+    "load": ".api.loading",
 }
 
 if not TYPE_CHECKING:

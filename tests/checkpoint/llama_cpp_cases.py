@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from faultbook_llm.checkpoint.gguf.container import Gguf
-from faultbook_llm.engine.prompts.tokenizer import Tokenizer
+from faultbook_llm.text.tokenizer import Tokenizer
 
 SEPARATOR = "\n__ggml_vocab_test__\n"
 VOCABULARIES = (

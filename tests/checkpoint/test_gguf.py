@@ -12,8 +12,8 @@ import faultbook_errors as errors
 from faultbook_llm import Sampling, load
 from faultbook_llm.checkpoint.gguf.container import Gguf
 from faultbook_llm.checkpoint.gguf.tensor import BLOCKS
-from faultbook_llm.engine.prompts.processor import Processor
 from faultbook_llm.formats.recognize import Formats
+from faultbook_llm.text.processor import Processor
 from support.checkpoints import FIXTURES, expected, greedy
 from support.devices import command
 from support.gguf import GgufFile

@@ -15,7 +15,6 @@ from hypothesis.stateful import (
 
 from faultbook_llm import Sampling
 from faultbook_llm.engine.holdings import Slots
-from faultbook_llm.engine.prompts.encoded import Encoded
 from faultbook_llm.engine.scheduler import Scheduler
 from faultbook_llm.engine.sequence import Sequence
 from faultbook_llm.engine.state import SequenceStates
@@ -23,6 +22,7 @@ from faultbook_llm.kernels.arguments import PAGE
 from faultbook_llm.models.state import Pages, StateLayout, StateSize
 from faultbook_llm.ops.delta import DeltaHeads
 from faultbook_llm.ops.kv_cache import Heads
+from faultbook_llm.request.encoded import Encoded
 
 PAGES, STEP_TOKENS, ROWS = 7, 24, 3
 

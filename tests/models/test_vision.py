@@ -10,9 +10,9 @@ from PIL import Image
 import faultbook_errors as errors
 from faultbook_llm import load
 from faultbook_llm.checkpoint.safetensors import read_header
-from faultbook_llm.engine.prompts.encoded import Encoded
-from faultbook_llm.engine.prompts.pictures import open_picture
 from faultbook_llm.models.tower import Tile
+from faultbook_llm.request.encoded import Encoded
+from faultbook_llm.text.pictures import open_picture
 from support.checkpoints import (
     FIXTURES,
     LLAMA,

@@ -7,7 +7,7 @@ import pytest
 import faultbook_errors as errors
 from faultbook_llm import Sampling, load
 from faultbook_llm.checkpoint.container import Folder
-from faultbook_llm.engine.prompts.tokenizer import Tokenizer
+from faultbook_llm.text.tokenizer import Tokenizer
 from support.checkpoints import Checkpoint
 from support.prompts import METASPACE, byte_level, sentencepiece
 from support.server import events, serving

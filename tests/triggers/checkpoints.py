@@ -4,12 +4,12 @@ import numpy as np
 
 from faultbook_llm import load
 from faultbook_llm.cli.quantize import quantize
-from faultbook_llm.engine import startup
 from faultbook_llm.formats.layouts import Affine, Fp4
 from faultbook_llm.ops.experts import Routing
 from faultbook_llm.ops.kv_cache import Heads, KvCache
 from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.rows import Norm, cast
+from faultbook_llm.worker import startup
 from support.checkpoints import write_file
 from support.devices import in_new_process, launch_scale
 from support.hub import fake_hub

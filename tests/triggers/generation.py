@@ -6,7 +6,6 @@ import numpy as np
 from PIL import Image
 
 from faultbook_llm import Registry, Sampling, load
-from faultbook_llm.engine.prompts.encoded import Encoded
 from faultbook_llm.formats.layouts import (
     Affine,
 )
@@ -15,6 +14,7 @@ from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.matrix import Matrix
 from faultbook_llm.ops.rows import cast
+from faultbook_llm.request.encoded import Encoded
 from support.checkpoints import LLAMA, byte_tokenizer
 
 WEATHER = [{"type": "function", "function": {"name": "weather"}}]

@@ -7,7 +7,7 @@ import sys
 from faultbook_errors import WorkerDied
 from faultbook_llm import load
 from faultbook_llm.cli.serve import serve
-from faultbook_llm.engine.supervision import process
+from faultbook_llm.worker import process
 from support.checkpoints import LLAMA, greedy
 from support.devices import script
 from support.server import worker_of

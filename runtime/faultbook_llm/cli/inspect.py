@@ -31,10 +31,10 @@ def inspect(
     """
     with faultbook_llm.open_device(device) as opened:
         from ..checkpoint.location import locate
-        from ..engine.prompts.processor import Processor
         from ..models.memory import Budget
         from ..models.plan import plan_from_config, plan_from_files
         from ..models.problems import Problems
+        from ..text.processor import Processor
 
         budget, location = Budget(max_context, parse_size(kv_memory)), locate(model)
         planner = plan_from_files if location.has_weights else plan_from_config

@@ -1,1 +1,1 @@
-"""Turns prompts into text: tokenizing, batching, K/V bookkeeping and sampling policy."""
+"""Takes token ids and gives token ids: scheduling, state, sampling, constraints and drafts."""

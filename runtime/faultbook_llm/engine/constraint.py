@@ -2,55 +2,19 @@
 
 import json
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from faultbook_errors import ConstraintTooLarge, InvalidConstraint, ModelError
+from faultbook_errors import InvalidConstraint, ModelError
 
 from ..checkpoint.container import Container
+from ..request.grammar import Serialized
 
 if TYPE_CHECKING:
     from llguidance import LLMatcher, LLTokenizer
 
-# One entry of llguidance's list of grammars.
-Grammar = dict[str, Any]
-
-MAX_CHARACTERS = 1 << 18
 _MAX_DETAIL = 500
-# As `json.dumps` writes it. Given the choice, small models can write white space for ever.
-_SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-
-
-class Serialized(str):
-    """Grammars as llguidance takes them, where plain text would be taken for Lark."""
-
-    # A token that the model should choose only if it prefers it to every other. See `Constraint`.
-    optional: int | None = None
-
-
-def of_schema(schema: Mapping[str, Any]) -> Grammar:
-    return {"json_schema": {"x-guidance": _SPACING, **schema}}
-
-
-def of_regex(pattern: str) -> Grammar:
-    from llguidance import LLMatcher
-
-    try:
-        grammar: Grammar = json.loads(LLMatcher.grammar_from_regex(pattern))["grammars"][0]
-    except UnicodeError as error:
-        raise InvalidConstraint(str(error)) from error
-    return grammar
-
-
-def serialized(grammars: Sequence[Grammar]) -> Serialized:
-    try:
-        text = json.dumps({"grammars": grammars}, allow_nan=False)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InvalidConstraint(str(error)[:_MAX_DETAIL]) from error
-    if len(text) > MAX_CHARACTERS:
-        raise ConstraintTooLarge(len(text), MAX_CHARACTERS)
-    return Serialized(text)
 
 
 class Constraint:

@@ -14,7 +14,7 @@ from itertools import takewhile
 from weakref import WeakKeyDictionary
 
 from ..models.forward import LoadedDecoder
-from .prompts.encoded import Encoded
+from ..request.encoded import Encoded
 from .runner import Runner
 from .scheduler import Chunk, scheduler_for
 from .sequence import Sequence

@@ -10,13 +10,13 @@ from faultbook_errors import InvalidState, NonFiniteLogits
 from ..models.forward import LoadedDecoder
 from ..models.tower import Tower
 from ..ops.library import Library
+from ..request.encoded import Encoded
+from ..request.sampling import Sampling, check_tokens
 from .constraint import Constraints
 from .drafts import Drafter, Speculation
 from .interrupts import DeferredInterrupt
 from .limits import RequestLimits
-from .prompts.encoded import Encoded
 from .runner import QueuedStep, Runner
-from .sampling import Sampling, check_tokens
 from .scheduler import Chunk, scheduler_for
 from .sequence import FinishReason, Sequence, Token, TokenLogprobs
 

@@ -10,7 +10,7 @@ from faultbook_errors import (
 
 from ..kernels.arguments import PAGE
 from ..ops.library import ceil_div
-from .sampling import Sampling, check_tokens
+from ..request.sampling import Sampling, check_tokens
 
 
 class RequestLimits(NamedTuple):

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from faultbook_errors import FaultbookError
 
+from ..request.encoded import Encoded
+from ..request.sampling import Sampling
 from .constraint import Constraint
 from .holdings import Holding
-from .prompts.encoded import Encoded
-from .sampling import Sampling
 
 FinishReason = Literal["stop", "length", "tool_calls"]
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from faultbook_errors import InvalidSetting
 
+from ..api.model import Model
 from ..device import Buffer
-from ..engine.model import Model
-from ..engine.startup import LoadOptions, start
 from ..formats.rounding import Floats, Inputs
 from ..models.memory import Budget
 from ..models.weights import Projection
@@ -19,6 +18,7 @@ from ..ops.experts import Routing
 from ..ops.library import Library
 from ..ops.matrix import Matrix
 from ..ops.rows import Norm, rms_norm
+from ..worker.startup import LoadOptions, start
 from .text import MEASURED_WINDOWS, SHORTEST, WINDOW, Windows, cut, hold_out
 
 # A matrix's name, and an expert.
@@ -113,7 +113,7 @@ def calibrating(
         device, engine, processor, info = start(
             LoadOptions(source, "cpu", None, Budget(), False), resources
         )
-        model = Model(device, engine, processor, info.bytes_per_token, ExitStack())
+        model = Model(device, engine, processor, engine.constraints, info, ExitStack())
         wanted = -(-tokens // WINDOW)
         if not (windows := cut(model, text, wanted + min(wanted // 7, MEASURED_WINDOWS))):
             raise InvalidSetting.ShortText(len(model.encode(text)), SHORTEST)

@@ -7,8 +7,8 @@ import numpy as np
 
 from faultbook_errors import ContextOverflow
 
-from ..engine.loading import load
-from ..engine.model import Model
+from ..api.loading import load
+from ..api.model import Model
 from ..formats.rounding import Floats
 from .text import MEASURED_WINDOWS, SHORTEST, Windows, cut, reference_text
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..engine.model import Model
+from ..api.model import Model
 from ..models.forward import MAX_OUTPUTS
 
 WINDOW = 512

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from ..engine.stream import Stream
+from ..api.stream import Stream
 from .prepare import Prepared
 from .replies import LOGPROB_BYTES, Choices, Json, Piece
 

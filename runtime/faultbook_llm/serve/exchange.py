@@ -12,7 +12,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from faultbook_errors import RequestTimeout, RequestTooCostly, RequestTooLarge
 
-from ..engine.stream import setter_for_threads
+from ..api.stream import setter_for_threads
 from .answer import Answer, event
 from .prepare import Prepared
 from .replies import Json

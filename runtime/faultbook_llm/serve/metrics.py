@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from faultbook_errors import FaultbookError
 
-from ..engine.supervision.supervisor import Supervisor
+from ..worker.supervisor import Supervisor
 from .quota import Quota
 
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)

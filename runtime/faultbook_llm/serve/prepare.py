@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from faultbook_errors import InvalidRequest, InvalidSampling
 
-from ..engine.chat import Request
-from ..engine.model import Model
-from ..engine.prompts.tokenizer import Tokenizer
-from ..engine.sampling import Sampling, check_tokens
-from ..engine.stream import Stream
+from ..api.chat import Request
+from ..api.model import Model
+from ..api.stream import Stream
+from ..request.sampling import Sampling, check_tokens
+from ..text.tokenizer import Tokenizer
 from .replies import LOGPROB_BYTES, ChatReply, Json, Reply, TextReply
 from .responses import ResponsesReply, ResponsesRequest
 from .schema import (

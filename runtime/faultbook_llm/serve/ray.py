@@ -12,7 +12,7 @@ with needs_extra("ray"):
     from starlette.requests import Request
     from starlette.responses import Response
 
-    from ..engine.loading import load
+    from ..api.loading import load
     from .app import Delegated, create_app
     from .service import Service
     from .settings import Settings, public_name

@@ -10,11 +10,11 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from ..engine.detokenizer import Detokenizer
-from ..engine.prompts.tokenizer import Tokenizer
-from ..engine.replies.parser import ToolCall
+from ..api.transcript import Completion, Delta
 from ..engine.sequence import FinishReason
-from ..engine.transcript import Completion, Delta
+from ..text.detokenizer import Detokenizer
+from ..text.replies.parser import ToolCall
+from ..text.tokenizer import Tokenizer
 
 Json = dict[str, Any]
 # JSON has no infinity. This is OpenAI's stand-in.

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from faultbook_errors import InvalidRequest
 
-from ..engine.transcript import Completion
+from ..api.transcript import Completion
 from .replies import Json, Piece, Reply, arguments_of
 from .schema import MAX_MESSAGES, ChatRequest, Strict, validated
 

@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from faultbook_errors import InvalidRequest
 
-from ..engine.chat import ChatOptions
-from ..engine.prompts.messages import Message
-from ..engine.sampling import MAX_LOGPROBS, Sampling
+from ..api.chat import ChatOptions
+from ..request.sampling import MAX_LOGPROBS, Sampling
+from ..text.messages import Message
 
 MAX_CHOICES = 128
 MAX_MESSAGES = 4096

@@ -18,8 +18,8 @@ from faultbook_errors import (
     is_retryable,
 )
 
-from ..engine.model import Model
-from ..engine.supervision.supervisor import Supervisor
+from ..api.model import Model
+from ..worker.supervisor import Supervisor
 from . import failures
 from .metrics import Metrics
 from .prepare import Preparer

@@ -1,0 +1,1 @@
+"""What users call: `load`, a model, its sessions and its streams."""

@@ -1,0 +1,83 @@
+"""A conversation made ready to answer: its prompt, its grammar, and a reader for the reply."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+
+from faultbook_errors import InvalidSetting, ToolsNotSupported
+
+from ..engine.constraint import Constraints
+from ..request.encoded import Encoded
+from ..request.sampling import Sampling
+from ..text.messages import Message, as_text
+from ..text.processor import Processor
+from ..text.tools import Tool, Tools
+
+if TYPE_CHECKING:
+    from ..text.replies.parser import ReplyParser
+
+# The most of a prompt's last tokens that can belong to the reply.
+_BEGUN_TOKENS = 4096
+
+
+class ChatOptions(TypedDict, total=False):
+    # As the OpenAI API spells them.
+    tools: Sequence[Tool]
+    # "auto", "none", "required", or the name of the tool to call.
+    tool_choice: str
+    parallel_tool_calls: bool
+    # Variables for the chat template, such as `enable_thinking`.
+    chat_template_kwargs: Mapping[str, Any]
+    # Go on with the last message, instead of answering it.
+    continue_final_message: bool
+
+
+class Request(NamedTuple):
+    prompt: Encoded
+    sampling: Sampling
+    # None where the reply is all text.
+    parser: "Callable[[], ReplyParser] | None" = None
+    one_call: bool = False
+
+
+def encode(
+    processor: Processor, messages: Sequence[Message], options: ChatOptions
+) -> tuple[Encoded, Tools]:
+    if unknown := options.keys() - ChatOptions.__annotations__.keys():
+        raise InvalidSetting(
+            "a keyword", repr(min(unknown)), ", ".join(ChatOptions.__annotations__)
+        )
+    choice, parallel = options.get("tool_choice", "auto"), options.get("parallel_tool_calls", True)
+    tools = Tools(options.get("tools") or (), choice, bool(parallel))
+    variables, continues = (
+        options.get("chat_template_kwargs"),
+        options.get("continue_final_message"),
+    )
+    return processor.encode_chat(messages, tools.shown, variables, bool(continues)), tools
+
+
+def prepare(
+    processor: Processor,
+    constraints: Constraints,
+    messages: Sequence[Message],
+    sampling: Sampling,
+    options: ChatOptions,
+) -> Request:
+    from ..text.replies.grammar import reply_grammar
+    from ..text.replies.parser import ReplyParser
+
+    prompt, tools = encode(processor, messages, options)
+    template, tokenizer = processor.response_template, processor.required_tokenizer()
+    if tools.schemas and not template.find("calls"):
+        raise ToolsNotSupported()
+    if not (tools.schemas or template.start or template.find("reasoning")):
+        return Request(prompt, sampling)
+    begun = template.begun(tokenizer.decode(prompt.ids[-_BEGUN_TOKENS:], specials=True))
+    if options.get("continue_final_message") and not template.start:
+        begun = as_text(messages[-1].get("content") or "")
+    parser = partial(ReplyParser, template, tools.schemas, begun)
+    split = partial(tokenizer.split, at=constraints.is_special)
+    if grammar := reply_grammar(parser(), tools, sampling._constraint, split):
+        sampling = replace(sampling, json_schema=None, regex=None, grammar=grammar)
+    return Request(prompt, sampling, parser, one_call=not tools.parallel)

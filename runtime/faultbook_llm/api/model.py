@@ -1,0 +1,174 @@
+"""A loaded model, as users call it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from types import TracebackType
+from typing import TYPE_CHECKING, Self, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultbook_errors import InvalidPrompt, InvalidSampling
+
+from ..device import Device
+from ..engine.constraint import Constraints
+from ..engine.engine import Requests
+from ..request.encoded import Encoded
+from ..request.sampling import Sampling, check_tokens
+from ..text.messages import Message, split_pictures
+from ..text.processor import Processor, Prompt
+from ..worker.protocol import RemoteDevice
+from ..worker.startup import ModelInfo
+from . import chat
+from .chat import ChatOptions, Request
+from .session import Session
+from .stream import Stream
+from .transcript import Completion, Transcript
+
+if TYPE_CHECKING:
+    from ..text.replies.parser import ReplyParser
+
+_GREEDY = Sampling(temperature=0)
+
+
+def _checked(sampling: Sampling | None) -> Sampling:
+    if not isinstance(sampling, Sampling | None):
+        raise InvalidSampling.NotSampling(type(sampling).__name__)
+    return sampling or _GREEDY
+
+
+class Model:
+    """What `load` returns. Requests from several threads or streams are batched together.
+
+    Wherever `sampling` is left out, decoding is greedy.
+    """
+
+    def __init__(
+        self,
+        device: Device | RemoteDevice,
+        engine: Requests,
+        processor: Processor,
+        constraints: Constraints,
+        info: ModelInfo,
+        resources: ExitStack,
+    ) -> None:
+        self.device = device
+        self.max_context = engine.limits.context
+        self.vocab_size = engine.limits.vocab
+        self._engine = engine
+        self._processor = processor
+        self._constraints = constraints
+        self._bytes_per_token = info.bytes_per_token
+        self._resources = resources
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._resources.__exit__(kind, error, traceback)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def encode(self, text: str) -> list[int]:
+        return self._processor.ids(text)
+
+    def encode_chat(self, messages: Sequence[Message], **options: Unpack[ChatOptions]) -> list[int]:
+        """The prompt that the model's chat template makes of a conversation."""
+        return chat.encode(self._processor, messages, options)[0].ids
+
+    def decode(self, token_ids: Iterable[int]) -> str:
+        ids = self._processor.ids(token_ids)
+        check_tokens(ids, self.vocab_size)
+        return self._processor.required_tokenizer().decode(ids)
+
+    def generate(
+        self, prompt: Prompt, sampling: Sampling | None = None, *, images: Sequence[object] = ()
+    ) -> Completion:
+        """Continue a text, or a list of token ids. Each image takes the place of an `<image>`."""
+        return self.stream(prompt, sampling, images=images).result()
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        sampling: Sampling | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Completion:
+        """Answer a conversation: a list of {"role": ..., "content": ...}."""
+        return self.stream_chat(messages, sampling, **options).result()
+
+    def stream(
+        self, prompt: Prompt, sampling: Sampling | None = None, *, images: Sequence[object] = ()
+    ) -> Stream:
+        return self._start(self._processor.encode(prompt, images), sampling)
+
+    def stream_chat(
+        self,
+        messages: Sequence[Message],
+        sampling: Sampling | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Stream:
+        return self._start(*self._chat_request(messages, sampling, options))
+
+    def session(self, messages: Sequence[Message] = ()) -> Session:
+        """Begin a conversation, or take one up from its messages, such as a system prompt."""
+        if not isinstance(messages, list | tuple) or messages:
+            split_pictures(messages)
+        return Session(self, messages)
+
+    def generate_batch(
+        self, prompts: Iterable[Prompt], sampling: Sampling | Sequence[Sampling] | None = None
+    ) -> list[Completion]:
+        """Continue several prompts together, under one policy or one each."""
+        if isinstance(prompts, str) or not isinstance(prompts, Iterable):
+            raise InvalidPrompt.NotBatch()
+        prompts = list(prompts)
+        policies = list(sampling) if isinstance(sampling, Sequence) else [sampling] * len(prompts)
+        if len(policies) != len(prompts):
+            raise InvalidSampling.PolicyCount(len(policies), len(prompts))
+        with ExitStack() as stack:
+            pairs = zip(prompts, policies, strict=True)
+            streams = unfinished = [stack.enter_context(self.stream(*pair)) for pair in pairs]
+            while unfinished := [stream for stream in unfinished if stream._catch_up()]:
+                unfinished[0]._take(unread=True)
+            return [stream.result() for stream in streams]
+
+    def logits(self, prompt: Prompt, *, images: Sequence[object] = ()) -> NDArray[np.float32]:
+        """The logits after each token of the prompt, as [positions, vocabulary]."""
+        return self._logits(self._processor.encode(prompt, images))
+
+    def _chat_request(
+        self, messages: Sequence[Message], sampling: Sampling | None, options: ChatOptions
+    ) -> Request:
+        return chat.prepare(
+            self._processor, self._constraints, messages, _checked(sampling), options
+        )
+
+    def _start(
+        self,
+        prompt: Encoded,
+        sampling: Sampling | None,
+        parser: "Callable[[], ReplyParser] | None" = None,
+        one_call: bool = False,
+    ) -> Stream:
+        sampling, tokenizer = _checked(sampling), self._processor.tokenizer
+        if sampling.stop or sampling._grammar:
+            self._processor.required_tokenizer()
+        if sampling._grammar:
+            # One that does not compile is refused here, and never reaches a worker.
+            self._constraints.start(sampling._grammar)
+        sequence, reader = self._engine.submit(prompt, sampling), parser() if parser else None
+        transcript = Transcript(tokenizer, prompt.ids, tuple(sampling.stop), reader, one_call)
+        return Stream(self._engine, sequence, transcript, self._processor)
+
+    def _logits(self, prompt: Encoded) -> NDArray[np.float32]:
+        sequence = self._engine.submit_for_logits(prompt)
+        self._engine.wait(sequence)
+        if sequence.error:
+            raise sequence.error
+        return np.concatenate(sequence.logits or [])

@@ -1,0 +1,147 @@
+"""An answer as it is being generated."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self
+
+from faultbook_errors import FaultbookError, InvalidState
+
+from ..engine.engine import Requests
+from ..engine.sequence import Sequence
+from ..text.processor import Processor
+from .closing import Closing
+from .transcript import Completion, Delta, Transcript
+
+
+class Stream(Closing):
+    """Iterates over an answer's text in pieces, with `for` or with `async for`.
+
+    Closing or dropping it cancels the request.
+    """
+
+    def __init__(
+        self, engine: Requests, sequence: Sequence, transcript: Transcript, processor: Processor
+    ) -> None:
+        self._processor = processor
+        self._engine = engine
+        self._sequence = sequence
+        self._transcript = transcript
+        self.closed = False
+        # Each is called once with the text so far, or None if there is no answer to keep.
+        self._on_close: list[Callable[[str | None], None]] = []
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> str:
+        # With no tokenizer there is no text, and the answer would seem to be empty.
+        self._processor.required_tokenizer()
+        while delta := self.take():
+            if delta.text:
+                return delta.text
+        raise StopIteration
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> str:
+        self._processor.required_tokenizer()
+        while True:
+            await self.wait()
+            if (delta := self.take()) is None:
+                raise StopAsyncIteration
+            if delta.text:
+                return delta.text
+
+    @property
+    def unread(self) -> int:
+        """The tokens that have been generated and not yet taken."""
+        return len(self._sequence.output)
+
+    @property
+    def ready(self) -> bool:
+        """Whether `take` would return at once."""
+        return bool(self.closed or self._sequence.output or self._sequence.done)
+
+    def notify(self, listener: Callable[[], object]) -> None:
+        """Have a supervised model call this, on its own thread, when the stream gets `ready`."""
+        self._sequence.listener = listener
+
+    async def wait(self) -> None:
+        """Return once the stream is `ready`, without blocking the event loop."""
+        if not self._engine.runs_by_itself:
+            if not self.ready:
+                await asyncio.to_thread(self._wait)
+            return
+        news = asyncio.Event()
+        self.notify(setter_for_threads(news))
+        while not self.ready:
+            await news.wait()
+            news.clear()
+
+    def take(self, *, keep_logprobs: bool = True) -> Delta | None:
+        """What the next token adds, or None after the end. `result` repeats kept logprobs."""
+        return self._take(keep_logprobs=keep_logprobs)
+
+    def result(self) -> Completion:
+        """Generate whatever is left, and give the whole answer."""
+        while not self.closed:
+            self._take(unread=True)
+        if self._transcript.completion is None:
+            raise self._sequence.error or InvalidState.StreamClosed()
+        return self._transcript.completion
+
+    def close(self) -> None:
+        self.closed = True
+        self._engine.cancel(self._sequence)
+        while self._on_close:
+            transcript = self._transcript
+            kept = transcript.completion or (transcript.tokens and not self._sequence.error)
+            self._on_close.pop()(transcript.text if kept else None)
+
+    __del__ = close
+
+    def _catch_up(self) -> bool:
+        """Take the tokens that are ready, and say whether more are to come."""
+        while self.ready and not self.closed:
+            self._take(unread=True)
+        return not self.closed
+
+    def _wait(self) -> None:
+        try:
+            self._engine.wait(self._sequence)
+        except BaseException as error:
+            if isinstance(error, FaultbookError):
+                self._sequence.error = error
+            self.close()
+            raise
+
+    def _take(self, *, unread: bool = False, keep_logprobs: bool = True) -> Delta | None:
+        if self.closed:
+            return None
+        sequence, transcript = self._sequence, self._transcript
+        self._wait()
+        if not sequence.output:
+            self.close()
+            if sequence.error:
+                raise sequence.error
+            return None
+        if not transcript.tokens:
+            transcript.cached_tokens = sequence.reused
+            transcript.prompt_logprobs = sequence.prompt_logprobs
+        delta = transcript.add(sequence.output.popleft(), unread, keep_logprobs)
+        if transcript.completion:
+            self.close()
+        return delta
+
+
+def setter_for_threads(news: asyncio.Event) -> Callable[[], None]:
+    loop = asyncio.get_running_loop()
+
+    def wake() -> None:
+        if not news.is_set():
+            with suppress(RuntimeError):  # The loop has closed, and its requests with it.
+                loop.call_soon_threadsafe(news.set)
+
+    return wake

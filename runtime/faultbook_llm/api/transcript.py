@@ -1,0 +1,135 @@
+"""Builds an answer from its tokens, one at a time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..engine.sequence import FinishReason, Token, TokenLogprobs
+from ..text.detokenizer import Detokenizer, StopStrings
+from ..text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from ..text.replies.parser import ReplyParser, ToolCall
+
+
+@dataclass(frozen=True)
+class Completion:
+    # Empty when the model has no tokenizer. Of a chat, it is without reasoning and tool calls.
+    text: str
+    # The new tokens only, with the end-of-sequence token if one was generated.
+    token_ids: list[int]
+    finish_reason: FinishReason
+    prompt_tokens: int
+    # One for each token, if `Sampling.logprobs` asked for them.
+    logprobs: list[TokenLogprobs] = field(default_factory=list)
+    # How many of the prompt's tokens were found in the prefix cache.
+    cached_tokens: int = field(default=0, compare=False)
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    # One for each token of the prompt but the first, if `Sampling.prompt_logprobs` is set.
+    prompt_logprobs: list[TokenLogprobs] = field(default_factory=list)
+
+
+class Delta(NamedTuple):
+    """A token, and the parts of the answer that it settles."""
+
+    token_id: int
+    logprobs: TokenLogprobs | None
+    text: str
+    reasoning: str
+    tool_calls: list[ToolCall]
+    # On the last token.
+    finish_reason: FinishReason | None
+    # On the first token.
+    prompt_logprobs: list[TokenLogprobs]
+
+
+class Transcript:
+    def __init__(
+        self,
+        tokenizer: Tokenizer | None,
+        prompt: list[int],
+        stops: tuple[str, ...],
+        parser: ReplyParser | None = None,
+        one_call: bool = False,
+    ) -> None:
+        self._prompt_tokens = len(prompt)
+        self._specials = tokenizer.specials if tokenizer else {}
+        self._detokenizer = tokenizer and Detokenizer(tokenizer.decode, prompt)
+        self._stops = StopStrings(stops, self._specials)
+        self._parser, self._one_call = parser, one_call
+        self._may_lag = not (stops or one_call)
+        # One for each token that has been decoded.
+        self._pieces: list[str] = []
+        self._reasoning: list[str] = []
+        self._calls: list[ToolCall] = []
+        self.tokens: list[Token] = []
+        self.cached_tokens = 0
+        self.prompt_logprobs: list[TokenLogprobs] = []
+        self.completion: Completion | None = None
+
+    @property
+    def text(self) -> str:
+        self._decode_rest()
+        return "".join(self._pieces)
+
+    def add(self, token: Token, unread: bool = False, keep_logprobs: bool = True) -> Delta | None:
+        """What this token settles. If that goes `unread`, it may be worked out later."""
+        self.tokens.append(token if keep_logprobs else token._replace(logprobs=None))
+        # Decoding is several times slower just after a step has swept the processor's caches.
+        if unread and self._may_lag and not token.finish_reason:
+            return None
+        *earlier, last = self._decode_rest()
+        if earlier:
+            last = last._replace(
+                text="".join(delta.text for delta in (*earlier, last)),
+                reasoning="".join(delta.reasoning for delta in (*earlier, last)),
+                tool_calls=[call for delta in (*earlier, last) for call in delta.tool_calls],
+            )
+        return last if keep_logprobs else last._replace(logprobs=token.logprobs)
+
+    def _decode_rest(self) -> list[Delta]:
+        return list(map(self._decode, self.tokens[len(self._pieces) :]))
+
+    def _text_of(self, token: Token) -> str:
+        if not self._detokenizer:
+            return ""
+        text, spelling = "", self._specials.get(token.id)
+        if token.finish_reason == "stop":
+            pass
+        elif spelling is None:
+            text = self._detokenizer.add(token.id)
+        elif self._parser and self._parser.template.mentions(spelling):
+            text = spelling
+        if token.finish_reason:
+            text += self._detokenizer.unfinished()
+        return self._stops.add(text, token.id, last=bool(token.finish_reason))
+
+    def _decode(self, token: Token) -> Delta:
+        text, reasoning, calls = self._text_of(token), "", []
+        reason = "stop" if self._stops.found else token.finish_reason
+        if self._parser:
+            parts = self._parser.add(text, last=bool(reason))
+            text, reasoning, calls = parts.text, parts.reasoning, parts.calls
+            if calls and self._one_call:
+                calls, reason = calls[:1], "stop"
+            self._reasoning.append(reasoning)
+            self._calls += calls
+        if reason == "stop" and self._calls:
+            reason = "tool_calls"
+        first = [] if self._pieces else self.prompt_logprobs
+        self._pieces.append(text)
+        if reason:
+            self.completion = Completion(
+                "".join(self._pieces),
+                [token.id for token in self.tokens],
+                reason,
+                self._prompt_tokens,
+                [token.logprobs for token in self.tokens if token.logprobs],
+                self.cached_tokens,
+                "".join(self._reasoning),
+                self._calls,
+                self.prompt_logprobs,
+            )
+        return Delta(token.id, token.logprobs, text, reasoning, calls, reason, first)

@@ -1,1 +1,0 @@
-"""From text, conversations and pictures to token ids and tiles."""

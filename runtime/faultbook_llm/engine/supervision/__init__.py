@@ -1,1 +1,0 @@
-"""Runs an engine in a worker process, and replaces that process when it fails."""

@@ -1,0 +1,1 @@
+"""From text, conversations and pictures to token ids and tiles, and from token ids to replies."""

@@ -1,0 +1,144 @@
+"""Turns text, conversations and pictures into prompts, with whatever the checkpoint has for it."""
+
+import copy
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from faultbook_errors import (
+    ContextOverflow,
+    FaultbookError,
+    InvalidPrompt,
+    InvalidVisionKernel,
+    MissingTokenizer,
+)
+
+from .._extras import needs_extra
+from ..checkpoint.container import Container
+from ..models.tower import Tile
+from ..models.vision import VisionSpec
+from ..request.encoded import Encoded
+from .chat_template import ChatTemplate
+from .messages import Message, split_pictures
+from .tokenizer import Tokenizer
+from .tools import Tool
+
+if TYPE_CHECKING:
+    from .replies.template import ResponseTemplate
+    from .tiling import Tiler
+
+Prompt = str | Iterable[int]
+
+
+class Processor:
+    """The tokenizer, the chat template and the picture settings, as transformers groups them."""
+
+    def __init__(
+        self, container: Container, vision: VisionSpec | FaultbookError, context: int
+    ) -> None:
+        """`vision` is the tower, or the reason why pictures are refused."""
+        self._container = container
+        self._vision = vision
+        self._context = context
+        description = container.tokenizer()
+        self.tokenizer = None if description is None else Tokenizer(description, container)
+        self._template = ChatTemplate(container, self.tokenizer) if self.tokenizer else None
+
+        # The three places disagree in many checkpoints, and a token from any of them ends a turn.
+        config = container.document("config.json")
+        generation = container.document("generation_config.json")
+        sources = config, config.section("text_config"), generation
+        self.stop_ids = {token for s in sources for token in s.items("eos_token_id", int)}
+        if self.tokenizer:
+            ending = self.tokenizer.token_id(self.tokenizer.named.get("eos_token", ""))
+            self.stop_ids |= {ending} - {None}
+        self.generation_config = generation
+
+    def required_tokenizer(self) -> Tokenizer:
+        if self.tokenizer is None:
+            raise MissingTokenizer(str(self._container.path))
+        return self.tokenizer
+
+    def ids(self, prompt: Prompt) -> list[int]:
+        if isinstance(prompt, str):
+            return self.required_tokenizer().encode(prompt)
+        if isinstance(prompt, bytes | bytearray):
+            raise InvalidPrompt.Bytes()
+        try:
+            return [operator.index(token) for token in prompt]
+        except TypeError as error:
+            raise InvalidPrompt.NotTokens(str(error)) from error
+
+    def encode(self, prompt: Prompt, pictures: Sequence[object] = ()) -> Encoded:
+        """The prompt has one image token for each picture, which becomes that picture's tokens."""
+        if not isinstance(pictures, list | tuple):
+            raise InvalidPrompt.ImagesNotList()
+        if pictures:
+            return self._with_pictures(self._tower(), self.ids(prompt), pictures)
+        if isinstance(self._vision, VisionSpec):
+            return Encoded.with_tiles(self.ids(prompt), [], self._vision)
+        return Encoded(self.ids(prompt))
+
+    @cached_property
+    def response_template(self) -> "ResponseTemplate":
+        from .replies.template import read_template
+
+        templates = self._template, self._tool_template
+        return read_template(self._container, "".join(t.source or "" for t in templates if t))
+
+    @cached_property
+    def _tool_template(self) -> ChatTemplate | None:
+        own = ChatTemplate(self._container, self.required_tokenizer(), "tool_use")
+        return own if own.source else None
+
+    def encode_chat(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Tool] | None = None,
+        variables: Mapping[str, Any] | None = None,
+        continues: bool = False,
+    ) -> Encoded:
+        messages, pictures = split_pictures(messages)
+        if pictures:
+            self._tower()
+        if self._template is None:
+            raise MissingTokenizer(str(self._container.path))
+        template = (tools and self._tool_template) or self._template
+        return self.encode(template.encode(messages, tools, variables, continues), pictures)
+
+    def _tower(self) -> VisionSpec:
+        if isinstance(self._vision, FaultbookError):
+            raise copy.copy(self._vision)
+        return self._vision
+
+    @cached_property
+    def _tiler(self) -> "Tiler":
+        from .tiling import Tiler
+
+        return Tiler(self._container, self._tower())
+
+    def _with_pictures(
+        self, spec: VisionSpec, ids: list[int], pictures: Sequence[object]
+    ) -> Encoded:
+        with needs_extra("vision"):
+            from .pictures import open_picture
+
+        if (places := ids.count(spec.image_token)) != len(pictures):
+            raise InvalidVisionKernel.PictureCount(len(pictures), places)
+        tiler, tokenizer = self._tiler, self.required_tokenizer()
+        remaining = enumerate(pictures, 1)
+        expanded: list[int] = []
+        tiles: list[Tile] = []
+        for token in ids:
+            if token != spec.image_token:
+                expanded.append(token)
+                continue
+            # Checked as it grows, so that a flood of pictures is not decoded to no purpose.
+            if len(expanded) > self._context:
+                raise ContextOverflow(len(expanded), self._context)
+            number, source = next(remaining)
+            cut, text = tiler.cut(open_picture(source, number))
+            tiles += cut
+            expanded += tokenizer.encode(text, framed=False)
+        return Encoded.with_tiles(expanded, tiles, spec)

@@ -1,0 +1,165 @@
+"""Text to token ids and back, as transformers does it for the same folder."""
+
+import json
+import re
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import tokenizers
+
+from faultbook_errors import FaultbookError, InvalidPrompt, ModelError
+
+from ..checkpoint.container import Container
+from .spellings import SECRET, Spellings, reveal
+from .tokenizer_files import SPACE, Json, has_step, resolve, with_ids
+
+_BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
+# A byte-level vocabulary spells these bytes as themselves, and the others from U+0100 on.
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_BYTES = {chr(byte): byte for byte in _PRINTABLE}
+_BYTES |= {chr(256 + i): byte for i, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))}
+_UNSPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+
+
+class Tokenizer:
+    """The library can take all spellings of control tokens as tokens, or all as text.
+
+    A chat needs both in one text, and encoding it in pieces would change the tokens at each cut.
+    So each control token has a secret alias, which is matched even while spellings are not.
+    """
+
+    def __init__(self, description: Json, container: Container) -> None:
+        try:
+            description, self.named, self._cleans_spaces = resolve(description, container)
+            self._load(description)
+        except FaultbookError:
+            raise
+        except Exception as error:
+            raise ModelError(error, path=str(container.source("tokenizer.json"))) from error
+        # Reentrant, since the garbage collector may close a stream, which decodes, at any point.
+        self._lock = threading.RLock()
+
+    def _load(self, description: Json) -> None:
+        added, model = description["added_tokens"], description["model"]
+        controls = [t for t in added if t["content"] and (t["special"] or _is_markup(t["content"]))]
+        self._aliases = {t["content"]: f"\ufdd0{SECRET}{i}\ufdd1" for i, t in enumerate(controls)}
+        plain = {"special": False, "normalized": False, "single_word": False}
+        tokens = [t | {"special": t["content"] in self._aliases} for t in added] + [
+            {"content": self._aliases[t["content"]], "lstrip": t["lstrip"], "rstrip": t["rstrip"]}
+            | plain
+            for t in controls
+        ]
+        text = json.dumps(description | {"added_tokens": with_ids(tokens, model)})
+        loaded: Any = tokenizers.Tokenizer.from_str(text)
+        self._compiled = hasattr(loaded, "compile")
+        self._tokenizer = loaded.compile() if self._compiled else loaded
+        find = self._tokenizer.token_to_id
+        self._added: dict[int, str] = {find(t["content"]): t["content"] for t in added}
+        self._unaliased = {find(alias): find(token) for token, alias in self._aliases.items()}
+        unknown = model.get("unk_id", find(model.get("unk_token") or ""))
+        self._control_ids = set(self._unaliased.values()) - {unknown}
+        self._byte_level = has_step(description.get("decoder"), "ByteLevel")
+        self._byte_fallback = has_step(description.get("decoder"), "ByteFallback")
+        # Decoding leaves these out.
+        self.specials: dict[int, str] = {
+            find(t["content"]): t["content"] for t in controls if t["special"]
+        }
+        # Added tokens that are not flagged as special, but that a template may use as if they were.
+        self.markup: list[str] = [t["content"] for t in controls if not t["special"]]
+        self._spellings = Spellings(self._aliases)
+
+    def spelling(self, token: int) -> str | None:
+        """As the vocabulary has it. Ids that only pad a model's tables have none."""
+        found: str | None = self._tokenizer.id_to_token(token)
+        return None if token in self._unaliased else found
+
+    def token_id(self, token: str) -> int | None:
+        found: int | None = self._tokenizer.token_to_id(token)
+        return found
+
+    def encode(self, text: str, *, framed: bool = True) -> list[int]:
+        """`framed` adds what the model expects around a text, such as its start token."""
+        return self._encode(text, framed=framed, literal=False)
+
+    def encode_rendered(self, text: str) -> list[int]:
+        """Encode a template's output, in which the spellings that were hidden stay text."""
+        if SECRET not in text:
+            ids = self.encode(text, framed=False)
+            # There are more if the normalizer has turned other characters into a spelling.
+            if sum(i in self._control_ids for i in ids) <= len(
+                self._spellings.pattern.findall(text)
+            ):
+                return ids
+        aliased = self._spellings.pattern.sub(lambda found: self._aliases[found[0]], text)
+        ids = []
+        for token in self._encode(reveal(aliased), framed=False, literal=True):
+            if token in self._control_ids:
+                ids += self._characters(self._added[token])
+            else:
+                ids.append(self._unaliased.get(token, token))
+        return ids
+
+    def decode(self, ids: Sequence[int], *, specials: bool = False) -> str:
+        # A model may have more ids than its tokenizer has tokens, and so reach the aliases.
+        kept = [i for i in ids if i not in self._unaliased and (specials or i not in self.specials)]
+        # A compiled tokenizer never changes, so decoding need not wait for a long `encode`.
+        with nullcontext() if self._compiled else self._lock:
+            text = str(self._tokenizer.decode(kept, skip_special_tokens=False))
+        for spaced in _UNSPACED if self._cleans_spaces else ():
+            text = text.replace(spaced, spaced.strip())
+        return text
+
+    def split(self, text: str, at: Callable[[int], bool]) -> list[str | int]:
+        """The text in parts, with the ids of those control tokens that `at` picks."""
+
+        def part(piece: str) -> str | int:
+            token = self.token_id(piece) if piece in self._aliases else None
+            return token if token is not None and at(token) else piece
+
+        return [part(p) for p in re.split(f"({self._spellings.pattern.pattern})", text) if p]
+
+    def token_bytes(self, token: int) -> bytes | None:
+        """What a token stands for in the middle of a text, or None if there is no such token."""
+        piece: str | None = self._tokenizer.id_to_token(token)
+        if piece is None or token in self._unaliased:
+            return None
+        if self._byte_fallback and (byte := _BYTE_TOKEN.fullmatch(piece)):
+            return bytes.fromhex(byte[1])
+        piece = self._added.get(token) or piece
+        if not self._byte_level:
+            return piece.replace(SPACE, " ").encode()
+        spelt = all(character in _BYTES for character in piece)
+        return bytes(map(_BYTES.__getitem__, piece)) if spelt else piece.encode()
+
+    def _encode(self, text: str, *, framed: bool, literal: bool) -> list[int]:
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            shown = json.dumps(text[error.start])
+            raise InvalidPrompt.NotUnicode(shown) from error
+        options = {"encode_special_tokens": literal} if self._compiled else {}
+        try:
+            with self._lock:
+                if not self._compiled:
+                    self._tokenizer.encode_special_tokens = literal
+                # Unlike `encode`, this lets other threads run in every version of the library.
+                (found,) = self._tokenizer.encode_batch(
+                    [text], add_special_tokens=framed, **options
+                )
+                return list(found.ids)
+        except Exception as error:
+            raise InvalidPrompt.TokenizerFails(str(error)) from error
+
+    def _characters(self, spelling: str) -> list[int]:
+        """For a spelling that the vocabulary's own merges would make into the control token."""
+        ids = [i for c in spelling if (i := self.token_id(c)) is not None]
+        if len(ids) < len(spelling) or not self._control_ids.isdisjoint(ids):
+            raise InvalidPrompt.Unspellable(spelling)
+        return ids
+
+
+def _is_markup(token: str) -> bool:
+    """Words and runs of white space are added to vocabularies too, but mark nothing."""
+    return len(token) > 1 and re.search(rf"[^\w\s{SPACE}]", token) is not None

@@ -1,0 +1,208 @@
+"""Works out the tokenizer that transformers 5 builds from a folder.
+
+That is not always the one in tokenizer.json: a tokenizer class replaces the file's pipeline with
+its own, and the files beside it add tokens.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..checkpoint.config import Config
+from ..checkpoint.container import Container
+
+Json = dict[str, Any]
+
+SPACE = "▁"
+_STANDARD_NAMES = [f"{name}_token" for name in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
+_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+_QWEN_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+
+def _sequence(kind: str, *steps: Json) -> Json:
+    return {"type": "Sequence", kind: list(steps)}
+
+
+def _replace(old: str, new: str) -> Json:
+    return {"type": "Replace", "pattern": {"String": old}, "content": new}
+
+
+def _split(pattern: Json, behavior: str) -> Json:
+    return {"type": "Split", "pattern": pattern, "behavior": behavior, "invert": False}
+
+
+def _byte_level(config: Config, use_regex: bool) -> Json:
+    options = {"add_prefix_space": config.flag("add_prefix_space"), "use_regex": use_regex}
+    return {"type": "ByteLevel", "trim_offsets": True, **options}
+
+
+def _sentencepiece_decoder(*more: Json) -> Json:
+    steps = _replace(SPACE, " "), {"type": "ByteFallback"}, {"type": "Fuse"}
+    return _sequence("decoders", *steps, *more)
+
+
+def _llama(config: Config) -> Json:
+    prefixed = config.flag("add_prefix_space", True)
+    scheme = "never" if not prefixed else "always" if config.flag("legacy") else "first"
+    strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+    spaces = {"replacement": SPACE, "prepend_scheme": scheme, "split": False}
+    return {
+        "normalizer": None,
+        "pre_tokenizer": {"type": "Metaspace", **spaces},
+        "decoder": _sentencepiece_decoder(*[strip] * prefixed),
+    }
+
+
+def _gemma(config: Config) -> Json:
+    return {
+        "normalizer": _replace(" ", SPACE),
+        "pre_tokenizer": _split({"String": " "}, "MergedWithPrevious"),
+        "decoder": _sentencepiece_decoder(),
+    }
+
+
+def _gpt2(config: Config) -> Json:
+    level = _byte_level(config, use_regex=True)
+    return {"normalizer": None, "pre_tokenizer": level, "decoder": level}
+
+
+def _qwen2(config: Config) -> Json:
+    words, level = _split({"Regex": _QWEN_WORDS}, "Isolated"), _byte_level(config, use_regex=False)
+    steps = _sequence("pretokenizers", words, level)
+    return {"normalizer": {"type": "NFC"}, "pre_tokenizer": steps, "decoder": level}
+
+
+class _Class(NamedTuple):
+    pipeline: Callable[[Config], Json]
+    byte_level: bool
+    # The named tokens that it assumes.
+    tokens: dict[str, str]
+
+
+_CLASSES = {
+    "LlamaTokenizer": _Class(_llama, False, {"bos": "<s>", "eos": "</s>", "unk": "<unk>"}),
+    "GemmaTokenizer": _Class(
+        _gemma, False, {name: f"<{name}>" for name in ("bos", "eos", "unk", "pad", "mask")}
+    ),
+    "GPT2Tokenizer": _Class(_gpt2, True, dict.fromkeys(("bos", "eos", "unk"), "<|endoftext|>")),
+    "Qwen2Tokenizer": _Class(_qwen2, True, dict.fromkeys(("eos", "unk", "pad"), "<|endoftext|>")),
+}
+# For these model types, transformers disregards the class that the folder names...
+_FORCED = {"qwen2": "Qwen2Tokenizer"} | dict.fromkeys(("mistral", "mixtral"), "")
+_FORCED |= dict.fromkeys(("granite", "granitemoe", "granitemoehybrid"), "")
+# ...and for these it has one to assume where the folder names none.
+_ASSUMED = dict.fromkeys(("qwen3", "qwen3_moe"), "Qwen2Tokenizer")
+_ASSUMED |= dict.fromkeys(("gemma3", "gemma3_text"), "GemmaTokenizer")
+
+
+class Resolved(NamedTuple):
+    # In the form of tokenizer.json.
+    description: Json
+    # `bos_token` and its like, spelt out.
+    named: dict[str, str]
+    # Whether decoding removes spaces before punctuation.
+    cleans_spaces: bool
+
+
+def resolve(description: Json, container: Container) -> Resolved:
+    config = container.document("tokenizer_config.json")
+    # It may have been saved while it was set to cut or pad its input.
+    description = description | {"truncation": None, "padding": None}
+    settings: Json = {}
+    model = container.document("config.json") if container.has_tokenizer_class else None
+    if kind := model and _class_of(description, config, model):
+        options = {"dropout": None, "ignore_merges": False, "byte_fallback": not kind.byte_level}
+        description |= kind.pipeline(config) | {"model": description["model"] | options}
+        settings = {f"{name}_token": text for name, text in kind.tokens.items()}
+    settings |= config.values
+    if "added_tokens_decoder" not in config:
+        settings |= container.document("special_tokens_map.json").values
+    named, unnamed = _special_tokens(settings)
+    spelt = {name: token["content"] for name, token in named.items()}
+
+    added = {token["content"]: token for token in description.get("added_tokens") or []}
+    for token in _listed_tokens(config, container, added, [*named.values(), *unnamed]):
+        special = token["special"] or token["content"] in spelt.values()
+        added[token["content"]] = added.get(token["content"], {}) | token | {"special": special}
+    for token in *named.values(), *unnamed:
+        added.setdefault(token["content"], token)
+        if kind is _CLASSES["Qwen2Tokenizer"]:
+            added[token["content"]] |= _token(token["content"], special=True)
+    description["added_tokens"] = with_ids(list(added.values()), description["model"])
+    cleans = config.flag("clean_up_tokenization_spaces") and not _is_bpe(description)
+    return Resolved(description, spelt, cleans)
+
+
+def has_step(component: object, kind: str) -> bool:
+    if isinstance(component, list):
+        return any(has_step(step, kind) for step in component)
+    return isinstance(component, dict) and (
+        component.get("type") == kind or has_step(list(component.values()), kind)
+    )
+
+
+def with_ids(tokens: list[Json], model: Json) -> list[Json]:
+    """A token that the vocabulary lacks takes the next free id, whichever id its file gives it."""
+    vocab = model["vocab"]
+    if isinstance(vocab, list):
+        vocab = {entry[0]: i for i, entry in enumerate(vocab)}
+    free = max([len(vocab), *(token["id"] + 1 for token in tokens if "id" in token)])
+    numbered = []
+    for token in tokens:
+        if (found := token.get("id", vocab.get(token["content"]))) is None:
+            found, free = free, free + 1
+        numbered.append(token | {"id": found})
+    return numbered
+
+
+def _is_bpe(description: Json) -> bool:
+    return "merges" in description["model"]
+
+
+def _class_of(description: Json, config: Config, model: Config) -> _Class | None:
+    family = model.text("model_type", "")
+    declared = config.text(
+        "tokenizer_class", model.text("tokenizer_class", _ASSUMED.get(family, ""))
+    )
+    kind = _CLASSES.get(_FORCED.get(family, declared.removesuffix("Fast")))
+    # A class for another kind of vocabulary would make nonsense of this one.
+    byte_level = has_step(description.get("pre_tokenizer"), "ByteLevel")
+    return kind if kind and _is_bpe(description) and kind.byte_level == byte_level else None
+
+
+def _token(given: str | Json, *, special: bool) -> Json:
+    fields: Json = {"content": given} if isinstance(given, str) else given
+    special = special or fields.get("special", False)
+    flags = {flag: fields.get(flag, flag == "normalized" and not special) for flag in _FLAGS}
+    return flags | {"content": fields["content"], "special": special}
+
+
+def _special_tokens(settings: Json) -> tuple[dict[str, Json], list[Json]]:
+    """Those that a template knows by a name, and the others."""
+    extra = settings.get("extra_special_tokens") or settings.get("additional_special_tokens") or []
+    named = dict.fromkeys(_STANDARD_NAMES) | {
+        k: v for k, v in settings.items() if k.endswith("_token")
+    }
+    if isinstance(extra, dict):
+        named, extra = named | extra, []
+    return (
+        {k: _token(v, special=True) for k, v in named.items() if v and isinstance(v, str | dict)},
+        [_token(token, special=True) for token in extra],
+    )
+
+
+def _listed_tokens(
+    config: Config, container: Container, in_file: dict[str, Json], specials: list[Json]
+) -> list[Json]:
+    if "added_tokens_decoder" in config:
+        listed = config.section("added_tokens_decoder").values
+        return [_token(listed[key], special=False) for key in sorted(listed, key=int)]
+    older = container.document("added_tokens.json").values
+    spellings = {token["content"] for token in specials}
+    return [_token(token, special=False) for token in in_file.values()] + [
+        _token(text, special=text in spellings)
+        for text in sorted(older, key=older.__getitem__)
+        if text not in in_file
+    ]

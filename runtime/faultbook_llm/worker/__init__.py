@@ -1,0 +1,1 @@
+"""Starts an engine, in this process or in a worker process that is replaced when it fails."""

@@ -1,0 +1,128 @@
+"""Brings a checkpoint onto a device in this process."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from faultbook_errors import FaultbookError, InvalidSetting, UnsupportedVisionContract
+
+from .._progress import progress_bar
+from ..checkpoint.fingerprint import Fingerprint, check_unchanged, fingerprint
+from ..checkpoint.location import Location, locate
+from ..device import Device, open_device
+from ..engine.constraint import Constraints
+from ..engine.drafts import Drafter, ModelDrafter, NgramDrafter
+from ..engine.engine import Engine
+from ..models.build import build
+from ..models.contents import Contents
+from ..models.memory import Budget, Footprint
+from ..models.plan import Plan, plan_from_config, plan_from_files
+from ..models.problems import Problems
+from ..models.vision import Vision, VisionSpec
+from ..text.processor import Processor
+
+_DRAFT_BUDGET = Budget(part=1 / 8)
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    model: str | os.PathLike[str]
+    device: str | Device
+    threads: int | None
+    budget: Budget
+    progress: bool
+    draft: str | os.PathLike[str] | None = None
+    # The files that an earlier worker loaded, if this one takes its place.
+    files: Fingerprint | None = None
+
+
+class ModelInfo(NamedTuple):
+    """What loading found out. None of it needs the device, so it can go to another process."""
+
+    path: Path
+    vision: VisionSpec | FaultbookError
+    footprint: Footprint
+    bytes_per_token: int
+    files: Fingerprint
+    draft: str | os.PathLike[str] | None
+
+
+class Running(NamedTuple):
+    device: Device
+    engine: Engine
+    processor: Processor
+    info: ModelInfo
+
+
+def start(options: LoadOptions, resources: ExitStack) -> Running:
+    device, budget = options.device, options.budget
+    if not isinstance(device, Device):
+        device = resources.enter_context(open_device(device, threads=options.threads))
+    small = None
+    if options.draft is not None and options.draft != "ngram":
+        # It goes first, as the model's cache takes most of what is left.
+        try:
+            its_location = _fetched(options.draft, device, _DRAFT_BUDGET, options.progress)
+            small = plan_from_files(its_location, device, _DRAFT_BUDGET, Problems())
+        except FaultbookError as error:
+            error.add_note("this is about the draft, which is either `ngram` or a model")
+            raise
+        budget = replace(budget, reserved=small.footprint.nbytes)
+    location = _fetched(options.model, device, budget, options.progress)
+    files = fingerprint(location.container)
+    check_unchanged(options.files or files, files)
+    plan = plan_from_files(location, device, budget, Problems())
+    contents = cast(Contents, plan.contents)
+    vision = contents.vision.spec if isinstance(contents.vision, Vision) else contents.vision
+    processor = Processor(location.container, vision, plan.footprint.state.context)
+    drafter: Drafter | None = NgramDrafter() if options.draft == "ngram" else None
+    if small:
+        _check_vocabulary(its_location, small, processor, plan)
+    size = sum(p.footprint.weight_bytes for p in (plan, small) if p)
+    with progress_bar("Loading", size, options.progress) as advance:
+        decoder, tower = build(plan, contents, device, advance)
+        if small and small.contents:
+            cost = small.contents.weights.bytes_per_token / contents.weights.bytes_per_token
+            its_decoder, _ = build(small, small.contents, device, advance)
+            drafter = ModelDrafter(its_decoder, _retained(small, device), cost)
+    constraints = Constraints(location.container, plan.spec.vocab, processor.stop_ids)
+    retained = _retained(plan, device)
+    engine = Engine(decoder, tower, processor.stop_ids, constraints, retained, drafter)
+    resources.callback(engine.close)
+    check_unchanged(files, fingerprint(location.container))
+    per_token = contents.weights.bytes_per_token
+    draft = its_location.container.path.absolute() if small else options.draft
+    path = location.container.path.absolute()
+    info = ModelInfo(path, vision, plan.footprint, per_token, files, draft)
+    return Running(device, engine, processor, info)
+
+
+def _fetched(name: str | os.PathLike[str], device: Device, budget: Budget, shown: bool) -> Location:
+    location = locate(name)
+    if not location.has_weights:
+        plan_from_config(location, device, budget, Problems())
+        location.fetch_weights(shown)
+    return location
+
+
+def _check_vocabulary(location: Location, small: Plan, processor: Processor, plan: Plan) -> None:
+    """Sizes may differ by padding, if there are tokenizers to show that it is only that."""
+    ours = processor.tokenizer
+    theirs = Processor(location.container, UnsupportedVisionContract.NoTower(), 0).tokenizer
+    sizes = plan.spec.vocab, small.spec.vocab
+    if not (ours and theirs):
+        if sizes[0] != sizes[1]:
+            raise InvalidSetting.DraftSize(repr(location.name), *sizes)
+        return
+    for token in range(min(sizes)):
+        first, second = ours.spelling(token), theirs.spelling(token)
+        if first and second and first != second:
+            raise InvalidSetting.DraftTokens(repr(location.name), token, first, second)
+
+
+def _retained(plan: Plan, device: Device) -> int:
+    """Bytes of idle, cached state. The CPU pays for a page when it is first touched."""
+    room = plan.footprint
+    return room.state_bytes if device.kind == "cuda" else max(48 << 20, room.weight_bytes // 8)
