@@ -434,6 +434,10 @@ errors:
         fix:
           message: "cannot start a worker process: {detail}"
         fields: {detail: str}
+      NoMatcher:
+        fix:
+          message: the process that runs grammars did not start
+        help: Check the system's limits on processes, open files and memory. If the process wrote to standard error, that says more.
       WrongResult:
         fix:
           message: "a test kernel ran on {device}, but gave a wrong result"
@@ -1131,6 +1135,23 @@ errors:
     help: Correct or remove the part that it names.
     fields: {detail: {type: str, doc: What llguidance says of it.}}
     example: {detail: 'Unimplemented keys: ["uniqueItems"]'}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+    cases:
+      LargeNumber:
+        fix:
+          detail: "the number {number} is past {limit:,}, and would be rounded"
+        help: Give that value as a string, or hold the answer to its digits with `regex`.
+        fields: {number: str, limit: int}
+  ConstraintTooComplex:
+    code: FB0422
+    category: OperationError
+    doc: Compiling a constraint, or working out one mask, ended the process that ran it. No other request is affected.
+    message: "the constraint nests too deeply, or needs more than {seconds} s of processor time or {mebibytes} MiB"
+    help: Simplify it. Long chains of `$ref` or of rules, and thousands of optional parts in a row, are the usual causes.
+    fields: {seconds: int, mebibytes: int}
+    example: {seconds: 5, mebibytes: 128}
     bases: [ValueError]
     exit: 64
     http: 400

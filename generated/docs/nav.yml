@@ -91,6 +91,7 @@ nav:
       - errors/UnknownTool.md
       - errors/ToolsNotSupported.md
       - errors/ToolsNotEnforceable.md
+      - errors/ConstraintTooComplex.md
   - "PlanningError":
       - errors/PlanningError.md
       - errors/UnsupportedGatedActivation.md

@@ -29,6 +29,7 @@ __all__ = [
     "CheckpointIo",
     "CheckpointNotFound",
     "CompilationFailed",
+    "ConstraintTooComplex",
     "ConstraintTooLarge",
     "ContextOverflow",
     "CopyFailed",
@@ -1292,6 +1293,7 @@ class RuntimeFailure(DeviceError):
     case: ClassVar[str | None] = None
     NoThreads: ClassVar[type[_RuntimeFailure_NoThreads]]
     NoWorker: ClassVar[type[_RuntimeFailure_NoWorker]]
+    NoMatcher: ClassVar[type[_RuntimeFailure_NoMatcher]]
     WrongResult: ClassVar[type[_RuntimeFailure_WrongResult]]
     __fault_message__: str | None = "the runtime failed: {message}"
     __fault_help__: str | None = "Check the system's limits on memory and threads, then try again."
@@ -1327,6 +1329,20 @@ class _RuntimeFailure_NoWorker(RuntimeFailure):
     def __init__(self, detail: str) -> None:
         self.detail = detail
         self.message = _fill("cannot start a worker process: {detail}", self.__fault_get__())
+
+
+@_case_of(RuntimeFailure, "NoMatcher")
+class _RuntimeFailure_NoMatcher(RuntimeFailure):
+    """Runtime failure: no matcher."""
+
+    __fault_help__ = (
+        "Check the system's limits on processes, open files and memory. If the process wrote to "
+        "standard error, that says more."
+    )
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.message = "the process that runs grammars did not start"
 
 
 @_case_of(RuntimeFailure, "WrongResult")
@@ -4102,14 +4118,61 @@ class InvalidConstraint(OperationError, ValueError):
     """
 
     code: str = "FB0416"
-    __fault_message__ = "the output cannot be constrained: {detail}"
-    __fault_help__ = "Correct or remove the part that it names."
+    case: ClassVar[str | None] = None
+    LargeNumber: ClassVar[type[_InvalidConstraint_LargeNumber]]
+    __fault_message__: str | None = "the output cannot be constrained: {detail}"
+    __fault_help__: str | None = "Correct or remove the part that it names."
     __fault_exit__ = 64
     __fault_http__ = 400
-    __match_args__ = __fault_fields__ = ("detail",)
+    __fault_fields__: tuple[str, ...] = ("detail",)
+    __match_args__ = ("detail",)
 
     def __init__(self, detail: str) -> None:
         self.detail = detail
+
+
+@_case_of(InvalidConstraint, "LargeNumber")
+class _InvalidConstraint_LargeNumber(InvalidConstraint):
+    """Invalid constraint: large number.
+
+    Attributes:
+        detail: What llguidance says of it.
+    """
+
+    __fault_help__ = "Give that value as a string, or hold the answer to its digits with `regex`."
+    __fault_fields__ = ("number", "limit", "detail")
+    __match_args__ = ("number", "limit")
+
+    def __init__(self, number: str, limit: int) -> None:
+        self.number = number
+        self.limit = limit
+        self.detail = _fill(
+            "the number {number} is past {limit:,}, and would be rounded",
+            self.__fault_get__(),
+        )
+
+
+class ConstraintTooComplex(OperationError, ValueError):
+    """Compiling a constraint, or working out one mask, ended the process that ran it. No other
+    request is affected.
+    """
+
+    code: str = "FB0422"
+    __fault_message__ = (
+        "the constraint nests too deeply, or needs more than {seconds} s of processor time or "
+        "{mebibytes} MiB"
+    )
+    __fault_help__ = (
+        "Simplify it. Long chains of `$ref` or of rules, and thousands of optional parts in a row, "
+        "are the usual causes."
+    )
+    __fault_exit__ = 64
+    __fault_http__ = 400
+    __match_args__ = __fault_fields__ = ("seconds", "mebibytes")
+
+    def __init__(self, seconds: int, mebibytes: int) -> None:
+        self.seconds = seconds
+        self.mebibytes = mebibytes
 
 
 class ConstraintTooLarge(OperationError, ValueError):
@@ -6239,6 +6302,7 @@ _catalog.codes = {
     "FB0410": "InvalidRouter",
     "FB0411": "InvalidSampling",
     "FB0416": "InvalidConstraint",
+    "FB0422": "ConstraintTooComplex",
     "FB0417": "ConstraintTooLarge",
     "FB0418": "InvalidTool",
     "FB0419": "UnknownTool",

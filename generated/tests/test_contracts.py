@@ -1240,6 +1240,27 @@ def test_runtime_failure__no_worker() -> None:
     assert_travels(error, "detail", "message")
 
 
+def test_runtime_failure__no_matcher() -> None:
+    fields: Fields = {}
+    error = errors.RuntimeFailure.NoMatcher(**fields)
+    bases = [errors.RuntimeFailure, errors.DeviceError, errors.FaultbookError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the runtime failed: the process that runs grammars did not start"
+    assert str(error) == message
+    advice = (
+        "Check the system's limits on processes, open files and memory. If the process wrote to "
+        "standard error, that says more."
+    )
+    assert error.help == advice
+    code = "FB0111"
+    assert type(error).code == code
+    assert_policy(error, exit=71, http=500, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "message")
+
+
 def test_runtime_failure__wrong_result() -> None:
     fields: Fields = {"device": "<device>"}
     error = errors.RuntimeFailure.WrongResult(**fields)
@@ -4232,6 +4253,53 @@ def test_invalid_constraint() -> None:
     assert_fields(error, fields, "detail")
     assert_pickles(error)
     assert_travels(error, "detail")
+
+
+def test_invalid_constraint__large_number() -> None:
+    fields: Fields = {"number": "<number>", "limit": 3}
+    error = errors.InvalidConstraint.LargeNumber(**fields)
+    bases = [
+        errors.InvalidConstraint,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "the output cannot be constrained: the number <number> is past 3, and would be rounded"
+    )
+    assert str(error) == message
+    advice = "Give that value as a string, or hold the answer to its digits with `regex`."
+    assert error.help == advice
+    code = "FB0416"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "number", "limit")
+    assert_pickles(error)
+    assert_travels(error, "number", "limit", "detail")
+
+
+def test_constraint_too_complex() -> None:
+    fields: Fields = {"seconds": 5, "mebibytes": 128}
+    error = errors.ConstraintTooComplex(**fields)
+    bases = [errors.OperationError, errors.FaultbookError, ValueError, Exception]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the constraint nests too deeply, or needs more than 5 s of processor time or 128 MiB"
+    assert str(error) == message
+    advice = (
+        "Simplify it. Long chains of `$ref` or of rules, and thousands of optional parts in a row, "
+        "are the usual causes."
+    )
+    assert error.help == advice
+    code = "FB0422"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "seconds", "mebibytes")
+    assert_pickles(error)
+    assert_travels(error, "seconds", "mebibytes")
 
 
 def test_constraint_too_large() -> None:

@@ -208,6 +208,10 @@ test_runtime_failure__no_worker = stub(
     "RuntimeFailure.NoWorker",
     "trigger_runtime_failure__no_worker",
 )
+test_runtime_failure__no_matcher = stub(
+    "RuntimeFailure.NoMatcher",
+    "trigger_runtime_failure__no_matcher",
+)
 test_runtime_failure__wrong_result = stub(
     "RuntimeFailure.WrongResult",
     "trigger_runtime_failure__wrong_result",
@@ -615,7 +619,12 @@ test_invalid_sampling__stop_tokens = stub(
     "InvalidSampling.StopTokens",
     "trigger_invalid_sampling__stop_tokens",
 )
-test_invalid_constraint = stub("InvalidConstraint", "trigger_invalid_constraint")
+test_invalid_constraint = stub("InvalidConstraint", "trigger_invalid_constraint", has_cases=True)
+test_invalid_constraint__large_number = stub(
+    "InvalidConstraint.LargeNumber",
+    "trigger_invalid_constraint__large_number",
+)
+test_constraint_too_complex = stub("ConstraintTooComplex", "trigger_constraint_too_complex")
 test_constraint_too_large = stub("ConstraintTooLarge", "trigger_constraint_too_large")
 test_invalid_tool = stub("InvalidTool", "trigger_invalid_tool")
 test_unknown_tool = stub("UnknownTool", "trigger_unknown_tool")

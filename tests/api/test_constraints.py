@@ -45,7 +45,8 @@ def test_preemption_and_a_new_worker_change_no_constrained_token(folder):
     with load(folder, "cpu") as model:
         wanted = [model.generate([1], policy) for policy in policies]
     with load(folder, "cpu", max_context=300, kv_memory=17 * 9216) as model:
-        assert model.generate_batch([[1]] * 3, policies) == wanted
+        # One of three may end before the others' grammars are compiled, but not one of twelve.
+        assert model.generate_batch([[1]] * 12, policies * 4) == wanted * 4
         assert model._engine.occupancy().preemptions
     long = Sampling(temperature=2, seed=1, regex="([ab]{3},){400}", max_tokens=2000)
     with load(folder, "cpu", supervised=True) as model:

@@ -1,5 +1,6 @@
 """Scenarios for the errors of operations, sampling and sessions."""
 
+import shutil
 import struct
 
 import numpy as np
@@ -361,3 +362,18 @@ def trigger_tools_not_enforceable(checkpoint):
     in_xml = "Call {{ tools }} as <tool_call><function=f><parameter=x>. {{ messages[0].content }}"
     with load(checkpoint().with_tokenizer(chat_template=in_xml), "cpu") as model:
         model.chat(ASKING, tools=WEATHER, tool_choice="required")
+
+
+def trigger_invalid_constraint__large_number():
+    Sampling(json_schema={"enum": [1234567890123456789]})
+
+
+def trigger_constraint_too_complex(checkpoint):
+    with load(checkpoint().with_tokenizer(), "cpu") as model:
+        model.generate("A word:", Sampling(regex="a?" * 12_000))
+
+
+def trigger_runtime_failure__no_matcher(checkpoint, monkeypatch):
+    with load(checkpoint().with_tokenizer(), "cpu") as model:
+        monkeypatch.setattr("sys.executable", shutil.which("false"))
+        model.generate("A word:", Sampling(regex="[a-z]+"))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from faultbook_errors import InvalidSetting, ToolsNotSupported
 
-from ..engine.constraint import Constraints
 from ..request.encoded import Encoded
 from ..request.sampling import Sampling
 from ..text.messages import Message, as_text
@@ -59,7 +58,6 @@ def encode(
 
 def prepare(
     processor: Processor,
-    constraints: Constraints,
     messages: Sequence[Message],
     sampling: Sampling,
     options: ChatOptions,
@@ -77,7 +75,7 @@ def prepare(
     if options.get("continue_final_message") and not template.start:
         begun = as_text(messages[-1].get("content") or "")
     parser = partial(ReplyParser, template, tools.schemas, begun)
-    split = partial(tokenizer.split, at=constraints.is_special)
-    if grammar := reply_grammar(parser(), tools, sampling._constraint, split):
+    split = partial(tokenizer.split, at=lambda token: True)
+    if grammar := reply_grammar(parser(), tools, sampling._constraint, split, tokenizer.specials):
         sampling = replace(sampling, json_schema=None, regex=None, grammar=grammar)
     return Request(prompt, sampling, parser, one_call=not tools.parallel)

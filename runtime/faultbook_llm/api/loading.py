@@ -58,7 +58,10 @@ def load(
         remote, _, info = supervisor.ready
         container = locate(info.path).container
         processor = Processor(container, info.vision, info.footprint.state.context)
-        constraints = Constraints(container, supervisor.limits.vocab, processor.stop_ids)
+        size = supervisor.limits.vocab
+        # These only check grammars. The worker has its own, to run them.
+        constraints = Constraints(processor.vocabulary, size, processor.stop_ids, keep=0)
+        resources.callback(constraints.close)
         return Model(remote, supervisor, processor, constraints, info, resources.pop_all())
 
 

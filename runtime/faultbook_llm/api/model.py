@@ -145,9 +145,7 @@ class Model:
     def _chat_request(
         self, messages: Sequence[Message], sampling: Sampling | None, options: ChatOptions
     ) -> Request:
-        return chat.prepare(
-            self._processor, self._constraints, messages, _checked(sampling), options
-        )
+        return chat.prepare(self._processor, messages, _checked(sampling), options)
 
     def _start(
         self,
@@ -161,7 +159,7 @@ class Model:
             self._processor.required_tokenizer()
         if sampling._grammar:
             # One that does not compile is refused here, and never reaches a worker.
-            self._constraints.start(sampling._grammar)
+            self._constraints.check(sampling._grammar)
         sequence, reader = self._engine.submit(prompt, sampling), parser() if parser else None
         transcript = Transcript(tokenizer, prompt.ids, tuple(sampling.stop), reader, one_call)
         return Stream(self._engine, sequence, transcript, self._processor)

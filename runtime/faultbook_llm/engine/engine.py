@@ -12,7 +12,7 @@ from ..models.tower import Tower
 from ..ops.library import Library
 from ..request.encoded import Encoded
 from ..request.sampling import Sampling, check_tokens
-from .constraint import Constraints
+from .constraint import Constraints, wait_for_any
 from .drafts import Drafter, Speculation
 from .interrupts import DeferredInterrupt
 from .limits import RequestLimits
@@ -125,6 +125,7 @@ class Engine:
             queued, self._ahead = self._ahead, None
             if queued is None or all(chunk.sequence.done for chunk in queued.chunks):
                 if not (chunks := self._scheduler.schedule()):
+                    wait_for_any(s.constraint for s in self._scheduler.running if s.constraint)
                     return []
                 if self._speculation:
                     chunks = self._scheduler.extend(chunks, self._speculation.propose(chunks))

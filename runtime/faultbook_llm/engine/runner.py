@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
@@ -18,7 +17,14 @@ from ..models.forward import MAX_OUTPUTS, LoadedDecoder
 from ..models.step import SEQUENCE_INPUT, Shape, Step
 from ..models.tower import Tile, Tower
 from .holdings import KvPages, Slots
-from .sampler import LogitRow, masks_of, read_logprobs, write_adjustments, write_policy
+from .sampler import (
+    LogitRow,
+    ask_for_masks,
+    masks_of,
+    read_logprobs,
+    write_adjustments,
+    write_policy,
+)
 from .scheduler import Chunk
 from .sequence import Sequence, TokenLogprobs
 
@@ -72,27 +78,20 @@ class Runner:
         self._graphs: OrderedDict[tuple[object, ...], Graph] = OrderedDict()
         # The sequence that last used each row's record of faults.
         self._watched: WeakValueDictionary[int, Sequence] = WeakValueDictionary()
-        # It has no thread until the first mask.
-        self._masker = ThreadPoolExecutor(1, "faultbook-masks")
 
     def start(self, chunks: list[Chunk], ahead: bool = False) -> QueuedStep:
         """With `ahead`, each sequence goes on with the token that the step before will choose."""
         step = self._step
         shape, tops, outputs = self._stage(chunks)
-        masks = None
         if shape.masks:
-            masks = self._masker.submit(masks_of, outputs, shape.outputs, step.masks.shape[1])
-        try:
-            step.inputs.push()
-            if ahead:
-                step.follow(len(tops))
-            self._run(step.launch, shape, not ahead and self._embed_pictures(chunks, shape))
-        finally:
-            # Even after a failure, or a retry would use a grammar on two threads at once.
-            if masks:
-                wait([masks])
-        if masks:
-            step.masks.view(0, masks.result().shape).write(masks.result())
+            ask_for_masks(outputs)
+        step.inputs.push()
+        if ahead:
+            step.follow(len(tops))
+        self._run(step.launch, shape, not ahead and self._embed_pictures(chunks, shape))
+        if shape.masks:
+            masks = masks_of(outputs, shape.outputs, step.masks.shape[1])
+            step.masks.view(0, masks.shape).write(masks)
             self._run(step.sample, shape)
         return QueuedStep(chunks, shape, tops, step.results.pull())
 
@@ -105,7 +104,6 @@ class Runner:
         return self._decoder.faults.explain(sequence.row, position)
 
     def close(self) -> None:
-        self._masker.shutdown()
         while self._graphs:
             self._graphs.popitem()[1].close()
 

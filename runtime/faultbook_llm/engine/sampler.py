@@ -1,5 +1,6 @@
 """Carries each sequence's sampling policy to the device, and its tokens back."""
 
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from ..device import Buffer
 from ..ops import sampling as ops
+from .constraint import PATIENCE
 from .sequence import Sequence, TokenLogprobs
 
 _BITS = (1 << 64) - 1
@@ -61,11 +63,18 @@ def write_adjustments(outputs: list[LogitRow], starts: memoryview, into: Buffer)
     into.view(0, starts[-1]).write(np.concatenate(entries))
 
 
-def masks_of(outputs: list[LogitRow], rows: int, words: int) -> NDArray[np.uint32]:
-    masks = np.full((rows, words), 0xFFFFFFFF, np.uint32)
-    for mask, (sequence, draft) in zip(masks, outputs, strict=False):
+def ask_for_masks(outputs: list[LogitRow]) -> None:
+    # A sequence's last row has its whole draft.
+    for sequence, draft in dict(outputs).items():
         if sequence.constraint:
-            mask[:] = np.frombuffer(sequence.constraint.after(draft).mask(), np.uint32, words)
+            sequence.constraint.ask(draft)
+
+
+def masks_of(outputs: list[LogitRow], rows: int, words: int) -> NDArray[np.uint32]:
+    masks, deadline = np.full((rows, words), 0xFFFFFFFF, np.uint32), time.monotonic() + PATIENCE
+    for row, (sequence, draft) in enumerate(outputs):
+        if sequence.constraint and (mask := sequence.constraint.mask(len(draft), deadline)):
+            masks[row] = np.frombuffer(mask, np.uint32, words)
     return masks
 
 

@@ -54,6 +54,8 @@ class Scheduler:
         chunks, tokens, outputs = [], self.max_tokens, self._max_outputs
         # Sequences that are decoding go first, so that a long prompt does not stall them.
         for sequence in sorted(self.running, key=lambda s: min(len(s.tokens) - s.computed, PAGE)):
+            if sequence.row >= 0 and sequence.constraint and not sequence.constraint.ready:
+                continue
             start, scores = sequence.computed, sequence.scores_prompt
             end = min(len(sequence.tokens), start + (min(tokens, outputs) if scores else tokens))
             if end > start and outputs and (end := self._reserve(sequence, end)):
@@ -133,6 +135,8 @@ class Scheduler:
     def _evict(self, sequence: Sequence) -> None:
         self.running.remove(sequence)
         self.states.release(sequence)
+        if sequence.constraint:
+            sequence.constraint.release()
         self._rows.append(sequence.row)
         sequence.row = -1
 

@@ -1,8 +1,9 @@
 """Grammars in the form that llguidance takes."""
 
 import json
+import reprlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from faultbook_errors import ConstraintTooLarge, InvalidConstraint
 
@@ -10,9 +11,22 @@ from faultbook_errors import ConstraintTooLarge, InvalidConstraint
 Grammar = dict[str, Any]
 
 MAX_CHARACTERS = 1 << 18
-_MAX_DETAIL = 500
+MAX_DETAIL = 500
+_MAX_EXACT = 1 << 53
 # As `json.dumps` writes it. Given the choice, small models can write white space for ever.
 _SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+
+
+class Vocabulary(NamedTuple):
+    """A tokenizer as grammars see it. It is put together in the process that runs them."""
+
+    # The text of a tokenizer.json, keys that replace its own, and more tokens for its model.
+    text: str
+    changes: dict[str, Any]
+    tokens: dict[str, int]
+    size: int
+    # The file to blame if llguidance cannot use it.
+    path: str
 
 
 class Serialized(str):
@@ -40,7 +54,21 @@ def serialized(grammars: Sequence[Grammar]) -> Serialized:
     try:
         text = json.dumps({"grammars": grammars}, allow_nan=False)
     except (TypeError, ValueError, RecursionError) as error:
-        raise InvalidConstraint(str(error)[:_MAX_DETAIL]) from error
+        raise InvalidConstraint(str(error)[:MAX_DETAIL]) from error
     if len(text) > MAX_CHARACTERS:
         raise ConstraintTooLarge(len(text), MAX_CHARACTERS)
+    _check_numbers(json.loads(text))
     return Serialized(text)
+
+
+def _check_numbers(grammars: Any) -> None:
+    """llguidance keeps numbers as doubles, and would round a larger whole one in silence."""
+    pending = [(grammars, False)]
+    while pending:
+        value, is_data = pending.pop()
+        if isinstance(value, dict):
+            pending += ((item, is_data or key in ("const", "enum")) for key, item in value.items())
+        elif isinstance(value, list):
+            pending += ((item, is_data) for item in value)
+        elif is_data and isinstance(value, int) and abs(value) > _MAX_EXACT:
+            raise InvalidConstraint.LargeNumber(reprlib.repr(value), _MAX_EXACT)

@@ -19,6 +19,7 @@ from ..checkpoint.container import Container
 from ..models.tower import Tile
 from ..models.vision import VisionSpec
 from ..request.encoded import Encoded
+from ..request.grammar import Vocabulary
 from .chat_template import ChatTemplate
 from .messages import Message, split_pictures
 from .tokenizer import Tokenizer
@@ -54,6 +55,11 @@ class Processor:
             ending = self.tokenizer.token_id(self.tokenizer.named.get("eos_token", ""))
             self.stop_ids |= {ending} - {None}
         self.generation_config = generation
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """It is empty if there is no tokenizer, and then grammars are refused before it is used."""
+        return self.tokenizer.vocabulary if self.tokenizer else Vocabulary("{}", {}, {}, 0, "")
 
     def required_tokenizer(self) -> Tokenizer:
         if self.tokenizer is None:

@@ -12,6 +12,7 @@ import tokenizers
 from faultbook_errors import FaultbookError, InvalidPrompt, ModelError
 
 from ..checkpoint.container import Container
+from ..request.grammar import Vocabulary
 from .spellings import SECRET, Spellings, reveal
 from .tokenizer_files import SPACE, Json, has_step, resolve, with_ids
 
@@ -31,13 +32,14 @@ class Tokenizer:
     """
 
     def __init__(self, description: Json, container: Container) -> None:
+        self._path = str(container.source("tokenizer.json"))
         try:
             description, self.named, self._cleans_spaces = resolve(description, container)
             self._load(description)
         except FaultbookError:
             raise
         except Exception as error:
-            raise ModelError(error, path=str(container.source("tokenizer.json"))) from error
+            raise ModelError(error, path=self._path) from error
         # Reentrant, since the garbage collector may close a stream, which decodes, at any point.
         self._lock = threading.RLock()
 
@@ -69,6 +71,31 @@ class Tokenizer:
         # Added tokens that are not flagged as special, but that a template may use as if they were.
         self.markup: list[str] = [t["content"] for t in controls if not t["special"]]
         self._spellings = Spellings(self._aliases)
+        self.vocabulary = self._for_grammars(text, description)
+
+    def _for_grammars(self, text: str, description: Json) -> Vocabulary:
+        """A grammar must see the bytes that decoding gives, and be able to spell any text.
+
+        llguidance gives no bytes to an added token in angle brackets, so those become ordinary
+        tokens. It would turn the spelling of a special token into that token, so those get aliases.
+        """
+        added, tokens, model = [], {}, description["model"]
+        spell = {byte: character for character, byte in _BYTES.items()}
+        for token in description["added_tokens"]:
+            content, number = token["content"], self.token_id(token["content"])
+            if isinstance(model["vocab"], list) or number is None:
+                added.append(token)
+            elif number in self.specials:
+                added.append(token | {"content": self._aliases[content], "id": number})
+                tokens[self._aliases[content]] = number
+            else:
+                spelt = content.encode().decode("latin-1").translate(spell)
+                tokens[spelt if self._byte_level else content] = number
+        # A normalizer would change the text that a grammar asks for.
+        changes = {"added_tokens": added} | ({"normalizer": None} if self._byte_level else {})
+        # llguidance counts a token again for its second name.
+        size = max([len(model["vocab"]), *(number + 1 for number in self._added)]) + len(tokens)
+        return Vocabulary(text, changes, tokens, size, self._path)
 
     def spelling(self, token: int) -> str | None:
         """As the vocabulary has it. Ids that only pad a model's tables have none."""

@@ -4,7 +4,6 @@ import os
 import sys
 import threading
 import traceback
-from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
@@ -90,16 +89,13 @@ def _share_tiles(
     return command._replace(prompt=Encoded(command.prompt.ids, tuple(spans)))
 
 
-def _listen(connection: Connection, inbox: SimpleQueue[Any], engine: Future[Engine]) -> NoReturn:
+def _listen(connection: Connection, inbox: SimpleQueue[Any]) -> NoReturn:
     """Always reading, so that the two sides never both wait to write, and no orphan is left."""
     tiles: WeakValueDictionary[bytes, Tile] = WeakValueDictionary()
     try:
         inbox.put(connection.recv())
         while True:
             for command in [_share_tiles(command, tiles) for command in connection.recv()]:
-                # Compiled here, a grammar is in the engine's cache and holds up no step.
-                if isinstance(command, Submit) and command.sampling and command.sampling._grammar:
-                    engine.result().constraints.start(command.sampling._grammar)
                 inbox.put(command)
     except (EOFError, OSError):
         os._exit(0)
@@ -114,14 +110,12 @@ def main() -> NoReturn:
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
     inbox: SimpleQueue[Any] = SimpleQueue()
-    started: Future[Engine] = Future()
-    threading.Thread(target=_listen, args=(connection, inbox, started), daemon=True).start()
+    threading.Thread(target=_listen, args=(connection, inbox), daemon=True).start()
     status = 0
     # A broken connection means that the supervisor is gone, and nobody is left to tell.
     with suppress(ConnectionError):
         try:
             device, engine, _, info = start(inbox.get(), ExitStack())
-            started.set_result(engine)
             remote = RemoteDevice(device.kind, device.name, device.description, device.reason)
             connection.send(Ready(remote, engine.limits, info))
             Worker(engine, device, connection).run(inbox)

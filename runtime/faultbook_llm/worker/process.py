@@ -1,14 +1,13 @@
 """Starts, talks to and ends one worker process."""
 
-import os
 import signal
 import subprocess
-import sys
 from contextlib import suppress
 from multiprocessing import Pipe
 
 from faultbook_errors import FaultbookError, RuntimeFailure, WorkerDied
 
+from .._processes import start_module
 from .protocol import Cancel, Fatal, Progress, Ready, StepFailed, Submit
 from .startup import LoadOptions
 from .watchdog import Watchdog
@@ -17,25 +16,15 @@ _EXIT_WAIT = 5
 
 
 class WorkerProcess:
-    """A new interpreter, as CUDA does not survive `fork`.
-
-    Unlike `multiprocessing`, this does not import the user's main module a second time.
-    """
+    """A new interpreter, as CUDA does not survive `fork`."""
 
     def __init__(self, options: LoadOptions, step_timeout: float) -> None:
         try:
             self.connection, theirs = Pipe()
-            with theirs:
-                self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", str(__package__), str(theirs.fileno())],
-                    stdin=subprocess.DEVNULL,
-                    pass_fds=[theirs.fileno()],
-                    env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-                    # Out of reach of the terminal's Ctrl-C, which is the parent's to handle.
-                    start_new_session=True,
-                )
         except OSError as error:
             raise RuntimeFailure.NoWorker(str(error)) from error
+        with theirs:
+            self._process = start_module(str(__package__), theirs.fileno())
         self.pid = self._process.pid
         self.watchdog = Watchdog(step_timeout, self.kill)
         self.send(options)

@@ -87,7 +87,8 @@ def start(options: LoadOptions, resources: ExitStack) -> Running:
             cost = small.contents.weights.bytes_per_token / contents.weights.bytes_per_token
             its_decoder, _ = build(small, small.contents, device, advance)
             drafter = ModelDrafter(its_decoder, _retained(small, device), cost)
-    constraints = Constraints(location.container, plan.spec.vocab, processor.stop_ids)
+    constraints = Constraints(processor.vocabulary, plan.spec.vocab, processor.stop_ids)
+    resources.callback(constraints.close)
     retained = _retained(plan, device)
     engine = Engine(decoder, tower, processor.stop_ids, constraints, retained, drafter)
     resources.callback(engine.close)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from faultbook_errors import ToolsNotEnforceable
 
@@ -16,12 +16,16 @@ Split = Callable[[str], list[str | int]]
 
 
 def reply_grammar(
-    parser: ReplyParser, tools: Tools, answer: Grammar | None, split: Split
+    parser: ReplyParser,
+    tools: Tools,
+    answer: Grammar | None,
+    split: Split,
+    specials: Container[int],
 ) -> Serialized | None:
     """None if anything goes."""
     if not (answer or tools.enforced):
         return None
-    rules, first = _Rules(split), None
+    rules, first = _Rules(split, specials), None
     endings = [rules.name(answer)] if answer and not tools.required else []
     if tools.schemas:
         if (writing := parser.template.writing) is None:
@@ -46,8 +50,8 @@ def reply_grammar(
 
 
 class _Rules:
-    def __init__(self, split: Split) -> None:
-        self._split = split
+    def __init__(self, split: Split, specials: Container[int]) -> None:
+        self._split, self._specials = split, specials
         self.lines: list[str] = []
         self.named: list[Grammar] = []
 
@@ -62,7 +66,9 @@ class _Rules:
     def until(self, text: str) -> str:
         """Any text, up to and with this one."""
         if isinstance(first := self._split(text)[0], int):
-            return f"TEXT {self.literal(text)}"
+            if first in self._specials:
+                return f"TEXT {self.literal(text)}"
+            first = text[: text.index(">" if text[0] == "<" else "]") + 1]
         rule = f"until{len(self.lines)}"
         self.lines.append(f"{rule}[lazy]: TEXT {json.dumps(first)}")
         return f"{rule} {self.literal(text[len(first) :])}"
