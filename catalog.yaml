@@ -934,6 +934,7 @@ errors:
     example: {name: lm_head.scales, expected: [49152, 9], actual: [49152, 18]}
   InvalidMatrixIndex:
     code: FB0403
+    number: 3
     category: OperationError
     doc: An expert index is outside its bank.
     message: "expert {index} is outside a bank of {matrices}, numbered from 0"
@@ -1059,7 +1060,9 @@ errors:
         message: "{tokens} tokens do not fit {pages} pages and a context of {context}"
         fields: {tokens: int, pages: int, context: int}
       UnknownPage:
-        message: "pages {lowest} to {highest} do not fit {pages}"
+        number: 4
+        message: "page numbers from {lowest} to {highest} do not fit a cache of {pages} pages"
+        help: This is a fault in Faultbook, or in the device's memory. Please report it.
         fields: {lowest: int, highest: int, pages: int}
       UnknownLayer:
         message: "the cache has no layer {layer}"

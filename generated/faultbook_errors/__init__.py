@@ -3757,7 +3757,11 @@ class _InvalidPagedKv_TooFewPages(InvalidPagedKv):
 class _InvalidPagedKv_UnknownPage(InvalidPagedKv):
     """Invalid paged kv: unknown page."""
 
-    __fault_message__ = "invalid paged K/V cache: pages {lowest} to {highest} do not fit {pages}"
+    __fault_message__ = (
+        "invalid paged K/V cache: page numbers from {lowest} to {highest} do not fit a cache of "
+        "{pages} pages"
+    )
+    __fault_help__ = "This is a fault in Faultbook, or in the device's memory. Please report it."
     __fault_fields__ = ("lowest", "highest", "pages", "reason")
     __match_args__ = ("lowest", "highest", "pages")
 
@@ -3765,7 +3769,10 @@ class _InvalidPagedKv_UnknownPage(InvalidPagedKv):
         self.lowest = lowest
         self.highest = highest
         self.pages = pages
-        self.reason = _fill("pages {lowest} to {highest} do not fit {pages}", self.__fault_get__())
+        self.reason = _fill(
+            "page numbers from {lowest} to {highest} do not fit a cache of {pages} pages",
+            self.__fault_get__(),
+        )
 
 
 @_case_of(InvalidPagedKv, "UnknownLayer")
@@ -6336,6 +6343,8 @@ _catalog.codes = {
     "FB0811": "ShuttingDown",
 }
 _catalog.records = {
+    3: ("InvalidMatrixIndex", ("index", "int"), ("matrices", "int")),
+    4: ("_InvalidPagedKv_UnknownPage", ("lowest", "int"), ("highest", "int"), ("pages", "int")),
     1: ("_NonFiniteLogits_InEmbedding", ("position", "int"), ("origin", "int")),
     2: ("_NonFiniteLogits_InLayer", ("position", "int"), ("layer", "int"), ("origin", "int")),
 }

@@ -48,6 +48,29 @@ FAULTBOOK_ERRORS_FUNCTION_ void faultbook_errors_copy_(faultbook_errors_record *
   }
 }
 
+/* InvalidMatrixIndex: An expert index is outside its bank. */
+enum { FAULTBOOK_ERRORS_INVALID_MATRIX_INDEX = 3 };
+
+FAULTBOOK_ERRORS_FUNCTION_ int faultbook_errors_raise_invalid_matrix_index(faultbook_errors_record *record, long long index_, long long matrices_) {
+  if (!faultbook_errors_take_(record)) return 0;
+  record->values[0].integer = index_;
+  record->values[1].integer = matrices_;
+  record->number = FAULTBOOK_ERRORS_INVALID_MATRIX_INDEX;
+  return 1;
+}
+
+/* InvalidPagedKv.UnknownPage */
+enum { FAULTBOOK_ERRORS_INVALID_PAGED_KV_UNKNOWN_PAGE = 4 };
+
+FAULTBOOK_ERRORS_FUNCTION_ int faultbook_errors_raise_invalid_paged_kv_unknown_page(faultbook_errors_record *record, long long lowest_, long long highest_, long long pages_) {
+  if (!faultbook_errors_take_(record)) return 0;
+  record->values[0].integer = lowest_;
+  record->values[1].integer = highest_;
+  record->values[2].integer = pages_;
+  record->number = FAULTBOOK_ERRORS_INVALID_PAGED_KV_UNKNOWN_PAGE;
+  return 1;
+}
+
 /* NonFiniteLogits.InEmbedding */
 enum { FAULTBOOK_ERRORS_NON_FINITE_LOGITS_IN_EMBEDDING = 1 };
 

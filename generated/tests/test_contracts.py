@@ -3804,12 +3804,9 @@ def test_invalid_paged_kv__unknown_page() -> None:
     error = errors.InvalidPagedKv.UnknownPage(**fields)
     bases = [errors.InvalidPagedKv, errors.OperationError, errors.FaultbookError, Exception]
     assert all(isinstance(error, base) for base in bases)
-    message = "invalid paged K/V cache: pages 3 to 3 do not fit 3"
+    message = "invalid paged K/V cache: page numbers from 3 to 3 do not fit a cache of 3 pages"
     assert str(error) == message
-    advice = (
-        "If this is about heads, check their counts in the model's config. Anything else is a "
-        "fault in Faultbook; please report it."
-    )
+    advice = "This is a fault in Faultbook, or in the device's memory. Please report it."
     assert error.help == advice
     code = "FB0409"
     assert type(error).code == code
