@@ -16,7 +16,7 @@ from support.server import worker_of
 
 PROMPT, ANSWER, _ = expected(LLAMA)
 STRICT = [{"type": "function", "function": TOOLS[0]["function"] | {"strict": True}}]
-LIST = {"type": "array", "items": CITY, "minItems": 3, "maxItems": 3}
+LIST = {"type": "array", "items": CITY, "minItems": 6, "maxItems": 6}
 
 
 @pytest.fixture
