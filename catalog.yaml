@@ -1147,6 +1147,25 @@ errors:
           detail: "the number {number} is past {limit:,}, and would be rounded"
         help: Give that value as a string, or hold the answer to its digits with `regex`.
         fields: {number: str, limit: int}
+      Malformed:
+        fix:
+          detail: "the schema is malformed ({problem})"
+        help: Check the schema with a JSON Schema validator. A `$ref` must point within it, as in `#/$defs/Name`.
+        fields: {problem: str}
+      TooIntricate:
+        fix:
+          detail: "one value's schema nests more than {depth} references and alternatives, or has more than {count:,} of them"
+        help: Shorten the chain of `$ref`, `allOf` and `anyOf`, or leave `strict` out and set `tool_choice` to "auto".
+        fields: {depth: int, count: int}
+      Keyword:
+        fix:
+          detail: "`{keyword}` cannot be enforced in this model's format for tool calls"
+        help: Remove `{keyword}` from the tool's parameters, and check it when the tool is called.
+        fields: {keyword: str}
+      SeveralObjects:
+        fix:
+          detail: this model's format for tool calls needs a tool's parameters to be one object, not a choice among several
+        help: Make a tool of each alternative, or move the `anyOf` into one property.
   ConstraintTooComplex:
     code: FB0422
     category: OperationError
@@ -1195,14 +1214,14 @@ errors:
     category: OperationError
     doc: Tools were given, and the model would never see them, or its calls could not be read.
     message: the model's chat template does not show it tools in a form that is known
-    help: Use a model that was trained to call tools, or ask for structured output instead.
+    help: Use a model whose format for tool calls is in the manual, or ask for structured output instead.
     bases: [ValueError]
     exit: 64
     http: 400
   ToolsNotEnforceable:
     code: FB0421
     category: OperationError
-    doc: Tool calls must be constrained, and the model does not write their arguments as JSON in a known form.
+    doc: Tool calls must be constrained, and only the checkpoint's own `response_template` describes them.
     message: this model's tool calls cannot be held to a schema
     help: Leave out `strict` and `response_format`, and set `tool_choice` to "auto".
     bases: [ValueError]
@@ -1270,6 +1289,18 @@ errors:
       IncompleteMessage:
         message: "message {number} needs a role and a content"
         fields: {number: int}
+      IncompleteCall:
+        message: "message {number} has a tool call without a name"
+        help: Give `tool_calls` as a list of the `ToolCall`s that a reply gave, or of entries that each have a `function` with a `name` and `arguments`.
+        fields: {number: int}
+      TextLeftOut:
+        message: "the chat template would leave out the text of message {number}, whose role is {role!r}"
+        help: This model has no place for such a message. Move its text into a `user` message, or use another model. A `tool` message must follow the call that it answers.
+        fields: {number: int, role: str}
+      CallLeftOut:
+        message: "the chat template would leave out a tool call of message {number}, whose role is {role!r}"
+        help: Use a model that calls tools, or describe the call and its result in the text of ordinary messages.
+        fields: {number: int, role: str}
       UnknownPart:
         message: "message {number} has a part that is neither text nor an image"
         fields: {number: int}
@@ -1556,7 +1587,9 @@ errors:
         message: "it is not JSON ({detail})"
         fields: {detail: str}
       BodyNotAnObject: it must be a JSON object
-      NotJson: it is not JSON
+      NotJson:
+        message: it is not JSON
+        help: Give a past call's `arguments` as the text that the server sent, or as an object.
       NotAnObject: it must be an object
       NotContent: it must be text or a list
       NotPrompt: it must be text, token ids, or a list of either

@@ -4127,6 +4127,10 @@ class InvalidConstraint(OperationError, ValueError):
     code: str = "FB0416"
     case: ClassVar[str | None] = None
     LargeNumber: ClassVar[type[_InvalidConstraint_LargeNumber]]
+    Malformed: ClassVar[type[_InvalidConstraint_Malformed]]
+    TooIntricate: ClassVar[type[_InvalidConstraint_TooIntricate]]
+    Keyword: ClassVar[type[_InvalidConstraint_Keyword]]
+    SeveralObjects: ClassVar[type[_InvalidConstraint_SeveralObjects]]
     __fault_message__: str | None = "the output cannot be constrained: {detail}"
     __fault_help__: str | None = "Correct or remove the part that it names."
     __fault_exit__ = 64
@@ -4156,6 +4160,93 @@ class _InvalidConstraint_LargeNumber(InvalidConstraint):
         self.detail = _fill(
             "the number {number} is past {limit:,}, and would be rounded",
             self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidConstraint, "Malformed")
+class _InvalidConstraint_Malformed(InvalidConstraint):
+    """Invalid constraint: malformed.
+
+    Attributes:
+        detail: What llguidance says of it.
+    """
+
+    __fault_help__ = (
+        "Check the schema with a JSON Schema validator. A `$ref` must point within it, as in "
+        "`#/$defs/Name`."
+    )
+    __fault_fields__ = ("problem", "detail")
+    __match_args__ = ("problem",)
+
+    def __init__(self, problem: str) -> None:
+        self.problem = problem
+        self.detail = _fill("the schema is malformed ({problem})", self.__fault_get__())
+
+
+@_case_of(InvalidConstraint, "TooIntricate")
+class _InvalidConstraint_TooIntricate(InvalidConstraint):
+    """Invalid constraint: too intricate.
+
+    Attributes:
+        detail: What llguidance says of it.
+    """
+
+    __fault_help__ = (
+        "Shorten the chain of `$ref`, `allOf` and `anyOf`, or leave `strict` out and set "
+        '`tool_choice` to "auto".'
+    )
+    __fault_fields__ = ("depth", "count", "detail")
+    __match_args__ = ("depth", "count")
+
+    def __init__(self, depth: int, count: int) -> None:
+        self.depth = depth
+        self.count = count
+        self.detail = _fill(
+            (
+                "one value's schema nests more than {depth} references and alternatives, or has "
+                "more than {count:,} of them"
+            ),
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidConstraint, "Keyword")
+class _InvalidConstraint_Keyword(InvalidConstraint):
+    """Invalid constraint: keyword.
+
+    Attributes:
+        detail: What llguidance says of it.
+    """
+
+    __fault_help__ = (
+        "Remove `{keyword}` from the tool's parameters, and check it when the tool is called."
+    )
+    __fault_fields__ = ("keyword", "detail")
+    __match_args__ = ("keyword",)
+
+    def __init__(self, keyword: str) -> None:
+        self.keyword = keyword
+        self.detail = _fill(
+            "`{keyword}` cannot be enforced in this model's format for tool calls",
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidConstraint, "SeveralObjects")
+class _InvalidConstraint_SeveralObjects(InvalidConstraint):
+    """Invalid constraint: several objects.
+
+    Attributes:
+        detail: What llguidance says of it.
+    """
+
+    __fault_help__ = "Make a tool of each alternative, or move the `anyOf` into one property."
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.detail = (
+            "this model's format for tool calls needs a tool's parameters to be one object, not a "
+            "choice among several"
         )
 
 
@@ -4243,7 +4334,8 @@ class ToolsNotSupported(OperationError, ValueError):
     code: str = "FB0420"
     __fault_message__ = "the model's chat template does not show it tools in a form that is known"
     __fault_help__ = (
-        "Use a model that was trained to call tools, or ask for structured output instead."
+        "Use a model whose format for tool calls is in the manual, or ask for structured output "
+        "instead."
     )
     __fault_exit__ = 64
     __fault_http__ = 400
@@ -4253,8 +4345,8 @@ class ToolsNotSupported(OperationError, ValueError):
 
 
 class ToolsNotEnforceable(OperationError, ValueError):
-    """Tool calls must be constrained, and the model does not write their arguments as JSON in a
-    known form.
+    """Tool calls must be constrained, and only the checkpoint's own `response_template` describes
+    them.
     """
 
     code: str = "FB0421"
@@ -4357,6 +4449,9 @@ class InvalidPrompt(OperationError, ValueError):
     Unspellable: ClassVar[type[_InvalidPrompt_Unspellable]]
     NoMessages: ClassVar[type[_InvalidPrompt_NoMessages]]
     IncompleteMessage: ClassVar[type[_InvalidPrompt_IncompleteMessage]]
+    IncompleteCall: ClassVar[type[_InvalidPrompt_IncompleteCall]]
+    TextLeftOut: ClassVar[type[_InvalidPrompt_TextLeftOut]]
+    CallLeftOut: ClassVar[type[_InvalidPrompt_CallLeftOut]]
     UnknownPart: ClassVar[type[_InvalidPrompt_UnknownPart]]
     TooDeep: ClassVar[type[_InvalidPrompt_TooDeep]]
     TemplateVariables: ClassVar[type[_InvalidPrompt_TemplateVariables]]
@@ -4507,6 +4602,77 @@ class _InvalidPrompt_IncompleteMessage(InvalidPrompt):
     def __init__(self, number: int) -> None:
         self.number = number
         self.reason = _fill("message {number} needs a role and a content", self.__fault_get__())
+
+
+@_case_of(InvalidPrompt, "IncompleteCall")
+class _InvalidPrompt_IncompleteCall(InvalidPrompt):
+    """Invalid prompt: incomplete call."""
+
+    __fault_message__ = "invalid prompt: message {number} has a tool call without a name"
+    __fault_help__ = (
+        "Give `tool_calls` as a list of the `ToolCall`s that a reply gave, or of entries that each "
+        "have a `function` with a `name` and `arguments`."
+    )
+    __fault_fields__ = ("number", "reason")
+    __match_args__ = ("number",)
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.reason = _fill("message {number} has a tool call without a name", self.__fault_get__())
+
+
+@_case_of(InvalidPrompt, "TextLeftOut")
+class _InvalidPrompt_TextLeftOut(InvalidPrompt):
+    """Invalid prompt: text left out."""
+
+    __fault_message__ = (
+        "invalid prompt: the chat template would leave out the text of message {number}, whose "
+        "role is {role!r}"
+    )
+    __fault_help__ = (
+        "This model has no place for such a message. Move its text into a `user` message, or use "
+        "another model. A `tool` message must follow the call that it answers."
+    )
+    __fault_fields__ = ("number", "role", "reason")
+    __match_args__ = ("number", "role")
+
+    def __init__(self, number: int, role: str) -> None:
+        self.number = number
+        self.role = role
+        self.reason = _fill(
+            (
+                "the chat template would leave out the text of message {number}, whose role is "
+                "{role!r}"
+            ),
+            self.__fault_get__(),
+        )
+
+
+@_case_of(InvalidPrompt, "CallLeftOut")
+class _InvalidPrompt_CallLeftOut(InvalidPrompt):
+    """Invalid prompt: call left out."""
+
+    __fault_message__ = (
+        "invalid prompt: the chat template would leave out a tool call of message {number}, whose "
+        "role is {role!r}"
+    )
+    __fault_help__ = (
+        "Use a model that calls tools, or describe the call and its result in the text of ordinary "
+        "messages."
+    )
+    __fault_fields__ = ("number", "role", "reason")
+    __match_args__ = ("number", "role")
+
+    def __init__(self, number: int, role: str) -> None:
+        self.number = number
+        self.role = role
+        self.reason = _fill(
+            (
+                "the chat template would leave out a tool call of message {number}, whose role is "
+                "{role!r}"
+            ),
+            self.__fault_get__(),
+        )
 
 
 @_case_of(InvalidPrompt, "UnknownPart")
@@ -5565,6 +5731,9 @@ class _InvalidRequest_NotJson(InvalidRequest):
     """
 
     __fault_message__ = "invalid request: {param}: it is not JSON"
+    __fault_help__ = (
+        "Give a past call's `arguments` as the text that the server sent, or as an object."
+    )
     __match_args__ = ("param",)
 
     def __init__(self, param: str) -> None:

@@ -4278,6 +4278,117 @@ def test_invalid_constraint__large_number() -> None:
     assert_travels(error, "number", "limit", "detail")
 
 
+def test_invalid_constraint__malformed() -> None:
+    fields: Fields = {"problem": "<problem>"}
+    error = errors.InvalidConstraint.Malformed(**fields)
+    bases = [
+        errors.InvalidConstraint,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "the output cannot be constrained: the schema is malformed (<problem>)"
+    assert str(error) == message
+    advice = (
+        "Check the schema with a JSON Schema validator. A `$ref` must point within it, as in "
+        "`#/$defs/Name`."
+    )
+    assert error.help == advice
+    code = "FB0416"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "problem")
+    assert_pickles(error)
+    assert_travels(error, "problem", "detail")
+
+
+def test_invalid_constraint__too_intricate() -> None:
+    fields: Fields = {"depth": 3, "count": 3}
+    error = errors.InvalidConstraint.TooIntricate(**fields)
+    bases = [
+        errors.InvalidConstraint,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "the output cannot be constrained: one value's schema nests more than 3 references and "
+        "alternatives, or has more than 3 of them"
+    )
+    assert str(error) == message
+    advice = (
+        "Shorten the chain of `$ref`, `allOf` and `anyOf`, or leave `strict` out and set "
+        '`tool_choice` to "auto".'
+    )
+    assert error.help == advice
+    code = "FB0416"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "depth", "count")
+    assert_pickles(error)
+    assert_travels(error, "depth", "count", "detail")
+
+
+def test_invalid_constraint__keyword() -> None:
+    fields: Fields = {"keyword": "<keyword>"}
+    error = errors.InvalidConstraint.Keyword(**fields)
+    bases = [
+        errors.InvalidConstraint,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "the output cannot be constrained: `<keyword>` cannot be enforced in this model's format "
+        "for tool calls"
+    )
+    assert str(error) == message
+    advice = "Remove `<keyword>` from the tool's parameters, and check it when the tool is called."
+    assert error.help == advice
+    code = "FB0416"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "keyword")
+    assert_pickles(error)
+    assert_travels(error, "keyword", "detail")
+
+
+def test_invalid_constraint__several_objects() -> None:
+    fields: Fields = {}
+    error = errors.InvalidConstraint.SeveralObjects(**fields)
+    bases = [
+        errors.InvalidConstraint,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "the output cannot be constrained: this model's format for tool calls needs a tool's "
+        "parameters to be one object, not a choice among several"
+    )
+    assert str(error) == message
+    advice = "Make a tool of each alternative, or move the `anyOf` into one property."
+    assert error.help == advice
+    code = "FB0416"
+    assert type(error).code == code
+    assert_policy(error, exit=64, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields)
+    assert_pickles(error)
+    assert_travels(error, "detail")
+
+
 def test_constraint_too_complex() -> None:
     fields: Fields = {"seconds": 5, "mebibytes": 128}
     error = errors.ConstraintTooComplex(**fields)
@@ -4360,7 +4471,10 @@ def test_tools_not_supported() -> None:
     assert all(isinstance(error, base) for base in bases)
     message = "the model's chat template does not show it tools in a form that is known"
     assert str(error) == message
-    advice = "Use a model that was trained to call tools, or ask for structured output instead."
+    advice = (
+        "Use a model whose format for tool calls is in the manual, or ask for structured output "
+        "instead."
+    )
     assert error.help == advice
     code = "FB0420"
     assert type(error).code == code
@@ -4761,6 +4875,93 @@ def test_invalid_prompt__incomplete_message() -> None:
     assert_fields(error, fields, "number")
     assert_pickles(error)
     assert_travels(error, "number", "reason")
+
+
+def test_invalid_prompt__incomplete_call() -> None:
+    fields: Fields = {"number": 3}
+    error = errors.InvalidPrompt.IncompleteCall(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = "invalid prompt: message 3 has a tool call without a name"
+    assert str(error) == message
+    advice = (
+        "Give `tool_calls` as a list of the `ToolCall`s that a reply gave, or of entries that each "
+        "have a `function` with a `name` and `arguments`."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "number")
+    assert_pickles(error)
+    assert_travels(error, "number", "reason")
+
+
+def test_invalid_prompt__text_left_out() -> None:
+    fields: Fields = {"number": 3, "role": "<role>"}
+    error = errors.InvalidPrompt.TextLeftOut(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "invalid prompt: the chat template would leave out the text of message 3, whose role is "
+        "'<role>'"
+    )
+    assert str(error) == message
+    advice = (
+        "This model has no place for such a message. Move its text into a `user` message, or use "
+        "another model. A `tool` message must follow the call that it answers."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "number", "role")
+    assert_pickles(error)
+    assert_travels(error, "number", "role", "reason")
+
+
+def test_invalid_prompt__call_left_out() -> None:
+    fields: Fields = {"number": 3, "role": "<role>"}
+    error = errors.InvalidPrompt.CallLeftOut(**fields)
+    bases = [
+        errors.InvalidPrompt,
+        errors.OperationError,
+        errors.FaultbookError,
+        ValueError,
+        Exception,
+    ]
+    assert all(isinstance(error, base) for base in bases)
+    message = (
+        "invalid prompt: the chat template would leave out a tool call of message 3, whose role is "
+        "'<role>'"
+    )
+    assert str(error) == message
+    advice = (
+        "Use a model that calls tools, or describe the call and its result in the text of ordinary "
+        "messages."
+    )
+    assert error.help == advice
+    code = "FB0414"
+    assert type(error).code == code
+    assert_policy(error, exit=65, http=400, retryable=False)
+    assert error.poisoned is False
+    assert_fields(error, fields, "number", "role")
+    assert_pickles(error)
+    assert_travels(error, "number", "role", "reason")
 
 
 def test_invalid_prompt__unknown_part() -> None:
@@ -6205,10 +6406,7 @@ def test_invalid_request__not_json() -> None:
     assert all(isinstance(error, base) for base in bases)
     message = "invalid request: audio: it is not JSON"
     assert str(error) == message
-    advice = (
-        "Correct that parameter or leave it out. The server ignores none that could change the "
-        "answer."
-    )
+    advice = "Give a past call's `arguments` as the text that the server sent, or as an object."
     assert error.help == advice
     code = "FB0801"
     assert type(error).code == code

@@ -624,6 +624,22 @@ test_invalid_constraint__large_number = stub(
     "InvalidConstraint.LargeNumber",
     "trigger_invalid_constraint__large_number",
 )
+test_invalid_constraint__malformed = stub(
+    "InvalidConstraint.Malformed",
+    "trigger_invalid_constraint__malformed",
+)
+test_invalid_constraint__too_intricate = stub(
+    "InvalidConstraint.TooIntricate",
+    "trigger_invalid_constraint__too_intricate",
+)
+test_invalid_constraint__keyword = stub(
+    "InvalidConstraint.Keyword",
+    "trigger_invalid_constraint__keyword",
+)
+test_invalid_constraint__several_objects = stub(
+    "InvalidConstraint.SeveralObjects",
+    "trigger_invalid_constraint__several_objects",
+)
 test_constraint_too_complex = stub("ConstraintTooComplex", "trigger_constraint_too_complex")
 test_constraint_too_large = stub("ConstraintTooLarge", "trigger_constraint_too_large")
 test_invalid_tool = stub("InvalidTool", "trigger_invalid_tool")
@@ -671,6 +687,18 @@ test_invalid_prompt__no_messages = stub(
 test_invalid_prompt__incomplete_message = stub(
     "InvalidPrompt.IncompleteMessage",
     "trigger_invalid_prompt__incomplete_message",
+)
+test_invalid_prompt__incomplete_call = stub(
+    "InvalidPrompt.IncompleteCall",
+    "trigger_invalid_prompt__incomplete_call",
+)
+test_invalid_prompt__text_left_out = stub(
+    "InvalidPrompt.TextLeftOut",
+    "trigger_invalid_prompt__text_left_out",
+)
+test_invalid_prompt__call_left_out = stub(
+    "InvalidPrompt.CallLeftOut",
+    "trigger_invalid_prompt__call_left_out",
 )
 test_invalid_prompt__unknown_part = stub(
     "InvalidPrompt.UnknownPart",

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .device import Buffer, Device, Graph, Kernel, KernelUsage, Module, open_device
     from .engine.sequence import TokenLogprobs
     from .request.sampling import Sampling
-    from .text.replies.parser import ToolCall
+    from .text.replies.fields import ToolCall
 
 __all__ = [
     "Buffer",
@@ -40,7 +40,7 @@ __all__ = [
 _HOMES = dict.fromkeys(__all__, ".device") | {
     "Completion": ".api.transcript",
     "Delta": ".api.transcript",
-    "ToolCall": ".text.replies.parser",
+    "ToolCall": ".text.replies.fields",
     "Model": ".api.model",
     "Registry": ".api.registry",
     "Sampling": ".request.sampling",

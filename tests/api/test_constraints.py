@@ -113,11 +113,14 @@ def test_with_tools_and_a_schema_a_call_must_be_the_first_choice(model):
 
 
 def test_a_template_for_tools_is_used_when_there_are_any(checkpoint, cpu):
-    for_tools = "<tool_call>{% for tool in tools %}{{ tool.function.name }}{% endfor %}"
-    folder = checkpoint().with_tokenizer(chat_template={"default": "plain", "tool_use": for_tools})
+    said = "{{ messages[0].content }}"
+    for_tools = "<tool_call>{% for tool in tools %}{{ tool.function.name }}{% endfor %}" + said
+    folder = checkpoint().with_tokenizer(chat_template={"default": said, "tool_use": for_tools})
     with load(folder, cpu) as model:
-        assert model.decode(model.encode_chat(ASKING)) == "plain"
-        assert model.decode(model.encode_chat(ASKING, tools=TOOLS)) == "<tool_call>weatherclock"
+        assert model.decode(model.encode_chat(ASKING)) == "Rain?"
+        assert (
+            model.decode(model.encode_chat(ASKING, tools=TOOLS)) == "<tool_call>weatherclockRain?"
+        )
 
 
 def test_a_constraint_starts_after_the_reasoning(model):

@@ -77,12 +77,12 @@ def test_a_sentencepiece_vocabulary_merges_by_score(path):
 
 def test_a_template_for_tools_and_sampling_defaults(path):
     keys = {
-        "tokenizer.chat_template.tool_use": "{{ eos_token if tools }}",
+        "tokenizer.chat_template.tool_use": "{{ messages }}{{ tools }}{{ eos_token }}",
         "general.sampling.temp": 0.5,
     }
     made = processor(GgufFile.of().with_tokenizer().change(**keys), path)
     tool = {"type": "function", "function": {"name": "f"}}
-    assert made.encode_chat(HELLO, [tool]).ids == [2]
+    assert made.encode_chat(HELLO, [tool]).ids[-1] == 2
     assert made.generation_config.get("temperature") == 0.5
 
 

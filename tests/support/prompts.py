@@ -132,6 +132,7 @@ FOLDERS = {
     "Unigram": folder_of(unigram(), {"clean_up_tokenization_spaces": True}),
 }
 
+_ALL = "{% for m in messages %}{{ m.content }}{% endfor %}"
 TEMPLATES = {
     "turns": "{% for m in messages %}"
     "{{ bos_token + m['role'] + '\n' + m['content'] + eos_token }}\n"
@@ -144,18 +145,17 @@ TEMPLATES = {
     "<think></think>"
     "{% else %}{{ m.content }}{% endif %}</s>{% endfor %}{{ eoi_token }}{{ pad_token }}",
     "no tools": "{% if tools is none %}plain{% else %}armed{% endif %}"
-    "{% if documents is none %}plain{% else %}armed{% endif %}{{ messages[-1].content }}",
+    "{% if documents is none %}plain{% else %}armed{% endif %}" + _ALL,
     "JSON": "{{ messages | tojson(false, 2) }}"
     "{{ messages[0] | tojson(true, none, (',', ':'), true) }}"
     "{{ messages[-1].content | tojson(indent=1) }}",
-    "dates": "{{ strftime_now(format='%%d') }}{{ strftime_now('%Y') | length }}"
-    "{{ messages[0].content }}",
+    "dates": "{{ strftime_now(format='%%d') }}{{ strftime_now('%Y') | length }}" + _ALL,
     "control flow": "{% macro say(text) %}\n  [{{ text | upper }}]\n{% endmacro %}\n"
     "{% set seen = namespace(count=0) %}\n{% for m in messages[::-1] %}\n"
-    "  {% if m.role == 'system' %}{% continue %}{% endif %}\n"
+    "  {% if m.role == 'system' %}{{ m.content }}{% continue %}{% endif %}\n"
     "  {% set seen.count = seen.count + 1 %}\n"
     "  {%- generation %}{{ say(m.content) }}{% endgeneration -%}\n"
-    "  {% if loop.index == 3 %}{% break %}{% endif %}\n{% endfor %}\n{{ seen.count }}\n",
+    "  {% if loop.last %}{% break %}{% endif %}\n{% endfor %}\n{{ seen.count }}\n",
     "text or parts": "{% for m in messages %}<s>{% if m.content is string %}{{ m.content }}"
     "{% else %}"
     "{% for part in m.content %}({{ part.text }}){% endfor %}{% endif %}{% endfor %}",
@@ -176,6 +176,43 @@ _PIECES = (
     " .",
     "'S",
 )
+
+# The families, and the types of the configs that hold one as their `text_config`.
+MODEL_TYPES = [
+    *("llama", "mistral", "mistral3", "mixtral", "gpt_oss", "phi3", "smollm3"),
+    *("qwen2", "qwen3", "qwen3_moe", "qwen3_5", "qwen3_5_text", "qwen3_5_moe", "qwen3_5_moe_text"),
+    *("gemma3", "gemma3_text", "gemma4", "gemma4_text", "idefics3", "smolvlm", "llava"),
+    *("granite", "granitemoe", "granitemoehybrid"),
+]
+# Whether each class is for byte-level vocabularies. The last two take any.
+CLASSES = {
+    "LlamaTokenizerFast": False,
+    "CodeLlamaTokenizer": False,
+    "GemmaTokenizer": False,
+    "GPT2Tokenizer": True,
+    "Qwen2Tokenizer": True,
+    "Qwen3_5Tokenizer": True,
+    "PreTrainedTokenizerFast": None,
+    None: None,
+}
+# Every class makes other ids of this.
+TELLING = "ab<s>ab 12 1234\n\n(ab q\u0301 e\u0301<|frame|> t"
+
+
+def class_cases(model_type):
+    """Folders by name, for each class and each kind of vocabulary that it can have."""
+    marks = byte_level()
+    marks["model"]["vocab"] |= {"qÌ": 326, "(ab": 327}
+    marks["model"]["merges"] += [["q", "Ì"], ["(", "ab"]]
+    for name, is_byte_level in CLASSES.items():
+        for kind, description in (True, marks), (False, _LLAMA_2):
+            config = {"tokenizer_class": name, "additional_special_tokens": ["<|frame|>"]}
+            files = folder_of(adding(description, token("<|frame|>")), config, model_type)
+            if is_byte_level in (kind, None):
+                yield f"{name} {kind}", files
+            if name == "GPT2Tokenizer" and kind:
+                code = {"auto_map": {"AutoTokenizer": ["own.Own", None]}}
+                yield "with code", folder_of(description, config | code, model_type)
 
 
 def write_folder(path, files, template=None):

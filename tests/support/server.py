@@ -63,7 +63,8 @@ class Server:
 
     @property
     def worker(self):
-        (child,) = psutil.Process(self.process.pid).children()
+        children = psutil.Process(self.process.pid).children()
+        (child,) = (c for c in children if "faultbook_llm.engine.matcher" not in c.cmdline())
         return child
 
     def complete(self, **body):

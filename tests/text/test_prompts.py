@@ -11,15 +11,19 @@ from hypothesis import strategies as st
 import faultbook_errors as errors
 from faultbook_llm import load
 from faultbook_llm.checkpoint.container import Folder
+from faultbook_llm.models.families import FAMILIES
 from faultbook_llm.text.processor import Processor
 from support.checkpoints import PARTS_TEMPLATE, greedy
 from support.prompts import (
     FOLDERS,
     METASPACE,
+    MODEL_TYPES,
+    TELLING,
     TEMPLATES,
     adding,
     byte_level,
     cases,
+    class_cases,
     folder_of,
     sentencepiece,
     token,
@@ -60,9 +64,18 @@ def test_chats_are_encoded_as_in_transformers(tmp_path, template):
             assert processor.encode_chat(chat).ids == ids, (name, chat)
 
 
+@pytest.mark.parametrize("model_type", dict.fromkeys([*FAMILIES, *MODEL_TYPES]))
+def test_each_family_takes_each_tokenizer_class_as_in_transformers(tmp_path, model_type):
+    folders = dict(class_cases(model_type))
+    for name, wanted in TRANSFORMERS["classes"][model_type].items():
+        tokenizer = processor_of(tmp_path, folders[name]).tokenizer
+        assert [ids := tokenizer.encode(TELLING), tokenizer.decode(ids)] == wanted, name
+
+
 def test_templates_by_name(tmp_path):
-    processor = processor_of(tmp_path, FOLDERS["byte-level"], {"rag": "no", "default": "yes"})
-    assert processor.tokenizer.decode(processor.encode_chat(asking("hi")).ids) == "yes"
+    templates = {"rag": "no", "default": "{{ messages[0].content }}!"}
+    processor = processor_of(tmp_path, FOLDERS["byte-level"], templates)
+    assert processor.tokenizer.decode(processor.encode_chat(asking("hi")).ids) == "hi!"
 
 
 def test_a_spelling_in_a_message_changes_nothing_else(tmp_path):

@@ -1,7 +1,6 @@
 """Replies in each family's own format parse the same, however they are cut into pieces."""
 
 import itertools
-import json
 
 import pytest
 from hypothesis import given, settings
@@ -9,7 +8,7 @@ from hypothesis import strategies as st
 
 import faultbook_errors as errors
 from faultbook_llm import ToolCall
-from faultbook_llm.checkpoint.container import Folder
+from faultbook_llm.checkpoint.config import Config
 from faultbook_llm.text.replies.parser import ReplyParser
 from faultbook_llm.text.replies.template import read_template
 
@@ -140,13 +139,12 @@ CASES = {
 
 
 def template_of(source, folder):
-    if isinstance(source, dict):
-        (folder / "tokenizer_config.json").write_text(json.dumps({"response_template": source}))
-    return read_template(Folder(folder), source if isinstance(source, str) else "")
+    own = {"response_template": source} if isinstance(source, dict) else {}
+    return read_template(Config(own, folder), "" if own else source)
 
 
 def parsed(template, pieces, begun="", schemas=SCHEMAS):
-    parser = ReplyParser(template, schemas, begun)
+    parser = ReplyParser(template.fields_for(schemas), schemas, begun)
     parts = [parser.add(piece) for piece in pieces] + [parser.add("", last=True)]
     calls = [call for part in parts for call in part.calls]
     return "".join(p.reasoning for p in parts), "".join(p.text for p in parts), calls
@@ -169,7 +167,7 @@ def test_a_reply_parses_the_same_however_it_is_cut(name, tmp_path):
 
 
 def test_text_is_passed_on_as_soon_as_it_is_certain(tmp_path):
-    parser = ReplyParser(template_of(QWEN, tmp_path), SCHEMAS, "")
+    parser = ReplyParser(template_of(QWEN, tmp_path).fields_for(SCHEMAS), SCHEMAS, "")
     assert [parser.add(piece).text for piece in ("Hi <to", "p", " x")] == ["Hi", " <top", " x"]
     assert parser.add(f"<tool_call>{G_JSON}</tool_call>").calls == [G]
 
@@ -207,5 +205,7 @@ def test_a_response_template_that_cannot_be_followed_is_refused(fields, tmp_path
 
 
 def test_a_special_token_that_quotes_strings_reaches_the_parser(tmp_path):
-    template = template_of("<|tool_call>call:", tmp_path)
-    assert template.mentions('<|"|>') and not template.mentions("<turn|>")
+    parser = ReplyParser(template_of("<|tool_call>call:", tmp_path).fields_for(SCHEMAS), SCHEMAS)
+    assert parser.needs("<|tool_call>") and not parser.needs("<turn|>")
+    parser.add("<|tool_call>call:f{s:")
+    assert parser.needs('<|"|>')

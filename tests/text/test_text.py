@@ -105,12 +105,16 @@ def test_where_templates_are_kept(checkpoint):
         processor = processor_of(folder)
         return processor.tokenizer.decode(processor.encode_chat(HELLO).ids, specials=True)
 
-    named = [{"name": "tools", "template": "no"}, {"name": "default", "template": "{{bos_token}}a"}]
+    said = "{{ messages[0].content }}"
+    named = [
+        {"name": "tools", "template": "no"},
+        {"name": "default", "template": "{{bos_token}}" + said},
+    ]
     folder = checkpoint().with_tokenizer(chat_template=named, bos_token="<s>")
-    assert rendered() == "<s>a"
-    template = b"{% generation %}\r\n{{ '<'|tojson }}{% endgeneration %}"
+    assert rendered() == "<s>hi"
+    template = b"{% generation %}\r\n{{ '<'|tojson }}{% endgeneration %}" + said.encode()
     (folder / "chat_template.jinja").write_bytes(template)
-    assert rendered() == '"<"'
+    assert rendered() == '"<"hi'
 
 
 @pytest.mark.parametrize(

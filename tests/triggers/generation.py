@@ -359,9 +359,49 @@ def trigger_tools_not_supported(checkpoint):
 
 
 def trigger_tools_not_enforceable(checkpoint):
-    in_xml = "Call {{ tools }} as <tool_call><function=f><parameter=x>. {{ messages[0].content }}"
-    with load(checkpoint().with_tokenizer(chat_template=in_xml), "cpu") as model:
-        model.chat(ASKING, tools=WEATHER, tool_choice="required")
+    calls = {"open": "<calls>", "close": "</calls>", "content": "python-call-list"}
+    own = {"fields": {"content": {}, "tool_calls": calls}}
+    template = "Call {{ tools }} within <calls>. {{ messages[0].content }}"
+    folder = checkpoint().with_tokenizer(chat_template=template, response_template=own)
+    chat(folder, ASKING, tools=WEATHER, tool_choice="required")
+
+
+def call_in_tags(checkpoint, parameters):
+    template = "Call {{ tools }} as <tool_call><function=f><parameter=x>. {{ messages[0].content }}"
+    tools = [{"type": "function", "function": {"name": "weather", "parameters": parameters}}]
+    folder = checkpoint().with_tokenizer(chat_template=template)
+    chat(folder, ASKING, tools=tools, tool_choice="required")
+
+
+def trigger_invalid_constraint__malformed(checkpoint):
+    call_in_tags(checkpoint, {"properties": {"city": {"$ref": "cities.json"}}})
+
+
+def trigger_invalid_constraint__too_intricate(checkpoint):
+    call_in_tags(checkpoint, {"properties": {"city": {"$ref": "#/properties/city"}}})
+
+
+def trigger_invalid_constraint__keyword(checkpoint):
+    call_in_tags(checkpoint, {"patternProperties": {"^city": {"type": "string"}}})
+
+
+def trigger_invalid_constraint__several_objects(checkpoint):
+    call_in_tags(checkpoint, {"anyOf": [{"required": ["city"]}, {"required": ["latitude"]}]})
+
+
+def trigger_invalid_prompt__incomplete_call(checkpoint):
+    chat(checkpoint().with_tokenizer(), [{"role": "assistant", "tool_calls": [{"id": "1"}]}])
+
+
+def trigger_invalid_prompt__text_left_out(checkpoint):
+    only_users = "{% for m in messages if m.role == 'user' %}{{ m.content }}{% endfor %}"
+    messages = [*ASKING, {"role": "tool", "content": "7 degrees"}]
+    chat(checkpoint().with_tokenizer(chat_template=only_users), messages)
+
+
+def trigger_invalid_prompt__call_left_out(checkpoint):
+    called = {"role": "assistant", "tool_calls": [{"name": "weather", "arguments": {}}]}
+    chat(checkpoint().with_tokenizer(), [*ASKING, called])
 
 
 def trigger_invalid_constraint__large_number():

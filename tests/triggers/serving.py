@@ -95,7 +95,7 @@ def trigger_invalid_request__body_not_an_object(server):
 
 
 def trigger_invalid_request__not_json(server):
-    call = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": "{"}}
+    call = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": 7}}
     chat(server, {"role": "assistant", "tool_calls": [call]})
 
 

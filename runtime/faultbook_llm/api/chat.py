@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from faultbook_errors import InvalidSetting, ToolsNotSupported
 
@@ -11,10 +11,9 @@ from ..request.encoded import Encoded
 from ..request.sampling import Sampling
 from ..text.messages import Message, as_text
 from ..text.processor import Processor
+from ..text.replies.grammar import reply_grammar
+from ..text.replies.parser import ReplyParser
 from ..text.tools import Tool, Tools
-
-if TYPE_CHECKING:
-    from ..text.replies.parser import ReplyParser
 
 # The most of a prompt's last tokens that can belong to the reply.
 _BEGUN_TOKENS = 4096
@@ -36,7 +35,7 @@ class Request(NamedTuple):
     prompt: Encoded
     sampling: Sampling
     # None where the reply is all text.
-    parser: "Callable[[], ReplyParser] | None" = None
+    parser: Callable[[], ReplyParser] | None = None
     one_call: bool = False
 
 
@@ -62,20 +61,23 @@ def prepare(
     sampling: Sampling,
     options: ChatOptions,
 ) -> Request:
-    from ..text.replies.grammar import reply_grammar
-    from ..text.replies.parser import ReplyParser
-
     prompt, tools = encode(processor, messages, options)
     template, tokenizer = processor.response_template, processor.required_tokenizer()
-    if tools.schemas and not template.find("calls"):
+    if tools.schemas and not (template.calls or template.find("calls")):
         raise ToolsNotSupported()
     if not (tools.schemas or template.start or template.find("reasoning")):
         return Request(prompt, sampling)
     begun = template.begun(tokenizer.decode(prompt.ids[-_BEGUN_TOKENS:], specials=True))
     if options.get("continue_final_message") and not template.start:
         begun = as_text(messages[-1].get("content") or "")
-    parser = partial(ReplyParser, template, tools.schemas, begun)
-    split = partial(tokenizer.split, at=lambda token: True)
-    if grammar := reply_grammar(parser(), tools, sampling._constraint, split, tokenizer.specials):
+    answer = sampling._constraint
+    enforced = bool(answer or tools.enforced)
+    fields = template.fields_for(tools.schemas, enforced=enforced)
+    constrained = bool(answer) and not tools.required
+    parser = partial(
+        ReplyParser, fields, tools.schemas, begun, constrained=constrained, enforced=enforced
+    )
+    if enforced:
+        grammar = reply_grammar(parser(), template.calls, tools, answer, tokenizer)
         sampling = replace(sampling, json_schema=None, regex=None, grammar=grammar)
     return Request(prompt, sampling, parser, one_call=not tools.parallel)

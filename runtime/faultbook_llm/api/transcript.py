@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..engine.sequence import FinishReason, Token, TokenLogprobs
 from ..text.detokenizer import Detokenizer, StopStrings
+from ..text.replies.fields import ToolCall
+from ..text.replies.parser import ReplyParser
 from ..text.tokenizer import Tokenizer
-
-if TYPE_CHECKING:
-    from ..text.replies.parser import ReplyParser, ToolCall
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,12 @@ class Transcript:
         self._prompt_tokens = len(prompt)
         self._specials = tokenizer.specials if tokenizer else {}
         self._detokenizer = tokenizer and Detokenizer(tokenizer.decode, prompt)
-        self._stops = StopStrings(stops, self._specials)
+        # The parser passes no mark on, so a stop string that holds one must be found before it.
+        marks = [*self._specials.values(), *(parser.marks if parser else ())]
+        early = [stop for stop in stops if not parser or any(mark in stop for mark in marks)]
+        self._stops = StopStrings(early, self._specials)
+        if parser:
+            parser.stop_at([stop for stop in stops if stop not in early])
         self._parser, self._one_call = parser, one_call
         self._may_lag = not (stops or one_call)
         # One for each token that has been decoded.
@@ -100,7 +104,7 @@ class Transcript:
             pass
         elif spelling is None:
             text = self._detokenizer.add(token.id)
-        elif self._parser and self._parser.template.mentions(spelling):
+        elif self._parser and self._parser.needs(spelling):
             text = spelling
         if token.finish_reason:
             text += self._detokenizer.unfinished()
@@ -110,8 +114,10 @@ class Transcript:
         text, reasoning, calls = self._text_of(token), "", []
         reason = "stop" if self._stops.found else token.finish_reason
         if self._parser:
-            parts = self._parser.add(text, last=bool(reason))
+            parts = self._parser.add(text, last=bool(reason), cut=reason == "length")
             text, reasoning, calls = parts.text, parts.reasoning, parts.calls
+            if self._parser.stopped:
+                reason = "stop"
             if calls and self._one_call:
                 calls, reason = calls[:1], "stop"
             self._reasoning.append(reasoning)

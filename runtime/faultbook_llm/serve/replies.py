@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..api.transcript import Completion, Delta
 from ..engine.sequence import FinishReason
 from ..text.detokenizer import Detokenizer
-from ..text.replies.parser import ToolCall
+from ..text.replies.fields import ToolCall
 from ..text.tokenizer import Tokenizer
 
 Json = dict[str, Any]

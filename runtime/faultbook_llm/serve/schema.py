@@ -185,7 +185,7 @@ def _image_bytes(url: str, place: str) -> bytes:
 
 class _Called(Strict):
     name: str
-    arguments: str
+    arguments: Any = ""
 
 
 class _Call(Strict):
@@ -196,13 +196,9 @@ class _Call(Strict):
     index: int | None = None
 
     def for_engine(self, place: str) -> dict[str, object]:
-        """Templates take the arguments as an object."""
-        try:
-            arguments = json.loads(self.function.arguments or "{}")
-        except (ValueError, RecursionError) as error:
-            raise InvalidRequest.NotJson(f"{place}.function.arguments") from error
-        function = {"name": self.function.name, "arguments": arguments}
-        return {"id": self.id, "type": self.type, "function": function}
+        if not isinstance(self.function.arguments, str | dict):
+            raise InvalidRequest.NotJson(f"{place}.function.arguments")
+        return self.model_dump(exclude={"index"})
 
 
 class _Message(Strict):
@@ -231,7 +227,7 @@ class _Message(Strict):
     @property
     def characters(self) -> int:
         texts = self.name, self.reasoning_content, self.reasoning, *(p.text for p in self.content)
-        called = sum(len(c.id + c.function.name + c.function.arguments) for c in self.tool_calls)
+        called = sum(len(f"{c.id}{c.function.name}{c.function.arguments}") for c in self.tool_calls)
         return called + sum(len(text) for text in (*texts, self.tool_call_id) if text)
 
     def for_engine(self, place: str) -> Message:

@@ -2,12 +2,11 @@
 
 import json
 import re
+import reprlib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from faultbook_errors import (
@@ -15,12 +14,17 @@ from faultbook_errors import (
     InvalidPrompt,
     MissingChatTemplate,
     ModelError,
-    ToolsNotSupported,
 )
 
 from ..checkpoint.config import Config
 from ..checkpoint.container import Container
-from .messages import Content, Message, as_parts, as_text
+from .checking import Checker
+from .messages import Content, Message, as_parts
+from .probes import KEY, NAME, VALUE, Probes
+from .replies.fields import ToolCall
+from .replies.formats import CallFormat
+from .replies.template import Sample, call_format
+from .reshaping import Reshaped
 from .spellings import SECRET, Spellings, reveal
 from .tokenizer import Tokenizer
 from .tools import Tool
@@ -33,11 +37,6 @@ _GENERATION_TAGS = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")
 # Text that a template looks for, as in `content.split('</think>')` or `'</think>' in content`.
 _SEARCHES = re.compile(r"""split\(\s*(["'])([^"']+)\1|(["'])([^"']+)\3\s+(?:not\s+)?in\s""")
 _END_MARK = f"END{SECRET[::-1]} "
-_UNSET = MappingProxyType({"tools": None, "documents": None})
-_PROBE, _FILLER = "70431986", "Hello"
-# The shortest conversation in which each role may speak.
-_PROBE_ROLES = {"user": ["user"], "system": ["system", "user"]}
-_PROBE_ROLES |= {"assistant": ["user", "assistant", "user"]}
 
 
 class ChatTemplate:
@@ -46,6 +45,17 @@ class ChatTemplate:
         self._model = container.path
         self._tokenizer = tokenizer
         self._path, self.source = _find_source(container, name)
+        self._probes = Probes(
+            lambda messages, tools: self._render(messages, {"tools": tools}, False)
+        )
+        self._sought = {found[2] or found[4] for found in _SEARCHES.finditer(self.source or "")}
+        self._checker = Checker(self._sought)
+
+    @cached_property
+    def sample(self) -> Sample | None:
+        """How the template writes a past call, if it does."""
+        text = self._probes.written_call
+        return (ToolCall(NAME, {KEY: VALUE}), text) if text else None
 
     def encode(
         self,
@@ -66,23 +76,27 @@ class ChatTemplate:
             *earlier, last = messages
             messages = [*earlier, {**last, "content": _with_end_mark(last["content"])}]
         try:
-            given = _hidden({**(variables or {}), "tools": tools}, for_others)
+            given, tools = _hidden((dict(variables or {}), tools), for_others)
             masked = [
-                _hidden(self._adapted(m), for_assistant if m["role"] == "assistant" else for_others)
+                _hidden(m, for_assistant if m["role"] == "assistant" else for_others)
                 for m in messages
             ]
         except RecursionError as error:
             raise InvalidPrompt.TooDeep() from error
-        render = partial(self._render, masked, to_answer=not continues)
-        text = render(variables=given)
-        # A template that fails without tools does use them.
-        with suppress(InvalidPrompt):
-            if tools and text == render(variables=given | {"tools": None}):
-                raise ToolsNotSupported()
+
+        def render(messages: Sequence[Message], tools: Sequence[Tool] | None) -> str:
+            has_calls = any("tool_calls" in message for message in messages)
+            shaped = Reshaped(messages, tools, self._probes, self._form if has_calls else None)
+            return shaped.finish(
+                self._render(shaped.messages, given | {"tools": shaped.tools}, not continues)
+            )
+
+        text = render(masked, tools)
+        if continues and _END_MARK.strip() not in text:
+            raise InvalidPrompt.NothingToContinue()
+        self._checker.check(text, masked, tools, render, (reprlib.repr(given), continues))
         if continues:
-            text, mark, rest = text.rpartition(_END_MARK.strip())
-            if not mark:
-                raise InvalidPrompt.NothingToContinue()
+            text, _, rest = text.rpartition(_END_MARK.strip())
             # A template that trims the mark's space would have trimmed the message's too.
             text = text if rest.startswith(" ") else text.rstrip()
         return self._tokenizer.encode_rendered(text)
@@ -109,52 +123,22 @@ class ChatTemplate:
             raise ModelError(error, path=str(self._path), key="chat_template") from error
 
     def _render(
-        self,
-        messages: Sequence[Message],
-        *,
-        to_answer: bool = True,
-        variables: Mapping[str, Any] = _UNSET,
+        self, messages: Sequence[Message], variables: Mapping[str, Any], to_answer: bool
     ) -> str:
         template = self._template
         given = {"messages": messages, "add_generation_prompt": to_answer}
         try:
-            return template.render({**self._tokenizer.named, **_UNSET, **variables, **given})
+            return template.render(
+                {**self._tokenizer.named, "documents": None, **variables, **given}
+            )
         except FaultbookError:
             raise
         except Exception as error:
             raise InvalidPrompt.TemplateFails(str(error)) from error
 
     @cached_property
-    def _probes(self) -> dict[tuple[str, bool], str]:
-        """Trial prompts by role and by whether its content was parts, for the forms that work.
-
-        Templates take text, parts or both, and many render the wrong form as nonsense without
-        complaint. Only trying them tells.
-        """
-        found: dict[tuple[str, bool], str] = {}
-        for role, roles in _PROBE_ROLES.items():
-            filler = _FILLER if ("user", False) in found else as_parts(_FILLER)
-            for in_parts, probe in (False, _PROBE), (True, as_parts(_PROBE)):
-                messages = [{"role": r, "content": probe if r == role else filler} for r in roles]
-                try:
-                    text = self._render(messages, to_answer=False)
-                except InvalidPrompt:
-                    continue
-                if _PROBE in text and not (in_parts and repr(probe[0]) in text):
-                    found[role, in_parts] = text
-        return found
-
-    def _adapted(self, message: Message) -> Message:
-        """The message as it is, unless the template takes its content only in the other form."""
-        role, content = message["role"], message["content"]
-        if (role, False) not in self._probes and (role, True) not in self._probes:
-            role = "user"
-        takes_text, takes_parts = ((role, in_parts) in self._probes for in_parts in (False, True))
-        if takes_parts and not takes_text:
-            content = as_parts(content)
-        elif takes_text and not takes_parts:
-            content = as_text(content)
-        return {**message, "content": content}
+    def _form(self) -> CallFormat | None:
+        return call_format(self.source or "", self.sample)
 
     @cached_property
     def _controls(self) -> tuple[Spellings, Spellings]:
@@ -164,11 +148,10 @@ class ChatTemplate:
         for them in its earlier answers.
         """
         specials, markup = self._tokenizer.specials.values(), self._tokenizer.markup
-        turns = "".join(self._probes.values())
+        turns = "".join(self._probes.forms.values())
         source = self.source or ""
         written = [token for token in markup if token in turns or token in source]
-        sought = {found[2] or found[4] for found in _SEARCHES.finditer(source)}
-        sought |= {closing.replace("</", "<") for closing in sought}
+        sought = self._sought | {closing.replace("</", "<") for closing in self._sought}
         return (
             Spellings([*specials, *(t for t in written if t in turns and t not in sought)]),
             Spellings([*specials, *written]),

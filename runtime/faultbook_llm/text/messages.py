@@ -1,5 +1,6 @@
-"""Checks a conversation, and separates its pictures from it."""
+"""Checks a conversation, puts it in one form, and separates its pictures from it."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict, is_dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from faultbook_errors import InvalidPrompt
 Message = Mapping[str, Any]
 Content = str | list[dict[str, str]]
 
-_REASONING = ("reasoning_content", "thinking", "reasoning")
+REASONING = ("reasoning_content", "thinking", "reasoning")
 
 
 def split_pictures(messages: object) -> tuple[list[Message], list[object]]:
@@ -23,27 +24,45 @@ def split_pictures(messages: object) -> tuple[list[Message], list[object]]:
     for number, message in enumerate(messages):
         content = message.get("content") if isinstance(message, Mapping) else None
         if content is None and isinstance(message, Mapping):
-            content = "" if any(map(message.get, ("tool_calls", *_REASONING))) else None
+            content = "" if any(map(message.get, ("tool_calls", *REASONING))) else None
         if not isinstance(content, str | list | tuple) or not isinstance(message.get("role"), str):
             raise InvalidPrompt.IncompleteMessage(number)
         if not isinstance(content, str):
             content = [_without_data(part, number, pictures) for part in content]
         fields = {key: value for key, value in message.items() if value is not None}
         # Templates differ in what they call it, so transformers passes it under both names.
-        if found := [fields[key] for key in _REASONING if key in fields]:
+        if found := [fields[key] for key in REASONING if key in fields]:
             fields = {"thinking": found[0], **fields, "reasoning_content": found[0]}
-        if isinstance(calls := fields.get("tool_calls"), list | tuple):
-            fields["tool_calls"] = list(map(_call, calls))
+        if calls := fields.pop("tool_calls", None):
+            listed = calls if isinstance(calls, list | tuple) else [None]
+            fields["tool_calls"] = [_call(call, number) for call in listed]
         plain.append(fields | {"content": content})
     return plain, pictures
 
 
-def _call(call: Any) -> Any:
-    """A call that a reply gave may be put back into the conversation as it is."""
-    if not is_dataclass(call) or isinstance(call, type):
-        return call
-    function = asdict(call)
-    return {"id": function.pop("id", None), "type": "function", "function": function}
+def _call(call: Any, number: int) -> dict[str, Any]:
+    """As the OpenAI API spells it, but with its arguments as an object."""
+    if is_dataclass(call) and not isinstance(call, type):
+        call = asdict(call)
+    if isinstance(call, Mapping) and "function" not in call:
+        function = {key: value for key, value in call.items() if key not in ("id", "type")}
+        call = {"id": call.get("id"), "type": "function", "function": function}
+    function = call["function"] if isinstance(call, Mapping) else {}
+    if not (isinstance(function, Mapping) and isinstance(function.get("name"), str)):
+        raise InvalidPrompt.IncompleteCall(number)
+    given = {key: value for key, value in call.items() if value is not None}
+    return given | {"function": {**function, "arguments": _arguments(function.get("arguments"))}}
+
+
+def _arguments(given: Any) -> Mapping[str, Any]:
+    """A model may once have written anything, and the conversation must still be able to go on."""
+    try:
+        value = json.loads(given.strip() or "{}") if isinstance(given, str) else given
+    except (ValueError, RecursionError):
+        value = given
+    if isinstance(value, Mapping | None):
+        return value or {}
+    return {"invalid_arguments": given}
 
 
 def _without_data(part: Any, number: int, pictures: list[object]) -> dict[str, str]:
@@ -62,3 +81,9 @@ def as_parts(content: Content) -> list[dict[str, str]]:
 
 def as_text(content: Content) -> str:
     return "\n".join(part.get("text", "") for part in as_parts(content))
+
+
+def joined(first: Content, second: Content) -> Content:
+    if isinstance(first, str) and isinstance(second, str):
+        return "\n\n".join(filter(None, (first, second)))
+    return [*as_parts(first), *as_parts(second)]

@@ -22,11 +22,11 @@ from ..request.encoded import Encoded
 from ..request.grammar import Vocabulary
 from .chat_template import ChatTemplate
 from .messages import Message, split_pictures
+from .replies.template import ResponseTemplate, read_template
 from .tokenizer import Tokenizer
 from .tools import Tool
 
 if TYPE_CHECKING:
-    from .replies.template import ResponseTemplate
     from .tiling import Tiler
 
 Prompt = str | Iterable[int]
@@ -87,11 +87,11 @@ class Processor:
         return Encoded(self.ids(prompt))
 
     @cached_property
-    def response_template(self) -> "ResponseTemplate":
-        from .replies.template import read_template
-
-        templates = self._template, self._tool_template
-        return read_template(self._container, "".join(t.source or "" for t in templates if t))
+    def response_template(self) -> ResponseTemplate:
+        templates = [template for template in (self._tool_template, self._template) if template]
+        source = "".join(template.source or "" for template in templates)
+        config = self._container.document("tokenizer_config.json")
+        return read_template(config, source, templates[0].sample)
 
     @cached_property
     def _tool_template(self) -> ChatTemplate | None:

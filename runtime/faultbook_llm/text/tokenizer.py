@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -138,14 +138,10 @@ class Tokenizer:
             text = text.replace(spaced, spaced.strip())
         return text
 
-    def split(self, text: str, at: Callable[[int], bool]) -> list[str | int]:
-        """The text in parts, with the ids of those control tokens that `at` picks."""
-
-        def part(piece: str) -> str | int:
-            token = self.token_id(piece) if piece in self._aliases else None
-            return token if token is not None and at(token) else piece
-
-        return [part(p) for p in re.split(f"({self._spellings.pattern.pattern})", text) if p]
+    def split(self, text: str) -> list[tuple[str, int | None]]:
+        """The text in parts, each with its id if it is a control token."""
+        parts = filter(None, re.split(f"({self._spellings.pattern.pattern})", text))
+        return [(part, self.token_id(part) if part in self._aliases else None) for part in parts]
 
     def token_bytes(self, token: int) -> bytes | None:
         """What a token stands for in the middle of a text, or None if there is no such token."""

@@ -5,20 +5,19 @@ its own, and the files beside it add tokens.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..checkpoint.config import Config
 from ..checkpoint.container import Container
+from ..checkpoint.gguf.vocabulary import PATTERNS
 
 Json = dict[str, Any]
 
 SPACE = "▁"
 _STANDARD_NAMES = [f"{name}_token" for name in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
+_STRIP = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
-_QWEN_WORDS = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
-    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
 
 
 def _sequence(kind: str, *steps: Json) -> Json:
@@ -46,13 +45,17 @@ def _sentencepiece_decoder(*more: Json) -> Json:
 def _llama(config: Config) -> Json:
     prefixed = config.flag("add_prefix_space", True)
     scheme = "never" if not prefixed else "always" if config.flag("legacy") else "first"
-    strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
     spaces = {"replacement": SPACE, "prepend_scheme": scheme, "split": False}
     return {
         "normalizer": None,
         "pre_tokenizer": {"type": "Metaspace", **spaces},
-        "decoder": _sentencepiece_decoder(*[strip] * prefixed),
+        "decoder": _sentencepiece_decoder(*[_STRIP] * prefixed),
     }
+
+
+def _code_llama(config: Config) -> Json:
+    spaces = _llama(Config(dict(config.values) | {"legacy": False}, config.path))
+    return spaces | {"decoder": _sentencepiece_decoder(_STRIP)}
 
 
 def _gemma(config: Config) -> Json:
@@ -68,8 +71,8 @@ def _gpt2(config: Config) -> Json:
     return {"normalizer": None, "pre_tokenizer": level, "decoder": level}
 
 
-def _qwen2(config: Config) -> Json:
-    words, level = _split({"Regex": _QWEN_WORDS}, "Isolated"), _byte_level(config, use_regex=False)
+def _qwen(pattern: str, config: Config) -> Json:
+    words, level = _split({"Regex": pattern}, "Isolated"), _byte_level(config, use_regex=False)
     steps = _sequence("pretokenizers", words, level)
     return {"normalizer": {"type": "NFC"}, "pre_tokenizer": steps, "decoder": level}
 
@@ -81,20 +84,33 @@ class _Class(NamedTuple):
     tokens: dict[str, str]
 
 
+_LLAMA_TOKENS = {"bos": "<s>", "eos": "</s>", "unk": "<unk>"}
+_INFILLING = {"prefix": "▁<PRE>", "middle": "▁<MID>", "suffix": "▁<SUF>", "eot": "▁<EOT>"}
+_QWEN_TOKENS = dict.fromkeys(("eos", "unk", "pad"), "<|endoftext|>")
 _CLASSES = {
-    "LlamaTokenizer": _Class(_llama, False, {"bos": "<s>", "eos": "</s>", "unk": "<unk>"}),
+    "LlamaTokenizer": _Class(_llama, False, _LLAMA_TOKENS),
+    "CodeLlamaTokenizer": _Class(_code_llama, False, _LLAMA_TOKENS | _INFILLING),
     "GemmaTokenizer": _Class(
         _gemma, False, {name: f"<{name}>" for name in ("bos", "eos", "unk", "pad", "mask")}
     ),
     "GPT2Tokenizer": _Class(_gpt2, True, dict.fromkeys(("bos", "eos", "unk"), "<|endoftext|>")),
-    "Qwen2Tokenizer": _Class(_qwen2, True, dict.fromkeys(("eos", "unk", "pad"), "<|endoftext|>")),
+    "Qwen2Tokenizer": _Class(partial(_qwen, PATTERNS["qwen2"][0]), True, _QWEN_TOKENS),
+    "Qwen3_5Tokenizer": _Class(partial(_qwen, PATTERNS["qwen35"][0]), True, _QWEN_TOKENS),
 }
-# For these model types, transformers disregards the class that the folder names...
-_FORCED = {"qwen2": "Qwen2Tokenizer"} | dict.fromkeys(("mistral", "mixtral"), "")
-_FORCED |= dict.fromkeys(("granite", "granitemoe", "granitemoehybrid"), "")
-# ...and for these it has one to assume where the folder names none.
-_ASSUMED = dict.fromkeys(("qwen3", "qwen3_moe"), "Qwen2Tokenizer")
-_ASSUMED |= dict.fromkeys(("gemma3", "gemma3_text"), "GemmaTokenizer")
+# transformers' name for taking tokenizer.json as it is.
+_AS_SAVED = "TokenizersBackend"
+# The class that transformers has for a model type, which it assumes where the folder names none.
+_USUAL = {
+    **dict.fromkeys(("qwen2", "qwen3", "qwen3_moe"), "Qwen2Tokenizer"),
+    **dict.fromkeys(
+        ("qwen3_5", "qwen3_5_text", "qwen3_5_moe", "qwen3_5_moe_text"), "Qwen3_5Tokenizer"
+    ),
+    **dict.fromkeys(("gemma3", "gemma3_text"), "GemmaTokenizer"),
+    **dict.fromkeys(("granite", "granitemoe", "granitemoehybrid", "phi3"), _AS_SAVED),
+    **dict.fromkeys(("mistral", "mistral3", "mixtral", "llava", "smolvlm"), _AS_SAVED),
+}
+# Published folders of these types name a wrong class, so it takes the usual one all the same.
+_MISNAMED = ("qwen2", "qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text")
 
 
 class Resolved(NamedTuple):
@@ -163,10 +179,12 @@ def _is_bpe(description: Json) -> bool:
 
 def _class_of(description: Json, config: Config, model: Config) -> _Class | None:
     family = model.text("model_type", "")
-    declared = config.text(
-        "tokenizer_class", model.text("tokenizer_class", _ASSUMED.get(family, ""))
-    )
-    kind = _CLASSES.get(_FORCED.get(family, declared.removesuffix("Fast")))
+    usual = _USUAL.get(family, "")
+    name = config.text("tokenizer_class", model.text("tokenizer_class", usual))
+    # A folder that brings code of its own is trusted to name its class.
+    if (usual == _AS_SAVED or family in _MISNAMED) and "auto_map" not in config:
+        name = usual
+    kind = _CLASSES.get(name.removesuffix("Fast"))
     # A class for another kind of vocabulary would make nonsense of this one.
     byte_level = has_step(description.get("pre_tokenizer"), "ByteLevel")
     return kind if kind and _is_bpe(description) and kind.byte_level == byte_level else None

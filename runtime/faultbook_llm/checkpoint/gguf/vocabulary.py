@@ -33,7 +33,7 @@ def _cased_words(digits: str, tail: str = "") -> str:
 
 _LLAMA3, _TEKKEN = ("llama3", "llama-v3", "llama-bpe", "falcon3"), ("tekken", "pixtral")
 # The file only names the patterns that cut a text into words.
-_PATTERNS = {
+PATTERNS = {
     **dict.fromkeys((*_LLAMA3, "dbrx", "smaug-bpe"), (_words("{1,3}"),)),
     **dict.fromkeys(("qwen2", "deepseek-r1-qwen"), (_words(""),)),
     **dict.fromkeys(_TEKKEN, (_cased_words(""),)),
@@ -100,8 +100,8 @@ class Vocabulary:
             steps = self._sentencepiece(prefixed=False)
         elif self._model != "gpt2":
             raise self._unsupported("model", self._model, ["gpt2", "llama", "gemma4"])
-        elif pre not in _PATTERNS:
-            raise self._unsupported("pre", pre, list(_PATTERNS))
+        elif pre not in PATTERNS:
+            raise self._unsupported("pre", pre, list(PATTERNS))
         else:
             steps = self._byte_level(pre)
         byte_level, vocab = steps["decoder"]["type"] == "ByteLevel", self._vocab()
@@ -167,7 +167,7 @@ class Vocabulary:
         flags = dict.fromkeys(("add_prefix_space", "trim_offsets", "use_regex"), False)
         splits = [
             {"type": "Split", "pattern": {"Regex": p}, "behavior": "Isolated", "invert": False}
-            for p in _PATTERNS[pre]
+            for p in PATTERNS[pre]
         ]
         return {
             "normalizer": {"type": "NFC"} if self._keys.flag("normalizer.nfc") else None,

@@ -1,1 +1,1 @@
-"""Splits a chat model's reply into its reasoning, its text and its tool calls."""
+"""Splits a chat model's reply into reasoning, text and tool calls, and holds it to a grammar."""

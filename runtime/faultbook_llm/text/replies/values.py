@@ -1,4 +1,4 @@
-"""Turns the text of a reply's field into a value."""
+"""Turns the text of a field into a value, as a checkpoint's own `response_template` says."""
 
 import ast
 import json
@@ -8,18 +8,12 @@ from typing import Any
 
 import regex
 
+from .schema import CONSTANTS, read_json
+from .syntax import JSON_STRING
+
 Options = Mapping[str, Any]
 
 _PLACEHOLDER = re.compile(r"\{(\w+(?:\.\w+)*)\}")
-_STRING = r'"(?:\\.|[^"\\])*"'
-_CONSTANTS = {"true": True, "false": False, "null": None}
-
-
-def read_json(text: str) -> Any:
-    value = json.loads(text)
-    # This refuses NaN and infinity, which a client could not read back.
-    json.dumps(value, allow_nan=False)
-    return value
 
 
 def _text(text: str, options: Options) -> str:
@@ -33,7 +27,7 @@ def _json(text: str, options: Options) -> Any:
         strict = re.sub(pattern, lambda found: json.dumps(found[1]), strict, flags=re.DOTALL)
     if options.get("unquoted_keys"):
         # Strings are matched too, so that nothing inside one is taken for a key.
-        pattern = rf"{_STRING}|(?<=[{{,])\s*(\w+)\s*:"
+        pattern = rf"{JSON_STRING}|(?<=[{{,])\s*(\w+)\s*:"
         strict = re.sub(pattern, lambda found: f'"{found[1]}":' if found[1] else found[0], strict)
     try:
         return read_json(strict)
@@ -70,7 +64,7 @@ def _lines(text: str, options: Options) -> dict[str, Any]:
 
 class _JsonConstants(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
-        return ast.Constant(_CONSTANTS[node.id])
+        return ast.Constant(CONSTANTS[node.id])
 
 
 def _python_calls(text: str, options: Options) -> Any:
@@ -121,18 +115,3 @@ def parse(text: str, spec: Options, captures: Options) -> Any:
         return _filled(spec["transform"], {**captures, "content": value})
     except (LookupError, MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
         return None
-
-
-def typed(value: Any, schema: Any) -> Any:
-    """Formats without types give every argument as text, so the tool's schema must tell."""
-    if not (isinstance(value, str) and isinstance(schema, dict)):
-        return value
-    options = [schema, *(schema.get("anyOf") or []), *(schema.get("oneOf") or [])]
-    declared = str([option.get("type") for option in options if isinstance(option, dict)])
-    if "string" in declared or not ("'" in declared or "$ref" in schema):
-        return value
-    try:
-        return read_json({"True": "true", "False": "false", "None": "null"}.get(value, value))
-    except (ValueError, RecursionError):
-        # The caller gets what the model wrote, and can tell it what is wrong with that.
-        return value

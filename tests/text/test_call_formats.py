@@ -1,0 +1,311 @@
+"""Each format's parser undoes its template, and reads whatever its grammar allows."""
+
+import json
+import random
+
+import jsonschema
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import faultbook_errors as errors
+from faultbook_llm import Sampling, ToolCall
+from faultbook_llm.text.replies.formats import CALL_FORMATS
+from support.agents import NOTHING
+from support.formats import FORMATS, Speaker, tool, with_schema
+
+TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
+SAVE = [tool("save", path=TEXT, body=TEXT, n=WHOLE)]
+SCHEMA = {
+    "type": "object",
+    "$defs": {
+        "Level": {"type": "string", "enum": ["1", "3.10", "true"]},
+        "Node": {
+            "type": "object",
+            "properties": {"a: b": TEXT, "next": {"$ref": "#/$defs/Node"}},
+            "additionalProperties": False,
+        },
+    },
+    "properties": {
+        "text": TEXT,
+        "max-age": {"type": "integer", "minimum": -5, "maximum": 500},
+        "level": {"anyOf": [{"$ref": "#/$defs/Level"}, {"type": "null"}]},
+        "Node": {"allOf": [{"$ref": "#/$defs/Node"}]},
+        "list": {"type": "array", "items": {"type": ["string", "boolean"]}, "maxItems": 3},
+        "share": {"type": "number", "minimum": 0, "maximum": 1},
+        "pick": {"enum": [1, 2, [3, "x"], {"k": None}]},
+        "yes": {"const": True},
+    },
+    "required": ["text", "max-age"],
+    "additionalProperties": False,
+}
+MORE = {
+    "type": "object",
+    "properties": {
+        "code": {"type": "string", "pattern": "^[A-C]{2}\\d/$"},
+        "day": {"type": "string", "format": "date"},
+        "short": {"type": ["string", "null"], "minLength": 1, "maxLength": 2},
+        "either": {"anyOf": [TEXT, {"type": "integer", "minimum": 5, "maximum": 9}]},
+        "pair": {
+            "type": "array",
+            "prefixItems": [{"const": "a"}, {"type": "null"}],
+            "items": False,
+        },
+        "many": {"type": "array", "items": {"enum": [1, 12]}, "minItems": 2, "maxItems": 4},
+        "map": {"type": "object", "additionalProperties": {"type": "boolean"}},
+        "both": {"allOf": [{"type": "integer", "minimum": 1}, {"minimum": 3, "maximum": 4}]},
+    },
+    "additionalProperties": False,
+}
+
+
+@pytest.fixture(scope="module")
+def speakers(tmp_path_factory):
+    return {name: Speaker(tmp_path_factory.mktemp("format"), name) for name in FORMATS}
+
+
+@pytest.fixture(params=CALL_FORMATS)
+def speaker(request, speakers):
+    return speakers[request.param]
+
+
+def heard(speaker, reply, tools=SAVE, ending="stop", sampling=None, **options):
+    out = speaker.hear(speaker.request(sampling, tools=tools, **options), reply, ending)
+    return out.reasoning, out.text, [(call.name, call.arguments) for call in out.tool_calls]
+
+
+def arguments_for(speaker):
+    """Tags and Gemma's quotes have no escapes, so a few runs of their marks can mean two things."""
+    marks = [*speaker.marks, "</parameter>", "<parameter=text>", "</function>", "<parameter=x>"]
+    pieces = [*(f"{mark} x" for mark in marks), *' \n"\\{}[],:é🌞2', "null"]
+    text = st.lists(st.sampled_from(pieces), max_size=5).map("".join)
+    node = st.recursive(
+        st.fixed_dictionaries({}, optional={"a: b": text}),
+        lambda inner: st.fixed_dictionaries({"next": inner}),
+        max_leaves=2,
+    )
+    optional = {
+        "level": st.sampled_from(["1", "3.10", "true", None]),
+        "Node": node,
+        "list": st.lists(text | st.booleans(), max_size=3),
+        "share": st.floats(0, 1),
+        "pick": st.sampled_from(SCHEMA["properties"]["pick"]["enum"]),
+        "yes": st.just(True),
+    }
+    return st.fixed_dictionaries({"text": text, "max-age": st.integers(-5, 500)}, optional=optional)
+
+
+def test_what_the_template_writes_parses_back_and_no_cut_loses_an_argument(speaker):
+    request = speaker.request(tools=[with_schema("f.g", SCHEMA)])
+    most = 1 if speaker.processor.response_template.calls.separator is None else 2
+
+    @settings(derandomize=True, deadline=None, max_examples=25, database=None)
+    @given(st.lists(arguments_for(speaker), min_size=1, max_size=most))
+    def check(given):
+        reply, calls = (
+            speaker.written([("f.g", a) for a in given]),
+            [ToolCall("f.g", a) for a in given],
+        )
+        out = speaker.hear(request, reply)
+        assert (out.text, repr_of(out.tool_calls)) == ("", repr_of(calls))
+        for end in range(len(given[0]) % 3, len(reply), 3):
+            parts = request.parser().add(reply[:end], last=True, cut=True)
+            assert parts.calls == calls[: len(parts.calls)]
+            assert parts.calls or "{" not in reply[:end] or parts.text == reply[:end].strip()
+
+    check()
+
+
+def repr_of(calls):
+    """Equality would take 1 for True."""
+    return [json.dumps([call.name, call.arguments], sort_keys=True) for call in calls]
+
+
+@pytest.mark.parametrize("choice", ["required", "auto"])
+def test_whatever_the_grammar_allows_parses_to_valid_arguments(speaker, choice):
+    schemas = {"f": SCHEMA, "f2": MORE}
+    tools = [with_schema(name, schema, strict=True) for name, schema in schemas.items()]
+    request, dice, names = speaker.request(tools=tools, tool_choice=choice), random.Random(0), []
+    for _ in range(20):
+        if (ids := speaker.babble(request, dice)) is None:
+            continue
+        out = speaker.hear(request, ids)
+        assert choice == "auto" or (out.tool_calls and not out.text), out
+        for call in out.tool_calls:
+            jsonschema.validate(
+                call.arguments, schemas[call.name], format_checker=jsonschema.FormatChecker()
+            )
+            names.append(call.name)
+    assert choice == "auto" or set(names) == {"f", "f2"}
+
+
+@pytest.mark.parametrize("name", ["Hermes", "Qwen3-Coder", "Gemma 4", "Granite 3", "Mistral Small"])
+def test_the_grammar_allows_what_the_template_writes(speakers, name):
+    speaker, optional = speakers[name], {"anyOf": [TEXT, {"type": "null"}]}
+    listed = {"anyOf": [TEXT, {"type": "array", "items": TEXT}]}
+    tools = [tool(a=optional, b=optional, c=listed, d={"type": "boolean"}, e=TEXT)]
+    given = {"a": "<b>\nx", "b": "", "c": ["y"], "d": False, "e": "a </tool_call> b"}
+    request = speaker.request(tools=tools, tool_choice="required")
+    assert speaker.allows(request, speaker.written([("f", given), ("f", {})]))
+    assert not speaker.allows(request, speaker.written([("f", {"d": 1})]))
+
+
+@pytest.mark.parametrize(
+    ("schema", "named"),
+    [
+        ({"type": "array", "uniqueItems": True}, "uniqueItems"),
+        ({"not": TEXT}, "not"),
+        ({"type": "integer", "minimum": 2, "maximum": 1}, "Unsatisfiable"),
+    ],
+)
+def test_no_format_passes_over_a_keyword(speaker, schema, named):
+    parameters = {"type": "object", "properties": {"x": schema}, "required": ["x"]}
+    with pytest.raises(errors.InvalidConstraint, match=named):
+        speaker.matcher(speaker.request(tools=[with_schema("f", parameters)], tool_choice="f"))
+
+
+def tags(*parameters, end="</function>\n</tool_call>"):
+    return "<tool_call>\n<function=save>\n" + "".join(parameters) + end
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        tags("<parameter=body>\nabc\n"),
+        tags("<parameter=body>\nabc\n<parameter=n>\n3\n</parameter>\n"),
+        tags("<parameter=body>\nabc\n") + "\n" + tags("<parameter=body>\nd\n</parameter>\n"),
+        tags("<parameter=n>\n1\n</parameter>\n" * 2),
+    ],
+)
+def test_a_call_that_lacks_a_closing_tag_stays_text(speakers, reply):
+    assert heard(speakers["Qwen3-Coder"], reply) == ("", reply, [])
+
+
+def test_a_call_that_is_cut_off_stays_text(speakers):
+    reply = tags("<parameter=path>\na.txt\n</parameter>\n<parameter=body>\nfirst", end="")
+    for ending in "length", "stop":
+        assert heard(speakers["Qwen3-Coder"], reply, ending=ending) == ("", reply, [])
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "wanted"),
+    [
+        ({"enum": [1, 2]}, "2", {"x": 2}),
+        ({"const": True}, "true", {"x": True}),
+        ({"allOf": [{"$ref": "#/$defs/Box"}]}, '{"x": 1}', {"x": {"x": 1}}),
+        ({"$ref": "#/$defs/Version"}, "3.10", {"x": "3.10"}),
+        ({"type": ["string", "number"]}, "007", {"x": "007"}),
+        (WHOLE, "", {}),
+        ({"type": ["integer", "null"]}, "", {"x": None}),
+        (TEXT, "", {"x": ""}),
+        (WHOLE, "many", {"x": "many"}),
+        ({"anyOf": 3}, "2", {"x": "2"}),
+        ({"$ref": "#/properties/x"}, "2", {"x": "2"}),
+    ],
+    ids=str,
+)
+def test_a_parameter_has_the_type_that_its_schema_allows(speakers, schema, text, wanted):
+    definitions = {"Box": {"type": "object"}, "Version": {"enum": ["3.10"]}}
+    tools = [with_schema("save", {"properties": {"x": schema}, "$defs": definitions})]
+    reply = tags(f"<parameter=x>{text}</parameter>\n")
+    assert repr(heard(speakers["Qwen3-Coder"], reply, tools)[2]) == repr([("save", wanted)])
+
+
+CALL = '<tool_call>\n{"name": "save", "arguments": {"n": 1}}\n</tool_call>'
+MADE = [("save", {"n": 1})]
+ANALYSIS = "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant"
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "wanted"),
+    [
+        ("Hermes", f"Use the `<tool_call>` tag. {CALL}", ("", "Use the `<tool_call>` tag.", MADE)),
+        ("Hermes", "<think>hm.</think>Use `<think>`, do.", ("hm.", "Use `<think>`, do.", [])),
+        ("Hermes", "Use `<think>`, do.", ("", "Use `<think>`, do.", [])),
+        ("Mistral Small", "Use [THINK] here", ("", "Use [THINK] here", [])),
+        ("Gemma 4", "A <|channel>thought\nb", ("", "A <|channel>thought\nb", [])),
+        ("Hermes", f"<think>I should.\n{CALL}", ("I should.", "", MADE)),
+        ("Hermes", f"<think>Or {CALL}? No.</think>Hi", (f"Or {CALL}? No.", "Hi", [])),
+        ("Hermes", f"<think>Or {CALL}? No.", (f"Or {CALL}? No.", "", [])),
+        ("Hermes", CALL.removesuffix("</tool_call>") + CALL, ("", "", MADE * 2)),
+        ("Hermes", t := CALL.replace("1}", '1}}, "path": "a"'), ("", t, [])),
+        ("Hermes", t := '<tool_call>{"name": "save", "n": 1}</tool_call>', ("", t, [])),
+        (
+            "Hermes",
+            CALL.replace('"n": 1', '"body": "a\nb"'),
+            ("", "", [("save", {"body": "a\nb"})]),
+        ),
+        ("Qwen3-Coder", tags("<parameter=n>1</parameter>")[12:], ("", "", MADE)),
+        ("Mistral Small", '[TOOL_CALLS]save[ARGS]{"n": 1} Done.', ("", "Done.", MADE)),
+        ("Llama 3", '{"name": "save", "parameters": {"n": 1}}; ' * 2, ("", "", MADE * 2)),
+        (
+            "gpt-oss",
+            '<|channel|>commentary to=save <|constrain|>json<|message|>{"n":1}',
+            ("", "", MADE),
+        ),
+        (
+            "gpt-oss",
+            f"{ANALYSIS}<|channel|>final <|constrain|>json<|message|>{{}}",
+            ("Hm", "{}", []),
+        ),
+    ],
+)
+def test_replies_as_models_really_write_them(speakers, name, reply, wanted):
+    assert heard(speakers[name], reply) == wanted
+
+
+def test_a_call_ends_reasoning_that_the_prompt_began(speakers):
+    speaker, reply = (
+        speakers["Qwen3-Coder"],
+        "I should.\n" + tags("<parameter=n>\n1\n</parameter>\n"),
+    )
+    request = speaker.request(tools=SAVE, chat_template_kwargs={"enable_thinking": True})
+    out = speaker.hear(request, reply)
+    assert (out.reasoning, out.tool_calls, out.finish_reason) == (
+        "I should.",
+        [ToolCall("save", {"n": 1})],
+        "tool_calls",
+    )
+    assert speaker.hear(request, reply, "length").tool_calls == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "stop", "wanted"),
+    [
+        (f"{CALL}\n{CALL}", "\n", ("", "", MADE * 2)),
+        ("<think>a\nb</think>\n\nc \nd", "\n", ("a\nb", "c", [])),
+        (f"Wait. {CALL}", ".", ("", "Wait", [])),
+        (f"{CALL}\n{CALL}", "</tool_call>", ("", "", MADE)),
+        ("<think>a</think>b", "</think>", ("a", "", [])),
+    ],
+)
+def test_a_stop_string_ends_text_but_no_call(speakers, reply, stop, wanted):
+    assert heard(speakers["Hermes"], reply, sampling=Sampling(stop=stop)) == wanted
+
+
+@pytest.mark.parametrize(
+    "tools", [[], [with_schema("f", NOTHING, strict=True)]], ids=["alone", "with tools"]
+)
+def test_a_constrained_answer_is_kept_to_the_letter(speaker, tools):
+    answer = f"  return {' '.join(speaker.marks)}\n"
+    request = speaker.request(Sampling(grammar=f"start: {json.dumps(answer)}"), tools=tools)
+    dice = random.Random(1)
+    replies = [
+        speaker.hear(request, ids) for _ in range(12) if (ids := speaker.babble(request, dice))
+    ]
+    assert {out.text for out in replies if not out.tool_calls} == {answer}
+
+
+def test_a_format_that_does_not_undo_its_template_is_not_taken(tmp_path):
+    source = FORMATS["Hermes"][0].replace(
+        "{{ f | tojson }}", "{{ f.name }} {{ f.arguments | tojson }}"
+    )
+    with pytest.raises(errors.ToolsNotSupported):
+        Speaker(tmp_path, "Hermes", source).request(tools=SAVE)
+
+
+def test_a_checkpoints_own_description_is_enforced_where_it_agrees(tmp_path):
+    calls = {"open": "<tool_call>", "close": "</tool_call>", "content": "json"}
+    own = {"start_anchor": "<s>assistant ", "fields": {"content": {}, "tool_calls": calls}}
+    speaker = Speaker(tmp_path, "Hermes", response_template=own)
+    assert speaker.allows(speaker.request(tools=SAVE, tool_choice="save"), CALL)
