@@ -40,12 +40,13 @@ FAULTBOOK_ERRORS_FUNCTION_ int faultbook_errors_take_(faultbook_errors_record *r
 #endif
 }
 
-// Text is cut after 64 bytes.
+// Text of more than 64 bytes is cut, and ends in three dots.
 FAULTBOOK_ERRORS_FUNCTION_ void faultbook_errors_copy_(faultbook_errors_record *record, int index, const char *text) {
   char *place = (char *)record->values + 8 * index;
   for (int n = 0; n < 64; n++) {
     place[n] = text && *text ? *text++ : '\0';
   }
+  if (text && *text) place[61] = place[62] = place[63] = '.';
 }
 
 /* InvalidMatrixIndex: An expert index is outside its bank. */

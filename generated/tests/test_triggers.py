@@ -11,27 +11,27 @@ import asyncio
 import importlib
 import inspect
 import operator
+import pathlib
 import sys
 import traceback
 import types
-from pathlib import Path
 from typing import Any
 
 import pytest
 
 PACKAGE = "faultbook_errors"
 CODE_ROOT = ".."
-sys.path.insert(0, str((Path(__file__).parent / CODE_ROOT).resolve()))
+sys.path.insert(0, str((pathlib.Path(__file__).parent / CODE_ROOT).resolve()))
 errors = importlib.import_module(PACKAGE)
 
 FOLDER = "tests/triggers"
-HERE = Path(__file__).resolve()
+HERE = pathlib.Path(__file__).resolve()
 EXPECTED: set[str] = set()
 
 
 def find_scenarios() -> dict[str, list[Any]]:
     """Import FOLDER as a package, so that its files can share relative imports."""
-    candidates = [base / FOLDER for base in (*HERE.parents, Path.cwd())]
+    candidates = [base / FOLDER for base in (*HERE.parents, pathlib.Path.cwd())]
     folder = next((each for each in candidates if each.is_dir()), candidates[-1])
     package = types.ModuleType(f"_triggers_of_{PACKAGE.replace('.', '_')}")
     package.__path__ = [str(folder)]

@@ -5,6 +5,7 @@ Exit statuses: 0 for success, 1 for what a command was asked to find, 2 if it co
 
 import shlex
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -83,28 +84,30 @@ def generate(
 ) -> None:
     """Write the classes, the reference and the tests."""
     from faultbook import output
-    from faultbook.render import load_and_render
+    from faultbook.catalog.load import load
+    from faultbook.render import render
 
     report = Report()
     try:
-        model, files = load_and_render(catalog or _require_catalog("name one"), report)
+        model = load(catalog or _require_catalog("name one"))
+        files = render(model, report)
     except CatalogFailure as failure:
         print_diagnostics(failure.diagnostics, sys.stderr)
         raise typer.Exit(1) from None
     print_diagnostics([*model.warnings, *report.diagnostics], sys.stderr)
-    changes = output.plan(out or model.output.folder, model.package, files)
-    touched = [*changes.write, *changes.remove]
-    if not touched:
-        print(f"{changes.folder} is up to date.")
-    elif check:
+    folder = out or model.output.folder
+    with nullcontext() if check else output.locked(folder):
+        changes = output.plan(folder, model.package, files)
+        touched = [*changes.write, *changes.remove]
+        summary = f"{folder}: {len(changes.write)} written, {len(changes.remove)} removed."
+        if touched and not check:
+            output.apply(changes)
+    if touched and check:
         for name in touched[:STALE_FILES_SHOWN]:
-            print(f"stale: {changes.folder / name}")
+            print(f"stale: {folder / name}")
         print_failure(f"stale files: {len(touched)}; run `faultbook generate` without `--check`")
         raise typer.Exit(1)
-    else:
-        summary = f"{changes.folder}: {len(changes.write)} written, {len(changes.remove)} removed."
-        output.apply(changes)
-        print(summary)
+    print(summary if touched else f"{folder} is up to date.")
 
 
 @app.command()
@@ -137,6 +140,10 @@ def lint(
         list[str] | None,
         typer.Option(metavar="RULE", help="Skip a rule. May be given more than once."),
     ] = None,
+    warn: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RULE", help="Show a rule's findings, but do not fail on them."),
+    ] = None,
     version: Version = False,
 ) -> None:
     """Check Python code against the catalog.
@@ -146,6 +153,7 @@ def lint(
     bypass        a raise of a class that is not in the catalog
     wrong-field   an unknown, missing or mistyped field
     free-text     a sentence passed to an error, which belongs in the catalog
+    deprecated    a deprecated error, or a former name
 
     To allow one finding, mark its line `# faultbook: allow[RULE]`.
     """
@@ -153,11 +161,11 @@ def lint(
     from faultbook.tools.lint import lint_paths
 
     model = load(catalog or _require_catalog("name one with `--catalog`"))
-    findings = lint_paths(model, paths or [Path()], ignore or [])
+    findings = lint_paths(model, paths or [Path()], ignore or [], warn or [])
     print_diagnostics(findings, sys.stdout)
-    if findings:
-        raise typer.Exit(1)
-    print("No findings.")
+    if not findings:
+        print("No findings.")
+    raise typer.Exit(1 if any(each.severity == "error" for each in findings) else 0)
 
 
 # A negative status must not be taken for an option.

@@ -1,54 +1,49 @@
-"""Values and types as Python spells them. A catalog's text enters code only through here."""
+"""Values as Python spells them. A catalog's text enters code only through here."""
 
 import math
-from collections.abc import Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
+from uuid import UUID
 
-from faultbook.catalog.types import LITERAL, UNION, Type
 
-
-class Name(str):
-    """A name in the generated module, which stands for its value and so is not quoted."""
+class Code(str):
+    """Python source, which stands for its value and so is not quoted."""
 
     __slots__ = ()
 
 
-def literal(value: Any, names: Mapping[str, str] | None = None) -> str:
-    """`names` gives other spellings for the classes that are called, such as `pathlib.Path`."""
+def literal(value: Any) -> str:
     if isinstance(value, str):
-        return value if type(value) is Name else quote(value)
+        return value if type(value) is Code else quote(value)
     if value is None or isinstance(value, int):
         return repr(value)
     if isinstance(value, dict):
-        pairs = [f"{literal(key, names)}: {literal(item, names)}" for key, item in value.items()]
+        pairs = [f"{literal(key)}: {literal(item)}" for key, item in value.items()]
         return f"{{{', '.join(pairs)}}}"
     if isinstance(value, list | tuple):
-        inside = ", ".join([literal(item, names) for item in value])
+        inside = ", ".join([literal(item) for item in value])
         return f"[{inside}]" if isinstance(value, list) else f"({inside}{',' * (len(value) == 1)})"
     if isinstance(value, bytes):
         return "b" + quote(value.decode("latin-1"), ascii_only=True)
     if isinstance(value, float) and math.isfinite(value):
         return repr(value).replace("e+", "e")
+    if isinstance(value, date | time | timedelta):
+        return repr(value)
     if isinstance(value, set | frozenset):
-        inside = ", ".join(literal(item, names) for item in sorted(value, key=repr))
+        inside = ", ".join(literal(item) for item in sorted(value, key=repr))
         if value and isinstance(value, set):
             return f"{{{inside}}}"
         maker, inside = type(value).__name__, f"{{{inside}}}" if value else ""
     elif isinstance(value, float | PurePath):
         maker, inside = "float" if isinstance(value, float) else "pathlib.Path", quote(str(value))
+    elif isinstance(value, Decimal | UUID):
+        maker, inside = f"{type(value).__module__}.{type(value).__name__}", quote(str(value))
     else:
         raise TypeError(f"{value!r} has no literal")
-    return f"{(names or {}).get(maker, maker)}({inside})"
-
-
-def annotation(kind: Type) -> str:
-    if kind.name == UNION:
-        return " | ".join(map(annotation, kind.args))
-    name = kind.name.removeprefix("typing.") if kind.name in (LITERAL, "typing.Any") else kind.name
-    inside = [*map(annotation, kind.args), *map(literal, kind.choices)]
-    return f"{name}[{', '.join(inside)}]" if inside else name
+    return f"{maker}({inside})"
 
 
 @lru_cache(maxsize=1024)

@@ -9,8 +9,9 @@ import json
 import os
 import posixpath
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -31,6 +32,24 @@ class Changes:
     emptied: set[PurePosixPath] = field(default_factory=set)
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other runs out of the folder, as they share its manifest. Windows has no such lock."""
+    made = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        stack.callback(_remove_if_empty, made)
+        if sys.platform != "win32":
+            import fcntl
+
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            # Some network file systems cannot lock a folder, which is no reason to write nothing.
+            with suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
 def plan(folder: Path, package: str, files: dict[str, str]) -> Changes:
     """Work out what would change. Raises if that would overwrite someone else's file."""
     manifest, digests = _read_manifest(folder / MANIFEST)
@@ -48,6 +67,14 @@ def plan(folder: Path, package: str, files: dict[str, str]) -> Changes:
     def is_ours(name: str, found: bytes) -> bool:
         return MARK.encode() in found or digests.get(name) == _digest(found)
 
+    inner = {PurePosixPath(each) for each in {posixpath.dirname(name) for name in (*files, *stale)}}
+    parents = sorted({above for each in inner for above in (each, *each.parents)})
+    for parent in parents:
+        if not (folder / parent).resolve().is_relative_to(folder.resolve()):
+            raise FaultbookFailure(
+                f"{folder / parent} is a link that leads out of {folder}, so nothing was written; "
+                "point `output.dir` at a folder that holds all the output"
+            )
     changes = Changes(folder)
     foreign = []
     exists = folder.exists()
@@ -68,8 +95,7 @@ def plan(folder: Path, package: str, files: dict[str, str]) -> Changes:
         n for n in stale if (old := _read(folder / n)) is not None and is_ours(n, old)
     ]
     # A run that was killed leaves its drafts.
-    inner = {PurePosixPath(each) for each in {posixpath.dirname(name) for name in (*files, *stale)}}
-    for parent in sorted({above for each in inner for above in (each, *each.parents)}):
+    for parent in parents:
         changes.remove += [
             str(parent / each.name) for each in (folder / parent).glob(f".*{_DRAFT}")
         ]

@@ -2,52 +2,44 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from faultbook.catalog.load import load
 from faultbook.catalog.model import Catalog, Placement
+from faultbook.catalog.outputs import USUAL_TARGETS
 from faultbook.catalog.tree import Text
-from faultbook.describe import describe, listing
+from faultbook.catalog.triggers import find_triggers
+from faultbook.describe import describe, entries_of, listing
 from faultbook.diagnostics import CatalogFailure, Diagnostic, FaultbookFailure, Report, did_you_mean
 from faultbook.manifest import FileRule, read_manifest
 from faultbook.output import MANIFEST, MARK
 from faultbook.parallel import at_once
 from faultbook.targets.python.layout import formatted
-from faultbook.templates import BUILT_IN, Compiled, Templates, compile_built_in, override_folder
+from faultbook.targets.python.linking import NameTaken
+from faultbook.templates import BUILT_IN, Templates, override_folder
 
 _LISTS = ("errors", "categories", "classes")
 # With fewer classes, more processes would not pay for themselves.
 _FORK_ABOVE = 500
-_BYTES_A_CLASS = 300
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
 
-def load_and_render(path: Path, report: Report) -> tuple[Catalog, dict[str, str]]:
-    """While a large catalog is read, another core compiles the templates."""
-    if path.is_file() and path.stat().st_size > _FORK_ABOVE * _BYTES_A_CLASS:
-        jobs: list[Callable[[], Any]] = [partial(load, path), compile_built_in]
-        catalog, compiled = at_once(jobs)
-    else:
-        catalog, compiled = load(path), None
-    return catalog, render(catalog, report, compiled)
-
-
-def render(catalog: Catalog, report: Report, compiled: Compiled | None = None) -> dict[str, str]:
+def render(catalog: Catalog, report: Report) -> dict[str, str]:
     """Warnings go to `report`. A fault in a target, or one that only a target sees, raises."""
     data = describe(catalog)
     classes = [*data["categories"], *data["errors"]]
+    triggers = find_triggers(catalog, report)
     shared = {
         "data": data,
-        "catalog": data | {"root": classes[0]},
         "errors": data["errors"],
         "categories": data["categories"],
         "classes": classes,
+        "entries": entries_of(data),
         "package": catalog.package,
+        "scenarios": {c.slug: {"file": t.file, "source": t.source} for c, t in triggers.items()},
         "listing": listing({"generated": MARK, **data}),
         "line_length": catalog.output.line_length,
         "mark": MARK,
@@ -55,15 +47,16 @@ def render(catalog: Catalog, report: Report, compiled: Compiled | None = None) -
     overrides = catalog.output.templates
     if overrides is not None and not overrides.is_dir():
         raise FaultbookFailure(f"`output.templates` names no folder: {overrides}")
-    built_in = Templates(overrides, shared, compiled)
+    built_in = Templates(overrides, shared)
     built_in.check_overrides()
-    runs = [_Run(place, catalog, data, shared, built_in) for place in catalog.output.placements]
-    if len(classes) > _FORK_ABOVE:
-        # The pages are made in this process, as only they give warnings.
-        runs.sort(key=lambda run: run.target != "markdown")
-        made = at_once([partial(run.files, report) for run in runs]) if runs else []
-    else:
-        made = [run.files(report) for run in runs]
+    runs = [_Run(place, shared, built_in) for place in catalog.output.placements]
+    try:
+        jobs = [run.files for run in runs]
+        made = at_once(jobs) if len(classes) > _FORK_ABOVE and jobs else [job() for job in jobs]
+    except NameTaken as taken_name:
+        name = catalog.names[str(taken_name)]
+        message = f"generated code needs the name `{name}` for itself"
+        raise _fault(name, message, "choose another name") from None
     files: dict[str, str] = {}
     # Letter case is ignored, as some file systems do.
     taken = {MANIFEST}
@@ -76,26 +69,17 @@ def render(catalog: Catalog, report: Report, compiled: Compiled | None = None) -
 
 
 class _Run:
-    def __init__(
-        self,
-        placement: Placement,
-        catalog: Catalog,
-        data: dict[str, Any],
-        shared: dict[str, Any],
-        built_in: Templates,
-    ) -> None:
-        self.target, self._folder = placement.target, placement.folder
-        self._catalog, self._data, self._values = catalog, data, shared
+    def __init__(self, placement: Placement, shared: dict[str, Any], built_in: Templates) -> None:
+        self.target, self._folder, self._values = placement.target, placement.folder, shared
         self._templates = (
             Templates(self.target, shared) if isinstance(self.target, Path) else built_in
         )
 
-    def files(self, report: Report) -> list[tuple[str, str]]:
+    def files(self) -> list[tuple[str, str]]:
         target, files = self.target, []
-        if not isinstance(target, Path):
+        if target in USUAL_TARGETS:
             module = import_module(f"faultbook.targets.{target}.facts")
-            self._values = self._values | module.facts(self._catalog, self._data, report)
-            report.raise_if_failed()
+            self._values = self._values | module.facts(self._values["data"])
         for rule in read_manifest(target if isinstance(target, Path) else BUILT_IN / target):
             template = self._template(rule.template)
             for item in self._items(rule.each):

@@ -4,22 +4,28 @@ import ast
 import re
 import traceback
 from collections.abc import Mapping, MutableMapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
 import jinja2
 from jinja2 import nodes
-from jinja2.bccache import Bucket
 from jinja2.compiler import CodeGenerator, Frame
 from jinja2.sandbox import SandboxedEnvironment
 
+from faultbook.catalog.values import parts_of
 from faultbook.diagnostics import FaultbookFailure, SourceFile, Span, did_you_mean, excerpt, listed
 from faultbook.targets.filters import FILTERS
 
 BUILT_IN = Path(__file__).parent / "targets"
 # The folder under which a target's templates are overridden, where that is not its name.
 _FOLDERS = {"python": "code", "markdown": "docs", "pytest": "tests"}
-_METHODS = ("get", "items", "join", "rstrip", "startswith", "strip")
+_METHODS = ("get", "items", "join", "lstrip", "partition", "rstrip", "startswith", "strip")
+_MUTATORS = {
+    *("append", "clear", "extend", "insert", "pop", "popitem", "remove", "reverse", "setdefault"),
+    *("sort", "update"),
+}
+_compiled: dict[tuple[object, ...], object] = {}
 _SELF = nodes.Name("self", "load")
 
 
@@ -34,6 +40,24 @@ class _Sandbox(SandboxedEnvironment):
         if type(obj) is dict and attribute in obj:
             return obj[attribute]
         return super().getattr(obj, attribute)
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        """A template may change its own lists, but not what other files will read."""
+        changes = attr in _MUTATORS and (obj is dict or id(obj) in self._shared)
+        return not changes and super().is_safe_attribute(obj, attr, value)
+
+    @cached_property
+    def _shared(self) -> set[int]:
+        return {id(part) for part in parts_of(self.globals)}
+
+
+class _OwnLoader(jinja2.FileSystemLoader):
+    def get_source(self, environment: jinja2.Environment, template: str) -> Any:
+        for folder in map(Path, self.searchpath):
+            path = folder.joinpath(*jinja2.loaders.split_template_path(template))
+            if not path.resolve().is_relative_to(folder.resolve()):
+                raise jinja2.TemplateError(f"{path} is a link that leads out of {folder}")
+        return super().get_source(environment, template)
 
 
 class _KeyCompiler(CodeGenerator):
@@ -60,24 +84,13 @@ class _Trusted(jinja2.Environment):
     def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
         return self.globals
 
-
-class Compiled(jinja2.BytecodeCache):
-    """The built-in templates as code, which another process can make ahead of time."""
-
-    def __init__(self) -> None:
-        self._code: dict[str, bytes] = {}
-
-    def load_bytecode(self, bucket: Bucket) -> None:
-        bucket.bytecode_from_string(self._code.get(bucket.key, b""))
-
-    def dump_bytecode(self, bucket: Bucket) -> None:
-        self._code[bucket.key] = bucket.bytecode_to_string()
-
-
-def compile_built_in() -> Compiled:
-    compiled = Compiled()
-    Templates(None, {}, compiled).load_usual()
-    return compiled
+    def compile(self, source: Any, *arguments: Any, **options: Any) -> Any:
+        """Once in a process, though a draft or a test generates many times."""
+        if not isinstance(source, str):
+            return super().compile(source, *arguments, **options)
+        if (source, *arguments) not in _compiled:
+            _compiled[source, *arguments] = super().compile(source, *arguments, **options)
+        return _compiled[source, *arguments]
 
 
 def override_folder(target: str) -> str:
@@ -87,9 +100,7 @@ def override_folder(target: str) -> str:
 class Templates:
     """The built-in templates, behind those in a user's `folder` if there is one."""
 
-    def __init__(
-        self, folder: Path | None, shared: Mapping[str, Any], compiled: Compiled | None = None
-    ) -> None:
+    def __init__(self, folder: Path | None, shared: Mapping[str, Any]) -> None:
         self._folder = folder
         self._built_in = jinja2.PrefixLoader(
             {
@@ -97,7 +108,7 @@ class Templates:
                 for manifest in BUILT_IN.glob("*/target.yaml")
             }
         )
-        self._own = jinja2.FileSystemLoader([folder] if folder else [], encoding="utf-8-sig")
+        self._own = _OwnLoader([folder] if folder else [], encoding="utf-8-sig")
         originals = jinja2.PrefixLoader({"faultbook": self._built_in})
         # The sandbox is slower, and only other people's templates need it.
         self._environment = (_Trusted if folder is None else _Sandbox)(
@@ -108,9 +119,8 @@ class Templates:
             keep_trailing_newline=True,
             auto_reload=False,
             optimized=False,
-            bytecode_cache=compiled if folder is None else None,
         )
-        self._environment.globals.update(shared, defines_macro=self._defines_macro)
+        self._environment.globals.update(shared)
         self._environment.filters.update(FILTERS)
         for name in self.own_names():
             if name.endswith(".jinja"):
@@ -118,11 +128,6 @@ class Templates:
                     self._check_blocks(name)
                 except Exception as error:
                     self._raise_located(error, name, {})
-
-    def load_usual(self) -> None:
-        for name in self._built_in.list_templates():
-            if name.endswith(".jinja") and name.partition("/")[0] in _FOLDERS.values():
-                self._environment.get_template(name)
 
     def own_names(self) -> list[str]:
         return [name for name in self._own.list_templates() if "/." not in f"/{name}"]
@@ -164,10 +169,6 @@ class Templates:
         environment = self._environment
         source, file, _ = (environment.loader or self._own).get_source(environment, name)
         return environment.parse(source, name, file)
-
-    def _defines_macro(self, name: str, macro: str) -> bool:
-        macros = self._tree(name).find_all(nodes.Macro) if name in self.own_names() else ()
-        return any(each.name == macro for each in macros)
 
     def _check_blocks(self, name: str) -> None:
         """Jinja passes over a block that no parent has, so a misspelt one would do nothing."""

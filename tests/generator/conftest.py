@@ -10,14 +10,12 @@ from unittest import mock
 import pytest
 
 import faultbook
-from faultbook import output, templates
+from faultbook import output
 from faultbook.catalog.load import load
 from faultbook.diagnostics import Report
 from faultbook.render import render
 
 SHOP = Path(__file__).parent / "shop"
-# Compiling the built-in templates is most of the time that a small catalog takes.
-COMPILED = templates.Compiled()
 
 
 class Project:
@@ -40,7 +38,7 @@ class Project:
 
     def generate(self, text=None):
         catalog = load(self.folder / "catalog.yaml" if text is None else self.catalog(text))
-        files = render(catalog, Report(), COMPILED)
+        files = render(catalog, Report())
         output.apply(output.plan(catalog.output.folder, catalog.package, files))
         return catalog
 

@@ -59,7 +59,7 @@ def test_the_classes_alone_format_copy_and_pickle(project):
 def test_classes_with_nothing_to_declare_are_a_line_and_a_docstring(project):
     lean(project, "base: {freeform: true}\nerrors: {Gone: {doc: It is gone.}}")
     *_, root, gone = ast.parse((project.out / "demo/__init__.py").read_text()).body
-    assert ast.unparse(root) == 'class Error(Exception):\n    """The root class."""'
+    assert ast.unparse(root) == "class Error(Exception):\n    pass"
     assert ast.unparse(gone) == 'class Gone(Error):\n    """It is gone."""'
 
 

@@ -59,7 +59,7 @@ def test_the_first_fault_becomes_the_generated_class(shop_project, shop, languag
     assert library.race(record) == 1
     error = shop.from_record(record)
     assert repr(error) == repr(shop.BadOrder.TooHeavy(1 << 40, 2.5, Path("B7"), True))
-    for text, kept in [(None, ""), (b"a" + "é".encode() * 40, "a" + "é" * 31 + "\ufffd")]:
+    for text, kept in [(None, ""), (b"a" + "é".encode() * 40, "a" + "é" * 30 + "...")]:
         record = ctypes.create_string_buffer(shop.RECORD_SIZE)
         assert library.refuse(record, text) == shop.RECORD_SIZE
         assert (shop.from_record(record).order, shop.from_record(record).reason) == (-1, kept)

@@ -55,7 +55,7 @@ def test_a_stale_path_that_someone_took_over_is_kept(project):
 
 def test_a_renamed_package_leaves_nothing_behind(project):
     project.generate(ONE)
-    project.write("generated/demo/__pycache__/_fault.cpython-311.pyc", "")
+    project.write("generated/demo/__pycache__/_state.cpython-311.pyc", "")
     project.generate(f"package: other\n{ONE}")
     assert not (project.out / "demo").exists()
 
@@ -100,7 +100,7 @@ def test_a_damaged_manifest_is_refused(project, command, text):
 
 
 def test_a_template_can_be_replaced_or_extended(project):
-    project.write("mine/docs/index.md.jinja", "# {{ errors | length }} in {{ catalog.package }}")
+    project.write("mine/docs/index.md.jinja", "# {{ errors | length }} in {{ package }}")
     project.write(
         "mine/docs/error.md.jinja",
         '{% extends "faultbook/docs/error.md.jinja" %}{% block footer %}Ask us.{% endblock %}',

@@ -256,8 +256,8 @@ def test_a_task_queue_rebuilds_an_error_from_its_args(project):
 
 def test_a_field_that_a_traceback_prints_is_no_place_for_a_secret(project):
     fields = "{text: {type: str, sensitive: true}}"
-    done = project.generate(f"errors: {{A: {{message: m, bases: SyntaxError, fields: {fields}}}}}")
-    assert "`SyntaxError` prints its `text`" in str(done.warnings)
+    with pytest.raises(CatalogFailure, match="`SyntaxError` prints its `text`"):
+        project.generate(f"errors: {{A: {{message: m, bases: SyntaxError, fields: {fields}}}}}")
 
 
 @pytest.mark.parametrize("hold", [lambda error: [error], OSError], ids=["list", "source"])

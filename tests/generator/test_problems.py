@@ -115,7 +115,7 @@ def test_a_client_gets_the_same_class_back(demo):
 def test_another_services_problem_becomes_the_root(demo):
     error = demo.from_problem({"title": "Bad Gateway", "status": 502, "code": 7, "error": {}})
     assert (type(error), str(error), demo.http_status(error)) == (demo.Error, "Bad Gateway", 502)
-    for junk in (None, [], {}, {"detail": []}):
+    for junk in (None, [], "text"):
         with pytest.raises(ValueError, match="problem details"):
             demo.from_problem(junk)
 

@@ -17,11 +17,9 @@ from hypothesis import strategies as st
 from faultbook.catalog.load import load
 from faultbook.diagnostics import CatalogFailure, Report
 from faultbook.render import render
-from faultbook.templates import Compiled
 
 pytestmark = pytest.mark.slow
 
-COMPILED = Compiled()
 SCALE = int(os.environ.get("FAULTBOOK_PROPERTY_SCALE", "1"))
 RESERVED = ["self", "args", "code", "help", "poisoned", "to_dict", "add_note", "with_traceback"]
 NAMES = [*RESERVED, "class", "None", "name", "message", "str", "source", "errno", "a", "n" * 40]
@@ -204,7 +202,7 @@ def test_a_damaged_catalog_is_refused_or_compiles(project, random):
             parent[key] = json.loads(json.dumps(random.choice(JUNK)))
     path = project.write("catalog.json", json.dumps(catalog, indent=1))
     try:
-        files = render(load(path), Report(), COMPILED)
+        files = render(load(path), Report())
     except CatalogFailure as failure:
         assert re.match(r".*catalog\.json:\d+:\d+: ", str(failure))
     else:

@@ -10,9 +10,7 @@ from faultbook.catalog import compose, encoding
 from faultbook.catalog.load import load
 from faultbook.diagnostics import CatalogFailure, FaultbookFailure, Report
 from faultbook.render import render
-from faultbook.templates import Compiled
 
-COMPILED = Compiled()
 CLEAN = """\
 package: demo
 errors:
@@ -62,7 +60,7 @@ FORMS = {
 def compiled(project, data):
     path = project.folder / "catalog.yaml"
     path.write_bytes(data)
-    return render(load(path), Report(), COMPILED)
+    return render(load(path), Report())
 
 
 @pytest.mark.parametrize("form", FORMS)

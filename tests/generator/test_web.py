@@ -81,7 +81,7 @@ def test_a_route_declares_errors_or_their_category(project):
     declared = responses(demo.Broken, demo.Refusal, demo.Banned)
     schema = declared[403]["content"]["application/problem+json"]["schema"]
     assert (list(declared), list(declared[403]["headers"])) == ([403, 500], ["Retry-After"])
-    assert [each["title"] for each in schema["oneOf"]] == ["Locked", "Banned"]
+    assert [each["$ref"].rpartition(".")[2] for each in schema["oneOf"]] == ["Locked", "Banned"]
     with pytest.raises(TypeError, match="KeyError is not an error of demo"):
         responses(KeyError)
 

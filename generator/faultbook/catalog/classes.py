@@ -5,10 +5,10 @@ import keyword
 from collections.abc import Collection
 from typing import Any, Literal
 
-from faultbook.catalog.cases import case_body, settle_case
+from faultbook.catalog.cases import case_body, clear_of_case, settle_case
 from faultbook.catalog.fields import check_members, constructor_fields, read_fields
 from faultbook.catalog.hierarchy import Ancestry, parents_first
-from faultbook.catalog.members import read_constants, read_extensions
+from faultbook.catalog.members import add_response_attributes, read_constants, read_extensions
 from faultbook.catalog.messages import check_texts
 from faultbook.catalog.model import Catalog, ErrorClass, Kind, Mixin, Source
 from faultbook.catalog.names import (
@@ -65,22 +65,18 @@ class ClassReader:
             self._read_settings(cls, body)
             self._read_members(cls, body)
         ancestry = Ancestry(self._report)
-        slugs: set[str] = set()
         for cls in parents_first(list(self.bodies), self._report):
             body = self.bodies[cls]
             ancestry.place(cls, body.get("bases", body.get("parents", cls)).span)
             cls.inherit()
             self._settle_message(cls, body)
             cls.inherit()
-            cls.slug = snake_case(cls.name)
             if cls.case_name:
                 settle_case(cls, body, self._report)
-                cls.slug = f"{cls.parents[0].slug}__{snake_case(cls.case_name)}"
             cls.fields = constructor_fields(cls, self._report)
-            while cls.slug in slugs:
-                cls.slug += "_"
-            slugs.add(cls.slug)
+            add_response_attributes(cls)
             self._catalog.classes[cls.name] = cls
+        _give_slugs(self.bodies)
 
     def check(self) -> None:
         """Check what needs the status tables to be known."""
@@ -97,9 +93,7 @@ class ClassReader:
                 message = f"`{cls.name}` derives from a feature's class, so it needs its own module"
                 self._report.error(cls.span, message, "remove `layout: module`, or the feature")
 
-    def find(
-        self, name: Text, what: Literal["category", "parent", "error", "target"]
-    ) -> ErrorClass | None:
+    def find(self, name: Text, what: Literal["parent", "error", "target"]) -> ErrorClass | None:
         if what == "target" and name in self._cases:
             return self._cases[name]
         what = "error" if what == "target" else what
@@ -180,8 +174,7 @@ class ClassReader:
         self._codes.setdefault(code, code)
 
     def _read_ancestry(self, cls: ErrorClass, body: Table) -> None:
-        named = [self.find(name, "category") for name in body.texts("category")]
-        named += [self.find(name, "parent") for name in body.texts("parents")]
+        named = [self.find(name, "parent") for name in body.texts("parents")]
         cls.parents = list(dict.fromkeys(parent for parent in named if parent))
         imported = [parent for parent in cls.parents if parent.imported]
         cls.parents = [parent for parent in cls.parents if not parent.imported]
@@ -213,6 +206,8 @@ class ClassReader:
 
     def _read_members(self, cls: ErrorClass, body: Table) -> None:
         cls.own_fields = read_fields(body, self.types, self._report)
+        if cls.case_name or "cases" in body:
+            cls.own_fields = tuple(map(clear_of_case, cls.own_fields))
         cls.extensions = read_extensions(body, self._report)
         if "attributes" in body:
             cls.attributes = read_constants(body.table("attributes"), self.types, self._report)
@@ -266,8 +261,7 @@ class ClassReader:
             message = "the mixin replaces this message"
             self._report.error(body.key("message").span, message, "remove one of them")
         if "message" in given:
-            # A block scalar ends in a line break that nobody means.
-            cls.own["message"] = str(body.get("message")).rstrip("\n")
+            cls.own["message"] = body.get("message").meant
             if not cls.own["message"]:
                 self._report.error(body.get("message").span, "this message is empty")
         elif "transparent" in given:
@@ -286,6 +280,18 @@ class ClassReader:
             if not is_reported and not _is_orphan(cls, body):
                 hint = "add one; or `transparent: true` for a source's text, or `freeform: true`"
                 self._report.error(cls.span, f"`{cls.name}` needs a `message`", hint)
+
+
+def _give_slugs(classes: Collection[ErrorClass]) -> None:
+    """Of two names with one slug, the one with fewer capitals keeps it, wherever it stands."""
+    taken: set[str] = set()
+    for cls in sorted(classes, key=lambda cls: (bool(cls.case_name), cls.name.swapcase())):
+        cls.slug = snake_case(cls.name)
+        if cls.case_name:
+            cls.slug = f"{cls.parents[0].slug}__{snake_case(cls.case_name)}"
+        while cls.slug in taken:
+            cls.slug += "_"
+        taken.add(cls.slug)
 
 
 def _inherits_text(cls: ErrorClass, body: Table) -> bool:

@@ -8,7 +8,7 @@ import yaml
 
 from faultbook.catalog.events import read_events, starts_as_json
 from faultbook.catalog.schema import schema, schema_of_key
-from faultbook.catalog.tree import Items, Node, Table, Text, new_table
+from faultbook.catalog.tree import Block, Items, Node, Table, Text, new_table
 from faultbook.diagnostics import MAX_SHOWN, Report, SourceFile, Span
 
 MAX_DEPTH = 32
@@ -77,8 +77,9 @@ class Composer:
         budget.text += len(value)
         if depth > self._deepest or budget.nodes > MAX_NODES:
             self._spend(span, 0, 0, depth)
-        # JSON quotes all its text, so there a bare null is never a word.
-        text = Text("" if self._is_json and plain and value == "null" else value)
+        if self._is_json and plain and value == "null":
+            value = ""  # JSON quotes all its text, so there a bare null is never a word.
+        text = Block(value) if event.style in ("|", ">") else Text(value)
         text.span, text.plain = span, plain
         return text
 

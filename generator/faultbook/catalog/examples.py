@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from faultbook.catalog.messages import keywords
-from faultbook.catalog.model import Catalog, ErrorClass, Specimen
+from faultbook.catalog.model import Catalog, ErrorClass, Field, Specimen
 from faultbook.catalog.specimens import specimen_of
 from faultbook.catalog.tree import Items, Table, Text
 from faultbook.catalog.types import OBJECT
@@ -17,6 +17,8 @@ def read_examples(catalog: Catalog, bodies: Mapping[ErrorClass, Table], report: 
         example = bodies[cls].table("example")
         inherited = cls.parents[0].example if cls.parents else {}
         cls.example = _values(cls, example, inherited, report)
+        given = {*example, *inherited.keys() - (cls.parents[0].made_up if inherited else set())}
+        cls.made_up = {f.name for f in cls.fields if f.required and f.role == "field"} - given
         if cls.freeform:
             cls.example_args = _arguments(cls, example, report)
     for cls in catalog.classes.values():
@@ -33,7 +35,7 @@ def _values(
         if field.role != "field":
             continue
         if field.extra and field.name not in example:
-            texts = (cls.message or "", cls.settings.get("help") or "")
+            texts = (cls.message or "", cls.help or "")
             shown = [name for text in texts for name in keywords(text) if not cls.field_named(name)]
             values[field.name] = {name: sample(field.type.args[1], name) for name in shown}
         elif field.name in example and not field.fixed:
@@ -41,8 +43,10 @@ def _values(
             values[field.name] = read_value(node, field.type, report, example=True)
         elif not field.required:
             values[field.name] = field.default
+        elif field.name in inherited and not _is_redeclared(cls, field):
+            values[field.name] = inherited[field.name]
         else:
-            values[field.name] = inherited.get(field.name, sample(field.type, field.name))
+            values[field.name] = sample(field.type, field.name)
     known = [name for name in values if name not in cls.fixed]
     known += [*(["source"] if cls.source else []), *(["args"] if cls.freeform else [])]
     for key in example:
@@ -50,6 +54,11 @@ def _values(
             hint = "it is filled in for you" if key == "location" else report.suggest(key, known)
             report.error(key.span, f"`{cls.label}` takes no example of `{key}`", hint)
     return values
+
+
+def _is_redeclared(cls: ErrorClass, field: Field) -> bool:
+    above = cls.parents[0].field_named(field.name)
+    return above is None or above.type != field.type or above.is_template
 
 
 def _arguments(cls: ErrorClass, example: Table, report: Report) -> tuple[Any, ...]:

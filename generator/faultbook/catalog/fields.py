@@ -4,9 +4,8 @@ import re
 from dataclasses import replace
 
 from faultbook.catalog.members import read_extensions
-from faultbook.catalog.messages import keywords
 from faultbook.catalog.model import NO_DEFAULT, ErrorClass, Field
-from faultbook.catalog.names import check_identifier, python_name
+from faultbook.catalog.names import ASSIGNABLE, check_identifier, python_name
 from faultbook.catalog.tree import Items, Node, Table, Text
 from faultbook.catalog.types import NONE, OBJECT, Type, TypeReader, union
 from faultbook.catalog.values import read_value
@@ -15,13 +14,19 @@ from faultbook.diagnostics import Report
 MAX_FIELDS = 200
 
 _HEADER = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
-_FRAMING_HEADERS = ("content-length", "content-type", "transfer-encoding")
+_FRAMING_HEADERS = ("content-encoding", "content-length", "content-type", "transfer-encoding")
 # The attributes that a builtin's own text shows, or its traceback, whatever our message says.
 _PRINTED = {
     SyntaxError: ("msg", "text", "filename", "lineno", "offset", "end_lineno", "end_offset"),
     NameError: ("name",),
 }
-_IN_FREEFORM_TEXT = {OSError: ("errno", "strerror", "filename", "filename2"), ImportError: ("msg",)}
+_IN_FREEFORM_TEXT = {
+    OSError: ("errno", "strerror", "filename", "filename2"),
+    ImportError: ("msg",),
+    UnicodeError: ("encoding", "object", "start", "end", "reason"),
+}
+# Sentry takes these attributes for an exception's text.
+_REPORTED = ("message", "detail")
 
 
 def read_fields(owner: Table, types: TypeReader, report: Report) -> tuple[Field, ...]:
@@ -62,7 +67,7 @@ def _read_field(name: Text, body: Table, types: TypeReader, report: Report) -> F
     if header is not None and (not _HEADER.fullmatch(header) or header.lower() in _FRAMING_HEADERS):
         report.error(header.span, f"a field cannot fill a header called `{header}`")
     is_name = stored_as is not None and check_identifier(stored_as, "a field", report, private=True)
-    if is_name and python_name(stored_as) != stored_as:
+    if is_name and python_name(stored_as) != stored_as and stored_as not in ASSIGNABLE:
         report.error(stored_as.span, f"an error needs the name `{stored_as}` for itself")
     return Field(
         name=str(name),
@@ -90,14 +95,17 @@ def check_members(cls: ErrorClass, message_attribute: str | None, report: Report
             report.error(field.span, f"a message may show `{field.name}`, so it cannot be internal")
         if field.extra and field is not cls.extra:
             report.error(field.span, f"`{cls.label}` has two fields for the other keywords")
-        if field.sensitive and (base := _printing_base(cls, field.attribute)):
-            message = f"`{base.__name__}` prints its `{field.attribute}`, though it is sensitive"
-            report.warning(field.span, message, "rename the field")
+        if field.sensitive:
+            _check_secret(cls, field, report)
+        if field.attribute == "help" and (field.sensitive or field.internal or cls.help):
+            report.error(field.span, "this field would be the error's help", "remove `attribute`")
         if field.attribute == message_attribute:
             report.error(field.span, f"`{message_attribute}` holds the message", "rename the field")
     for each in cls.attributes:
         taken = [message_attribute, *(field.attribute for field in cls.fields)]
-        if each.name in taken or python_name(each.name) != each.name:
+        # Text there would be taken for a code of the catalog.
+        is_own_code = each.name == "code" and not (cls.code or isinstance(each.value, str))
+        if each.name in taken or not (is_own_code or python_name(each.name) == each.name):
             report.error(each.span, f"`{cls.label}` already has an attribute `{each.name}`")
     args = cls.settings.get("args") if "args" in cls.own or cls.dropped else None
     if isinstance(args, Text) and args not in ("fields", "message"):
@@ -106,9 +114,16 @@ def check_members(cls: ErrorClass, message_attribute: str | None, report: Report
         _find(cls, name, {field.name: field for field in cls.fields}, report)
 
 
-def _printing_base(cls: ErrorClass, attribute: str) -> type | None:
-    shown = _PRINTED | _IN_FREEFORM_TEXT if cls.freeform else _PRINTED
-    return next((base for base in cls.builtin_ancestors if attribute in shown.get(base, ())), None)
+def _check_secret(cls: ErrorClass, field: Field, report: Report) -> None:
+    name, printed = field.attribute, _PRINTED | _IN_FREEFORM_TEXT if cls.freeform else _PRINTED
+    hint = f"rename the field, or give it `attribute: _{name}`"
+    for base in cls.builtin_ancestors:
+        if name in printed.get(base, ()):
+            message = f"`{base.__name__}` prints its `{name}`, though it is sensitive"
+            report.error(field.span, message, hint)
+    if name in _REPORTED:
+        message = f"Sentry reports an error's `{name}` as its text, though it is sensitive"
+        report.warning(field.span, message, hint)
 
 
 def _find(cls: ErrorClass, name: Text, fields: dict[str, Field], report: Report) -> Field | None:
@@ -194,7 +209,8 @@ def _merged(cls: ErrorClass, report: Report) -> dict[str, Field]:
             merged[field.name] = _redeclared(field, earlier, report) if earlier else field
         for name, node in ancestor.fixed.items():
             if known := _find(ancestor, name, merged, report):
-                merged[name] = _fixed(known, node, merged, report)
+                is_reason = ancestor.fills_reason and name == "reason"
+                merged[name] = _fixed(known, node, is_reason, report)
     # With several parents, take the first parent's fields first.
     order = [str(name) for name in cls.order if _find(cls, name, merged, report)]
     order += [f.name for parent in cls.parents for f in parent.fields if f.name in merged]
@@ -211,24 +227,14 @@ def _redeclared(field: Field, earlier: Field, report: Report) -> Field:
     return replace(field, sensitive=sensitive, internal=internal)
 
 
-def _fixed(field: Field, node: Node, others: dict[str, Field], report: Report) -> Field:
+def _fixed(field: Field, node: Node, is_reason: bool, report: Report) -> Field:
     value = read_value(node, field.type, report, example=False)
-    is_template = isinstance(value, str) and bool({"{", "}"} & set(re.sub(r"\{\{|\}\}", "", value)))
-    shown = keywords(value) if is_template else {}
+    has_braces = isinstance(value, str) and re.search("[{}]", re.sub(r"\{\{|\}\}", "", value))
+    is_template = isinstance(value, str) and bool(has_braces or is_reason)
     if isinstance(value, str) and not is_template:
         value = value.replace("{{", "{").replace("}}", "}")
-    # Text is no more public than what it quotes.
-    quotes_hidden = any(
-        others[n].internal if n in others else n in ("source", "location") for n in shown
-    )
     return replace(
-        field,
-        default=value,
-        fixed=True,
-        is_template=is_template,
-        quoting=quotes_hidden,
-        keyword_only=True,
-        extra=False,
+        field, default=value, fixed=True, is_template=is_template, keyword_only=True, extra=False
     )
 
 

@@ -45,7 +45,7 @@ class Ancestry:
         self._outside: dict[str, type] = {}
 
     def place(self, cls: ErrorClass, bases_span: Span) -> None:
-        # `category: A` beside a parent that is itself under A says nothing more.
+        # A parent says nothing more beside a later one that derives from it.
         cls.parents = [
             parent
             for n, parent in enumerate(cls.parents)

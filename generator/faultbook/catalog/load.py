@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+from faultbook.catalog.aliases import rewrite_aliases
 from faultbook.catalog.boundaries import BoundaryReader, read_conversions
 from faultbook.catalog.classes import ClassReader
 from faultbook.catalog.examples import read_examples
@@ -35,6 +36,7 @@ def _load(path: Path, loaded: dict[Path, Catalog | None]) -> Catalog:
     document = DocumentReader(report).read(path)
     if document is None:
         raise CatalogFailure(report.diagnostics)
+    rewrite_aliases(document, report)
     catalog = _read_settings(path, document, report)
     names = Namespace(report)
     imported = _read_imports(path, document, loaded, report)

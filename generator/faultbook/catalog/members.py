@@ -4,12 +4,16 @@ import keyword
 import re
 from typing import Any
 
-from faultbook.catalog.model import Constant
+from faultbook.catalog.model import Constant, ErrorClass
 from faultbook.catalog.tree import Table, long_form
 from faultbook.catalog.types import OBJECT, TypeReader
 from faultbook.catalog.values import read_value
 from faultbook.diagnostics import Report
 
+_HTTP_EXCEPTIONS = {
+    f"{module}.HTTPException"
+    for module in ("fastapi", "fastapi.exceptions", "starlette.exceptions")
+}
 _NAME = re.compile(r"_?[A-Za-z][A-Za-z0-9_]{0,198}")
 
 
@@ -32,3 +36,16 @@ def read_extensions(body: Table, report: Report) -> dict[str, Any]:
         for key, node in body.items()
         if key.startswith("x-")
     }
+
+
+def add_response_attributes(cls: ErrorClass) -> None:
+    """Starlette reads what its HTTPException's constructor sets, and ours does not call that."""
+    if cls.freeform or _HTTP_EXCEPTIONS.isdisjoint(cls.outside_ancestors):
+        return
+    # Those that were added to an ancestor stand at its name, and are not the user's own.
+    taken = {a.name for each in cls.lineage for a in each.attributes if a.span is not each.span}
+    taken |= {field.attribute for field in cls.fields}
+    values = {"status_code": cls.http, "detail": cls.title or cls.label, "headers": None}
+    cls.attributes += tuple(
+        Constant(name, value, None, cls.span) for name, value in values.items() if name not in taken
+    )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from string import Formatter
+from typing import Any
 
 from faultbook.catalog.model import ErrorClass
 from faultbook.catalog.names import python_name
@@ -15,12 +16,40 @@ from faultbook.diagnostics import Report, listed
 MAX_WIDTH = 1000
 
 _SHOWN_AS = {"source": Type("builtins.Exception"), "location": Type("str")}
+_CALENDAR = ("datetime.date", "datetime.datetime", "datetime.time")
+_SPEC = re.compile(
+    r"(?s)(?:(?P<fill>.)?(?P<align>[<>=^]))?(?P<sign>[-+ ])?(?P<alternate>#)?(?P<zero>0)?"
+    r"(?P<width>[0-9]+)?(?P<grouping>[,_])?(?:\.(?P<precision>[0-9]+))?(?P<type>[A-Za-z%])?"
+)
 _BRACES = "for a literal brace, double it: `{{` or `}}`"
 
 
 def placeholders(template: str) -> list[str]:
     """The names that a checked template shows."""
     return [name for _, name, _, _ in Formatter().parse(template) if name]
+
+
+def template_parts(template: str) -> list[dict[str, Any]]:
+    """A checked template as its runs of text and its placeholders."""
+    parts: list[dict[str, Any]] = []
+    for text, name, spec, conversion in Formatter().parse(template):
+        if text and parts and "text" in parts[-1]:
+            parts[-1]["text"] += text
+        elif text:
+            parts.append({"text": text})
+        if name is not None:
+            form = _parsed_spec(spec) if spec else None
+            parts.append({"field": name, "conversion": conversion, "spec": spec, "format": form})
+    return parts
+
+
+@lru_cache(maxsize=1024)
+def _parsed_spec(spec: str) -> dict[str, Any] | None:
+    """None for a spec that only its own type reads, such as a date's."""
+    if (found := _SPEC.fullmatch(spec)) is None:
+        return None
+    sizes = {key: found[key] and int(found[key]) for key in ("width", "precision")}
+    return found.groupdict() | sizes | {key: bool(found[key]) for key in ("alternate", "zero")}
 
 
 def check_texts(cls: ErrorClass, body: Table, report: Report) -> None:
@@ -111,6 +140,8 @@ def _fits(spec: str, kind: Type) -> bool:
         is_exception = option.name.startswith("builtins.")
         if option.name in ("None", "object", "typing.Any"):
             continue
+        if option.name in _CALENDAR and "%" not in spec:
+            return False  # It would show the spec itself.
         if is_outside(option) and not is_exception:
             continue
         for value in option.choices or [object() if is_exception else sample(option, "text")]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from faultbook.catalog.names import python_name
+from faultbook.catalog.names import ASSIGNABLE, python_name
 from faultbook.catalog.tree import Node, Text
 from faultbook.catalog.types import Type
 from faultbook.diagnostics import Diagnostic, Span
@@ -38,8 +38,8 @@ class Field:
     extra: bool = False
     # Its fixed value is a template over the other fields.
     is_template: bool = False
-    # That template shows what a client must not see.
-    quoting: bool = False
+    # Its class has cases, or is one.
+    beside_cases: bool = False
     extensions: dict[str, Any] = field(default_factory=dict, compare=False)
 
     # Its names as a parameter and as an attribute.
@@ -47,13 +47,18 @@ class Field:
     attribute: str = field(init=False)
 
     def __post_init__(self) -> None:
-        self.attribute = self.stored_as or python_name(self.name)
-        is_free = self.stored_as and self.name in ("code", "help")
-        self.python_name = self.name if is_free else python_name(self.name)
+        usual = f"{self.name}_" if self.beside_cases else python_name(self.name)
+        self.attribute = self.stored_as or usual
+        self.python_name = self.name if self.stored_as and self.name in ASSIGNABLE else usual
 
     @property
     def required(self) -> bool:
         return self.default is NO_DEFAULT
+
+    @property
+    def public(self) -> bool:
+        """Whether problem details have it. A sensitive one is there, but redacted."""
+        return self.role == "field" and not self.internal
 
 
 @dataclass(frozen=True)
@@ -94,6 +99,8 @@ class ErrorClass:
     number: int | None = None
     # For a case, whose `name` is the private one of its class.
     case_name: str | None = None
+    # The case's message is its `reason`, which the error's own message shows.
+    fills_reason: bool = False
     deprecated: str | None = None
     renamed_from: tuple[str, ...] = ()
     parents: list["ErrorClass"] = field(default_factory=list, repr=False)
@@ -119,6 +126,8 @@ class ErrorClass:
     # Constructor order, with inherited fields, the source and the location.
     fields: tuple[Field, ...] = ()
     example: dict[str, Any] = field(default_factory=dict)
+    # The fields whose values in `example` nobody gave.
+    made_up: set[str] = field(default_factory=set)
     example_args: tuple[Any, ...] = ()
     example_source: "Specimen | None" = None
     # The name in snake case, made unique.
@@ -144,6 +153,11 @@ class ErrorClass:
         """The template: None if the caller passes the text, empty if a mixin writes it."""
         message: str | None = self.settings.get("message")
         return message
+
+    @property
+    def help(self) -> str | None:
+        template: str | None = self.settings.get("help")
+        return template
 
     @property
     def freeform(self) -> bool:

@@ -16,6 +16,9 @@ _RESERVED = {
     *keyword.kwlist,
 }
 
+# Those of them that an instance may hold a value of its own under.
+ASSIGNABLE = ("code", "help")
+
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z][A-Z])(?=[A-Z][a-z])")
 _DOTTED = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)

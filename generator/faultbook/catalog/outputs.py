@@ -8,12 +8,8 @@ from faultbook.catalog.names import check_dotted, check_identifier, python_name
 from faultbook.catalog.tree import Table, Text
 from faultbook.diagnostics import Report, listed
 
-# The targets that run unless they are switched off, with their own key and their usual folder.
-USUAL_TARGETS = {
-    "python": ("code", "."),
-    "markdown": ("docs", "docs"),
-    "pytest": ("tests", "tests"),
-}
+# The targets that run unless they are switched off, with their usual folders.
+USUAL_TARGETS = {"python": ".", "markdown": "docs", "pytest": "tests"}
 TARGETS = (*USUAL_TARGETS, "openapi", "typescript", "c")
 
 _OUTSIDE = ("dir", "path", "templates")
@@ -21,14 +17,11 @@ _OUTSIDE = ("dir", "path", "templates")
 
 def read_output(folder: Path, output: Table, report: Report) -> Output:
     templates = relative_path(output, "templates", "", report)
-    places: dict[str | Path, str | None] = {
-        name: relative_path(output, key, default, report)
-        for name, (key, default) in USUAL_TARGETS.items()
-    }
+    places: dict[str | Path, str | None] = dict(USUAL_TARGETS.items())
     targets = output.table("targets")
     for name in targets:
         if target := _find_target(name, folder, report):
-            places[target] = relative_path(targets, name, ".", report)
+            places[target] = relative_path(targets, name, USUAL_TARGETS.get(name, "."), report)
     for name in output.texts("helpers") if output.get("layout") == "module" else ():
         if name == "fastapi":
             report.error(name.span, "`fastapi` is a module of its own", "remove `layout: module`")
@@ -61,10 +54,10 @@ def relative_path(table: Table, key: str, default: str, report: Report) -> str |
         return None
     path = PurePosixPath(text.replace("\\", "/"))
     if path.is_absolute() or re.match(r"[A-Za-z]:", text) or not text.isprintable():
-        report.error(text.span, f"`{key}` must be a relative path")
+        report.error(text.span, "this must be a relative path")
     elif ".." in path.parts and key not in _OUTSIDE:
         hint = "point `dir` at a folder that holds all the output"
-        report.error(text.span, f"`{key}` must stay inside the output folder", hint)
+        report.error(text.span, "this path must stay inside the output folder", hint)
     return str(path)
 
 

@@ -1,5 +1,6 @@
 """The record in which native code reports an error that has a `number`."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from faultbook.catalog.model import Catalog, ErrorClass, Field
@@ -32,6 +33,15 @@ def record_size(catalog: Catalog) -> int:
     sizes = (sum(SIZES[slot.kind] for slot in slots_of(cls)) for cls in catalog.numbered)
     # C has no array of length zero.
     return HEADER_BYTES + max([8, *sizes])
+
+
+def c_names(catalog: Catalog) -> dict[ErrorClass, str]:
+    """Errors that would share a name all gain their numbers, so no call changes its meaning."""
+    # C++ reserves every name with two underscores in a row.
+    names = {cls: "_".join(filter(None, cls.slug.split("_"))) for cls in catalog.numbered}
+    while shared := {name for name, count in Counter(names.values()).items() if count > 1}:
+        names |= {cls: f"{name}_{cls.number}" for cls, name in names.items() if name in shared}
+    return names
 
 
 def check_numbers(catalog: Catalog, report: Report) -> None:

@@ -14,8 +14,6 @@ def schema_text() -> str:
 def schema() -> dict[str, Any]:
     """With references resolved once, rather than for each of many thousand fields."""
     whole = json.loads(schema_text())
-    # With `$schema` in place, jsonschema would switch back to its own notion of types.
-    del whole["$schema"]
     resolved: dict[str, Any] = _inlined(whole, whole["$defs"])
     return resolved
 

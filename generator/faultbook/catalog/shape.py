@@ -1,11 +1,10 @@
-"""Checking a tree against the JSON Schema.
+"""Checking a tree against its JSON Schema.
 
 What the schema refuses is reported and dropped, so later stages can trust the shape and still
-find their own faults in the same run.
+find their own faults in the same run. The jsonschema package is not used: it would double the time
+to read a catalog, and here a scalar has no type until a key asks for one.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cache
 from typing import Any
 
 from faultbook.catalog.parse import PROSE_KEYS, quoted
@@ -13,14 +12,6 @@ from faultbook.catalog.schema import schema_of_key
 from faultbook.catalog.tree import Items, Node, Table, Text
 from faultbook.diagnostics import Report, listed
 
-# What a scalar is depends on what is asked for: `7` is both text and a number.
-_SCALARS: dict[str, Callable[[Any], bool]] = {
-    "string": lambda node: isinstance(node, str) and not _is_absent(node),
-    "null": lambda node: isinstance(node, Text) and node.is_null,
-    "boolean": lambda node: isinstance(node, Text) and node.truth is not None,
-    "integer": lambda node: isinstance(node, Text) and node.integer is not None,
-    "number": lambda node: False,
-}
 _TYPE_NAMES = {
     "string": "text",
     "integer": "a whole number",
@@ -30,145 +21,101 @@ _TYPE_NAMES = {
 }
 
 
-def check_shape(root: Node, rules: dict[str, Any], report: Report) -> Table | None:
+def check_shape(root: Node, rule: dict[str, Any], report: Report) -> Table | None:
     if not isinstance(root, Table):
         hint = "it starts with a line such as `package: my_errors`"
         report.error(root.span, "a catalog is a mapping of keys to values", hint)
         return None
-    if _is_plainly_valid(root, rules):
-        return root
-    drops: list[tuple[Node, Any]] = []
-    for error in _validator()(rules).iter_errors(root):
-        trail: list[Any] = [root]
-        for step in error.absolute_path:
-            trail.append(trail[-1][step])
-        if error.validator == "additionalProperties":
-            drops += _unknown_keys(error, trail[-1], report)
-        else:
-            _describe(error, trail[-1], report)
-            drops.append((trail[-2], error.absolute_path[-1]))
-    _drop(drops)
+    _check_entries(root, rule, report)
     return root
 
 
-def _is_plainly_valid(node: Node, rule: dict[str, Any] | None) -> bool:
-    """Pass a sound tree without jsonschema, which is slow to load and to descend with."""
-    if not rule:
-        return rule is not None
-    types = rule.get("type")
+def _is_kept(node: Node, rule: dict[str, Any], key: Text | None, report: Report) -> bool:
+    """Check the value of `key`, or an item of a list if that is None."""
+    if type(node) is Text and node and "string" in rule.get("type", ()) and "if" not in rule:
+        return True  # Most values are text.
+    if "type" in rule and not _has_type(node, rule["type"]):
+        _report_type(node, rule["type"], key, report)
+        return False
+    choices = (rule.get("then", rule) if isinstance(node, Text) else rule).get("enum")
+    if choices and node not in choices:
+        hint = report.suggest(node, choices) if isinstance(node, Text) else ""
+        span = key.span if key and _is_absent(node) else node.span
+        report.error(span, f"{_name(key)} must be {listed(choices, 'or')}", hint)
+        return False
     if isinstance(node, Text):
-        if choices := rule.get("then", rule).get("enum"):
-            return node in choices
-        if types is None or ("string" in types and (node or not node.plain)):
-            return True
-        fits = any(name in types and test(node) for name, test in _SCALARS.items())
-        return fits and _is_in_range(node, rule)
-    if "enum" in rule:
-        return False
-    if isinstance(node, Items):
-        fits = types is None or "array" in types
-        return fits and all(_is_plainly_valid(item, rule.get("items", {})) for item in node)
-    if (types and "object" not in types) or not all(k in node for k in rule.get("required", ())):
-        return False
-    known = rule.get("properties", {})
-    for key, item in node.items():
-        if not _is_plainly_valid(item, known.get(key) or schema_of_key(rule, key)):
+        if "minimum" in rule and not rule["minimum"] <= node.integer <= rule["maximum"]:
+            limits = f"from {rule['minimum']} to {rule['maximum']}"
+            report.error(node.span, f"{_name(key)} must be {limits}")
             return False
+    elif isinstance(node, Items):
+        node[:] = [item for item in node if _is_kept(item, rule.get("items", {}), None, report)]
+    elif rule:
+        absent = [name for name in rule.get("required", ()) if name not in node]
+        _check_entries(node, rule, report)
+        if missing := [name for name in absent if not node.mentions(name)]:
+            report.error((key or node).span, f"{_name(key)} needs {listed(missing)}")
+        return not absent
     return True
 
 
-@cache
-def _validator() -> Any:
-    from jsonschema import Draft202012Validator, ValidationError, validators
+def _check_entries(table: Table, rule: dict[str, Any], report: Report) -> None:
+    known = rule.get("properties", {})
+    for key, node in list(table.items()):
+        inner = known.get(key) or schema_of_key(rule, key)
+        if inner is None:
+            _report_unknown(key, table, known, report)
+        if inner is None or not _is_kept(node, inner, key, report):
+            table.refused |= {key}
+            del table[key]
 
-    def properties(validator: Any, rules: Any, node: Any, _: Any) -> Iterator[ValidationError]:
-        for key, value in node.items() if isinstance(node, Table) else ():
-            if key in rules and not _is_plainly_valid(value, rules[key]):
-                yield from validator.descend(value, rules[key], path=key, schema_path=key)
 
-    def others(validator: Any, rule: Any, node: Any, whole: Any) -> Iterator[ValidationError]:
-        if isinstance(node, Table) and rule:
-            yield from properties(validator, dict.fromkeys(node, rule), node, whole)
-        elif isinstance(node, Table) and not node.keys() <= whole["properties"].keys():
-            yield ValidationError("it may have unknown keys")
-
-    def in_range(_: Any, least: int, node: Any, rule: Any) -> Iterator[ValidationError]:
-        if not _is_in_range(node, rule):
-            yield ValidationError(f"must be from {least} to {rule['maximum']}")
-
-    tests = {name: lambda _, node, test=test: test(node) for name, test in _SCALARS.items()}
-    keywords = {"properties": properties, "additionalProperties": others}
-    return validators.extend(  # type: ignore[no-untyped-call]
-        Draft202012Validator,
-        keywords | {"minimum": in_range, "maximum": None},
-        type_checker=Draft202012Validator.TYPE_CHECKER.redefine_many(tests),
+def _has_type(node: Node, types: str | list[str]) -> bool:
+    """What a scalar is depends on what is asked for: `7` is both text and a number."""
+    if not isinstance(node, Text):
+        return ("array" if isinstance(node, Items) else "object") in types
+    return (
+        ("string" in types and not _is_absent(node))
+        or ("null" in types and node.is_null)
+        or ("boolean" in types and node.truth is not None)
+        or ("integer" in types and node.integer is not None)
     )
 
 
-def _is_absent(node: object) -> bool:
-    return isinstance(node, Text) and node.plain and not node
+def _is_absent(node: Node) -> bool:
+    return not node and isinstance(node, Text) and node.plain
 
 
-def _is_in_range(node: Node, rule: dict[str, Any]) -> bool:
-    number = node.integer if isinstance(node, Text) and "minimum" in rule else None
-    return number is None or bool(rule["minimum"] <= number <= rule["maximum"])
+def _name(key: Text | None) -> str:
+    return "this item" if key is None else f"`{key}`"
 
 
-def _unknown_keys(error: Any, table: Table, report: Report) -> list[tuple[Node, Any]]:
-    known = error.schema["properties"]
-    unknown = [key for key in table if schema_of_key(error.schema, key) is None]
-    for key in unknown:
-        hint = report.suggest(key, known)
-        if hint:
-            # The key that was meant is not also reported as missing.
-            table.refused |= {hint.split("`")[1]}
-        elif _is_absent(table[key]):
-            hint = "between braces a comma ends a value, so quote text that holds one"
-        report.error(key.span, f"unknown key `{key}`", hint or f"the keys here are {listed(known)}")
-    return [(table, key) for key in unknown]
+def _report_unknown(key: Text, table: Table, known: dict[str, Any], report: Report) -> None:
+    hint = report.suggest(key, known)
+    if hint:
+        # The key that was meant is not also reported as missing.
+        table.refused |= {hint.split("`")[1]}
+    elif _is_absent(table[key]):
+        hint = "between braces a comma ends a value, so quote text that holds one"
+    report.error(key.span, f"unknown key `{key}`", hint or f"the keys here are {listed(known)}")
 
 
-def _describe(error: Any, node: Any, report: Report) -> None:
-    step = error.absolute_path[-1]
-    what = f"`{step}`" if isinstance(step, str) else "this item"
-    own_key = step if isinstance(step, Text) else node
-    span = own_key.span if _is_absent(node) else node.span
-    if error.validator == "required":
-        missing = [key for key in error.validator_value if not node.mentions(key)]
-        if missing:
-            report.error(own_key.span, f"{what} needs {listed(missing)}")
-    elif error.validator == "enum":
-        hint = report.suggest(node, error.validator_value) if isinstance(node, Text) else ""
-        report.error(span, f"{what} must be {listed(error.validator_value, 'or')}", hint)
-    elif error.validator != "type":
-        report.error(span, f"{what} {error.message}")
-    elif _is_absent(node):
+def _report_type(node: Node, types: str | list[str], key: Text | None, report: Report) -> None:
+    span = node.span
+    if _is_absent(node):
         hint = "give one or remove the key; quote text that starts with `#`"
-        report.error(span, f"{what} has no value", hint)
-    elif step in PROSE_KEYS and span.file.lines[span.line].startswith(("{", "["), span.column):
+        report.error((key or node).span, f"{_name(key)} has no value", hint)
+    elif key in PROSE_KEYS and span.file.lines[span.line].startswith(("{", "["), span.column):
         text = span.file.lines[span.line][span.column : span.end_column]
         hint = f"quote it: {quoted(text)}" if span.line == span.end_line else "quote it"
-        report.error(span, f"YAML reads this {step} as {_kind(node)}, not as text", hint)
+        report.error(span, f"YAML reads this {key} as {_kind(node)}, not as text", hint)
     else:
-        types = error.validator_value
-        types = [types] if isinstance(types, str) else types
-        names = [_TYPE_NAMES[each] for each in types if each in _TYPE_NAMES]
-        report.error(span, f"{what} must be {' or '.join(names)}, not {_kind(node)}")
+        wanted = [types] if isinstance(types, str) else types
+        names = [_TYPE_NAMES[each] for each in wanted if each in _TYPE_NAMES]
+        report.error(span, f"{_name(key)} must be {' or '.join(names)}, not {_kind(node)}")
 
 
 def _kind(node: Node) -> str:
     if isinstance(node, Text):
         return f"`{node}`" if node.plain else "quoted text"
     return "a list" if isinstance(node, Items) else "a mapping"
-
-
-def _drop(drops: list[tuple[Node, Any]]) -> None:
-    gone = {(id(parent), step) for parent, step in drops}
-    for parent in {id(parent): parent for parent, _ in drops}.values():
-        if isinstance(parent, Items):
-            parent[:] = [item for n, item in enumerate(parent) if (id(parent), n) not in gone]
-        elif isinstance(parent, Table):
-            keys = [key for key in parent if (id(parent), key) in gone]
-            parent.refused |= set(keys)
-            for key in keys:
-                del parent[key]

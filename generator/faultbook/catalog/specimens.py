@@ -1,4 +1,4 @@
-"""What an example error must show: its text, its help, and whether it is poisoned.
+"""What an example error must show, to its own program and to a client.
 
 The text is worked out here with plain `str.format`, apart from the generated code, so that a
 contract test compares two independent answers.
@@ -7,7 +7,7 @@ contract test compares two independent answers.
 from string import Formatter
 from typing import Any
 
-from faultbook.catalog.model import REDACTED, Catalog, ErrorClass, Specimen, Status
+from faultbook.catalog.model import REDACTED, Catalog, Specimen, Status
 from faultbook.catalog.names import builtin_exception
 from faultbook.catalog.values import parts_of
 
@@ -42,19 +42,25 @@ def text_of(specimen: Specimen, depth: int = 0) -> str | None:
     return str(cls.example_args[0]) if plain and len(cls.example_args) == 1 else None
 
 
+def detail_of(specimen: Specimen) -> str | None:
+    """The `detail` of its problem details, or None if that is the title or is not known."""
+    cls = specimen.error
+    if cls is None or not cls.message or cls.handwritten_constructor:
+        return None
+    text = None if cls.settings.get("post_init") else _render(cls.message, specimen, public=True)
+    return None if text in ("", REDACTED) else text
+
+
 def _status_of(specimen: Specimen) -> Status | None:
     table = specimen.error.table if specimen.error else None
     return table.values.get(specimen.values.get("status", 0)) if table else None
 
 
-def help_of(specimen: Specimen) -> str | None:
-    cls = specimen.error
-    if cls is None:
-        return None
-    status = _status_of(specimen)
+def help_of(specimen: Specimen, *, public: bool = False) -> str | None:
+    template, status = specimen.error.help if specimen.error else None, _status_of(specimen)
     if status and status.help:
         return status.help
-    return None if cls.settings.get("help") is None else _render(cls.settings["help"], specimen)
+    return None if template is None else _render(template, specimen, public=public)
 
 
 def is_poisoned(specimen: Specimen | None, depth: int = 0) -> bool:
@@ -75,13 +81,12 @@ def source_of(specimen: Specimen, depth: int) -> Specimen | None:
     return source
 
 
-def _render(template: str, specimen: Specimen, depth: int = 0) -> str | None:
-    cls = specimen.error
+def _render(template: str, specimen: Specimen, depth: int = 0, public: bool = False) -> str | None:
     pieces = []
     for text, name, spec, conversion in _FORMATTER.parse(template):
         pieces.append(text)
-        if name is not None and cls is not None:
-            piece = _placeholder(cls, specimen, name, spec or "", conversion, depth)
+        if name is not None:
+            piece = _placeholder(specimen, name, spec or "", conversion, depth, public)
             if piece is None:
                 return None
             pieces.append(piece)
@@ -89,8 +94,10 @@ def _render(template: str, specimen: Specimen, depth: int = 0) -> str | None:
 
 
 def _placeholder(
-    cls: ErrorClass, specimen: Specimen, name: str, spec: str, conversion: str | None, depth: int
+    specimen: Specimen, name: str, spec: str, conversion: str | None, depth: int, public: bool
 ) -> str | None:
+    if (cls := specimen.error) is None:
+        return None
     field = cls.field_named(name)
     value = specimen.values.get(name)
     if field is None and cls.extra and not (cls.table and name == "status_name"):
@@ -98,12 +105,14 @@ def _placeholder(
             return None
         value = specimen.values[cls.extra.name][name]
     elif field is None:
-        status = _status_of(specimen)
+        status, number = _status_of(specimen), cls.field_named("status")
+        if number and (number.sensitive or (public and number.internal)):
+            return None
         value = status.name if status else "an unknown status"
-    elif field.sensitive:
+    elif field.sensitive or (public and not field.public):
         return format(REDACTED, spec if conversion else "")
     elif field.is_template:
-        if (value := _render(field.default, specimen, depth)) is None:
+        if (value := _render(field.default, specimen, depth, public)) is None:
             return None
     elif field.role != "field" and conversion in ("r", "a"):
         return None

@@ -20,6 +20,11 @@ class Text(str):
     plain: bool
 
     @property
+    def meant(self) -> str:
+        """The text, less the last line break of a block, which nobody means."""
+        return self.rstrip("\n") if isinstance(self, Block) else str(self)
+
+    @property
     def is_null(self) -> bool:
         return self.plain and self in ("", "~", "null", "Null", "NULL")
 
@@ -36,6 +41,12 @@ class Text(str):
             return None
         digits = self.replace("_", "")
         return int(digits, 0 if "x" in digits.lower() or "o" in digits else 10)
+
+
+class Block(Text):
+    """A scalar that is written under `|` or `>`."""
+
+    __slots__ = ()
 
 
 class Items(list[Any]):

@@ -17,13 +17,9 @@ class Trigger:
     span: Span
 
 
-def trigger_name(cls: ErrorClass) -> str:
-    return PREFIX + cls.slug
-
-
 def find_triggers(catalog: Catalog, report: Report) -> dict[ErrorClass, Trigger]:
     """Faults here are warnings: the generated tests fail on them, and may be what is needed."""
-    wanted = {trigger_name(cls): cls for cls in catalog.raisable}
+    wanted = {PREFIX + cls.slug: cls for cls in catalog.raisable}
     folder = catalog.path.parent / catalog.triggers
     found: dict[ErrorClass, Trigger] = {}
     for path in sorted(folder.rglob("*.py")):

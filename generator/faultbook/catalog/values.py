@@ -1,9 +1,13 @@
 """Defaults and examples: YAML read as a value of a field's type, and made-up values."""
 
 import math
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from pathlib import PurePosixPath
 from typing import Any
+from uuid import UUID
 
 from faultbook.catalog.tree import Items, Node, Table, Text
 from faultbook.catalog.types import ELLIPSIS, LITERAL, OBJECT, PATH, SCALARS, SEQUENCES, Type, union
@@ -12,6 +16,17 @@ from faultbook.diagnostics import Report
 _CONTAINERS: dict[str, Any] = {"list": list, "set": set, "frozenset": frozenset, "tuple": tuple}
 _ANYTHING = ("object", "typing.Any")
 _SAMPLES = {"int": 3, "float": 1.5, "bool": True, "bytes": b"data", "None": None}
+# The outside types that an example can spell, each with its reader and a text that it reads.
+_WRITTEN: dict[str, tuple[Callable[[str], object], str]] = {
+    "datetime.date": (date.fromisoformat, "2030-01-02"),
+    "datetime.datetime": (datetime.fromisoformat, "2030-01-02T03:04:05"),
+    "datetime.time": (time.fromisoformat, "03:04:05"),
+    "datetime.timedelta": (lambda text: timedelta(seconds=float(text.strip("PTS"))), "PT30S"),
+    "decimal.Decimal": (Decimal, "1.50"),
+    "uuid.UUID": (UUID, "12345678-1234-5678-1234-567812345678"),
+}
+# Codes such as 08003 and 2E000, and words, that Python would read as numbers and so spoil.
+_NO_NUMBER = re.compile(r"[-+]?(0[0-9_].*|[0-9]+e0[0-9]+|nan|inf|infinity)", re.IGNORECASE)
 
 
 class _Mismatch(Exception):
@@ -31,6 +46,10 @@ def read_value(node: Node, kind: Type, report: Report, *, example: bool) -> Any:
     except _Mismatch as mismatch:
         found, expected = mismatch.node, mismatch.expected
         hint = ""
+        if example and (written := _WRITTEN.get(expected.options[0].name)):
+            message = f"this is not a value of type `{expected}`, so one is made up"
+            report.warning(found.span, message, f"for example `{written[1]}`")
+            return sample(kind, "value")
         if any(map(is_outside, expected.options)):
             hint = "the only default for an outside type is null, with `| None` in the type"
         elif isinstance(found, Text) and found.is_null:
@@ -48,6 +67,9 @@ def sample(kind: Type, name: str) -> Any:
         return _SAMPLES[kind.name]
     if kind.choices:
         return kind.choices[0]
+    if kind.name in _WRITTEN:
+        read, text = _WRITTEN[kind.name]
+        return read(text)
     if kind.name == PATH:
         return PurePosixPath(name)
     if kind.name == "dict":
@@ -90,12 +112,19 @@ def _hashable(value: object) -> bool:
 
 def _read(node: Node, kind: Type, example: bool) -> Any:
     if len(kind.options) > 1:
+        if isinstance(node, Text) and Type("str") in kind.options and _NO_NUMBER.fullmatch(node):
+            return str(node)
         # Anything reads as text, so the types that take any text are tried last.
         for option in sorted(kind.options, key=_greed):
             try:
                 return _read(node, option, example)
             except _Mismatch:
                 continue
+    elif example and kind.name in _WRITTEN:
+        try:
+            return _WRITTEN[kind.name][0](str(node))
+        except (ArithmeticError, ValueError):
+            raise _Mismatch(node, kind) from None
     elif kind.name in _ANYTHING or (example and is_outside(kind)):
         return _read_untyped(node, example)
     elif isinstance(node, Text):

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from jinja2 import Environment, pass_environment
+
 from faultbook.catalog.names import snake_case
 from faultbook.diagnostics import printable
 from faultbook.targets.markdown import filters as markdown
@@ -26,6 +28,12 @@ def as_json(value: Any, **options: Any) -> str:
     return _PAIR.sub(lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], text)
 
 
+@pass_environment
+def entry(environment: Environment, name: str) -> Any:
+    entries: Any = environment.globals["entries"]
+    return entries[name]
+
+
 def _refuse(value: object) -> NoReturn:
     # An undefined name says so when it is shown.
     raise TypeError(f"{value!r} has no form in JSON")
@@ -33,6 +41,7 @@ def _refuse(value: object) -> NoReturn:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "comment": comment,
+    "entry": entry,
     "json": as_json,
     "snake_case": snake_case,
     **markdown.FILTERS,

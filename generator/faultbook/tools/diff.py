@@ -1,5 +1,6 @@
 """Comparing two catalogs. A change is breaking if code that works today could notice it."""
 
+import typing
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,10 +14,12 @@ from faultbook.catalog.model import (
     StatusTable,
 )
 from faultbook.catalog.names import builtin_exception, short_name
-from faultbook.catalog.records import slots_of
+from faultbook.catalog.records import c_names, slots_of
+from faultbook.catalog.types import UNION, Type
+from faultbook.describe import describe, page_names
 from faultbook.diagnostics import printable
-from faultbook.literals import literal
-from faultbook.targets.python.needs import needs_of
+from faultbook.literals import Code, literal
+from faultbook.targets.python.needs import Needs
 
 BREAKING, COMPATIBLE = True, False
 
@@ -53,6 +56,9 @@ class _Comparison:
         for case in (cls for cls in new.classes.values() if cls.case_name):
             former = case.parents[0].renamed_from
             self._reachable |= {f"_{name.lstrip('_')}_{case.case_name}": case for name in former}
+        self._pages = page_names(old), page_names(new)
+        self._c_names = c_names(old), c_names(new)
+        self._needs = Needs(describe(old)), Needs(describe(new))
         self._new_codes = {cls.code: cls for cls in new.errors if cls.code}
 
     def subjects(self) -> Iterator[tuple[str, _Found]]:
@@ -86,7 +92,7 @@ class _Comparison:
         yield from _changed("module", old.output.module, new.output.module)
         before, after = old.output.message_attribute, new.output.message_attribute
         yield from _changed("message attribute", before, after, before is not None)
-        yield from _members("export", _exports(old), _exports(new))
+        yield from _members("export", *map(_exports, (old, new), self._needs))
         yield from _members("constant", _values(old.constants), _values(new.constants))
         for code in self._old.retired_codes:
             if code in self._new_codes:
@@ -101,6 +107,9 @@ class _Comparison:
             return
         if new.name != old.name:
             yield COMPATIBLE, f"renamed to {new.label}; the old name still works, with a warning"
+            yield from self._renamed_on_the_wire(new)
+        elif self._old.url and not old.case_name:
+            yield from _changed("page", self._pages[0][old.name], self._pages[1][new.name])
         for name in old.renamed_from:
             if self._reachable.get(name) is not new:
                 yield BREAKING, f"its former name {name} no longer works"
@@ -108,13 +117,14 @@ class _Comparison:
         yield from _changed("number", old.number, new.number, old.number is not None)
         if old.number and new.number:
             before, after = ([slot.field.name for slot in slots_of(each)] for each in (old, new))
+            yield from _changed("C name", self._c_names[0][old], self._c_names[1][new])
             yield from _changed("C parameters", ", ".join(before), ", ".join(after))
         yield from self._ancestors(old, new)
         yield from self._fields(old.fields, new.fields, old.positional, new.positional)
         yield from _members("attribute", _attributes(old), _attributes(new))
-        yield from _changed(
-            "args", old.settings.get("args", "message"), new.settings.get("args", "message")
-        )
+        if _arguments(old) != _arguments(new):
+            spelt = [each.settings.get("args", "message") for each in (old, new)]
+            yield from _changed("args", spelt[0], spelt[1])
         yield from _changed("title", old.title, new.title, COMPATIBLE)
         yield from _changed("freeform", old.freeform, new.freeform)
         yield from _changed("poison", old.poison_rule, new.poison_rule)
@@ -137,6 +147,16 @@ class _Comparison:
                 yield COMPATIBLE, f"{key} reworded"
         if old.doc != new.doc:
             yield COMPATIBLE, "doc reworded"
+
+    def _renamed_on_the_wire(self, new: ErrorClass) -> _Found:
+        """Python reads both names. A published schema, or a client of its own, knows only one."""
+        helpers = self._needs[0].helpers
+        targets = {each.target for each in self._old.output.placements}
+        has_pages = bool(self._old.url) and "problem" in helpers
+        has_clients = has_pages or "fastapi" in helpers or bool(targets & {"openapi", "typescript"})
+        if new.kind == "error" and (has_clients or "wire" in helpers):
+            address = f', and a `type` that ends in "{self._pages[1][new.name]}"' * has_pages
+            yield has_clients, f'clients of the wire now get "error": "{new.name}"{address}'
 
     def _ancestors(self, old: ErrorClass, new: ErrorClass) -> _Found:
         before = [self._now(cls.name) for cls in old.lineage[1:]] + _outside(old)
@@ -177,22 +197,35 @@ class _Comparison:
 
     def _field(self, old: Field, new: Field) -> _Found:
         what = f"field {old.name}"
-        before, after = ({self._now(str(each)) for each in f.type.options} for f in (old, new))
         # Fields are both read and written, so a wider type breaks as a narrower one does.
-        if before != after:
+        if self._meaning(old.type) != self._meaning(new.type):
             yield BREAKING, f"{what} changed type from {old.type} to {new.type}"
         if old.required != new.required:
             yield new.required, f"{what} is {'now' if new.required else 'no longer'} required"
-        elif repr(old.default) != repr(new.default):
+        elif not old.required and _value(old.default) != _value(new.default):
             yield COMPATIBLE, f"{what} has a new default"
         if (old.fixed, old.extra) != (new.fixed, new.extra):
             yield not old.fixed, f"{what} is given to the constructor in another way"
         yield from _changed(f"attribute of {what}", old.attribute, new.attribute)
-        yield from _changed(f"header of {what}", old.header, new.header, old.header is not None)
+        if (old.header or "").lower() != (new.header or "").lower():
+            yield from _changed(f"header of {what}", old.header, new.header, bool(old.header))
         if old.internal != new.internal:
             yield new.internal, f"{what} is {'now' if new.internal else 'no longer'} internal"
         if old.sensitive != new.sensitive:
             yield BREAKING, f"{what} is {'now' if new.sensitive else 'no longer'} redacted"
+
+    def _meaning(self, kind: Type) -> frozenset[object]:
+        """The same for all spellings of one type, such as a union's or a Literal's orders."""
+        if kind.name == UNION:
+            return frozenset().union(*map(self._meaning, kind.args))
+        if kind.choices:
+            return frozenset(map(repr, kind.choices))
+        name = kind.name
+        if builtin := builtin_exception(name) if name.startswith("builtins.") else None:
+            name = f"builtins.{builtin.__name__}"
+        elif origin := name.startswith("typing.") and typing.get_origin(vars(typing).get(name[7:])):
+            name = short_name(f"{origin.__module__}.{origin.__qualname__}")
+        return frozenset([(self._now(name), *map(self._meaning, kind.args))])
 
     def _conversions(self) -> _Found:
         before = {
@@ -268,9 +301,8 @@ def _members(what: str, old: dict[str, str], new: dict[str, str]) -> _Found:
     yield from ((COMPATIBLE, f"{what} {name} added") for name in new if name not in old)
 
 
-def _exports(catalog: Catalog) -> dict[str, str]:
+def _exports(catalog: Catalog, needs: Needs) -> dict[str, str]:
     """The helpers and imports that a caller can use, beside what the catalog declares."""
-    needs = needs_of(catalog)
     attributes = {"_Help": "error.help", "_Poison": "error.poisoned", "_Pickling": "stored pickles"}
     names = [
         *needs.exports,
@@ -282,7 +314,23 @@ def _exports(catalog: Catalog) -> dict[str, str]:
 
 
 def _values(constants: Iterable[Constant]) -> dict[str, str]:
-    return {each.name: literal(each.value) for each in constants}
+    return {each.name: _value(each.value) for each in constants}
+
+
+def _value(value: object) -> str:
+    """As Python spells it, with each dict's keys in one order."""
+    if isinstance(value, dict):
+        return f"{{{', '.join(sorted(f'{_value(k)}: {_value(v)}' for k, v in value.items()))}}}"
+    if isinstance(value, list | tuple):
+        return literal(type(value)(Code(_value(item)) for item in value))
+    return literal(value)
+
+
+def _arguments(cls: ErrorClass) -> list[str] | None:
+    args = cls.settings.get("args", "message")
+    if args == "fields":
+        return [field.name for field in cls.positional]
+    return None if args == "message" else [*args]
 
 
 def _attributes(cls: ErrorClass) -> dict[str, str]:

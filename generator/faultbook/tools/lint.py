@@ -8,14 +8,15 @@ from pathlib import Path
 
 from faultbook.catalog.model import Catalog, ErrorClass, Field, Rule
 from faultbook.catalog.names import builtin_exception
+from faultbook.describe import describe
 from faultbook.diagnostics import Diagnostic, FaultbookFailure, Report, Span, listed
 from faultbook.python_source import span_of
-from faultbook.targets.python.needs import needs_of
+from faultbook.targets.python.needs import Needs
 from faultbook.tools.calls import bound, check_arguments
-from faultbook.tools.free_text import is_prose
-from faultbook.tools.symbols import Module, Symbols, read_modules
+from faultbook.tools.free_text import Sink, find_prose
+from faultbook.tools.symbols import FUNCTIONS, Module, Symbols, read_modules
 
-RULES = ("never-raised", "bypass", "wrong-field", "free-text")
+RULES = ("never-raised", "bypass", "wrong-field", "free-text", "deprecated")
 
 _ALLOW = re.compile(r"#\s*faultbook:\s*allow\[([^\]]*)\]")
 # These steer a protocol or end a command. They are not failures of a library.
@@ -29,40 +30,47 @@ _PROTOCOL = {
 _ATTRIBUTE_HOOKS = ("__getattr__", "__getattribute__", "__setattr__", "__delattr__")
 # A class that is passed to one of these is looked at, not raised.
 _INSPECTORS = ("isinstance", "issubclass", "raises", "suppress", "cast")
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-def lint_paths(catalog: Catalog, paths: list[Path], ignored: list[str]) -> list[Diagnostic]:
-    for rule in ignored:
+def lint_paths(
+    catalog: Catalog, paths: list[Path], ignored: list[str], warned: list[str]
+) -> list[Diagnostic]:
+    for rule in (*ignored, *warned):
         if rule not in RULES:
             raise FaultbookFailure(f"there is no rule `{rule}`; the rules are {listed(RULES)}")
-    linter = _Linter(catalog, ignored)
+    linter = _Linter(catalog, ignored, warned)
     modules = read_modules(paths, catalog.package, linter.report)
     if not modules and not linter.report.diagnostics:
         raise FaultbookFailure(f"there are no Python files to lint in {', '.join(map(str, paths))}")
     symbols = Symbols(catalog, linter.exported, modules)
-    for module in modules:
-        _ModuleCheck(linter, symbols, module).run()
+    checks = {module: _ModuleCheck(linter, symbols, module) for module in modules}
+    for check in checks.values():
+        check.run()
+    for module, key, value in find_prose(linter.sinks, modules, symbols):
+        hint = "declare the sentence in the catalog, as a case or a help, and pass only its values"
+        message = f"`{key}` is given words that the catalog lacks"
+        checks[module].find("free-text", value, message, hint)
     linter.report_unraised()
     return linter.report.diagnostics
 
 
 class _Linter:
-    def __init__(self, catalog: Catalog, ignored: list[str]) -> None:
+    def __init__(self, catalog: Catalog, ignored: list[str], warned: list[str]) -> None:
         self.catalog = catalog
         self.report = Report()
         self.raised: set[ErrorClass] = set()
         self.classes = {old: c for c in catalog.classes.values() for old in c.renamed_from}
         self.classes |= {cls.label: cls for cls in catalog.classes.values()}
         self.checks = {table.check: table for table in catalog.tables.values()}
-        needs = needs_of(catalog)
+        needs = Needs(describe(catalog))
         self.exported = {
             *catalog.names,
             *self.classes,
             *needs.exports,
             *needs.helpers & {"fastapi"},
         }
-        self._ignored = ignored
+        self.sinks: list[Sink] = []
+        self._ignored, self._warned = ignored, warned
 
     def find(self, rule: str, span: Span, message: str, hint: str, lines: Iterable[int]) -> None:
         """Report, unless one of `lines`, or a comment just above them, allows it."""
@@ -74,7 +82,8 @@ class _Linter:
             above -= 1
         allowed = re.findall(r"[\w-]+", " ".join(_ALLOW.findall("\n".join(texts))))
         if rule not in allowed and rule not in self._ignored:
-            self.report.error(span, f"{message} [{rule}]", hint)
+            say = self.report.warning if rule in self._warned else self.report.error
+            say(span, f"{message} [{rule}]", hint)
 
     def report_unraised(self) -> None:
         reached = {ancestor for cls in self.raised for ancestor in cls.lineage}
@@ -90,12 +99,7 @@ class _ModuleCheck:
         self._linter = linter
         self._symbols = symbols
         self._module = module
-        self._parents = {
-            child: node for node in ast.walk(module.tree) for child in ast.iter_child_nodes(node)
-        }
-
-        # Functions of this module that hand a parameter on to an error, with those parameters.
-        self._relays: dict[str, tuple[list[str], set[str]]] = {}
+        self._parents = module.parents
 
     def run(self) -> None:
         for node in self._parents:
@@ -108,43 +112,35 @@ class _ModuleCheck:
             elif isinstance(node, ast.ImportFrom):
                 for alias in node.names:
                     local = ast.Name(alias.asname or alias.name)
-                    self._check_exists(alias, self._member(local))
-        for node in self._parents:
-            if isinstance(node, ast.Call):
-                called = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
-                positional, relayed = self._relays.get(called, ([], set()))
-                for key in relayed & (arguments := bound(node, positional)).keys():
-                    self._check_text(key, arguments[key])
+                    self._check_name(alias, self._member(local))
 
     def _member(self, node: ast.expr) -> str | None:
         return self._symbols.member(self._symbols.resolve(self._module, node))
 
-    def _enclosing(self, node: ast.AST) -> list[ast.AST]:
-        found = [node]
-        while found[-1] in self._parents:
-            found.append(self._parents[found[-1]])
-        return found
-
-    def _find(
+    def find(
         self, rule: str, node: ast.expr | ast.keyword | ast.alias, message: str, hint: str
     ) -> None:
-        statement = next(each for each in self._enclosing(node) if isinstance(each, ast.stmt))
+        statement = next(
+            each for each in self._module.enclosing(node) if isinstance(each, ast.stmt)
+        )
         # Of a compound statement, only the heading counts.
         last = (node if hasattr(statement, "body") else statement).end_lineno or node.lineno
         lines = range(min(statement.lineno, node.lineno) - 1, last)
         self._linter.find(rule, span_of(self._module.file, node), message, hint, lines)
 
-    def _check_exists(self, node: ast.expr | ast.alias, name: str | None) -> None:
+    def _check_name(self, node: ast.expr | ast.alias, name: str | None) -> None:
         linter = self._linter
         if name and name not in linter.exported and not name.startswith("_"):
             message = f"the catalog has no `{name}`"
-            self._find("wrong-field", node, message, linter.report.suggest(name, linter.exported))
+            self.find("wrong-field", node, message, linter.report.suggest(name, linter.exported))
+        elif (cls := linter.classes.get(name or "")) and name in cls.renamed_from:
+            self.find("deprecated", node, f"`{name}` is a former name", f"use `{cls.name}`")
 
     def _check_reference(self, node: ast.Name | ast.Attribute) -> None:
         """Any use that may lead to a raise counts as one, since errors get passed around."""
         name = self._member(node)
         if isinstance(node, ast.Attribute):
-            self._check_exists(node, name)
+            self._check_name(node, name)
         if name is None:
             return
         linter = self._linter
@@ -154,7 +150,9 @@ class _ModuleCheck:
         if name in linter.checks:
             linter.raised.add(linter.checks[name].error)
         if name in linter.classes and not self._only_inspects(node):
-            linter.raised.add(linter.classes[name])
+            linter.raised.add(cls := linter.classes[name])
+            if cls.deprecated:
+                self.find("deprecated", node, f"`{cls.label}` is deprecated", cls.deprecated)
 
     def _only_inspects(self, node: ast.expr) -> bool:
         parent = self._parents[node]
@@ -167,7 +165,7 @@ class _ModuleCheck:
         if isinstance(parent, ast.Attribute):
             return parent.attr == "code"
         return isinstance(
-            parent, (ast.ExceptHandler, ast.MatchClass, ast.Compare, ast.arg, *_FUNCTIONS)
+            parent, (ast.ExceptHandler, ast.MatchClass, ast.Compare, ast.arg, *FUNCTIONS)
         )
 
     def _rules(self, name: str | None) -> Sequence[Rule]:
@@ -184,6 +182,11 @@ class _ModuleCheck:
     def _check_call(self, call: ast.Call) -> None:
         name = self._member(call.func) or ""
         cls, wrapper = self._linter.classes.get(name), self._context_class(call)
+        if getattr(call.func, "attr", "") == "add_note":
+            self._linter.sinks += [(self._module, "add_note", value) for value in call.args]
+        # A class that is there to be caught takes any text, though its catalog does not ask for it.
+        if cls and cls.kind in ("root", "category") and "message" not in cls.settings:
+            self._linter.sinks += [(self._module, cls.name, value) for value in call.args]
         fields: Sequence[Field]
         positional: Sequence[Field] | None
         if cls and not cls.handwritten_constructor:
@@ -198,35 +201,19 @@ class _ModuleCheck:
             )
         else:
             if wrapper:
-                self._find("wrong-field", call.args[0], f"`{wrapper.label}` declares no source", "")
+                self.find("wrong-field", call.args[0], f"`{wrapper.label}` declares no source", "")
             return
         for node, message, hint in check_arguments(call, name, fields, positional):
-            self._find("wrong-field", node, message, hint)
+            self.find("wrong-field", node, message, hint)
         given = bound(call, [field.python_name for field in positional or ()])
         for field in fields:
             if field.python_name in given and not any(o.choices for o in field.type.options):
-                self._check_text(field.python_name, given[field.python_name])
-
-    def _check_text(self, key: str, value: ast.expr) -> None:
-        scopes = [n for n in self._enclosing(value) if isinstance(n, (*_FUNCTIONS, ast.Module))]
-        if is_prose(value, list(scopes)):
-            hint = "declare the sentence under the error's `cases`, and pass only its values"
-            self._find("free-text", value, f"`{key}` is given words that the catalog lacks", hint)
-        elif isinstance(function := scopes[0], _FUNCTIONS):
-            names = [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
-            positional = [name for name in names if name not in ("self", "cls")]
-            parts = value.values if isinstance(value, ast.JoinedStr) else [value]
-            shown = {
-                getattr(p.value if isinstance(p, ast.FormattedValue) else p, "id", "")
-                for p in parts
-            }
-            relayed = shown & {*positional, *(each.arg for each in function.args.kwonlyargs)}
-            if relayed and not function.name.startswith("__"):
-                self._relays.setdefault(function.name, (positional, set()))[1].update(relayed)
+                sink = self._module, field.python_name, given[field.python_name]
+                self._linter.sinks.append(sink)
 
     def _check_raise(self, statement: ast.Raise, value: ast.expr) -> None:
-        enclosing = self._enclosing(statement)
-        scope = next(each for each in enclosing if isinstance(each, (*_FUNCTIONS, ast.Module)))
+        enclosing = self._module.enclosing(statement)
+        scope = next(each for each in enclosing if isinstance(each, (*FUNCTIONS, ast.Module)))
         for name in self._raised_classes(value, scope):
             ancestors = self._symbols.ancestors(name)
             is_hook = getattr(scope, "name", "") in _ATTRIBUTE_HOOKS
@@ -236,10 +223,13 @@ class _ModuleCheck:
                 continue
             if not ancestors & {"builtins.BaseException"}:
                 ancestors |= {"builtins.Exception", "builtins.BaseException"}
-            if ancestors.isdisjoint(self._handled(enclosing[: enclosing.index(scope) + 1])):
+            caught, converted = self._handled(enclosing[: enclosing.index(scope) + 1])
+            if ancestors & converted and not ancestors & caught:
+                self._linter.sinks.append((self._module, "source", value))
+            elif not ancestors & caught:
                 hint = "raise a catalog error, or mark the line `# faultbook: allow[bypass]`"
                 message = f"`{name.rpartition('.')[2]}` is not in the catalog"
-                self._find("bypass", getattr(value, "func", value), message, hint)
+                self.find("bypass", getattr(value, "func", value), message, hint)
 
     def _raised_classes(self, value: ast.expr, scope: ast.AST) -> list[str]:
         """The classes that `raise value` surely makes. What a function returns is not known."""
@@ -265,27 +255,28 @@ class _ModuleCheck:
         looks_like_one = (last[:1].isupper() and not last.isupper()) or last in ("error", "timeout")
         return bool(looks_like_one or builtin_exception(name) or self._symbols.definition(name))
 
-    def _handled(self, enclosing: list[ast.AST]) -> set[str]:
-        """The classes that are caught or converted before they leave the function."""
-        handled: set[str | None] = set()
+    def _handled(self, enclosing: list[ast.AST]) -> tuple[set[str | None], set[str]]:
+        """The classes that are caught before they leave the function, and those converted."""
+        caught: set[str | None] = set()
+        converted: set[str] = set()
         calls: list[ast.expr] = []
         for inner, node in pairwise(enclosing):
             if isinstance(node, ast.With | ast.AsyncWith):
                 calls += [item.context_expr for item in node.items]
-            elif isinstance(node, _FUNCTIONS):
+            elif isinstance(node, FUNCTIONS):
                 calls += node.decorator_list
             elif isinstance(node, ast.Try) and inner in node.body:
                 for handler in filter(_absorbs, node.handlers):
                     kinds = getattr(
                         handler.type, "elts", [handler.type or ast.Name("BaseException")]
                     )
-                    handled |= {self._symbols.resolve(self._module, kind) for kind in kinds}
+                    caught |= {self._symbols.resolve(self._module, kind) for kind in kinds}
         for call in calls:
             if isinstance(call, ast.Call):
-                handled |= {rule.source for rule in self._rules(self._member(call.func))}
+                converted |= {rule.source for rule in self._rules(self._member(call.func))}
                 cls = self._context_class(call)
-                handled |= set(cls.source.types if cls and cls.source else ())
-        return set(filter(None, handled))
+                converted |= set(cls.source.types if cls and cls.source else ())
+        return caught, converted
 
 
 def _absorbs(handler: ast.ExceptHandler) -> bool:

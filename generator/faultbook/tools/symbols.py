@@ -15,9 +15,10 @@ from faultbook.python_source import parse_python
 # Tests make errors on purpose, so they would hide those that the library never raises.
 SKIPPED_FOLDERS = ("__pycache__", "build", "dist", "node_modules", "site-packages", "test", "tests")
 MAX_HOPS = 20
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-@dataclass
+@dataclass(eq=False)
 class Module:
     name: str
     file: SourceFile
@@ -26,6 +27,14 @@ class Module:
     names: dict[str, str] = field(default_factory=dict)
     stars: list[str] = field(default_factory=list)
     classes: dict[str, ast.ClassDef] = field(default_factory=dict)
+    parents: dict[ast.AST, ast.AST] = field(default_factory=dict)
+
+    def enclosing(self, node: ast.AST) -> list[ast.AST]:
+        """The node, and then each that holds it."""
+        found = [node]
+        while found[-1] in self.parents:
+            found.append(self.parents[found[-1]])
+        return found
 
 
 class Symbols:
@@ -146,6 +155,7 @@ def _module_path(path: Path, package: str) -> list[str]:
 
 def _collect(module: Module, package: list[str]) -> None:
     for node in ast.walk(module.tree):
+        module.parents |= dict.fromkeys(ast.iter_child_nodes(node), node)
         if isinstance(node, ast.ClassDef):
             module.classes[node.name] = node
         elif isinstance(node, ast.Import):

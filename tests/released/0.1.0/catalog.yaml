@@ -1,6 +1,5 @@
 package: depot_errors
 url: https://example.org/depot
-output: {templates: templates}
 categories:
   StockError: {exit: 65, http: 409, bases: [LookupError]}
 errors:

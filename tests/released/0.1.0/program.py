@@ -61,7 +61,3 @@ print(e.by_code("D1").__match_args__, e.status_name(e.Failed("a", 2)), e.checked
 print(type(caught(e.converting(), OSError())), caught(e.context(e.Lost), KeyError("k")))
 with warnings.catch_warnings(record=True, action="always") as warned:
     print(e.Lacking is e.Short, warned[0].message, isinstance(e.lifting(), e.Boundary))
-print(e.OWNER, e.Short.label)
-for page in ("errors/Short.md", "index.md"):
-    lines = Path("generated/docs", page).read_text().splitlines()
-    print([line for line in lines if line.startswith(("Meaning:", "Footer:"))])

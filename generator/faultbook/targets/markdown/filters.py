@@ -1,8 +1,9 @@
 """A catalog's text as Markdown that shows that text, on GitHub and in MkDocs alike."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
+from typing import Any
 
 from faultbook.diagnostics import printable
 
@@ -21,6 +22,7 @@ _SPECIAL = re.compile(
 )
 _PARAGRAPH_BREAK = re.compile(r"\n\s*\n")
 _CODE_SPAN = re.compile(r"(?<!`)`([^`]+)`(?!`)")
+_PLACEHOLDER = re.compile(r"\{\{|\{(\w+)[^{}]*\}")
 _UNSAFE_IN_BACKTICKS = re.compile(r"[`|<\\]")
 # An item of a list of fields, as Sphinx spells it: `:param name: text`.
 _FIELD = re.compile(r"(?m)^[ \t]*:(\w+(?: [\w.*]+)*):(?=\s|$)")
@@ -78,6 +80,26 @@ def summary(value: str) -> str:
     return inline(_FIELD.split(_PARAGRAPH_BREAK.split(value.strip())[0])[0])
 
 
+def hides(entry: Mapping[str, Any]) -> bool:
+    return any(field["internal"] for field in entry["fields"])
+
+
+def public_fields(fields: list[Mapping[str, Any]]) -> tuple[list[Mapping[str, Any]], bool]:
+    """Those that a page lists, and whether any of them has a default to show."""
+    listed = [field for field in fields if not field["internal"]]
+    return listed, any(field["default"] and field["role"] != "location" for field in listed)
+
+
+def public_template(template: str, fields: list[Mapping[str, Any]]) -> str:
+    """The template as a client would know it, without its internal fields."""
+    internal = [field["name"] for field in fields if field["internal"]]
+    if not internal:
+        return template
+    return _PLACEHOLDER.sub(
+        lambda found: "<redacted>" if found[1] in internal else found[0], template
+    )
+
+
 def block(value: str, language: str = "text") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", value))])
     return f"{fence}{language}\n{printable(value)}\n{fence}"
@@ -99,11 +121,14 @@ def _escape(found: re.Match[str]) -> str:
     return named.get(char) or (f"\\{char}" if char in _BACKSLASHED else f"&#{ord(char)};")
 
 
-FILTERS: dict[str, Callable[..., str]] = {
+FILTERS: dict[str, Callable[..., object]] = {
     "text": text,
     "code": code,
     "inline": inline,
     "prose": prose,
     "summary": summary,
     "block": block,
+    "hides": hides,
+    "public_fields": public_fields,
+    "public_template": public_template,
 }

@@ -2,6 +2,7 @@ comment: "<!--"
 comment_end: "-->"
 files:
   - {template: error.md.jinja, path: "errors/{page}.md", each: pages}
+  - {template: former.md.jinja, path: "errors/{former_page}.md", each: former_pages}
   - {template: index.md.jinja, path: index.md}
   - {template: hierarchy.md.jinja, path: hierarchy.md}
   - {template: hierarchy.svg.jinja, path: hierarchy.svg}

@@ -1,167 +1,187 @@
-"""What each generated test builds, and what it expects."""
+"""The rows of the generated tests' tables: what each builds, and what it expects."""
 
 import posixpath
-from collections.abc import Iterable
-from dataclasses import replace
-from pathlib import PurePosixPath
+import re
+from collections import defaultdict
 from typing import Any
 
-from faultbook.catalog import specimens
-from faultbook.catalog.model import Boundary, Catalog, ErrorClass, Rule, Specimen, StatusTable
-from faultbook.catalog.names import builtin_exception, short_name, split_dotted
-from faultbook.catalog.values import parts_of, sample
-from faultbook.describe import entries_of
-from faultbook.diagnostics import Report
+from faultbook.catalog.names import builtin_exception, split_dotted
+from faultbook.describe import Entry, real
+from faultbook.literals import Code, literal
 from faultbook.targets.python.needs import Needs, needs_of
+from faultbook.targets.python.settings import positional
 
-_NEED_MORE_THAN_TEXT = ("UnicodeDecodeError", "UnicodeEncodeError", "UnicodeTranslateError")
+# An example's values call these. Its paths are pure, so that they show alike on every system.
+_MAKER = re.compile(
+    r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|(datetime|decimal|pathlib|uuid)\.(Path)?"""
+)
 
 
-def facts(catalog: Catalog, data: dict[str, Any], report: Report) -> dict[str, Any]:
-    output, needs = catalog.output, needs_of(catalog)
-    tests, entries = _Tests(catalog, needs), entries_of(data)
-    is_generated = output.code is not None
+def facts(data: Entry) -> dict[str, Any]:
+    needs, python = needs_of(data), data["python"]
+    tests = _Tests(data, needs)
+    code, folder = python["code_folder"], python["tests_folder"]
+    classes = needs.classes.values()
+    sources = {each["python"].get("example_source", {}).get("class") for each in classes}
+    sources |= {rule["from_class"] for each in data["boundaries"] for rule in each["rules"]}
     return {
-        "code_root": is_generated and posixpath.relpath(f"/{output.code}", f"/{output.tests}"),
+        "code_root": code is not None and posixpath.relpath(f"/{code}", f"/{folder}"),
         "helpers": needs.helpers,
         "exports": needs.exports,
         "has_poison": "_Poison" in needs.behaviours,
-        "contracts": [tests.contract(cls, entries[cls.label]) for cls in catalog.raisable],
-        "tables": [*map(tests.table, catalog.tables.values())],
-        "boundaries": [*map(tests.boundary, catalog.boundaries.values())],
-        "place": (specimens.EXAMPLE_FILE, specimens.EXAMPLE_LINE),
-        "uses": tests.uses,
+        "contracts": [
+            (entry["name"], tests.contract(entry))
+            for entry in classes
+            if "example" in entry or entry["name"] in sources
+        ],
+        "tables": [*map(tests.table, data["statuses"])],
+        "boundaries": [*map(tests.boundary, data["boundaries"])],
+        "conversions": tests.conversions(),
+        "modules": sorted(tests.modules),
     }
 
 
 class _Tests:
-    def __init__(self, catalog: Catalog, needs: Needs) -> None:
-        self._catalog = catalog
+    def __init__(self, data: Entry, needs: Needs) -> None:
+        self._data = data
         self._needs = needs
-        self._converted = {rule.target.error for rule in catalog.conversions}
-        # What the tests must import.
-        self.uses: set[str] = set()
+        self._tables = {table["name"]: table for table in data["statuses"]}
+        self._converted = {rule["to"] for rule in data["conversions"]}
+        # What the examples' values need imported.
+        self.modules: set[str] = set()
 
-    def contract(self, cls: ErrorClass, entry: dict[str, Any]) -> dict[str, Any]:
-        specimen, is_generated = cls.specimen, not cls.handwritten_constructor
-        poisoned = specimens.is_poisoned(specimen)
-        policy = {"exit": cls.exit, "http": cls.http, "retryable": cls.retryable and not poisoned}
-        outside = cls.outside_ancestors
-        # A class of another generated package hands down what this catalog leaves open.
-        is_open = not all(map(builtin_exception, outside))
-        passes_by = cls.poison == "never" and specimens.is_poisoned(cls.example_source)
-        wraps = cls.example_source and is_generated and not passes_by
-        return {
-            "error": entry,
-            "skips": self._skips([cls]),
-            "made": self._specimen(specimen),
-            "bases": self._classes([*(each.name for each in cls.lineage[1:]), *outside]),
-            "is_plain": self._needs.based.isdisjoint(cls.lineage),
-            "policy": {k: v for k, v in policy.items() if not is_open or k in cls.settings},
-            "poisoned": None if is_open and "poison" not in cls.settings else poisoned,
-            "is_generated": is_generated,
-            "order": tuple([field.python_name for field in cls.positional]),
-            "stored": {f.python_name: f.stored_as for f in cls.fields if f.stored_as},
-            "extra": cls.extra and cls.extra.attribute,
-            "names": tuple([field.name for field in cls.fields]),
-            "wraps": wraps and "convert" in self._needs.helpers,
-            "automatic": cls in self._converted,
+    def contract(self, entry: Entry) -> list[str]:
+        """The arguments of a `Contract`, as the lines that they stand on."""
+        python, fields = entry["python"], entry["fields"]
+        source = python.get("example_source")
+        building = {
+            "fields": self._values(python.get("example", {})),
+            "args": tuple(map(self._value, python.get("example_args", ()))),
+            "source": source and (source["class"], self._values(source["given"])),
+            "located": any(field["role"] == "location" for field in fields),
+            "needs": self._modules([entry]),
         }
+        rows = [building, *self._promises(entry)] if "example" in entry else [building]
+        return [
+            line
+            for row in rows
+            if (line := ", ".join([f"{key}={literal(v)}" for key, v in row.items() if v]))
+        ]
 
-    def table(self, table: StatusTable) -> dict[str, Any]:
-        always = table.error.poison == "always"
-        failures: dict[int, tuple[str | None, bool]] = {
-            number: (status.name, status.poison or always)
-            for number, status in table.values.items()
-            if not table.is_success(number)
-        }
-        failures[min([0, *table.values, *(table.success or ())]) - 1] = (None, always)
-        return {
-            "name": table.name,
-            "check": table.check,
-            "error": table.error.name,
-            "skips": self._skips([table.error]),
-            "failures": failures,
-            "successes": table.success or (0, 1),
-        }
-
-    def boundary(self, boundary: Boundary) -> dict[str, Any]:
-        classes = self._catalog.classes
-        names = [name for rule in boundary.rules for name in (rule.source, rule.target.error.name)]
-        return {
-            "name": boundary.name,
-            "skips": self._skips([classes[name] for name in names if name in classes]),
-            "given": self._values({f.python_name: sample(f.type, f.name) for f in boundary.fields}),
-            "conversions": [
-                (self._specimen(specimen), rule.target.error.label)
-                for rule in boundary.rules
-                for specimen in self._triggering(rule, boundary)
-            ],
-            "passes": {"builtins.BaseException", "builtins.KeyboardInterrupt"}.isdisjoint(names),
-        }
-
-    def _triggering(self, rule: Rule, boundary: Boundary) -> list[Specimen]:
-        """Exceptions that this rule takes, and no earlier one."""
-        cls = self._catalog.classes.get(rule.source)
-        specimen = specimens.specimen_of(self._catalog, rule.source)
-        if cls is None or cls.table is None:
-            held_back = rule.target.error.poison == "never" and specimens.is_poisoned(specimen)
-            is_target = cls is not None and cls is rule.target.error
-            return [] if held_back or is_target else [specimen]
-        poisoning = [status.number for status in cls.table.values.values() if status.poison]
-        if rule.if_poisoned:
-            numbers = poisoning
-        elif rule.statuses:
-            numbers = [number for number in rule.statuses if number not in poisoning]
-        else:
-            special = [number for each in boundary.rules for number in each.statuses]
-            numbers = [min([0, *special, *cls.table.values]) - 1]
-        if cls.poison == "always" and not rule.if_poisoned:
-            return []
-        return [replace(specimen, values=specimen.values | {"status": n}) for n in numbers]
-
-    def _specimen(self, specimen: Specimen, depth: int = 0) -> dict[str, Any]:
-        cls, [kind] = specimen.error, self._classes([specimen.type])
-        if cls is None:
-            is_simple = kind["origin"] == "builtin" and kind["name"] not in _NEED_MORE_THAN_TEXT
-            return {"class": kind, "text": specimen.text, "is_simple": is_simple}
-        values = {
-            f.python_name: specimen.values[f.name] for f in cls.parameters if f.role == "field"
-        }
-        source = specimens.source_of(specimen, depth)
-        return {
-            "class": kind,
-            "args": self._values(cls.example_args),
-            "fields": self._values(
-                values | specimen.values[cls.extra.name] if cls.extra else values
+    def _promises(self, entry: Entry) -> list[dict[str, Any]]:
+        python, example, fields = entry["python"], entry["example"], entry["fields"]
+        is_generated = "handwritten_constructor" not in python
+        lineage = self._needs.lineage(entry)
+        outside = {base: None for each in lineage for base in each["python"].get("bases", ())}
+        retryable = entry["retryable"] and not example["poisoned"]
+        policy = {"exit": entry["exit"], "http": entry["http"], "retryable": retryable}
+        policy["poison"] = example["poisoned"]
+        if not all(map(builtin_exception, outside)):
+            # A class of another generated package hands down what this catalog leaves open.
+            policy = {key: policy[key] for key in entry["declared"]}
+        source = python.get("example_source")
+        passes_by = source and source["poisoned"] and entry["poison"] == "never"
+        shows = {"help": is_generated and example["help"], "detail": example["detail"]}
+        identity = {
+            "slug": entry["slug"],
+            "code": entry["code"],
+            "bases": (*entry["ancestors"], *outside),
+            "policy": policy,
+            "former": tuple(entry["renamed_from"]),
+            "deprecated": is_generated and bool(entry["deprecated"]),
+            "handwritten": not is_generated,
+            "stand_ins": any(
+                example["fields"].get(f["name"]) for f in fields if f["tree"]["opaque"]
             ),
-            "source": source and self._specimen(source, depth + 1),
-            "located": cls.settings.get("location"),
         }
+        layout = {
+            "names": tuple([field["name"] for field in fields]),
+            "order": tuple([field["python_name"] for field in positional(entry)]),
+            "stored": {
+                "**" if f["role"] == "extra" else f["python_name"]: f["attribute"]
+                for f in fields
+                if f["role"] == "extra" or f["attribute"] != f["python_name"]
+            },
+            "wraps": bool(source) and is_generated and not passes_by,
+            "automatic": entry["name"] in self._converted,
+        }
+        if shows["detail"] == example["message"] or "problem" not in self._needs.helpers:
+            del shows["detail"]
+        return [{"message": example["message"]}, shows, identity, layout]
 
-    def _values(self, values: Any) -> Any:
-        if PurePosixPath in map(type, parts_of(values)):
-            self.uses.add("PurePosixPath")
-        return values
+    def table(self, table: Entry) -> tuple[object, ...]:
+        error, rows = self._needs.classes[table["error"]], table["values"]
+        always = error["poison"] == "always"
+        failures = {
+            r["status"]: (r["name"], r["poison"] or always) for r in rows if not r["success"]
+        }
+        failures[_below([row["status"] for row in rows] + (table["success"] or []))] = (
+            None,
+            always,
+        )
+        successes = tuple(table["success"] or (0, 1))
+        return table["check"], table["error"], successes, failures, self._modules([error])
 
-    def _classes(self, names: Iterable[str]) -> list[dict[str, str]]:
-        classes = []
-        for name in names:
-            origin = (
-                "builtin" if name.startswith("builtins.") else "outside" if "." in name else "own"
-            )
-            self.uses.add(origin)
-            cls = self._catalog.classes.get(name)
-            classes.append({"name": cls.label if cls else short_name(name), "origin": origin})
-        return classes
+    def boundary(self, boundary: Entry) -> tuple[str, tuple[object, ...]]:
+        classes = self._needs.classes
+        names = [rule[end] for rule in boundary["rules"] for end in ("from_class", "to")]
+        passes = {"builtins.BaseException", "builtins.KeyboardInterrupt"}.isdisjoint(names)
+        needs = self._modules([classes[name] for name in names if name in classes])
+        return boundary["name"], (self._values(boundary["example"]), passes, needs)
 
-    def _skips(self, classes: list[ErrorClass]) -> list[str]:
+    def conversions(self) -> list[tuple[object, ...]]:
+        """Each source with its statuses and its target, and the boundaries that convert it so."""
+        places = defaultdict(list)
+        for boundary in self._data["boundaries"]:
+            for rule in boundary["rules"]:
+                if statuses := self._statuses(rule, boundary):
+                    places[rule["from_class"], statuses, rule["to"]].append(boundary["name"])
+        return [(*conversion, tuple(names)) for conversion, names in places.items()]
+
+    def _statuses(self, rule: Entry, boundary: Entry) -> tuple[int | None, ...]:
+        """Those that this rule takes, and no earlier one. None stands for a plain source."""
+        source, target = (
+            self._needs.classes.get(rule["from_class"]),
+            self._needs.classes[rule["to"]],
+        )
+        if source is None:
+            return (None,)
+        if not source["table"]:
+            held_back = target["poison"] == "never" and "example_poisoned" in source["python"]
+            return () if held_back or source is target else (None,)
+        rows = self._tables[source["table"]["name"]]["values"]
+        poisoning = tuple(row["status"] for row in rows if row["poison"])
+        if rule["if_poisoned"]:
+            return poisoning
+        if source["poison"] == "always":
+            return ()
+        if rule["statuses"]:
+            return tuple(number for number in rule["statuses"] if number not in poisoning)
+        special = [number for each in boundary["rules"] for number in each["statuses"]]
+        return (_below(special + [row["status"] for row in rows]),)
+
+    def _values(self, given: dict[str, str] | str) -> object:
+        return given if isinstance(given, str) else {k: self._value(v) for k, v in given.items()}
+
+    def _value(self, text: str) -> Code:
+        def note(found: re.Match[str]) -> str:
+            self.modules.update(filter(None, [found[1]]))
+            return "pathlib.PurePosixPath" if found[2] else found[0]
+
+        text = real(text)
+        return Code(_MAKER.sub(note, text) if "(" in text else text)
+
+    def _modules(self, entries: list[Entry]) -> tuple[str, ...]:
+        """What a test of these classes is skipped without."""
         modules: list[str] = []
-        for cls in classes:
-            if feature := cls.settings.get("feature"):
-                outside = [*cls.outside_ancestors, *(cls.source.types if cls.source else ())]
-                modules += self._catalog.features[feature].requires
-                modules += [
-                    split_dotted(n)[0] for n in outside if "." in n and not builtin_exception(n)
-                ]
-        return list(dict.fromkeys(modules))
+        for entry in entries:
+            if entry["feature"]:
+                outside = [*entry["bases"], *(entry["source"] or {"types": ()})["types"]]
+                modules += self._data["features"][entry["feature"]]["requires"]
+                modules += [split_dotted(name)[0] for name in outside if "." in name]
+        return tuple(dict.fromkeys(modules))
+
+
+def _below(statuses: list[int]) -> int:
+    """A status that no table lists, and that is no success."""
+    return min([0, *statuses]) - 1

@@ -1,17 +1,18 @@
 """What `class.py.jinja` needs to know of a class."""
 
+import ast
+import builtins
 import re
-from collections.abc import Collection, Sequence
-from functools import cache
-from pathlib import PurePath
+from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
-from faultbook.catalog.model import Catalog, Constant, ErrorClass, Field
-from faultbook.catalog.values import parts_of, type_of
+from faultbook.describe import Entry, real
 from faultbook.literals import literal
 from faultbook.targets.python.imports import Imports
+from faultbook.targets.python.linking import respelt
 from faultbook.targets.python.needs import Needs
-from faultbook.targets.python.settings import SETTINGS, by_attribute
+from faultbook.targets.python.settings import SETTINGS
 
 _CALLED_BUILTINS = ("float", "set", "frozenset")
 
@@ -19,241 +20,243 @@ _CALLED_BUILTINS = ("float", "set", "frozenset")
 class ClassFacts:
     """For the classes of one module, in the order in which it defines them."""
 
-    def __init__(self, catalog: Catalog, needs: Needs, imports: Imports) -> None:
-        self._catalog = catalog
+    def __init__(self, data: Entry, needs: Needs, imports: Imports) -> None:
+        self._module = data["python"]["module"]
         self._needs = needs
         self._imports = imports
         self._defined: set[str] = set()
+        classes = needs.classes.values()
+        self._with_children = {name for entry in classes for name in entry["parents"]}
+        # Classes that have no code, or a descendant with none.
+        self._uncoded = {n for e in classes if not e["code"] for n in (e["name"], *e["ancestors"])}
 
-    def of(self, cls: ErrorClass, entry: dict[str, Any]) -> dict[str, Any]:
-        own = self._needs.settings(cls)
-        inherited = [self._needs.settings(parent) for parent in cls.parents] or [{}]
+    def of(self, entry: Entry) -> dict[str, Any]:
+        needs, python, name = self._needs, entry["python"], entry["name"]
+        own = needs.settings(entry)
+        inherited = [needs.settings(parent) for parent in needs.parents(entry)] or [{}]
         keys = set(own).union(*inherited)
         changed = {key for key in keys for each in inherited if each.get(key) != own.get(key)}
-        constructor = self._constructor(cls) if cls in self._needs.constructed else None
         # Where a class has children, a checker would infer too narrow a type for each setting.
-        typed = bool(cls.children)
-        positional = own.get("positional", ())
-        shares_fields = (
-            {"fields", "positional"} <= changed and not typed and own.get("fields") == positional
-        )
-        facts = {
-            "name": cls.name,
-            "entry": entry,
-            "bases": self._bases(cls),
-            "doc": _documentation(cls, with_fields=constructor is not None),
-            "module": None if cls.label[0] == "_" else self._catalog.output.module,
-            "code": self._code(cls),
-            "attributes": [self.constant(each, in_class=True) for each in cls.attributes],
+        typed = name in self._with_children
+        order = own.get("positional", ()) if "positional" in changed else None
+        shares_fields = "fields" in changed and not typed and own.get("fields") == order
+        constructor = self._constructor(entry) if name in needs.constructed else None
+        facts: dict[str, Any] = {
+            "module": None if name[0] == "_" else self._module,
+            "code": self._code(entry),
+            "attributes": [*map(self.constant, python.get("attributes", ()))],
             "settings": self._settings(
-                cls, own, changed - {"fields"} if shares_fields else changed
+                own, changed - {"fields"} if shares_fields else changed, typed
             ),
-            "table": cls.own["table"].name if "table" in cls.own else None,
-            "positional": positional if "positional" in changed else None,
-            "shares_fields": shares_fields,
+            "derived": self._derived(entry, own, inherited) if "derived" in changed else [],
+            "table": self._own_table(entry),
             "message": {"template": own.get("message")} if "message" in changed else None,
+            "cases": [(case["case"], case["python"]["class"]) for case in entry.get("cases", ())],
+        }
+        members = [each["name"] for each in (*facts["attributes"], *facts["derived"])]
+        members += [case for case, _ in facts["cases"]]
+        facts |= {
+            "has_attributes": any(facts.values()) or order is not None,
+            "name": python["class"],
+            "entry": entry,
+            "bases": self._bases(entry),
+            "doc": _documentation(entry, with_fields=constructor is not None),
+            "positional": order,
+            "shares_fields": shares_fields,
             "typed": typed,
             "constructor": constructor,
             "args": own.get("args", {"fields": None}) if "args" in changed else None,
-            "text": self._text(cls),
-            "cases": [(case.case_name, case.name) for case in cls.cases],
-            "case": cls.case_name and {"name": cls.case_name, "of": cls.parents[0].name},
+            "text": self._text(entry),
+            "spell": members and partial(self._imports.past_members, members),
         }
-        facts["has_attributes"] = (
-            any(facts[key] for key in _ATTRIBUTES) or facts["positional"] == ()
-        )
-        if cls.case_name:
-            self._imports.helpers.add("_case_of")
-            self._imports.need("typing", "ClassVar", typing_only=True)
-        self._defined.add(cls.name)
+        if facts["cases"] or any(each["type"] for each in facts["attributes"]):
+            self._imports.need_later("typing")
+        self._imports.helpers.update(["_case_of"] if "case" in entry else ())
+        if entry["deprecated"]:
+            self._imports.need("typing_extensions", "deprecated", "_deprecated", typing_only=True)
+            self._imports.helpers.add("_unmarked")
+        self._defined.add(name)
         return facts
 
-    def parameters(
-        self, fields: Sequence[Field], *, by_keyword: bool = False
-    ) -> list[dict[str, Any]]:
+    def parameters(self, fields: Sequence[Entry], *, by_keyword: bool = False) -> list[Entry]:
         """A mutable default is made anew for each call, so it is not the parameter's own."""
-        parameters, first_keyword = (
-            [],
-            None if by_keyword else next((f for f in fields if f.keyword_only), None),
-        )
+        parameters, has_star = [], by_keyword
         for field in fields:
-            required = field.required
-            mutable = not required and not _is_constant(field.default)
+            default = field["default"] and self._value(field["default"], fields)
+            mutable = default is not None and not _is_constant(default)
             parameters.append(
                 {
-                    "name": field.python_name,
-                    "type": self._imports.annotation(field.type),
-                    "starts_keywords": field is first_keyword,
-                    "required": required,
+                    "name": field["python_name"],
+                    "type": self._imports.annotation(field["tree"]),
+                    "starts_keywords": field["keyword_only"] and not has_star,
                     "mutable": mutable,
-                    "default": None if required else field.default,
-                    "names": None if required else self._spellings(field.default, fields),
+                    "default": default,
                 }
             )
+            has_star |= field["keyword_only"]
             if mutable:
                 self._imports.helpers |= {"_UNSET", "_given_or"}
         return parameters
 
-    def constant(self, constant: Constant, *, in_class: bool = False) -> dict[str, Any]:
-        kind = constant.type
-        if kind is None and isinstance(constant.value, list | dict):
-            kind = type_of(constant.value)
-        if kind and in_class:
-            self._imports.need("typing", "ClassVar", typing_only=True)
-        return {
-            "name": constant.name,
-            "type": kind and self._imports.annotation(kind),
-            "value": constant.value,
-            "names": self._spellings(constant.value, ()),
-        }
+    def constant(self, constant: Entry) -> dict[str, Any]:
+        kind = constant["tree"] and self._imports.annotation(constant["tree"])
+        return {"name": constant["name"], "type": kind, "value": self._value(constant["value"], ())}
 
-    def _spellings(self, value: object, parameters: Sequence[Field]) -> dict[str, str]:
+    def _value(self, text: str, parameters: Sequence[Entry]) -> str:
         """A parameter called `set` hides the builtin that another's default may call."""
-        kinds = {type(each).__name__ for each in parts_of(value)}
-        names = {}
-        for name in kinds & {f.python_name for f in parameters} & {*_CALLED_BUILTINS}:
-            if any(_is_called(each, name) for each in parts_of(value)):
-                self._imports.need("builtins")
-                names[name] = f"builtins.{name}"
-        if "PurePosixPath" in kinds:
-            self._imports.helpers.add("_path")
-        return names | {"pathlib.Path": "_path"}
+        if "(" not in (text := real(text)):
+            return text
+        hidden = {field["python_name"] for field in parameters}.intersection(_CALLED_BUILTINS)
+        spelt = respelt(text, {name: f"builtins.{name}" for name in hidden})
+        if spelt != text:
+            self._imports.need("builtins")
+        text = respelt(spelt, {"pathlib.Path": "_path"})
+        self._imports.helpers.update(["_path"] if text != spelt else ())
+        return text
 
-    def _bases(self, cls: ErrorClass) -> list[str]:
-        ours = self._needs.bases if cls in self._needs.based else []
+    def _bases(self, entry: Entry) -> list[str]:
+        python = entry["python"]
+        is_top = not entry["parents"] and entry["name"] in self._needs.based
+        ours = ["_Fault"] if is_top else []
         self._imports.helpers.update(ours)
-        names = [cls.mixin.name] if cls.mixin else []
-        names += [*ours, *(parent.name for parent in cls.parents), *cls.bases]
-        return list(map(self._imports.base, names))
+        names = [python["mixin"]["name"]] if "mixin" in python else []
+        return [
+            *map(self._imports.base, [*names, *ours, *entry["parents"], *python.get("bases", ())])
+        ]
 
-    def _code(self, cls: ErrorClass) -> dict[str, Any] | None:
+    def _code(self, entry: Entry) -> dict[str, Any] | None:
         """A code belongs to one class, and is not inherited."""
-        exits = SystemExit in cls.builtin_ancestors
+        python = entry["python"]
+        if any(each["name"] == "code" for each in python.get("attributes", ())):
+            return None
+        exits = "SystemExit" in python.get("builtins", ())
         if exits:
             self._imports.helpers.add("_exit_status")
-        elif cls.case_name or not any(ancestor.code for ancestor in cls.lineage):
+        elif "case" in entry or not any(each["code"] for each in self._needs.lineage(entry)):
             return None
-        return {"value": cls.code, "exits": exits, "always": cls not in self._needs.uncoded}
+        return {"exits": exits, "always": entry["name"] not in self._uncoded}
 
-    def _settings(
-        self, cls: ErrorClass, own: dict[str, Any], changed: Collection[str]
-    ) -> list[dict[str, Any]]:
+    def _own_table(self, entry: Entry) -> str | None:
+        table = entry["table"]
+        is_own = table and all(parent["table"] != table for parent in self._needs.parents(entry))
+        return table["name"] if is_own else None
+
+    def _settings(self, own: dict[str, Any], changed: set[str], typed: bool) -> list[Entry]:
         settings = []
         for key in self._needs.written:
             if key in changed:
                 kind, value = SETTINGS[key][0], own.get(key, SETTINGS[key][1])
                 if key == "sources":
-                    value = tuple(
-                        self._imports.reference(n, by_name=n not in self._defined) for n in value
-                    )
-                is_narrowed = cls.children and kind not in ("str", "int", "bool")
-                settings.append(
-                    {"name": key, "type": kind if is_narrowed else None, "value": value}
-                )
+                    value = tuple(self._imports.reference(n, self._defined) for n in value)
+                text = literal(value)
+                if key in ("readers", "writers"):
+                    self._imports.helpers.update(_helpers_in(text))
+                is_narrowed = typed and kind not in ("str", "int", "bool")
+                settings.append({"name": key, "type": kind if is_narrowed else None, "value": text})
         return settings
 
-    def _text(self, cls: ErrorClass) -> str | None:
+    def _derived(self, entry: Entry, own: Entry, inherited: list[Entry]) -> list[Entry]:
+        """A field that a parent derives, and this class does not, must hide the parent's."""
+        templates = dict(own.get("derived", ()))
+        names = [name for each in (own, *inherited) for name, _ in each.get("derived", ())]
+        trees = {field["attribute"]: field["tree"] for field in entry["fields"]}
+        derived = []
+        for name in dict.fromkeys(names):
+            self._imports.helpers.add("_derived" if name in templates else "_UNSET")
+            value = f"_derived({literal(templates[name])})" if name in templates else "_UNSET"
+            is_typed = name in trees and "fills_reason" not in entry["python"]
+            kind = self._imports.annotation(trees[name]) if is_typed else None
+            derived.append({"name": name, "type": kind, "value": value})
+        return derived
+
+    def _text(self, entry: Entry) -> str | None:
         """Whose `__str__` applies, where a mixin's would be in the way."""
-        if cls.mixin and cls.mixin.replaces:
-            rule = "received" if "wire" in self._needs.helpers else None
-        else:
-            is_hidden = cls.own.get("message") and any(
-                each.mixin_writes_text for each in cls.lineage
+        python, rule = entry["python"], None
+        if "mixin" in python:
+            if python["mixin"]["replaces"] and "wire" in self._needs.helpers:
+                rule = "received"
+        elif "has_own_message" in python:
+            mixins = filter(
+                None, (each["python"].get("mixin") for each in self._needs.lineage(entry))
             )
-            rule = "template" if is_hidden and not cls.mixin else None
-        self._imports.helpers.update(["_Display"] if rule else [])
+            rule = "template" if any("message" in each["replaces"] for each in mixins) else None
+        self._imports.helpers.update(["_Fault"] if rule else [])
         return rule
 
-    def _constructor(self, cls: ErrorClass) -> dict[str, Any]:
-        taken, extra = cls.parameters, cls.extra
-        parameters = self.parameters(taken, by_keyword=cls.freeform)
+    def _constructor(self, entry: Entry) -> dict[str, Any]:
+        python, roles = entry["python"], {field["role"]: field for field in entry["fields"]}
+        ancestors = tuple(python.get("builtins", ()))
+        taken = [field for field in entry["fields"] if field["role"] not in ("fixed", "extra")]
+        parameters = self.parameters(taken, by_keyword=entry["freeform"])
         by_name = {each["name"]: each for each in parameters}
+        above = [field for parent in self._needs.parents(entry) for field in parent["fields"]]
         fields = []
-        # A field that is made from the others comes after them.
-        for field in sorted(cls.fields, key=lambda field: field.is_template):
-            stored = by_name.get(field.python_name) or {"name": field.python_name, "mutable": False}
-            stored |= {
-                "attribute": field.attribute,
-                "role": "fixed" if field.fixed else field.role,
-                "retyped": _overrides_outside_attribute(cls, field),
-            }
-            if field.is_template:
-                stored |= {"role": "template", "default": by_attribute(field.default, cls)}
-                self._imports.helpers.add("_fill")
-            elif field.fixed:
-                stored |= {"default": field.default, "names": self._spellings(field.default, taken)}
+        for field in entry["fields"]:
+            if field["parts"] is not None:
+                continue
+            name, attribute = field["python_name"], field["attribute"]
+            stored = by_name.get(name) or {"name": name, "mutable": False}
+            stored["attribute"], stored["role"] = attribute, field["role"]
+            stored["retyped"] = attribute in _attributes_of(ancestors) or any(
+                other["attribute"] == attribute and other["tree"] != field["tree"]
+                for other in above
+            )
+            if field["role"] == "fixed":
+                stored["default"] = self._value(field["default"], taken)
             fields.append(stored)
-        is_imported = any(each.imported for each in cls.lineage)
         calls = {
-            "_init_bases": cls.freeform and not is_imported,
-            "_warn": cls.deprecated,
-            "_locate": cls.settings.get("location"),
-            "_wrap": cls.source,
-            "_note_fields": cls.transparent and len(cls.fields) > 1,
+            "_init_bases": entry["freeform"]
+            and self._needs.classes.keys() >= {*entry["ancestors"]},
+            "_warn": entry["deprecated"],
+            "_locate": "location" in roles,
+            "Location": "location" in roles,
+            "_wrap_os" if entry["bases"] else "_wrap": entry["source"],
+            "_note_fields": entry["transparent"] and len(entry["fields"]) > 1,
         }
         used = [name for name, needed in calls.items() if needed]
-        self._imports.helpers.update([*used, "Location"] if "_locate" in used else used)
+        self._imports.helpers.update(used)
+        extra = roles.get("extra")
+        kind = extra and self._imports.annotation(extra["tree"]["args"][1])
+        has_msg = any(field["name"] == "msg" for field in entry["fields"])
         return {
-            "freeform": cls.freeform,
+            "freeform": entry["freeform"],
             "parameters": parameters,
-            "extra": extra
-            and {"name": extra.python_name, "type": self._imports.annotation(extra.type.args[1])},
+            "extra": extra and {"name": extra["python_name"], "type": kind},
             "fields": fields,
             "calls": used,
-            "sets_msg": SyntaxError in cls.builtin_ancestors
-            and bool(cls.message)
-            and not cls.field_named("msg"),
-            "post_init": cls.settings.get("post_init"),
+            "sets_msg": "SyntaxError" in ancestors and bool(entry["message"]) and not has_msg,
+            "post_init": "post_init" in python,
         }
-
-
-_ATTRIBUTES = (
-    "module",
-    "code",
-    "attributes",
-    "settings",
-    "table",
-    "positional",
-    "message",
-    "cases",
-)
-
-
-def _is_called(value: object, name: str) -> bool:
-    return type(value).__name__ == name and literal(value).startswith(f"{name}(")
-
-
-def _is_constant(value: object) -> bool:
-    return not any(isinstance(p, list | dict | set | frozenset | PurePath) for p in parts_of(value))
-
-
-def _overrides_outside_attribute(cls: ErrorClass, field: Field) -> bool:
-    if field.role == "source":
-        return any(parent.source not in (None, cls.source) for parent in cls.parents)
-    if field.name in cls.dropped:
-        return True
-    return field.attribute in _attributes_of(cls.builtin_ancestors)
 
 
 @cache
-def _attributes_of(builtins: tuple[type, ...]) -> set[str]:
-    return {name for base in builtins for name in vars(base)}
+def _helpers_in(expression: str) -> set[str]:
+    names = {node.id for node in ast.walk(ast.parse(expression)) if isinstance(node, ast.Name)}
+    return {name for name in names if name.startswith("_")}
 
 
-def _documentation(cls: ErrorClass, *, with_fields: bool) -> dict[str, Any]:
-    words = (
-        "The root class"
-        if cls.kind == "root"
-        else cls.slug.replace("__", ": ").replace("_", " ").strip(" :")
-    )
+@cache
+def _is_constant(default: str) -> bool:
+    """A call is constant only where it makes a float."""
+    nodes = list(ast.walk(ast.parse(default)))
+    calls = {ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)}
+    is_container = any(isinstance(node, ast.List | ast.Dict | ast.Set) for node in nodes)
+    return not is_container and calls <= {"float", "builtins.float"}
+
+
+@cache
+def _attributes_of(ancestors: tuple[str, ...]) -> set[str]:
+    return {"code", "help"}.union(*(vars(getattr(builtins, name)) for name in ancestors))
+
+
+def _documentation(entry: Entry, *, with_fields: bool) -> dict[str, Any] | None:
+    doc, title = entry["doc"], None if "case" in entry else entry["title"]
     # A doc that was taken over from a class may list its fields already.
-    listed = re.findall(r"(?m)^:\w+ (\w+):", cls.doc) if ":" in cls.doc else ()
+    listed = re.findall(r"(?m)^:\w+ (\w+):", doc) if ":" in doc else ()
     fields = [
-        f
-        for f in cls.fields
-        if with_fields and f.doc and f.role != "location" and f.name not in listed
+        (field["attribute"], " ".join(field["doc"].split()))
+        for field in (entry["fields"] if with_fields else ())
+        if field["doc"] and field["role"] != "location" and field["name"] not in listed
     ]
-    return {
-        "text": cls.doc or f"{(not cls.case_name and cls.title) or words.capitalize()}.",
-        "fields": [(field.attribute, " ".join(field.doc.split())) for field in fields],
-    }
+    text = doc or (title and f"{title}.") or ""
+    return {"text": text, "fields": fields} if text or fields or entry["deprecated"] else None

@@ -42,4 +42,13 @@ def _wrapped(line: str, room: int) -> list[str]:
     )
 
 
-FILTERS: dict[str, Callable[..., Any]] = {"literal": literal, "docstring": docstring}
+def within(annotation: str, cls: dict[str, Any]) -> str:
+    """Spell an annotation for a class whose members may hide the names in it."""
+    return str(cls["spell"](annotation)) if cls["spell"] else annotation
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "literal": literal,
+    "docstring": docstring,
+    "within": within,
+}

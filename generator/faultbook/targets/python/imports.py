@@ -1,23 +1,32 @@
 """How one generated module spells types and outside classes, and what it must import for them."""
 
 import sys
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from faultbook.catalog.model import Catalog
 from faultbook.catalog.names import natural_order, short_name, split_dotted
-from faultbook.catalog.types import LITERAL, Type
-from faultbook.literals import Name, annotation
+from faultbook.describe import Entry
+from faultbook.literals import Code, literal
+from faultbook.shapes import Tree
+from faultbook.targets.python.linking import respelt
 
 
 class Imports:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(
+        self, data: Entry, classes: Mapping[str, Entry], homes: Mapping[str, str], module: str
+    ) -> None:
+        """`homes` has the module of each deferred class, and `module` is this one."""
+        self._package, self._names = data["package"], set(data["python"]["names"])
+        self._classes, self._homes, self._module = classes, homes, module
         self._aliases: dict[tuple[str, str], str] = {}
-        self._annotations: dict[Type, str] = {}
+        self._annotations: dict[int, str] = {}
         # Module -> each name taken from it, with its alias; "" stands for the module itself.
         self._needed: dict[str, set[tuple[str, str]]] = {}
         self._typing_only: dict[str, set[tuple[str, str]]] = {}
-        self.mentioned_classes: set[str] = set()
+        # The modules that annotations name, by their top package.
+        self._later: dict[str, set[str]] = {}
+        # The names that a member of some class hides from that class's annotations.
+        self._hidden: set[str] = set()
         self.helpers: set[str] = set()
 
     def need(
@@ -26,15 +35,29 @@ class Imports:
         wanted = self._typing_only if typing_only else self._needed
         wanted.setdefault(module, set()).add((name, alias))
 
-    def annotation(self, kind: Type) -> str:
-        if (known := self._annotations.get(kind)) is None:
-            known = self._annotations[kind] = annotation(self._spelt(kind))
+    def need_later(self, module: str) -> None:
+        """Type checkers import it, and so does `get_type_hints`, but the package does not."""
+        self.need(module, typing_only=True)
+        self._later.setdefault(module.partition(".")[0], set()).add(module)
+        self.helpers.add("_Later")
+
+    def annotation(self, tree: Tree) -> str:
+        if (known := self._annotations.get(id(tree))) is None:
+            known = self._annotations[id(tree)] = self._spelt(tree)
         return known
+
+    def past_members(self, members: list[str], annotation: str) -> str:
+        """Use an alias for each name that one of a class's members hides."""
+        for name in members:
+            if (other := respelt(annotation, {name: f"_{name}_"})) != annotation:
+                self._hidden.add(name)
+                annotation = other
+        return annotation
 
     def base(self, name: str) -> str:
         """A class that must exist when the module is imported."""
         if name.startswith("builtins."):
-            return self._builtin(name, typing_only=False)
+            return self._builtin(name)
         if "." not in name:
             return name
         module, inner = split_dotted(name)
@@ -42,42 +65,53 @@ class Imports:
         if (module, first) not in self._aliases:
             bare = first.lstrip("_")
             alias = f"_Outside{bare}" if bare[:1].isupper() else f"_outside_{bare}"
-            while alias in self._aliases.values() or alias in self._catalog.names:
+            while alias in self._aliases.values() or alias in self._names:
                 alias += "_"
             self._aliases[module, first] = alias
             self.need(module, first, alias)
         return self._aliases[module, first] + dot + rest
 
-    def reference(self, name: str, *, by_name: bool = False) -> str:
+    def reference(self, name: str, defined: Collection[str] | None = None) -> str:
         """A class for a rule. One given as text is looked up only when it is needed."""
         if name.startswith("builtins."):
-            return Name(self._builtin(name, typing_only=False))
-        cls = self._catalog.classes.get(name)
-        return name if by_name or cls is None or cls.deferred else Name(name)
+            return Code(self._builtin(name))
+        own = self._classes[name]["python"]["class"] if name in self._classes else None
+        is_there = own and own not in self._homes and (defined is None or name in defined)
+        return Code(own) if is_there else own or name
 
-    def sections(self) -> dict[str, list[dict[str, Any]]]:
+    def sections(self) -> dict[str, Any]:
         """The imports in isort's order: those that run, and those for type checkers."""
         checked = {m: names - self._needed.get(m, set()) for m, names in self._typing_only.items()}
-        return {"needed": _sections(self._needed), "typing_only": _sections(checked)}
+        return {
+            "needed": _sections(self._needed),
+            "typing_only": _sections(checked),
+            "later": [(top, sorted(self._later[top])) for top in sorted(self._later)],
+            "deprecates": ("deprecated", "_deprecated") in checked.get("typing_extensions", ()),
+            # It fills as the classes are written.
+            "hidden": self._hidden,
+        }
 
-    def _builtin(self, name: str, *, typing_only: bool) -> str:
+    def _builtin(self, name: str) -> str:
         short = short_name(name)
-        if short not in self._catalog.names:
+        if short not in self._names:
             return short
-        self.need("builtins", typing_only=typing_only)
+        self.need("builtins")
         return name
 
-    def _spelt(self, kind: Type) -> Type:
-        name = kind.name
-        if name in (LITERAL, "typing.Any"):
-            self.need("typing", name.removeprefix("typing."), typing_only=True)
-        elif name.startswith("builtins."):
-            name = self._builtin(name, typing_only=True)
-        elif "." in name.strip("."):
-            self.need(split_dotted(name)[0], typing_only=True)
-        elif name in self._catalog.classes:
-            self.mentioned_classes.add(name)
-        return Type(name, tuple(map(self._spelt, kind.args)), kind.choices)
+    def _spelt(self, tree: Tree) -> str:
+        name, inside = tree["name"], [*map(self._spelt, tree["args"])]
+        if tree["kind"] == "union":
+            return " | ".join(inside)
+        if name.startswith("builtins."):
+            name = self._builtin(name)
+        elif tree["kind"] == "error" and self._homes.get(name, ".") != self._module:
+            self.need_later(self._package)
+            name = f"{self._package}.{name}"
+        elif "." in name:
+            self.need_later(split_dotted(name)[0])
+        inside += map(literal, tree.get("choices", ()))
+        inside += ["..."] if (name, tree["kind"]) == ("tuple", "list") else []
+        return f"{name}[{', '.join(inside)}]" if inside else name
 
 
 def import_order(name: str) -> tuple[int, list[str | int]]:

@@ -67,12 +67,10 @@ def _open_string(line: str, opening: str) -> str:
 
 def _statement(line: str, width: int) -> str:
     code = line.lstrip()
+    if not code.removeprefix("@")[:1].isidentifier() or code.endswith(("\\", ",")):
+        return line
     indent, shape = line[: len(line) - len(code)], _shape(code)
-    if (
-        not shape.is_whole
-        or not code.removeprefix("@")[:1].isidentifier()
-        or code.endswith(("\\", ","))
-    ):
+    if not shape.is_whole:
         return line
     code, comment = code[: shape.comment].rstrip(), code[shape.comment :] if shape.comment else ""
     inner = indent + INDENT

@@ -1,92 +1,154 @@
 """Picking from `helpers/` the definitions that a package uses, and no others."""
 
 import ast
-import builtins
-import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 HELPERS = Path(__file__).parent / "helpers"
 
-# Each comes after those that it needs when it is imported.
-_FILES = (
-    *("_fault", "_help", "_names", "_display", "_poison", "_state", "_constructors", "_catalog"),
-    *("_lookup", "_boundary", "_encoder", "_decoder", "_wire", "_problem"),
-    *("_telemetry", "_native"),
-)
-_PROSE = r'"""[^"]*(?:"(?!"")[^"]*)*"""|#.*'
-_WORD = re.compile(rf'{_PROSE}|(?<!f)"[^"\n{{}}]*"|\.\w+|(\w+)')
+# Each private module of a package, with its docstring and the files that it is made of. Everything
+# comes after what it needs when it is imported. Stored pickles name `_state` and `_catalog`.
+MODULES = {
+    "_state": (
+        "What an error holds and shows, and how it is copied.",
+        (
+            *("_fault", "_help", "_names", "_registry", "_display", "_poison", "_state"),
+            *("_copying", "_constructors"),
+        ),
+    ),
+    "_catalog": (
+        "Looking errors up, and making them from other exceptions.",
+        ("_catalog", "_lookup", "_boundary", "_native"),
+    ),
+    "_wire": (
+        "Errors as data for other programs, and back.",
+        ("_encoder", "_readers", "_wire", "_decoder", "_problem", "_telemetry"),
+    ),
+}
+
+
+class NameTaken(Exception):
+    """The catalog has a name that generated code needs. The text is that name."""
 
 
 @dataclass(frozen=True, eq=False)
 class Definition:
     name: str
-    file: "HelperFile"
+    module: str
     source: str
-    bases: tuple[str, ...]
+    node: ast.stmt
     typing_only: bool
-    # A class or a function, which stands between blank lines.
-    is_block: bool
+    # Each name that its file imports, with its module ("" if it is one) and whether only type
+    # checkers need it.
+    imports: dict[str, tuple[str, bool]]
+    # The names that it reads, and the attributes, be they after a dot or given to `getattr`.
+    names: set[str] = field(default_factory=set)
+    attributes: set[str] = field(default_factory=set)
 
     @property
-    def words(self) -> frozenset[str]:
-        return _words(self.source)
-
-
-@dataclass(eq=False)
-class HelperFile:
-    name: str
-    doc: str
-    # Each imported name, with its module ("" if it is one) and whether only checkers need it.
-    imports: dict[str, tuple[str, bool]] = field(default_factory=dict)
+    def is_block(self) -> bool:
+        """A class or a function, which stands between blank lines."""
+        return hasattr(self.node, "body")
 
 
 def link(roots: Iterable[str]) -> dict[str, Definition]:
     """The roots and all that they use, in the order in which they can be defined."""
-    known, found, waiting = definitions(), set(), list(roots)
+    known, found, waiting = _definitions(), set(), list(roots)
     while waiting:
         if (name := waiting.pop()) not in found:
             found.add(name)
-            waiting += known[name].words & known.keys()
+            waiting += known[name].names & known.keys()
     return {name: each for name, each in known.items() if name in found}
 
 
-def error_bases(linked: dict[str, Definition]) -> list[str]:
-    """The linked classes that add to `_Fault`, less those that another derives from."""
+def folded(linked: dict[str, Definition]) -> dict[str, Definition]:
+    """The same, with the classes that add to `_Fault` made part of it.
+
+    Python searches every ancestor when it makes a class, so each costs time at every import.
+    """
     family: dict[str, Definition] = {}
     for name, each in linked.items():
-        if name == "_Fault" or not family.keys().isdisjoint(each.bases):
+        if name == "_Fault" or family.keys() & _bases(each):
             family[name] = each
-    inherited = {base for each in family.values() for base in each.bases}
-    return [name for name in reversed(family) if name not in inherited]
+    if len(family) < 2:
+        return linked
+    body, spellings = _merged(family, linked)
+    spellings |= {name: "_Fault" for name in family if name != "_Fault"}
+    # It takes the place of the last of them, as whatever they need stands before that.
+    *_, last = family
+    result = {}
+    for name, each in linked.items():
+        source = each.source
+        if name == last:
+            name, source = "_Fault", f"class _Fault(BaseException):\n{body}"
+            uses = {used for part in family.values() for used in part.names}
+            imports = {k: v for part in family.values() for k, v in part.imports.items()}
+            each = replace(each, name=name, names=uses, imports=imports)
+        elif name in family:
+            continue
+        names = each.names | {"_Fault"} if each.names & family.keys() else each.names
+        source = respelt(source, spellings)
+        result[name] = replace(each, source=source, names=names)
+    return result
 
 
-def unshadowed(source: str, taken: Collection[str]) -> str:
-    """Spell in full each builtin whose name the module gives to something else."""
-    hidden = {word for word in _words(source) if word in taken and hasattr(builtins, word)}
-    return (
-        _WORD.sub(lambda m: f"builtins.{m[1]}" if m[1] in hidden else m[0], source)
-        if hidden
-        else source
-    )
+def _merged(
+    family: dict[str, Definition], linked: dict[str, Definition]
+) -> tuple[str, dict[str, str]]:
+    """The body of the one class, and the new spelling of each method that had to give way.
+
+    A method replaces an earlier one of its name, which is kept only if something calls it.
+    """
+    members: dict[str, tuple[str, list[str]]] = {}
+    spellings, settings = {}, []
+    called = "".join(each.source for each in linked.values())
+    for owner, each in family.items():
+        lines = each.source.split("\n")
+        for node in getattr(ast.parse(each.source).body[0], "body", ()):
+            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            text = "\n".join(lines[first - 1 : node.end_lineno])
+            if not isinstance(node, ast.FunctionDef):
+                settings.append(text)
+                continue
+            earlier, texts = members.get(node.name, (owner, []))
+            if earlier != owner and f"{earlier}.{node.name}(" in called:
+                kept = f"__fault_plain_{node.name.strip('_').removeprefix('fault_')}__"
+                members[kept] = earlier, [texts[0].replace(node.name, kept, 1)]
+                spellings[f"{earlier}.{node.name}"] = f"_Fault.{kept}"
+            members[node.name] = owner, [*texts, text] if earlier == owner else [text]
+    methods = [text for _, texts in members.values() for text in texts]
+    return "\n\n".join(["\n".join(settings), *methods]), spellings
+
+
+def _bases(definition: Definition) -> list[str]:
+    return [*map(ast.unparse, getattr(definition.node, "bases", ()))]
+
+
+def respelt(source: str, spellings: Mapping[str, str]) -> str:
+    """The source with other spellings for some names, which may be dotted."""
+    if not (spellings := {name: new for name, new in spellings.items() if name in source}):
+        return source
+    lines = source.encode().split(b"\n")
+    nodes = [n for n in ast.walk(ast.parse(source)) if isinstance(n, (ast.Name, ast.Attribute))]
+    for node in sorted(nodes, key=lambda node: node.col_offset, reverse=True):
+        line, start, end = lines[node.lineno - 1], node.col_offset, node.end_col_offset
+        if (spelling := spellings.get(line[start:end].decode(errors="replace"))) is not None:
+            lines[node.lineno - 1] = line[:start] + spelling.encode() + line[end:]
+    return b"\n".join(lines).decode()
 
 
 @cache
-def definitions() -> dict[str, Definition]:
-    return {each.name: each for name in _FILES for each in _read(name)}
+def _definitions() -> dict[str, Definition]:
+    files = [(module, name) for module, (_, names) in MODULES.items() for name in names]
+    return {each.name: each for module, name in files for each in _read(module, name)}
 
 
-@cache
-def _words(source: str) -> frozenset[str]:
-    return frozenset(_WORD.findall(source))
-
-
-def _read(name: str) -> Iterable[Definition]:
-    text = (HELPERS / f"{name}.py").read_text(encoding="utf-8")
+def _read(module: str, file: str) -> Iterable[Definition]:
+    text = (HELPERS / f"{file}.py").read_text(encoding="utf-8")
     tree, lines = ast.parse(text), text.split("\n")
-    file = HelperFile(name, ast.get_docstring(tree) or "")
+    imports: dict[str, tuple[str, bool]] = {}
     statements = [(node, False) for node in tree.body]
     statements += [
         (node, True) for guard in tree.body if isinstance(guard, ast.If) for node in guard.body
@@ -94,19 +156,28 @@ def _read(name: str) -> Iterable[Definition]:
     for node, typing_only in statements:
         match node:
             case ast.Import([alias]):
-                file.imports[alias.name] = ("", typing_only)
-            case ast.ImportFrom(module, aliases, level) if module != "__future__":
-                origin = "." * level + (module or "")
-                file.imports |= {alias.name: (origin, typing_only) for alias in aliases}
+                imports[alias.name] = ("", typing_only)
+            # What one helper takes from another is found by its name.
+            case ast.ImportFrom(origin, aliases, level) if not (origin and level):
+                imports |= {alias.name: (origin or ".", typing_only) for alias in aliases}
             case (
-                ast.ClassDef(defined)
-                | ast.FunctionDef(defined)
-                | ast.Assign([ast.Name(defined)])
-                | ast.AnnAssign(ast.Name(defined))
-            ) if defined != "TYPE_CHECKING":
+                ast.ClassDef(name)
+                | ast.FunctionDef(name)
+                | ast.Assign([ast.Name(name)])
+                | ast.AnnAssign(ast.Name(name))
+            ) if name != "TYPE_CHECKING":
                 first = node.lineno - 1
                 while lines[first - 1].startswith("#"):
                     first -= 1
                 source = "\n".join(lines[first : node.end_lineno])
-                bases = tuple(map(ast.unparse, getattr(node, "bases", ())))
-                yield Definition(defined, file, source, bases, typing_only, hasattr(node, "body"))
+                yield _with_uses(Definition(name, module, source, node, typing_only, imports))
+
+
+def _with_uses(definition: Definition) -> Definition:
+    for node in ast.walk(definition.node):
+        match node:
+            case ast.Name(name):
+                definition.names.add(name)
+            case ast.Attribute(attr=name) | ast.Constant(str(name)):
+                definition.attributes.add(name)
+    return definition

@@ -1,131 +1,152 @@
 """What a package needs: the helpers that its catalog names, and those that come along."""
 
-import re
-from functools import cached_property, lru_cache
+from collections import defaultdict
+from functools import cached_property
 from typing import Any
 
-from faultbook.catalog.messages import keywords
-from faultbook.catalog.model import Catalog, ErrorClass
-from faultbook.catalog.names import builtin_exception
-from faultbook.targets.python.linking import error_bases, link
-from faultbook.targets.python.settings import DECLARED, SETTINGS, settings_of
+from faultbook.describe import Entry, entries_of, real
+from faultbook.targets.python.linking import link
+from faultbook.targets.python.settings import DECLARED, SETTINGS, is_foreign, settings_of
 
 # What each helper brings. The package exports the public names.
 HELPERS = {
     "lookup": ("by_code", "exit_code", "http_status", "is_retryable", "status_name"),
     "convert": ("Boundary", "_context"),
-    "pickle": ("_Pickling",),
-    "wire": ("from_dict",),
+    "pickle": ("_Copying",),
+    "wire": ("from_dict", "_encode"),
     "problem": ("to_problem", "from_problem", "http_headers"),
     "fastapi": (),
     "telemetry": ("otel_attributes",),
 }
 _USUAL = ("lookup", "convert", "wire", "problem")
-_ALL_BEHAVIOURS = {"_Help", "_Poison", "_Display", "_Pickling"}
+# The classes that add to the base of the errors.
+_BEHAVIOURS = {"_Help", "_Poison", "_Display", "_Pickling", "_Copying", "_Statuses", "_Wire"}
 # The signature of a class for which Python's own constructor will do.
-_BARE = (True, (), False, None, False, False)
+_BARE: tuple[object, ...] = (True, [], False, None, False, False)
 
 
-def helpers_of(catalog: Catalog) -> set[str]:
-    named = catalog.output.helpers
+def helpers_of(data: Entry) -> set[str]:
+    named = data["python"]["helpers"]
     helpers = set(_USUAL if named is None else named)
-    helpers |= {"convert"} if catalog.conversions else set()
+    helpers |= {"convert"} if data["conversions"] else set()
     helpers |= {"problem"} if "fastapi" in helpers else set()
     return helpers | {"wire"} if helpers & {"problem", "telemetry"} else helpers
 
 
-@lru_cache(maxsize=1)
-def needs_of(catalog: Catalog) -> "Needs":
-    return Needs(catalog)
-
-
 class Needs:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
-        self._settings: dict[ErrorClass, dict[str, Any]] = {}
-        classes = catalog.classes.values()
-        self.helpers = helpers_of(catalog)
-        # Classes that have no code, or a descendant with none.
-        self.uncoded = {each for cls in classes if not cls.code for each in cls.lineage}
+    def __init__(self, data: Entry) -> None:
+        entries = entries_of(data)
+        # Parents come before their children.
+        self.classes = {name: entries[name] for name in data["python"]["order"]}
+        self.helpers = helpers_of(data)
+        self._data = data
+        self._known = {entry["name"]: entry for entry in data["imported"]} | self.classes
+        self._settings: dict[str, dict[str, Any]] = {}
+        self._quoted: dict[str, set[str]] = defaultdict(set)
+        for rule in (rule for each in data["boundaries"] for rule in each["rules"]):
+            self._quoted[rule["to"]].update(rule["private"])
+        classes, taken = self.classes.values(), set(data["python"]["names"])
+        is_numbered = any(entry["c"] for entry in classes)
         # A catalog may have taken a name before a helper of that name existed.
-        self.roots = {
-            n for helper in self.helpers for n in HELPERS[helper] if n not in catalog.names
-        }
-        self.roots |= {"_Help", "Location"} if catalog.output.helpers is None else set()
-        self.roots |= {"Boundary"} if catalog.boundaries else set()
-        self.roots |= {"from_record"} if catalog.numbered else set()
-        users = [cls for cls in classes if self.roots or self._uses_base(cls)]
-        # The topmost classes that derive from the helpers' base. Others stay plain.
-        self.based = {each for cls in users for each in cls.lineage if not each.parents}
-        self.roots |= {"Location" for cls in classes if cls.settings.get("location")}
+        self.roots = {name for each in self.helpers for name in HELPERS[each] if name not in taken}
+        self.roots |= {"_Help", "Location"} if data["python"]["helpers"] is None else set()
+        self.roots |= {"Boundary"} if data["boundaries"] else set()
+        self.roots |= {"from_record"} if is_numbered else set()
+        users = [entry for entry in classes if self.roots or self._uses_base(entry)]
+        # The classes that derive from the helpers' base, or have a descendant that must.
+        self.based = {name for entry in users for name in (entry["name"], *entry["ancestors"])}
+        if any(field["role"] == "location" for entry in classes for field in entry["fields"]):
+            self.roots.add("Location")
         # The helpers' names in the package's `__all__`.
         self.exports = {name for name in self.roots if name[0] != "_"}
         self.exports |= {"context", "converting"} if "convert" in self.helpers else set()
-        self.exports |= {"RECORD_SIZE"} if catalog.numbered else set()
-        behaviours = {"_Statuses" for cls in users if cls.table}
-        if not link(self.roots).keys() >= _ALL_BEHAVIOURS:
-            behaviours |= {name for cls in users for name in self._behaviours(cls)}
+        self.exports |= {"RECORD_SIZE"} if is_numbered else set()
+        behaviours = {"_Statuses" for entry in users if entry["table"]}
+        if not link(self.roots).keys() >= {"_Help", "_Wire"}:
+            behaviours |= {name for entry in users for name in self._behaviours(entry)}
+        if link([*self.roots, *behaviours]).keys() >= {"_Pickling", "_Poison"}:
+            behaviours.add("_Copying")
         linked = link([*self.roots, *behaviours, "_Fault"])
-        self.bases = error_bases(linked)
-        self.behaviours = set(linked)
-        read = set(re.findall(r"__fault_(\w+)__", "".join(each.source for each in linked.values())))
-        read |= {"names"} if any(cls.transparent for cls in classes) else set()
-        read |= {"names", "sources", "located"} if catalog.boundaries else set()
-        self.written = [key for key in SETTINGS if key in read or key in DECLARED]
+        self.behaviours = linked.keys() & _BEHAVIOURS
+        read = {name for each in linked.values() for name in each.attributes}
+        read |= {"__fault_names__" for entry in classes if entry["transparent"]}
+        self.written = [key for key in SETTINGS if f"__fault_{key}__" in read or key in DECLARED]
 
     @cached_property
-    def constructed(self) -> set[ErrorClass]:
-        return set(filter(_has_constructor, self._catalog.classes.values()))
+    def constructed(self) -> set[str]:
+        """The classes that need an `__init__` of their own, rather than the one they inherit."""
+        return {name for name, entry in self.classes.items() if self._has_constructor(entry)}
 
-    def settings(self, cls: ErrorClass) -> dict[str, Any]:
-        if (known := self._settings.get(cls)) is None:
-            known = self._settings[cls] = settings_of(cls, self._catalog)
+    def parents(self, entry: Entry) -> list[Entry]:
+        return [self._known[name] for name in entry["parents"]]
+
+    def lineage(self, entry: Entry) -> list[Entry]:
+        return [entry, *(self._known[name] for name in entry["ancestors"])]
+
+    def settings(self, entry: Entry) -> dict[str, Any]:
+        if (known := self._settings.get(entry["name"])) is None:
+            known = self._settings[entry["name"]] = settings_of(entry, self._quoted[entry["name"]])
+            if "fills_reason" in entry["python"]:
+                known["message"] = self.settings(self.parents(entry)[0])["message"]
         return known
 
-    def _uses_base(self, cls: ErrorClass) -> bool:
-        is_special = cls in self.constructed or SystemExit in cls.builtin_ancestors
-        return bool(is_special or cls.code or self.settings(cls))
+    def _uses_base(self, entry: Entry) -> bool:
+        if entry["name"] in self.constructed or entry["code"]:
+            return True
+        is_special = "SystemExit" in entry["python"].get("builtins", ())
+        return is_special or bool(self.settings(entry).keys() - {"rewrites"})
 
-    def _behaviours(self, cls: ErrorClass) -> list[str]:
-        own = self.settings(cls)
-        outside = [base for base in cls.outside_ancestors if base != "builtins.Exception"]
+    def _behaviours(self, entry: Entry) -> list[str]:
+        own, fields = self.settings(entry), entry["fields"]
         # Such a class may keep state of its own, or come from another generated package.
-        is_unknown = any(each.imported for each in cls.lineage) or not all(
-            map(builtin_exception, outside)
-        )
-        shows_keywords = cls.extra and any(
-            not cls.field_named(name)
-            for key in ("message", "help")
-            for name in keywords(own.get(key, ""))
-        )
-        hides = "sensitive" in own or "if_none" in own or own.get("message") == ""
-        is_reopened = cls.extra and self._catalog.output.message_attribute
+        is_unknown = is_foreign(entry) or not self.classes.keys() >= {*entry["ancestors"]}
+        parts = [*(entry["message_parts"] or ()), *(entry["help_parts"] or ())]
+        keywords = {part["field"] for part in parts if "field" in part} - {
+            f["name"] for f in fields
+        }
+        is_open = "extra" in own and (keywords or self._data["python"]["message_attribute"])
+        hides = own.keys() & {"sensitive", "if_none", "derived"} or own.get("message") == ""
+        # Python's own pickling calls the constructor, and drops the cause.
+        has_state = len(entry["bases"]) > 1 or (entry["freeform"] and fields)
         wanted = {
             "_Help": "help" in own,
             "_Poison": "poison" in own,
-            "_Display": is_unknown or hides or shows_keywords or is_reopened or cls.source,
-            # Python's own pickling calls the constructor, and drops the cause.
-            "_Pickling": is_unknown
-            or cls.source
-            or len(outside) > 1
-            or (cls.freeform and cls.fields),
+            "_Display": is_unknown or hides or is_open,
+            "_Pickling": entry["source"],
+            "_Copying": is_unknown or has_state or (entry["source"] and entry["bases"]),
         }
         return [name for name, needed in wanted.items() if needed]
 
+    def _has_constructor(self, entry: Entry) -> bool:
+        python, parents = entry["python"], self.parents(entry)
+        if "handwritten_constructor" in python:
+            return False
+        own = _signature(entry)
+        if not parents:
+            return own != _BARE
+        if "mixin" in python or any("handwritten_constructor" in p["python"] for p in parents):
+            return own != _BARE or "has_own_fields" in python
+        return any(_signature(parent) != own for parent in parents)
 
-def _has_constructor(cls: ErrorClass) -> bool:
-    """Whether the class needs an `__init__` of its own, rather than the one it inherits."""
-    if cls.handwritten_constructor:
-        return False
-    own = _signature(cls)
-    if not cls.parents:
-        return own != _BARE
-    if cls.mixin or any(parent.handwritten_constructor for parent in cls.parents):
-        return own != _BARE or bool(cls.own_fields)
-    return any(_signature(parent) != own for parent in cls.parents)
+
+_last: list[Needs] = []
 
 
-def _signature(cls: ErrorClass) -> tuple[object, ...]:
-    is_syntax_error = not cls.freeform and SyntaxError in cls.builtin_ancestors
-    warning, post_init = cls.deprecated and cls.name, bool(cls.settings.get("post_init"))
-    return cls.freeform, cls.fields, cls.transparent, warning, is_syntax_error, post_init
+def needs_of(data: Entry) -> Needs:
+    """The code and its tests both ask."""
+    if not _last or _last[0]._data is not data:
+        _last[:] = [Needs(data)]
+    return _last[0]
+
+
+def _signature(entry: Entry) -> tuple[object, ...]:
+    python, freeform = entry["python"], entry["freeform"]
+    keys = ("python_name", "attribute", "tree", "role", "keyword_only")
+    fields = [
+        (*map(field.get, keys), field["default"] and real(field["default"]))
+        for field in entry["fields"]
+        if field["parts"] is None
+    ]
+    is_syntax_error = not freeform and "SyntaxError" in python.get("builtins", ())
+    warning = entry["deprecated"] and entry["name"]
+    return freeform, fields, entry["transparent"], warning, is_syntax_error, "post_init" in python

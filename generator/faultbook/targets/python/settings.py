@@ -1,11 +1,12 @@
 """What a class tells the helpers about itself, in attributes called `__fault_x__`."""
 
-from string import Formatter
+from collections.abc import Collection
 from typing import Any
 
-from faultbook.catalog.model import Catalog, ErrorClass
 from faultbook.catalog.names import builtin_exception
-from faultbook.catalog.types import LITERAL, UNION, Type
+from faultbook.describe import Entry
+from faultbook.literals import Code
+from faultbook.targets.python.codecs import reader, writer
 
 _NAMES, _PAIRS = "tuple[str, ...]", "tuple[tuple[str, str], ...]"
 # Each with its type, and the value by which a child takes back what a parent says.
@@ -18,13 +19,17 @@ SETTINGS: dict[str, tuple[str, object]] = {
     "retryable": ("bool", False),
     "transparent": ("bool", False),
     "located": ("bool", False),
+    # Hand-written code may change the text that the caller passes.
+    "rewrites": ("bool", False),
     "sources": ("tuple[type | str, ...]", ()),
     "fields": (_NAMES, ()),
     "names": (_PAIRS, ()),
-    "types": (_PAIRS, ()),
+    "readers": ("tuple[object, ...]", ()),
+    "writers": ("tuple[object, ...]", ()),
     "sensitive": (_NAMES, ()),
     "internal": (_NAMES, ()),
-    "quoting": (_NAMES, ()),
+    # The fields that some boundary fills with private text.
+    "quoted": (_NAMES, ()),
     "headers": (_PAIRS, ()),
     "if_none": (_PAIRS, ()),
     "extra": ("str", ""),
@@ -32,77 +37,88 @@ SETTINGS: dict[str, tuple[str, object]] = {
 # Written even where no helper reads them, since another package's class may inherit them.
 DECLARED = ("help", "poison", "exit", "http", "retryable")
 
-_AS_IN_JSON = ("str", "int", "bool", "None", "object", "typing.Any", "list", UNION, LITERAL)
+
+def positional(entry: Entry) -> list[Entry]:
+    return [] if entry["freeform"] else [f for f in entry["fields"] if not f["keyword_only"]]
 
 
-def settings_of(cls: ErrorClass, catalog: Catalog) -> dict[str, Any]:
+def is_foreign(entry: Entry) -> bool:
+    """Whether it derives from a class that the generator cannot see into."""
+    return not all(map(builtin_exception, entry["bases"]))
+
+
+def settings_of(entry: Entry, quoted: Collection[str]) -> dict[str, Any]:
     """What holds for a class, inherited or not. What is not declared is left out."""
-    given = cls.settings
-    found = {key: given[key] for key in (*DECLARED, "message") if given.get(key) is not None}
-    fields = cls.fields
-    names = tuple([(f.attribute, f.name) for f in fields if f.attribute != f.name])
-    for key in ("message", "help"):
-        if names and key in found:
-            found[key] = by_attribute(found[key], cls)
+    python, fields = entry["python"], entry["fields"]
+    found = {key: entry[key] for key in entry["declared"]}
+    if found.get("poison") == "status":
+        found["poison"] = "source"
+    names = {f["name"]: f["attribute"] for f in fields if f["attribute"] != f["name"]}
+    if not entry["freeform"]:
+        found["message"] = _template(entry["message_parts"], names) if names else entry["message"]
+        found["message"] = found["message"] or ""
+    if entry["help"] is not None:
+        found["help"] = _template(entry["help_parts"], names) if names else entry["help"]
+    args = python.get("args")
+    by_name = {field["name"]: field for field in fields} if args else {}
     derived = {
-        "title": cls.title,
-        "transparent": given.get("transparent"),
-        "located": given.get("location"),
-        "sources": cls.source and cls.source.types,
-        "fields": tuple([f.attribute for f in fields]),
-        "positional": tuple([f.attribute for f in cls.positional]),
-        "names": names,
-        "args": _arguments(cls),
+        "title": entry["title"],
+        "transparent": entry["transparent"],
+        "rewrites": entry["freeform"]
+        and (is_foreign(entry) or "handwritten_constructor" in python),
+        "fields": tuple([f["attribute"] for f in fields]),
+        "positional": tuple([f["attribute"] for f in positional(entry)]),
+        "names": tuple([(attribute, name) for name, attribute in names.items()]),
+        "readers": tuple(map(_reader, fields)),
+        "quoted": tuple(sorted(quoted)),
+        "args": args and {"fields": [by_name[name] for name in args["fields"] if name in by_name]},
     }
-    for f in fields:
-        if f.type.name not in ("str", "int", "bool") and f.role != "source":
-            _add(derived, "types", not _is_plain(f.type), (f.attribute, wire_type(f.type, catalog)))
-        if f.sensitive or f.internal or f.header or f.if_none is not None or f.extra or f.quoting:
-            _add(derived, "sensitive", f.sensitive, f.attribute)
-            _add(derived, "internal", f.internal, f.attribute)
-            _add(derived, "quoting", f.quoting, f.name)
-            _add(derived, "headers", bool(f.header), (f.attribute, f.header))
-            _add(derived, "if_none", f.if_none is not None, (f.attribute, f.if_none))
-            derived |= {"extra": f.attribute} if f.extra else {}
+    for field in fields:
+        for key, item in _field_settings(field, names):
+            derived[key] = (*derived.get(key, ()), item)
+        if field["role"] == "source":
+            options = field["tree"]["args"] or [field["tree"]]
+            derived["sources"] = tuple(each["name"] for each in options if each["kind"] != "none")
+        elif field["role"] == "location":
+            derived["located"] = True
+        elif field["role"] == "extra":
+            derived["extra"] = field["attribute"]
     return found | {key: value for key, value in derived.items() if value}
 
 
-def _add(derived: dict[str, Any], key: str, holds: bool, item: object) -> None:
-    if holds:
-        derived[key] = (*derived.get(key, ()), item)
+def _field_settings(field: Entry, names: dict[str, str]) -> list[tuple[str, object]]:
+    name, found = field["attribute"], list[tuple[str, object]]()
+    if field["sensitive"]:
+        found.append(("sensitive", name))
+    if field["internal"]:
+        found.append(("internal", name))
+    if field["header"]:
+        found.append(("headers", (name, field["header"])))
+    if field["if_none"] is not None:
+        found.append(("if_none", (name, field["if_none"])))
+    if field["parts"] is not None:
+        found.append(("derived", (name, _template(field["parts"], names))))
+    if field["tree"]["args"] and (prepare := writer(field["tree"])):
+        found.append(("writers", (name, Code(prepare))))
+    return found
 
 
-def _arguments(cls: ErrorClass) -> dict[str, Any] | None:
-    """The attributes that make up `args`, each with whether it is sensitive."""
-    args = cls.settings.get("args", "message")
-    if args == "message" or cls.freeform:
-        return None
-    fields = cls.positional if args == "fields" else filter(None, map(cls.field_named, args))
-    return {"fields": [{"attribute": f.attribute, "sensitive": f.sensitive} for f in fields]}
+def _reader(field: Entry) -> Code:
+    """Problem details leave a private field out, and their reader puts None there."""
+    if field["sensitive"]:
+        return Code("_any")
+    own = "_exception" if field["role"] == "source" else reader(field["tree"])
+    return Code(own if field["public"] or "_none" in own[:12] else f"_union(_none, {own})")
 
 
-def by_attribute(template: str, cls: ErrorClass) -> str:
+def _template(parts: list[Entry] | None, attributes: dict[str, str]) -> str:
     """The helpers know a field by the attribute that holds it."""
-    attributes, pieces = {field.name: field.attribute for field in cls.fields}, []
-    for text, name, spec, conversion in Formatter().parse(template):
-        pieces.append(text.replace("{", "{{").replace("}", "}}"))
-        if name is not None:
-            ending = (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "")
-            pieces.append(f"{{{attributes.get(name, name)}{ending}}}")
+    pieces = []
+    for part in parts or ():
+        if "text" in part:
+            pieces.append(part["text"].replace("{", "{{").replace("}", "}}"))
+        else:
+            conversion = f"!{part['conversion']}" if part["conversion"] else ""
+            spec = f":{part['spec']}" if part["spec"] else ""
+            pieces.append(f"{{{attributes.get(part['field'], part['field'])}{conversion}{spec}}}")
     return "".join(pieces)
-
-
-def _is_plain(kind: Type) -> bool:
-    return all(each.name in _AS_IN_JSON for each in kind.walk())
-
-
-def wire_type(kind: Type, catalog: Catalog) -> str:
-    """As the decoder reads a type: a `Literal` is the types of its choices."""
-    if kind.name == UNION or kind.choices:
-        members = [wire_type(each, catalog) for each in kind.args]
-        return " | ".join(dict.fromkeys(members or [type(c).__name__ for c in kind.choices]))
-    if kind.name in catalog.classes or builtin_exception(kind.name):
-        return "Exception"
-    name = "object" if kind.name == "typing.Any" else kind.name
-    inside = ", ".join(wire_type(each, catalog) for each in kind.args)
-    return f"{name}[{inside}]" if inside else name

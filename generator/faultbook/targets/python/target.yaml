@@ -8,5 +8,5 @@ files:
   - {template: py.typed.jinja, path: "{folder}/py.typed", when: not single_module}
   # It travels with the package, for `faultbook explain`.
   - {template: errors.json.jinja, path: "{folder}/errors.json", when: not joined, comment: ""}
-  - {template: fastapi.py.jinja, path: "{folder}/fastapi.py", when: problems is not none}
-  - {template: openapi.json.jinja, path: "{folder}/openapi.json", when: problems is not none, comment: ""}
+  - {template: fastapi.py.jinja, path: "{folder}/fastapi.py", when: has_fastapi}
+  - {template: openapi.json.jinja, path: "{folder}/openapi.json", when: has_fastapi, comment: ""}

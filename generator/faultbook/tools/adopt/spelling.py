@@ -9,7 +9,6 @@ from typing import Any
 
 import yaml
 
-from faultbook import literals
 from faultbook.catalog.tree import new_text
 from faultbook.catalog.types import TypeReader
 from faultbook.catalog.values import parts_of, type_of
@@ -107,7 +106,7 @@ class Source(ast.NodeTransformer):
             return "Any"
         report, nowhere = Report(), Span(SourceFile("", []), 0, 0, 0, 0)
         kind = TypeReader(classes, report).read(new_text(text, nowhere))
-        return "Any" if report.diagnostics else literals.annotation(kind)
+        return "Any" if report.diagnostics else str(kind)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return ast.Name(self._imported.get(node.id, node.id))

@@ -4,6 +4,9 @@ They may be joined into one module with the classes, so top-level names are priv
 package exports them, and slow modules are imported where they are used. What the helpers keep on
 an error is spelt `__fault_x__`, which no field or subclass collides with. They read inherited
 settings with `getattr`, since a default here would hide the value that another package's class has.
+
+The classes that add to `_Fault` are folded into it. So one of them calls another's method as
+`_Fault.__str__(self)`, and keeps `super()` for Python's own.
 """
 
 from faultbook.targets.python.helpers._fault import _Fault

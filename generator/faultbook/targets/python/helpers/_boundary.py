@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import sys
 
-from ._catalog import _catalog, _locate
+from ._catalog import _locate
 from ._fault import _Fault, _fill
 from ._names import _keywords, _parameters, _setting
-from ._poison import _status_of
+from ._poison import _members, _status_of
+from ._registry import _registry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,10 +23,10 @@ def _loaded(kind: type | str) -> Any:
     """Resolve a dotted name. A module that nobody imported has raised nothing."""
     if not isinstance(kind, str):
         return kind
-    if "." not in kind and kind not in _catalog.deferred:
-        return _catalog.find(kind)
+    if "." not in kind and kind not in _registry.deferred:
+        return _registry.find(kind)
     if "." not in kind:
-        module = _catalog.module + _catalog.deferred[kind]
+        module = _registry.module + _registry.deferred[kind]
         return getattr(sys.modules.get(module), kind, None)
     owner, _, name = kind.rpartition(".")
     found = sys.modules.get(owner)
@@ -45,14 +46,15 @@ class _Rule:
         statuses: tuple[int, ...] = (),
         if_poisoned: bool = False,
         texts: Mapping[str, str] | None = None,
+        private: tuple[str, ...] = (),
     ) -> None:
         self.source = source
         self.target = target
         self.statuses = statuses
         self.if_poisoned = if_poisoned
         self.texts = texts or {}
-        # These fields quote the source, so they are no more public than it is.
-        self.quoting = [name for name, text in self.texts.items() if "{source" in text]
+        # Those of the texts that quote what a client must not see.
+        self.private = private
         self.keywords: dict[str, str] = {}
 
     def distance(self, error: BaseException) -> int | None:
@@ -72,7 +74,7 @@ class _Rule:
     def apply(self, error: BaseException, given: Mapping[str, object]) -> _Fault | None:
         """Make the new error, or return None if `error` must go on as it is."""
         cls = self.target
-        target = _catalog.find(cls) if isinstance(cls, str) else cls
+        target = _registry.find(cls) if isinstance(cls, str) else cls
         if isinstance(error, target) and not issubclass(_loaded(self.source), target):
             return None
         is_harmless = _setting(target, "__fault_poison__") == "never"
@@ -91,8 +93,8 @@ class _Rule:
         status = _status_of(error)
         if status is not None and status.help:
             vars(made)["__fault_advice__"] = status.help
-        if self.quoting:
-            vars(made)["__fault_quoting__"] = self.quoting
+        if self.private:
+            vars(made)["__fault_quoting__"] = self.private
         return made
 
 
@@ -114,8 +116,11 @@ class Boundary:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        if error is None:
-            return
+        if error is not None and (converted := self._convert(error)) is not error:
+            raise converted from converted.__cause__
+
+    def _convert(self, error: Any) -> Any:
+        """Return the new error, a group with its members converted, or `error`."""
         best, nearest = None, sys.maxsize
         for rule in self._rules:
             far = rule.distance(error)
@@ -123,9 +128,17 @@ class Boundary:
                 best, nearest = rule, far
             if far == 0:
                 break  # Among equals the first wins, and none can be nearer.
-        converted = None if best is None else best.apply(error, self._given)
-        if converted is not None:
-            raise converted from error
+        made = None if best is None else best.apply(error, self._given)
+        if made is not None:
+            made.__cause__ = error
+            return made
+        members = [*map(self._convert, _members(error))]
+        if all(new is old for new, old in zip(members, _members(error), strict=True)):
+            return error
+        group = error.derive(members).with_traceback(error.__traceback__)
+        vars(group).update(vars(error))
+        group.__cause__ = error.__cause__
+        return group
 
     def __call__(self, function: _C) -> _C:
         import functools

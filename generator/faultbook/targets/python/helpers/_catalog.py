@@ -1,56 +1,15 @@
-"""What the catalog as a whole declares, and where in the caller an error arose."""
+"""Where in the caller an error arose."""
 
 from __future__ import annotations
 
 import sys
 
+from ._registry import _registry
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
     from types import FrameType, TracebackType
     from typing import Any
-
-
-class _Catalog:
-    """Filled in by the module that holds the classes, once they are defined."""
-
-    module = ""
-    root = ""
-    url = ""
-    skip_frames: tuple[str, ...] = ()
-    sensitive: tuple[str, ...] = ()
-    internal: tuple[str, ...] = ()
-    codes: Mapping[str, str] = {}
-    renamed: Mapping[str, str] = {}
-    deferred: Mapping[str, str] = {}
-    records: Mapping[int, tuple[Any, ...]] = {}
-
-    def owns(self, module: str) -> bool:
-        return module == self.module or module.startswith(self.module + "._")
-
-    def find(self, name: str) -> Any:
-        """Return what the package calls `name`, or None. May import a feature."""
-        name = self.renamed.get(name, name)
-        if name in self.deferred:
-            from importlib import import_module
-
-            return getattr(import_module(self.deferred[name], self.module), name)
-        return vars(sys.modules[self.module]).get(name)
-
-    def attribute(self, name: str) -> Any:
-        """Serve the package's `__getattr__`: former names and deferred classes."""
-        if name in self.renamed:
-            import warnings
-
-            text = f"{self.module}.{name} is now called {self.renamed[name]}"
-            warnings.warn(text, DeprecationWarning, stacklevel=3)
-        elif name not in self.deferred:
-            text = f"module {self.module!r} has no attribute {name!r}"
-            raise AttributeError(text)
-        return self.find(name)
-
-
-_catalog = _Catalog()
 
 
 class Location:
@@ -84,7 +43,7 @@ class Location:
 
 def _is_plumbing(frame: FrameType, error: object) -> bool:
     module = frame.f_globals.get("__name__") or ""
-    if _catalog.owns(module) or module == "contextlib":
+    if _registry.owns(module) or module == "contextlib":
         return True
     code = frame.f_code
     if code.co_name == "__init__" and code.co_argcount:
@@ -95,7 +54,7 @@ def _is_plumbing(frame: FrameType, error: object) -> bool:
 
 def _is_skipped(frame: FrameType) -> bool:
     module = f"{frame.f_globals.get('__name__')}."
-    return any(module.startswith(f"{name}.") for name in _catalog.skip_frames)
+    return any(module.startswith(f"{name}.") for name in _registry.skip_frames)
 
 
 def _locate(error: object, trace: TracebackType | None = None) -> Location:

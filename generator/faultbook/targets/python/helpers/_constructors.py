@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ._fault import _Fault, _show
 from ._names import _catalog_names, _setting
-from ._state import _CAUSE
+from ._state import _wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,6 +30,23 @@ def _path(text: str) -> pathlib.Path:
     return pathlib.Path(text)
 
 
+class _Later:
+    """Stands for a package that only annotations need, until one is evaluated."""
+
+    def __init__(self, *modules: str) -> None:
+        self.__modules = modules
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr([*map(__import__, self.__modules)].pop(), name)
+
+
+def _unmarked(advice: str) -> Callable[[type], type]:
+    """Runs in place of PEP 702's `deprecated`, since the constructor warns."""
+    return lambda cls: cls
+
+
 def _init_bases(error: _Fault, args: tuple[object, ...]) -> None:
     """Pass over the generated constructors of the error's parents."""
     super(_Fault, error).__init__(*args)
@@ -41,10 +58,10 @@ def _warn(text: str) -> None:
     warnings.warn(text, DeprecationWarning, stacklevel=3)
 
 
-def _wrap(error: _Fault, source: object) -> None:
-    if isinstance(source, BaseException):
-        _CAUSE.__set__(error, source)
-    if isinstance(error, OSError) and isinstance(source, OSError):
+def _wrap_os(error: Any, source: object) -> None:
+    """An OSError also takes over the details of its source."""
+    _wrap(error, source)
+    if issubclass(error.__class__, OSError) and isinstance(source, OSError):
         for name in _OS_DETAILS:
             if name not in error.__fault_fields__ and getattr(source, name) is not None:
                 setattr(error, name, getattr(source, name))

@@ -1,134 +1,171 @@
-"""Field values from JSON, as the types that the catalog declares."""
+"""Errors from what `to_dict` returned."""
 
 from __future__ import annotations
 
-from ._catalog import Location
-from ._encoder import _ARRAYS, _item_types, _options
+import sys
+
+from ._constructors import _OS_DETAILS, _note_fields, _wrap_os
+from ._copying import _Wire
+from ._display import _REDACTED, _templates
+from ._encoder import _Encoder
+from ._fault import _show
+from ._names import _catalog_names, _keywords, _parameters, _setting
+from ._readers import _MISFITS
+from ._registry import _registry
+from ._state import _allocate, _RemoteError
+from ._wire import _code_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from typing import Any
 
-# What a value of another type than the declared one makes its reader raise.
-_MISFITS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-_NO_LITERAL = (MemoryError, RecursionError, SyntaxError, TypeError, ValueError)
+    from . import _AnyError
 
 
-def _outside_type(name: str) -> Any:
-    """The name is the catalog's, never the sender's. None if it is not installed."""
-    from pkgutil import resolve_name
+def from_dict(data: Mapping[str, Any]) -> _AnyError:
+    """Rebuild an error from what `to_dict` returned.
 
+    One that this catalog does not know becomes an instance of the root class, with
+    the same code, text and `to_dict()`. Raises ValueError for data of another shape.
+    """
+    if not _is_wire_form(data):
+        text = "expected what to_dict() returns: error, code, message and fields"
+        raise ValueError(text)
+    error: _AnyError = _error(_without_secrets(_Encoder().value(dict(data)), []))
+    return error
+
+
+def _is_wire_form(data: Any) -> bool:
+    return (
+        callable(getattr(data, "get", None))
+        and isinstance(data.get("error"), str)
+        and isinstance(data.get("message"), str)
+        and isinstance(data.get("code"), str | None)
+        and isinstance(data.get("fields", {}), dict)
+    )
+
+
+def _class_for(data: Mapping[str, Any]) -> Any:
+    code = data.get("code")
     try:
-        return resolve_name(name)
+        cls = _registry.find(_registry.codes.get(code or "", data["error"]))
     except ImportError:
+        return None  # Its feature is not installed here.
+    if not isinstance(cls, type) or not issubclass(cls, _Wire) or cls is _Wire:
         return None
+    if code and _code_of(cls) not in (None, code):
+        return None
+    if data.get("package", _registry.module) != _registry.module:
+        return None
+    # A case that this catalog lacks leaves the error itself.
+    case: Any = vars(cls).get(str(data.get("case")))
+    return case if _setting(case, "__fault_case__") and case.__base__ is cls else cls
 
 
-def _hint_text(hint: Any) -> str:
-    if not hasattr(hint, "__args__"):
-        return f"{hint.__module__}.{hint.__qualname__}".removeprefix("builtins.")
-    return str(hint)
+def _without_secrets(data: Any, found: list[str]) -> Any:
+    """Redact what this catalog calls sensitive, and each text that may show it."""
+    items: Any = data
+    if not _registry.sensitive or not isinstance(data, dict | list):
+        return items
+    if isinstance(data, list):
+        return [_without_secrets(item, found) for item in items]
+    before = len(found)
+    copy = {key: _without_secrets(item, found) for key, item in items.items()}
+    if not _is_wire_form(copy):
+        return copy
+    cls, fields = _class_for(copy), copy.get("fields", {})
+    names = _catalog_names(cls) if cls else {}
+    hidden = _setting(cls, "__fault_sensitive__", ())
+    secrets = {*_registry.sensitive} - {names[k] for k in names if k not in hidden}
+    secrets = {name for name in secrets if fields.get(name) not in (None, _REDACTED)}
+    found += secrets
+    if len(found) > before:
+        texts = copy.keys() - {"error", "code", "case", "package"}
+        copy |= {key: _REDACTED for key in texts if isinstance(copy[key], str)}
+        secrets |= {"reason", *_setting(cls, "__fault_quoted__", ())}
+        secrets.update(_templates(cls) if cls else ())
+        fields |= dict.fromkeys(secrets & fields.keys(), _REDACTED)
+    return copy
 
 
-def _duration(text: str) -> object:
-    from datetime import timedelta
-    from decimal import Decimal
+def _error(data: dict[str, Any], *, strict: bool = False) -> Any:
+    """With `strict`, a value of the wrong type makes the error an unknown one."""
+    cls, fields, text = _class_for(data), data.get("fields", {}), data["message"]
+    error = None if cls is None else _known(cls, fields, strict)
+    if error is None and _setting(cls, "__fault_case__"):
+        error = _known(cls.__base__, fields, strict)
+    if error is None:
+        error = _allocate(_registry.find(_registry.root), (text,))
+        error.code, error.__fault_assigned__ = data.get("code"), (text,)
+        for key, name in _catalog_names(error).items():
+            setattr(error, key, fields.get(name))
+    elif not error.__fault_message__ or text not in (_show(error), _REDACTED):
+        # The sender knew better: it had the real values, or a newer wording.
+        error.args = error.__fault_assigned__ = (text,)
+    error.__fault_poisoned__ = data.get("poisoned") is True
+    error.__fault_received__ = data
+    return error
 
-    seconds = Decimal(text.replace("PT", "", 1).removesuffix("S"))
-    if abs(seconds) > timedelta.max.total_seconds():
-        raise OverflowError(text)  # Before a huge exponent becomes a huge integer.
-    return timedelta(microseconds=int(seconds.scaleb(6)))
+
+def _known(cls: Any, fields: Mapping[str, Any], strict: bool) -> Any:
+    """Return None if `fields` cannot make an instance of the class."""
+    names, derived = _catalog_names(cls), _templates(cls)
+    values: dict[str, Any] = {}
+    if _setting(cls, "__fault_located__"):
+        fields = {"location": "<unknown>:0", **fields}
+    readers = zip(names.items(), _setting(cls, "__fault_readers__", ()), strict=False)
+    for (key, name), read in readers:
+        if name not in fields or (key in derived and fields[name] == _REDACTED):
+            continue
+        try:
+            values[key] = read(fields[name])
+        except _MISFITS:
+            if strict:
+                return None
+            values[key] = fields[name]
+    error = _allocate(cls)
+    try:
+        if names.keys() - values.keys() - derived.keys():
+            _fill_defaults(error, values)
+        for key in sorted(values, key=derived.__contains__):
+            setattr(error, key, values[key])
+    except TypeError:
+        return None  # A field is missing, or a builtin base refuses its value.
+    if _setting(cls, "__fault_sources__"):
+        _wrap_os(error, values.get("source"))
+    if _setting(cls, "__fault_transparent__"):
+        _note_fields(error)
+    return error
 
 
-class _Decoder:
-    def exception(self, data: Any) -> object:
+def _fill_defaults(error: Any, values: dict[str, Any]) -> None:
+    if not _registry.owns(getattr(error.__init__, "__module__", "")):
+        raise TypeError  # Only a generated constructor is sure to take the fields.
+    names, keywords = _catalog_names(error), _keywords(error.__class__)
+    given = {keywords[names[key]]: value for key, value in values.items()}
+    error.__init__(**{k: given[k] for k in given.keys() & _parameters(error.__class__)})
+
+
+def _exception(data: Any) -> Any:
+    """The reader for a source, or for any other exception in a field."""
+    if data == _REDACTED:
         return data
-
-    def value(self, data: Any, kind: str) -> Any:
-        """Data that fits no member of the type stays as it is."""
-        options, tagged = _options(kind), data
-        for name in options.keys() & {"bytes", "float"}:
-            if isinstance(data, dict) and list(tagged) == [f"${name}"]:
-                return self.value(tagged[f"${name}"], name)
-        shape = tagged.__class__.__name__
-        if tagged is None or (shape in options and not options[shape]):
-            return tagged
-        # These two would be tagged, if the text were theirs and not another member's.
-        for name in sorted(options, key=lambda name: name in ("bytes", "float")):
-            try:
-                return self.option(tagged, name, options[name])
-            except _MISFITS:
-                pass  # The next member may fit.
-        return tagged
-
-    def option(self, data: Any, name: str, inside: list[str]) -> Any:
-        shape = data.__class__
-        if name == "dict" and inside:
-            keys, kind = inside
-            return {self.key(k, keys): self.value(v, kind) for k, v in data.items()}
-        if name in _ARRAYS and shape in (list, tuple):
-            kinds = _item_types(name, inside, len(data))
-            return _ARRAYS[name](map(self.value, data, kinds))
-        if name == "float" and data in ("nan", "inf", "-inf"):
-            return float(data)
-        if name == "bytes":
-            from base64 import b64decode
-
-            return b64decode(data, validate=True)
-        if name == "Location":
-            file, _, line = data.rpartition(":")
-            return Location(file, int(line))
-        if name == "Exception" and shape is dict:
-            return self.exception(data)
-        if "." in name:
-            return self.outside(data, name)
-        raise TypeError(name)
-
-    def key(self, text: str, kind: str) -> object:
-        from ast import literal_eval
-
-        literals = _options(kind).keys() - {"str"}
-        try:
-            key = literal_eval(text) if literals else text
-            hash(key)
-        except _NO_LITERAL:
-            key = text
-        name = "None" if key is None else key.__class__.__name__
-        is_array = name == "tuple" and "frozenset" in literals
-        fits = name in literals or is_array or (name == "str" and "|" in kind)
-        if name == "int" and "float" in literals:
-            return key
-        made = self.value(key if fits else text, kind)
-        return self.value(key, kind) if made == text and "." in kind else made
-
-    def outside(self, data: Any, name: str) -> object:
-        from enum import EnumMeta
-
-        cls = _outside_type(name)
-        if name in ("decimal.Decimal", "pathlib.Path", "uuid.UUID"):
-            return cls(str.__str__(data))
-        if name in ("datetime.date", "datetime.datetime", "datetime.time"):
-            # Python 3.10 does not read the Z that other languages write.
-            return cls.fromisoformat(data.replace("Z", "+00:00"))
-        if name == "datetime.timedelta":
-            return _duration(data)
-        if cls.__class__ is EnumMeta:
-            return cls(tuple(data) if data.__class__ is list else data)
-        if hasattr(cls, "model_validate"):
-            return cls.model_validate(data)
-        if hasattr(cls, "__dataclass_fields__"):
-            return self.dataclass(data, cls)
-        if isinstance(cls, type) and issubclass(cls, BaseException):
-            return self.option(data, "Exception", [])
-        raise TypeError(name)
-
-    def dataclass(self, data: Any, cls: Any) -> object:
-        from dataclasses import fields
-        from typing import get_type_hints
-
-        try:
-            kinds = {k: _hint_text(hint) for k, hint in get_type_hints(cls).items()}
-        except NameError:
-            kinds = {}  # Its module imports some type for checkers only.
-        given = data.keys() & {each.name for each in fields(cls) if each.init}
-        return cls(**{k: self.value(data[k], kinds.get(k, "")) for k in given})
+    if not _is_wire_form(data):
+        raise TypeError
+    if "fields" in data:
+        return _error(data)
+    name, text = data["error"], data["message"]
+    known = vars(sys.modules["builtins"])
+    if (members := data.get("exceptions")) and "BaseExceptionGroup" in known:
+        title = text.rpartition(" (")[0]
+        return known["BaseExceptionGroup"](title, [*map(_exception, members)])
+    cls = known.get(name, OSError if "errno" in data else None)
+    if isinstance(cls, type) and issubclass(cls, Exception) and "Group" not in name:
+        error = _allocate(cls, (text,))
+        for detail in _OS_DETAILS:
+            if data.get(detail) is not None:
+                setattr(error, detail, data[detail])
+        if _show(error) == text:
+            return error
+    return _RemoteError(name, text)

@@ -5,39 +5,12 @@ from __future__ import annotations
 import sys
 
 from ._fault import _show
+from ._registry import _registry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
-
-# Levels of JSON. Beyond them a value is cut, so that no reader overflows its stack.
-_MAX_DEPTH = 100
-_ARRAYS: dict[str, Any] = {c.__name__: c for c in (list, tuple, set, frozenset)}
-_NEVER_TEXT = ("None", "bool", "int", "dict", *_ARRAYS)
-
-
-def _split(text: str, separator: str) -> list[str]:
-    """Split a type's text at each separator that is outside brackets."""
-    parts = [""]
-    depth = 0
-    for char in text:
-        depth += (char == "[") - (char == "]")
-        if char == separator and depth == 0:
-            parts.append("")
-        else:
-            parts[-1] += char
-    return [part.strip() for part in parts if part]
-
-
-def _options(kind: str) -> dict[str, list[str]]:
-    """Each member of a union, with the types between its brackets."""
-    options = [option.partition("[") for option in _split(kind, "|")]
-    return {name: _split(rest[:-1], ",") for name, _, rest in options}
-
-
-def _item_types(name: str, inside: list[str], count: int) -> list[str]:
-    is_fixed = name == "tuple" and inside[-1:] != ["..."]
-    return inside if is_fixed and len(inside) == count else [*inside, ""][:1] * count
 
 
 def _is_a(value: object, module: str, name: str) -> bool:
@@ -45,87 +18,171 @@ def _is_a(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-class _Encoder:
-    """Encodes one value. `kind` is its declared type, where that makes a difference."""
+def _may_quote(value: object) -> bool:
+    """Whether an object of an unknown kind holds an exception, which it may show."""
+    from gc import get_referents
 
+    level = [value]
+    for _ in range(6):
+        if any(isinstance(each, BaseException) for each in level):
+            return True
+        level = [each for each in get_referents(*level[:1000]) if not callable(each)]
+    return False
+
+
+class _Encoder:
     def __init__(self) -> None:
         self.open: list[int] = []
+        # How many texts it has written that may quote an exception.
+        self.quotes = 0
 
-    def exception(self, error: BaseException) -> Any:
-        return _show(error)
-
-    def value(self, value: Any, kind: str = "") -> Any:
+    def value(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return str.__str__(value)
         if value is None or value is True or value is False:
             return value
         if isinstance(value, int):
-            return int(value)
-        if isinstance(value, str):
-            return str.__str__(value)
+            # Python refuses to write more than 4,300 decimal digits.
+            return int(value) if value.bit_length() < 14000 else {"$int": hex(value)}
         if isinstance(value, float):
             # JSON has no NaN and no infinity.
-            is_finite = abs(value) < float("inf")
-            return float(value) if is_finite else self.text(str(float(value)), kind)
+            return float(value) if abs(value) < float("inf") else str(float(value))
         if isinstance(value, bytes | bytearray):
             from base64 import b64encode
 
-            return self.text(b64encode(value).decode(), kind, "bytes")
-        if id(value) in self.open or len(self.open) >= _MAX_DEPTH:
-            return "..."
+            return b64encode(value).decode()
+        # Past 100 levels a value is cut, so that no reader overflows its stack.
+        if id(value) in self.open or len(self.open) >= 100:
+            return self.quoted("...")
         self.open.append(id(value))
         try:
-            return self.compound(value, _options(kind))
+            return self.compound(value)
         finally:
             self.open.pop()
 
-    def text(self, text: str, kind: str, name: str = "float") -> Any:
-        """Tag the text where the field may also hold another type that is text."""
-        rivals = _options(kind).keys() - {name, "float", *_NEVER_TEXT}
-        return {f"${name}": text} if rivals else text
-
-    def compound(self, value: Any, options: dict[str, list[str]]) -> Any:
+    def compound(self, value: Any) -> Any:
         items: Any = value
         if isinstance(value, dict):
-            keys, kind = options.get("dict") or ("", "")
-            return {self.key(k, keys): self.value(v, kind) for k, v in items.items()}
-        for name, cls in _ARRAYS.items():
-            if isinstance(value, cls):
-                kinds = _item_types(name, options.get(name, []), len(items))
-                made = list(map(self.value, items, kinds))
-                return sorted(made, key=repr) if "set" in name else made
-        if isinstance(value, BaseException):
-            return self.exception(value)
-        return self.outside(value)
+            return {self.text(key): self.value(item) for key, item in items.items()}
+        if isinstance(value, list | tuple):
+            return [*map(self.value, items)]
+        if isinstance(value, set | frozenset):
+            return sorted(map(self.value, items), key=repr)
+        for write in _registry.writers:
+            if (plain := write(value)) is not value:
+                return self.value(plain)
+        return self.text(value)
 
-    def key(self, key: Any, kind: str) -> str:
-        """JSON's keys are text, so others are spelt as in Python."""
-        if not kind:
-            return _show(key)
-        if isinstance(key, bytes):
-            return repr(key)
-        plain: Any = self.value(key, kind)
-        if isinstance(plain, str):
-            is_mixed = isinstance(key, str) and "|" in kind
-            # Where keys have several types, quotes set "1" apart from 1.
-            is_word = plain.isidentifier() and plain not in ("None", "True", "False")
-            return repr(plain) if is_mixed and not is_word else plain
-        items: Any = plain
-        return repr(tuple(items) if isinstance(plain, list) else items)
+    def text(self, value: object) -> str:
+        if type(value) is str:
+            return value
+        return self.quoted(_show(value)) if _may_quote(value) else _show(value)
 
-    def outside(self, value: Any) -> Any:
-        if _is_a(value, "enum", "Enum"):
-            return self.value(value.value)
-        if _is_a(value, "datetime", "date") or _is_a(value, "datetime", "time"):
-            return value.isoformat()
-        if _is_a(value, "datetime", "timedelta"):
-            span = abs(value)
-            seconds = f"{span.days * 86400 + span.seconds}.{span.microseconds:06}"
-            return f"{'-' * (value.days < 0)}PT{seconds.rstrip('0').rstrip('.')}S"
-        if _is_a(value, "pydantic", "BaseModel"):
-            return self.value(value.model_dump(by_alias=True))
-        if hasattr(value.__class__, "__dataclass_fields__"):
-            from dataclasses import fields
+    def quoted(self, text: str) -> str:
+        self.quotes += 1
+        return text
 
-            # What a dataclass keeps out of its repr may be a secret.
-            shown = [each.name for each in fields(value) if each.repr]
-            return {name: self.value(getattr(value, name, None)) for name in shown}
-        return _show(value)
+
+def _write_time(value: Any) -> Any:
+    if _is_a(value, "datetime", "timedelta"):
+        span = abs(value)
+        seconds = f"{span.days * 86400 + span.seconds}.{span.microseconds:06}"
+        return f"{'-' * (value.days < 0)}PT{seconds.rstrip('0').rstrip('.')}S"
+    is_time = _is_a(value, "datetime", "date") or _is_a(value, "datetime", "time")
+    return value.isoformat() if is_time else value
+
+
+def _write_model(value: Any) -> Any:
+    """What a dataclass or a model keeps out of its repr may be a secret."""
+    if _is_a(value, "enum", "Enum"):
+        return value.value
+    if _is_a(value, "pydantic", "BaseModel") and hasattr(value, "model_dump"):
+        return value.model_dump(by_alias=True, exclude=_unshown(value))
+    if shown := _shown_fields(value):
+        return {name: getattr(value, name, None) for name in shown if shown[name]}
+    return value
+
+
+def _shown_fields(value: Any) -> dict[str, bool]:
+    """Whether each field of a dataclass or a pydantic model is in its repr."""
+    cls = value.__class__
+    if hasattr(cls, "__dataclass_fields__"):
+        from dataclasses import fields
+
+        return {each.name: each.repr for each in fields(value)}
+    if not hasattr(cls, "model_computed_fields"):
+        return {}
+    declared = cls.model_fields | cls.model_computed_fields
+    return {name: each.repr for name, each in declared.items()}
+
+
+def _unshown(value: Any, depth: int = 0) -> Any:
+    """The fields that no repr shows, at any depth, in pydantic's `exclude` form."""
+    shown, items = _shown_fields(value), value
+    if depth > 50:
+        return True
+    if shown and _is_a(value, "pydantic", "RootModel"):
+        return _unshown(value.root, depth + 1)
+    if value.__class__.__name__ in ("list", "tuple", "deque"):
+        items = dict(enumerate(items))
+    elif not isinstance(value, dict):
+        items = {name: getattr(value, name, None) for name in shown}
+    inner = {key: _unshown(item, depth + 1) for key, item in items.items()}
+    inner |= {name: True for name in shown if not shown[name]}
+    return {key: each for key, each in inner.items() if each}
+
+
+# The functions below prepare a value whose declared type changes how it is written.
+
+
+def _tag(*kinds: type) -> Callable[[Any], Any]:
+    """In a union with text, bytes or an infinity say what they are."""
+
+    def prepare(value: Any) -> Any:
+        kind = bytes if isinstance(value, bytearray) else value.__class__
+        text = _Encoder().value(value) if kind in kinds else None
+        return {f"${kind.__name__}": text} if isinstance(text, str) else value
+
+    return prepare
+
+
+def _each(kind: type, *prepares: Any) -> Callable[[Any], Any]:
+    """For a container's items: one function for all, or one for each place."""
+
+    def prepare(value: Any) -> Any:
+        items: Any = value
+        if not isinstance(value, kind) or len(prepares) not in (1, len(items)):
+            return value
+        if kind is dict:
+            return {key: prepares[0](item) for key, item in items.items()}
+        pairs = zip(prepares * len(items), items, strict=False)
+        made = [item if each is None else each(item) for each, item in pairs]
+        return made if kind in (list, tuple) else sorted(made, key=repr)
+
+    return prepare
+
+
+def _keys(*, mixed: bool) -> Callable[[Any], Any]:
+    """JSON's keys are text, so others are spelt as in Python."""
+
+    def spell(key: Any) -> Any:
+        if isinstance(key, bytes) or _may_quote(key):
+            return repr(key) if isinstance(key, bytes) else key
+        plain: Any = _Encoder().value(key)
+        if plain.__class__ is not str:
+            return repr(tuple(plain) if plain.__class__ is list else plain)
+        # Where keys have several types, quotes set "1" apart from 1.
+        is_word = plain.isidentifier() and plain not in ("None", "True", "False")
+        return repr(plain) if mixed and isinstance(key, str) and not is_word else plain
+
+    def prepare(value: Any) -> Any:
+        items: Any = value
+        if not isinstance(value, dict):
+            return value
+        return {spell(key): item for key, item in items.items()}
+
+    return prepare
+
+
+def _both(first: Any, second: Any) -> Callable[[Any], Any]:
+    return lambda value: second(first(value))

@@ -7,32 +7,23 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _show(value: object, form: str = "{!s}") -> str:
+def _fill(form: str, values: dict[str, Any]) -> str:
     try:
-        return form.format(value)
+        return form.format_map(values)
     except Exception:  # noqa: BLE001, RUF100
-        plain = form == "{!s}"
-        return f"<unprintable {type(value).__name__}>" if plain else _show(value)
+        import re  # Try each placeholder alone, and then without its format.
 
-
-def _fill(template: str, values: dict[str, Any]) -> str:
-    try:
-        return template.format_map(values)
-    except Exception:  # noqa: BLE001, RUF100
-        from string import Formatter
-
-        text = ""  # A value that refuses its format must not hide the error.
-        for words, name, spec, mode in Formatter().parse(template):
-            form = f"{{!{mode}:{spec}}}" if mode else f"{{:{spec}}}"
-            text += words + (_show(values.get(name, "<unset>"), form) if name else "")
-        return text
+        if (one := re.fullmatch(r"{(\w+)([^{}]*)}", form)) is None:
+            return re.sub(r"{{|}}|{\w[^{}]*}", lambda m: _fill(m[0], values), form)
+        stand_in = f"<unprintable {type(values.get(one[1])).__name__}>"
+        return stand_in if one[2] == "!s" else _fill(f"{{{one[1]}!s}}", values)
 
 
 class _Fault(BaseException):
     code: str | None = None
     __fault_message__: str | None = None
     __fault_fields__: tuple[str, ...] = ()
-    __fault_assigned__: tuple[Any, ...] | None = None
+    __fault_assigned__: tuple[object, ...] | None = None
 
     @property
     def args(self) -> tuple[Any, ...]:
@@ -47,15 +38,15 @@ class _Fault(BaseException):
 
     def __str__(self) -> str:
         if self.__fault_assigned__ is not None:
-            return _show(BaseException(*self.__fault_assigned__))
+            return _fill("{a!s}", {"a": BaseException(*self.__fault_assigned__)})
         text = self.__fault_message__
         return super().__str__() if text is None else _fill(text, self.__fault_get__())
 
     def __repr__(self) -> str:
         if self.__fault_message__ is None:
             return super().__repr__()
-        pairs = (f"{k}={_show(v, '{!r}')}" for k, v in self.__fault_get__().items())
-        return f"{type(self).__name__}({', '.join(pairs)})"
+        pairs = ", ".join(f"{name}={{{name}!r}}" for name in self.__fault_fields__)
+        return f"{type(self).__name__}({_fill(pairs, self.__fault_get__())})"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         own = self.__new__, (type(self),), _Fault.__fault_get__(self) | vars(self)
@@ -66,3 +57,7 @@ class _Fault(BaseException):
 
     def __fault_get__(self) -> dict[str, Any]:
         return {name: getattr(self, name, None) for name in self.__fault_fields__}
+
+
+def _show(value: object) -> str:
+    return _fill("{value!s}", {"value": value})

@@ -5,12 +5,16 @@ from __future__ import annotations
 from ._fault import _Fault, _fill
 
 
+def _help_of(error: _Fault) -> str | None:
+    given: str | None = vars(error).get("__fault_advice__")
+    text = getattr(type(error), "__fault_help__", None) if given is None else None
+    return given if text is None else _fill(text, vars(error) | error.__fault_get__())
+
+
 class _Help(_Fault):
     @property
     def help(self) -> str | None:
-        given: str | None = vars(self).get("__fault_advice__")
-        text = getattr(type(self), "__fault_help__", None) if given is None else None
-        return given if text is None else _fill(text, vars(self) | self.__fault_get__())
+        return _help_of(self)
 
     @help.setter
     def help(self, text: str | None) -> None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ._catalog import _catalog
 from ._names import _setting
 from ._poison import _status_of
+from ._registry import _registry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def by_code(code: str) -> type[_AnyError]:
     """Return the class that has this code. Raises KeyError if none has."""
-    cls: type[_AnyError] = _catalog.find(_catalog.codes[code])
+    cls: type[_AnyError] = _registry.find(_registry.codes[code])
     return cls
 
 

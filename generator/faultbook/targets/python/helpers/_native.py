@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ._catalog import _catalog
 from ._constructors import _path
+from ._registry import _registry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,13 +25,13 @@ def from_record(record: Any) -> _AnyError | None:
     number = unpack_from("=4xi", data)[0] if len(data) >= 8 else -1
     if number == 0:
         return None
-    name, *slots = _catalog.records.get(number, ("",))
+    name, *slots = _registry.records.get(number, ("",))
     layout = "=8x" + "".join(_FORMATS.get(kind, "64s") for _, kind in slots)
     if not name or len(data) < calcsize(layout):
-        raise ValueError(f"this is no record of {_catalog.module}, or not a whole one")
+        raise ValueError(f"this is no record of {_registry.module}, or not a whole one")
     pairs = zip(slots, unpack_from(layout, data), strict=True)
     fields = {key: _native_value(value, kind) for (key, kind), value in pairs}
-    error: _AnyError = _catalog.find(name)(**fields)
+    error: _AnyError = _registry.find(name)(**fields)
     return error
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ._display import _Display
+from ._display import _REDACTED, _Display
 from ._fault import _Fault
-from ._help import _Help
+from ._help import _Help, _help_of
 from ._names import _setting
 
 TYPE_CHECKING = False
@@ -12,13 +12,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _chain(error: BaseException | None) -> list[BaseException]:
-    """List `error` and its causes, nearest first."""
-    found: dict[int, BaseException] = {}
-    while error is not None and id(error) not in found:
-        found[id(error)] = error
-        error = error.__cause__
-    return list(found.values())
+def _members(error: Any) -> tuple[BaseException, ...]:
+    """What an exception group holds, be it the builtin or its backport."""
+    return tuple(error.exceptions) if hasattr(error.__class__, "subgroup") else ()
 
 
 class _Status:
@@ -32,45 +28,49 @@ class _Status:
         self.help = help
 
 
-def _status_of(error: object) -> _Status | None:
-    table: dict[int, _Status] | None = _setting(error, "__fault_statuses__")
+def _status_of(error: object) -> Any:
+    """The row of an error's status in its table, or None."""
+    table = _setting(error, "__fault_statuses__")
     number = getattr(error, "status", None) if table else None
-    return table.get(number) if table and isinstance(number, int) else None
-
-
-def _given_help(error: BaseException) -> str | None:
-    """Advice for one error or for one status, which is more exact than its class's."""
-    given: str | None = vars(error).get("__fault_advice__")
-    status = _status_of(error)
-    return status.help if given is None and status and status.help else given
+    return table.get(number) if isinstance(number, int) else None
 
 
 class _Poison(_Fault):
     @property
     def poisoned(self) -> bool:
         """Whether the resource behind this error can no longer be used."""
-        for error in _chain(self):
-            rule, status = _setting(error, "__fault_poison__"), _status_of(error)
-            if rule == "never":
-                return False
-            if rule == "always" or _setting(error, "__fault_poisoned__", False):
+        waiting: list[BaseException | None] = [self]
+        seen: set[int] = set()
+        for error in waiting:  # The list grows as it is walked.
+            if error is None or id(error) in seen:
+                continue
+            if (rule := _setting(error, "__fault_poison__")) == "never":
+                continue
+            if rule == "always" or _setting(error, "__fault_poisoned__"):
                 return True
-            if status is not None and status.poison:
+            if (status := _status_of(error)) and status.poison:
                 return True
+            seen.add(id(error))
+            waiting += [error.__cause__, *_members(error)]
         return False
 
 
 class _Statuses(_Poison, _Help, _Display):
-    def __fault_get__(self) -> dict[str, Any]:
-        shown = super().__fault_get__()
+    def __fault_show__(self, values: dict[str, Any]) -> dict[str, Any]:
+        shown = _Display.__fault_show__(self, values)
         if _setting(self, "__fault_statuses__") is not None:
             status = _status_of(self)
-            shown["status_name"] = status.name if status else "an unknown status"
+            name = status.name if status else "an unknown status"
+            # The name is as private as the number.
+            shown["status_name"] = _REDACTED if shown["status"] == _REDACTED else name
         return shown
 
     @property
     def help(self) -> str | None:
-        return _given_help(self) or super().help
+        """Advice for one status is more exact than advice for a whole class."""
+        given, status = vars(self).get("__fault_advice__"), _status_of(self)
+        is_exact = given is None and status and status.help
+        return status.help if is_exact else _help_of(self)
 
     @help.setter
     def help(self, text: str | None) -> None:

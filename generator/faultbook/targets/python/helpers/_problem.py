@@ -1,15 +1,21 @@
-"""Errors as RFC 9457 problem details, and back."""
+"""Errors as RFC 9457 problem details, and back.
+
+A public body is built from the catalog's templates and the public fields. It never
+reads `str(error)`, nor any text that came over the wire.
+"""
 
 from __future__ import annotations
 
-from ._catalog import _catalog
-from ._display import _REDACTED, _once, _Verbatim
-from ._encoder import _ARRAYS, _Encoder, _is_a
-from ._fault import _fill, _show
+from ._copying import _Wire
+from ._decoder import _class_for, _error, _exception, _is_wire_form, _without_secrets
+from ._display import _REDACTED, _templates, _Verbatim
+from ._encoder import _Encoder, _is_a
+from ._fault import _fill
 from ._lookup import http_status
 from ._names import _catalog_names, _setting
-from ._poison import _given_help
-from ._wire import _class_for, _ErrorDecoder, _ErrorEncoder, _is_wire_form, _Wire
+from ._poison import _status_of
+from ._registry import _registry
+from ._wire import _code_of, _declared, _ErrorEncoder, _original, _private
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,62 +26,203 @@ if TYPE_CHECKING:
 
 
 def to_problem(
-    error: _AnyError,
-    *,
-    instance: str | None = None,
-    internal: bool = False,
+    error: _AnyError, *, instance: str | None = None, internal: bool = False
 ) -> dict[str, Any]:
     """Return problem details, to send as `application/problem+json`.
 
     Sources, locations and internal fields stay out, unless `internal` is true.
     """
-    ours: Any = error
-    data = ours.to_dict() if internal else _PublicEncoder().error(ours)
-    # A user's subclass has no page of its own.
-    page = f"{_catalog.url}errors/{_declared_class(error).__name__}"
-    problem: dict[str, Any] = {"type": page if _catalog.url else "about:blank"}
-    problem |= {"title": _title(error), "status": http_status(error)}
-    problem["detail"] = data.pop("message")
+    ours = _original(error)
+    cls = _declared(ours)
+    status = http_status(ours) if internal else _public_status(ours)
+    url, page = _registry.url, _registry.pages.get(cls.__name__, cls.__name__)
+    problem: dict[str, Any]
+    problem = ours.to_dict() if internal else _Public().error(ours, with_help=True)
+    problem["type"] = f"{url}errors/{page}" if url else "about:blank"
+    problem["title"], problem["status"] = _title(cls, status), status
+    problem["detail"] = problem.pop("message")
     if instance is not None:
         problem["instance"] = instance
-    advice = _setting(error, "help") if internal else _public_help(ours)
-    return data | problem | ({} if advice is None else {"help": advice})
+    advice = _setting(ours, "help") if internal else problem.pop("help", None)
+    return problem if advice is None else problem | {"help": advice}
 
 
 def from_problem(problem: Mapping[str, Any]) -> _AnyError:
     """Rebuild an error from problem details. Fields that stayed out are None.
 
     A problem that is not this catalog's becomes an instance of the root class.
-    Raises ValueError for data of another shape.
+    Raises ValueError for anything but a mapping.
     """
-    is_mapping = hasattr(problem, "keys")
-    given: dict[str, Any] = _Encoder().value({**problem} if is_mapping else {})
-    data: dict[str, Any] = {"error": given.get("error"), "code": given.get("code")}
-    data["message"] = given.get("detail", given.get("title"))
-    data["fields"] = given.get("fields", {})
-    if not _is_wire_form(data):
-        # Another service may use these members in its own way.
-        data |= {"error": _catalog.root, "code": None, "fields": {}}
-    if not _is_wire_form(data):
-        raise ValueError("expected problem details, with a `title` or a `detail`")
-    data |= {key: given[key] for key in given.keys() & {"case", "poisoned"}}
-    if cls := _class_for(data):
-        absent = _hidden(cls) - ({"location"} if _is_located(cls) else set[str]())
-        data["fields"] = dict.fromkeys(sorted(absent)) | data["fields"]
-    error = _ErrorDecoder().error(data)
-    if isinstance(given.get("status"), int):
-        error.__fault_http__ = given["status"]
-    if isinstance(given.get("help"), str):
+    if not hasattr(problem, "keys"):
+        raise ValueError("expected problem details, which are a JSON object")
+    # Every member is optional, and one of the wrong type counts as absent.
+    kinds = {"status": int, "fields": dict, "private": list, "poisoned": bool}
+    given = _Encoder().value({**problem})
+    given = {k: v for k, v in given.items() if v.__class__ is kinds.get(k, str)}
+    address, pages = given.get("type", "about:blank"), f"{_registry.url}errors/"
+    named = address[len(pages) :].rstrip("-") if address.startswith(pages) else ""
+    data = {"error": given.get("error", named), "code": given.get("code")}
+    data |= {"message": given.get("detail", given.get("title", "")), "private": []}
+    data |= {key: given[key] for key in given.keys() & {"case", "private", "poisoned"}}
+    cls = _class_for(data)
+    if cls and _registry.url and address != "about:blank" and not named:
+        # Under another address, only a code and a name that both agree are ours.
+        is_ours = data["code"] and _registry.find(data["error"]) in cls.__mro__
+        data |= {} if is_ours else {"package": address}
+    data["error"] = data["error"] or (cls.__name__ if cls else _registry.root)
+    withheld = [name for name in _withheld(cls) if name != "location"] if cls else []
+    data["fields"] = dict.fromkeys(withheld) | given.get("fields", {})
+    safe = _without_secrets(data, [])
+    error = _error(safe, strict=True)
+    status = given.get("status", 0)
+    error.__fault_http__ = status if 100 <= status <= 599 else http_status(error)
+    if "help" in given and safe["message"] == data["message"]:
         vars(error)["__fault_advice__"] = given["help"]
     rebuilt: _AnyError = error
     return rebuilt
 
 
+def _withheld(error: Any) -> list[str]:
+    """The fields of an error or its class that problem details leave out."""
+    hidden = [*_setting(error, "__fault_internal__", ())]
+    if hidden:
+        hidden = [name for key, name in _catalog_names(error).items() if key in hidden]
+    if _setting(error, "__fault_sources__"):
+        hidden.append("source")
+    return [*hidden, "location"] if _setting(error, "__fault_located__") else hidden
+
+
+def _is_unknown(error: _Wire) -> bool:
+    return bool(error.__fault_received__) and type(error).__name__ == _registry.root
+
+
+def _public_status(error: _Wire) -> int:
+    """Another service's status is not ours to repeat: we are its gateway."""
+    if not error.__fault_received__:
+        return http_status(error)
+    is_foreign = _is_unknown(error) and "__fault_http__" in vars(error)
+    return 502 if is_foreign else http_status(type(error))
+
+
+def _title(cls: type, status: int) -> str:
+    title: str | None = _setting(cls, "__fault_title__")
+    # The RFC asks for the status's own phrase where there is no page to link to.
+    return title or (not _registry.url and _phrases().get(status)) or cls.__name__
+
+
+_known_phrases: dict[int, str] = {}
+
+
+def _phrases() -> dict[int, str]:
+    if not _known_phrases:
+        from http import HTTPStatus
+
+        _known_phrases.update({each.value: each.phrase for each in HTTPStatus})
+    return _known_phrases
+
+
+class _Public(_ErrorEncoder):
+    """Encodes what a client may see. `quotes` counts the exceptions that it meets."""
+
+    is_received = False
+
+    def error(self, error: _Wire, *, with_help: bool = False) -> dict[str, Any]:
+        cls, received = _declared(error), _setting(error, "__fault_received__")
+        data: dict[str, Any] = {"error": cls.__name__, "code": _code_of(type(error))}
+        if case := _setting(error, "__fault_case__"):
+            data["case"] = case
+        data["fields"], text, private = {}, "", _private(error)
+        if received and received.get("case", case) != case:
+            private.add("reason")  # It is the text of a case that this catalog lacks.
+        if not _is_unknown(error):
+            data["fields"], shown = self.public_fields(error, private)
+            template = error.__fault_message__
+            text = _fill(template, shown) if template else _passed(error, private)
+            if with_help and (advice := _advice(error, private, shown)) is not None:
+                data["help"] = advice
+        is_mute = text in ("", _REDACTED)
+        data["message"] = _title(cls, _public_status(error)) if is_mute else text
+        return data | {"poisoned": True} if error.poisoned else data
+
+    def public_fields(self, error: _Wire, private: set[str]) -> tuple[Any, Any]:
+        """The fields as JSON, and as a template shows them."""
+        fields: dict[str, Any] = {}
+        shown: dict[str, Any] = {}
+        absent, derived = _withheld(error), _templates(error)
+        outer, self.is_received = self.is_received, bool(error.__fault_received__)
+        self.open.append(0)  # The fields are one more level of JSON.
+        for key, name, value in self.fields(error):
+            if name in absent or name in private or key in derived:
+                fields[name], shown[key] = _REDACTED, _Verbatim(_REDACTED)
+                continue
+            quotes, fields[name] = self.quotes, self.value(value)
+            shown[key] = getattr(error, key, None)
+            if self.quotes > quotes:
+                shown[key] = _spoken(fields[name])
+        self.open.pop()
+        self.is_received, shown = outer, error.__fault_show__(shown)
+        for key, template in derived.items():
+            name = _catalog_names(error)[key]
+            hidden = _setting(error, "__fault_sensitive__", ())
+            if name not in absent and key not in hidden:
+                fields[name] = shown[key] = _fill(template, shown)
+        return {name: fields[name] for name in fields if name not in absent}, shown
+
+    def compound(self, value: Any) -> Any:
+        # An exception comes back as plain data where its field's type does not name it.
+        if value.__class__ is dict and _is_wire_form(value):
+            if "fields" in value and "code" in value:
+                return self.exception(_exception(_Encoder().value(value)))
+            if self.is_received:
+                return self.quoted("")
+        return super().compound(value)
+
+    def exception(self, error: Any) -> Any:
+        self.quotes += 1
+        return self.error(error) if isinstance(error, _Wire) else _REDACTED
+
+    def quoted(self, text: str) -> str:
+        return super().quoted(_REDACTED)
+
+
+def _passed(error: _Wire, private: set[str]) -> str:
+    """The one string that the program itself gave to a freeform error."""
+    args = error.__fault_native__()
+    if error.__fault_received__ or _setting(error, "__fault_rewrites__"):
+        return ""
+    is_text = len(args) == 1 and isinstance(args[0], str) and "args" not in private
+    return str(args[0]) if is_text else ""
+
+
+def _advice(error: _Wire, private: set[str], shown: dict[str, Any]) -> str | None:
+    given, status = vars(error).get("__fault_advice__"), _status_of(error)
+    if isinstance(given, str) and not (error.__fault_received__ or "help" in private):
+        return given
+    if status and status.help:
+        return str(status.help)
+    template = _setting(error, "__fault_help__")
+    return None if template is None else _fill(template, shown)
+
+
+def _spoken(data: Any) -> Any:
+    """What a text shows of public data that holds errors: for each, its own text."""
+    if data.__class__ is list:
+        return [*map(_spoken, data)]
+    if data.__class__ is dict and not ("fields" in data and _is_wire_form(data)):
+        return {key: _spoken(item) for key, item in data.items()}
+    if data.__class__ is dict or data == _REDACTED:
+        return _Verbatim(data if data == _REDACTED else data["message"])
+    return data
+
+
 def http_headers(error: BaseException) -> dict[str, str]:
-    """Return the response headers that the error's fields fill."""
-    pairs: tuple[tuple[str, str], ...] = _setting(error, "__fault_headers__", ())
-    values = {header: getattr(error, name, None) for name, header in pairs}
-    return {k: _header_text(k, v) for k, v in values.items() if v is not None}
+    """Return the response headers that the error's public fields fill."""
+    ours, headers = _original(error), dict[str, str]()
+    for key, header in _setting(ours, "__fault_headers__", ()):
+        is_hidden = _is_unknown(ours) or _catalog_names(ours).get(key) in _private(ours)
+        if not is_hidden and getattr(ours, key, None) is not None:
+            headers[header] = _header_text(header, getattr(ours, key))
+    return headers
 
 
 def _header_text(header: str, value: Any) -> str:
@@ -89,143 +236,7 @@ def _header_text(header: str, value: Any) -> str:
         return str(max(0, ceil(value.total_seconds())))
     if header.lower() == "retry-after" and isinstance(value, float) and isfinite(value):
         return str(max(0, ceil(value)))
-    plain = _PublicEncoder().value(value)
+    plain = _Public().value(value)
     text = ", ".join(map(str, plain)) if plain.__class__ is list else str(plain)
     # A line break in a field must not start another header.
     return quote(text.strip(), safe=bytes(range(32, 127)), errors="replace")
-
-
-def _declared_class(error: BaseException) -> type:
-    classes = type(error).__mro__
-    return next((c for c in classes if _is_declared(c)), classes[0])
-
-
-def _is_declared(cls: type) -> bool:
-    return _catalog.owns(cls.__module__) or _catalog.find(cls.__name__) is cls
-
-
-def _title(error: BaseException) -> str:
-    from http import HTTPStatus
-
-    name = _declared_class(error).__name__
-    # The RFC asks for the status's own phrase where there is no page to link to.
-    phrases = {} if _catalog.url else {each.value: each.phrase for each in HTTPStatus}
-    title: str | None = _setting(error, "__fault_title__")
-    return title or phrases.get(http_status(error), name)
-
-
-def _is_located(error: object) -> bool:
-    return bool(_setting(error, "__fault_located__"))
-
-
-def _hidden(error: Any) -> set[str]:
-    """The fields of an error or its class that a client must not see."""
-    names = _catalog_names(error)
-    hidden = {names[k] for k in names if k in _setting(error, "__fault_internal__", ())}
-    hidden |= {"source"} if _setting(error, "__fault_sources__") else set[str]()
-    return hidden | ({"location"} if _is_located(error) else set[str]())
-
-
-def _public_value(value: Any, depth: int = 0) -> object:
-    """What a text may show of a value, which may hold exceptions."""
-    if isinstance(value, _Wire):
-        return _Verbatim(_once(value, "public", lambda: _public_text(value)) or "...")
-    if depth > 8:
-        return _Verbatim(_REDACTED)
-    if value.__class__ is dict:
-        return {key: _public_value(item, depth + 1) for key, item in value.items()}
-    if array := _ARRAYS.get(value.__class__.__name__):
-        return array(_public_value(item, depth + 1) for item in value)
-    return _Verbatim(_REDACTED) if _holds_errors(value) else value
-
-
-def _unspoken(error: _Wire) -> list[str]:
-    """The attributes that a text must not show."""
-    hidden = _hidden(error) | {*_setting(error, "__fault_quoting__", ())}
-    return [key for key, name in _catalog_names(error).items() if name in hidden]
-
-
-def _revived(value: Any) -> Any:
-    """A received exception stays plain data where its field's type does not name it."""
-    if value.__class__ is dict and _is_wire_form(value):
-        return _ErrorDecoder().exception(value)
-    if value.__class__ is dict:
-        return {key: _revived(item) for key, item in value.items()}
-    array = _ARRAYS.get(value.__class__.__name__)
-    return array(map(_revived, value)) if array else value
-
-
-def _held(error: _Wire, values: dict[str, Any]) -> dict[str, Any]:
-    is_received = error.__fault_received__ is not None
-    return {k: _revived(v) for k, v in values.items()} if is_received else values
-
-
-def _public_values(error: _Wire) -> dict[str, Any]:
-    values = _held(error, error.__fault_get__())
-    shown = {key: _public_value(value) for key, value in values.items()}
-    return shown | dict.fromkeys(_unspoken(error), _Verbatim(_REDACTED))
-
-
-def _public_text(error: _Wire) -> str:
-    """Text from elsewhere may quote anything, so it passes only if none is hidden."""
-    hides = any(getattr(error, key, None) is not None for key in _unspoken(error))
-    if _unknown_hidden(error) and type(error).__name__ == _catalog.root:
-        return _title(error)
-    if not error.__fault_message__ and _names_a_file(error):
-        return _title(error)
-    held = [*_held(error, error.__fault_get__()).values(), *error.__fault_native__()]
-    if not (hides or _unknown_hidden(error) or _holds_errors(held)):
-        return _show(error)
-    text = _fill(error.__fault_message__ or "", _public_values(error))
-    return _title(error) if text in ("", _REDACTED) else text
-
-
-def _names_a_file(error: object) -> bool:
-    """These bases add the file to the text by themselves."""
-    return isinstance(error, OSError | SyntaxError) and error.filename is not None
-
-
-def _holds_errors(value: object) -> bool:
-    found: list[BaseException] = []
-
-    class Finder(_Encoder):
-        def exception(self, error: BaseException) -> Any:
-            found.append(error)
-
-    Finder().value(value)
-    return bool(found)
-
-
-def _unknown_hidden(error: _Wire) -> set[str]:
-    """Received fields that the class does not declare, and that may be private."""
-    fields = (error.__fault_received__ or {}).get("fields", {})
-    private = {"source", "location", *_catalog.internal}
-    private |= {name for name in fields if _holds_errors(_revived(fields[name]))}
-    return private.intersection(fields) - {*_catalog_names(error).values()}
-
-
-def _public_help(error: _Wire) -> str | None:
-    given = _given_help(error)
-    template = _setting(error, "__fault_help__") if given is None else None
-    return given if template is None else _fill(template, _public_values(error))
-
-
-class _PublicEncoder(_ErrorEncoder):
-    def error(self, error: _Wire) -> dict[str, Any]:
-        data = super().error(error)
-        hidden = _hidden(error) | _unknown_hidden(error)
-        fields = {k: v for k, v in data.get("fields", {}).items() if k not in hidden}
-        quoting = fields.keys() & _setting(error, "__fault_quoting__", ())
-        data["fields"] = fields | dict.fromkeys(quoting, _REDACTED)
-        data["message"] = _public_text(error)
-        if error.__fault_received__ is None:
-            # Clients know the catalog, and not the server's own subclasses.
-            data["error"] = _declared_class(error).__name__
-        known = ("error", "code", "case", "message", "fields", "poisoned")
-        return {key: value for key, value in data.items() if key in known}
-
-    def held(self, error: _Wire) -> dict[str, Any]:
-        return _held(error, super().held(error))
-
-    def exception(self, error: Any) -> Any:
-        return self.error(error) if isinstance(error, _Wire) else _REDACTED

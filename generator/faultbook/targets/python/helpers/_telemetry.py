@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from ._copying import _Wire
 from ._fault import _show
 from ._lookup import is_retryable
-from ._wire import _Wire
+from ._wire import _original
 
 
 def otel_attributes(error: BaseException) -> dict[str, str | bool | int | float]:
@@ -14,6 +15,7 @@ def otel_attributes(error: BaseException) -> dict[str, str | bool | int | float]
     """
     import json
 
+    error = _original(error)
     cls = type(error)
     name = f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
     found: dict[str, str | bool | int | float] = {"error.type": name}

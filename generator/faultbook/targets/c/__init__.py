@@ -1,1 +1,0 @@
-"""A header with which C, C++ and CUDA code reports errors."""

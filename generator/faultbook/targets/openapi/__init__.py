@@ -1,1 +1,0 @@
-"""OpenAPI 3.1 schemas and responses for problem details."""

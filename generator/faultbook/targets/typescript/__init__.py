@@ -1,1 +1,0 @@
-"""A discriminated union of the errors, and a parser for them."""
