@@ -26,8 +26,8 @@ class Config:
         self._read: set[str] = set()
 
     @classmethod
-    def read(cls, path: Path, *, optional: bool = False) -> Config:
-        return cls({} if optional and not path.exists() else read_object(path), path)
+    def read(cls, path: Path) -> Config:
+        return cls(read_object(path), path)
 
     def __contains__(self, key: str) -> bool:
         return self.get(key) is not None

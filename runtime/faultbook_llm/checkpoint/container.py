@@ -4,6 +4,7 @@ Either is read as transformers lays a model out: its JSON documents, and tensors
 """
 
 import json
+import re
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,7 +12,8 @@ from typing import Any, ClassVar
 from faultbook_errors import CheckpointNotFound, ModelError
 
 from .config import Config
-from .files import read_text
+from .files import parse_document, read_text
+from .mlx import undo_mlx
 from .shards import INDEX, Tensors, read_tensors, weight_files
 
 METADATA = [
@@ -24,10 +26,15 @@ METADATA = [
     "added_tokens.json",
     "chat_template.jinja",
     "chat_template.json",
+    "additional_chat_templates/tool_use.jinja",
     "preprocessor_config.json",
     "processor_config.json",
     INDEX,
 ]
+# The runtime does not read these, but a copy of the model must come with them.
+COMPANIONS = re.compile(
+    r"(LICEN[CS]E|NOTICE|USE_POLICY)[^/]*|additional_chat_templates/[^/]+", re.I
+)
 
 
 class Container(ABC):
@@ -59,6 +66,10 @@ class Container(ABC):
     def source(self, name: str) -> Path:
         """The file to blame for a document."""
 
+    def in_memory(self) -> "Container":
+        """The same, but its documents and texts never come from the disk again."""
+        return self
+
     @property
     def has_weights(self) -> bool:
         try:
@@ -71,7 +82,8 @@ class Folder(Container):
     has_tokenizer_class = True
 
     def document(self, name: str) -> Config:
-        return Config.read(self.source(name), optional=True)
+        text, path = self.text(name), self.source(name)
+        return Config({} if text is None else parse_document(text, path), path)
 
     def text(self, name: str) -> str | None:
         return read_text(self.source(name)) if self.source(name).exists() else None
@@ -85,10 +97,24 @@ class Folder(Container):
             raise ModelError(error, path=str(self.source("tokenizer.json"))) from error
 
     def tensors(self) -> Tensors:
-        return read_tensors(self.path)
+        return undo_mlx(read_tensors(self.path))
+
+    def in_memory(self) -> Container:
+        return _Remembered(self)
 
     def files(self) -> list[Path]:
         return [*filter(Path.is_file, map(self.source, METADATA)), *weight_files(self.path)]
 
     def source(self, name: str) -> Path:
         return self.path / name
+
+
+class _Remembered(Folder):
+    def __init__(self, folder: Folder) -> None:
+        super().__init__(folder.path)
+        # The others are needed only while the model loads.
+        later = (name for name in METADATA if name not in ("tokenizer.json", INDEX))
+        self._texts = {name: folder.text(name) for name in later}
+
+    def text(self, name: str) -> str | None:
+        return self._texts.get(name)

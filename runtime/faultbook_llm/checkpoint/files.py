@@ -59,11 +59,15 @@ def read_text(path: Path) -> str:
 
 
 def read_object(path: Path) -> dict[str, Any]:
+    return parse_document(read_text(path), path)
+
+
+def parse_document(text: str, path: Path) -> dict[str, Any]:
     def repeated(key: str, first: object, second: object) -> None:
         if first != second:
             raise malformed(path, f"{key} appears twice, with different values", key)
 
-    return parse_object(read_text(path), path, repeated)
+    return parse_object(text, path, repeated)
 
 
 def parse_object(

@@ -4,10 +4,12 @@ from abc import abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
-from faultbook_errors import InvalidQuantizedGemv, InvalidQuantizedTensor
+from faultbook_errors import InvalidQuantizedGemv, InvalidQuantizedTensor, ModelError
 
+from ..checkpoint.config import Config
 from ..checkpoint.shards import Tensors
 from ..checkpoint.tensor import FLOATS, Tensor
 from .bits import Bytes, pack, unpack
@@ -30,14 +32,29 @@ class _Transposed(Format):
     @abstractmethod
     def _zeros(self, words: NDArray[Any], bits: int) -> Bytes: ...
 
+    def _settings_of(self, module: str) -> Config:
+        """GPTQModel's `dynamic` has patterns for modules, of which the first to match counts."""
+        dynamic = self.settings.section("dynamic")
+        for key in dynamic.values:
+            try:
+                matches = regex.match(key.removeprefix("+:"), module, timeout=1)
+            except (regex.error, TimeoutError) as error:
+                raise ModelError(error, path=str(dynamic.path), key=dynamic.name(key)) from error
+            if matches:
+                return (
+                    dynamic.section(key) if "group_size" in dynamic.section(key) else self.settings
+                )
+        return self.settings
+
     def matrix(self, tensors: Tensors, module: str, shape: Shape) -> StoredMatrix | None:
         if self.settings.get("quant_method") != self.method or f"{module}.qweight" not in tensors:
             return None
         rows, cols = flat(shape)
         codes, zeros = (tensors.take(f"{module}.{x}").expect("I32") for x in ("qweight", "qzeros"))
         scales, bits = tensors.take(f"{module}.scales"), self._bits(codes, rows, cols)
-        # GPTQModel lets a matrix have a group size of its own.
-        width, groups = self.settings.integer("group_size", 128, least=-1), (*scales.shape, 0)[0]
+        own = self._settings_of(module)
+        width, groups = own.integer("group_size", 128, least=-1), (*scales.shape, 0)[0]
+        # Not every tool records that a matrix has a group size of its own.
         if (width < 1 or groups != -(-cols // width)) and groups and cols % groups == 0:
             width = cols // groups
         groups = -(-cols // width) if width > 0 else 1

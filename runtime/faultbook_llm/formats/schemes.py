@@ -50,6 +50,10 @@ def _fp8(settings: Config) -> Layout:
 
 
 def _modelopt(settings: Config) -> Layout:
+    layers = settings.section("quantized_layers")
+    if str(settings.get("quant_algo")).lower() == "mixed_precision" and layers.values:
+        layouts = (_modelopt(layers.section(name)) for name in layers.values)
+        return min(layouts, key=lambda layout: layout.bits)
     fp4 = "nvfp4", "w4a16_nvfp4"
     _require(settings, "quant_algo", *fp4, "fp8", "fp8_per_channel_per_token", "fp8_pb_wo")
     return Fp4() if settings.text("quant_algo").lower() in fp4 else Fp8()

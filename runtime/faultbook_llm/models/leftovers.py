@@ -25,7 +25,8 @@ _NEUTRAL_AT_ONE = re.compile(r"(factor|multiplier|scale|scaling|pct)$")
 # Rotary tables are recomputed, and the scales of activations and of the K/V cache go unused
 # because neither is quantized here. Multi-token prediction layers change no logit.
 _HARMLESS_TENSOR = re.compile(
-    r"(rotary_emb\w*\.(inv_freq|cos_cached|sin_cached)|\.(input_scale|input_global_scale|[kv]_scale))$"
+    r"rotary_emb\w*\.(inv_freq|cos_cached|sin_cached)$"
+    r"|\.(input|input_global|[qkv]|kv|prob)_scale$|\.[qkv]_zero_point$"
     r"|^mtp\."
 )
 
