@@ -284,6 +284,20 @@ errors:
           name: PROMPT
           value: missing
           expected: an argument, or piped in
+      PipedTooLong:
+        fix:
+          name: the piped text
+          value: "longer than {limit:,} characters"
+          expected: short enough for a model's context
+        help: Pipe a part of it, as with `head -c 100000`.
+        fields: {limit: int}
+      TextEncoding:
+        fix:
+          name: "the encoding of {path}"
+          value: "not {encoding} at byte {offset:,}"
+          expected: UTF-8, UTF-16 or UTF-32
+        help: Save it as UTF-8. For a text from Windows, run `iconv -f WINDOWS-1252 -t UTF-8`.
+        fields: {path: str, encoding: str, offset: int}
       Origin:
         fix:
           name: "--cors-origin"
@@ -595,6 +609,9 @@ errors:
         message: "the folder has no config.json, but {inner} has one"
         fields: {inner: str}
       OnlyAdapter: the folder holds only an adapter; merge it into its base model first
+      UnmergedAdapter:
+        message: an adapter lies beside the model, and would not be applied
+        help: Merge it into the weights with PEFT's `merge_and_unload`, and load the result. To run the base model alone, put it in a folder without the adapter.
       NoWeights: the folder has no .safetensors file
       ListedShard:
         message: "it is missing, though {index} lists it"
@@ -1508,6 +1525,11 @@ errors:
     exit: 65
     http: 400
     example: {tokens: 9000, limit: 8192}
+    cases:
+      AtLeast:
+        message: "the text does not fit the context of {limit}, as its start alone has over {tokens} tokens"
+        help: Give a shorter text, or work through it in parts. The rest of it was not counted.
+        fix: {}
   KvCacheExhausted:
     code: FB0603
     category: SessionError

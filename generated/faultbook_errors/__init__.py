@@ -779,6 +779,8 @@ class InvalidSetting(FaultbookError, ValueError):
     SchemaFile: typing.ClassVar[type[_InvalidSetting_SchemaFile]]
     SystemWithRaw: typing.ClassVar[type[_InvalidSetting_SystemWithRaw]]
     NoPrompt: typing.ClassVar[type[_InvalidSetting_NoPrompt]]
+    PipedTooLong: typing.ClassVar[type[_InvalidSetting_PipedTooLong]]
+    TextEncoding: typing.ClassVar[type[_InvalidSetting_TextEncoding]]
     Origin: typing.ClassVar[type[_InvalidSetting_Origin]]
     EmptyApiKey: typing.ClassVar[type[_InvalidSetting_EmptyApiKey]]
     UnsendableApiKey: typing.ClassVar[type[_InvalidSetting_UnsendableApiKey]]
@@ -1031,6 +1033,38 @@ class _InvalidSetting_NoPrompt(InvalidSetting):
         self.name = "PROMPT"
         self.value = "missing"
         self.expected = "an argument, or piped in"
+
+
+@_case_of(InvalidSetting, "PipedTooLong")
+class _InvalidSetting_PipedTooLong(InvalidSetting):
+    value: str = _derived("longer than {limit:,} characters")
+    __fault_help__ = "Pipe a part of it, as with `head -c 100000`."
+    __fault_fields__ = ("limit", "name", "value", "expected")
+    __fault_readers__ = (_int, _str, _str, _str)
+    __match_args__ = ("limit",)
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.name = "the piped text"
+        self.expected = "short enough for a model's context"
+
+
+@_case_of(InvalidSetting, "TextEncoding")
+class _InvalidSetting_TextEncoding(InvalidSetting):
+    name: str = _derived("the encoding of {path}")
+    value: str = _derived("not {encoding} at byte {offset:,}")
+    __fault_help__ = (
+        "Save it as UTF-8. For a text from Windows, run `iconv -f WINDOWS-1252 -t UTF-8`."
+    )
+    __fault_fields__ = ("path", "encoding", "offset", "name", "value", "expected")
+    __fault_readers__ = (_str, _str, _int, _str, _str, _str)
+    __match_args__ = ("path", "encoding", "offset")
+
+    def __init__(self, path: str, encoding: str, offset: int) -> None:
+        self.path = path
+        self.encoding = encoding
+        self.offset = offset
+        self.expected = "UTF-8, UTF-16 or UTF-32"
 
 
 @_case_of(InvalidSetting, "Origin")
@@ -1709,6 +1743,7 @@ class CheckpointNotFound(CheckpointError, FileNotFoundError):
     NoConfig: typing.ClassVar[type[_CheckpointNotFound_NoConfig]]
     ConfigBelow: typing.ClassVar[type[_CheckpointNotFound_ConfigBelow]]
     OnlyAdapter: typing.ClassVar[type[_CheckpointNotFound_OnlyAdapter]]
+    UnmergedAdapter: typing.ClassVar[type[_CheckpointNotFound_UnmergedAdapter]]
     NoWeights: typing.ClassVar[type[_CheckpointNotFound_NoWeights]]
     ListedShard: typing.ClassVar[type[_CheckpointNotFound_ListedShard]]
     NumberedShard: typing.ClassVar[type[_CheckpointNotFound_NumberedShard]]
@@ -1868,6 +1903,23 @@ class _CheckpointNotFound_OnlyAdapter(CheckpointNotFound):
     """
 
     reason = _derived("the folder holds only an adapter; merge it into its base model first")
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str | pathlib.Path) -> None:
+        self.path = path
+
+
+@_case_of(CheckpointNotFound, "UnmergedAdapter")
+class _CheckpointNotFound_UnmergedAdapter(CheckpointNotFound):
+    """Attributes:
+    path: The path or hub name.
+    """
+
+    reason = _derived("an adapter lies beside the model, and would not be applied")
+    __fault_help__ = (
+        "Merge it into the weights with PEFT's `merge_and_unload`, and load the result. To run the "
+        "base model alone, put it in a folder without the adapter."
+    )
     __match_args__ = ("path",)
 
     def __init__(self, path: str | pathlib.Path) -> None:
@@ -4875,19 +4927,32 @@ class ContextOverflow(SessionError, ValueError):
     """
 
     code: str = "FB0602"
-    __fault_message__ = "{tokens} tokens do not fit the context of {limit}"
-    __fault_help__ = (
+    case: typing.ClassVar[str | None] = None
+    AtLeast: typing.ClassVar[type[_ContextOverflow_AtLeast]]
+    __fault_message__: str | None = "{tokens} tokens do not fit the context of {limit}"
+    __fault_help__: str | None = (
         "Shorten the prompt, or ask for fewer new tokens. If the model allows more, raise "
         "`--max-context` or `--kv-memory`."
     )
     __fault_exit__ = 65
     __fault_http__ = 400
-    __fault_readers__ = (_int, _int)
-    __match_args__ = __fault_fields__ = ("tokens", "limit")
+    __fault_fields__: tuple[str, ...] = ("tokens", "limit")
+    __fault_readers__: tuple[object, ...] = (_int, _int)
+    __match_args__ = ("tokens", "limit")
 
     def __init__(self, tokens: int, limit: int) -> None:
         self.tokens = tokens
         self.limit = limit
+
+
+@_case_of(ContextOverflow, "AtLeast")
+class _ContextOverflow_AtLeast(ContextOverflow):
+    __fault_message__ = (
+        "the text does not fit the context of {limit}, as its start alone has over {tokens} tokens"
+    )
+    __fault_help__ = (
+        "Give a shorter text, or work through it in parts. The rest of it was not counted."
+    )
 
 
 class KvCacheExhausted(SessionError):

@@ -321,6 +321,20 @@ CONTRACTS: dict[str, Contract] = {
         slug="invalid_setting__no_prompt", code="FB0013", bases=("InvalidSetting", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
         names=("name", "value", "expected"),
     ),
+    "InvalidSetting.PipedTooLong": Contract(
+        fields={"limit": 3},
+        message="the piped text is longer than 3 characters, but must be short enough for a model's context",
+        help="Pipe a part of it, as with `head -c 100000`.",
+        slug="invalid_setting__piped_too_long", code="FB0013", bases=("InvalidSetting", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
+        names=("limit", "name", "value", "expected"), order=("limit",),
+    ),
+    "InvalidSetting.TextEncoding": Contract(
+        fields={"path": "<path>", "encoding": "<encoding>", "offset": 3},
+        message="the encoding of <path> is not <encoding> at byte 3, but must be UTF-8, UTF-16 or UTF-32",
+        help="Save it as UTF-8. For a text from Windows, run `iconv -f WINDOWS-1252 -t UTF-8`.",
+        slug="invalid_setting__text_encoding", code="FB0013", bases=("InvalidSetting", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
+        names=("path", "encoding", "offset", "name", "value", "expected"), order=("path", "encoding", "offset"),
+    ),
     "InvalidSetting.Origin": Contract(
         fields={"value": "0"},
         message="--cors-origin is 0, but must be * or like https://example.com",
@@ -647,6 +661,13 @@ CONTRACTS: dict[str, Contract] = {
         message="no checkpoint at models/smol: the folder holds only an adapter; merge it into its base model first",
         help="Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name such as `owner/model`.",
         slug="checkpoint_not_found__only_adapter", code="FB0211", bases=("CheckpointNotFound", "CheckpointError", "FaultbookError", "builtins.FileNotFoundError", "builtins.Exception"), policy={"exit": 66, "http": 404, "retryable": False, "poison": False},
+        names=("path", "reason"), order=("path",),
+    ),
+    "CheckpointNotFound.UnmergedAdapter": Contract(
+        fields={"path": "models/smol"},
+        message="no checkpoint at models/smol: an adapter lies beside the model, and would not be applied",
+        help="Merge it into the weights with PEFT's `merge_and_unload`, and load the result. To run the base model alone, put it in a folder without the adapter.",
+        slug="checkpoint_not_found__unmerged_adapter", code="FB0211", bases=("CheckpointNotFound", "CheckpointError", "FaultbookError", "builtins.FileNotFoundError", "builtins.Exception"), policy={"exit": 66, "http": 404, "retryable": False, "poison": False},
         names=("path", "reason"), order=("path",),
     ),
     "CheckpointNotFound.NoWeights": Contract(
@@ -1930,6 +1951,13 @@ CONTRACTS: dict[str, Contract] = {
         message="9000 tokens do not fit the context of 8192",
         help="Shorten the prompt, or ask for fewer new tokens. If the model allows more, raise `--max-context` or `--kv-memory`.",
         slug="context_overflow", code="FB0602", bases=("SessionError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 400, "retryable": False, "poison": False},
+        names=("tokens", "limit"), order=("tokens", "limit"),
+    ),
+    "ContextOverflow.AtLeast": Contract(
+        fields={"tokens": 9000, "limit": 8192},
+        message="the text does not fit the context of 8192, as its start alone has over 9000 tokens",
+        help="Give a shorter text, or work through it in parts. The rest of it was not counted.",
+        slug="context_overflow__at_least", code="FB0602", bases=("ContextOverflow", "SessionError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 400, "retryable": False, "poison": False},
         names=("tokens", "limit"), order=("tokens", "limit"),
     ),
     "KvCacheExhausted": Contract(

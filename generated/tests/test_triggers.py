@@ -175,6 +175,14 @@ test_invalid_setting__no_prompt = stub(
     "InvalidSetting.NoPrompt",
     "trigger_invalid_setting__no_prompt",
 )
+test_invalid_setting__piped_too_long = stub(
+    "InvalidSetting.PipedTooLong",
+    "trigger_invalid_setting__piped_too_long",
+)
+test_invalid_setting__text_encoding = stub(
+    "InvalidSetting.TextEncoding",
+    "trigger_invalid_setting__text_encoding",
+)
 test_invalid_setting__origin = stub("InvalidSetting.Origin", "trigger_invalid_setting__origin")
 test_invalid_setting__empty_api_key = stub(
     "InvalidSetting.EmptyApiKey",
@@ -289,6 +297,10 @@ test_checkpoint_not_found__config_below = stub(
 test_checkpoint_not_found__only_adapter = stub(
     "CheckpointNotFound.OnlyAdapter",
     "trigger_checkpoint_not_found__only_adapter",
+)
+test_checkpoint_not_found__unmerged_adapter = stub(
+    "CheckpointNotFound.UnmergedAdapter",
+    "trigger_checkpoint_not_found__unmerged_adapter",
 )
 test_checkpoint_not_found__no_weights = stub(
     "CheckpointNotFound.NoWeights",
@@ -850,7 +862,11 @@ test_invalid_state__stream_closed = stub(
     "InvalidState.StreamClosed",
     "trigger_invalid_state__stream_closed",
 )
-test_context_overflow = stub("ContextOverflow", "trigger_context_overflow")
+test_context_overflow = stub("ContextOverflow", "trigger_context_overflow", has_cases=True)
+test_context_overflow__at_least = stub(
+    "ContextOverflow.AtLeast",
+    "trigger_context_overflow__at_least",
+)
 test_kv_cache_exhausted = stub("KvCacheExhausted", "trigger_kv_cache_exhausted")
 test_worker_died = stub("WorkerDied", "trigger_worker_died", has_cases=True)
 test_worker_died__signal = stub("WorkerDied.Signal", "trigger_worker_died__signal")

@@ -164,3 +164,56 @@ def test_a_damaged_header_gives_a_catalog_error_or_a_model(path):
         path.write_bytes(whole[:size])
         with pytest.raises(errors.TruncatedCheckpoint, match=r"model\.gguf"):
             Gguf(path).tensors()
+
+
+def with_token(spelling, kind, **keys):
+    """The last token is this one."""
+    file = GgufFile.of().with_tokenizer(**keys)
+    tokens, kinds = (file.metadata[f"tokenizer.ggml.{key}"] for key in ("tokens", "token_type"))
+    return file.with_vocabulary(tokens=[*tokens[:-1], spelling], token_type=[*kinds[:-1], kind])
+
+
+@pytest.mark.parametrize(
+    ("spelling", "kind"),
+    [("<|im_end|>", 1), ("<end_of_turn>", 1), ("<\uff5cend▁of▁sentence\uff5c>", 3), ("<EOT>", 3)],
+)
+def test_a_turn_ends_at_a_known_spelling_whatever_its_type(cpu, path, spelling, kind):
+    with load(with_token(spelling, kind).write(path), cpu) as model:
+        out = model.generate("a", Sampling(max_tokens=4, logit_bias={319: 100}))
+        assert (out.text, out.token_ids, out.finish_reason) == ("", [319], "stop")
+        assert model.encode(spelling) == [319]
+
+
+def test_an_html_tag_is_no_end(path):
+    usual = GgufFile.of().with_tokenizer(eos_token_id=0)
+    assert 2 in processor(usual, path).stop_ids
+    assert processor(with_token("<|tool_response>", 4, eos_token_id=0), path).stop_ids == {0, 319}
+    ordinary = usual.with_vocabulary(token_type=[3, 3] + [1] * 318)
+    assert processor(ordinary.change(**{"tokenizer.chat_template": "x"}), path).stop_ids == {0}
+
+
+def test_gemma_4_always_starts_with_its_token(path):
+    keys = {"model": "gemma4", "merges": None, "bos_token_id": 1, "add_bos_token": False}
+    assert processor(GgufFile.of().with_tokenizer(**keys), path).ids("ab") == [1, 100, 101]
+
+
+def test_suppressed_tokens_are_never_chosen(device, path, checkpoint):
+    file = GgufFile.of().with_tokenizer(suppress_tokens=[7]).write(path)
+    folder = checkpoint().write("generation_config.json", {"suppress_tokens": [7, 9999]})
+    for source in file, folder:
+        with load(source, device) as model:
+            for temperature in 0, 1e-20, 1e20:
+                policy = Sampling(temperature=temperature, max_tokens=2, logit_bias={7: 100, 8: 60})
+                ids = model.generate([1], policy).token_ids
+                assert 7 not in ids and (temperature > 1 or ids == [8, 8])
+
+
+def test_yarns_attention_factor_is_ignored_as_in_llama_cpp(cpu, path):
+    file = GgufFile.of("gguf-qwen3-yarn")
+    prompt, _, _ = expected(FIXTURES / "gguf-qwen3-yarn")
+    with load(file.write(path), cpu) as model:
+        wanted = model.logits(prompt)
+    with load(
+        file.change(**{"qwen3.rope.scaling.yarn_attn_factor": 0.878}).write(path), cpu
+    ) as model:
+        assert np.array_equal(model.logits(prompt), wanted)

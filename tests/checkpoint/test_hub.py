@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -114,3 +116,39 @@ def test_a_gguf_file_by_its_quantization(hub, tmp_path):
     requests = hub.requests
     assert run(hub, "owner/model:Q4_0/tiny-Q4_0-00001-of-00002.gguf") == local
     assert hub.requests == requests
+
+
+@pytest.mark.slow
+def test_a_tag_means_the_same_model_whatever_is_cached_or_lies_beside_it(hub, tmp_path):
+    folder, file = tmp_path / "repository", GgufFile.of().with_tokenizer()
+    folder.mkdir()
+    for name in "x-Q8_0", "x-UD-Q8_0", "mtp-x-Q8_0", "dflash-x-Q4_0", "x-imatrix-Q4_0":
+        file.write(folder / f"{name}.gguf")
+    (folder / "config.json").write_text("{}")
+    hub.repositories["owner/model"], hub.outages = folder, [503]
+    assert run(hub, "owner/model")["message"].endswith("files: x-Q8_0.gguf, x-UD-Q8_0.gguf")
+    assert "GGUF files" in run(hub, "owner/model:Q4_0")["message"]
+    assert run(hub, "owner/model:UD-Q8_0")["token_ids"]
+    assert run(hub, "owner/model:Q8_0")["token_ids"]
+    assert (hub.fetched, hub.outages) == ({"x-UD-Q8_0.gguf", "x-Q8_0.gguf"}, [])
+
+
+@pytest.mark.slow
+def test_a_token_without_access_and_an_adapter_are_named(hub, checkpoint):
+    folder = checkpoint()
+    hub.repositories = dict.fromkeys(("owner/forbidden", "owner/tuned"), folder.folder)
+    assert run(hub, "owner/forbidden")["error"] == "HubAccessDenied"
+    folder.write("adapter_config.json", {}).write("adapter_model.safetensors", {})
+    assert "an adapter lies beside" in run(hub, "owner/tuned")["message"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("deleted", ["link", "blob"])
+def test_deleting_a_damaged_file_of_the_cache_mends_it(hub, checkpoint, deleted):
+    hub.repositories["owner/model"] = checkpoint().with_tokenizer().folder
+    wanted = run(hub, "owner/model")
+    (link,) = Path(hub.environment["HF_HUB_CACHE"]).glob("*/snapshots/*/model.safetensors")
+    os.truncate(link, 50_000)
+    assert run(hub, "owner/model")["error"] == "TruncatedCheckpoint"
+    (link if deleted == "link" else link.resolve()).unlink()
+    assert run(hub, "owner/model") == wanted

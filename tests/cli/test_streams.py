@@ -2,9 +2,11 @@
 
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -105,3 +107,39 @@ def test_colour_on_a_terminal(folder, no_color, coloured):
 
 def test_the_version():
     assert command("--version").stdout.startswith("faultbook-llm 0.")
+
+
+def prompt_of(folder, line, **options):
+    """The template refuses a conversation that speaks of a pear, and says what it was."""
+    telling = "{{ raise_exception(messages | map(attribute='content') | list | tojson) }}"
+    template = "{% if 'PEAR' in messages | string %}" + telling + "{% endif %}{{ messages }}"
+    folder.with_tokenizer(chat_template=template)
+    return shell(folder, line, **options).stderr.decode()
+
+
+def test_piped_text_goes_before_the_prompt(folder):
+    shown = prompt_of(folder, "run . 'Which word?' --device cpu", input=b"It is PEAR.\n")
+    assert r"It is PEAR.\n\nWhich word?" in shown
+
+
+@pytest.mark.parametrize("paste", ["{}", "\x1b[200~{}\x1b[201~"], ids=["plain", "marked"])
+@pytest.mark.slow
+def test_a_paste_is_one_message_and_an_unknown_command_is_none(folder, paste):
+    ours, theirs = pty.openpty()
+
+    def wait_for(text, shown=b""):
+        while text not in shown:
+            assert select.select([ours], [], [], 120)[0], shown
+            shown += os.read(ours, 4096)
+        return shown
+
+    with ThreadPoolExecutor() as pool:
+        terminal = {"stdin": theirs, "stdout": theirs, "env": os.environ | {"TERM": "xterm"}}
+        shown = pool.submit(prompt_of, folder, CHAT, **terminal)
+        for typed in "/pear PEAR", paste.format("one\n  PEAR\nthree"), "/exit":
+            wait_for(b"> ")
+            os.write(ours, f"{typed}\n".encode())
+        assert "/pear PEAR is not a command" in shown.result()
+    os.close(ours)
+    os.close(theirs)
+    assert shown.result().count("refuses") == 1 and r"one\n  PEAR\nthree" in shown.result()

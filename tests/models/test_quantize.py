@@ -20,6 +20,7 @@ from faultbook_llm.formats.nvfp4 import nvfp4_divisor, quantize_nvfp4
 from faultbook_llm.formats.rounding import Inputs
 from faultbook_llm.quantize import calibration
 from support.checkpoints import FIXTURES, LLAMA, Checkpoint, expected, logit_error, logit_limit
+from support.devices import python
 from support.matrices import FP4, normal
 
 pytestmark = pytest.mark.slow
@@ -267,3 +268,25 @@ def test_a_tied_embedding_that_is_stored_as_the_head(checkpoint, tmp_path, cpu, 
     quantize(str(LLAMA), tmp_path / "usual", layout)
     ours, usual = (Checkpoint(tmp_path / name) / "model.safetensors" for name in ("ours", "usual"))
     assert ours.read_bytes() == usual.read_bytes()
+
+
+def test_other_templates_and_the_licence_come_along(checkpoint, tmp_path):
+    folder, names = checkpoint(), ("LICENSE", "additional_chat_templates/tool_use.jinja")
+    (folder / "additional_chat_templates").mkdir()
+    for name in names:
+        (folder / name).write_text(name)
+    quantize(str(folder), tmp_path / "out", measure=False)
+    assert tuple((tmp_path / "out" / name).read_text() for name in names) == names
+
+
+@pytest.mark.parametrize("place", [".", "out"], ids=["beside", "within"])
+def test_the_draft_of_a_killed_run_is_removed_but_not_one_in_use(tmp_path, place):
+    script = "import os, sys, pathlib; from faultbook_llm.checkpoint.writer import new_folder\n"
+    script += "os.chdir(sys.argv[1])\n"
+    script += "with new_folder(pathlib.Path(sys.argv[2])): os.kill(os.getpid(), 9)"
+    (tmp_path / place).mkdir(exist_ok=True)
+    with writer.new_folder(tmp_path / "other") as in_use:
+        python("-c", script, tmp_path / place, tmp_path / "out")
+        assert len([*tmp_path.rglob(".faultbook-draft-*")]) == 2
+        quantize(str(LLAMA), tmp_path / "out", measure=False)
+        assert [*tmp_path.rglob(".faultbook-draft-*")] == [in_use.parent]

@@ -9,6 +9,7 @@ from PIL import Image
 
 import faultbook_errors as errors
 from faultbook_llm import load
+from faultbook_llm.api.chat import Request
 from faultbook_llm.checkpoint.safetensors import read_header
 from faultbook_llm.models.tower import Tile
 from faultbook_llm.request.encoded import Encoded
@@ -56,7 +57,7 @@ def test_the_fixture(device):
     with load(IDEFICS, device) as model:
         prompt = Encoded.with_tiles(ids, tiles, model._processor._vision)
         assert logit_error(model._logits(prompt), logits) < logit_limit(device)
-        assert model._start(prompt, greedy()).result().token_ids == answer
+        assert model._frontend.start(Request(prompt, greedy())).result().token_ids == answer
 
 
 def palette():

@@ -39,6 +39,10 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(200, json.dumps(files).encode())
         elif "gated" in name:
             self.answer(403, b"", **{"X-Error-Code": "GatedRepo"})
+        elif "forbidden" in name:
+            self.answer(403, b"")
+        elif self.headers["Range"] and self.server.outages:
+            self.answer(self.server.outages.pop(), b"")
         elif action == ["resolve"] and (folder / file).is_file():
             body = (folder / file).read_bytes()
             if span := self.headers["Range"]:
@@ -72,6 +76,8 @@ def fake_hub(cache):
     """Gives the server. Its `environment` points a new process at it."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.repositories, server.fetched, server.requests = {}, set(), 0
+        # The statuses with which it answers the next requests for a range.
+        server.outages = []
         server.environment = {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": str(cache),

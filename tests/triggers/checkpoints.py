@@ -365,3 +365,9 @@ def trigger_invalid_execution_plan__small_cache(checkpoint):
 def trigger_output_exists(checkpoint):
     folder = checkpoint().folder
     quantize(str(folder), out=folder)
+
+
+def trigger_checkpoint_not_found__unmerged_adapter(checkpoint):
+    folder = checkpoint().write("adapter_config.json", {})
+    (folder / "adapter_model.safetensors").touch()
+    load(folder, "cpu")

@@ -417,3 +417,8 @@ def trigger_runtime_failure__no_matcher(checkpoint, monkeypatch):
     with load(checkpoint().with_tokenizer(), "cpu") as model:
         monkeypatch.setattr("sys.executable", shutil.which("false"))
         model.generate("A word:", Sampling(regex="[a-z]+"))
+
+
+def trigger_context_overflow__at_least(checkpoint):
+    with load(checkpoint().with_tokenizer(), "cpu") as model:
+        model.generate("word " * 1_000_000)

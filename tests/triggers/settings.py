@@ -1,5 +1,6 @@
 """Scenarios for options and environment variables with values that they cannot take."""
 
+import io
 import sys
 
 from faultbook_llm import Registry, load, open_device
@@ -92,3 +93,13 @@ def trigger_invalid_setting__draft_tokens(checkpoint):
     small = checkpoint("smollm3").with_tokenizer()
     small.write("tokenizer.json", byte_tokenizer(image_token=True))
     load(checkpoint().with_tokenizer(), "cpu", draft=small)
+
+
+def trigger_invalid_setting__piped_too_long(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("word " * 10_000_000))
+    run(str(LLAMA))
+
+
+def trigger_invalid_setting__text_encoding(tmp_path):
+    (tmp_path / "notes.txt").write_text("A café's menu", encoding="cp1252")
+    quantize(str(LLAMA), out=tmp_path / "out", calibrate=tmp_path / "notes.txt")

@@ -7,6 +7,7 @@ from PIL import Image
 
 import faultbook_errors as errors
 from faultbook_llm import Sampling, load
+from faultbook_llm.api.chat import Request
 from faultbook_llm.worker import supervisor
 from faultbook_llm.worker.watchdog import Watchdog
 from support.checkpoints import LLAMA, greedy
@@ -92,10 +93,10 @@ def test_the_choices_of_a_request_share_their_picture(checkpoint):
     with load(folder, "cpu", threads=1, supervised=True, kv_memory=2 << 20) as model:
         prompt = model._processor.encode("<image>", [Image.fromarray(noise)])
         picture = sum(span.tile.pixels.nbytes for span in prompt.spans)
-        model._start(prompt, greedy(1)).result()
+        model._frontend.start(Request(prompt, greedy(1))).result()
         before, streams = worker_of(model).memory_info().rss, []
         for _ in range(64):
-            streams.append(model._start(prompt, greedy(None)))
+            streams.append(model._frontend.start(Request(prompt, greedy(None))))
             # One at a time, so that each reaches the worker in a message of its own.
             eventually(lambda: streams[-1]._sequence.ticket >= 0)
         seen = len(streams[0]._sequence.output)

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from faultbook_errors import InvalidSetting
 
+from ..checkpoint.fingerprint import check_unchanged, fingerprint
 from ..checkpoint.location import locate
 from ..device import Device
 from ..engine.constraint import Constraints
@@ -58,6 +59,7 @@ def load(
         remote, _, info = supervisor.ready
         container = locate(info.path).container
         processor = Processor(container, info.vision, info.footprint.state.context)
+        check_unchanged(info.files, fingerprint(container))
         size = supervisor.limits.vocab
         # These only check grammars. The worker has its own, to run them.
         constraints = Constraints(processor.vocabulary, size, processor.stop_ids, keep=0)

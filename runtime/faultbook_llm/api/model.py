@@ -1,9 +1,9 @@
 """A loaded model, as users call it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from types import TracebackType
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,21 +20,11 @@ from ..text.processor import Processor, Prompt
 from ..worker.protocol import RemoteDevice
 from ..worker.startup import ModelInfo
 from . import chat
-from .chat import ChatOptions, Request
+from .chat import ChatOptions
+from .frontend import Frontend
 from .session import Session
 from .stream import Stream
-from .transcript import Completion, Transcript
-
-if TYPE_CHECKING:
-    from ..text.replies.parser import ReplyParser
-
-_GREEDY = Sampling(temperature=0)
-
-
-def _checked(sampling: Sampling | None) -> Sampling:
-    if not isinstance(sampling, Sampling | None):
-        raise InvalidSampling.NotSampling(type(sampling).__name__)
-    return sampling or _GREEDY
+from .transcript import Completion
 
 
 class Model:
@@ -57,7 +47,7 @@ class Model:
         self.vocab_size = engine.limits.vocab
         self._engine = engine
         self._processor = processor
-        self._constraints = constraints
+        self._frontend = Frontend(processor, engine, constraints)
         self._bytes_per_token = info.bytes_per_token
         self._resources = resources
 
@@ -105,7 +95,7 @@ class Model:
     def stream(
         self, prompt: Prompt, sampling: Sampling | None = None, *, images: Sequence[object] = ()
     ) -> Stream:
-        return self._start(self._processor.encode(prompt, images), sampling)
+        return self._frontend.start(self._frontend.prepare(prompt, sampling, images))
 
     def stream_chat(
         self,
@@ -113,7 +103,7 @@ class Model:
         sampling: Sampling | None = None,
         **options: Unpack[ChatOptions],
     ) -> Stream:
-        return self._start(*self._chat_request(messages, sampling, options))
+        return self._frontend.start(self._frontend.prepare_chat(messages, sampling, options))
 
     def session(self, messages: Sequence[Message] = ()) -> Session:
         """Begin a conversation, or take one up from its messages, such as a system prompt."""
@@ -142,31 +132,14 @@ class Model:
         """The logits after each token of the prompt, as [positions, vocabulary]."""
         return self._logits(self._processor.encode(prompt, images))
 
-    def _chat_request(
-        self, messages: Sequence[Message], sampling: Sampling | None, options: ChatOptions
-    ) -> Request:
-        return chat.prepare(self._processor, messages, _checked(sampling), options)
-
-    def _start(
-        self,
-        prompt: Encoded,
-        sampling: Sampling | None,
-        parser: "Callable[[], ReplyParser] | None" = None,
-        one_call: bool = False,
-    ) -> Stream:
-        sampling, tokenizer = _checked(sampling), self._processor.tokenizer
-        if sampling.stop or sampling._grammar:
-            self._processor.required_tokenizer()
-        if sampling._grammar:
-            # One that does not compile is refused here, and never reaches a worker.
-            self._constraints.check(sampling._grammar)
-        sequence, reader = self._engine.submit(prompt, sampling), parser() if parser else None
-        transcript = Transcript(tokenizer, prompt.ids, tuple(sampling.stop), reader, one_call)
-        return Stream(self._engine, sequence, transcript, self._processor)
-
     def _logits(self, prompt: Encoded) -> NDArray[np.float32]:
         sequence = self._engine.submit_for_logits(prompt)
         self._engine.wait(sequence)
         if sequence.error:
             raise sequence.error
         return np.concatenate(sequence.logits or [])
+
+
+def frontend_of(model: Model) -> Frontend:
+    """What the server and the commands need of a model, beyond what its users call."""
+    return model._frontend

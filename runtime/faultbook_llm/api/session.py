@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from faultbook_errors import InvalidState
 
+from .._extras import needs_extra
 from ..request.sampling import Sampling
 from ..text.messages import Message
 from .closing import Closing
@@ -30,7 +31,7 @@ class Session(Closing):
     def __init__(self, model: Chats, messages: Sequence[Message]) -> None:
         self.id = secrets.token_hex(16)
         self._model = model
-        self._messages = list(messages)
+        self._messages = list(map(_kept, messages))
         self._closed = False
         # Held from a question to the end of its answer.
         self._turn = threading.Lock()
@@ -48,9 +49,9 @@ class Session(Closing):
         """An answer that is closed early is kept as far as it was read. A failed one is not."""
         if self._closed:
             raise InvalidState.Closed("session")
+        question = _kept({"role": "user", "content": content})
         if not self._turn.acquire(blocking=False):
             raise InvalidState.Answering()
-        question = {"role": "user", "content": content}
 
         def end_turn(answer: str | None) -> None:
             if answer is not None:
@@ -70,3 +71,15 @@ class Session(Closing):
         self._closed = True
         if self._stream and (stream := self._stream()):
             stream.close()
+
+
+def _kept(message: Message) -> Message:
+    """A copy that does not change with the caller's objects and files."""
+    if not isinstance(message.get("content"), list | tuple):
+        return dict(message)
+    parts = [dict(part) if isinstance(part, Mapping) else part for part in message["content"]]
+    for number, part in enumerate((p for p in parts if isinstance(p, dict) and "image" in p), 1):
+        with needs_extra("vision"):
+            from ..text.pictures import keep_picture
+        part["image"] = keep_picture(part["image"], number)
+    return {**message, "content": parts}

@@ -1,14 +1,16 @@
 """Downloads from the Hugging Face hub. A model that is whole in its cache needs no network."""
 
+import hashlib
 import logging
 import re
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path, PurePosixPath
-from typing import Self
+from typing import Any, Self
 
 from faultbook_errors import (
     CheckpointIo,
@@ -18,13 +20,16 @@ from faultbook_errors import (
     HubUnreachable,
 )
 
-from .container import METADATA, Container, Folder
+from .container import COMPANIONS, METADATA, Container, Folder
 from .gguf.container import Gguf, RemoteGguf, splits
 from .gguf.header import Header, parse_header
-from .shards import SINGLE, gguf_models, indexed_shards, unindexed_weights
+from .shards import SINGLE, gguf_models, has_adapter, indexed_shards, unindexed_weights
 
 logger = logging.getLogger(__name__)
 
+# A file's times may lag the clock by this many seconds.
+_CLOCK_TICK = 0.05
+_RETRIED = (408, 429, 500, 502, 503, 504)
 _WORD = r"\w[\w.+-]*"
 _PATH = rf"{_WORD}(?:/{_WORD})*"
 NAME = re.compile(rf"({_WORD}/{_WORD})(?:@({_PATH}))?(?::({_PATH})/?)?", re.ASCII)
@@ -48,9 +53,14 @@ class HubModel:
         if cached := self._cached():
             return cached
         present = self._list_files()
-        if self._within("config.json") in present:
+        own = self._own(present)
+        if has_adapter(own):
+            raise CheckpointNotFound.UnmergedAdapter(self.name)
+        # A repository of GGUF files may have a config.json too.
+        is_gguf = gguf_models(own) and not any(file.endswith(".safetensors") for file in own)
+        if "config.json" in own and not is_gguf:
             folder = self._download(self._within("config.json")).parent
-            self._at(folder)._fetch_missing(folder, present)
+            self._at(folder)._fetch_missing(folder, own)
             return Folder(folder)
         if len(chosen := self._ggufs(present)) == 1:
             return RemoteGguf(Path(self.repository, chosen[0]), self._fetch_header)
@@ -66,8 +76,8 @@ class HubModel:
             for file in others:
                 pinned._download(file, progress)
             return Gguf(path)
-        pinned, prefix = self._at(container.path), self._within("")
-        present = [f.removeprefix(prefix) for f in pinned._list_files() if f.startswith(prefix)]
+        pinned = self._at(container.path)
+        present = self._own(pinned._list_files())
         whole = [SINGLE] if SINGLE in present else []
         wanted = whole or indexed_shards(container.path) or unindexed_weights(present)
         if not wanted or not set(wanted) <= set(present):
@@ -78,6 +88,10 @@ class HubModel:
 
     def _within(self, file: str) -> str:
         return f"{self.part}/{file}" if self.part else file
+
+    def _own(self, files: list[str]) -> list[str]:
+        prefix = self._within("")
+        return [file.removeprefix(prefix) for file in files if file.startswith(prefix)]
 
     def _snapshot(self, folder: Path) -> Path:
         return (folder / "file").parents[len(PurePosixPath(self.part).parts)]
@@ -107,29 +121,50 @@ class HubModel:
             reference = root / "refs" / self.revision
             commit = reference.read_text().strip() if reference.exists() else self.revision
             snapshot = root / "snapshots" / commit
-            files = [str(path.relative_to(snapshot)) for path in snapshot.rglob("*")]
+            files = [
+                str(path.relative_to(snapshot)) for path in snapshot.rglob("*") if path.exists()
+            ]
         except (OSError, ValueError):
             return None
         folder = Folder(snapshot / self.part)
+        if has_adapter(self._own(files)):
+            raise CheckpointNotFound.UnmergedAdapter(self.name)
         if self._within("config.json") in files and folder.has_weights:
             self._at(folder.path)._complete(folder.path)
             return folder
-        chosen = [Gguf(snapshot / file) for file in self._ggufs(files)]
-        return chosen[0] if len(chosen) == 1 and chosen[0].has_weights else None
+        chosen = self._ggufs(files)
+        if len(chosen) != 1 or not (cached := Gguf(snapshot / chosen[0])).has_weights:
+            return None
+        return cached if self._is_meant(chosen[0]) else None
+
+    def _is_meant(self, file: str) -> bool:
+        """Whether the hub has no file that fits the part better than this cached one.
+
+        A rival's name is shorter, so there is none unless this one has a word to spare, like `UD`.
+        """
+        stem = PurePosixPath(file).name.lower().rpartition(self.part.lower())[0]
+        words = re.findall("[a-z0-9]+", stem)
+        if len(words) < 2 or words[-1] in re.findall("[a-z0-9]+", self.repository.lower()):
+            return True
+        return (present := self._listing_if_reachable()) is None or self._ggufs(present) == [file]
 
     def _complete(self, folder: Path) -> None:
         """Fetch what an interrupted download left out. Without the hub, the cache has to do."""
+        if self._unaccounted(folder) and (present := self._listing_if_reachable()) is not None:
+            self._fetch_missing(folder, self._own(present))
+
+    def _listing_if_reachable(self) -> list[str] | None:
         from huggingface_hub.constants import HF_HUB_OFFLINE
 
-        if HF_HUB_OFFLINE or not self._unaccounted(folder):
-            return
+        if HF_HUB_OFFLINE:
+            return None
         from huggingface_hub import file_exists
 
         try:
             with _explained(self.name):
                 # Unlike the listing, this request has a time limit.
                 file_exists(self.repository, self._within("config.json"), revision=self.revision)
-            self._fetch_missing(folder, self._list_files())
+            return self._list_files()
         except (HubUnreachable, HubAccessDenied, CheckpointNotFound) as error:
             logger.warning(
                 "using the cached %s, which may lack files, as the hub cannot be asked (%s). "
@@ -137,27 +172,24 @@ class HubModel:
                 self.name,
                 type(error).__name__,
             )
-
-    def _absence_marker(self, folder: Path, file: str) -> Path:
-        """Where the hub's cache records that a revision has no such file."""
-        snapshot = self._snapshot(folder)
-        return snapshot.parents[1] / ".no_exist" / snapshot.name / self._within(file)
+            return None
 
     def _unaccounted(self, folder: Path) -> list[str]:
-        absent = [file for file in METADATA if not (folder / file).exists()]
-        return [file for file in absent if not self._absence_marker(folder, file).exists()]
+        """The files that the cache neither has, nor records as absent from this revision."""
+        snapshot = self._snapshot(folder)
+        absent = snapshot.parents[1] / ".no_exist" / snapshot.name / self.part
+        return [f for f in METADATA if not ((folder / f).exists() or (absent / f).exists())]
 
     def _fetch_missing(self, folder: Path, present: list[str]) -> None:
-        for file in self._unaccounted(folder):
-            if self._within(file) in present:
+        from huggingface_hub import errors, hf_hub_download
+
+        for file in [*self._unaccounted(folder), *filter(COMPANIONS.fullmatch, present)]:
+            if file in present:
                 self._download(self._within(file))
                 continue
-            marker = self._absence_marker(folder, file)
-            try:
-                marker.parent.mkdir(parents=True, exist_ok=True)
-                marker.touch()
-            except OSError as error:
-                logger.debug("the hub will be asked for %s again: %s", file, error)
+            # Asking for a file that is not there makes the client record that.
+            with _explained(self.name), suppress(errors.RemoteEntryNotFoundError):
+                hf_hub_download(self.repository, self._within(file), revision=self.revision)
 
     def _list_files(self) -> list[str]:
         from huggingface_hub import list_repo_files
@@ -167,24 +199,41 @@ class HubModel:
 
     def _download(self, file: str, progress: bool = False) -> Path:
         from huggingface_hub import hf_hub_download
+        from huggingface_hub.utils.tqdm import tqdm
 
-        with _explained(self.name), _progress_bars(progress):
-            return Path(hf_hub_download(self.repository, file, revision=self.revision))
+        class Hidden(tqdm):
+            def __init__(self, *arguments: Any, **options: Any) -> None:
+                super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
+
+        bar, began = None if progress else Hidden, time.time() - _CLOCK_TICK
+        fetch = partial(
+            hf_hub_download, self.repository, file, revision=self.revision, tqdm_class=bar
+        )
+        with _explained(self.name):
+            path = Path(fetch())
+            # Deleting a damaged file deletes only a link, which the client makes again.
+            is_relinked = (
+                path.is_symlink() and path.stat().st_mtime < began <= path.lstat().st_mtime
+            )
+            return Path(fetch(force_download=True)) if is_relinked and _is_damaged(path) else path
 
     def _fetch_header(self, path: Path) -> Header:
         return parse_header(path, partial(self._read, str(path.relative_to(self.repository))))
 
     def _read(self, file: str, at: int, count: int) -> bytes:
-        from huggingface_hub import get_session, hf_hub_url
+        from huggingface_hub import hf_hub_url
         from huggingface_hub.utils import (  # type: ignore[attr-defined]
             build_hf_headers,
             hf_raise_for_status,
+            http_backoff,
         )
 
         with _explained(self.name):
             url = hf_hub_url(self.repository, file, revision=self.revision)
             headers = build_hf_headers() | {"Range": f"bytes={at}-{at + count - 1}"}
-            response = get_session().get(url, headers=headers, timeout=60)
+            response = http_backoff(
+                "GET", url, headers=headers, timeout=60, retry_on_status_codes=_RETRIED
+            )
             if response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                 return b""
             hf_raise_for_status(response)
@@ -192,22 +241,12 @@ class HubModel:
             return bytes(response.content[at:] if whole else response.content)
 
 
-@contextmanager
-def _progress_bars(wanted: bool) -> Iterator[None]:
-    from huggingface_hub.utils.tqdm import (
-        are_progress_bars_disabled,
-        disable_progress_bars,
-        enable_progress_bars,
-    )
-
-    hide = not wanted and not are_progress_bars_disabled()
-    if hide:
-        disable_progress_bars()
-    try:
-        yield
-    finally:
-        if hide:
-            enable_progress_bars()
+def _is_damaged(link: Path) -> bool:
+    """A blob is named after its SHA-256, or a small one after its hash in Git."""
+    name, size = link.readlink().name, link.stat().st_size
+    start = partial(hashlib.sha1, b"blob %d\0" % size) if len(name) == 40 else hashlib.sha256
+    with link.open("rb") as file:
+        return hashlib.file_digest(file, start).hexdigest() != name
 
 
 @contextmanager
@@ -234,7 +273,9 @@ def _unknown(name: str) -> CheckpointNotFound:
 
 def _other_failure(name: str, error: Exception) -> FaultbookError:
     """The client's network errors differ with the HTTP library that its version uses."""
-    status = getattr(getattr(error, "response", None), "status_code", None)
+    # A download's error only says that the file is not cached. Its cause has the hub's answer.
+    response = getattr(error, "response", getattr(error.__cause__, "response", None))
+    status = getattr(response, "status_code", None)
     if status == 404:
         return _unknown(name)
     if status in (401, 403):

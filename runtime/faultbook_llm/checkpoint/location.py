@@ -12,12 +12,11 @@ from .container import METADATA, Container, Folder
 from .files import opened
 from .gguf.container import Gguf
 from .hub import NAME, HubModel
-from .shards import other_format
+from .shards import ADAPTER, has_adapter, other_format
 
 logger = logging.getLogger(__name__)
 
 _HUB_PAGE = re.compile(rf"(?:https?://)?(?:huggingface|hf)\.co/({NAME.pattern})", re.ASCII)
-_ADAPTER = "adapter_config.json"
 
 
 @dataclass
@@ -77,14 +76,16 @@ def _with_config(folder: Path) -> Path:
             raise CheckpointNotFound.BrokenLink(str(path), str(path.readlink()))
     if not (folder / "config.json").exists():
         raise _no_config(folder)
-    if (folder / _ADAPTER).exists():
-        logger.warning("the adapter in %s is not applied; merge it into the weights first", folder)
+    if has_adapter([file.name for file in folder.glob("adapter_*")]):
+        raise CheckpointNotFound.UnmergedAdapter(str(folder))
+    if (folder / ADAPTER).exists():
+        logger.warning("%s has an adapter's config, but no adapter to apply", folder)
     return folder
 
 
 def _no_config(folder: Path) -> CheckpointNotFound:
     path = str(folder)
-    if (folder / _ADAPTER).exists():
+    if (folder / ADAPTER).exists():
         return CheckpointNotFound.OnlyAdapter(path)
     for pattern in ("*/config.json", "snapshots/*/config.json"):
         if inner := min(folder.glob(pattern), default=None):

@@ -1,7 +1,7 @@
 """Finds a folder's weight files, and gathers their tensors under one roof."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from faultbook_errors import CheckpointNotFound, DuplicateTensor, MissingTensor
@@ -12,9 +12,13 @@ from .safetensors import read_header
 from .tensor import Tensor
 
 INDEX = "model.safetensors.index.json"
+ADAPTER = "adapter_config.json"
 SINGLE = "model.safetensors"
 
 _NUMBERED = re.compile(r"(.*-)([0-9]{5})-of-([0-9]{5})\.safetensors")
+_NO_MODEL = re.compile(
+    r"(mmproj|imatrix|(^|/)(mtp|dflash|eagle3|dspark)-)[^/]*$|-(?!00001)\d{5}-of-\d{5}\.gguf$", re.I
+)
 _OTHER_FORMATS = {
     ".bin": "PyTorch pickle",
     ".pt": "PyTorch pickle",
@@ -24,9 +28,13 @@ _OTHER_FORMATS = {
 
 
 def gguf_models(names: Iterable[str]) -> list[str]:
-    """The first file of each GGUF model. A projector only goes with a model."""
-    other = re.compile(r"mmproj|-(?!00001)[0-9]{5}-of-[0-9]{5}\.gguf$")
-    return sorted(n for n in names if n.lower().endswith(".gguf") and not other.search(n.lower()))
+    """The first file of each GGUF model. Projectors, draft heads and the like only go with one."""
+    return sorted(n for n in names if n.lower().endswith(".gguf") and not _NO_MODEL.search(n))
+
+
+def has_adapter(names: Collection[str]) -> bool:
+    """A merged model often keeps its adapter's config, but not the adapter's weights."""
+    return ADAPTER in names and any(name.startswith("adapter_model.") for name in names)
 
 
 def other_format(path: str, names: list[str]) -> CheckpointNotFound | None:
@@ -72,7 +80,7 @@ def weight_files(folder: Path) -> list[Path]:
             if not (folder / shard).exists():
                 raise CheckpointNotFound.ListedShard(str(folder / shard), INDEX)
         return [folder / shard for shard in shards]
-    names = [path.name for path in folder.glob("*")]
+    names = [path.name for path in folder.glob("*") if path.exists()]
     found = [folder / name for name in unindexed_weights(names)]
     if not found:
         raise other_format(str(folder), names) or CheckpointNotFound.NoWeights(str(folder))

@@ -1,9 +1,11 @@
 """Writes a checkpoint piece by piece, so that it appears whole or not at all."""
 
 import errno
+import fcntl
 import json
 import math
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,10 +20,39 @@ from .tensor import item_size
 
 Layout = Mapping[str, tuple[str, tuple[int, ...]]]
 
+_DRAFT = ".faultbook-draft-"
+
 
 def check_unused(folder: Path) -> None:
+    for place in folder, folder.absolute().parent:
+        _remove_abandoned(place)
     if folder.is_symlink() or (folder.exists() and (not folder.is_dir() or any(folder.iterdir()))):
         raise OutputExists(str(folder))
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[bool]:
+    """Gives whether the lock was had. The system lets go of it however the process ends."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        is_ours = True
+    except OSError:
+        # Another process has it, or the file system has no locks.
+        is_ours = False
+    try:
+        yield is_ours
+    finally:
+        os.close(descriptor)
+
+
+def _remove_abandoned(place: Path) -> None:
+    """A draft is locked before it gets any content, so one with content and no lock is dead."""
+    for draft in place.glob(f"{_DRAFT}*/checkpoint"):
+        # Another user's draft is not ours to remove, and another run may have removed it first.
+        with suppress(OSError), _locked(draft.parent) as is_dead:
+            if is_dead:
+                shutil.rmtree(draft.parent)
 
 
 @contextmanager
@@ -35,7 +66,10 @@ def new_folder(folder: Path) -> Iterator[Path]:
             for missing in reversed([p for p in (parent, *parent.parents) if not p.exists()]):
                 undo.callback(_remove_if_empty, missing)
             parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".faultbook-draft-", dir=parent) as scratch:
+            with (
+                tempfile.TemporaryDirectory(prefix=_DRAFT, dir=parent) as scratch,
+                _locked(Path(scratch)),
+            ):
                 draft = Path(scratch, "checkpoint")
                 draft.mkdir()
                 yield draft
@@ -71,8 +105,8 @@ def _move_files(draft: Path, folder: Path, undo: ExitStack) -> None:
         raise OutputExists(str(folder))
     # The config goes last, because nothing takes a folder without one for a checkpoint.
     for path in sorted(draft.iterdir(), key=lambda path: path.name == "config.json"):
-        undo.callback((folder / path.name).unlink, missing_ok=True)
-        path.rename(folder / path.name)
+        moved = path.rename(folder / path.name)
+        undo.callback(shutil.rmtree if moved.is_dir() else Path.unlink, moved)
 
 
 class TensorWriter:

@@ -76,7 +76,7 @@ def time_decode(model: Model, prompt: list[int], count: int) -> float:
     """From the first token, which belongs to the prefill, to the last."""
     sampling = faultbook_llm.Sampling(temperature=0, max_tokens=count + 1, ignore_eos=True)
     with model.stream(prompt, sampling) as stream:
-        stream._take()
+        stream.take()
         start = time.perf_counter()
         stream.result()
         return time.perf_counter() - start

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import time
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+from select import select
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 # Tokens that are kept free for an answer, unless --max-tokens says how many.
 _ANSWER_ROOM = 256
+_COMMAND = re.compile(r"/[A-Za-z?][\w-]*(\s|$)")
 _HELP = """\
 /clear       start a new conversation
 /undo        forget the last question and its answer
@@ -62,14 +65,15 @@ class _Chat:
         model.encode_chat([*self._opening, {"role": "user", "content": "Hello"}])
         self._session = model.session(self._opening)
         self._pictures: list[dict[str, Any]] = []
+        self._has_ended = False
         self._interactive = sys.stdin.isatty()
 
     def run(self) -> None:
         if self._interactive:
             with suppress(ImportError):  # Importing it gives `input` editing and history.
-                import_module("readline")
+                import_module("readline").parse_and_bind("set enable-bracketed-paste on")
             terminal.say("/help lists the commands. Ctrl-C stops an answer, and Ctrl-D leaves.")
-        while True:
+        while not self._has_ended:
             try:
                 if not self._handle(self._read()):
                     return
@@ -87,15 +91,28 @@ class _Chat:
 
     def _read(self) -> str:
         lines = [input("> " if self._interactive else "")]
-        while lines[-1].endswith("\\"):
-            lines[-1:] = lines[-1][:-1], input(". " if self._interactive else "")
-        return "\n".join(lines).strip()
+        while True:
+            if lines[-1].endswith("\\"):
+                lines[-1:] = lines[-1][:-1], input(". " if self._interactive else "")
+            # Lines that are waiting already were pasted, on a terminal that does not mark a paste.
+            elif (
+                self._interactive and not _COMMAND.match(lines[0]) and select([0], [], [], 0.02)[0]
+            ):
+                try:
+                    lines.append(input(". "))
+                except EOFError:
+                    self._has_ended = True
+                    return "\n".join(lines).rstrip()
+            else:
+                return "\n".join(lines).rstrip()
 
     def _handle(self, text: str) -> bool:
         """Whether to go on."""
+        if "\n" in text or not _COMMAND.match(text):
+            if text:
+                self._answer(text if "\n" in text else text.lstrip())
+            return True
         match text.split(maxsplit=1):
-            case []:
-                pass
             case ["/exit" | "/quit"]:
                 return False
             case ["/clear"]:
@@ -107,10 +124,10 @@ class _Chat:
                 terminal.say("forgot the last turn" if turns else "there is nothing to forget")
             case ["/image", name]:
                 self._attach(name.strip("'\""))
-            case [word] if word[0] == "/" and word[1:].isalpha():
+            case ["/help"]:
                 terminal.say(_HELP)
             case _:
-                self._answer(text)
+                terminal.say(f"{text} is not a command. To send it, start with a space.\n{_HELP}")
         return True
 
     def _attach(self, name: str) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from faultbook_errors import FaultbookError, InvalidSetting, converting
+from faultbook_errors import FaultbookError, InvalidSetting, ModelError, converting
 
 from .._extras import needs_extra
 from .._progress import progress_bar
@@ -63,7 +63,6 @@ def quantize(
     """Write a quantized copy of a dense model."""
     with needs_extra("llm"):
         from ..checkpoint.container import Folder
-        from ..checkpoint.files import read_text
         from ..checkpoint.location import locate
         from ..checkpoint.writer import check_unused
         from ..models.contents import read_config, read_contents
@@ -74,7 +73,7 @@ def quantize(
         encoder = _encoder(layout, bits, group_size)
     with converting():
         check_unused(out)
-    text = None if calibrate is None else read_text(calibrate)
+    text = None if calibrate is None else _read_calibration(calibrate)
     shown, location = sys.stderr.isatty(), locate(model)
     if not isinstance(location.container, Folder):
         raise InvalidSetting.QuantizeGguf(model)
@@ -95,6 +94,19 @@ def quantize(
     _report(conversion, encoder, out)
     if measure:
         _report_divergence(source, out, calibration.held_out if calibration else [])
+
+
+def _read_calibration(path: Path) -> str:
+    from ..checkpoint.files import read_text
+
+    try:
+        return read_text(path)
+    except ModelError as error:
+        if isinstance(cause := error.__cause__, UnicodeDecodeError):
+            raise InvalidSetting.TextEncoding(
+                str(path), cause.encoding.upper(), cause.start
+            ) from cause
+        raise
 
 
 def _encoder(layout: Format, bits: int, group_size: int | None) -> "Encoder":

@@ -1,7 +1,6 @@
 """`faultbook-llm run`."""
 
 import json
-import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ import typer
 import faultbook_llm
 from faultbook_errors import ContextOverflow, InvalidSetting
 
-from . import options, terminal
+from . import options, streams, terminal
 
 USUAL_TOKENS = 256
 
@@ -32,7 +31,7 @@ def run(
         str | None,
         typer.Argument(
             metavar="[PROMPT]",
-            help="A question, or with --raw a text to continue. Default: standard input.",
+            help="A question, or with --raw a text to continue. Piped text goes before it.",
         ),
     ] = None,
     device: options.DeviceSpec = "auto",
@@ -73,10 +72,10 @@ def run(
     """Answer one prompt."""
     if raw and system is not None:
         raise InvalidSetting.SystemWithRaw()
-    if prompt is None:
-        if sys.stdin is None or sys.stdin.isatty():
-            raise InvalidSetting.NoPrompt()
-        prompt = sys.stdin.read().removesuffix("\n")
+    piped = streams.read_piped(wanted=prompt is None)
+    if prompt is None and piped is None:
+        raise InvalidSetting.NoPrompt()
+    prompt = "\n\n".join(filter(None, (piped, prompt)))
     if temperature is None:
         temperature = float(top_k is not None or top_p != 1 or seed is not None)
     sampling = faultbook_llm.Sampling(
@@ -105,7 +104,7 @@ def run(
         with stream:
             if not as_json:
                 # With no tokenizer there is no text, and the answer would seem to be empty.
-                llm._processor.required_tokenizer()
+                llm.decode([])
                 try:
                     terminal.show_stream(stream)
                 finally:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from .._extras import needs_extra
-from . import options, terminal
+from . import options, streams, terminal
 from .sizes import parse_size
 
 _KEY_VARIABLE = "FAULTBOOK_API_KEY"
@@ -77,6 +77,7 @@ def serve(
         from ..serve.service import Service
         from ..serve.settings import Settings, public_name
 
+    streams.log_may_be_lost = True
     key = os.environ.get(_KEY_VARIABLE) if api_key is None else api_key
     settings = Settings(
         name or public_name(model),

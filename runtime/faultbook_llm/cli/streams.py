@@ -2,16 +2,25 @@
 
 import io
 import os
+import select
+import stat
 import sys
 from typing import TYPE_CHECKING
 
-from faultbook_errors import OutputFailed
+from faultbook_errors import InvalidSetting, OutputFailed
+
+from . import terminal
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 # 128 plus SIGPIPE's number, as a shell reports it.
 PIPE_CLOSED = 141
+# No context holds this many characters.
+_MAX_PIPED = 1 << 24
+
+# A server sets this, since it must go on when its log cannot be written.
+log_may_be_lost = False
 
 
 class _Output(io.FileIO):
@@ -21,6 +30,8 @@ class _Output(io.FileIO):
         try:
             return super().write(data)
         except OSError as error:
+            if log_may_be_lost and self.fileno() == 2:
+                return memoryview(data).nbytes
             # Python flushes again as it exits, and would complain again.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
             if isinstance(error, BrokenPipeError):
@@ -50,3 +61,21 @@ def set_up() -> None:
         encoding = "utf-8-sig"
     source = io.BufferedReader(io.FileIO(0, closefd=False))
     sys.stdin = io.TextIOWrapper(source, encoding, "surrogateescape")
+
+
+def read_piped(wanted: bool) -> str | None:
+    """The text of standard input, unless that is a terminal. A socket counts only if `wanted`."""
+    mode = os.fstat(0).st_mode
+    if (
+        sys.stdin is None
+        or sys.stdin.isatty()
+        or not (wanted or stat.S_ISFIFO(mode) or stat.S_ISREG(mode))
+    ):
+        return None
+    # A pipe that was merely inherited may never end, which must not look like a hang.
+    if not (wanted or select.select([0], [], [], 1)[0]):
+        terminal.say("waiting for piped text; if none is meant, add </dev/null")
+    text = sys.stdin.read(_MAX_PIPED + 1)
+    if len(text) > _MAX_PIPED:
+        raise InvalidSetting.PipedTooLong(_MAX_PIPED)
+    return text.removesuffix("\n")

@@ -12,7 +12,7 @@ import numpy as np
 
 from faultbook_errors import MissingCapability
 
-from ..checkpoint.container import METADATA
+from ..checkpoint.container import COMPANIONS, METADATA
 from ..checkpoint.files import malformed
 from ..checkpoint.shards import INDEX, SINGLE
 from ..checkpoint.tensor import Tensor, numpy_dtype
@@ -29,7 +29,13 @@ from .targets import Target, layer_groups, tables
 _SLICE_WEIGHTS = 1 << 20
 # Compensation goes a column at a time, which is only quick over many rows.
 _CALIBRATED_ROWS = 4096
-_COPIED = [*METADATA, "tokenizer.model", "vocab.json", "merges.txt"]
+_COPIED = [
+    *METADATA,
+    "tokenizer.model",
+    "vocab.json",
+    "merges.txt",
+    "video_preprocessor_config.json",
+]
 
 
 class Conversion:
@@ -81,9 +87,15 @@ class Conversion:
             for group in self._packed:
                 self._write_group(writer, group, advance, calibration)
             writer.finish()
-            for name in _COPIED:
-                if name != INDEX and (source / name).exists():
-                    shutil.copyfile(source / name, draft / name)
+            for path in [*source.glob("*"), *source.glob("*/*")]:
+                name = str(path.relative_to(source))
+                if (
+                    path.is_file()
+                    and name != INDEX
+                    and (name in _COPIED or COMPANIONS.fullmatch(name))
+                ):
+                    (draft / name).parent.mkdir(exist_ok=True)
+                    shutil.copyfile(path, draft / name)
             text = json.dumps(self._config(), indent=2) + "\n"
             (draft / "config.json").write_text(text, encoding="utf-8")
 

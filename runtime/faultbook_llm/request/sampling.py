@@ -17,6 +17,8 @@ from .grammar import Grammar, Serialized, of_regex, of_schema, serialized
 MAX_STOPS = 16
 MAX_STOP_TOKENS = 256
 MAX_STOP_LENGTH = 1024
+# The bias of a banned token. It is finite, since the sampler takes any other logit for a fault.
+BANNED = -1e37
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,7 @@ class Sampling:
     repetition_penalty: float = 1.0
     presence_penalty: float = 0.0
     frequency_penalty: float = 0.0
+    # Minus infinity bans a token.
     logit_bias: Mapping[int, float] = field(default_factory=dict, hash=False)
     # How many of the likeliest tokens to report beside each chosen one. None reports nothing.
     logprobs: int | None = None
@@ -66,9 +69,11 @@ class Sampling:
         for token, bias in self.logit_bias.items():
             if not isinstance(token, numbers.Integral):
                 raise InvalidSampling.LogitBiasKey(repr(token))
-            _check_number(f"logit_bias[{token}]", bias, -100, 100)
+            if not (isinstance(bias, float) and bias <= BANNED):
+                _check_number(f"logit_bias[{token}]", bias, -100, 100)
         # Copies, so that changing the caller's objects later cannot get around these checks.
-        object.__setattr__(self, "logit_bias", dict(self.logit_bias))
+        biases = {token: max(bias, BANNED) for token, bias in self.logit_bias.items()}
+        object.__setattr__(self, "logit_bias", biases)
         object.__setattr__(self, "stop", _stops(self.stop))
         object.__setattr__(self, "stop_token_ids", _stop_tokens(self.stop_token_ids))
         if self.prompt_logprobs is not False and (

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import uvicorn
 
-from faultbook_errors import CannotListen
+from faultbook_errors import CannotListen, CheckpointError
 
 from .app import create_app
 from .connections import Connections
@@ -62,6 +62,7 @@ def is_local(listener: socket.socket) -> bool:
 
 class Server(uvicorn.Server):
     def __init__(self, service: Service) -> None:
+        self.failure: CheckpointError | None = None
         self._service = service
         self._connections = Connections(service, _affordable(service.settings.connection_limit))
         config = uvicorn.Config(
@@ -81,6 +82,14 @@ class Server(uvicorn.Server):
         # asyncio has taken its number of accepts for the length of the system's queue too.
         for listener in sockets or []:
             listen(listener)
+
+    async def on_tick(self, counter: int) -> bool:
+        # Only a new server can load other files, so its service manager must get to start one.
+        failure = self._service.supervisor.lasting_failure
+        if failure and isinstance(failure.__cause__, CheckpointError):
+            self.failure = failure.__cause__
+            return True
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         closed = asyncio.create_task(super().shutdown(sockets))
@@ -112,3 +121,5 @@ def run(service: Service, listener: socket.socket) -> None:
     sys.setswitchinterval(0.001)
     gc.freeze()
     server.run([listener])
+    if server.failure:
+        raise server.failure

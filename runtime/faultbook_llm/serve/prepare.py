@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from faultbook_errors import InvalidRequest, InvalidSampling
 
 from ..api.chat import Request
-from ..api.model import Model
+from ..api.model import Model, frontend_of
 from ..api.stream import Stream
 from ..request.sampling import Sampling, check_tokens
 from ..text.tokenizer import Tokenizer
@@ -51,7 +51,7 @@ class Prepared(NamedTuple):
         policies = [self._sampling_for(choice) for choice in range(self.n)]
         with ExitStack() as started:
             streams = [
-                started.enter_context(model._start(*request._replace(sampling=sampling)))
+                started.enter_context(frontend_of(model).start(request._replace(sampling=sampling)))
                 for request in self.requests
                 for sampling in policies
             ]
@@ -69,7 +69,7 @@ class Preparer:
     """Each public method is a route's: it gives what to generate, or else the whole answer."""
 
     def __init__(self, model: Model, settings: Settings) -> None:
-        self._model, self._settings = model, settings
+        self._model, self._frontend, self._settings = model, frontend_of(model), settings
         self._defaults = checkpoint_defaults(model) if settings.generation_config == "auto" else {}
 
     def chat(self, body: bytearray) -> Prepared:
@@ -86,10 +86,10 @@ class Preparer:
         sampling, given = self._sampling(request), request.prompts()
         _check_choices(request.n * len(given), self._settings)
         _check_text("prompt", sum(len(text) for text in given if isinstance(text, str)), model)
-        prompts = list(map(model._processor.encode, given))
-        echoed = [prompt.ids for prompt in prompts for _ in range(request.n)] * request.echo
+        requests = [self._frontend.prepare(prompt, sampling) for prompt in given]
+        echoed = [ready.prompt.ids for ready in requests for _ in range(request.n)] * request.echo
         reply = TextReply(*self._details(request), echoed=echoed, echo_only=request.max_tokens == 0)
-        return _prepared([Request(prompt, sampling) for prompt in prompts], request, reply)
+        return _prepared(requests, request, reply)
 
     def tokenize(self, body: bytearray) -> Json:
         model, given = self._model, self._parse(body)
@@ -100,7 +100,7 @@ class Preparer:
         else:
             request = validated(TokenizeRequest, given)
             _check_text("prompt", len(request.prompt), model)
-            tokenizer = model._processor.required_tokenizer()
+            tokenizer = self._frontend.processor.required_tokenizer()
             ids = tokenizer.encode(request.prompt, framed=request.add_special_tokens)
         return {"count": len(ids), "max_model_len": model.max_context, "tokens": ids}
 
@@ -108,7 +108,7 @@ class Preparer:
         ids = self._read(DetokenizeRequest, body).tokens
         _check_text("tokens", len(ids), self._model)
         check_tokens(ids, self._model.vocab_size)
-        return {"prompt": self._model._processor.required_tokenizer().decode(ids, specials=True)}
+        return {"prompt": self._frontend.processor.required_tokenizer().decode(ids, specials=True)}
 
     def _parse(self, body: bytearray) -> Json:
         _check_structure(body, self._model)
@@ -126,13 +126,13 @@ class Preparer:
 
     def _details(self, request: Generation) -> tuple[str, Tokenizer | None, bool, bool]:
         name, usage = self._settings.name, request.stream_options.include_usage
-        return name, self._model._processor.tokenizer, request.return_token_ids, usage
+        return name, self._frontend.processor.tokenizer, request.return_token_ids, usage
 
     def _chat(self, request: ChatRequest, reply: Reply) -> Prepared:
         sampling, model = self._sampling(request), self._model
         _check_choices(request.n, self._settings)
         _check_text("messages", request.characters, model)
-        ready = model._chat_request(request.conversation(), sampling, request.options())
+        ready = self._frontend.prepare_chat(request.conversation(), sampling, request.options())
         return _prepared([ready], request, reply)
 
 
@@ -147,7 +147,7 @@ def _prepared(requests: list[Request], body: Generation, reply: Reply) -> Prepar
 
 def checkpoint_defaults(model: Model) -> dict[str, Any]:
     """The sampling settings in generation_config.json."""
-    config = model._processor.generation_config
+    config = frontend_of(model).processor.generation_config
     names = "temperature", "top_p", "min_p", "repetition_penalty"
     found: dict[str, Any] = {n: config.number(n, positive=False) for n in names if n in config}
     if "top_k" in config:
@@ -164,7 +164,7 @@ def checkpoint_defaults(model: Model) -> dict[str, Any]:
 
 def differing_defaults(model: Model) -> str:
     """The checkpoint's sampling settings that are not ours, as they stand in its file."""
-    config = model._processor.generation_config
+    config = frontend_of(model).processor.generation_config
     ours = {"temperature": 1, "top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1}
     theirs = {name: config.get(name) for name in (*ours, "do_sample") if name in config}
     return ", ".join(f"{k} {v}" for k, v in theirs.items() if v != ours.get(k, True))

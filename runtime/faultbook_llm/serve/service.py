@@ -18,7 +18,7 @@ from faultbook_errors import (
     is_retryable,
 )
 
-from ..api.model import Model
+from ..api.model import Model, frontend_of
 from ..worker.supervisor import Supervisor
 from . import failures
 from .metrics import Metrics
@@ -38,7 +38,7 @@ class Service:
         """The model must be supervised."""
         self.model = model
         self.settings = settings
-        self.supervisor = cast(Supervisor, model._engine)
+        self.supervisor = cast(Supervisor, frontend_of(model).engine)
         self.preparer = Preparer(model, settings)
         # How to end each request that is under way.
         self.stoppers: set[Callable[[FaultbookError], None]] = set()

@@ -15,7 +15,27 @@ MAX_PIXELS = 80_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
 
 
+class _File(bytes):
+    """A file's bytes, which remember its name for errors."""
+
+    name: str
+
+
+def keep_picture(source: object, number: int) -> object:
+    """A form of the picture that stays the same, whatever becomes of the file or the object."""
+    if isinstance(source, str | os.PathLike) and os.path.isfile(source):  # noqa: PTH113
+        try:
+            file = _File(Path(source).read_bytes())
+        except OSError as error:
+            raise InvalidImage(os.fsdecode(source), error.strerror or str(error)) from error
+        file.name = os.fsdecode(source)
+        return file
+    return source if isinstance(source, bytes) else open_picture(source, number)
+
+
 def _name(source: object, number: int) -> str:
+    if isinstance(source, _File):
+        return source.name
     return os.fsdecode(source) if isinstance(source, str | os.PathLike) else f"image {number}"
 
 

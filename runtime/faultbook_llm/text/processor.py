@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 Prompt = str | Iterable[int]
 
+_ALWAYS_WHOLE = 1 << 17
+
 
 class Processor:
     """The tokenizer, the chat template and the picture settings, as transformers groups them."""
@@ -39,10 +41,10 @@ class Processor:
         self, container: Container, vision: VisionSpec | FaultbookError, context: int
     ) -> None:
         """`vision` is the tower, or the reason why pictures are refused."""
-        self._container = container
         self._vision = vision
         self._context = context
         description = container.tokenizer()
+        self._container = container = container.in_memory()
         self.tokenizer = None if description is None else Tokenizer(description, container)
         self._template = ChatTemplate(container, self.tokenizer) if self.tokenizer else None
 
@@ -55,6 +57,8 @@ class Processor:
             ending = self.tokenizer.token_id(self.tokenizer.named.get("eos_token", ""))
             self.stop_ids |= {ending} - {None}
         self.generation_config = generation
+        # The model's makers found that it writes these by mistake.
+        self.suppressed_ids = generation.items("suppress_tokens", int)
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -75,6 +79,15 @@ class Processor:
             return [operator.index(token) for token in prompt]
         except TypeError as error:
             raise InvalidPrompt.NotTokens(str(error)) from error
+
+    def refuse_if_too_long(self, text: str) -> None:
+        """Tokenizing takes many times a text's size in memory, so a long one is tried in part."""
+        length = 4 * self._context + _ALWAYS_WHOLE
+        while 2 * length < len(text):
+            # The cut may have changed the last few tokens.
+            if (tokens := len(self.ids(text[:length]))) > 2 * self._context:
+                raise ContextOverflow.AtLeast(tokens // 2, self._context)
+            length *= 2
 
     def encode(self, prompt: Prompt, pictures: Sequence[object] = ()) -> Encoded:
         """The prompt has one image token for each picture, which becomes that picture's tokens."""

@@ -138,8 +138,9 @@ def _rope(source: Source, head_size: int) -> Json:
             beta_fast="rope.scaling.yarn_beta_fast",
             beta_slow="rope.scaling.yarn_beta_slow",
             truncate="rope.scaling.yarn_truncate",
-            attention_factor="rope.scaling.yarn_attn_factor",
         )
+        # The converter writes this for a config's `attn_factor` too, and llama.cpp ignores it.
+        source.get("rope.scaling.yarn_attn_factor")
     elif kind != "none" and factor != 1:
         rope |= {"rope_type": kind, "factor": factor}
     # Only Granite gives this a meaning.

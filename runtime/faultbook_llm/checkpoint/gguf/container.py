@@ -124,7 +124,8 @@ class Gguf(Container):
     def _generation_config(self) -> Json:
         given = self._metadata.under("general.sampling.")
         sampling = {ours: given.get(key) for key, ours in _SAMPLING.items() if key in given}
-        return {"eos_token_id": self._vocabulary.stop_ids(), "do_sample": True} | sampling
+        ends, suppressed = self._vocabulary.stop_ids(), self._vocabulary.suppressed_ids()
+        return {"eos_token_id": ends, "suppress_tokens": suppressed, "do_sample": True} | sampling
 
 
 class RemoteGguf(Gguf):

@@ -46,6 +46,8 @@ PATTERNS = {
 # The file keeps few of a model's end tokens, so llama.cpp knows the others by their spelling.
 _ENDS = {"<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>"}
 _ENDS |= {"<|return|>", "<|call|>", "<eos>", "<end_of_turn>", "<turn|>", "<|tool_response>"}
+_ENDS |= {"<|eot|>", "<EOT>", "_<EOT>", "[EOT]", "[EOS]", "</s>", "<end_of_utterance>", "[e~["}
+_ENDS |= {"<|flush|>", "<|calls|>", "<|ifm|im_end|>", "<\uff5cend▁of▁sentence\uff5c>"}
 _NAMED = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding"}
 
 
@@ -56,6 +58,19 @@ class Vocabulary:
         self._model = self._keys.text("model", "none")
         self._tokens: list[str] = self._keys.items("tokens", str)
         self._kinds = self._each("token_type", int, Kind.NORMAL)
+        self._ends = {token: i for i, token in enumerate(self._tokens) if token in _ENDS}
+        # In gpt-oss, `<|end|>` only closes one message of a reply.
+        if self._ends.keys() & {"<|return|>", "<|flush|>"}:
+            self._ends.pop("<|end|>", None)
+        # In Gemma 4's vocabulary and in Qwen's, `</s>` is only an HTML tag.
+        if "</s>" in self._ends:
+            is_ordinary = self._kinds[self._ends["</s>"]] == Kind.NORMAL
+            is_unused = "</s>" not in metadata.text("tokenizer.chat_template", "")
+            if "<|tool_response>" in self._ends or (is_ordinary and is_unused):
+                del self._ends["</s>"]
+        # Some converters give an end token the ordinary type, and a template could not write it.
+        for i in self._ends.values():
+            self._kinds[i] = Kind.CONTROL
 
     def _each(self, key: str, kind: type, default: float) -> list[float]:
         values = self._keys.items(key, kind) or [default] * len(self._tokens)
@@ -85,18 +100,20 @@ class Vocabulary:
         return {t: i for i, t in enumerate(self._tokens) if t and self._kinds[i] in added}
 
     def stop_ids(self) -> list[int]:
-        # In gpt-oss, `<|end|>` only closes one message of a reply.
-        ends = _ENDS - {"<|end|>"} if "<|return|>" in self._added else _ENDS
-        ids = {*map(self._added.get, ends), *map(self._id, ("eos", "eot", "eom"))}
+        ids = {*self._ends.values(), *map(self._id, ("eos", "eot", "eom"))}
         return sorted(i for i in ids if i is not None)
+
+    def suppressed_ids(self) -> list[int]:
+        return self._keys.items("suppress_tokens", int)
 
     def tokenizer(self) -> Json | None:
         if self._model in ("none", "no_vocab"):
             return None
         pre = self._keys.text("pre", "default")
+        is_gemma4 = "gemma4" in (self._model, pre)
         if self._model == "llama":
             steps = self._sentencepiece(self._keys.flag("add_space_prefix", True))
-        elif self._model == "gemma4" or pre == "gemma4":
+        elif is_gemma4:
             steps = self._sentencepiece(prefixed=False)
         elif self._model != "gpt2":
             raise self._unsupported("model", self._model, ["gpt2", "llama", "gemma4"])
@@ -117,7 +134,7 @@ class Vocabulary:
         return steps | {
             "version": "1.0",
             "added_tokens": [self._added_token(token, i) for token, i in self._added.items()],
-            "post_processor": self._frame(starts=whole_words or not byte_level),
+            "post_processor": self._frame(whole_words or not byte_level, is_gemma4),
             "model": model,
         }
 
@@ -187,10 +204,12 @@ class Vocabulary:
             "decoder": {"type": "Sequence", "decoders": decoders},
         }
 
-    def _frame(self, starts: bool) -> Json:
-        """The tokens that go around a text."""
-        usual = {"bos": starts, "eos": False}
+    def _frame(self, usually_starts: bool, always_starts: bool) -> Json:
+        """The tokens that go around a text. Some Gemma 4 files wrongly say that none do."""
+        usual = {"bos": usually_starts, "eos": False}
         ids = {n: self._id(n) for n in usual if self._keys.flag(f"add_{n}_token", usual[n])}
+        if always_starts:
+            ids["bos"] = self._id("bos")
         tokens = {
             name: {"id": name, "ids": [i], "tokens": [self._tokens[i]]}
             for name, i in ids.items()
