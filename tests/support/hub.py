@@ -51,7 +51,8 @@ class Handler(BaseHTTPRequestHandler):
             self.server.fetched.add(file)
             self.answer(200, body, ETag=f'"{hashlib.sha256(body).hexdigest()}"')
         else:
-            self.answer(404, b"", **{"X-Error-Code": "EntryNotFound"})
+            # As a mirror answers, without the hub's own header that says what is missing.
+            self.answer(404, b"")
         return None
 
     do_HEAD = do_GET

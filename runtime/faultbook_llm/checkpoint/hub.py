@@ -161,8 +161,8 @@ class HubModel:
         from huggingface_hub import file_exists
 
         try:
-            with _explained(self.name):
-                # Unlike the listing, this request has a time limit.
+            # Unlike the listing, this request has a time limit. A mirror raises for "no".
+            with suppress(CheckpointNotFound), _explained(self.name):
                 file_exists(self.repository, self._within("config.json"), revision=self.revision)
             return self._list_files()
         except (HubUnreachable, HubAccessDenied, CheckpointNotFound) as error:
@@ -174,22 +174,27 @@ class HubModel:
             )
             return None
 
-    def _unaccounted(self, folder: Path) -> list[str]:
-        """The files that the cache neither has, nor records as absent from this revision."""
+    def _absence_marker(self, folder: Path, file: str) -> Path:
+        """Where the hub's cache records that a revision has no such file."""
         snapshot = self._snapshot(folder)
-        absent = snapshot.parents[1] / ".no_exist" / snapshot.name / self.part
-        return [f for f in METADATA if not ((folder / f).exists() or (absent / f).exists())]
+        return snapshot.parents[1] / ".no_exist" / snapshot.name / self._within(file)
+
+    def _unaccounted(self, folder: Path) -> list[str]:
+        absent = [file for file in METADATA if not (folder / file).exists()]
+        return [file for file in absent if not self._absence_marker(folder, file).exists()]
 
     def _fetch_missing(self, folder: Path, present: list[str]) -> None:
-        from huggingface_hub import errors, hf_hub_download
-
         for file in [*self._unaccounted(folder), *filter(COMPANIONS.fullmatch, present)]:
             if file in present:
                 self._download(self._within(file))
                 continue
-            # Asking for a file that is not there makes the client record that.
-            with _explained(self.name), suppress(errors.RemoteEntryNotFoundError):
-                hf_hub_download(self.repository, self._within(file), revision=self.revision)
+            # The client would write this only if told so in a header, which mirrors leave out.
+            marker = self._absence_marker(folder, file)
+            try:
+                marker.parent.mkdir(parents=True, exist_ok=True)
+                marker.touch()
+            except OSError as error:
+                logger.debug("the hub will be asked for %s again: %s", file, error)
 
     def _list_files(self) -> list[str]:
         from huggingface_hub import list_repo_files
