@@ -89,7 +89,8 @@ def test_typescript_reads_both_forms_and_keeps_what_it_does_not_know(shop_projec
     older = {"error": "SoldOut", "message": "m", "fields": {"order": 1, "item": "tea", "count": 2}}
     bodies = [short.to_dict(), json.dumps(shop.to_problem(short)), older, shop.to_problem(heavy)]
     bodies += [heavy.to_dict() | {"case": "Newer"}, short.to_dict() | {"code": "S999"}]
-    bodies += [older | {"fields": {"order": "one"}}, {"title": "Bad Gateway", "status": 502}]
+    bodies += [older | {"fields": {"order": "one"}}, {"status": 502}]
+    bodies += [json.dumps(shop.to_problem(shop.OutOfStock(2**53 + 1, "tea", 2)))]
     shown = typescript(
         shop_project,
         f"""
@@ -107,7 +108,7 @@ def test_typescript_reads_both_forms_and_keeps_what_it_does_not_know(shop_projec
     )
     assert shown.splitlines() == [
         *("S001 3 null undefined", "S001 3 null 422", "S001 3 null undefined", "Infinity", "1"),
-        *("OutOfStock S999 4", "SoldOut null 1", "null null 0"),
+        *("OutOfStock S999 4", "SoldOut null 1", "null null 0", "OutOfStock S001 4"),
     ]
 
 

@@ -132,3 +132,43 @@ def test_another_services_problem_becomes_the_root(demo):
 )
 def test_a_field_fills_a_header(demo, wait, text):
     assert demo.http_headers(demo.Busy(wait)) == {"Retry-After": text}
+
+
+READER = """
+url: https://example.org/d
+errors:
+  Denied: {code: W1, http: 403, message: "no {name}", fields: {name: str}}
+  Typed: {code: W2, message: m, fields: {n: int, mode: 'Literal["on", "off"]'}}
+"""
+DENIED = {"error": "Denied", "code": "W1", "status": 403, "fields": {"name": "n"}}
+TYPED = {"error": "Typed", "code": "W2", "title": "T"}
+
+
+def test_a_member_that_is_absent_or_of_the_wrong_type_is_passed_over(project):
+    demo = project.build(READER)
+    addressed = DENIED | {"error": None, "type": "https://example.org/d/errors/Denied"}
+    for body, expected in [
+        (DENIED | {"title": "Forbidden", "detail": None}, ("Denied", 403, "no n")),
+        (addressed, ("Denied", 403, "no n")),
+        ({"title": "Bad", "status": 422, "detail": [{"loc": ["q"]}]}, ("Error", 422, "Bad")),
+        ({"status": 404}, ("Error", 404, "")),
+        ({"title": "T", "status": True}, ("Error", 500, "T")),
+        ({"title": "T", "status": 0}, ("Error", 500, "T")),
+        (TYPED | {"fields": {"n": 1, "mode": "on"}}, ("Typed", 500, "m")),
+        (TYPED | {"fields": {"n": "abc", "mode": "on"}}, ("Error", 500, "T")),
+        (TYPED | {"fields": {"n": 1, "mode": "zzz"}}, ("Error", 500, "T")),
+    ]:
+        error = demo.from_problem(body)
+        assert (type(error).__name__, demo.http_status(error), str(error)) == expected
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_type_is_the_address_of_the_errors_own_page(project, order):
+    pages = {"Index": "Index-", "Timeout": "Timeout", "TimeOut": "TimeOut-"}
+    errors = ", ".join(f"{name}: {{message: m}}" for name in list(pages)[::order])
+    demo = project.build(f"url: https://example.org/d\nerrors: {{{errors}}}")
+    for name, page in pages.items():
+        problem = demo.to_problem(getattr(demo, name)())
+        assert problem["type"] == f"https://example.org/d/errors/{page}"
+        assert (project.out / f"docs/errors/{page}.md").read_text().startswith(f"# {name}\n")
+        assert type(demo.from_problem(problem)).__name__ == name

@@ -1,6 +1,7 @@
 """`to_dict` and `from_dict`."""
 
 import json
+import sys
 import math
 import pickle
 from datetime import UTC, date, datetime, timedelta
@@ -234,3 +235,50 @@ def test_received_data_cannot_grow_without_bound(project):
     data = {"error": "New", "message": "red", "fields": {"pin": pieces, "wait": "PT1e999990S"}}
     assert str(demo.from_dict(data)) == "<redacted>"
     assert demo.from_dict(data | {"error": "A"}).wait == "PT1e999990S"
+
+
+def test_a_group_keeps_its_poison_and_its_members(project):
+    demo = project.build("""
+        errors:
+          Wrap: {message: "{source}", source: Exception, retryable: true}
+          Dead: {code: D1, message: dead, poison: always}
+          Unread: {transparent: true, source: {type: OSError, convert: true}}
+    """)
+    error = demo.Wrap(ExceptionGroup("g", [demo.Dead(), ValueError("v")]))
+    twin = demo.from_dict(json.loads(json.dumps(error.to_dict())))
+    assert [(each.poisoned, demo.is_retryable(each)) for each in (error, twin)] == [
+        (True, False)
+    ] * 2
+    assert repr(twin.source) == "ExceptionGroup('g', [Dead(), ValueError('v')])"
+    with pytest.raises(ExceptionGroup) as caught, demo.converting():
+        raise ExceptionGroup("g", [FileNotFoundError(), KeyError()])
+    assert [type(each) for each in caught.value.exceptions] == [demo.Unread, KeyError]
+
+
+def test_an_integer_too_long_to_print_travels(project):
+    demo = project.build("""
+        output: {helpers: [telemetry]}
+        errors: {Huge: {message: "{id}", fields: {id: int}}}
+    """)
+    error = demo.Huge(10**5000)
+    assert demo.from_dict(json.loads(json.dumps(error.to_dict()))).id == error.id
+    assert hex(error.id) in demo.otel_attributes(error)["faultbook.fields.id"]
+
+
+def test_many_secrets_cost_no_more_than_their_number(project):
+    """Counted in lines run, since a clock is not steady."""
+    demo = project.build("errors: {A: {message: m, fields: {key: {type: str, sensitive: true}}}}")
+
+    def cost(count):
+        inner = {"error": "A", "message": "m", "fields": {"key": "k"}}
+        data = inner | {"fields": {"key": "k", "all": [inner] * count}}
+        data |= {f"member{n}": "text" for n in range(count)}
+        lines = []
+        sys.settrace(trace := lambda *_: lines.append(None) or trace)
+        try:
+            demo.from_dict(data)
+        finally:
+            sys.settrace(None)
+        return len(lines)
+
+    assert cost(400) < 4.5 * cost(100)

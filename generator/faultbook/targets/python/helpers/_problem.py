@@ -74,6 +74,8 @@ def from_problem(problem: Mapping[str, Any]) -> _AnyError:
     data["fields"] = dict.fromkeys(withheld) | given.get("fields", {})
     safe = _without_secrets(data, [])
     error = _error(safe, strict=True)
+    if "detail" not in given and error.__fault_message__:
+        error.__fault_assigned__ = None  # Its own message says more than a title.
     status = given.get("status", 0)
     error.__fault_http__ = status if 100 <= status <= 599 else http_status(error)
     if "help" in given and safe["message"] == data["message"]:
@@ -218,14 +220,16 @@ def _spoken(data: Any) -> Any:
 def http_headers(error: BaseException) -> dict[str, str]:
     """Return the response headers that the error's public fields fill."""
     ours, headers = _original(error), dict[str, str]()
+    public = _Public()
+    public.is_received = bool(_setting(ours, "__fault_received__"))
     for key, header in _setting(ours, "__fault_headers__", ()):
         is_hidden = _is_unknown(ours) or _catalog_names(ours).get(key) in _private(ours)
         if not is_hidden and getattr(ours, key, None) is not None:
-            headers[header] = _header_text(header, getattr(ours, key))
+            headers[header] = _header_text(header, getattr(ours, key), public)
     return headers
 
 
-def _header_text(header: str, value: Any) -> str:
+def _header_text(header: str, value: Any, public: _Public) -> str:
     from email.utils import formatdate
     from math import ceil, isfinite
     from urllib.parse import quote
@@ -236,7 +240,7 @@ def _header_text(header: str, value: Any) -> str:
         return str(max(0, ceil(value.total_seconds())))
     if header.lower() == "retry-after" and isinstance(value, float) and isfinite(value):
         return str(max(0, ceil(value)))
-    plain = _Public().value(value)
+    plain = public.value(value)
     text = ", ".join(map(str, plain)) if plain.__class__ is list else str(plain)
     # A line break in a field must not start another header.
     return quote(text.strip(), safe=bytes(range(32, 127)), errors="replace")
