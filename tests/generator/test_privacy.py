@@ -137,7 +137,7 @@ class Journey:
         cls, declared = getattr(package, name), catalog["errors"][body.get("parents", name)]
         names = [*declared["fields"]]
         if "cases" in body and rng.random() < 0.6:
-            cls, names = cls.Case, names + [*body["cases"]["Case"]["fields"]]
+            cls, names = cls.Case, [*names, *body["cases"]["Case"]["fields"]]
         if hasattr(cls.__dict__.get("reason"), "fill"):
             names.remove("reason")
         values = {"public": PUBLIC, "reason": PUBLIC, "secret": SECRET, "inner": PRIVATE}

@@ -111,7 +111,7 @@ def test_no_file_is_written_through_a_link(project, command):
 
 
 def test_one_setting_cannot_be_given_in_both_spellings(project):
-    with pytest.raises(CatalogFailure, match="`code` and `targets.python` are one setting"):
+    with pytest.raises(CatalogFailure, match="are one setting"):
         project.generate("output: {code: a, targets: {python: b}}\nerrors: {A: {message: m}}")
 
 

@@ -1,9 +1,9 @@
 """`to_dict` and `from_dict`."""
 
 import json
-import sys
 import math
 import pickle
+import sys
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
