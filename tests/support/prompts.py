@@ -232,7 +232,8 @@ def _conversation(dice, template):
     messages = [{"role": "system", "content": _text(dice)}] * dice.randint(0, 1)
     for _ in range(dice.randint(0, 2)):
         messages.append({"role": "user", "content": _text(dice, "<"), "name": None})
-        answer = {"role": "assistant", "content": _text(dice, "<think>", "</think>")}
+        thought = dice.choice(["", f"<think>{_text(dice)}</think>", f"{_text(dice)}\n</think>"])
+        answer = {"role": "assistant", "content": thought + _text(dice, "<think>")}
         messages.append(answer | dice.choice([{}, {"reasoning": _text(dice)}]))
     content = _text(dice)
     if template == "text or parts" and dice.random() < 0.7:

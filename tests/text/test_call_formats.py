@@ -12,7 +12,7 @@ import faultbook_errors as errors
 from faultbook_llm import Sampling, ToolCall
 from faultbook_llm.text.replies.formats import CALL_FORMATS
 from support.agents import NOTHING
-from support.formats import FORMATS, Speaker, tool, with_schema
+from support.formats import FORMATS, Speaker, template, tool, with_schema
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 SAVE = [tool("save", path=TEXT, body=TEXT, n=WHOLE)]
@@ -296,10 +296,16 @@ def test_a_constrained_answer_is_kept_to_the_letter(speaker, tools):
     assert {out.text for out in replies if not out.tool_calls} == {answer}
 
 
-def test_a_format_that_does_not_undo_its_template_is_not_taken(tmp_path):
-    source = FORMATS["Hermes"][0].replace(
-        "{{ f | tojson }}", "{{ f.name }} {{ f.arguments | tojson }}"
-    )
+@pytest.mark.parametrize(
+    "calls",
+    [
+        "<tool_call>{{ fs[0].name }} {{ fs[0].arguments | tojson }}</tool_call>",
+        "{# <tool_call> #}<tool_calls>{{ fs | tojson }}</tool_calls>",
+        "{# ipython #}<calls>{{ fs[0] | tojson }}</calls>",
+    ],
+)
+def test_a_format_that_does_not_undo_its_template_is_not_taken(tmp_path, calls):
+    source = template(calls)
     with pytest.raises(errors.ToolsNotSupported):
         Speaker(tmp_path, "Hermes", source).request(tools=SAVE)
 

@@ -1,6 +1,7 @@
 """Every piece of a conversation is in its prompt, or the request is refused."""
 
 import itertools
+import json
 import re
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import faultbook_errors as errors
-from support.formats import FORMATS, Speaker, template, tool
+from support.formats import FORMATS, Speaker, template, tool, with_schema
 
 TOOLS = [tool("save"), {"type": "function", "function": {"name": "bare"}}]
 JSON_CALLS = "[TOOL_CALLS]{{ fs | tojson }}"
@@ -27,6 +28,14 @@ HABITS = {
         JSON_CALLS,
         "{% if m.role == 'user' and loop.previtem and loop.previtem.role == 'user' %}"
         "{{ raise_exception('alternate') }}{% endif %}" + FIRST_ONLY,
+    ),
+    "an answer between questions": template(
+        JSON_CALLS,
+        "{% if m.role in ('user', 'assistant') and not m.tool_calls %}"
+        "{{ raise_exception('alternate') if m.role == last.role }}{% set last.role = m.role %}"
+        "{{ raise_exception('empty') if m.role == 'assistant' and not m.content }}{% endif %}"
+        + FIRST_ONLY,
+        before="{% set last = namespace(role='assistant') %}",
     ),
     "arguments as text": template(
         "{% for f in fs %}{{ '[TOOL_CALLS]' + f.name + '[ARGS]' + f.arguments }}{% endfor %}"
@@ -171,3 +180,79 @@ def test_a_template_may_drop_old_reasoning_and_its_own_switches(tmp_path):
     speaker = Speaker(tmp_path, "Hermes", template("").replace("m.content", shown))
     messages = [say("user", "/quiet"), say("assistant", "<think>a</think>b", reasoning="c")]
     assert speaker.prompt(messages) == "<s>user </s><s>assistant B</s><s>assistant "
+
+
+def test_a_greeting_an_empty_answer_and_an_interruption_are_fitted_in(tmp_path):
+    messages = [say("assistant", "Hi"), say("user", "a"), say("assistant", None), say("user", "b")]
+    turn, result = called(call("1", {}))
+    messages += [turn, result | {"content": None}, say("user", "Stop")]
+    prompt = Speaker(tmp_path, "Mistral", HABITS["an answer between questions"]).prompt(messages)
+    assert re.sub(r"\[TOOL.*\]", "CALL", prompt).split("</s><s>") == [
+        *("<s>user ", "assistant Hi", "user a\n\nb", "assistant CALL", "tool "),
+        *("assistant ...", "user Stop", "assistant "),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("answer", "shown"),
+    [
+        ("End it with `</think>`, so.", "End it with `</think>`, so."),
+        ("Write <think>x</think> first", "Write <think>x</think> first"),
+        ("<think>Hm </think>The </think> tag", "The </think> tag"),
+        ("Hm\n</think>Yes", "Yes"),
+    ],
+)
+def test_an_answer_that_speaks_of_the_end_of_reasoning_keeps_its_start(tmp_path, answer, shown):
+    source = template("").replace("m.content", "m.content.split('</think>')[-1]")
+    prompt = Speaker(tmp_path, "Hermes", source).prompt([say("assistant", answer)])
+    assert prompt == f"<s>assistant {shown}</s><s>assistant "
+
+
+def test_the_text_of_a_call_never_follows_its_result(tmp_path):
+    source = (
+        "{% for m in messages if m.role != 'tool' %}{% for c in m.tool_calls or [] %}"
+        "[TOOL_CALLS]{{ c.function.name }}[ARGS]{{ c.function.arguments | tojson }}"
+        "{% for r in messages if r.tool_call_id == c.id %}</s>{{ r.content }}{% endfor %}"
+        "{% endfor %}{{ m.content }}{% endfor %}"
+    )
+    messages = [say("user", "Go."), *called(call("1", {}), content="Saving.")]
+    prompt = Speaker(tmp_path, "Mistral Small", source).prompt(messages)
+    assert prompt == "Go.Saving.[TOOL_CALLS]save[ARGS]{}</s>result of 1"
+
+
+def test_the_reasoning_of_a_call_may_be_a_part_of_its_content(tmp_path):
+    parts = (
+        "{% if m.content is string %}{{ m.content }}{% else %}{% for p in m.content %}"
+        "{{ '[THINK]' + p.thinking + '[/THINK]' if p.thinking else p.text }}{% endfor %}{% endif %}"
+    )
+    source = FORMATS["Mistral Small"][0].replace("{{ m.content }}", parts)
+    messages = [say("user", "Go."), *called(call("1", {}), content="Saving.", reasoning="Hm")]
+    prompt = Speaker(tmp_path, "Mistral Small", source).prompt(messages)
+    assert "assistant [THINK]Hm[/THINK]Saving.[TOOL_CALLS]save" in prompt
+
+
+def test_a_template_with_its_own_notation_shows_every_parameter(tmp_path):
+    notation = (
+        "{% macro fields(s) %}{% for k, v in (s.properties or {}).items() if k != 'type' %}"
+        "{{ k }}{{ '!' if k in s.required }}{{ '?' if v.nullable }}:{{ v.type }}"
+        "{{ '=' + v.default if v.enum and v.default is defined }}"
+        "({{ v.description }}{{ fields(v) }}{{ fields(v['items']) if 'items' in v }}){% endfor %}"
+        "{% endmacro %}{% for t in tools or [] %}{{ t.function.name }} "
+        "{{ fields(t.function.parameters) }}{% endfor %}"
+    )
+    node = {"$ref": "#/$defs/Node"}
+    fields = {"type": {"type": "string"}, "more": {"type": "array", "items": node}}
+    schema = {
+        "$defs": {"Node": {"type": "object", "properties": fields, "required": ["type"]}},
+        "properties": {
+            "tree": {"anyOf": [node, {"type": "null"}]},
+            "n": {"type": "integer", "enum": [1, 2], "default": 2},
+            "lost": {"$ref": "#/nowhere"},
+        },
+    }
+    speaker = Speaker(tmp_path, "Hermes", notation + "{{ messages[0].content }}")
+    assert speaker.prompt([say("user", ".")], tools=[with_schema("f", schema)]) == (
+        "f tree?:object(type!:string()more:array())n:integer=2()lost:()."
+    )
+    whole = Speaker(tmp_path, "Hermes").prompt([say("user", ".")], tools=[with_schema("f", schema)])
+    assert json.dumps(schema) in whole

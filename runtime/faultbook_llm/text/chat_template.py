@@ -25,7 +25,7 @@ from .replies.fields import ToolCall
 from .replies.formats import CallFormat
 from .replies.template import Sample, call_format
 from .reshaping import Reshaped
-from .spellings import SECRET, Spellings, reveal
+from .spellings import SECRET, Spellings, disguised, reveal
 from .tokenizer import Tokenizer
 from .tools import Tool
 
@@ -78,7 +78,9 @@ class ChatTemplate:
         try:
             given, tools = _hidden((dict(variables or {}), tools), for_others)
             masked = [
-                _hidden(m, for_assistant if m["role"] == "assistant" else for_others)
+                self._answer(_hidden(m, for_assistant))
+                if m["role"] == "assistant"
+                else _hidden(m, for_others)
                 for m in messages
             ]
         except RecursionError as error:
@@ -100,6 +102,14 @@ class ChatTemplate:
             # A template that trims the mark's space would have trimmed the message's too.
             text = text if rest.startswith(" ") else text.rstrip()
         return self._tokenizer.encode_rendered(text)
+
+    def _answer(self, message: Message) -> Message:
+        """A template drops all that comes before a `</think>`, even where one is only spoken of."""
+        content = message["content"]
+        for closing in self._sought:
+            if closing.startswith("</") and isinstance(content, str):
+                content = _with_mentions_hidden(content, closing)
+        return {**message, "content": content}
 
     @cached_property
     def _template(self) -> "jinja2.Template":
@@ -165,6 +175,15 @@ def _with_end_mark(content: Content) -> Content:
     if last["type"] != "text":
         return [*content, *as_parts(_END_MARK)]
     return [*earlier, *as_parts(last["text"] + _END_MARK)]
+
+
+def _with_mentions_hidden(text: str, closing: str) -> str:
+    before, mark, after = text.partition(closing)
+    opening = closing.replace("</", "<")
+    is_quoted = opening in before or before.endswith((" ", "`", "'", '"', "("))
+    if mark and is_quoted and not before.lstrip().startswith(opening):
+        mark = disguised(closing)
+    return before + mark + after.replace(closing, disguised(closing))
 
 
 def _hidden(value: Any, controls: Spellings) -> Any:

@@ -24,7 +24,9 @@ def split_pictures(messages: object) -> tuple[list[Message], list[object]]:
     for number, message in enumerate(messages):
         content = message.get("content") if isinstance(message, Mapping) else None
         if content is None and isinstance(message, Mapping):
-            content = "" if any(map(message.get, ("tool_calls", *REASONING))) else None
+            # A tool may return nothing, and a model may say nothing.
+            is_empty = "content" in message and message.get("role") in ("assistant", "tool")
+            content = "" if is_empty or any(map(message.get, ("tool_calls", *REASONING))) else None
         if not isinstance(content, str | list | tuple) or not isinstance(message.get("role"), str):
             raise InvalidPrompt.IncompleteMessage(number)
         if not isinstance(content, str):

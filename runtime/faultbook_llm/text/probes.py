@@ -17,6 +17,7 @@ Render = Callable[[Sequence[Message], Sequence[Tool] | None], str]
 NAME, KEY, VALUE = "probe_tool", "probe_key", "probe_value"
 _PARAMETERS = {"type": "object", "properties": {KEY: {"type": "string", "description": "Text."}}}
 _TOOL = {"name": NAME, "description": "A tool.", "parameters": _PARAMETERS | {"required": [KEY]}}
+_KEYWORDS = "description", "type", "properties", "required", "nullable", "items", "enum", "title"
 _ROLES = {"s": "system", "d": "developer", "u": "user", "a": "assistant"}
 
 
@@ -40,9 +41,10 @@ class Probes:
     def takes(self, turns: str) -> bool:
         """Whether each turn of a conversation shows, where a letter stands for a turn.
 
-        `s`, `d`, `u` and `a` are roles. `c` is a call with its result, and `p` two such calls at
-        once. `t` is a call that has text, `r` one with text and reasoning, `i` one with a long id,
-        `n` one whose result names its tool, and `b` one of a tool that has only a name.
+        `s`, `d`, `u` and `a` are roles, and `e` is an empty answer. `c` is a call with its result,
+        and `p` two such calls at once. `t` is a call that has text, `r` one with text and
+        reasoning, `i` one with a long id, `n` one whose result names its tool, `b` one of a tool
+        that has only a name, and `k` one whose reasoning is a part of its content.
         """
         # If nothing works, as without some variable, then there is nothing to learn.
         return self._text(turns) is not None or self._text("u") is None
@@ -75,6 +77,30 @@ class Probes:
         text = self.call_style and self._text("un")
         return text.rpartition(_word(0))[2] if text else None
 
+    @cached_property
+    def schema_gaps(self) -> set[str]:
+        """What the template passes over, or fails at, in the schema of a tool's parameters."""
+        text = {"type": "string", "description": "Text."}
+        box = {"type": "object", "description": "A box.", "properties": {_word(1): text}}
+
+        def shows(name: str, schema: Mapping[str, Any], word: str = _word(1)) -> bool:
+            parameters = {"type": "object", "properties": {name: schema}, "$defs": {"Box": box}}
+            asking = [{"role": "user", "content": _word(0)}]
+            return self._shown(asking, [word], _TOOL | {"parameters": parameters}) is not None
+
+        def shows_name(name: str) -> bool:
+            return shows(name, text | {"description": _word(2)}, _word(2))
+
+        # A template that shows the definitions writes a schema whole, as JSON.
+        if shows(KEY, text) or not shows(KEY, box):
+            return set()
+        gaps = {"$ref"} | {f"name {name}" for name in _KEYWORDS if not shows_name(name)}
+        if not shows(KEY, {"anyOf": [box, {"type": "null"}]}):
+            gaps.add("anyOf")
+        if not shows(_word(1), {"type": "integer", "enum": [1], "default": 1}):
+            gaps.add("default of a choice")
+        return gaps
+
     def _try(self, turns: str, style: CallStyle | None = None) -> str | None:
         messages: list[Message] = []
         words: list[str] = []
@@ -88,13 +114,20 @@ class Probes:
                 role = _ROLES[letter]
                 in_parts = (role, False) not in self.forms and ("user", False) not in self.forms
                 messages.append({"role": role, "content": as_parts(word()) if in_parts else word()})
+            elif letter == "e":
+                messages.append({"role": "assistant", "content": ""})
             else:
                 found = style or self.call_style
                 messages += _exchange(letter, found or CallStyle(), word, words if found else [])
         tool = {"name": NAME} if "b" in turns else _TOOL
-        text = self._shown(messages, words, tool if set(turns) - _ROLES.keys() else None)
+        text = self._shown(messages, words, tool if set(turns) - {*_ROLES, "e"} else None)
+        # A call's text must not come after its result, as if it were the answer.
+        if text and turns[1:2] in ("t", "r") and text.find(_word(1)) > text.rfind(_word(2)):
+            return None
         # Arguments must show neither as Python writes them, nor as JSON inside a string.
         if text and (f"'{KEY}': '{VALUE}" in text or f'\\"{VALUE}' in text):
+            return None
+        if text and "k" in turns and "'thinking'" in text:
             return None
         return text
 
@@ -119,6 +152,8 @@ def _exchange(
     turn: dict[str, Any] = {"role": "assistant", "content": style.no_content, "tool_calls": []}
     if letter in "tr":
         turn["content"] = word()
+    if letter == "k":
+        turn["content"] = [{"type": "thinking", "thinking": word()}]
     if letter == "r":
         turn |= dict.fromkeys(("thinking", "reasoning_content"), "Hm.")
     results: list[Message] = []

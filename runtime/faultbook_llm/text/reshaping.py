@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .messages import REASONING, Message, as_parts, as_text, joined
+from .parameters import Parameters
 from .probes import Probes
 from .replies.formats import CallFormat
 from .replies.syntax import JsonSyntax
@@ -33,9 +34,9 @@ class Reshaped:
         self._probes, self._form = probes, form
         # Texts that the template would drop from beside their calls.
         self._preambles: list[str] = []
-        turns = self._with_system([dict(message) for message in messages])
+        turns = self._with_system(self._with_answers([dict(message) for message in messages]))
         if any("tool_calls" in turn for turn in turns):
-            turns = self._with_calls(turns)
+            turns = self._with_calls(self._with_results_answered(turns))
         self.messages = list(map(self._in_form, self._alternating(turns)))
         self.tools = tools and [self._described(tool) for tool in tools]
 
@@ -50,6 +51,16 @@ class Reshaped:
             preamble = self._form.preamble.replace("$text", self._preambles[int(number)])
             done += [before[:at], preamble, before[at:]] if at >= 0 else [before]
         return "".join([*done, last])
+
+    def _with_answers(self, turns: list[Turn]) -> list[Turn]:
+        """Chat programs may open with a greeting, and a model may once have answered nothing."""
+        takes = self._probes.takes
+        if any(map(_is_empty, turns)) and not takes("ueu"):
+            turns = [turn for turn in turns if not _is_empty(turn)] or turns
+        first = next((turn for turn in turns if turn["role"] not in ("system", "developer")), None)
+        if first and first["role"] == "assistant" and takes("uau") and not takes("au"):
+            turns.insert(turns.index(first), {"role": "user", "content": ""})
+        return turns
 
     def _with_system(self, turns: list[Turn]) -> list[Turn]:
         takes = self._probes.takes
@@ -73,6 +84,16 @@ class Reshaped:
     def _alternating(self, turns: list[Turn]) -> list[Turn]:
         twice = {"user": "uu", "assistant": "uaau"}
         return _merged(turns, lambda role: role in twice and not self._probes.takes(twice[role]))
+
+    def _with_results_answered(self, turns: list[Turn]) -> list[Turn]:
+        """A user may interrupt an agent, but some templates want an answer after every result."""
+        takes, answered = self._probes.takes, turns[:1]
+        for before, turn in itertools.pairwise(turns):
+            is_interrupted = (before["role"], turn["role"]) == ("tool", "user")
+            if is_interrupted and takes("unau") and not takes("unu"):
+                answered.append({"role": "assistant", "content": "" if takes("ueu") else "..."})
+            answered.append(turn)
+        return answered
 
     def _with_calls(self, turns: list[Turn]) -> list[Turn]:
         ids: dict[str, str] = {}
@@ -141,17 +162,22 @@ class Reshaped:
         calls = [
             call | {"function": function} for call, function in zip(calls, functions, strict=True)
         ]
-        return turn | {
-            "content": turn["content"] if text else style.no_content,
-            "tool_calls": calls,
-        }
+        content = turn["content"] if text else style.no_content
+        if turn.get("thinking") and not is_answered and self._probes.takes("uk"):
+            thought = {"type": "thinking", "thinking": turn["thinking"]}
+            content = [thought, *(as_parts(turn["content"]) if text else ())]
+        return turn | {"content": content, "tool_calls": calls}
 
     def _described(self, tool: Tool) -> Tool:
         function = {key: value for key, value in tool["function"].items() if value is not None}
         blank = {"description": "", "parameters": {"type": "object", "properties": {}}}
         if blank.keys() <= function.keys() or self._probes.takes("ub"):
-            return tool
-        return {**tool, "function": {"name": "", **blank, **function}}
+            function = dict(tool["function"])
+        else:
+            function = {"name": "", **blank, **function}
+        if function.get("parameters"):
+            function["parameters"] = Parameters(function["parameters"], self._probes).shown()
+        return {**tool, "function": function}
 
     def _in_form(self, turn: Turn) -> Turn:
         """The content as it is, unless the template takes it only in the other form."""
@@ -166,6 +192,10 @@ class Reshaped:
 
 def _is_answer(turn: Turn) -> bool:
     return turn["role"] == "assistant" and "tool_calls" not in turn
+
+
+def _is_empty(turn: Turn) -> bool:
+    return _is_answer(turn) and not turn["content"]
 
 
 def _merged(turns: list[Turn], must_merge: Callable[[str], bool]) -> list[Turn]:

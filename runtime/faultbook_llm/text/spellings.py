@@ -27,7 +27,16 @@ class Spellings:
         tail = range(max(end - self._longest, 0), end)
         places |= {at for at in tail if text[at:end] in self._prefixes}
         pieces = [text[a:b] for a, b in itertools.pairwise([0, *sorted(places), len(text)])]
-        return pieces[0] + "".join(f"{SECRET}{ord(p[0]):07}{p[1:]}" for p in pieces[1:])
+        return pieces[0] + "".join(_hidden(piece[0]) + piece[1:] for piece in pieces[1:])
+
+
+def disguised(word: str) -> str:
+    """What a template will not recognise, until `reveal`. It sorts about where the word does."""
+    return word[:-1] + _hidden(word[-1])
+
+
+def _hidden(character: str) -> str:
+    return f"{SECRET}{ord(character):07}"
 
 
 def reveal(text: str) -> str:

@@ -51,7 +51,7 @@ def _flatten(schema: Any, root: Json, steps: Iterator[int], depth: int) -> list[
     groups = [[part] for part in schema.get("allOf", [])]
     groups += [schema[key] for key in ("anyOf", "oneOf") if key in schema]
     if "$ref" in schema:
-        groups.append([_pointed(schema["$ref"], root)])
+        groups.append([pointed(schema["$ref"], root)])
     if "const" in schema:
         groups.append([{"enum": [schema["const"]]}])
     found = [own]
@@ -69,7 +69,7 @@ def _flatten(schema: Any, root: Json, steps: Iterator[int], depth: int) -> list[
     return found
 
 
-def _pointed(reference: str, root: Any) -> Any:
+def pointed(reference: str, root: Any) -> Any:
     start, *path = unquote(reference).split("/")
     if start != "#":
         raise InvalidConstraint.Malformed(reference[:200])

@@ -58,9 +58,10 @@ def call_format(source: str, sample: Sample | None) -> CallFormat | None:
     for form in CALL_FORMATS.values():
         if all(text in source for text in form.holds):
             # Some templates describe the format, but write no past calls in it.
-            if sample is None or (form.opening and form.holds[0] not in sample[1]):
+            if sample is None:
                 return form
-            if _reads(CallField(form, [sample[0].name]), sample):
+            has_key = not form.is_enveloped or f'"{form.arguments_key}"' in sample[1]
+            if has_key and _reads(CallField(form, [sample[0].name]), sample):
                 return form
     return None
 
