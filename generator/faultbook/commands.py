@@ -47,12 +47,13 @@ def _options(version: Version = False) -> None:
 @app.command()
 def init(
     catalog: Annotated[Path, typer.Argument(help="The file to write.")] = Path(CATALOG_NAMES[0]),
-    module: Annotated[
-        str | None,
+    modules: Annotated[
+        list[str] | None,
         typer.Option(
             "--from",
             metavar="MODULE",
-            help="Import this module, such as my_library.exceptions, and draft its classes.",
+            help="Import this module or package, and draft its exception classes. "
+            "May be given more than once.",
         ),
     ] = None,
     version: Version = False,
@@ -60,11 +61,11 @@ def init(
     """Start a catalog, from an example or from existing classes."""
     from faultbook.tools.init import start_catalog
 
-    left_behind = start_catalog(catalog, module)
+    differences = start_catalog(catalog, modules or [])
     argument = "" if catalog == _find_catalog() else f" {shlex.quote(str(catalog))}"
     print(f"Wrote {catalog}. Edit it, then run `faultbook generate{argument}`.")
-    if left_behind:
-        print("\nNot carried over:", *(f"  {line}" for line in left_behind), sep="\n")
+    if differences:
+        print("", *differences, sep="\n")
 
 
 @app.command()

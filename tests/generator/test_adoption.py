@@ -1,9 +1,14 @@
 """Replacing a library's hand-written classes without breaking its callers."""
 
 import pickle
+import re
 import sys
+from pathlib import Path
 
 import pytest
+import yaml
+
+from faultbook.tools.adopt import draft
 
 LEGACY = '''
 import json
@@ -114,10 +119,10 @@ def test_init_drafts_existing_classes_and_lists_the_rest(project, command, monke
     path = project.write("legacy.py", LEGACY)
     status, output, _ = command("init", "--from", "legacy")
     assert status == 0
-    assert output.splitlines()[2:] == [
+    assert output.splitlines()[2:5] == [
         "Not carried over:",
         "  helper: not an exception; move it, and `reexport` it",
-        "  BadBody: `__init__`; move to a `mixin`",
+        "  BadBody: `__init__`; move to a `mixin` with `replaces: constructor`",
     ]
     old = sys.modules["legacy"]
     path.unlink()
@@ -294,3 +299,213 @@ def test_a_draft_of_real_code_generates(project, command, monkeypatch, module):
 def test_a_module_that_cannot_be_drafted_leaves_no_file(project, command, module, text):
     status, _, errors = command("init", "--from", module)
     assert (status, text in errors, list(project.folder.iterdir())) == (2, True, [])
+
+
+@pytest.fixture
+def drafted(project, command, monkeypatch):
+    """Drafts a module. Returns what `init` listed, the old module and the generated one."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(source):
+        path = project.write("legacy.py", source)
+        status, output, errors = command("init", "--from", "legacy")
+        assert status == 0, errors
+        old = sys.modules["legacy"]
+        path.unlink()
+        return output, old, project.build()
+
+    return run
+
+
+def test_constructors_that_only_store_or_format_need_no_edit(drafted):
+    listed, old, new = drafted("""
+        import attrs, dataclasses
+
+        class Base(Exception):
+            code = None
+
+        @dataclasses.dataclass
+        class Late(Base):
+            job: str
+            tries: int = 1
+            tags: list[str] = dataclasses.field(default_factory=list)
+
+        @attrs.define
+        class Lost(Base):
+            job: str
+            tries: int = 1
+
+        class Stores(Base):
+            def __init__(self, path, help):
+                #: Where.
+                self.path = path
+                self.help = help
+
+        class NotFound(Base):
+            code = 404
+
+        class Missing(KeyError, Base):
+            def __init__(self, key):
+                super().__init__(f"no {key}")
+
+        class Parse(Base):
+            def __init__(self, line: int, message: str | None = None):
+                self._line = line
+                if message is None:
+                    message = "bad"
+                super().__init__("%s at %d" % (message, line))
+
+            @property
+            def line(self):
+                return self._line
+
+        class TooLate(Parse):
+            def __init__(self, line: int):
+                super().__init__(line, "late")
+
+        class Odd(Parse):
+            def __init__(self, line: int, char):
+                super().__init__(line, "odd {!r}".format(char) + "!")
+    """)
+    assert "Not carried over" not in listed
+    calls = ['Late("j", 2, [])', 'Lost("j", 2)', 'Stores("p", "h")', 'Missing("it\'s")']
+    for call in [*calls, "Parse(3)", "TooLate(3)", 'Odd(3, "x")']:
+        before, after = (eval(call, vars(module).copy()) for module in (old, new))
+        assert (str(after), after.args) == (str(before), before.args)
+    assert (new.Late("j", 2).tries, new.Lost("j").tries, new.TooLate(3).line) == (2, 1, 3)
+    assert (new.NotFound.code, new.Stores("p", help="h").help) == (404, "h")
+    assert ("path: Where." in new.Stores.__doc__, new.Late.__doc__) == (True, None)
+    errors = yaml.safe_load(Path("catalog.yaml").read_text())["errors"]
+    assert errors["TooLate"] == {"parents": ["Parse"], "fix": {"message": "late"}}
+
+
+DIFFERENT = '''
+import enum, dataclasses, typing
+try:
+    from simplejson import JSONDecodeError
+except ImportError:
+    from json import JSONDecodeError
+
+class Kind(enum.Enum):
+    SERVER, NETWORK = 1, 2
+
+class Base(Exception):
+    def __init__(self, message: str):
+        super().__init__(message)
+        self.kind = Kind.SERVER
+
+class Network(Base):
+    def __init__(self, message: str):
+        super().__init__(message)
+        self.kind = Kind.NETWORK
+
+class Pool(Exception):
+    def __init__(self, pool, message: str):
+        self.pool, = (pool,)
+
+class Held(Exception):
+    def __init__(self, pool):
+        """Keeps the pool."""
+        super().__init__("held")
+        self.pool = pool
+
+    def __reduce__(self):
+        return Held, (None,)
+
+class Same(Exception):
+    def __init__(self, name: str):
+        super().__init__(f"no {name}")
+        self.name = name
+
+    def __reduce__(self):
+        return Same, (self.name,)
+
+class Hook(Exception):
+    later: int
+
+    def __init__(self, call: typing.Callable[[int], None], count: int = 0):
+        self.call = call
+
+@dataclasses.dataclass
+class Equal(Exception):
+    name: str
+
+class Undecodable(Base, JSONDecodeError): ...
+class Swapped(ValueError, Base): ...
+class Twice(Exception): code = "same"
+class Inherits(Twice): ...
+'''
+
+
+def test_nothing_differs_in_silence(drafted):
+    listed = drafted(DIFFERENT)[0]
+    for subject, words in [
+        ("Network", "what it stores as `kind`"),
+        ("Pool", "`__init__`; move to a `mixin`"),
+        ("Held", "`__reduce__`; move to a `mixin`"),
+        ("Held", "the docstring of its `__init__`"),
+        ("Hook", "the type hint of `call` is now `"),
+        ("Hook", "the type hint of `later`"),
+        ("Hook", "`args` was ('call',), and is now ('call', 0)"),
+        ("Hook", "the text was 'call', and is now"),
+        ("Equal", "no longer equal"),
+        ("Undecodable", "`simplejson.JSONDecodeError` or `json.JSONDecodeError`"),
+        ("Swapped", "its bases are in another order"),
+        ("Base", "a later base's `__init__` no longer runs"),
+        ("Same", "a caller's subclass that skips its `__init__`"),
+        ("Inherits", "the class attribute `code` was 'same', and is now None"),
+    ]:
+        assert re.search(rf"(?m)^  [\w, ]*\b{subject}\b[\w, ]*: .*{re.escape(words)}", listed), (
+            words
+        )
+    assert "Same: `__reduce__`" not in listed
+    assert f"#   {listed.splitlines()[3].strip()}\n" in Path("catalog.yaml").read_text()
+
+
+def test_the_proof_sees_a_draft_that_is_wrong(drafted, monkeypatch):
+    entry = draft.Draft._entry
+    wrong = {"message": "a {name}", "doc": "Other.", "bases": ["KeyError"]}
+    monkeypatch.setattr(draft.Draft, "_entry", lambda *a, **k: entry(*a, **k) | wrong)
+    listed = drafted('''
+        class Gone(ValueError):
+            """It is gone."""
+            def __init__(self, name: str):
+                super().__init__(f"no {name}")
+    ''')[0]
+    for words in ("was 'no name', and is now 'a name'", "docstring differs", "from `ValueError`"):
+        assert words in listed
+
+
+def test_an_entry_that_would_not_generate_is_left_behind(drafted):
+    listed, _, new = drafted("""
+        class Base(Exception): ...
+
+        class Wide(Base):
+            def __init__(self, name: str):
+                super().__init__(f"{name:>5000}")
+    """)
+    assert ("Wide: `__init__`" in listed, issubclass(new.Wide, new.Base)) == (True, True)
+
+
+@pytest.mark.parametrize("sources", [["lib"], ["lib.base", "lib.deep.net", "lib.disk"]])
+def test_several_modules_or_a_whole_package(project, command, monkeypatch, sources):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    child = "from lib.compat import Root, Outside\nclass Timeout(Root, Outside): ..."
+    for name, text in {
+        "__init__": "",
+        "__main__": "class Ran(Exception): ...\nopen('ran', 'w')",
+        "script": "open('ran', 'w')",
+        "base": "class Root(Exception): ...",
+        "compat": "from lib.base import Root\nfrom json import JSONDecodeError as Outside",
+        "deep/__init__": "",
+        "deep/net": child,
+        "disk": child,
+        "optional": "import absent\nclass Unseen(Exception): ...",
+    }.items():
+        project.write(f"lib/{name}.py", text)
+    status, listed, _ = command("init", *(word for each in sources for word in ("--from", each)))
+    catalog = project.generate()
+    assert (status, list(catalog.classes)) == (0, ["Root", "Timeout", "DiskTimeout"])
+    assert catalog.classes["Timeout"].bases == ("lib.compat.Outside",)
+    assert f"`from {catalog.package} import DiskTimeout as Timeout`" in listed
+    assert ("lib.optional: not read" in listed, Path("ran").exists()) == (sources == ["lib"], False)

@@ -11,28 +11,28 @@ from faultbook.diagnostics import FaultbookFailure
 SCHEMA_FILE = "catalog.schema.json"
 
 
-def start_catalog(path: Path, module: str | None) -> list[str]:
-    """Write the catalog, and the schema beside it. Returns what `module` has that it lacks."""
+def start_catalog(path: Path, modules: list[str]) -> list[str]:
+    """Write the catalog, and the schema beside it. Returns how it differs from `modules`."""
     if path.exists():
         raise FaultbookFailure(f"{path} already exists; name another file, or remove it")
     if not path.parent.is_dir():
         raise FaultbookFailure(f"there is no folder {path.parent}; create it first")
     if path.suffix.lower() == ".json":
         raise FaultbookFailure(f"a first catalog is YAML, so name it {path.with_suffix('.yaml')}")
-    left_behind: list[str] = []
-    if module is None:
+    differences: list[str] = []
+    if not modules:
         text = files("faultbook").joinpath("starter.yaml").read_text(encoding="utf-8")
         text = text.replace("my_errors", _package_name(path.parent))
     else:
-        from faultbook.tools.adopt.draft import draft_catalog
+        from faultbook.tools.adopt import draft_catalog
 
-        text, left_behind = draft_catalog(module)
+        text, differences = draft_catalog(modules)
     with path.open("x", encoding="utf-8", newline="\n") as file:
         file.write(f"# yaml-language-server: $schema={SCHEMA_FILE}\n\n{text}")
     schema = path.with_name(SCHEMA_FILE)
     if not schema.exists():
         schema.write_text(schema_text(), encoding="utf-8", newline="\n")
-    return left_behind
+    return differences
 
 
 def _package_name(folder: Path) -> str:

@@ -4,10 +4,13 @@ The code is read, not run. Each expression becomes one of the small classes belo
 """
 
 import ast
+import dataclasses
 import inspect
+import re
 import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from string import Formatter
 from typing import Any, TypeAlias
 
 
@@ -43,8 +46,16 @@ class Rest:
     named: tuple[tuple[str, "Term"], ...] = ()
 
 
-# None is an expression that does more than store and format.
-Term: TypeAlias = Value | Parameter | Template | ClassTemplate | Rest | None
+@dataclass(frozen=True)
+class Computed:
+    """An expression that does more than store and format."""
+
+    source: str
+
+
+Term: TypeAlias = Value | Parameter | Template | ClassTemplate | Rest | Computed | None
+
+_PERCENT = re.compile(r"%(?:%|[srd])|[^%]+|%")
 
 
 class Unfollowable(Exception):
@@ -53,9 +64,17 @@ class Unfollowable(Exception):
 
 @dataclass
 class Construction:
-    signature: inspect.Signature
-    annotations: dict[str, ast.expr | None]
+    # The class whose `__init__` it is.
+    owner: type
+    parameters: list[inspect.Parameter]
+    annotations: dict[str, str]
     stored: dict[str, Term] = field(default_factory=dict)
+    # The comment on each attribute.
+    docs: dict[str, str] = field(default_factory=dict)
+    # What the constructors of its ancestors get, by parameter.
+    passed: dict[str, Term] = field(default_factory=dict)
+    # The text that takes a parameter's place when that is None.
+    if_none: dict[str, str] = field(default_factory=dict)
     # What reaches the builtin base; None if its constructor is never called.
     args: list[Term] | None = None
     # What `__str__` returns, if a class of the module defines it.
@@ -66,13 +85,17 @@ def follow(cls: type, is_own: Callable[[type], bool]) -> Construction:
     init = _method(cls.__mro__, "__init__", is_own)
     if init is None:
         raise Unfollowable
-    arguments = _definition(vars(init)["__init__"]).args
-    declared = [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, arguments.kwarg]
-    signature = inspect.signature(vars(init)["__init__"])
-    parameters = list(signature.parameters.values())[1:]
-    made = Construction(
-        signature.replace(parameters=parameters), {a.arg: a.annotation for a in declared if a}
-    )
+    parameters = list(inspect.signature(vars(init)["__init__"]).parameters.values())[1:]
+    if declared := declared_fields(init):
+        parameters = [_with_default(each, declared.get(each.name)) for each in parameters]
+        hints = {
+            p.name: _spelt_hint(p.annotation) for p in parameters if p.annotation is not p.empty
+        }
+    else:
+        nodes = ast.walk(_definition(vars(init)["__init__"]).args)
+        typed = [(node.arg, node.annotation) for node in nodes if isinstance(node, ast.arg)]
+        hints = {name: ast.unparse(hint) for name, hint in typed if hint}
+    made = Construction(init, parameters, hints)
     scope: dict[str, Term] = {
         p.name: Rest(p.name) if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) else Parameter(p.name)
         for p in parameters
@@ -80,12 +103,46 @@ def follow(cls: type, is_own: Callable[[type], bool]) -> Construction:
     follower = _Follower(cls, is_own, made)
     follower.run(init, scope)
     owner = next(each for each in cls.__mro__ if "__str__" in vars(each))
-    if is_own(owner):
-        # One that cannot be followed goes to a mixin, and the rest is still of use.
-        match _statements(vars(owner)["__str__"]):
-            case [ast.Return(value=ast.expr() as value)]:
-                made.text = follower.term(value, {}, owner)
+    # One that cannot be followed goes to a mixin, and the rest is still of use.
+    if is_own(owner) and (returned := returned_by(vars(owner)["__str__"])):
+        text = follower.term(ast.parse(returned, mode="eval").body, {}, owner)
+        made.text = text if as_template(text) or isinstance(text, ClassTemplate) else None
+    is_usual = is_own(owner) or owner in (BaseException, KeyError)
+    if not is_usual and (owner.__module__ != "builtins" or len(made.args or parameters) > 1):
+        raise Unfollowable  # That base has its own use for the arguments, as OSError has.
     return made
+
+
+def returned_by(function: Any) -> str | None:
+    """The expression of a function that does nothing but return it."""
+    match _statements(function):
+        case [ast.Return(value=ast.expr() as value)]:
+            return ast.unparse(value)
+    return None
+
+
+def declared_fields(cls: type) -> dict[str, Any]:
+    """By parameter, the fields from which `dataclass` or attrs wrote the class's `__init__`."""
+    own = vars(cls)
+    code = getattr(own.get("__init__"), "__code__", None)
+    if code is None or not code.co_filename.startswith("<"):
+        return {}
+    if dataclasses.is_dataclass(cls):
+        return {each.name: each for each in dataclasses.fields(cls) if each.init}
+    return {each.name.lstrip("_"): each for each in own.get("__attrs_attrs__", ()) if each.init}
+
+
+def _with_default(parameter: inspect.Parameter, declared: Any) -> inspect.Parameter:
+    if declared is None or getattr(declared, "converter", None):
+        raise Unfollowable
+    factory = getattr(declared, "default_factory", getattr(declared.default, "factory", None))
+    return parameter.replace(default=factory()) if factory in (list, dict, set) else parameter
+
+
+def _spelt_hint(hint: object) -> str:
+    if isinstance(hint, type):
+        return f"{hint.__module__}.{hint.__qualname__}".removeprefix("builtins.")
+    return str(hint)
 
 
 def as_template(term: Term) -> str | None:
@@ -106,33 +163,61 @@ class _Follower:
         self._made = made
 
     def run(self, owner: type, scope: dict[str, Term]) -> None:
-        for statement in _statements(vars(owner)["__init__"]):
+        if declared := declared_fields(owner):
+            self._made.stored |= {each.name: scope[name] for name, each in declared.items()}
+            return
+        init = vars(owner)["__init__"]
+        self._run(_statements(init), scope, owner)
+        self._made.docs |= _comments(init)
+
+    def _run(self, statements: list[ast.stmt], scope: dict[str, Term], owner: type) -> None:
+        for statement in statements:
             match statement:
+                case ast.Assign([ast.Attribute(ast.Name("self"), "args")], ast.Tuple(items)):
+                    self._made.args = [self.term(item, scope, owner) for item in items]
                 case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                     self._assign(target, self.term(value, scope, owner), scope)
                 case ast.Expr(ast.Call(ast.Attribute(base, "__init__")) as call):
                     self._call_base(owner, base, call, scope)
-                case ast.Pass():
+                case ast.If(ast.Compare(ast.Name(name), [ast.Is()], [ast.Constant(None)])):
+                    self._if_none(name, statement, scope, owner)
+                case ast.Pass() | ast.Expr(ast.Constant()):
                     pass
                 case _:
                     raise Unfollowable
 
+    def _if_none(self, name: str, branch: ast.If, scope: dict[str, Term], owner: type) -> None:
+        match scope.get(name), branch.body, branch.orelse:
+            case (Value() | Template()) as known, body, otherwise:
+                self._run(body if known == Value(None) else otherwise, scope, owner)
+            case Parameter(field), [ast.Assign([ast.Name(same)], ast.Constant(str(text)))], [] if (
+                same == name
+            ):
+                self._made.if_none[field], scope[name] = text, Template(f"{{{field}}}")
+            case _:
+                raise Unfollowable
+
     def term(self, node: ast.expr, scope: Mapping[str, Term], owner: type) -> Term:
-        match node:
+        return self._known_term(node, scope, owner) or Computed(ast.unparse(node))
+
+    def _known_term(self, node: ast.expr, scope: Mapping[str, Term], owner: type) -> Term:
+        match _as_f_string(node):
             case ast.Constant(value):
                 return Value(value)
             case ast.Name(name) if name in scope:
                 return scope[name]
             case ast.Name(name):
-                known = vars(inspect.getmodule(vars(owner).get("__init__", owner)))
+                known = getattr(vars(owner).get("__init__"), "__globals__", {})
                 return Value(known[name]) if name in known else None
             case ast.Attribute(ast.Name("self"), name):
                 return self._made.stored.get(name)
             case ast.JoinedStr(parts):
                 pieces = [self._piece(part, scope, owner) for part in parts]
                 return None if None in pieces else Template("".join(map(str, pieces)))
-            case ast.Call(ast.Attribute(ast.Attribute(ast.Name("self"), name), "format"), []):
-                given = [(each.arg, self.term(each.value, scope, owner)) for each in node.keywords]
+            case ast.Call(
+                ast.Attribute(ast.Attribute(ast.Name("self"), name), "format"), [], named
+            ):
+                given = [(each.arg, self.term(each.value, scope, owner)) for each in named]
                 is_direct = all(t == Parameter(k) if k else _is_direct(t) for k, t in given)
                 return ClassTemplate(name) if is_direct else None
         return None
@@ -185,7 +270,57 @@ class _Follower:
         if parent is None:
             self._made.args = args
         else:
-            self.run(parent, _bind(vars(parent)["__init__"], args, keywords, rest))
+            bound = _bind(vars(parent)["__init__"], args, keywords, rest)
+            self._made.passed = bound | self._made.passed
+            self.run(parent, bound)
+
+
+def _as_f_string(node: ast.expr) -> ast.expr:
+    """The other ways to make text, in the one form that is followed."""
+    parts: list[ast.expr] = []
+    match node:
+        case ast.Call(ast.Name("str" | "repr" as function), [value], []):
+            parts = [ast.FormattedValue(value, ord("r") if function == "repr" else -1)]
+        case ast.BinOp(left, ast.Add(), right) if _is_text(left) or _is_text(right):
+            parts = [ast.FormattedValue(each, -1) for each in (left, right)]
+        case ast.BinOp(ast.Constant(str(form)), ast.Mod(), right):
+            values = iter(right.elts if isinstance(right, ast.Tuple) else [right])
+            for piece in _PERCENT.findall(form):
+                if piece == "%%" or piece[0] != "%":
+                    parts.append(ast.Constant(piece.replace("%%", "%")))
+                elif piece != "%" and (given := next(values, None)):
+                    parts.append(ast.FormattedValue(given, ord("r") if piece == "%r" else -1))
+                else:
+                    return node
+        case ast.Call(ast.Attribute(ast.Constant(str(form)), "format"), args, keywords):
+            named = {str(n): each for n, each in enumerate(args)}
+            named |= {str(each.arg): each.value for each in keywords}
+            numbers = map(str, range(len(form)))
+            for text, name, spec, conversion in Formatter().parse(form):
+                parts.append(ast.Constant(text))
+                if name is not None:
+                    if (given := named.get(name or next(numbers))) is None:
+                        return node
+                    mark = ord(conversion) if conversion else -1
+                    parts.append(ast.FormattedValue(given, mark, ast.Constant(spec or "")))
+    return ast.JoinedStr(parts) if parts else node
+
+
+def _is_text(node: ast.expr) -> bool:
+    is_string = isinstance(node, ast.Constant) and isinstance(node.value, str)
+    return is_string or isinstance(_as_f_string(node), ast.JoinedStr)
+
+
+def _comments(function: Callable[..., Any]) -> dict[str, str]:
+    """What Sphinx takes for an attribute's doc: `#:` above or beside it, or a string below."""
+    pattern = r'((?:^ *#:.*\n)*) *self\.(\w+)\b[^\n#]*(#:.*)?(?:\n *"""([^"]*)""")?'
+    found = re.findall(pattern, inspect.getsource(function), re.MULTILINE)
+    docs = {
+        name: above or beside or below
+        for above, name, beside, below in found
+        if above or beside or below
+    }
+    return {name: re.sub(r"(?m)^ *(#: ?)?", "", text).strip() for name, text in docs.items()}
 
 
 def _is_direct(term: Term) -> bool:
@@ -225,9 +360,11 @@ def _definition(function: Callable[..., Any]) -> ast.FunctionDef:
     try:
         node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
     except (OSError, TypeError, SyntaxError):
-        # There is no source to read, as for a dataclass or a C extension.
+        # There is no source to read, as for a C extension.
         raise Unfollowable from None
-    if not isinstance(node, ast.FunctionDef) or node.decorator_list or not node.args.args:
+    if not isinstance(node, ast.FunctionDef) or not node.args.args:
+        raise Unfollowable
+    if any(ast.unparse(each) != "property" for each in node.decorator_list):
         raise Unfollowable
     return node
 

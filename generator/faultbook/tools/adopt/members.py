@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from faultbook.catalog.names import is_identifier, python_name
+from faultbook.catalog.names import ASSIGNABLE, is_identifier, python_name
 from faultbook.catalog.values import type_of
 from faultbook.tools.adopt.constructors import (
     ClassTemplate,
@@ -14,11 +14,12 @@ from faultbook.tools.adopt.constructors import (
     Parameter,
     Rest,
     Template,
+    Term,
     Unfollowable,
     Value,
     as_template,
 )
-from faultbook.tools.adopt.spelling import can_spell, spelt
+from faultbook.tools.adopt.spelling import can_spell, is_value_of, spelt
 
 _DOCUMENTED = re.compile(r"(?m)^:(?:param|ivar) (\w+):(.*(?:\n[ \t]+\S.*)*)")
 
@@ -34,16 +35,20 @@ class Members:
     args: str | list[str] = "message"
     attributes: dict[str, object] = field(default_factory=dict)
     # Attributes that the constructor works out.
-    computed: list[str] = field(default_factory=list)
+    computed: dict[str, Term] = field(default_factory=dict)
 
 
-def read_members(made: Construction, parent: Members, type_text: Callable[[Any], str]) -> Members:
+def read_members(
+    made: Construction, parent: Members, type_text: Callable[[str], str], *, quotes: bool
+) -> Members:
+    """With `quotes`, the class shows the repr of its text, as a KeyError does."""
     members = Members()
-    for parameter in made.signature.parameters.values():
+    for parameter in made.parameters:
         if parameter.kind is not parameter.VAR_POSITIONAL:
-            members.fields[parameter.name] = _field(
-                parameter, type_text(made.annotations[parameter.name])
-            )
+            kind = type_text(made.annotations.get(parameter.name, "Any"))
+            members.fields[parameter.name] = _field(parameter, kind)
+    for absent, text in made.if_none.items():
+        members.fields[absent]["if_none"] = text
     holders = {body.get("attribute", name): name for name, body in parent.fields.items()}
     kept = set()
     for attribute, term in made.stored.items():
@@ -55,24 +60,48 @@ def read_members(made: Construction, parent: Members, type_text: Callable[[Any],
             and (attribute == name or made.stored.get(name) != term)
         ):
             kept.add(name)
-            members.fields[name] |= (
-                {} if attribute == python_name(name) else {"attribute": attribute}
-            )
+            if attribute != python_name(name):
+                members.fields[name]["attribute"] = attribute
+            inherited = parent.fields.get(name, {}).get("doc")
+            if doc := made.docs.get(attribute, inherited):
+                members.fields[name]["doc"] = doc
         elif isinstance(term, Rest) and is_inherited and not term.named:
             members.fields[holders[attribute]] = parent.fields[holders[attribute]]
-        elif is_inherited and (
-            isinstance(term, Template) or (isinstance(term, Value) and can_spell(term.value))
-        ):
-            members.fields[holders[attribute]] = parent.fields[holders[attribute]]
-            members.fixed[holders[attribute]] = spelt(
-                as_template(term) or getattr(term, "value", "")
-            )
+        elif is_inherited and _can_fix(term):
+            _fix(members, holders[attribute], term, parent)
         elif isinstance(term, Value) and can_spell(term.value):
             members.attributes[attribute] = term.value
         else:
-            members.computed.append(attribute)
-    _read_text(members, made)
+            members.computed[attribute] = term
+    _read_text(members, made, quotes)
+    _keep_message(members, made, parent)
     return members
+
+
+def _can_fix(term: Term) -> bool:
+    return isinstance(term, Template) or (isinstance(term, Value) and can_spell(term.value))
+
+
+def _fix(members: Members, name: str, term: Term, parent: Members) -> None:
+    members.fields[name] = parent.fields[name]
+    members.fixed[name] = spelt(as_template(term) or getattr(term, "value", ""))
+
+
+def _keep_message(members: Members, made: Construction, parent: Members) -> None:
+    """A child that passes its text to the parent's constructor only fixes that field."""
+    if not isinstance(text := parent.message, str) or text == members.message:
+        return
+    passed = {
+        name: made.passed[name]
+        for name in parent.fields.keys() & made.passed.keys() - {p.name for p in made.parameters}
+        if f"{{{name}}}" in text and as_template(made.passed[name])
+    }
+    for name, term in passed.items():
+        text = text.replace(f"{{{name}}}", str(as_template(term)))
+    if text == members.message:
+        members.message = parent.message
+        for name in sorted(passed):
+            _fix(members, name, passed[name], parent)
 
 
 def differences(members: Members, parent: Members, doc: str) -> dict[str, Any]:
@@ -88,7 +117,8 @@ def differences(members: Members, parent: Members, doc: str) -> dict[str, Any]:
     ]
     dropped = [name for name in parent.fields if name not in members.fields] + retyped
     described = {
-        name: body | ({"doc": docs[name]} if docs.get(name) else {}) for name, body in own.items()
+        name: body | {"doc": docs[name]} if docs.get(name) and "doc" not in body else body
+        for name, body in own.items()
     }
     positional = [
         n for n, body in members.fields.items() if _is_positional(body) and n not in members.fixed
@@ -122,13 +152,15 @@ def _field(parameter: inspect.Parameter, kind: str) -> dict[str, Any]:
     if parameter.kind is parameter.VAR_KEYWORD:
         return {"type": f"dict[str, {kind}]", "extra": True}
     body: dict[str, Any] = {"type": kind}
+    if parameter.name in ASSIGNABLE:
+        body["attribute"] = parameter.name  # Or the keyword would gain an underscore.
     if parameter.default is not parameter.empty:
         if not can_spell(parameter.default):
             raise Unfollowable
         actual = str(type_of(parameter.default))
         if actual == "None" and kind != "Any" and not kind.endswith("None"):
             body["type"] = f"{kind} | None"
-        elif actual not in kind.split(" | "):
+        elif not is_value_of(parameter.default, kind):
             body["type"] = (
                 actual if isinstance(parameter.default, tuple | set | frozenset | bytes) else "Any"
             )
@@ -136,9 +168,8 @@ def _field(parameter: inspect.Parameter, kind: str) -> dict[str, Any]:
     return body | ({"keyword_only": True} if parameter.kind is parameter.KEYWORD_ONLY else {})
 
 
-def _read_text(members: Members, made: Construction) -> None:
-    parameters = made.signature.parameters.values()
-    star = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), None)
+def _read_text(members: Members, made: Construction, quotes: bool) -> None:
+    star = next((p.name for p in made.parameters if p.kind is p.VAR_POSITIONAL), None)
     positional = [
         name
         for name, body in members.fields.items()
@@ -150,11 +181,22 @@ def _read_text(members: Members, made: Construction) -> None:
         return
     # Python keeps the positional arguments, unless the builtin's constructor is given others.
     args = [Parameter(name) for name in positional] if made.args is None else made.args
+    names = [each.name for each in args if isinstance(each, Parameter)]
     text = made.text or (args[0] if len(args) == 1 else None)
+    if not (text or args or members.fields):
+        return  # It has no text, and so is freeform.
+    if text is None and len(names) == len(args) > 1:
+        text = Template(f"({', '.join(f'{{{name}!r}}' for name in names)})")
+    elif quotes and not made.text and (template := as_template(text)):
+        if not names:
+            names, args = ["message"], [Parameter("message")]
+            if members.fields.setdefault("message", {"type": "str"})["type"] != "str":
+                raise Unfollowable
+            members.fixed["message"] = spelt(template)
+        text = Template(f"{{{names[0]}!r}}")
     members.message = text if isinstance(text, ClassTemplate) else as_template(text)
     if not members.message:
         raise Unfollowable
-    names = [each.name for each in args if isinstance(each, Parameter)]
     is_text = args == [text] and (not names or members.fields[names[0]]["type"] == "str")
     if len(names) == len(args) and not is_text:
         members.args = "fields" if names == positional else names

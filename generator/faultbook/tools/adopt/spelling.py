@@ -2,16 +2,19 @@
 
 import ast
 import inspect
+from collections import defaultdict
 from collections.abc import Collection
 from importlib.util import resolve_name
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
-from faultbook.catalog.tree import new_text
-from faultbook.catalog.types import TypeReader
-from faultbook.catalog.values import parts_of, type_of
+from faultbook.catalog.compose import Budget
+from faultbook.catalog.parse import parse
+from faultbook.catalog.tree import Table, new_text
+from faultbook.catalog.types import Type, TypeReader
+from faultbook.catalog.values import parts_of, read_value, type_of
 from faultbook.diagnostics import Report, SourceFile, Span
 
 _SPELLABLE = (type(None), bool, int, float, str, bytes, list, tuple, set, frozenset, dict)
@@ -74,6 +77,19 @@ def constant(value: object) -> Any:
     return spelt(value) if is_plain else {"type": str(type_of(value)), "value": spelt(value)}
 
 
+def is_value_of(value: object, kind: str) -> bool:
+    """Whether a catalog reads that very value as the default of a field of this type."""
+    report = Report()
+    node = parse("", dump({"value": spelt(value)}), Budget(), report)
+    written = cast("Table", node).get("value")
+    read = read_value(written, _read_type(kind, (), Report()), report, example=False)
+    return not report.diagnostics and read == value and isinstance(value, type(read) | int)
+
+
+def _read_type(text: str, classes: Collection[str], report: Report) -> Type:
+    return TypeReader(classes, report).read(new_text(text, Span(SourceFile("", []), 0, 0, 0, 0)))
+
+
 class Source(ast.NodeTransformer):
     """What a module's text defines and imports, if it has text."""
 
@@ -82,37 +98,55 @@ class Source(ast.NodeTransformer):
             tree = ast.parse(inspect.getsource(module))
         except (OSError, TypeError):
             tree = ast.Module([], [])
-        self.classes = {node.name for node in ast.walk(tree) if isinstance(node, ast.ClassDef)}
+        self._name = module.__name__
+        self.classes = {n.name: n for n in ast.walk(tree) if isinstance(n, ast.ClassDef)}
         assignments = [node for node in tree.body if isinstance(node, ast.Assign | ast.AnnAssign)]
         names = [
             each for node in assignments for each in ast.walk(node) if isinstance(each, ast.Name)
         ]
         self.assigned = {each.id for each in names if isinstance(each.ctx, ast.Store)}
-        self._imported = dict(_FILLED)
+        # Where each name comes from. With a fallback, that is more than one place.
+        self._origins: dict[str, dict[str, None]] = defaultdict(dict)
         for node in ast.walk(tree):
             if isinstance(node, ast.Import):
-                self._imported |= {each.asname: each.name for each in node.names if each.asname}
+                for each in node.names:
+                    top = each.name.partition(".")[0]
+                    self._origins[each.asname or top][each.name if each.asname else top] = None
             elif isinstance(node, ast.ImportFrom) and (module.__package__ or not node.level):
                 origin = resolve_name("." * node.level + (node.module or ""), module.__package__)
-                self._imported |= {a.asname or a.name: f"{origin}.{a.name}" for a in node.names}
+                for each in node.names:
+                    self._origins[each.asname or each.name][f"{origin}.{each.name}"] = None
+        self._errors: Collection[str] = ()
 
-    def type(self, annotation: ast.expr | None, classes: Collection[str]) -> str:
+    def imports(self, name: str) -> list[str]:
+        """The full names that a name, which may be dotted, can stand for."""
+        first, dot, rest = name.partition(".")
+        return [origin + dot + rest for origin in self._origins.get(first, ())]
+
+    def type(self, annotation: str, errors: Collection[str]) -> str:
         """`Any`, unless a catalog can read it once its names are written in full."""
-        if annotation is None:
-            return "Any"
+        report, self._errors = Report(), errors
         try:
-            text = ast.unparse(self.visit(ast.parse(ast.unparse(annotation).strip("'"))))
+            text = ast.unparse(self.visit(ast.parse(annotation, mode="eval")))
         except SyntaxError:
             return "Any"
-        report, nowhere = Report(), Span(SourceFile("", []), 0, 0, 0, 0)
-        kind = TypeReader(classes, report).read(new_text(text, nowhere))
+        kind = _read_type(text, errors, report)
         return "Any" if report.diagnostics else str(kind)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return ast.Name(self._imported.get(node.id, node.id))
+        if node.id in self._errors:
+            return node
+        own = f"{self._name}.{node.id}" if node.id in self.classes else node.id
+        return ast.Name(next(iter(self.imports(node.id)), _FILLED.get(node.id, own)))
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        is_reference = isinstance(node.value, str)
+        return self.visit(ast.parse(str(node.value), mode="eval").body) if is_reference else node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         is_builtin = isinstance(node.value, ast.Name) and node.value.id in _FILLED
-        return ast.Subscript(
-            node.value if is_builtin else self.visit(node.value), self.visit(node.slice)
-        )
+        name = ast.unparse(node.value if is_builtin else self.visit(node.value))
+        if (builtin := name.removeprefix("typing.").lower()) in (*_FILLED, "frozenset", "type"):
+            name = builtin
+        inside = node.slice if name.endswith("Literal") else self.visit(node.slice)
+        return ast.Subscript(ast.Name(name), inside)
