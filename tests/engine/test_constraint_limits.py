@@ -60,6 +60,25 @@ def test_others_go_on_while_a_mask_is_late_and_no_token_changes(checkpoint, cpu,
         assert stream.result() == wanted
 
 
+def test_sequences_that_wait_for_their_masks_do_not_fill_the_batch(model):
+    streams = [model.stream([1], Sampling(regex="a{20}")) for _ in range(40)]
+    for stream in streams[:32]:
+        stream.take()
+    with ExitStack() as stopped:
+        for process in matchers():
+            process.suspend()
+            stopped.callback(process.resume)
+        assert model.generate(PROMPT, greedy()).token_ids == ANSWER
+    assert {stream.result().text for stream in streams} == {"a" * 20}
+
+
+@pytest.mark.parametrize("keyword", ["const", "minimum", "exclusiveMinimum", "multipleOf"])
+def test_no_number_is_rounded(keyword):
+    number = {"type": "integer", keyword: 1234567890123456789}
+    with pytest.raises(errors.InvalidConstraint.LargeNumber):
+        Sampling(json_schema={"properties": {"format": {"items": number}}})
+
+
 def test_a_process_that_dies_fails_its_own_request(model):
     doomed = model.stream([1], Sampling(regex="a{40}"))
     doomed.take()

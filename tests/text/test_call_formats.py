@@ -164,6 +164,20 @@ def test_no_format_passes_over_a_keyword(speaker, schema, named):
         speaker.matcher(speaker.request(tools=[with_schema("f", parameters)], tool_choice="f"))
 
 
+def test_keywords_that_forbid_nothing_pass_and_a_constant_may_hold_a_mark(speaker):
+    properties = {
+        "format": {"type": "string", "format": "path", "maxLength": 1},
+        "n": {"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1},
+        "list": {"type": "array", "uniqueItems": False, "items": False},
+        "map": {"type": "object", "propertyNames": TEXT, "additionalProperties": False},
+        "mark": {"const": f"ends with {speaker.marks[0]} so"},
+    }
+    schema = {"properties": properties, "required": list(properties), "additionalProperties": False}
+    request = speaker.request(tools=[with_schema("f", schema)], tool_choice="f")
+    (call,) = speaker.hear(request, speaker.babble(request, random.Random(0))).tool_calls
+    jsonschema.validate(call.arguments, schema)
+
+
 def tags(*parameters, end="</function>\n</tool_call>"):
     return "<tool_call>\n<function=save>\n" + "".join(parameters) + end
 

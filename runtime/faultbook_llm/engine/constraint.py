@@ -16,6 +16,8 @@ from .matchers import Matcher, Matchers
 PATIENCE = 0.005
 # Queries that take more seconds than this take turns, so that one grammar gets one core.
 _COSTLY = 0.02
+# A query that has had no answer for this many seconds is taken to be such a one.
+_OVERDUE = 0.1
 
 
 @dataclass
@@ -50,6 +52,7 @@ class Constraint:
         self._draft: list[int] = []
         # What the next query is likely to take.
         self._seconds = math.inf
+        self._asked_at = 0.0
         self._compiling = self._late = self._declined = False
 
     @property
@@ -58,7 +61,15 @@ class Constraint:
         if self._late or self._seconds > PATIENCE:
             self.ask([])
             self._late = not self._collect(0)
+            is_busy = self._matcher and self._matcher.busy
+            if is_busy and time.monotonic() - self._asked_at > _OVERDUE:
+                self._shared.turn = self._shared.turn or self._matcher
         return not self._late
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether a costly query of this grammar is under way, for any sequence."""
+        return self._shared.turn is not None
 
     def ask(self, draft: list[int]) -> None:
         """Start on the masks for the next token and for a draft, unless that has been done."""
@@ -76,6 +87,7 @@ class Constraint:
             self._shared.turn = matcher
         matcher.ask(self._tokens[self._known :], draft, restart=self._known is None)
         self._known, self._masks, self._draft = len(self._tokens), [], draft
+        self._asked_at = time.monotonic()
 
     def mask(self, drafted: int, deadline: float) -> bytes | None:
         """A bit for each token that may follow that much of the draft, or None for no mask."""
@@ -137,7 +149,9 @@ class Constraint:
                     return False
                 self._masks, complaint, self._seconds = answer
                 if complaint:
-                    raise InvalidConstraint(complaint[:MAX_DETAIL].strip())
+                    raise InvalidConstraint(
+                        complaint[:MAX_DETAIL].partition("<non-verbose/>")[0].strip()
+                    )
             except FaultbookError as error:
                 self.error = error
                 self.release()

@@ -82,7 +82,10 @@ def _serve(connection: Connection, table: "LLTokenizer") -> NoReturn:
                 limits = LLParserLimits(verbose_errors=False)
                 compiled = LLMatcher(table, grammar, log_level=0, limits=limits)
             matcher = compiled.deep_copy()
-        matcher.consume_tokens(tokens)
+        for token in tokens:
+            matcher.consume_token(token)
+            # A sequence that is resumed brings all its tokens at once.
+            signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
         masks = _masks(matcher, draft)
         connection.send((masks, matcher.get_error(), time.process_time() - began))
 

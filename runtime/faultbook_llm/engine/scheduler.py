@@ -50,6 +50,7 @@ class Scheduler:
     def schedule(self) -> list[Chunk]:
         self.reap()
         if self.waiting:
+            self._overtake_slow_grammars()
             self._admit()
         chunks, tokens, outputs = [], self.max_tokens, self._max_outputs
         # Sequences that are decoding go first, so that a long prompt does not stall them.
@@ -110,10 +111,22 @@ class Scheduler:
             self.preemptions += 1
         return 0
 
+    def _overtake_slow_grammars(self) -> None:
+        """While others wait, sequences that sit idle for their masks keep a quarter of the rows."""
+        slow = list(filter(_is_slow, self.running))
+        others = (s for s in self.waiting if not (s.done or _is_slow(s)))
+        if slow and (first := next(others, None)):
+            if not self._rows and 4 * len(slow) > len(self.running):
+                self._requeue(slow[-1])
+            self.waiting.remove(first)
+            self.waiting.appendleft(first)
+
     def _admit(self) -> None:
         # With a step's worth of prompt under way, a newcomer gains nothing by starting, and by
         # waiting it may find its prefix cached.
-        backlog = sum(len(s.tokens) - s.computed for s in self.running)
+        overtakes = not _is_slow(self.waiting[0])
+        ahead = (s for s in self.running if not (overtakes and _is_slow(s)))
+        backlog = sum(len(s.tokens) - s.computed for s in ahead)
         while self.waiting and self._rows and backlog < self.max_tokens:
             sequence = self.waiting[0]
             if not sequence.done:
@@ -139,6 +152,10 @@ class Scheduler:
             sequence.constraint.release()
         self._rows.append(sequence.row)
         sequence.row = -1
+
+
+def _is_slow(sequence: Sequence) -> bool:
+    return sequence.constraint is not None and sequence.constraint.is_slow
 
 
 def scheduler_for(decoder: LoadedDecoder, retained_bytes: int) -> Scheduler:

@@ -1,18 +1,18 @@
 """Grammars in the form that llguidance takes."""
 
 import json
-import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from faultbook_errors import ConstraintTooLarge, InvalidConstraint
+
+from .schemas import enforceable
 
 # One entry of llguidance's list of grammars.
 Grammar = dict[str, Any]
 
 MAX_CHARACTERS = 1 << 18
 MAX_DETAIL = 500
-_MAX_EXACT = 1 << 53
 # As `json.dumps` writes it. Given the choice, small models can write white space for ever.
 _SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
@@ -37,7 +37,7 @@ class Serialized(str):
 
 
 def of_schema(schema: Mapping[str, Any]) -> Grammar:
-    return {"json_schema": {"x-guidance": _SPACING, **schema}}
+    return {"json_schema": {"x-guidance": _SPACING, **enforceable(schema)}}
 
 
 def of_regex(pattern: str) -> Grammar:
@@ -57,18 +57,4 @@ def serialized(grammars: Sequence[Grammar]) -> Serialized:
         raise InvalidConstraint(str(error)[:MAX_DETAIL]) from error
     if len(text) > MAX_CHARACTERS:
         raise ConstraintTooLarge(len(text), MAX_CHARACTERS)
-    _check_numbers(json.loads(text))
     return Serialized(text)
-
-
-def _check_numbers(grammars: Any) -> None:
-    """llguidance keeps numbers as doubles, and would round a larger whole one in silence."""
-    pending = [(grammars, False)]
-    while pending:
-        value, is_data = pending.pop()
-        if isinstance(value, dict):
-            pending += ((item, is_data or key in ("const", "enum")) for key, item in value.items())
-        elif isinstance(value, list):
-            pending += ((item, is_data) for item in value)
-        elif is_data and isinstance(value, int) and abs(value) > _MAX_EXACT:
-            raise InvalidConstraint.LargeNumber(reprlib.repr(value), _MAX_EXACT)

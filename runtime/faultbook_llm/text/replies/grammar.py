@@ -3,6 +3,7 @@
 from faultbook_errors import ToolsNotEnforceable
 
 from ...request.grammar import Grammar, Serialized
+from ...request.schemas import enforceable
 from ..tokenizer import Tokenizer
 from ..tools import Tools
 from .formats import CallFormat
@@ -54,7 +55,7 @@ def _calls(rules: Rules, form: CallFormat, tools: Tools) -> str:
     """One call or more, from the first one's name on."""
     _, before, between, after, end = form.parts
     options = [
-        f"{rules.marks(between, after=name)} {form.syntax.rule(rules, schema)}"
+        f"{rules.marks(between, after=name)} {form.syntax.rule(rules, enforceable(schema))}"
         for name, schema in tools.allowed.items()
     ]
     call, more = rules.rule(f"{either(options)} {rules.marks(after)}"), ""
