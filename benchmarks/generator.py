@@ -44,9 +44,9 @@ errors:
 IMPORT = """\
 import sys, time
 sys.path.insert(0, sys.argv[1])
-start = time.perf_counter()
+start = time.process_time()
 __import__(sys.argv[2])
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 """
 
 
@@ -112,28 +112,43 @@ def stamps(folder: Path) -> set[tuple[Path, int]]:
     return {(path, path.stat().st_mtime_ns) for path in folder.rglob("*")}
 
 
-def three_errors(folder: Path) -> dict[str, float]:
-    (folder / "three.yaml").write_text(THREE)
-    generate(folder / "three.yaml", folder)
-    lines = "".join(p.read_text() for p in (folder / "three_errors").glob("*.py")).splitlines()
-    return {
-        "three errors, lines": len(lines),
-        "three errors, lines that are not blank": sum(map(bool, lines)),
-        "import three errors, ms": import_milliseconds(folder, "three_errors"),
+def sizes(folder: Path) -> dict[str, float]:
+    """Lines of Python, blank ones too."""
+    service = Path(__file__).with_name("service.yaml").read_text()
+    catalogs = {
+        "three errors": THREE,
+        "three errors with no Path": THREE.replace("Path", "str"),
+        "three errors, one with a source": THREE.replace("E3,", "E3, source: OSError,"),
+        "a service's 15 errors, with fastapi": service,
     }
+    paths = {name: folder / f"size{n}.yaml" for n, name in enumerate(catalogs)}
+    for name, text in catalogs.items():
+        paths[name].write_text(text)
+    draft = paths["the draft of jinja2.exceptions"] = folder / "draft.yaml"
+    command = [sys.executable, "-m", "faultbook", "init", draft, "--from", "jinja2.exceptions"]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    figures: dict[str, float] = {}
+    for name, path in paths.items():
+        generate(path, out := path.with_suffix(""))
+        code = [each for each in out.glob("*/*.py") if each.parent.name != "tests"]
+        figures[f"{name}, lines"] = sum(each.read_text().count("\n") for each in code)
+    figures["import three errors, ms"] = import_milliseconds(folder / "size0", "three_errors")
+    return figures
 
 
 def import_milliseconds(root: Path, package: str) -> float:
-    """In an interpreter with no `site`, so that nothing is loaded already. Bytecode is cached."""
+    """CPU time, with cached bytecode and with no `site`, so that nothing is loaded already."""
     command = [sys.executable, "-I", "-S", "-c", IMPORT, str(root), package]
     return 1000 * statistics.median(float(subprocess.check_output(command)) for _ in range(21))
 
 
-def ratio(ours: str, theirs: str) -> float:
+def ratio(ours: str, theirs: str, count: int = 20_000) -> float:
     names = {**globals(), **vars(errors), "OK": Status.SUCCESS}
+    names["plain"] = errors.InvalidTensorSize("lm_head.weight", 4096, 2048)
+    names["wrapper"] = errors.CheckpointIo(FileNotFoundError(2, "No such file", "config.json"))
     clock: Callable[[], float] = time.process_time
     first, second = (timeit.Timer(code, timer=clock, globals=names) for code in (ours, theirs))
-    return statistics.median(first.timeit(20_000) / second.timeit(20_000) for _ in range(31))
+    return statistics.median(first.timeit(count) / second.timeit(count) for _ in range(31))
 
 
 def calls() -> dict[str, float]:
@@ -143,6 +158,8 @@ def calls() -> dict[str, float]:
     return {
         "import faultbook_errors, ms": import_milliseconds(root, errors.__name__),
         "raise and catch / hand-written": ratio(ours, theirs),
+        "to_problem / to_dict": ratio("to_problem(plain)", "plain.to_dict()", 500),
+        "the same, with a source": ratio("to_problem(wrapper)", "wrapper.to_dict()", 500),
         "checked(op, 0) / empty call": ratio("checked('op', 0)", "empty('op', 0)"),
         "checked(op, IntEnum) / empty call": ratio("checked('op', OK)", "empty('op', OK)"),
         "with launching(...) / empty call": ratio("with launching('k'): pass", "empty('op', 0)"),
@@ -155,9 +172,9 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        figures = three_errors(Path(folder)) | calls()
+        figures = sizes(Path(folder)) | calls()
         figures |= generation(Path(folder), options.rounds) if options.rounds else {}
-    table = "\n".join(f"{name:<46}{value:8.2f}" for name, value in figures.items())
+    table = "\n".join(f"{name:<46}{value:8.4g}" for name, value in figures.items())
     print(json.dumps(figures) if options.json else table)
 
 

@@ -6,9 +6,7 @@ url: https://example.org/shop
 base: ShopError
 output:
   helpers: [fastapi]
-  targets: {openapi: api, typescript: web}
-  docs: false
-  tests: false
+  targets: {openapi: api, typescript: web, markdown: false, pytest: false}
 
 errors:
   UnknownItem:

@@ -190,7 +190,7 @@ __all__ = [
 
 RECORD_SIZE = 32
 
-globals().update(pathlib=_Later("pathlib"), typing=_Later("typing"))
+globals().update(pathlib=_Later(["pathlib"]), typing=_Later(["typing"]))
 
 _driver_statuses = {
     0: _Status("CUDA_SUCCESS"),

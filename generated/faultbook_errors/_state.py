@@ -328,7 +328,6 @@ class _Fault(BaseException):
             lost.append("args")
         if lost:
             state["__fault_quoting__"] = (*state.get("__fault_quoting__", ()), *lost)
-        state["__fault_poisoned__"] = _setting(self, "poisoned", False)
         return _allocate, (type(self), args), state
 
     def __fault_args__(self) -> tuple[Any, ...]:
@@ -422,15 +421,8 @@ class _Fault(BaseException):
         return tuple(_ARGS.__get__(self)) if self.__fault_message__ is None else ()
 
     def __fault_state__(self) -> dict[str, Any]:
-        return _slots(self) | _Fault.__fault_plain_state__(self)
-
-    def __fault_plain_reduce__(self) -> str | tuple[Any, ...]:
-        args, state = self.__fault_native__(), self.__fault_state__()
-        # The source is usually also the cause, and the two must stay one object.
-        values = {id(value): value for value in (*args, *state.values())}
-        sent = {key: _portable(value) for key, value in values.items()}
-        made = type(self), tuple(sent[id(value)] for value in args)
-        return _allocate, made, {name: sent[id(value)] for name, value in state.items()}
+        poisoned = {"__fault_poisoned__": _setting(self, "poisoned", False)}
+        return _slots(self) | _Fault.__fault_plain_state__(self) | poisoned
 
     def __setstate__(self, state: dict[str, Any] | None, /) -> None:
         state = state or {}
@@ -441,6 +433,14 @@ class _Fault(BaseException):
     def __fault_plain_state__(self) -> dict[str, Any]:
         own = {k: [*v] if k == "__notes__" else v for k, v in vars(self).items()}
         return own if self.__cause__ is None else {"__cause__": self.__cause__} | own
+
+    def __fault_plain_reduce__(self) -> str | tuple[Any, ...]:
+        args, state = self.__fault_native__(), self.__fault_state__()
+        # The source is usually also the cause, and the two must stay one object.
+        values = {id(value): value for value in (*args, *state.values())}
+        sent = {key: _portable(value) for key, value in values.items()}
+        made = type(self), tuple(sent[id(value)] for value in args)
+        return _allocate, made, {name: sent[id(value)] for name, value in state.items()}
 
     def to_dict(self) -> dict[str, Any]:
         """Return the error as JSON-ready data, which `from_dict` turns back."""
@@ -456,16 +456,12 @@ def _path(text: str) -> pathlib.Path:
     return pathlib.Path(text)
 
 
-class _Later:
-    """Stands for a package that only annotations need, until one is evaluated."""
+class _Later(tuple[str, ...]):
+    """Stands for a package that only annotations need, and imports it on first use."""
 
-    def __init__(self, *modules: str) -> None:
-        self.__modules = modules
-
-    def __getattr__(self, name: str) -> object:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return getattr([*map(__import__, self.__modules)].pop(), name)
+    def __getattribute__(self, name: str) -> object:
+        package = () if name.startswith("__") else [*map(__import__, self)].pop()
+        return getattr(package, name)
 
 
 def _wrap_os(error: Any, source: object) -> None:

@@ -11,7 +11,7 @@ categories:
 errors:
   MissingSetting:
     code: E001
-    category: ConfigError
+    parents: ConfigError
     doc: A required setting has no value.
     message: "{file} does not set {key!r}"
     help: Add a line `{key} = ...` to {file}.
@@ -23,7 +23,7 @@ errors:
 
   OutOfRange:
     code: E002
-    category: ConfigError
+    parents: ConfigError
     doc: A setting is larger than the program allows.
     message: "{key} is {value:,}, but the limit is {limit:,}"
     fields: {key: str, value: int, limit: int}

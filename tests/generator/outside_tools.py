@@ -31,7 +31,9 @@ observe.log.addFilter(lambda record: records.append(record) or True)
 with trace.get_tracer("test").start_as_current_span("login") as span:
     password = "hunter" + str(2)
     try:
-        raise auth_errors.BadLogin("ann", password)
+        failure = auth_errors.BadLogin("ann", password)
+        failure.detail = password
+        raise failure
     except auth_errors.Error as error:
         observe.report(error)
 print(events, span.to_json())

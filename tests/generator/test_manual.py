@@ -50,6 +50,10 @@ def test_the_tutorial(project, manual):
     assert follow(project, manual / "tutorial.md") == 5
 
 
+def test_a_draft(project):
+    assert follow(project, "adoption.md") == 1
+
+
 def test_an_error_from_c(project):
     assert follow(project, "native.md") == 3
 

@@ -30,16 +30,12 @@ def _path(text: str) -> pathlib.Path:
     return pathlib.Path(text)
 
 
-class _Later:
-    """Stands for a package that only annotations need, until one is evaluated."""
+class _Later(tuple[str, ...]):
+    """Stands for a package that only annotations need, and imports it on first use."""
 
-    def __init__(self, *modules: str) -> None:
-        self.__modules = modules
-
-    def __getattr__(self, name: str) -> object:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return getattr([*map(__import__, self.__modules)].pop(), name)
+    def __getattribute__(self, name: str) -> object:
+        package = () if name.startswith("__") else [*map(__import__, self)].pop()
+        return getattr(package, name)
 
 
 def _unmarked(advice: str) -> Callable[[type], type]:

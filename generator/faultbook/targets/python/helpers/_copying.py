@@ -58,6 +58,20 @@ class _Copying(_Pickling):
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         return _deep_copy(self, memo)
 
+    def __setstate__(self, state: dict[str, Any] | None, /) -> None:
+        state = state or {}
+        if "__fault_poisoned__" not in state:
+            state = {_FORMER_KEYS.get(name, name): v for name, v in state.items()}
+        _restore(self, state)
+
+    def __fault_state__(self) -> dict[str, Any]:
+        poisoned = {"__fault_poisoned__": _setting(self, "poisoned", False)}
+        return _slots(self) | _Pickling.__fault_state__(self) | poisoned
+
+
+class _Wire(_Copying, _Poison, _Display):
+    __fault_received__: object = None  # What `from_dict` made this error from.
+
     def __reduce__(self) -> str | tuple[Any, ...]:
         parts: Any = _Pickling.__reduce__(self)
         _, (_, args), state = parts
@@ -68,21 +82,7 @@ class _Copying(_Pickling):
             lost.append("args")
         if lost:
             state["__fault_quoting__"] = (*state.get("__fault_quoting__", ()), *lost)
-        state["__fault_poisoned__"] = _setting(self, "poisoned", False)
         return _allocate, (type(self), args), state
-
-    def __setstate__(self, state: dict[str, Any] | None, /) -> None:
-        state = state or {}
-        if "__fault_poisoned__" not in state:
-            state = {_FORMER_KEYS.get(name, name): v for name, v in state.items()}
-        _restore(self, state)
-
-    def __fault_state__(self) -> dict[str, Any]:
-        return _slots(self) | _Pickling.__fault_state__(self)
-
-
-class _Wire(_Copying, _Poison, _Display):
-    __fault_received__: object = None  # What `from_dict` made this error from.
 
     def to_dict(self) -> dict[str, Any]:
         """Return the error as JSON-ready data, which `from_dict` turns back."""
