@@ -125,6 +125,7 @@ bench-generator: $(INSTALLED)
 
 bench-kernels: $(INSTALLED)
 	$(BIN)/python benchmarks/instruction_counts.py
+	$(BIN)/python benchmarks/kernel_costs.py
 
 bench-simulator: $(INSTALLED)
 	$(BIN)/python benchmarks/simulator.py

@@ -1,5 +1,6 @@
 """Counts the machine instructions in the CUDA kernels' inner loops, and holds them to limits."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,27 +12,35 @@ import sass
 from faultbook_llm.device.backend import Source
 from faultbook_llm.device.cuda import nvrtc
 from faultbook_llm.formats.layouts import Affine, Dense, Fp4, Layout
-from faultbook_llm.kernels import variants
-from faultbook_llm.kernels.variants import KernelName, layout_defines
+from faultbook_llm.kernels import tiles, variants
+from faultbook_llm.kernels.variants import KernelName, layout_defines, step_cols
 from faultbook_llm.ops import attention
+from faultbook_llm.ops.delta import DeltaHeads
 from faultbook_llm.ops.kv_cache import Heads
-from faultbook_llm.ops.library import sources
+from faultbook_llm.ops.library import KERNELS, sources
 
 TARGETS = "sm_89", "sm_90"
+H100 = tiles.Gpu(90, 132, 227 << 10)
+Code = list[sass.Instruction]
 
 
 @dataclass(frozen=True)
-class Loop:
-    code: list[sass.Instruction]
+class Kernel:
+    # The loop with the most MMAs, and all of them.
+    loop: Code
+    loops: list[Code]
     registers: int
+    spilled: int
+    # The bytes of codes that a thread of a product takes in each pass.
+    codes: float
 
     def count(self, test: Callable[[sass.Instruction], object]) -> int:
-        return sum(bool(test(instruction)) for instruction in self.code)
+        return sum(bool(test(instruction)) for instruction in self.loop)
 
     @property
-    def streamed(self) -> int:
+    def streamed(self) -> float:
         """Bytes of codes, or of keys and values. Scales and activations do not count."""
-        return sum(i.bytes_loaded for i in self.code if i.streams)
+        return self.codes or sum(i.bytes_loaded for i in self.loop if i.streams)
 
     @property
     def mmas(self) -> int:
@@ -39,40 +48,61 @@ class Loop:
 
     @property
     def streamed_before_use(self) -> int:
-        first = next(index for index, instruction in enumerate(self.code) if instruction.is_mma)
-        return Loop(self.code[:first], 0).streamed
+        first = next(index for index, instruction in enumerate(self.loop) if instruction.is_mma)
+        return sum(i.bytes_loaded for i in self.loop[:first] if i.streams)
 
-    @property
-    def selects_on_every_pass(self) -> int:
-        """A mask is a select for each score. Those that a branch can skip do not count."""
-        return self.count(lambda i: i.opcode == "FSEL" and not i.skipped)
+    def pass_of(self, epilogue: str) -> float:
+        """A pass reads four staged sums once, so their reads say how far a loop is unrolled."""
+        text = (KERNELS / "cuda/epilogue.cuh").read_text()
+        body = re.search(rf"void {epilogue}\(.*?\n}}", text, re.S)
+        first, last = (text.count("\n", 0, at) + 1 for at in body.span())
+        own = {("epilogue.cuh", line) for line in range(first, last)}
+        return max(
+            len(loop) / sum(i.reads_shared and "128" in i.modifiers for i in loop)
+            for loop in self.loops
+            if any(i.opcode == "STG" and own.intersection(i.places) for i in loop)
+        )
 
 
-MEASURES: dict[str, Callable[[Loop], float]] = {
-    "instructions per byte": lambda loop: len(loop.code) / loop.streamed,
-    "integer ones per byte": lambda loop: loop.count(lambda i: i.is_integer) / loop.streamed,
-    "instructions per MMA": lambda loop: len(loop.code) / loop.mmas,
-    "shared reads per MMA": lambda loop: loop.count(lambda i: i.reads_shared) / loop.mmas,
-    "registers": lambda loop: loop.registers,
-    "loads under 16 bytes": lambda loop: loop.count(lambda i: 0 < i.bytes_loaded < 16),
-    "barriers": lambda loop: loop.count(lambda i: i.opcode == "BAR"),
-    "bytes in flight per thread": lambda loop: loop.streamed_before_use,
-    "selects outside edge tiles": lambda loop: loop.selects_on_every_pass,
+MEASURES: dict[str, Callable[[Kernel], float]] = {
+    "instructions per byte": lambda k: len(k.loop) / k.streamed,
+    "integer ones per byte": lambda k: k.count(lambda i: i.is_integer) / k.streamed,
+    "instructions per MMA": lambda k: len(k.loop) / k.mmas,
+    "shared reads per MMA": lambda k: k.count(lambda i: i.reads_shared) / k.mmas,
+    "registers": lambda k: k.registers,
+    "bytes spilled": lambda k: k.spilled,
+    "loads under 16 bytes": lambda k: k.count(lambda i: 0 < i.bytes_loaded < 16),
+    # A wait for one of these would also wait for those of later steps.
+    "loads into registers": lambda k: k.count(lambda i: i.opcode in ("LDG", "LD")),
+    "barriers": lambda k: k.count(lambda i: i.opcode == "BAR"),
+    "barriers in any loop": lambda k: sum(i.opcode == "BAR" for loop in k.loops for i in loop),
+    "bytes in flight per thread": lambda k: k.streamed_before_use,
+    # A mask is a select for each score. Those that a branch can skip do not count.
+    "selects outside edge tiles": lambda k: k.count(lambda i: i.opcode == "FSEL" and not i.skipped),
+    "a pass of the epilogue that stores": lambda k: k.pass_of("finish_store"),
+    "of the one that adds": lambda k: k.pass_of("finish_add"),
+    "of the one that gates": lambda k: k.pass_of("finish_gate"),
 }
 AT_LEAST = {"bytes in flight per thread"}
+EPILOGUES = dict.fromkeys(list(MEASURES)[-3:], 60)
 
 
 class Row(NamedTuple):
     title: str
     kernel: KernelName
     limits: dict[str, float]
+    codes: float = 0
 
 
-def products(title: str, layout: Layout, tokens: int, limits: dict[str, float]) -> Iterator[Row]:
-    """A row for each variant that can be chosen for so many tokens."""
-    for variant in variants.products(90, layout, tokens):
-        tile = f"{variant.lines} x {variant.tokens} tile"
-        yield Row(f"{title}, {tile}", variant.kernel(layout_defines(layout, True)), limits)
+def products(title: str, layout: Layout, tokens: range, limits: dict[str, float]) -> Iterator[Row]:
+    """A row for each of an H100's tiles that takes so many tokens."""
+    for tile in tiles.tiles(H100, layout):
+        if tile.tokens in tokens:
+            codes = tile.parts * tile.lines * layout.code_bytes(step_cols(layout, True))
+            kernel = tile.kernel(layout_defines(layout, True))
+            yield Row(
+                f"{title}, {tile.lines} x {tile.tokens}", kernel, limits, codes / tile.threads
+            )
 
 
 def attention_row(title: str, size: int, tokens: int, limits: dict[str, float]) -> Row:
@@ -82,43 +112,50 @@ def attention_row(title: str, size: int, tokens: int, limits: dict[str, float]) 
 
 def rows() -> Iterator[Row]:
     per_byte, per_mma = "instructions per byte", "instructions per MMA"
-    four_bit, bf16 = Affine(4, 64), Dense("BF16")
-    few = {"registers": 128, "loads under 16 bytes": 0, "barriers": 0}
-    limits = {per_byte: 3.6, "integer ones per byte": 2.0}
-    yield from products("4-bit, 1 to 8 tokens", four_bit, 8, limits | few)
-    yield from products("4-bit, 9 to 32 tokens", four_bit, 16, {per_byte: 5.8, "registers": 192})
-    yield from products("NVFP4, 1 to 8 tokens", Fp4(), 8, {per_byte: 5.2})
-    yield from products("8-bit, 1 to 8 tokens", Affine(8, 64), 8, {per_byte: 3.6})
-    yield from products("bf16, 1 to 8 tokens", bf16, 8, {per_byte: 1.0})
+    four_bit, bf16, ring = Affine(4, 64), Dense("BF16"), {"loads into registers": 0}
+    few, more = range(9), range(9, 33)
+    limits = {per_byte: 3.6, "integer ones per byte": 2.0, "registers": 128}
+    limits |= {"loads under 16 bytes": 0, "barriers": 0}
+    yield from products("4-bit", four_bit, few, limits | ring)
+    yield from products("4-bit", four_bit, more, {per_byte: 5.8, "registers": 192} | ring)
+    yield from products("NVFP4", Fp4(), few, {per_byte: 5.2})
+    yield from products("8-bit", Affine(8, 64), few, {per_byte: 3.6})
+    yield from products("bf16", bf16, few, {per_byte: 1.0} | ring)
     for size in (64, 128):
         limits = {per_byte: 1.0, "bytes in flight per thread": 128}
         yield attention_row("Decode attention", size, 1, limits)
-    yield from products("Prefill, bf16", bf16, 512, {per_mma: 2.5, "shared reads per MMA": 0.25})
-    yield from products("Prefill, 4-bit", four_bit, 512, {per_mma: 5})
-    yield attention_row(
-        "Prefill attention", 128, 512, {per_mma: 6, "selects outside edge tiles": 8}
-    )
+    limits = {per_mma: 2.5, "shared reads per MMA": 0.25}
+    yield from products("Prefill, bf16", bf16, range(128, 129), limits | ring | EPILOGUES)
+    yield from products("Prefill, 4-bit", four_bit, range(64, 65), {per_mma: 5} | ring | EPILOGUES)
+    limits = {per_mma: 6, "selects outside edge tiles": 8}
+    yield attention_row("Prefill attention", 128, 512, limits)
+    delta = KernelName("delta", "delta_rule", DeltaHeads(16, 32, 128, 128, 4).defines)
+    yield Row("The delta rule", delta, {"barriers in any loop": 0})
 
 
-def hot_loop(kernel: KernelName, target: str) -> Loop:
-    build = nvrtc.build(Source.of(*sources("cuda", kernel.file), dict(kernel.defines)), target)
-    code = sass.hot_loop(sass.disassemble(build.cubin, kernel.entry))
-    return Loop(code, build.usages[kernel.entry].registers)
+def compiled(row: Row, target: str) -> Kernel:
+    file, entry, defines = row.kernel
+    build = nvrtc.build(Source.of(*sources("cuda", file), dict(defines)), target)
+    loops, usage = sass.loops(sass.disassemble(build.cubin, entry)), build.usages[entry]
+    hot = max(loops, key=lambda loop: (sum(i.is_mma for i in loop), -len(loop)))
+    return Kernel(hot, loops, usage.registers, usage.spilled_bytes, row.codes)
 
 
 def main() -> int:
     print(f"NVRTC {'.'.join(map(str, nvrtc.version()))}\n")
-    print(f"| Inner loop | Count | {' | '.join(TARGETS)} | Limit |\n|---|---|---:|---:|---:|")
+    print(f"| Kernel | Count | {' | '.join(TARGETS)} | Limit |\n|---|---|---:|---:|---:|")
     failures = 0
     with ThreadPoolExecutor() as pool:
-        jobs = [(r, [pool.submit(hot_loop, r.kernel, t) for t in TARGETS]) for r in rows()]
-        for (title, _, limits), loops in jobs:
-            for index, (name, limit) in enumerate(limits.items()):
-                counts = [MEASURES[name](loop.result()) for loop in loops]
+        jobs = [(row, [pool.submit(compiled, row, t) for t in TARGETS]) for row in rows()]
+        for row, futures in jobs:
+            kernels = [future.result() for future in futures]
+            spills = {"bytes spilled": 0} if any(k.spilled for k in kernels) else {}
+            for index, (name, limit) in enumerate((row.limits | spills).items()):
+                counts = [MEASURES[name](kernel) for kernel in kernels]
                 met = min(counts) >= limit if name in AT_LEAST else max(counts) <= limit
                 failures += not met
                 bound = f"{'at least ' * (name in AT_LEAST)}{limit}{'' if met else ', NOT MET'}"
-                cells = title * (not index), name, *(f"{count:.3g}" for count in counts), bound
+                cells = row.title * (not index), name, *(f"{count:.3g}" for count in counts), bound
                 print(f"| {' | '.join(cells)} |")
     return int(failures > 0)
 

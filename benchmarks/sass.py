@@ -1,4 +1,4 @@
-"""Finds a CUDA kernel's hot loop in its machine code. It needs no GPU and no driver.
+"""Finds a CUDA kernel's loops in its machine code. It needs no GPU and no driver.
 
 Counts are static, for one thread and one pass of the loop. Both sides of a branch count, as do
 predicated instructions.
@@ -8,11 +8,13 @@ import re
 import subprocess
 import tempfile
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from cuda.pathfinder import find_nvidia_binary_utility
 
 _INSTRUCTION = re.compile(r"\s*/\*[0-9a-f]+\*/\s+(@\S+)?\s*([\w.]+)(.*);")
+_PLACE = re.compile(r'\s*//## File "(.+?)", line (\d+)')
 _INTEGER = re.compile(
     r"U?(I\w+|VI\w+|LOP3?|PLOP3|SHF|LEA|MOV|PRMT|SEL|SGXT|BMSK|BREV|FLO|POPC|F2[FI]\w*"
     r"|[FHD](SET|SEL|MNMX)\w*)|MUFU|CS2R|P2R|R2P"
@@ -25,6 +27,8 @@ class Instruction:
     opcode: str
     modifiers: list[str]
     operands: str
+    # The file and the line that it was compiled from, and those where that was inlined.
+    places: list[tuple[str, int]]
     # Whether a branch jumps over it, but over no MMA.
     skipped: bool = False
 
@@ -36,21 +40,26 @@ class Instruction:
     def is_integer(self) -> bool:
         """With moves, comparisons and conversions, which run at the same half rate."""
         moves_constant = self.opcode == "HFMA2" and "-RZ, RZ" in self.operands
-        return moves_constant or bool(_INTEGER.fullmatch(self.opcode))
+        return self.runs and (moves_constant or bool(_INTEGER.fullmatch(self.opcode)))
+
+    @property
+    def runs(self) -> bool:
+        """The compiler fills waits with instructions whose guard is never true."""
+        return self.guard not in ("@!PT", "@!UPT")
 
     @property
     def reads_shared(self) -> bool:
-        return self.opcode in ("LDS", "LDSM") and self.guard != "@!PT"
+        return self.opcode in ("LDS", "LDSM") and self.runs
 
     @property
     def bytes_loaded(self) -> int:
         widths = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "128": 16, "256": 32}
         width = next((widths[m] for m in self.modifiers if m in widths), 4)
-        return width if self.opcode in ("LDG", "LD") else 0
+        return width if self.opcode in ("LDG", "LD", "LDGSTS") else 0
 
     @property
     def streams(self) -> bool:
-        """Weights, keys and values are what is loaded past the first-level cache."""
+        """Keys and values are what is loaded past the first-level cache."""
         return self.opcode == "LDG" and "NA" in self.modifiers
 
     @property
@@ -62,20 +71,21 @@ def disassemble(cubin: bytes, kernel: str) -> str:
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         Path(file.name).write_bytes(cubin)
         tool = find_nvidia_binary_utility("nvdisasm") or "nvdisasm"
-        listing = subprocess.check_output([tool, "-c", file.name], text=True)
+        listing = subprocess.check_output([tool, "-c", "-gi", file.name], text=True)
     return listing.partition(f"\n.text.{kernel}:\n")[2].partition(".section")[0]
 
 
-def hot_loop(listing: str) -> list[Instruction]:
-    """The shortest of the loops with the most MMAs."""
+def loops(listing: str) -> list[list[Instruction]]:
     code: list[Instruction] = []
-    labels = {}
-    for line in listing.splitlines():
+    labels, places = {}, []
+    for before, line in pairwise(["", *listing.splitlines()]):
         if line.endswith(":"):
             labels[line[:-1]] = len(code)
+        elif found := _PLACE.match(line):
+            places = [*places * bool(_PLACE.match(before)), (Path(found[1]).name, int(found[2]))]
         elif found := _INSTRUCTION.match(line):
             opcode, *modifiers = found[2].split(".")
-            code.append(Instruction(found[1], opcode, modifiers, found[3]))
+            code.append(Instruction(found[1], opcode, modifiers, found[3], places))
     targets = {
         index: labels[found[1]]
         for index, instruction in enumerate(code)
@@ -99,5 +109,4 @@ def hot_loop(listing: str) -> list[Instruction]:
 
     # Of several branches back to one place, the last ends the loop.
     ends = {start: end for end, start in targets.items() if start < end and comes_round(start, end)}
-    loops = [code[start : end + 1] for start, end in ends.items()]
-    return max(loops, key=lambda loop: (sum(i.is_mma for i in loop), -len(loop)))
+    return [code[start : end + 1] for start, end in ends.items()]

@@ -1,4 +1,4 @@
-"""Tests and times the runtime on a real GPU, in under eight minutes. It installs nothing.
+"""Tests and times the runtime on a real GPU, in under ten minutes. It installs nothing.
 
 Each stage runs in processes of its own, under a time limit, and writes its log as it goes. So a
 hang or a crash costs that stage alone.
@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import IO
 
 ROOT = Path(__file__).resolve().parents[1]
-# Seconds, for the stages in order of value.
-LIMITS = {"smoke": 50.0, "numbers": 110.0, "speed": 140.0, "sanitizer": 80.0, "peer": 60.0}
+# Seconds, for the stages in order of value. They allow for compiling every kernel on 12 cores.
+LIMITS = {"smoke": 150.0, "numbers": 130.0, "speed": 140.0, "sanitizer": 80.0, "peer": 60.0}
 PROBE_LIMIT, EXIT_LIMIT = 20, 2
 PROBE = "from faultbook_llm import open_device; print(open_device('cuda').description)"
 

@@ -13,7 +13,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 KERNELS = "faultbook_llm/kernels/cuda"
-CALL = re.compile(r"(__syncthreads|__syncwarp|__threadfence\w*|wait_for_copies<[^>]*>)\(\);")
+CALL = re.compile(
+    r"(__syncthreads|__syncwarp|__threadfence\w*|wait_for_copies<[^>]*>)\(\);"
+    r'|asm volatile\("(bar\.sync) .*;'
+)
 ON_CUDA = "not cpu and not portable"
 ATTENTION = "test_prefill_then_decode"
 # Words that choose the tests, among those of tests/ops. Any other file gets them all.
@@ -21,10 +24,12 @@ TESTS = {
     "attention.cu": f"{ATTENTION} and False",
     "common.cuh": f"test_layer_norm or {ATTENTION} and 299-None-False",
     "experts.cu": "test_routed_experts and 71",
+    "epilogue.cuh": "test_each_tensor_core_tile and BF16",
     "gemm.cu": "test_each_tensor_core_tile and BF16",
+    "logits.cuh": "test_sampling",
+    "plain_gemm.cu": "test_a_product_leaves and F32",
     "plain_softmax.cuh": f"{ATTENTION} and plain_cuda",
     "prefill_attention.cu": f"{ATTENTION} and not plain_cuda",
-    "product.cuh": "test_epilogues",
     "sample.cu": "test_sampling",
 }
 # By the start of the line.
@@ -53,7 +58,7 @@ def unnoticed(runtime: Path, path: Path) -> list[str]:
         sys.exit(f"{failure} fails before anything is removed")
     for call in calls:
         number = source.count("\n", 0, call.start())
-        line, place = source.splitlines()[number], f"{path.name}:{number + 1} {call[1]}"
+        line, place = source.splitlines()[number], f"{path.name}:{number + 1} {call[1] or call[2]}"
         path.write_text(f"{source[: call.start()]};{source[call.end() :]}")
         failure = first_failure(runtime, words)
         path.write_text(source)

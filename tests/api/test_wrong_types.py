@@ -41,7 +41,14 @@ CALLS = {
         f"load.{option}": lambda model, x, option=option: load(
             LLAMA, **{"device": "cpu", option: x}
         ).close()
-        for option in ("device", "threads", "max_context", "kv_memory", "step_timeout")
+        for option in (
+            "device",
+            "threads",
+            "max_context",
+            "kv_memory",
+            "max_sequences",
+            "step_timeout",
+        )
     },
 }
 

@@ -87,7 +87,7 @@ def test_inspect_shows_formats_memory_and_the_plan():
     assert (report["family"], report["experts"]) == ("qwen3_moe", "2 of 8")
     text = command("inspect", folder, simulate=[]).stdout
     assert "8 x 128 x 128" in text
-    assert "gemv, gemm" in text
+    assert "gemm" in text
 
 
 def test_inspect_gives_every_reason(checkpoint):

@@ -26,10 +26,10 @@ def test_it_fails_without_a_gpu():
         assert done.stderr.startswith("gpu-check needs a")
 
 
-def test_the_limits_add_up_to_less_than_eight_minutes():
+def test_the_limits_add_up_to_less_than_ten_minutes():
     script = runpy.run_path(SCRIPT)
     stages = sum(limit + script["EXIT_LIMIT"] for limit in script["LIMITS"].values())
-    assert script["PROBE_LIMIT"] + stages < 8 * 60
+    assert script["PROBE_LIMIT"] + stages < 10 * 60
 
 
 @pytest.mark.parametrize("wrong", [["sped"], ["--limit", "speed"], ["--limit", "sped=3"]])

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from faultbook_llm import load
+from faultbook_llm.device.backend import Source
 from support.checkpoints import LLAMA, expected, greedy
-from support.devices import fresh_simulator, python
+from support.devices import KERNELS, ROOT, fresh_simulator, python
 
 POISONS = {
     "illegal_address": 700,
@@ -15,6 +16,25 @@ POISONS = {
     "illegal_instruction": 715,
     "misaligned_address": 716,
 }
+
+
+@pytest.fixture(autouse=True)
+def skip_what_only_the_simulator_sees(request):
+    if "illegal_instruction" in request.node.name and request.config.getoption("--gpu"):
+        pytest.skip("the compiler drops a __syncwarp that orders nothing, so no GPU sees its mask")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "opcode"), [("poke", "STG"), ("poke_bytes", "STG"), ("insist", "CALL.ABS")]
+)
+def test_the_compiler_keeps_the_instruction_that_faults(monkeypatch, kernel, opcode):
+    """The simulator runs the PTX, and a GPU what the compiler has left of it."""
+    nvrtc = pytest.importorskip("faultbook_llm.device.cuda.nvrtc")
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    import sass
+
+    source = Source.of("examples.cu", (KERNELS / "examples.cu").read_text(), {}, {})
+    assert opcode in sass.disassemble(nvrtc.build(source, "sm_90").cubin, kernel)
 
 
 @pytest.fixture

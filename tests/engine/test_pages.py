@@ -32,10 +32,10 @@ class Bookkeeping(RuleBasedStateMachine):
         super().__init__()
         layers = [Pages(Heads(1, 1, 2), window) for window in pages]
         layout = StateLayout(layers + [DeltaHeads(1, 1, 2, 2, 2)] * bool(slots))
-        states = SequenceStates(layout, StateSize(pages, slots, 1000), retained_bytes=3500)
+        states = SequenceStates(layout, StateSize(pages, slots, 1000, ROWS), retained_bytes=3500)
         self.windows = [*pages, *["recurrent"] * bool(slots)]
         self.pools = [*states.pools.values(), *[states.slots] * bool(slots)]
-        self.scheduler = Scheduler(states, STEP_TOKENS, ROWS)
+        self.scheduler = Scheduler(states, STEP_TOKENS, ROWS, ROWS)
         self.sequences = []
         # For each place in each pool, the whole prefix that it was computed from.
         self.memory = {}

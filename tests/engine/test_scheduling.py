@@ -1,5 +1,7 @@
 """Who runs when, as a caller sees it."""
 
+import pytest
+
 from faultbook_llm import load
 from support.checkpoints import LLAMA, greedy
 
@@ -13,6 +15,24 @@ def test_requests_that_share_a_prefix_run_together_where_two_copies_would_not_fi
         first._take()
         assert model.generate([*PREFIX, 6], greedy(2)).cached_tokens == len(PREFIX)
         assert model._engine.occupancy().running == 1
+
+
+@pytest.mark.parametrize(("most", "running"), [(None, 32), (1, 1), (3, 3), (70, 70), (256, 80)])
+def test_max_sequences_run_at_once_and_change_no_token(cpu, most, running):
+    prompts = [[3 + i, 4] for i in range(80)]
+    with load(LLAMA, cpu, max_sequences=most) as model:
+        streams = [model.stream(prompt, greedy(3)) for prompt in prompts]
+        assert len(model._engine.step()) == running
+        together = [stream.result().token_ids for stream in streams]
+        assert together == [model.generate(prompt, greedy(3)).token_ids for prompt in prompts]
+
+
+def test_a_gpu_runs_128_sequences_at_once(cuda):
+    with load(LLAMA, cuda) as model:
+        streams = [model.stream([3 + i % 2], greedy(1)) for i in range(130)]
+        assert len(model._engine.step()) == 128
+        tokens = [stream.result().token_ids for stream in streams]
+    assert tokens == tokens[-2:] * 65
 
 
 def test_the_prefix_cache_spares_every_full_page_before_the_last_token(cpu):

@@ -8,13 +8,14 @@ import pytest
 import faultbook_errors as errors
 from faultbook_llm import Sampling, load, open_device
 from faultbook_llm.checkpoint.location import locate
+from faultbook_llm.engine.engine import Engine
 from faultbook_llm.models.memory import Budget
 from faultbook_llm.models.plan import plan_from_files
 from faultbook_llm.models.problems import Problems
 from support.checkpoints import FIXTURES, LLAMA, expected, greedy
 
 PROMPT, ANSWER, _ = expected(LLAMA)
-DENSE = ["gemv", "rotate_and_store", "attention", "gemv", "gemv", "gemv"]
+DENSE = ["gemm", "rotate_and_store", "attention", "gemm", "gemm", "gemm"]
 LAYERS = {
     "llama": DENSE,
     "mlx-affine-4bit": DENSE,
@@ -37,7 +38,7 @@ def test_a_batch_takes_the_launches_of_one_token(simulator, name):
             before = len(gpu.launches)
             model.generate_batch([[1]] * batch, greedy(1))
             kernels = [run.kernel for run in gpu.launches[before:] if run.kernel != "angles"]
-            assert kernels == ["embed", "narrow_rows", *2 * LAYERS[name], "gemv", "sample"]
+            assert kernels == ["embed", "narrow_rows", *2 * LAYERS[name], "gemm", "sample"]
 
 
 def test_every_step_is_one_graph_launch(simulator):
@@ -67,10 +68,11 @@ def test_the_cpu_replays_the_shapes_that_it_used_last(monkeypatch):
     assert recorded == [1, 1, 0, 1, 0, 1]
 
 
-def test_the_next_step_is_queued_before_the_host_reads_this_one(simulator):
+@pytest.mark.parametrize("policy", [{}, {"presence_penalty": 1e-6, "logit_bias": {5: 0}}], ids=len)
+def test_the_next_step_is_queued_before_the_host_reads_this_one(simulator, policy):
     gpu = simulator()
     with load(LLAMA, "cuda") as model:
-        stream = model.stream(PROMPT, greedy())
+        stream = model.stream(PROMPT, greedy(**policy))
         for _ in range(3):
             model._engine.step()
         launches = len(gpu.launches)
@@ -83,7 +85,7 @@ def test_the_next_step_is_queued_before_the_host_reads_this_one(simulator):
             "cuEventRecord",
             "cuEventSynchronize",
         ]
-        assert calls.count("cuGraphLaunch") == 1
+        assert calls.count("cuGraphLaunch") == calls.count("cuMemcpyHtoDAsync") == 1
         assert gpu.calls.count("cuGraphLaunch") == len(stream._sequence.output) + 1
         assert stream.result().token_ids == ANSWER
         # No step was queued past the limit.
@@ -104,8 +106,7 @@ def test_a_failure_with_a_step_in_flight_loses_no_token(simulator, call):
         assert stream.result().token_ids == wanted
 
 
-def test_sequences_may_end_and_join_while_a_step_is_in_flight(cuda, checkpoint):
-    """A bias of zero changes no token, but keeps each step from being queued ahead."""
+def test_sequences_may_end_and_join_while_a_step_is_in_flight(cuda, checkpoint, monkeypatch):
     prompts = [PROMPT, PROMPT[:7], PROMPT[3:18], PROMPT[5:9]]
 
     def serve(**settings):
@@ -123,7 +124,10 @@ def test_sequences_may_end_and_join_while_a_step_is_in_flight(cuda, checkpoint):
     folder = checkpoint(eos_token_id=ANSWER[3])
     ahead = serve()
     assert ahead[0] == (ANSWER[:4], "stop")
-    assert ahead == serve(logit_bias={5: 0})
+    penalties = {"repetition_penalty": 0.6, "frequency_penalty": 1.5, "logit_bias": {5: 3}}
+    penalized = serve(**penalties)
+    monkeypatch.setattr(Engine, "_start_ahead", lambda *_: None)
+    assert ahead == serve() != penalized == serve(**penalties)
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import pytest
 
 from faultbook_llm import load
 from faultbook_llm.cli.quantize import quantize
-from support.checkpoints import greedy
+from support.checkpoints import Checkpoint, greedy
 from support.manual import blocks, editions, run_examples, run_python, shell
 from support.server import serving
 
@@ -51,8 +51,8 @@ def test_smollm2_on_the_cpu(cpu):
         assert "".join(model.stream(emoji["prompt"], greedy(32))) == emoji["text"]
 
 
-def test_smollm2_on_cuda_alone_and_in_a_batch_of_eight(cuda):
-    """Each short prompt comes again with some of its answer, so that all eight differ."""
+def test_smollm2_on_cuda_alone_and_in_a_batch_of_forty(cuda):
+    """Each short prompt comes again with some of its answer, so that all forty differ."""
     name, cases = reference("SmolLM2-135M-Instruct")
     shortest = sorted(cases.values(), key=lambda case: len(case["prompt_ids"]))[:2]
     batch = [
@@ -63,10 +63,10 @@ def test_smollm2_on_cuda_alone_and_in_a_batch_of_eight(cuda):
             "margins": case["margins"][at:],
         }
         for case in shortest
-        for at in range(4)
+        for at in range(20)
     ]
     with load(name, cuda) as model:
-        outs = model.generate_batch([case["prompt_ids"] for case in batch], greedy(4))
+        outs = model.generate_batch([case["prompt_ids"] for case in batch], greedy(3))
         check(model, cases["english"], 8)
         check(model, cases["code"], 8)
     for out, case in zip(outs, batch, strict=True):
@@ -118,6 +118,19 @@ def test_smolvlm_examples_in_the_manual(page, tmp_path):
     shutil.copy(REFERENCES / "red-circle.png", tmp_path / "shape.png")
     assert shell(blocks(page, "sh")[0], tmp_path).stdout.strip() == "Red"
     assert run_examples(page, tmp_path) == [" Red\n"]
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_granite_4_on_cuda_gives_the_tokens_of_the_cpu(cpu, cuda, tmp_path, dtype):
+    """Its residual stream times the norms' weights is far past float16's range."""
+    with load("ibm-granite/granite-4.0-350m", cpu) as model:
+        prompt = model.encode_chat([{"role": "user", "content": "Name a colour."}])[-12:]
+        wanted = model.generate(prompt, greedy(6)).token_ids
+        folder = Checkpoint(shutil.copytree(model._info.path, tmp_path / "copy"))
+    folder.store({name: tensor.astype(dtype) for name, tensor in folder.tensors().items()})
+    for device in cpu, cuda:
+        with load(folder, device) as model:
+            assert model.generate(prompt, greedy(6)).token_ids == wanted
 
 
 def test_granite_on_the_cpu(cpu):

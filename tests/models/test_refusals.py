@@ -1,12 +1,15 @@
 """A checkpoint that cannot be run as it was meant is refused by name, before any upload."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import faultbook_errors as errors
-from faultbook_llm import load
+from faultbook_llm import load, open_device
+from faultbook_llm.device.backend import Memory
+from faultbook_llm.device.cpu import host
 from support.checkpoints import LLAMA, greedy
 
 UP = "model.layers.0.mlp.up_proj"
@@ -116,7 +119,7 @@ def test_nothing_reaches_the_device_before_a_refusal(simulator, checkpoint):
 def test_the_context_defaults_to_what_fits(simulator, checkpoint):
     simulator(memory="16M")
     folder = checkpoint(max_position_embeddings=1 << 20)
-    with load(folder, "cuda") as model:
+    with load(folder, "cuda", max_sequences=32) as model:
         assert 10_000 < model.max_context < 30_000
     with load(folder, "cuda", kv_memory=100_000) as model:
         assert model.max_context == 160
@@ -125,10 +128,24 @@ def test_the_context_defaults_to_what_fits(simulator, checkpoint):
             load(folder, "cuda", **options)
 
 
+def test_a_gpu_that_shares_the_hosts_memory_counts_what_the_system_can_give_back(
+    simulator, closing, monkeypatch
+):
+    simulator(memory="16M")
+    cuda = closing(open_device("cuda"))
+    held = cuda.buffer(12 << 20, np.uint8).zero()
+    assert cuda.memory().free <= (16 << 20) - held.nbytes
+    backend = cuda._backend
+    monkeypatch.setattr(backend, "limits", replace(backend.limits, integrated=True))
+    monkeypatch.setattr(host, "memory", lambda: Memory(10 << 20, 16 << 20))
+    assert cuda.memory() == (10 << 20, 16 << 20)
+
+
 def test_budgets_that_make_no_sense():
     assert "2048" in refusal(LLAMA, errors.InvalidExecutionPlan, max_context=2049)
     assert "one page" in refusal(LLAMA, errors.InvalidExecutionPlan, kv_memory=10)
     assert "max_context" in refusal(LLAMA, errors.InvalidSetting, max_context=0)
+    assert "256" in refusal(LLAMA, errors.InvalidSetting, max_sequences=257)
 
 
 @pytest.mark.slow

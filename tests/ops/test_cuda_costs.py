@@ -4,22 +4,23 @@ import numpy as np
 import pytest
 
 from faultbook_llm import open_device
-from faultbook_llm.device.backend import Source
 from faultbook_llm.formats.layouts import (
     AFFINE_BITS,
     Affine,
     Dense,
     Fp4,
 )
+from faultbook_llm.kernels import tiles
 from faultbook_llm.ops.attention import attention
 from faultbook_llm.ops.kv_cache import Heads, KvCache, Tokens
-from faultbook_llm.ops.library import Library, sources
+from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.matrix import Matrix
 
-nvrtc = pytest.importorskip("faultbook_llm.device.cuda.nvrtc")
+pytest.importorskip("faultbook_llm.device.cuda.nvrtc")
 
 MULTIPROCESSORS = 132
+H100 = tiles.Gpu(90, MULTIPROCESSORS, 227 << 10)
 BF16, FOUR_BIT = Dense("BF16"), Affine(4, 64)
 # Q, K and V together; the attention's output; gate and up together; down.
 LAYER = [(6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336)]
@@ -39,12 +40,6 @@ def counted(simulator, closing):
         return gpu, Library(closing(open_device("cuda")))
 
     return start
-
-
-def bytes_before_the_first_product(name):
-    """The weights that a thread has asked for when it starts to multiply."""
-    ptx = nvrtc.build(Source.of(*sources("cuda", name.file), dict(name.defines)), "sm_90").ptx
-    return 16 * ptx.partition("mma.sync")[0].count("no_allocate")
 
 
 def multiply(gpu, library, layout, rows, cols, tokens):
@@ -68,31 +63,31 @@ def multiply(gpu, library, layout, rows, cols, tokens):
     ],
     ids=str,
 )
-def test_a_gemv_reads_its_weights_once_and_fills_the_gpu(counted, layout, shape):
+def test_one_token_reads_its_weights_once_and_fills_the_gpu(counted, layout, shape):
     gpu, library = counted()
     launch, matrix = multiply(gpu, library, layout, *shape, tokens=1)
-    traffic, codes = (
-        launch.counters.of(matrix._data._address()),
-        shape[0] * layout.code_bytes(shape[1]),
-    )
+    traffic = launch.counters.of(matrix._data._address())
     fewest = shape[0] * layout.row_bytes(shape[1]) / 32
     assert fewest <= traffic.sectors_read <= 1.05 * fewest
-    streamed = [access for access in traffic.accesses if "no_allocate" in access.instruction]
-    assert {access.width for access in streamed} == {16}
-    assert sum(access.bytes for access in streamed) == codes
-    assert launch.kernel == ("plain_gemm" if layout == Dense("F32") else "gemv")
+    assert set(traffic.load_widths) == {16}
+    assert launch.kernel == ("plain_gemm" if layout == Dense("F32") else "gemm")
     assert launch.counters.worst_bank_conflict == 1
-    # Every multiprocessor has a block, and a block asks for this much before it waits for any.
-    assert np.prod(launch.grid) >= MULTIPROCESSORS
-    first = bytes_before_the_first_product(list(library._kernels)[-1])
-    assert first * np.prod(launch.block) >= 15_000
+    # The blocks ask for enough to cover the memory's latency before they wait for any of it.
+    tile = tiles.cut(H100, layout, *shape, 1, 1).tile
+    ahead = max(tile.stages - 1, 1) * tile.parts * tile.lines * layout.row_bytes(matrix.step)
+    assert np.prod(launch.grid) * ahead >= MULTIPROCESSORS * 15_000
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("layout", [BF16, FOUR_BIT, Fp4()], ids=str)
 @pytest.mark.parametrize(
     ("arch", "tokens", "kernel"),
-    [("sm_90", 64, "gemm"), ("sm_90", 16, "gemv"), ("sm_75", 32, "plain_gemm")],
+    [
+        ("sm_90", 64, "gemm"),
+        ("sm_90", 32, "gemm"),
+        ("sm_89", 8, "gemm"),
+        ("sm_75", 32, "plain_gemm"),
+    ],
 )
 def test_gemm_bank_conflicts(counted, layout, arch, tokens, kernel):
     # Every block does the same, so a few stand for the 8B model's hundreds.

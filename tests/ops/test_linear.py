@@ -5,7 +5,7 @@ import pytest
 
 from faultbook_llm import open_device
 from faultbook_llm.formats.layouts import Affine, Dense, Fp4, Fp8, Iq4, MxFp4
-from faultbook_llm.kernels import variants
+from faultbook_llm.kernels import tiles, variants
 from faultbook_llm.kernels.arguments import Activation, Epilogue
 from faultbook_llm.ops.experts import Routing
 from faultbook_llm.ops.library import Library
@@ -22,10 +22,11 @@ from support.matrices import (
     random_rows,
     rms_normalized,
     rounded_weights,
+    tensor_core_tolerance,
 )
 
 BF16, FOUR_BIT = Dense("BF16"), Affine(4, 64)
-slow = pytest.mark.slow
+slow, sweep = pytest.mark.slow, pytest.mark.sweep
 # Of float32 sums. Where a kernel rounds its operands, the reference rounds them alike.
 TOLERANCE = 2e-6
 
@@ -57,7 +58,7 @@ LAYOUTS = [
         ]
     ),
     *(
-        pytest.param(*case, marks=pytest.mark.sweep)
+        pytest.param(*case, marks=sweep)
         for case in [
             (Fp8(16), 48),
             (Fp8(32), 160),
@@ -283,29 +284,31 @@ def test_tensor_core_product(tensor_cores, rng, layout, cols):
     for tokens in (1, 5, 13, 31, 33, 83):
         x = normal(rng, tokens, cols)
         wanted = (operand(x, layout) if rounds else x) @ rounded_weights(w, layout, tokens).T
-        assert_close(product(matrix, x), wanted, 1e-5)
+        tolerance = tensor_core_tolerance(tensor_cores.device, layout, cols)
+        assert_close(product(matrix, x), wanted, tolerance)
 
 
-@pytest.mark.parametrize("layout", [BF16, FOUR_BIT, pytest.param(Fp4(), marks=slow)], ids=str)
-@pytest.mark.parametrize("multiprocessors", [1, 1000])
-@slow
-def test_each_tensor_core_tile_over_many_steps(tensor_cores, rng, layout, multiprocessors):
-    """One multiprocessor is filled by the large tiles, and a thousand by none."""
-    tensor_cores.device.parallelism, cols = multiprocessors, 43 * 128
-    matrix, (w,) = random_matrix(rng, tensor_cores, layout, 40, cols)
-    for tokens in (3, 9, 130):
-        x = normal(rng, tokens, cols)
-        wanted = operand(x, layout) @ rounded_weights(w, layout, tokens).T
-        assert_close(product(matrix, x), wanted, 1e-5)
-        chosen = variants.products(90, layout, tokens)[0 if multiprocessors == 1 else -1]
-        assert chosen.kernel(matrix.defines) in tensor_cores._kernels
+@pytest.mark.parametrize("layout", [BF16, FOUR_BIT, pytest.param(Fp4(), marks=sweep)], ids=str)
+@pytest.mark.parametrize("shared_memory", [227 << 10, pytest.param(99 << 10, marks=slow)])
+def test_each_tensor_core_tile_over_many_steps(cuda, rng, monkeypatch, layout, shared_memory):
+    """Each team goes round its ring, alone and with the columns split among three blocks."""
+    gpu = tiles.Gpu(cuda.capability, cuda.parallelism, min(shared_memory, cuda.shared_memory))
+    library = Library(cuda)
+    for tile in tiles.tiles(gpu, layout) if cuda.capability >= 80 else []:
+        cols = variants.step_cols(layout, True) * (tile.parts * (tile.stages + 1) + 1)
+        matrix, (w,) = random_matrix(rng, library, layout, 40, cols)
+        x = normal(rng, tile.tokens // 2 + 1, cols)
+        wanted = operand(x, layout) @ rounded_weights(w, layout, tile.tokens).T
+        for cut in tiles.Cut(tile), tiles.Cut(tile, 3):
+            monkeypatch.setattr(tiles, "cut", lambda *_, cut=cut: cut)
+            assert_close(product(matrix, x), wanted, tensor_core_tolerance(cuda, layout, cols))
 
 
 @pytest.mark.parametrize("tokens", [1, 11, 40])
 @pytest.mark.parametrize("gated", [False, True])
 @pytest.mark.parametrize("layout", [BF16, Dense("F32")], ids=str)
 def test_a_product_leaves_the_next_one_its_operand(tensor_cores, rng, layout, gated, tokens):
-    """It must equal, to the bit, what a kernel of its own would make of the product's rows."""
+    """A kernel of its own makes the same, but for the order in which it adds the squares."""
     device, x = tensor_cores.device, normal(rng, tokens, 64)
     first, _ = random_matrix(rng, tensor_cores, BF16, 154 if gated else 77, 64, gated=gated)
     second, _ = random_matrix(rng, tensor_cores, layout, 20, 77)
@@ -314,7 +317,7 @@ def test_a_product_leaves_the_next_one_its_operand(tensor_cores, rng, layout, ga
     linear(first, device.upload(x), Output(between, next=ready), tokens)
     rows = between.read()
     got = product(second, np.full_like(rows, np.nan), norm=norm, ready=ready)
-    assert np.array_equal(got, product(second, rows, norm=norm))
+    assert_close(got, product(second, rows, norm=norm), 2**-22 * bool(norm))
 
 
 @pytest.mark.parametrize("tokens", [1, 7, 20, 150])
@@ -331,6 +334,11 @@ def test_tensor_core_experts_with_norm_and_gate(tensor_cores, rng, layout, token
     routing.choose(device.upload(scores), tokens)
     norm = Norm(device.upload(weight.astype(np.float32)), 1e-9)
     got = product(matrix, x, 3 * tokens, norm=norm, routing=routing, spread=True)
-    chosen = rounded_weights(w, layout, tokens)[np.argsort(-scores)[:, :3]]
+    each = -(-3 * tokens // 5) if routing.grouped(tokens) else 1
+    chosen = rounded_weights(w, layout, each)[np.argsort(-scores)[:, :3]]
     gate, up = np.split(np.einsum("tkoi,ti->tko", chosen, x / 2 * weight), 2, axis=2)
-    assert_close(got, (ACTIVATIONS[Activation.SILU](gate) * up).reshape(got.shape), 1e-5)
+    assert_close(
+        got,
+        (ACTIVATIONS[Activation.SILU](gate) * up).reshape(got.shape),
+        tensor_core_tolerance(device, layout, 192),
+    )

@@ -45,7 +45,7 @@ def test_whole_steps_that_fill_the_workspace(cuda, monkeypatch, name):
     monkeypatch.setitem(forward.STEP_TOKENS, "cuda", 32)
     monkeypatch.setattr(step, "_TOKENS", (1, 2, 32))
     ranked = Sampling(temperature=0, max_tokens=2, logprobs=20, logit_bias={0: -1})
-    with load(FIXTURES / name, cuda) as model:
+    with load(FIXTURES / name, cuda, max_sequences=32) as model:
         first, _ = model.generate_batch([prompt, list(range(3, 40))], [greedy(2), ranked])
     assert first.token_ids == answer[:2]
 

@@ -12,7 +12,14 @@ from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.matrix import Matrix
 from support.attention import attend, reference
-from support.matrices import assert_close, normal, operand, random_rows, rounded_weights
+from support.matrices import (
+    assert_close,
+    normal,
+    operand,
+    random_rows,
+    rounded_weights,
+    tensor_core_tolerance,
+)
 
 
 class Sizes(NamedTuple):
@@ -54,8 +61,7 @@ def test_products(cuda, sizes, role, layout):
         if matrix.gated:
             gate, up = np.split(wanted, 2, axis=1)
             wanted = gate / (1 + np.exp(-gate)) * up
-        # Tensor cores truncate as they add, which can lose 2**-23 for each 16 columns.
-        assert_close(out.read(), wanted, max(1e-5, cols / 16 * 2**-23))
+        assert_close(out.read(), wanted, tensor_core_tolerance(cuda, layout, cols))
 
 
 @pytest.mark.parametrize("batch", [1, 4, 32])

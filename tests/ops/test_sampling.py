@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from faultbook_llm.ops import sampling
+from faultbook_llm.ops.kv_cache import Tokens
 from faultbook_llm.ops.library import Library
 from support.matrices import assert_close, normal
 
@@ -55,9 +56,10 @@ def test_the_distribution(library, policy):
     assert chi_square < freedom + 4 * (2 * freedom) ** 0.5
 
 
-@pytest.mark.parametrize("policy", POLICIES, ids=str)
-def test_a_seed_means_the_same_on_both_devices(cpu, cuda, policy):
-    logits = 3 * normal(np.random.default_rng(1), 12, 9001)
+@pytest.mark.parametrize("policy", [*POLICIES, {"temperature": 4.0, "top_k": 300}], ids=str)
+@pytest.mark.parametrize("vocab", [9000, 9001])
+def test_a_seed_means_the_same_on_both_devices(cpu, cuda, vocab, policy):
+    logits = 3 * normal(np.random.default_rng(1), 6, vocab)
     assert np.array_equal(*(draw(Library(device), logits, **policy) for device in (cpu, cuda)))
 
 
@@ -92,18 +94,29 @@ def test_logits_that_are_not_finite_give_no_token(library, temperature):
     assert draw(library, logits, temperature=temperature).tolist() == [-1, -1, -1, 9]
 
 
-def test_adjust(library):
-    logits, upload = normal(np.random.default_rng(0), 3, 301), library.device.upload
-    logits[0, :2] = 4, -4
-    entries = np.array([(0, 2, 0.5), (1, 2, 0), (300, 1, -9)], sampling.ADJUSTMENT)
-    starts = np.int32([0, 2, 2, 3])
-    got = sampling.adjust(library, upload(logits), upload(entries), upload(starts), 3).read()
-    logits[0, :2] = 2.5, -8
-    logits[2, 300] -= 9
+def test_penalties_biases_and_masks(library):
+    """Sequence 1 has a prompt of 4 and a draft. Sequence 0 has only biases, and a mask."""
+    rng, upload, vocab = np.random.default_rng(0), library.device.upload, 9001
+    logits, biases = normal(rng, 3, vocab), normal(rng, 2, vocab)
+    history = np.int32([[-7] * 9, [5, 9000, 5, 4096, 4095, 5, -7, -7, -7]])
+    penalties = sampling.PENALTIES.pack(1, 0, 0, 2, True) + sampling.PENALTIES.pack(2, 0.5, 1, 4, 0)
+    kept = sampling.Adjustments(*map(upload, (history, biases, np.frombuffer(penalties, "i4"))))
+    tokens = Tokens(3, upload(np.int32([6, 7, 2])), upload(np.int32([1, 1, 0])))
+    kept.remember(library, tokens, upload(np.int32([4095, 77, 3])))
+    masks = np.full((3, 282), 0xFFFFFFFF, np.uint32)
+    masks[2, 281] ^= 1 << 8
+    got = kept.apply(library, upload(logits), tokens, None, 3, upload(masks)).read()
+    generated = {5: 1, 4095: 2}
+    for row, counts in enumerate([generated, generated | {77: 1}]):
+        for token in {9000, 4096, *counts}:
+            logits[row, token] *= 0.5 if logits[row, token] > 0 else 2
+            logits[row, token] -= counts[token] + 0.5 if token in counts else 0
+    logits[2] += biases[0]
+    logits[2, 9000] = -1e38
     assert np.array_equal(got, logits)
 
 
-@pytest.mark.parametrize(("vocab", "top"), [(301, 0), (301, 20), (3, 20)])
+@pytest.mark.parametrize(("vocab", "top"), [(301, 0), (301, 20), (3, 20), (9001, 20), (9000, 1)])
 def test_log_probabilities(library, vocab, top):
     logits, upload = normal(np.random.default_rng(0), 2, vocab).round(1) + 50, library.device.upload
     chosen = np.int32([2, 0])

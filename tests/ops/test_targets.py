@@ -4,12 +4,13 @@ import pytest
 
 from faultbook_llm.device.backend import Source
 from faultbook_llm.formats.layouts import AFFINE_BITS, Affine, Dense, Fp4, Fp8, Iq4, MxFp4
-from faultbook_llm.kernels import variants
+from faultbook_llm.kernels import tiles, variants
 from faultbook_llm.kernels.declare import ENTRIES
 from faultbook_llm.ops import attention
 from faultbook_llm.ops.delta import DeltaHeads
 from faultbook_llm.ops.kv_cache import Heads
 from faultbook_llm.ops.library import KERNELS, sources
+from faultbook_sim.architectures import ARCHITECTURES
 
 nvrtc = pytest.importorskip("faultbook_llm.device.cuda.nvrtc")
 
@@ -28,14 +29,16 @@ OTHERS = [80, 86, 89, 100, 120]
 
 
 def modules(capability, layouts=LAYOUTS):
+    gpu = tiles.Gpu(capability, 1, ARCHITECTURES[f"sm_{capability}"].shared_per_block)
     for layout in layouts:
         defines = variants.layout_defines(layout, True)
         yield "matrix", defines
-        for variant in (v for n in TOKENS for v in variants.products(capability, layout, n)):
-            yield variant.name, variant.kernel(defines).defines
+        for tile in tiles.tiles(gpu, layout):
+            yield tile.kernel(defines)[::2]
     for heads in HEADS:
         for variant in (variants.attention(capability, heads.padded, n) for n in TOKENS):
             yield variant.name, attention.kernel(variant, heads).defines
+        yield "rotary", (("ROUNDS", -(-heads.size // 64)),)
     yield "delta", DeltaHeads(16, 32, 128, 128, 4).defines
     files = (file for file, _ in ENTRIES.values())
     yield from ((file, ()) for file in files if file not in ("matrix", "linear", "delta"))

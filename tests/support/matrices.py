@@ -114,9 +114,20 @@ def activations(matrix, x):
 
 
 def rounded_weights(w, layout, tokens):
-    """Tensor cores get scaled weights from the GEMM, and with groups of 16. Others scale sums."""
-    exact = not layout.has_scales or layout == Fp4() or (tokens <= 32 and layout.group > 16)
+    """Up to 16 tokens, the scales apply to sums. With more, tensor cores get scaled weights."""
+    exact = not layout.has_scales or layout == Fp4() or tokens <= 16
     return w if exact else operand(w, layout)
+
+
+def tensor_core_tolerance(device, layout, cols):
+    """The simulator's MMAs round, but real ones truncate (arXiv 2512.07004).
+
+    That can lose 2**-23 of the sum for each 16 columns. Affine codes are added with an offset, so
+    their sums are up to 128 times the result, though only for the length of a group.
+    """
+    if "Simulated" in device.description:
+        return 1e-5
+    return 1e-5 + (cols + 128 * layout.group * isinstance(layout, Affine)) / 16 * 2**-23
 
 
 def rms_normalized(x, weight, epsilon):

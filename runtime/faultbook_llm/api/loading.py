@@ -25,6 +25,7 @@ def load(
     threads: int | None = None,
     max_context: int | None = None,
     kv_memory: int | None = None,
+    max_sequences: int | None = None,
     progress: bool | None = None,
     supervised: bool = False,
     step_timeout: float | None = None,
@@ -32,8 +33,9 @@ def load(
 ) -> Model:
     """Load a checkpoint folder, a GGUF file, or a model from the Hugging Face hub.
 
-    `max_context` (tokens) and `kv_memory` (bytes) default to what fits. A device that is passed
-    open stays open when the model is closed. Progress is shown on a terminal by default.
+    `max_context` (tokens) and `kv_memory` (bytes) default to what fits. `max_sequences` run at
+    once, by default 128 on a GPU and 32 on the CPU. A device that is passed open stays open when
+    the model is closed. Progress is shown on a terminal by default.
 
     With `supervised`, the device belongs to a worker process. If it is poisoned, dies, or spends
     more than `step_timeout` seconds (default 300) on one step, another takes its place, and
@@ -45,7 +47,8 @@ def load(
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
     _check_step_timeout(step_timeout, supervised)
-    options = LoadOptions(model, device, threads, Budget(max_context, kv_memory), progress, draft)
+    budget = Budget(max_context, kv_memory, max_sequences)
+    options = LoadOptions(model, device, threads, budget, progress, draft)
     with ExitStack() as resources:
         if not supervised:
             opened, engine, processor, info = start(options, resources)

@@ -46,13 +46,16 @@ def chat(
     threads: options.Threads = None,
     max_context: options.MaxContext = None,
     kv_memory: options.KvMemory = None,
+    max_sequences: options.MaxSequences = None,
     draft: options.Draft = None,
 ) -> None:
     """Talk with a model in the terminal."""
     sampling = faultbook_llm.Sampling(
         temperature=temperature, top_p=top_p, seed=seed, max_tokens=max_tokens
     )
-    with options.loaded(model, device, threads, max_context, kv_memory, draft=draft) as llm:
+    with options.loaded(
+        model, device, threads, max_context, kv_memory, max_sequences, draft=draft
+    ) as llm:
         _Chat(llm, sampling, system).run()
 
 

@@ -23,6 +23,7 @@ def inspect(
     device: options.DeviceSpec = "auto",
     max_context: options.MaxContext = None,
     kv_memory: options.KvMemory = None,
+    max_sequences: options.MaxSequences = None,
     as_json: options.Json = False,
 ) -> None:
     """Show how a model would run, or why it cannot.
@@ -36,7 +37,7 @@ def inspect(
         from ..models.problems import Problems
         from ..text.processor import Processor
 
-        budget, location = Budget(max_context, parse_size(kv_memory)), locate(model)
+        budget, location = Budget(max_context, parse_size(kv_memory), max_sequences), locate(model)
         planner = plan_from_files if location.has_weights else plan_from_config
         problems = Problems()
         with problems.collect():

@@ -37,6 +37,10 @@ KvMemory = Annotated[
     str | None,
     typer.Option(metavar="SIZE", help="Memory for the K/V cache, as in 2GB. Default: what fits."),
 ]
+MaxSequences = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="The most sequences at once. Default: 128 on a GPU, else 32."),
+]
 Draft = Annotated[
     str | None,
     typer.Option(metavar="ngram|MODEL", help="Guess tokens ahead, for the same answer sooner."),
@@ -59,6 +63,7 @@ def loaded(
     threads: int | None,
     max_context: int | None = None,
     kv_memory: str | None = None,
+    max_sequences: int | None = None,
     supervised: bool = False,
     step_timeout: float | None = None,
     draft: str | None = None,
@@ -70,6 +75,7 @@ def loaded(
         threads=threads,
         max_context=max_context,
         kv_memory=size,
+        max_sequences=max_sequences,
         supervised=supervised,
         step_timeout=step_timeout,
         draft=draft,

@@ -62,6 +62,7 @@ def run(
     threads: options.Threads = None,
     max_context: options.MaxContext = None,
     kv_memory: options.KvMemory = None,
+    max_sequences: options.MaxSequences = None,
     as_json: options.Json = False,
     system: options.System = None,
     json_schema: Annotated[
@@ -87,7 +88,9 @@ def run(
         stop=stop or (),
         json_schema=_read_schema(json_schema) if json_schema else None,
     )
-    with options.loaded(model, device, threads, max_context, kv_memory, draft=draft) as llm:
+    with options.loaded(
+        model, device, threads, max_context, kv_memory, max_sequences, draft=draft
+    ) as llm:
         if raw:
             start = partial(llm.stream, prompt, images=image or [])
         else:

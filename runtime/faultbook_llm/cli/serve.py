@@ -45,6 +45,7 @@ def serve(
     threads: options.Threads = None,
     max_context: options.MaxContext = None,
     kv_memory: options.KvMemory = None,
+    max_sequences: options.MaxSequences = None,
     generation_config: Annotated[
         str,
         typer.Option(metavar="none|auto", help="auto takes the checkpoint's sampling defaults."),
@@ -102,6 +103,7 @@ def serve(
             threads,
             max_context,
             kv_memory,
+            max_sequences,
             supervised=True,
             step_timeout=step_timeout,
             draft=draft,

@@ -117,6 +117,8 @@ class Backend(ABC):
     lanes = 32
     # Compute capability, as in 89 for 8.9. The CPU has none.
     capability = 0
+    # The most bytes of shared memory that a GPU's block can have.
+    shared_memory = 0
 
     def __init__(self, name: str) -> None:
         self.name = name

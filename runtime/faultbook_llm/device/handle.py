@@ -15,7 +15,7 @@ class Handle:
         self.description = backend.description
         self.parallelism = backend.parallelism
         self.isa, self.lanes = backend.isa, backend.lanes
-        self.capability = backend.capability
+        self.capability, self.shared_memory = backend.capability, backend.shared_memory
         self.reason = reason
         # The system takes everything back at exit, when the driver may already be gone.
         weakref.finalize(self, backend.close).atexit = False

@@ -175,8 +175,8 @@ class Engine:
 
     def _start_ahead(self, runner: Runner, queued: QueuedStep) -> QueuedStep | None:
         """Queue the same batch again, so that the GPU does not wait for the host between steps."""
-        # Penalties, masks and drafts depend on the token that has not been read yet.
-        if self._device.kind == "cpu" or queued.shape.adjusts or self._speculation:
+        # Masks and drafts depend on the token that has not been read yet.
+        if self._device.kind == "cpu" or queued.shape.masks or self._speculation:
             return None
         again = self._scheduler.again(queued.chunks)
         return runner.start(again, ahead=True) if again else None

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from faultbook_errors import NonFiniteLogits
 
 from ..device import Graph
-from ..models.forward import MAX_OUTPUTS, LoadedDecoder
+from ..models.forward import LoadedDecoder
 from ..models.step import SEQUENCE_INPUT, Shape, Step
 from ..models.tower import Tile, Tower
 from .holdings import KvPages, Slots
@@ -58,15 +58,16 @@ class QueuedStep(NamedTuple):
     shape: Shape
     # For each output, how many of the likeliest tokens are wanted, if logprobs are.
     tops: list[int | None]
+    step: Step
     results: Callable[[], NDArray[np.int32]]
 
     def finish(self) -> tuple[list[int], list[TokenLogprobs | None]]:
         """The token chosen for each output (-1 if its logits are not finite), and its logprobs."""
-        words, count = self.results(), len(self.tops)
-        tokens: list[int] = words.data[:count].tolist()
+        (chosen, ranked), count = self.step.read(self.results()), len(self.tops)
+        tokens: list[int] = chosen.data[:count].tolist()
         if not self.shape.ranks:
             return tokens, [None] * count
-        return tokens, read_logprobs(self.tops, words[MAX_OUTPUTS:])
+        return tokens, read_logprobs(self.tops, ranked)
 
 
 class Runner:
@@ -76,7 +77,7 @@ class Runner:
         self.library, self._cuda = decoder.library, decoder.library.cuda
         self._step = Step(decoder)
         self._graphs: OrderedDict[tuple[object, ...], Graph] = OrderedDict()
-        # The sequence that last used each row's record of faults.
+        # The sequence that last used each row's record of faults, history and biases.
         self._watched: WeakValueDictionary[int, Sequence] = WeakValueDictionary()
 
     def start(self, chunks: list[Chunk], ahead: bool = False) -> QueuedStep:
@@ -93,7 +94,7 @@ class Runner:
             masks = masks_of(outputs, shape.outputs, step.masks.shape[1])
             step.masks.view(0, masks.shape).write(masks)
             self._run(step.sample, shape)
-        return QueuedStep(chunks, shape, tops, step.results.pull())
+        return QueuedStep(chunks, shape, tops, step, step.results.pull())
 
     def logits(self, first: int, count: int) -> NDArray[np.float32]:
         """Rows of the last step's logits."""
@@ -120,7 +121,14 @@ class Runner:
         graphs[key].replay()
 
     def _stage(self, chunks: list[Chunk]) -> tuple[Shape, list[int | None], list[LogitRow]]:
-        policies, starts, rows, targets, tops, ids, positions, owners, _ = self._step.host.values()
+        host = self._step.host
+        ids, positions, owners = host["ids"], host["positions"], host["sequences"]
+        policies, rows, targets, tops = (
+            host["policies"],
+            host["rows"],
+            host["targets"],
+            host["tops"],
+        )
         outputs: list[LogitRow] = []
         wanted: list[int | None] = []
         at = singles = 0
@@ -128,6 +136,7 @@ class Runner:
         for chunk in chunks:
             sequence, end = chunk.sequence, chunk.end
             self._stage_state(chunk)
+            adjusts |= sequence.sampling._adjusts
             if singles == at and len(chunk.ids) == chunk.drafted + 1:
                 singles += len(chunk.ids)
             for position, ids[at] in enumerate(chunk.ids, chunk.start):
@@ -144,18 +153,15 @@ class Runner:
                     following = sequence.tokens[position + 1 : position + 2]
                     targets[row] = following[0] if following else -1
                     masks |= sequence.constraint is not None
-                    adjusts |= masks or sequence.sampling._adjusts
                     ranks |= top is not None
                 at += 1
-        shape = Shape(at, singles, len(outputs), len(outputs) < at, adjusts, ranks, masks)
+        shape = Shape(at, singles, len(outputs), len(outputs) < at, adjusts or masks, ranks, masks)
         if self._cuda:
             shape = shape.padded()
             for token in range(at, shape.tokens):
                 ids[token], positions[token], owners[token] = 0, -1, -1
             for row in range(len(outputs), shape.outputs):
                 rows[row], tops[row] = 0, -1
-        if adjusts:
-            write_adjustments(outputs, starts, self._step.adjustments)
         return shape, wanted, outputs
 
     def _stage_state(self, chunk: Chunk) -> None:
@@ -170,6 +176,7 @@ class Runner:
         SEQUENCE_INPUT.pack_into(self._step.host["inputs"], at, length, *slots)
         if self._watched.get(sequence.row) is not sequence:
             self._decoder.faults.clear(sequence.row)
+            write_adjustments(sequence, self._step.host["penalties"], self._step.adjustments)
             self._watched[sequence.row] = sequence
 
     def _embed_pictures(self, chunks: list[Chunk], shape: Shape) -> bool:

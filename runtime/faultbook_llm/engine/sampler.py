@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..device import Buffer
 from ..ops import sampling as ops
 from .constraint import PATIENCE
 from .sequence import Sequence, TokenLogprobs
@@ -37,30 +36,19 @@ def write_policy(sequence: Sequence, position: int, into: memoryview, row: int) 
     ops.POLICY.pack_into(into, row * ops.POLICY.size, *values)
 
 
-def adjustments(sequence: Sequence, draft: list[int]) -> NDArray[np.void]:
-    """The penalties and biases of one row, with one entry for each token that they touch."""
-    s = sequence.sampling
-    if not s._adjusts:
-        return np.empty(0, ops.ADJUSTMENT)
-    seen = np.array(sequence.tokens + draft if s._penalizes else [], np.int32)
-    biased = np.fromiter(s.logit_bias, np.int32, len(s.logit_bias))
-    tokens = np.union1d(seen, biased)
-    places = np.searchsorted(tokens, seen)
-    counts = np.bincount(places[sequence.prompt_length :], minlength=len(tokens))
-    entries = np.empty(len(tokens), ops.ADJUSTMENT)
-    entries["token"], entries["penalty"] = tokens, 1
-    entries["penalty"][places] = s.repetition_penalty
-    entries["shift"] = -s.frequency_penalty * counts - s.presence_penalty * (counts > 0)
-    entries["shift"][np.searchsorted(tokens, biased)] += np.array([*s.logit_bias.values()], "f4")
-    return entries
-
-
-def write_adjustments(outputs: list[LogitRow], starts: memoryview, into: Buffer) -> None:
-    entries = [adjustments(*output) for output in outputs]
-    # Rows that only pad the step get no entries.
-    counts = np.pad([len(some) for some in entries], (1, len(starts) - 1 - len(entries)))
-    starts[:] = counts.cumsum(dtype=np.int32).data
-    into.view(0, starts[-1]).write(np.concatenate(entries))
+def write_adjustments(sequence: Sequence, penalties: memoryview, kept: ops.Adjustments) -> None:
+    """Give the device what it needs of a sequence that has just taken its row."""
+    s, row = sequence.sampling, sequence.row
+    values = s.repetition_penalty, s.presence_penalty, s.frequency_penalty
+    at = row * ops.PENALTIES.size
+    ops.PENALTIES.pack_into(penalties, at, *values, sequence.prompt_length, bool(s.logit_bias))
+    if s._penalizes:
+        tokens = np.array(sequence.tokens, np.int32)
+        kept.history.view(row * kept.history.shape[1], len(tokens)).write(tokens)
+    if s.logit_bias:
+        biases = np.zeros(kept.biases.shape[1], np.float32)
+        biases[list(s.logit_bias)] = list(s.logit_bias.values())
+        kept.biases.view(row * len(biases), len(biases)).write(biases)
 
 
 def ask_for_masks(outputs: list[LogitRow]) -> None:

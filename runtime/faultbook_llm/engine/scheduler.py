@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ..kernels.arguments import PAGE
 from ..models.forward import LoadedDecoder
-from ..models.state import MAX_SEQUENCES
 from .sequence import Sequence
 from .state import SequenceStates
 
@@ -29,13 +28,15 @@ class Chunk(NamedTuple):
 class Scheduler:
     """First come, first served. The oldest sequence is never preempted, so it always ends."""
 
-    def __init__(self, states: SequenceStates, max_tokens: int, max_sequences: int) -> None:
+    def __init__(
+        self, states: SequenceStates, max_tokens: int, max_outputs: int, max_sequences: int
+    ) -> None:
         self.states = states
         self.waiting: deque[Sequence] = deque()
         self.running: list[Sequence] = []
         self.preemptions = 0
         self.max_tokens = max_tokens
-        self._max_outputs = max_sequences
+        self._max_outputs = max_outputs
         self._rows = list(reversed(range(max_sequences)))
 
     def reap(self) -> None:
@@ -162,4 +163,6 @@ def scheduler_for(decoder: LoadedDecoder, retained_bytes: int) -> Scheduler:
     spec = decoder.spec
     short_context = max((rope.short_context for rope in spec.ropes), default=0)
     states = SequenceStates(spec.state, decoder.states.size, retained_bytes, short_context)
-    return Scheduler(states, decoder.step_tokens, MAX_SEQUENCES)
+    return Scheduler(
+        states, decoder.step_tokens, decoder.max_outputs, decoder.states.size.sequences
+    )

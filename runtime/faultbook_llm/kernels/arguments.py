@@ -25,8 +25,11 @@ MAX_EXPERTS = 1024
 MAX_HEAD = 512
 # Elements that one task of `cast` takes.
 CAST_ROW = 4096
-# Columns that share one of an operand's sums of squares.
+# The fewest columns that share one of an operand's sums of squares.
 SQUARES_SPAN = 16
+# The most blocks of a GPU that share the columns of one tile of a product.
+MAX_SPLITS = 4
+CHUNK_TOKENS, ADJUST_SLICE = 128, 4096
 
 
 class Type(IntEnum):
@@ -74,6 +77,7 @@ class Matrix:
     # Which of x's columns each stored one meets, if they are out of order.
     columns: In[int32] | None
     bias: In[float32] | None
+    count: int32
     rows: int32
     cols: int32
     # The first half of the rows is a gate, and the second half what it multiplies.
@@ -85,11 +89,16 @@ class Operand:
     """Rows as a GPU's product reads them. See cuda/operand.cuh."""
 
     data: Out[void]
-    # Both are there if the rows go through RMSNorm.
+    # Both are there if the rows go through RMSNorm. The sums of squares are [span, row].
     squares: Out[float32] | None
     weight: In[float32] | None
+    # For float16 rows: what to multiply each one's sums by, with RMSNorm's share in it.
+    factors: Out[float32] | None
+    rows: int32
     cols: int32
     stride: int32
+    # The columns in one sum of squares. A product that writes the rows sets its own.
+    span: int32 = SQUARES_SPAN
     type: int32
     epsilon: float32
 
@@ -105,6 +114,8 @@ class Product:
     # If the slots are grouped: the slots sorted by expert, and where each expert's start.
     order: In[int32] | None = None
     offsets: In[int32] | None = None
+    # Where an index that is out of range is reported.
+    record: Out[int32]
     slots: int32
     # Consecutive slots that share a row of x.
     fanout: int32
@@ -129,6 +140,12 @@ class CudaProduct(Product):
     x: Operand
     # A kernel that has this field also writes its result there, for the next product.
     next: Operand | None
+    # Whether anything reads `out`, or only `next`.
+    writes_out: int32
+    # The blocks that share the columns of each tile. They meet in `partials` and `arrivals`.
+    splits: int32 = 1
+    partials: Out[float32] | None = None
+    arrivals: Out[uint32] | None = None
 
 
 @kernel("matrix")
@@ -174,6 +191,12 @@ class PrepareRows:
 
 @kernel("rows")
 class NarrowRows:
+    x: In[float32]
+    out: Operand
+
+
+@kernel("rows")
+class ScaleRows:
     x: In[float32]
     out: Operand
 
@@ -263,7 +286,13 @@ class PagedCache:
     positions: In[int32]
     sequences: In[int32]
     table: In[int32]
+    # Where a page number that is out of range is reported.
+    record: Out[int32]
     page_stride: int64
+    pages: int32
+    # Keys and values are stored times these powers of two, which keep them within float16's range.
+    key_scale: float32
+    value_scale: float32
     table_stride: int32
     heads: int32
     kv_heads: int32
@@ -318,7 +347,7 @@ class Attention:
     qkv: Qkv
     # For each head, a score that takes part in the softmax and has no value.
     sinks: In[float32] | None
-    out: Out[float32]
+    out: Out[float32] | None
     next: Operand | None
     first_token: int32 = 0
     tokens: int32
@@ -363,7 +392,7 @@ class Convolve:
 
 @kernel("delta")
 class DeltaRule:
-    """The gated delta rule, and the gated norm of its result. A head's state is [KEY, VALUE]."""
+    """The gated delta rule, and the gated norm of its result."""
 
     state: RecurrentState
     # Per token: the query heads, the key heads, the value heads.
@@ -374,6 +403,9 @@ class DeltaRule:
     dt_bias: In[float32]
     norm: In[float32]
     out: Out[float32]
+    next: Operand | None
+    # How many of the first tokens are most likely alone in their sequences.
+    singles: int32
     gates_stride: int32
     key_heads: int32
     value_heads: int32
@@ -423,6 +455,26 @@ class Policy:
     noise: uint64
 
 
+@struct
+class Chunk:
+    """What a GPU's sampler knows of CHUNK_TOKENS logits. Weights are relative to their `top`."""
+
+    top: float32
+    favourite: int32
+    mass: float32
+    # Of their race.
+    score: float32
+    winner: int32
+
+
+@struct
+class Meeting:
+    """Where the blocks that share a row of logits leave their chunks for the last of them."""
+
+    chunks: Out[Chunk]
+    arrivals: Out[uint32]
+
+
 @kernel("sample")
 class Sample:
     logits: In[float32]
@@ -430,36 +482,53 @@ class Sample:
     # -1 where a logit is not finite.
     tokens: Out[int32]
     watch: Watch | None
+    meeting: Meeting | None = None
     vocab: int32
 
 
 @struct
-class Adjustment:
-    """A positive logit is divided by the penalty and a negative one multiplied; then shifted."""
+class Penalties:
+    """A sequence's. The last two count only the tokens after its prompt."""
 
-    token: int32
-    penalty: float32
-    shift: float32
+    repetition: float32
+    presence: float32
+    frequency: float32
+    prompt_length: int32
+    # Whether its row of `biases` counts.
+    biased: int32
+
+
+@struct
+class History:
+    """The tokens of each sequence that has penalties, and those of the step."""
+
+    tokens: Out[int32]
+    positions: In[int32]
+    sequences: In[int32]
+    stride: int32
+
+
+@kernel("sample")
+class Remember:
+    history: History
+    ids: In[int32]
+    count: int32
 
 
 @kernel("sample")
 class Adjust:
+    """Applies penalties, biases and a mask. A task takes ADJUST_SLICE logits of one row."""
+
     logits: In[float32]
-    # Row r has those from starts[r] to starts[r + 1], with no token twice.
-    entries: In[Adjustment]
-    starts: In[int32]
+    history: History
+    # The token of each row, unless there is a row for every token.
+    tokens: In[int32] | None
+    # For each sequence.
+    penalties: In[Penalties]
+    biases: Out[float32]
+    # For each row, from a new word on: a bit for each token that may be chosen.
+    masks: In[uint32] | None
     out: Out[float32]
-    vocab: int32
-
-
-# A kernel that is called just `mask` crashes NVRTC 13.5 for GPUs before sm_90.
-@kernel("sample")
-class MaskLogits:
-    """Gives the tokens whose bit is clear a logit that is never chosen."""
-
-    logits: Out[float32]
-    # Each row starts a new word.
-    bits: In[uint32]
     vocab: int32
 
 
@@ -479,6 +548,7 @@ class LogProbabilities:
     tops: In[int32]
     # Per row: the chosen token, then the likeliest.
     out: Out[Ranked]
+    meeting: Meeting | None = None
     out_stride: int32
     vocab: int32
 

@@ -1,4 +1,4 @@
-"""Which kernel serves which device, layout and size. Launches, plans and tests all read this."""
+"""Which kernel serves which device, layout and size. A GPU's products are in tiles.py."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -23,36 +23,18 @@ class Variant:
     # Of its file, and of its entry point.
     name: str
     most_tokens: int = ANY
-    # What a GPU's block takes: tokens, rows of the matrix, and threads.
+    # What a GPU's block takes.
     tokens: int = 1
-    lines: int = 0
     threads: int = 128
-    # What fits its registers: the bytes of a row in one step, or the size of a head.
+    # The size of a head that fits its registers.
     widest: int = ANY
-    # It reads x fewer times than the next one does, but only pays if its blocks fill the GPU.
-    large: bool = False
-    # If it is only for packed weights, or only for dense ones.
-    packed: bool | None = None
 
     def kernel(self, defines: Defines) -> KernelName:
-        sizes = ("TOKENS", self.tokens), ("LINES", self.lines), ("THREADS", self.threads)
+        sizes = ("TOKENS", self.tokens), ("THREADS", self.threads)
         return KernelName(self.name, self.name, defines + sizes * (self.units != "cpu"))
 
 
-# The first that fits is taken.
-PRODUCTS = (
-    Variant("cpu", "linear"),
-    Variant("tensor", "gemv", 8, tokens=8, lines=32, threads=256, widest=128, large=True),
-    Variant("tensor", "gemv", 8, tokens=8, lines=16, threads=256),
-    Variant("tensor", "gemv", 32, tokens=16, lines=32, threads=256, widest=160),
-    Variant("tensor", "gemv", 32, tokens=16, lines=16, threads=256),
-    Variant("tensor", "gemm", tokens=128, lines=256, threads=256, large=True, packed=False),
-    Variant("tensor", "gemm", tokens=64, lines=256, threads=256, large=True, packed=True),
-    Variant("tensor", "gemm", tokens=64, lines=128),
-    Variant("plain", "plain_gemm", 1, tokens=1, lines=16, threads=256),
-    Variant("plain", "plain_gemm", tokens=8, lines=32),
-)
-# Tokens count within a sequence, so those of a decoding batch are one.
+# The first that fits is taken. Tokens count within a sequence, so a decoding batch has one.
 ATTENTIONS = (
     Variant("cpu", "attention"),
     Variant("plain", "attention"),
@@ -95,18 +77,6 @@ def layout_defines(layout: Layout, cuda: bool) -> Defines:
     return *defines, ("LEVELS", ",".join(str(int(factor * level)) for level in layout.levels))
 
 
-def products(capability: int, layout: Layout, tokens: int) -> list[Variant]:
-    """The large variants that may serve, and then the one that always does."""
-    kind, width = units(capability, layout), layout.row_bytes(step_cols(layout, True))
-    fitting = [
-        v for v in _fitting(PRODUCTS, kind, width, tokens) if v.packed in (None, layout.packed)
-    ]
-    return fitting[: [v.large for v in fitting].index(False) + 1]
-
-
 def attention(capability: int, head_size: int, tokens: int) -> Variant:
-    return _fitting(ATTENTIONS, units(capability), head_size, tokens)[0]
-
-
-def _fitting(table: tuple[Variant, ...], kind: Units, width: int, tokens: int) -> list[Variant]:
-    return [v for v in table if v.units == kind and width <= v.widest and tokens <= v.most_tokens]
+    fitting = (v for v in ATTENTIONS if head_size <= v.widest and tokens <= v.most_tokens)
+    return next(v for v in fitting if v.units == units(capability))

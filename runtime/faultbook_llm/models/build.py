@@ -29,6 +29,9 @@ def build(
     states.allocate()
     decoder = LoadedDecoder(spec, contents.weights, uploader, states)
     tower = Tower(contents.tower, uploader) if contents.tower else None
+    decoder.measure()
+    if tower:
+        tower.measure()
     # A fault in these kernels belongs to loading, and not to the first request.
     device.synchronize()
     return decoder, tower

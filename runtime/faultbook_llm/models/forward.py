@@ -9,20 +9,21 @@ from ..kernels.arguments import Epilogue, Watch
 from ..ops.faults import Faults
 from ..ops.kv_cache import Tokens
 from ..ops.linear import Output, operand
+from ..ops.ranges import PROBES, probes
 from ..ops.rotary import Angles
 from ..ops.rows import gather, soft_cap
 from .blocks.block import Pass, Residual
 from .blocks.layer_input import LayerInput
 from .decoder import Decoder
-from .state import MAX_SEQUENCES, States
+from .state import States
 from .upload import Placeholders
 from .weights import Weights
 
 # The most tokens in one step. A GPU needs many to hide the cost of launching; on the CPU a long
 # step would only keep decoding sequences waiting.
 STEP_TOKENS = {"cpu": 256, "cuda": 1024}
-# The most of them that get logits.
-MAX_OUTPUTS = MAX_SEQUENCES
+# The fewest of them that can get logits. Drafts and scored prompts need several for one sequence.
+LEAST_OUTPUTS = 32
 
 
 class LoadedDecoder:
@@ -31,8 +32,10 @@ class LoadedDecoder:
     ) -> None:
         self.spec, self.states = spec, states
         self.library = library = source.library
-        self.faults = Faults(library, MAX_SEQUENCES)
+        self.faults = Faults(library, states.size.sequences)
         self.step_tokens = tokens = STEP_TOKENS[library.device.kind]
+        # A GPU pads a step to a power of two.
+        self.max_outputs = max(1 << (states.size.sequences - 1).bit_length(), LEAST_OUTPUTS)
         self._ropes, self._layer_inputs = spec.ropes, spec.blocks(LayerInput)
         self._angles: dict[Hashable, Angles] = {
             r: Angles(library, np.array(r.frequencies), r.magnitude, tokens, r.short_context)
@@ -46,8 +49,16 @@ class LoadedDecoder:
             for branch in spec.layers[index]
         ]
         self.hidden = library.device.buffer((tokens, spec.hidden))
-        self._kept = library.device.buffer((MAX_OUTPUTS, spec.hidden))
-        self.logits = library.device.buffer((MAX_OUTPUTS, spec.vocab))
+        self._kept = library.device.buffer((self.max_outputs, spec.hidden))
+        self.logits = library.device.buffer((self.max_outputs, spec.vocab))
+
+    def measure(self) -> None:
+        """Show each block some random rows, once its weights are on the device."""
+        rows = self.hidden.view(0, (PROBES, self.spec.hidden)).write(probes(self.spec.hidden))
+        step = Pass(self.library, Tokens(0, rows, rows), self.states, {}, rows, PROBES)
+        for step.layer, branch, weights in self._branches:
+            norm = branch.before.loaded(weights) if branch.before else None
+            branch.block.measure(Residual(step, weights, norm, None, Output(rows)))
 
     def embed(self, ids: Buffer, count: int) -> None:
         (table,) = self._outer.matrices["embedding"]

@@ -8,17 +8,18 @@ from faultbook_errors import InvalidExecutionPlan, InvalidSetting, OutOfMemory
 from ..device import Device
 from ..kernels.arguments import PAGE
 from ..ops.library import ceil_div
-from ..ops.trace import GRANULE
+from ..ops.trace import allocated
 from .decoder import Decoder
-from .state import MAX_SEQUENCES, StateSize, pages_needed
+from .state import StateSize, pages_needed
 
 # Unless a budget is given, the cache takes this share of what is left at most. The CPU's is
 # smaller because the rest of the machine lives in the same memory.
 _SHARE = {"cuda": 0.85, "cpu": 0.5}
-# ...and holds no more tokens than the larger of this and the context.
-_ENOUGH_TOKENS = 65536
+# ...and holds no more tokens than one context, or this many for each sequence of a step.
+_ENOUGH_TOKENS = 2048
+_SEQUENCES, _MOST_SEQUENCES = {"cuda": 128, "cpu": 32}, 256
 # A step reads one slot of recurrent state and writes another. The rest keep prefixes.
-_LEAST_SLOTS, _ENOUGH_SLOTS = 2, 2 * MAX_SEQUENCES + 8
+_LEAST_SLOTS, _PREFIX_SLOTS = 2, 8
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,22 @@ class Budget:
 
     max_context: int | None = None
     kv_memory: int | None = None
+    max_sequences: int | None = None
     # For two models on one device: the bytes that the other takes, and this one's part of the
     # usual share of what is left.
     reserved: int = 0
     part: float = 1.0
 
     def __post_init__(self) -> None:
-        for name, value in ("max_context", self.max_context), ("kv_memory", self.kv_memory):
+        for name in "max_context", "kv_memory", "max_sequences":
+            value = getattr(self, name)
             if value is not None and (type(value) is not int or value < 1):
                 raise InvalidSetting.Positive(name, repr(value))
+        if self.max_sequences and self.max_sequences > _MOST_SEQUENCES:
+            raise InvalidSetting.UpTo("max_sequences", repr(self.max_sequences), _MOST_SEQUENCES)
+
+    def sequences(self, device: Device) -> int:
+        return self.max_sequences or _SEQUENCES[device.kind]
 
 
 @dataclass(frozen=True)
@@ -57,8 +65,9 @@ def fit(
     if context > spec.context:
         raise InvalidExecutionPlan.LongContext(context, spec.context)
     slots = _LEAST_SLOTS * bool(layout.recurrent)
-    # A page of the context takes a place in each row of each page table too.
-    entry_bytes = 4 * MAX_SEQUENCES * len(layout.paged)
+    # A page of the context takes a place in each row of each page table, and of the history.
+    sequences = budget.sequences(device)
+    entry_bytes = 4 * sequences * (len(layout.paged) + PAGE)
 
     def one_sequence(length: int) -> int:
         return layout.nbytes({w: pages_needed(w, length) for w in layout.paged}, slots)
@@ -74,8 +83,8 @@ def fit(
         raise error
     spare = int((free - weight_bytes - work_bytes) * _SHARE[device.kind] * budget.part)
     page_bytes = max(sum(layout.page_bytes.values()), 1)
-    tables = entry_bytes * min(ceil_div(context, PAGE), spare // page_bytes)
-    room = budget.kv_memory or max(spare - tables, least)
+    reserve = entry_bytes * min(ceil_div(context, PAGE), spare // (page_bytes + entry_bytes))
+    room = budget.kv_memory or max(spare - reserve, least)
 
     # Fit the longest sequence first, in 3/4 of the room unless its length was asked for.
     lengths = range(PAGE, context + PAGE, PAGE)
@@ -83,14 +92,17 @@ def fit(
     length = PAGE * max(bisect_right(lengths, own, key=one_sequence), 1)
     left = room - one_sequence(length)
     if slots:
-        more = min(left // (2 if layout.paged else 1) // layout.slot_bytes, _ENOUGH_SLOTS - slots)
+        wanted = _LEAST_SLOTS * (sequences - 1) + _PREFIX_SLOTS
+        more = min(left // (2 if layout.paged else 1) // layout.slot_bytes, wanted)
         slots, left = slots + more, left - more * layout.slot_bytes
     extra = left // page_bytes
-    enough = (1 << 31) - 1 if budget.kv_memory else ceil_div(max(context, _ENOUGH_TOKENS), PAGE)
+    enough = ceil_div(max(context, sequences * _ENOUGH_TOKENS), PAGE)
+    enough = (1 << 31) - 1 if budget.kv_memory else enough
     pages = {w: min(pages_needed(w, length) + extra, enough) for w in layout.paged}
     longest = length + PAGE * min(extra, enough - length // PAGE)
     context = budget.max_context or min(context, longest)
-    # Each table and each pool is an allocation, which may be rounded up.
-    work_bytes += ceil_div(context, PAGE) * entry_bytes + (2 * len(pages) + bool(slots)) * GRANULE
-    size = StateSize(pages, slots, context, longest)
-    return Footprint(weight_bytes, work_bytes, layout.nbytes(pages, slots), size)
+    pools = [*(layout.page_bytes[w] * n for w, n in pages.items()), layout.slot_bytes * slots]
+    tables = [4 * sequences * ceil_div(context, PAGE)] * len(pages) + [4 * sequences * context]
+    work_bytes += sum(allocated(size, device) for size in pools + tables) - sum(pools)
+    size = StateSize(pages, slots, context, sequences, longest)
+    return Footprint(weight_bytes, work_bytes, sum(pools), size)

@@ -7,7 +7,7 @@ from ..checkpoint.location import Location
 from ..device import Buffer, Device
 from ..formats.layouts import Dense
 from ..kernels.variants import KernelName
-from ..ops.trace import Operation, Trace
+from ..ops.trace import Operation, Trace, allocated
 from .contents import Contents, read_config, read_contents
 from .decoder import Decoder
 from .finder import Estimate, Scope
@@ -58,7 +58,8 @@ def _trace(
     spec: Decoder, weights: Weights, vision: Vision | None, device: Device, budget: Budget
 ) -> Plan:
     trace, layout = Trace(device, spec.routed), spec.state
-    least = StateSize(dict.fromkeys(layout.paged, 1), int(bool(layout.recurrent)), spec.context)
+    pages, slots = dict.fromkeys(layout.paged, 1), int(bool(layout.recurrent))
+    least = StateSize(pages, slots, spec.context, budget.sequences(device))
     states = States(trace, layout, least)
     step = Step(LoadedDecoder(spec, weights, Placeholders(trace), states))
     first, *others = shapes(step.decoder)
@@ -74,6 +75,9 @@ def _trace(
         step.launch(shape)
     step.sample(others[-1]._replace(masks=True))
     weight_bytes = sum(projection.nbytes for _, projection in projections)
-    footprint = fit(spec, weight_bytes, trace.nbytes - weight_bytes - states.nbytes, device, budget)
+    work_bytes = (
+        trace.nbytes - weight_bytes - sum(allocated(b.nbytes, device) for b in states.buffers)
+    )
+    footprint = fit(spec, weight_bytes, work_bytes, device, budget)
     kernels = {operation: list(names) for operation, names in trace.kernels.items()}
     return Plan(spec, weights.parameters, footprint, None, times, kernels, trace.scratches)

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from ..device import Buffer
 from ..kernels.arguments import PAGE
 from ..ops.delta import DeltaHeads, RecurrentLayer
 from ..ops.kv_cache import CachedLayer, Heads, KvCache, page_elements
 from ..ops.library import Library, ceil_div
-
-# That run at once.
-MAX_SEQUENCES = 32
 
 
 class Pages(NamedTuple):
@@ -35,6 +35,8 @@ class StateSize:
     pages: Mapping[int | None, int]
     slots: int
     context: int
+    # The most sequences in one step.
+    sequences: int
     # The longest sequence that they hold.
     tokens: int = PAGE
 
@@ -64,10 +66,12 @@ class States:
         self.cached: dict[int, CachedLayer] = {}
         for window, layers in layout.paged.items():
             heads, pages = [*layers.values()], size.pages[window]
-            cache = KvCache(library, heads, pages, MAX_SEQUENCES, size.context, window)
+            cache = KvCache(library, heads, pages, size.sequences, size.context, window)
             self.caches.append(cache)
             self.cached |= {index: cache.layer(i) for i, index in enumerate(layers)}
         self._slots = library.device.buffer((size.slots, layout.slot_bytes // 4))
+        # The tokens of sequences that have penalties.
+        self.history = library.device.buffer((size.sequences, size.context), np.int32)
         self.recurrent: dict[int, RecurrentLayer] = {}
         offset = 0
         for index, delta in layout.recurrent.items():
@@ -75,8 +79,9 @@ class States:
             offset += delta.state_size
 
     @property
-    def nbytes(self) -> int:
-        return sum(cache.nbytes for cache in self.caches) + self._slots.nbytes
+    def buffers(self) -> list[Buffer]:
+        paged = [buffer for cache in self.caches for buffer in (cache.data, cache.table)]
+        return [*paged, self._slots, self.history]
 
     def allocate(self) -> None:
         for cache in self.caches:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..device import Buffer
 from ..device.mirror import Mirror
@@ -12,12 +13,11 @@ from ..kernels.declare import packer
 from ..ops import sampling
 from ..ops.kv_cache import Tokens
 from ..ops.library import ceil_div
-from .forward import MAX_OUTPUTS, LoadedDecoder
-from .state import MAX_SEQUENCES
+from .forward import LoadedDecoder
 
 # A GPU pads a step to the next of these sizes, so that a few recorded graphs serve every step.
 _TOKENS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 384, 512, 640, 768, 896, 1024)
-_ROWS = (0, 1, 8, MAX_OUTPUTS)
+_ROWS = (0, 1, 8, 32, 64, 128, 256)
 SEQUENCE_INPUT = packer(SequenceInput)
 RANKED_WORDS = (1 + sampling.MAX_LOGPROBS) * sampling.RANKED.itemsize // 4
 
@@ -35,7 +35,7 @@ class Shape(NamedTuple):
     outputs: int
     # Whether only some of the tokens are outputs.
     gathers: bool
-    # Whether any output has penalties or biases, and whether any wants log-probabilities.
+    # Whether any sequence has penalties, biases or a mask, and whether any wants log-probabilities.
     adjusts: bool = False
     ranks: bool = False
     # Masks are worked out during the forward pass, so sampling is launched apart from it.
@@ -51,12 +51,12 @@ class Shape(NamedTuple):
 def shapes(decoder: LoadedDecoder) -> Iterator[Shape]:
     """Steps that between them launch every kernel, and need the most of each scratch."""
     yield Shape(1, 1, 1, gathers=False)
-    cuda = decoder.library.cuda
+    cuda, most = decoder.library.cuda, decoder.max_outputs
     for tokens in _TOKENS[1:] if cuda else [decoder.step_tokens]:
-        if tokens <= MAX_OUTPUTS:
+        if tokens <= most:
             yield Shape(tokens, tokens, tokens, gathers=False)
         if tokens >= 16:
-            yield Shape(tokens, 0, MAX_OUTPUTS, gathers=True, adjusts=True, ranks=True)
+            yield Shape(tokens, 0, most, gathers=True, adjusts=True, ranks=True)
 
 
 def _sections(mirror: Mirror, sizes: dict[str, int]) -> Iterator[tuple[str, Buffer, memoryview]]:
@@ -72,20 +72,33 @@ class Step:
 
     def __init__(self, decoder: LoadedDecoder) -> None:
         self.decoder = decoder
-        device = decoder.library.device
+        device, vocab = decoder.library.device, decoder.spec.vocab
+        outputs, sequences = decoder.max_outputs, decoder.states.size.sequences
         # Each way, everything goes in one copy.
-        sizes = {"policies": MAX_OUTPUTS * sampling.POLICY.size // 4, "starts": MAX_OUTPUTS + 1}
-        sizes |= dict.fromkeys(("rows", "targets", "tops"), MAX_OUTPUTS)
+        sizes = {"policies": outputs * sampling.POLICY.size // 4}
+        sizes |= dict.fromkeys(("rows", "targets", "tops"), outputs)
         sizes |= dict.fromkeys(("ids", "positions", "sequences"), decoder.step_tokens)
-        sizes["inputs"] = MAX_SEQUENCES * SEQUENCE_INPUT.size // 4
+        sizes["inputs"] = sequences * SEQUENCE_INPUT.size // 4
+        sizes["penalties"] = sequences * sampling.PENALTIES.size // 4
         self.inputs = Mirror(device, sum(sizes.values()))
-        self.results = Mirror(device, MAX_OUTPUTS * (1 + RANKED_WORDS))
         self.host = {name: host for name, _, host in _sections(self.inputs, sizes)}
         self._buffers = {name: buffer for name, buffer, _ in _sections(self.inputs, sizes)}
-        self._chosen = self.results.buffer.view(0, MAX_OUTPUTS)
-        self._ranked = self.results.buffer.view(MAX_OUTPUTS, MAX_OUTPUTS * RANKED_WORDS)
-        self.adjustments = device.buffer(MAX_OUTPUTS * decoder.spec.vocab, sampling.ADJUSTMENT)
-        self.masks = device.buffer((MAX_OUTPUTS, ceil_div(decoder.spec.vocab, 32)), np.uint32)
+        sizes = {"record": decoder.library.record.size, "chosen": outputs}
+        sizes["ranked"] = outputs * RANKED_WORDS
+        self.results = Mirror(device, sum(sizes.values()))
+        decoder.library.record, self._chosen, self._ranked = (
+            buffer for _, buffer, _ in _sections(self.results, sizes)
+        )
+        self.adjustments = sampling.Adjustments(
+            decoder.states.history, device.buffer((sequences, vocab)), self._buffers["penalties"]
+        )
+        self.masks = device.buffer((outputs, ceil_div(vocab, 32)), np.uint32)
+
+    def read(self, results: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """The chosen tokens and the log-probabilities, unless a kernel has reported an error."""
+        first = self.decoder.library.record.size
+        self.decoder.library.check(results[:first])
+        return results[first : first + self._chosen.size], results[first + self._chosen.size :]
 
     def follow(self, count: int) -> None:
         """Take the ids from what the step before will choose, which the host need not know yet."""
@@ -97,7 +110,12 @@ class Step:
     def launch(self, shape: Shape, embedded: bool = False) -> None:
         if not embedded:
             self.embed(shape)
-        self.decoder.forward(self._buffers["ids"], *self._tokens(shape), shape.outputs)
+        library, ids = self.decoder.library, self._buffers["ids"]
+        tokens, rows = self._tokens(shape)
+        if shape.adjusts:
+            library.begin("sampling", "F32", self.decoder.spec.vocab)
+            self.adjustments.remember(library, tokens, ids)
+        self.decoder.forward(ids, tokens, rows, shape.outputs)
         if shape.outputs and not shape.masks:
             self.sample(shape)
 
@@ -107,9 +125,8 @@ class Step:
         library.begin("sampling", "F32", decoder.spec.vocab)
         logits = decoder.logits
         if shape.adjusts:
-            logits = sampling.adjust(library, logits, self.adjustments, buffers["starts"], rows)
-        if shape.masks:
-            sampling.mask(library, logits, self.masks, rows)
+            masks = self.masks if shape.masks else None
+            logits = self.adjustments.apply(library, logits, *self._tokens(shape), rows, masks)
         watch = decoder.watch_last_layer(*self._tokens(shape))
         sampling.sample(library, logits, buffers["policies"], self._chosen, rows, watch)
         if shape.ranks:

@@ -1,6 +1,6 @@
 """A vision tower on a device. It turns one square tile into embeddings for the decoder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from ..ops.kv_cache import KvCache, Tokens
 from ..ops.library import ceil_div
 from ..ops.linear import Output, linear
 from ..ops.matrix import Matrix
+from ..ops.ranges import PROBES, cache_scales, probes
 from ..ops.rotary import rotate_and_store
 from ..ops.rows import gather
 from ..ops.vision import cut_patches, layer_norm, shuffle_order
@@ -79,11 +80,23 @@ class Tower:
         pages = ceil_div(count, PAGE)
         cache = KvCache(library, [spec.heads], pages, 1, count)
         cache.assign(0, list(range(pages)), count)
-        self._cache = cache.layer(0)
+        self._caches = [cache.layer(0)] * len(self._layers)
         self._counting = device.upload(np.arange(count, dtype=np.int32))
         sequence = device.upload(np.zeros(count, np.int32))
         self._keys = Tokens(count, self._counting, sequence)
         self._queries = Tokens(count, device.upload(np.full(count, count - 1, np.int32)), sequence)
+
+    def measure(self) -> None:
+        """Find the range of each layer's keys and values."""
+        library, spec = self._library, self.spec
+        x, normed = (library.device.upload(probes(spec.hidden)) for _ in range(2))
+        qkv = library.device.buffer((PROBES, spec.heads.qkv_width))
+        for index, layer in enumerate(self._layers):
+            weight, bias = layer.norms[0]
+            layer_norm(library, weight, bias, spec.epsilon, x, normed)
+            linear(layer.qkv, normed, Output(qkv), PROBES)
+            scales = cache_scales(spec.heads, qkv.read(), spec.hidden, None, False)
+            self._caches[index] = replace(self._caches[index], scales=scales)
 
     def show(self, tile: Tile) -> None:
         """Encode a tile, unless it is the last one again, as when it straddles two steps."""
@@ -117,11 +130,11 @@ class Tower:
         cut_patches(library, self._image, wide, spec.patch)
         self._positions.embed(self._counting, hidden, count)
         project("patches", self._patches, wide, add_back)
-        for layer in self._layers:
+        for layer, cache in zip(self._layers, self._caches, strict=True):
             project("qkv", layer.qkv, normalized(layer.norms[0]), Output(wide))
             library.begin("vision attention", "F16 pages", spec.heads)
-            rotate_and_store(self._cache, self._keys, wide)
-            attention(self._cache, self._queries, wide, narrow, spec.heads.size**-0.5)
+            rotate_and_store(cache, self._keys, wide)
+            attention(cache, self._queries, wide, narrow, spec.heads.size**-0.5)
             project("output", layer.output, narrow, add_back)
             activated = Output(wide, Epilogue.ACTIVATE, spec.activation)
             project("up", layer.up, normalized(layer.norms[1]), activated)

@@ -9,8 +9,8 @@ from ..kernels.variants import KernelName, Variant
 from .kv_cache import CachedLayer, Heads, Tokens
 from .library import ARRIVALS, Library, ceil_div, need
 
-# The fewest keys in one part of a split sequence, on both devices.
-_PART = 128
+# The fewest keys in one part of a split sequence.
+_PART = {"cpu": 128, "cuda": 64}
 # A GPU merges the parts with one lane for each.
 _MOST_SPLITS = 32
 
@@ -43,17 +43,20 @@ def attention(
     sinks: Buffer | None = None,
     next: Operand | None = None,
 ) -> None:
-    """Each token attends to the cached positions in its window, up to its own."""
+    """Each token attends to the cached positions in its window, up to its own.
+
+    With `next`, the result may go there alone.
+    """
     library, heads, count = layer.cache.library, layer.heads, tokens.count
     whole = Attention(
         cache=layer.argument(tokens),
         qkv=heads.qkv(qkv, count),
         sinks=sinks and need(sinks, heads.queries),
-        out=need(out, count * heads.queries * heads.size),
+        out=None if library.passes_on(next) else need(out, count * heads.queries * heads.size),
         next=next,
         tokens=count,
         window=layer.cache.window,
-        scale=scale,
+        scale=scale / layer.scales[0],
     )
     capability = library.device.capability
     prefill = variants.attention(capability, heads.padded, count - tokens.singles)
@@ -80,7 +83,7 @@ def _token_by_token(library: Library, heads: Heads, arguments: Attention, varian
     groups = heads.queries // _heads_per_block(variant, heads) if library.cuda else heads.keys
     # A few tokens cannot occupy the device, so their keys are split. The lengths are known only
     # on the device, where parts that a short sequence does not need return at once.
-    parts = ceil_div(arguments.window, _PART) + 1
+    parts = ceil_div(arguments.window, _PART[library.device.kind]) + 1
     splits = min(ceil_div(2 * workers, count * groups), parts)
     if library.cuda:
         splits = parts = min(splits, _MOST_SPLITS)

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from faultbook_errors import InvalidPagedKv, MissingCapability
 
 from ..device import Buffer
-from ..kernels.arguments import Convolve, DeltaRule, RecurrentState, Watch
+from ..kernels.arguments import Convolve, DeltaRule, Operand, RecurrentState, Watch
 from ..kernels.variants import Defines
 from .kv_cache import Tokens
 from .library import THREADS, Library, ceil_div, name_of, need
 from .rows import Norm
 
-# A GPU keeps a head's state in the registers of one block.
+# A GPU keeps a row of a head's state in the registers of eight lanes.
 MAX_SIZE = 128
+_PROMPTS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ def gated_delta(
     dt_bias: Buffer,
     norm: Norm,
     watch: Watch | None = None,
+    next: Operand | None = None,
 ) -> None:
     """A row of x is the channels of queries, keys and values, and then DeltaRule's `gates`."""
     heads, count = layer.heads, tokens.count
@@ -105,9 +107,17 @@ def gated_delta(
         dt_bias=need(dt_bias, heads.values),
         norm=norm.weight_for(heads.value_size),
         out=need(out, count * heads.width),
+        next=next,
+        singles=tokens.singles,
         gates_stride=stride,
         key_heads=heads.keys,
         value_heads=heads.values,
         epsilon=norm.epsilon,
     )
-    library.launch(rule, (count, heads.values), name_of(DeltaRule, heads.defines))
+    name = name_of(DeltaRule, heads.defines)
+    if not library.cuda:
+        library.launch(rule, (count, heads.values), name)
+        return
+    runs = min(count, tokens.singles + _PROMPTS_AT_ONCE)
+    library.launch(rule, (runs, heads.values, ceil_div(heads.value_size, 8)), name, threads=64)
+    library.launch(rule, (count, ceil_div(heads.values, 4)), name._replace(entry="gated_norm"))

@@ -98,10 +98,6 @@ class KvCache:
         self._layers = layers
         self._assigned: list[list[int]] = [[] for _ in range(sequences)]
 
-    @property
-    def nbytes(self) -> int:
-        return self.data.nbytes + self.table.nbytes
-
     def assign(self, sequence: int, pages: list[int], length: int) -> None:
         """Give a row of the table the pages for `length` tokens. Only a change is uploaded."""
         rows, width = self.table.shape
@@ -131,6 +127,8 @@ class CachedLayer:
     cache: KvCache
     offset: int
     heads: Heads
+    # What its keys and its values are stored times. See ranges.py.
+    scales: tuple[float, float] = (1.0, 1.0)
 
     def argument(self, tokens: Tokens) -> PagedCache:
         cache, heads = self.cache, self.heads
@@ -139,7 +137,11 @@ class CachedLayer:
             positions=need(tokens.positions, tokens.count),
             sequences=need(tokens.sequences, tokens.count),
             table=cache.table,
+            record=cache.library.record,
             page_stride=cache.data.shape[1],
+            pages=cache.pages,
+            key_scale=self.scales[0],
+            value_scale=self.scales[1],
             table_stride=cache.table.shape[1],
             heads=heads.queries,
             kv_heads=heads.keys,

@@ -7,12 +7,13 @@ from importlib import resources
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from faultbook_errors import ShapeMismatch
+from faultbook_errors import RECORD_SIZE, ShapeMismatch, from_record
 
 from .. import kernels
 from ..device import Buffer, Device, Kernel
-from ..kernels.arguments import header
+from ..kernels.arguments import Operand, header
 from ..kernels.declare import ENTRIES, flatten
 from ..kernels.variants import Defines, KernelName
 
@@ -63,6 +64,8 @@ class Library:
         self.float_activations = routed and not self.cuda
         # Counters by which a kernel finds its last block. They are zero between launches.
         self.arrivals = self.zeros(ARRIVALS, np.uint32)
+        # Where kernels report an index that is out of range.
+        self.record = self.zeros(RECORD_SIZE // 4, np.int32)
         self.scratches: dict[str, Buffer] = {}
         # Shown the input of each product, for calibration. No step is recorded meanwhile.
         self.observer: Callable[..., None] | None = None
@@ -91,6 +94,16 @@ class Library:
         values, block = flatten(arguments, _allocate_output), threads if self.cuda else 1
         kernel = self.kernel(name or name_of(type(arguments)))
         kernel.launch(values, grid=grid, block=block, shared=shared)
+
+    def passes_on(self, next: Operand | None) -> bool:
+        """Whether rows that only a product reads need be written nowhere but in its operand."""
+        return next is not None and self.observer is None
+
+    def check(self, record: NDArray[np.int32]) -> None:
+        """Raise any error in these words, which were read from `self.record`."""
+        if record[0] and (error := from_record(record.tobytes())):
+            self.record.zero()
+            raise error
 
     def zeros(self, size: int, dtype: type[np.generic]) -> Buffer:
         return self.device.buffer(size, dtype).zero()

@@ -1,5 +1,6 @@
 """out = x W^T: a GEMV for a few tokens and a GEMM for many, on any layout."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from faultbook_errors import QuantizedGemvLengthMismatch
 
 from ..device import Buffer
 from ..formats.layouts import Dense, Fp8
+from ..kernels import tiles
 from ..kernels.arguments import (
     SQUARES_SPAN,
     Activation,
@@ -19,15 +21,14 @@ from ..kernels.arguments import (
     PrepareRows,
     Product,
     Reorder,
+    ScaleRows,
     Type,
 )
-from ..kernels.variants import products, units
+from ..kernels.variants import KernelName, units
 from .experts import Routing
 from .library import THREADS, ceil_div, name_of, need
 from .matrix import Matrix
 from .rows import Norm
-
-_GEMM_STAGES = 3
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,19 @@ class Output:
     stride: int | None = None
     # From `operand`, for the product that takes these rows next.
     next: Operand | None = None
+    # Whether `next` is all that will be read, if there is one.
+    passing: bool = False
 
 
 def operand(w: Matrix, rows: int, norm: Norm | None = None) -> Operand | None:
     """Room for the kernel that makes `w`'s input to leave it ready, which saves a GPU a launch.
 
     There is one place for rows with a norm and one for rows without, and layers take them in turn.
+    A float16 operand needs its whole row's largest value, which that kernel does not know.
     """
-    return _operand(w, rows, norm, "normalized" if norm else "plain") if w.library.cuda else None
+    if not w.library.cuda or _operand_type(w) == Type.F16:
+        return None
+    return _operand(w, rows, norm, "normalized" if norm else "plain")
 
 
 def _operand(w: Matrix, rows: int, norm: Norm | None, purpose: str) -> Operand:
@@ -59,6 +65,8 @@ def _operand(w: Matrix, rows: int, norm: Norm | None, purpose: str) -> Operand:
         data=w.library.scratch(f"{purpose} operand", rows * w.padded_cols * size, np.uint8),
         squares=w.library.scratch(f"{purpose} squares", rows * spans) if norm else None,
         weight=norm.weight_for(w.cols) if norm else None,
+        factors=w.library.scratch(f"{purpose} factors", rows) if kind == Type.F16 else None,
+        rows=rows,
         cols=w.cols,
         stride=w.padded_cols,
         type=kind,
@@ -102,6 +110,7 @@ def linear(
         experts=experts,
         order=order,
         offsets=offsets,
+        record=w.library.record,
         slots=slots,
         fanout=fanout,
         out_stride=stride,
@@ -113,7 +122,9 @@ def linear(
     most, segments = (1, slots) if experts and not order else (tokens, w.count)
     if w.library.cuda:
         ready = _prepare_for_cuda(w, x, slots // fanout, norm, ready)
-        _launch_cuda(w, CudaProduct(**vars(product), x=ready, next=out.next), most, segments)
+        writes = not (out.passing and w.library.passes_on(out.next))
+        on_gpu = CudaProduct(**vars(product), x=ready, next=out.next, writes_out=writes)
+        _launch_cuda(w, on_gpu, segments)
     else:
         _launch_cpu(w, product, _prepare_for_cpu(w, x, slots // fanout, norm), most, segments)
 
@@ -130,7 +141,10 @@ def _prepare_for_cuda(
     # The parts of one projection may be stored in different ways, and want different operands.
     if not ready or (ready.type, ready.stride) != (_operand_type(w), w.padded_cols):
         ready = _operand(w, rows, norm, "own")
-        w.library.launch(NarrowRows(x=x, out=ready), (rows, ceil_div(w.cols, 4 * THREADS)))
+        if ready.type == Type.F16:
+            w.library.launch(ScaleRows(x=x, out=ready), rows, threads=256)
+        else:
+            w.library.launch(NarrowRows(x=x, out=ready), (rows, ceil_div(w.cols, 4 * THREADS)))
     if not w.layout.order:
         return ready
     out = _operand(w, rows, None, "reordered").data
@@ -139,15 +153,25 @@ def _prepare_for_cuda(
     return replace(ready, data=out)
 
 
-def _launch_cuda(w: Matrix, product: CudaProduct, most: int, segments: int) -> None:
-    device, usual = w.library.device, ceil_div(product.slots, segments)
-    for variant in products(device.capability, w.layout, most):
-        grid = ceil_div(most, variant.tokens), ceil_div(w.rows, variant.lines)
-        # Blocks past an expert's slots return at once, and do not count.
-        if ceil_div(usual, variant.tokens) * grid[1] * segments >= device.parallelism:
-            break
-    shared = _GEMM_STAGES * variant.tokens * w.step * 2 if variant.name == "gemm" else 0
-    w.library.launch(product, (*grid, segments), variant.kernel(w.defines), variant.threads, shared)
+def _launch_cuda(w: Matrix, product: CudaProduct, segments: int) -> None:
+    library, device = w.library, w.library.device
+    gpu = tiles.Gpu(device.capability, device.parallelism, device.shared_memory)
+    # Only the device knows how many slots each expert has, so the mean decides.
+    usual = ceil_div(product.slots, segments)
+    tile, splits = tiles.cut(gpu, w.layout, w.rows, w.cols, usual, segments)
+    runs = ceil_div(usual, tile.tokens)
+    if product.order:
+        runs, segments = product.slots // tile.tokens + w.count, 1
+    grid = runs * splits, ceil_div(w.rows, tile.lines), segments
+    product.splits = splits
+    if splits > 1:
+        product.arrivals = need(library.arrivals, math.prod(grid) // splits)
+        product.partials = library.scratch(
+            "partial sums", math.prod(grid) * tile.tokens * tile.lines
+        )
+    if product.next:
+        product.next.span = SQUARES_SPAN if tile.lines % 64 else 64
+    library.launch(product, grid, tile.kernel(w.defines), tile.threads, tile.shared_bytes(w.layout))
 
 
 def _x_stride(w: Matrix) -> int:
@@ -189,4 +213,4 @@ def _launch_cpu(w: Matrix, product: Product, x: Buffer, slots: int, segments: in
         slot_blocks=blocks,
     )
     tasks = ceil_div(w.panels, task_panels) * blocks * segments
-    w.library.launch(cut, tasks, products(0, w.layout, slots)[0].kernel(w.defines))
+    w.library.launch(cut, tasks, KernelName("linear", "linear", w.defines))

@@ -65,6 +65,7 @@ class Matrix:
             row_scales=self._row_scales,
             columns=self._columns,
             bias=self.bias and need(self.bias, self.count * self.rows),
+            count=self.count,
             rows=self.rows,
             cols=self.cols,
             gated=self.gated,

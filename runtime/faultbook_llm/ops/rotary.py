@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from ..device import Buffer
 from ..kernels import arguments
 from .kv_cache import CachedLayer, Tokens
-from .library import Library, ceil_div, need
+from .library import Library, ceil_div, name_of, need
 from .rows import Norm
 
 
@@ -68,5 +68,8 @@ def rotate_and_store(
         v_norm=v_norm,
         epsilon=q_norm.epsilon if q_norm else 0.0,
     )
-    warps = heads.queries + 2 * heads.keys
-    library.launch(rotate, (tokens.count, ceil_div(warps, 4)) if library.cuda else tokens.count)
+    if library.cuda:
+        grid = tokens.count, ceil_div(heads.queries + 2 * heads.keys, 4)
+        library.launch(rotate, grid, name_of(type(rotate), (("ROUNDS", ceil_div(heads.size, 64)),)))
+    else:
+        library.launch(rotate, tokens.count)

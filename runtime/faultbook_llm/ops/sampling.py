@@ -1,25 +1,43 @@
 """Chooses tokens from logits on the device."""
 
+from typing import NamedTuple
+
+import numpy as np
+
 from ..device import Buffer
 from ..kernels.arguments import (
+    ADJUST_SLICE,
+    CHUNK_TOKENS,
     Adjust,
-    Adjustment,
+    Chunk,
+    History,
     LogProbabilities,
-    MaskLogits,
+    Meeting,
+    Penalties,
     Policy,
     Ranked,
+    Remember,
     Sample,
     Watch,
 )
 from ..kernels.declare import packer, record
+from .kv_cache import Tokens
 from .library import Library, ceil_div, need
 
-POLICY, ADJUSTMENT, RANKED = packer(Policy), record(Adjustment), record(Ranked)
+POLICY, PENALTIES, RANKED = packer(Policy), packer(Penalties), record(Ranked)
 MAX_LOGPROBS = 20
 
 
-def _threads(vocab: int) -> int:
-    return 1024 if vocab > 8192 else 256
+def _launch(library: Library, arguments: Sample | LogProbabilities, rows: int) -> None:
+    if not library.cuda:
+        library.launch(arguments, rows)
+        return
+    chunks = ceil_div(arguments.vocab, CHUNK_TOKENS)
+    words = rows * chunks * record(Chunk).itemsize // 4
+    room = library.scratch("logit chunks", words, np.int32)
+    arguments.meeting = Meeting(chunks=room, arrivals=need(library.arrivals, rows))
+    warps = 32 if chunks > 64 else 8
+    library.launch(arguments, (rows, ceil_div(chunks, warps)), threads=32 * warps)
 
 
 def sample(
@@ -34,23 +52,54 @@ def sample(
     vocab = logits.shape[-1]
     need(logits, rows * vocab), need(policies, rows * POLICY.size // 4), need(tokens, rows)
     arguments = Sample(logits=logits, policies=policies, tokens=tokens, watch=watch, vocab=vocab)
-    library.launch(arguments, rows, threads=_threads(vocab))
+    _launch(library, arguments, rows)
 
 
-def adjust(library: Library, logits: Buffer, entries: Buffer, starts: Buffer, rows: int) -> Buffer:
-    """A copy of the logits, with row r's entries, from starts[r] to starts[r + 1], applied."""
-    vocab = logits.shape[-1]
-    need(logits, rows * vocab), need(starts, rows + 1)
-    out = library.scratch("adjusted", rows * vocab).view(0, (rows, vocab))
-    arguments = Adjust(logits=logits, entries=entries, starts=starts, out=out, vocab=vocab)
-    library.launch(arguments, rows, threads=_threads(vocab))
-    return out
+class Adjustments(NamedTuple):
+    """What stays on the device for each sequence, so that a step needs nothing from the host."""
 
+    # [sequences, context]. The host writes a prompt here, and each step adds its own tokens.
+    history: Buffer
+    # [sequences, vocab]
+    biases: Buffer
+    penalties: Buffer
 
-def mask(library: Library, logits: Buffer, bits: Buffer, rows: int) -> None:
-    vocab = logits.shape[-1]
-    need(logits, rows * vocab), need(bits, rows * ceil_div(vocab, 32))
-    library.launch(MaskLogits(logits=logits, bits=bits, vocab=vocab), rows, threads=_threads(vocab))
+    def remember(self, library: Library, tokens: Tokens, ids: Buffer) -> None:
+        count = tokens.count
+        library.launch(Remember(history=self._of(tokens), ids=need(ids, count), count=count), 1)
+
+    def apply(
+        self,
+        library: Library,
+        logits: Buffer,
+        tokens: Tokens,
+        which: Buffer | None,
+        rows: int,
+        masks: Buffer | None = None,
+    ) -> Buffer:
+        """An adjusted copy of the logits, which are of the tokens in `which`, or of all."""
+        sequences, vocab = self.biases.shape
+        out = library.work("adjusted", (rows, vocab))
+        arguments = Adjust(
+            logits=need(logits, rows * vocab),
+            history=self._of(tokens),
+            tokens=which and need(which, rows),
+            penalties=need(self.penalties, sequences * PENALTIES.size // 4),
+            biases=self.biases,
+            masks=masks and need(masks, rows * ceil_div(vocab, 32)),
+            out=out,
+            vocab=vocab,
+        )
+        library.launch(arguments, (rows, ceil_div(vocab, ADJUST_SLICE)), threads=256)
+        return out
+
+    def _of(self, tokens: Tokens) -> History:
+        return History(
+            tokens=self.history,
+            positions=need(tokens.positions, tokens.count),
+            sequences=need(tokens.sequences, tokens.count),
+            stride=self.history.shape[1],
+        )
 
 
 def log_probabilities(
@@ -75,4 +124,4 @@ def log_probabilities(
         out_stride=stride,
         vocab=vocab,
     )
-    library.launch(arguments, rows, threads=_threads(vocab))
+    _launch(library, arguments, rows)

@@ -11,8 +11,11 @@ from ..kernels.declare import flatten
 from ..kernels.variants import KernelName
 from .library import THREADS, Library, ceil_div, name_of
 
-# The driver rounds each allocation up to this.
-GRANULE = 512
+
+def allocated(size: int, device: Device) -> int:
+    """What an allocation takes. A GPU's driver gives one of over 1 MiB whole pages of 2 MiB."""
+    granule = 2 << 20 if device.kind == "cuda" and size > 1 << 20 else 512
+    return ceil_div(size, granule) * granule
 
 
 class Operation(NamedTuple):
@@ -35,7 +38,7 @@ class Trace(Library):
         """Of every buffer that a launch was given, with each scratch at its largest."""
         sizes = [allocation.size for allocation in self._allocations - self._scratch_allocations]
         sizes += [scratch.nbytes for scratch in self.scratches.values()]
-        return sum(ceil_div(size, GRANULE) * GRANULE for size in sizes)
+        return sum(allocated(size, self.device) for size in sizes)
 
     def begin(self, operation: str, storage: object, geometry: object) -> None:
         self._current = Operation(operation, str(storage), str(geometry))

@@ -3,12 +3,12 @@
 import numpy as np
 
 from ..api.model import Model
-from ..models.forward import MAX_OUTPUTS
+from ..models.forward import LEAST_OUTPUTS
 
 WINDOW = 512
 MEASURED_WINDOWS = 4
 # Windows are whole steps. A lone last token would be replayed from a recording, and not observed.
-SHORTEST = MAX_OUTPUTS
+SHORTEST = LEAST_OUTPUTS
 
 Windows = list[list[int]]
 

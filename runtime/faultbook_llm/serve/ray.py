@@ -60,6 +60,7 @@ def application(
     client_timeout: float = Settings.client_timeout,
     generation_config: str = Settings.generation_config,
     draft: str | None = None,
+    max_sequences: int | None = None,
 ) -> serve.Application:
     """What to give `ray.serve.run`. A replica reserves one GPU, or `threads` CPUs (default 1)."""
     if device not in ("cuda", "cpu"):
@@ -90,6 +91,7 @@ def application(
         "threads": threads,
         "max_context": max_context,
         "kv_memory": kv_memory,
+        "max_sequences": max_sequences,
         "draft": draft,
     }
     return deployment.bind(os.fspath(model), device, settings, step_timeout=step_timeout, **options)

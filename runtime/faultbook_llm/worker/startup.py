@@ -23,7 +23,7 @@ from ..models.problems import Problems
 from ..models.vision import Vision, VisionSpec
 from ..text.processor import Processor
 
-_DRAFT_BUDGET = Budget(part=1 / 8)
+_DRAFT_PART = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,10 @@ def start(options: LoadOptions, resources: ExitStack) -> Running:
     small = None
     if options.draft is not None and options.draft != "ngram":
         # It goes first, as the model's cache takes most of what is left.
+        its_budget = Budget(max_sequences=budget.max_sequences, part=_DRAFT_PART)
         try:
-            its_location = _fetched(options.draft, device, _DRAFT_BUDGET, options.progress)
-            small = plan_from_files(its_location, device, _DRAFT_BUDGET, Problems())
+            its_location = _fetched(options.draft, device, its_budget, options.progress)
+            small = plan_from_files(its_location, device, its_budget, Problems())
         except FaultbookError as error:
             error.add_note("this is about the draft, which is either `ngram` or a model")
             raise

@@ -73,7 +73,9 @@ class Supervisor:
             options,
             model=self.ready.info.path,
             device=self.ready.device.name,
-            budget=Budget(footprint.state.context, footprint.state_bytes),
+            budget=Budget(
+                footprint.state.context, footprint.state_bytes, footprint.state.sequences
+            ),
             progress=False,
             draft=self.ready.info.draft,
             files=self.ready.info.files,

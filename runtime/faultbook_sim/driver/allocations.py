@@ -10,7 +10,7 @@ from ..engine.structures import FIRST_SLOT, SLOT_COUNT, SLOT_SHIFT
 from .status import Status, require
 from .work import Context, Resource
 
-_GRANULE = 512
+_GRANULE, _PAGE = 512, 2 << 20
 _FREED_KEPT = 1 << 14
 _slots = itertools.count()
 _slots_in_use: set[int] = set()
@@ -38,7 +38,8 @@ class DeviceMemory(Allocation):
         self, space: "AddressSpace", context: Context, size: int, variable: str | None = None
     ) -> None:
         super().__init__(context, owned=variable is None)
-        device, self._charge = context.device, -(-size // _GRANULE) * _GRANULE
+        granule = _PAGE if size > _PAGE // 2 else _GRANULE
+        device, self._charge = context.device, -(-size // granule) * granule
         free = device.capacity - device.used
         room = self._charge <= free and len(_slots_in_use) < SLOT_COUNT - FIRST_SLOT
         require(room, f"{size} bytes were asked for, and {free} are free", Status.OUT_OF_MEMORY)

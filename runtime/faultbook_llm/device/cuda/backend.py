@@ -22,6 +22,7 @@ from faultbook_errors import (
 )
 
 from ..backend import Backend, Launch, Memory, Recording, Source
+from ..cpu import host
 from . import nvrtc
 from .driver import Driver, api
 from .limits import DeviceLimits
@@ -60,6 +61,7 @@ class CudaBackend(Backend):
             self.description = f"{name.decode(errors='replace')}, sm_{self.limits.capability}"
             self.capability = self.limits.capability
             self.parallelism = self.limits.multiprocessors
+            self.shared_memory = self.limits.shared_on_request
             self.target = self._choose_target()
             self._context = self.driver("cuDevicePrimaryCtxRetain", self._device)
         with self, general():
@@ -138,7 +140,11 @@ class CudaBackend(Backend):
 
     def memory(self) -> Memory:
         with general():
-            return Memory(*self.driver("cuMemGetInfo"))
+            free, total = self.driver("cuMemGetInfo")
+        if self.limits.integrated:
+            # The driver counts the page cache as taken, though the system would give it up.
+            free = min(max(free, host.memory().free), total)
+        return Memory(free, total)
 
     def allocate(self, size: int) -> int:
         with allocating(requested=size):

@@ -21,6 +21,8 @@ class DeviceLimits:
     # Shared memory that any kernel may use, and that one may ask for.
     shared: int
     shared_on_request: int
+    # Whether it has no memory of its own, and uses the host's.
+    integrated: bool
 
     @classmethod
     def query(cls, driver: Driver, device: object) -> "DeviceLimits":
@@ -37,6 +39,7 @@ class DeviceLimits:
             registers=get("MAX_REGISTERS_PER_BLOCK"),
             shared=get("MAX_SHARED_MEMORY_PER_BLOCK"),
             shared_on_request=get("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+            integrated=bool(get("INTEGRATED")),
         )
 
     def check(self, launch: Launch, usage: KernelUsage, declared_threads: int | None) -> None:

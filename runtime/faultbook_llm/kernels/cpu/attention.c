@@ -135,7 +135,7 @@ static void write_head(const AttentionArgs* a, size_t head, const Softmax* s) {
   float total = s->total + (a->sinks ? expf(a->sinks[head % a->cache.heads] - s->top) : 0);
   const float* gate = a->qkv.query_stride > size ? query_of(a, head) + size : NULL;
   for (int d = 0; d < size; d += LANES) {
-    Floats y = load(s->sums + d) / total;
+    Floats y = load(s->sums + d) / (total * a->cache.value_scale);
     if (gate) y /= 1.0f + exponential(-load_some(gate + d, size - d));
     store_some(a->out + head * size + d, y, size - d);
   }

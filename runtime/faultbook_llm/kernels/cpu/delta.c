@@ -1,7 +1,6 @@
 // A gated delta layer, whose heads have keys of KEY numbers and values of VALUE. Tokens pass
 // through the state one at a time, so the result is the same however they are cut into steps.
-#include <stdbool.h>
-
+// A head's state is [KEY, VALUE].
 #include "simd.h"
 // After simd.h, which defines INLINE.
 #include "faults.h"

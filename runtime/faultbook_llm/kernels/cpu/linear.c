@@ -2,6 +2,8 @@
 // A task takes a run of panels and a block of slots. One slot makes it a GEMV that streams the
 // weights once; more make it a GEMM that reuses each panel from the cache. Both sum in one order.
 #include "panel.h"
+// After panel.h, which defines INLINE.
+#include "faults.h"
 
 #if INTEGERS
 #include "tile_quantized.h"
@@ -82,6 +84,7 @@ KERNEL(linear, CpuProductArgs) {
     expert = segment, first = args->offsets[expert], last = args->offsets[expert + 1];
   } else if (args->experts) {
     expert = args->experts[segment], first = segment, last = segment + 1;
+    if (!is_expert(&args->w, expert, args->record)) return;
   }
   first += block * args->task_slots;
   last = min(last, first + args->task_slots);

@@ -1,7 +1,5 @@
 // Rotary position embedding. A task is a token.
 #include "pages.h"
-// After pages.h, which defines INLINE.
-#include "faults.h"
 
 KERNEL(angles, AnglesArgs) {
   float* out = args->out + (size_t)task * 2 * args->pairs;
@@ -45,6 +43,7 @@ KERNEL(rotate_and_store, RotateAndStoreArgs) {
   for (int h = 0; h < c->heads; h++) {
     rotate(args, task, row + h * args->qkv.query_stride, args->q_norm);
   }
+  if (!is_page(c, page_of(c, task, position))) return;
   for (int h = 0; args->qkv.keys_at && h < c->kv_heads; h++) {
     // The keys may be the values too.
     float *key = row + args->qkv.keys_at + h * size, value[MAX_HEAD];
@@ -54,13 +53,15 @@ KERNEL(rotate_and_store, RotateAndStoreArgs) {
     uint16_t* keys = head_page(c, task, position, h) + position % PAGE;
     uint16_t* values = head_page(c, task, position, c->kv_heads + h) + position % PAGE * width;
     for (int d = 0; d < width; d += LANES) {
-      // A value that is not finite would spoil the tokens before it, whose weight for it is zero.
-      // So it is stored as zero, and its key, which only later tokens see, as NaN.
-      Floats v = load_some(value + d, size - d);
-      Ints finite = magnitude(v) < 65520.0f;
+      // A value that is not finite would spoil the tokens before it, whose weight for it is zero,
+      // and an infinite key could pass for one that is masked. So if either overflows, the value
+      // is stored as zero and the key, which only later tokens see, as NaN.
+      Floats k = load_some(key + d, size - d) * c->key_scale;
+      Floats v = load_some(value + d, size - d) * c->value_scale;
+      Ints finite = (magnitude(k) < 65520.0f) & (magnitude(v) < 65520.0f);
       Halves halves = narrow_f16(pick(finite, v, splat(0)));
       memcpy(values + d, &halves, sizeof halves);
-      halves = narrow_f16(pick(finite, load_some(key + d, size - d), splat(NAN)));
+      halves = narrow_f16(pick(finite, k, splat(NAN)));
       UNROLL for (int i = 0; i < LANES; i++) keys[(d + i) * PAGE] = halves[i];
     }
   }

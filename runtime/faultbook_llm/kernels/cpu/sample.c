@@ -109,16 +109,25 @@ KERNEL(sample, SampleArgs) {
   if (args->tokens[task] < 0) blame(&args->watch, task);
 }
 
-KERNEL(adjust, AdjustArgs) {
-  float* out = args->out + (size_t)task * args->vocab;
-  memcpy(out, args->logits + (size_t)task * args->vocab, args->vocab * sizeof(float));
-  for (int i = args->starts[task]; i < args->starts[task + 1]; i++) {
-    out[args->entries[i].token] = adjusted(out[args->entries[i].token], &args->entries[i]);
-  }
+KERNEL(remember, RememberArgs) {
+  for (int i = 0; i < args->count; i++) remember_token(args, i);
 }
 
-KERNEL(mask_logits, MaskLogitsArgs) {
-  for (int i = 0; i < args->vocab; i++) mask_token(args, task, i);
+KERNEL(adjust, AdjustArgs) {
+  int slices = ceil_div(args->vocab, ADJUST_SLICE), first = task % slices * ADJUST_SLICE;
+  int counts[ADJUST_SLICE] = {0};
+  size_t row = task / slices;
+  Adjustment own = adjustment_of(args, row);
+  for (int i = 0; i < own.length; i++) {
+    unsigned at = own.history[i] - first;
+    if (at >= ADJUST_SLICE) continue;
+    counts[at] = i < own.penalties.prompt_length ? IN_PROMPT : counts[at] + 1;
+  }
+  const float* logits = args->logits + row * args->vocab;
+  float* out = args->out + row * args->vocab;
+  for (int i = first, end = min(first + ADJUST_SLICE, args->vocab); i < end; i++) {
+    out[i] = adjusted(&own, i, logits[i], counts[i - first]);
+  }
 }
 
 KERNEL(log_probabilities, LogProbabilitiesArgs) {

@@ -52,11 +52,13 @@ KERNEL(THREADS) attention(const AttentionArgs a) {
 
   const int* table = pages_of(c, token);
   const uint4* keys = (const uint4*)head_share(c, 0, first_head / (c.heads / c.kv_heads)) + lane;
-  int page = index < end_page ? table[index] : 0;
+  // The pages are checked after the loop, which only keeps them within the cache.
+  unsigned highest = 0, page = index < end_page ? table[index] : 0;
   Softmax<1> softmax(a, [&](int h) { return query_of(a, token, first_head + min(h, HEADS - 1)); });
 #pragma unroll 1
   for (; index < end_page; index += WARPS) {
-    const uint4* at = keys + page * (c.page_stride / 8);
+    highest = max(highest, page);
+    const uint4* at = keys + (page < c.pages ? (int)page : 0) * (c.page_stride / 8);
     uint4 tiles[2 * TILES];
     auto load = [&](int i) {
       load_once(at + i / TILES * c.kv_heads * 32 * TILES + i % TILES * 32, &tiles[i].x);
@@ -72,6 +74,7 @@ KERNEL(THREADS) attention(const AttentionArgs a) {
     softmax.add<1>(tile, base < start || base + PAGE > end,
                    [&](int, int, int key) { return base + key >= start && base + key < end; });
   }
+  is_page(&c, highest);
   softmax.store(staged[warp], HEADS);
   if (lane < HEADS) *(float2*)(&staged[warp][lane].total + 1) = {};
   __syncthreads();

@@ -9,19 +9,21 @@ struct __align__(16) Part {
   float sums[WIDTH], top, total;
 };
 
-// Writes four dimensions of a result. A token that only pads the step has seen no key.
+// Writes four dimensions of a result. A token that only pads the step has seen no key. Any other
+// whose total is zero had a query that overflowed, and gets NaN.
 INLINE void write_out(const AttentionArgs& a, int token, int head, int dim, float4 sums, float top,
                       float total) {
-  int size = a.cache.head_size, col = head * size + dim, count = min(4, size - dim);
+  const PagedCache& c = a.cache;
+  int size = c.head_size, col = head * size + dim, count = min(4, size - dim);
   float sink = a.sinks ? power_of_two(a.sinks[head] * 1.44269504f - top) : 0;
-  float scale = total == 0 ? 0 : 1 / (total + sink);
-  const float* gate = query_of(a, token, head) + size + dim;
+  float scale = 1 / ((total + sink) * c.value_scale);
+  if (total == 0) scale = c.positions[token] < 0 ? 0 : NAN;
   float y[4] = {sums.x * scale, sums.y * scale, sums.z * scale, sums.w * scale};
+  if (a.qkv.query_stride > size) {
+    const float* gate = query_of(a, token, head) + size + dim;
 #pragma unroll
-  for (int i = 0; i < 4; i++) {
-    if (i >= count) continue;
-    if (a.qkv.query_stride > size) y[i] /= 1 + expf(-gate[i]);
-    a.out[(size_t)token * a.cache.heads * size + col + i] = y[i];
+    for (int i = 0; i < 4; i++) y[i] /= i < count ? 1 + expf(-gate[i]) : 1;
   }
+  if (a.out) store_floats(a.out + (size_t)token * c.heads * size + col, count, y);
   store_operand(a.next, token, col, count, y);
 }

@@ -11,12 +11,22 @@
 #define INFINITY __int_as_float(0x7f800000)
 #define NAN __int_as_float(0x7fffffff)
 
+// It needs the macros above.
+#include "faults.h"
+
 INLINE int ceil_div(int a, int b) { return (a + b - 1) / b; }
 
 // The compiler takes a shuffled value to be the same across the warp, and so needs no code for
 // lanes that part. Nor can it work the value out again in a loop, to save a register.
 INLINE unsigned uniform(unsigned value, int lane = 0) {
   return __shfl_sync(ALL_LANES, value, lane);
+}
+
+// The compiler keeps such a value in a register, where it would work a plain one out again in each
+// pass of a loop.
+INLINE unsigned kept(unsigned value) { return __shfl_sync(ALL_LANES, value, threadIdx.x); }
+INLINE const char* kept(const char* pointer) {
+  return (const char*)__shfl_sync(ALL_LANES, (size_t)pointer, threadIdx.x);
 }
 
 INLINE int warp_index() { return uniform(threadIdx.x / 32); }
@@ -33,16 +43,6 @@ INLINE float widen_f16(unsigned short half) {
 INLINE unsigned short narrow_f16(float value) {
   unsigned short half;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
-  return half;
-}
-
-INLINE unsigned short narrow_bf16(float value) {
-  unsigned short half = 0;
-#if __CUDA_ARCH__ >= 800
-  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(half) : "f"(value));
-#else
-  __trap();
-#endif
   return half;
 }
 
@@ -92,24 +92,6 @@ INLINE float power_of_two(float exponent) {
   return exponent;
 }
 
-// Loads N words with the widest loads that divide them; `from` is aligned to that width.
-template <int N>
-INLINE void load_words(const void* from, unsigned* out) {
-  constexpr int WIDTH = N % 4 == 0 ? 4 : N % 2 == 0 ? 2 : 1;
-#pragma unroll
-  for (int i = 0; i < N / WIDTH; i++) {
-    if constexpr (WIDTH == 4) {
-      uint4 v = __ldg((const uint4*)from + i);
-      out[4 * i] = v.x, out[4 * i + 1] = v.y, out[4 * i + 2] = v.z, out[4 * i + 3] = v.w;
-    } else if constexpr (WIDTH == 2) {
-      uint2 v = __ldg((const uint2*)from + i);
-      out[2 * i] = v.x, out[2 * i + 1] = v.y;
-    } else {
-      out[i] = __ldg((const unsigned*)from + i);
-    }
-  }
-}
-
 INLINE unsigned shared_address(const void* pointer) {
   return (unsigned)__cvta_generic_to_shared(pointer);
 }
@@ -121,18 +103,23 @@ INLINE void load_once(const void* from, unsigned* out) {
                : "l"(__cvta_generic_to_global(from)));
 }
 
+// Asks for 128 bytes to be brought into this multiprocessor's cache.
+INLINE void prefetch_near(const void* from) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(from)));
+}
+
 // One 16-byte read. NVRTC 13.5 splits a plain one on some runs, and the pieces conflict on banks.
-INLINE uint4 load_shared_unit(const void* from) {
+INLINE uint4 load_shared_unit(unsigned address) {
   uint4 v;
   asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
-               : "r"(shared_address(from))
+               : "r"(address)
                : "memory");
   return v;
 }
 
 INLINE float4 load_shared_four(const float* from) {
-  uint4 v = load_shared_unit(from);
+  uint4 v = load_shared_unit(shared_address(from));
   return {__uint_as_float(v.x), __uint_as_float(v.y), __uint_as_float(v.z), __uint_as_float(v.w)};
 }
 
@@ -151,9 +138,7 @@ INLINE float block_sum(float value) {
   __syncthreads();
   if (threadIdx.x % 32 == 0) sums[threadIdx.x / 32] = value;
   __syncthreads();
-  float total = 0;
-  for (int warp = 0; warp < blockDim.x / 32; warp++) total += sums[warp];
-  return total;
+  return warp_sum(threadIdx.x % 32 < blockDim.x / 32 ? sums[threadIdx.x % 32] : 0);
 }
 
 // What RMSNorm multiplies a row by. An overflow would scale the row to zero and hide the fault.
@@ -161,15 +146,20 @@ INLINE float inverse_rms(float squares, int cols, float epsilon) {
   return squares == INFINITY ? NAN : rsqrtf(squares / cols + epsilon);
 }
 
-// Whether this block is the last of `count` to get here. That one sees what the others wrote, if
-// it reads with __ldcg, past its multiprocessor's cache. The counter is left at zero again.
+// Whether this block is the last of `count` to get here. That one sees what the others wrote.
+// The counter is left at zero again.
 INLINE bool arrives_last(unsigned* arrivals, int count) {
   __shared__ bool last;
-  __threadfence();
   __syncthreads();
-  if (threadIdx.x == 0) last = atomicInc(arrivals, count - 1) == count - 1;
+  if (threadIdx.x == 0) {
+    unsigned before;
+    asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+                 : "=r"(before)
+                 : "l"(__cvta_generic_to_global(arrivals)), "r"(count - 1)
+                 : "memory");
+    last = before == count - 1;
+  }
   __syncthreads();
-  __threadfence();
   return last;
 }
 
@@ -190,4 +180,14 @@ INLINE Best warp_best(Best best) {
                          __shfl_xor_sync(ALL_LANES, best.index, step)});
   }
   return best;
+}
+
+// Every thread of a one-dimensional block gets the best. Also a barrier.
+INLINE Best block_best(Best best) {
+  __shared__ Best bests[32];
+  best = warp_best(best);
+  __syncthreads();
+  if (threadIdx.x % 32 == 0) bests[threadIdx.x / 32] = best;
+  __syncthreads();
+  return warp_best(bests[min(threadIdx.x % 32, blockDim.x / 32 - 1)]);
 }

@@ -1,102 +1,108 @@
-// out = x W^T for many slots, on tensor cores.
+// out = x W^T on tensor cores, for one slot or for many.
 //
-// A warp takes 32 lines and all of the block's slots. So no two warps want the same weights, which
-// go straight from global memory into registers, a step ahead, and are decoded once. Only x passes
-// through shared memory, by asynchronous copies into a ring of stages. A stage is [block of 32
-// columns][slot][16 bytes], where a warp's reads and writes are both contiguous.
-#include "product.cuh"
-#include "tensor_cores.cuh"
+// A block's warps form PARTS teams, which take the steps in turn and add up their sums at the end.
+// A team copies weights and x into its own ring of STAGES steps in shared memory, so that the next
+// steps are on their way while it multiplies one.
+#include "epilogue.cuh"
+#include "multiply.cuh"
 
-constexpr int STAGES = 3, STAGE_UNITS = BLOCKS * TOKENS * 4;
-constexpr int OCTETS = TOKENS / 8, COPIES = TOKENS * 4 / THREADS;
-// Whether two steps of weights fit the registers. If not, they are replaced once they are used.
-constexpr bool EARLY = QUANTIZED && CODE_WORDS + SCALE_WORDS <= 28;
-static_assert(LINES == 32 * WARPS && WARPS * 32 * 32 * 4 <= STAGES * STAGE_UNITS * 16);
+constexpr int TEAM = THREADS / PARTS;
+// A stage is a step of x, and then a step of each tile of weights.
+constexpr int X_BYTES = STEP / 64 * SLAB_BYTES;
+constexpr int STAGE_BYTES = (X_BYTES + LINES / 16 * STEP_BYTES + 127) / 128 * 128;
 
-KERNEL(THREADS) gemm(const CudaProductArgs a) {
-  extern __shared__ uint4 ring[];
-  __shared__ float norms[TOKENS];
+INLINE void wait_for_team(int part) {
+  if (TEAM == 32) {
+    __syncwarp();
+  } else {
+    asm volatile("bar.sync %0, %1;" ::"r"(PARTS == 1 ? 1 : 1 + part), "n"(TEAM) : "memory");
+  }
+}
+
+// A thread's share of copying its team's steps, one after the other.
+struct Loader {
+  // So many threads copy a tile of weights. Eight copy 64 columns of a slot, so the team takes ROWS
+  // of the X_ROWS such rows at once.
+  static constexpr int SHARERS = TEAM / (LINES / 16), X_ROWS = X_BYTES / 128;
+  static constexpr int ROWS = TEAM / 8, OWN_ROWS = TOKENS > ROWS ? TOKENS / ROWS : 1;
+  unsigned thread = threadIdx.x % TEAM, weights_to, x_to;
+  const char *weights, *rows[OWN_ROWS];
+
+  __device__ Loader(const Slots& slots, unsigned ring, int step) {
+    const CudaProductArgs& a = slots.a;
+    unsigned tile = thread / SHARERS, offset = 16 * (thread % SHARERS), row = thread / 8;
+    weights_to = kept(ring + X_BYTES + tile * STEP_BYTES + offset);
+    weights = tile_of(a.w, slots.expert, blockIdx.y * LINES + 16 * tile);
+    weights = kept(weights + step * STEP_BYTES + offset);
+    x_to = kept(ring + row * 128 + (thread ^ row % TOKENS) % 8 * 16);
+#pragma unroll
+    for (int i = 0; i < OWN_ROWS; i++) {
+      size_t start = (size_t)slots.x_row(row % TOKENS + i * ROWS) * a.x.stride + step * STEP;
+      rows[i] = kept((const char*)a.x.data + 2 * (start + row / TOKENS * 64 + thread % 8 * 8));
+    }
+  }
+
+  __device__ void copy_next(unsigned stage) {
+#pragma unroll
+    for (int i = 0; i < STEP_BYTES; i += 16 * SHARERS) {
+      if (i + 16 * (thread % SHARERS) >= STEP_BYTES) continue;
+      copy_async(weights_to + stage + i, weights + i);
+    }
+#pragma unroll
+    for (int row = 0; row < X_ROWS; row += ROWS) {
+      if (row + thread / 8 >= X_ROWS) continue;
+      copy_async((x_to ^ row % TOKENS % 8 * 16) + stage + row * 128,
+                 rows[row / ROWS % OWN_ROWS] + row / TOKENS * 128);
+    }
+    weights += PARTS * STEP_BYTES;
+#pragma unroll
+    for (int i = 0; i < OWN_ROWS; i++) rows[i] += PARTS * STEP * 2;
+  }
+};
+
+extern "C" __global__ __launch_bounds__(THREADS, RESIDENT) void gemm(const CudaProductArgs a) {
+  extern __shared__ __align__(128) char memory[];
+  __shared__ Factors factors;
   Slots slots(a);
   if (slots.count() <= 0) return;
-  const Matrix& w = a.w;
-  int lane = threadIdx.x % 32, warp = warp_index(), steps = ceil_div(w.cols, STEP);
-  int first_line = blockIdx.y * LINES + 32 * warp;
+  int warp = warp_index(), part = PARTS == 1 ? 0 : warp / (TEAM / 32);
+  int tile = warp * TILES % (LINES / 16);
+  int slot = warp * TILES / (LINES / 16) * WARP_TOKENS % TOKENS;
+  int steps = ceil_div(a.w.cols, STEP), split = blockIdx.x % a.splits;
+  int first = steps * split / a.splits, count = steps * (split + 1) / a.splits - first;
+  int left = ceil_div(count - part, PARTS);
+  unsigned ring = shared_address(memory) + part * STAGES * STAGE_BYTES;
 
-  const unsigned short* x[COPIES];
-#pragma unroll
-  for (int i = 0; i < COPIES; i++) {
-    x[i] = slots.x<unsigned short>((i * THREADS + threadIdx.x) / 4) + lane % 4 * 8;
-  }
-  auto start_copies = [&](int stage, bool wanted) {
-#pragma unroll
-    for (int i = 0; i < COPIES; i++) {
-      uint4* to = ring + stage * STAGE_UNITS + i * THREADS + threadIdx.x;
-#pragma unroll
-      for (int b = 0; b < BLOCKS; b++) {
-        if (wanted) copy_async(to + b * TOKENS * 4, x[i] + 32 * b);
-      }
-      x[i] += STEP;
-    }
+  Loader loader(slots, ring, first + part);
+#pragma unroll 1
+  for (int i = 0; i < STAGES - 1; i++) {
+    if (i < left) loader.copy_next(i * STAGE_BYTES);
     commit_copies();
-  };
-  Tile tiles[2] = {{w, slots.expert, first_line, lane}, {w, slots.expert, first_line + 16, lane}};
-  LaneShare coming[2];
-  auto fetch = [&](int step, int first = 0, int end = CODE_WORDS / 4) {
-#pragma unroll
-    for (int m = 0; m < 2; m++) tiles[m].fetch(step, coming[m], first, end);
-  };
+  }
+  load_factors(slots, factors);
 
-#pragma unroll
-  for (int stage = 0; stage < STAGES - 1; stage++) start_copies(stage, stage < steps);
-  fetch(0);
-  find_norms(slots, norms);
-  float sums[OCTETS][2][4] = {};
+  Multiplier multiplier(ring + X_BYTES + tile * STEP_BYTES, ring + slot * 128);
+  Sums sums = {};
+  unsigned stage = 0, spare = (STAGES - 1) * STAGE_BYTES;
 #pragma unroll 1
-  for (int left = steps, stage = 0, spare = STAGES - 1; left > 0; left--) {
-    LaneShare weights[2] = {coming[0], coming[1]};
-    if (EARLY && left > 1) fetch(1);
+  for (; left > 0; left--) {
     wait_for_copies<STAGES - 2>();
-    // This step's stage is whole, and everyone has left the one that is about to be refilled.
-    __syncthreads();
-    start_copies(spare, left >= STAGES);
-#pragma unroll
-    for (int b = 0; b < BLOCKS; b++) {
-      uint4 fragments[4];
-#pragma unroll
-      for (int i = 0; i < 4; i++) fragments[i] = fragment(weights[i % 2], 2 * b + i / 2);
-#pragma unroll
-      for (int n = 0; n < OCTETS; n++) {
-        uint4 unit = load_shared_unit(ring + stage * STAGE_UNITS + (b * OCTETS + n) * 32 + lane);
-        unsigned inputs[4] = {unit.x, unit.y, unit.z, unit.w};
-#pragma unroll
-        for (int i = 0; i < 4; i++) {
-          multiply_add<OPERAND>(fragments[i], inputs + i / 2 * 2, sums[n][i % 2]);
-        }
-      }
-      if (!QUANTIZED && left > 1) fetch(1, 2 * b, 2 * b + 2);
-      if (QUANTIZED && !EARLY && b == BLOCKS - 1 && left > 1) fetch(1);
-      keep_loads_apart();
-    }
-    tiles[0].skip(1), tiles[1].skip(1);
-    spare = stage, stage = stage == STAGES - 1 ? 0 : stage + 1;
+    // This step's stage is now whole, and the team has left the one that is about to be refilled.
+    wait_for_team(part);
+    if (left >= STAGES) loader.copy_next(spare);
+    commit_copies();
+    multiplier.add(stage, sums);
+    spare = stage, stage = stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
   }
 
-  // Each warp finishes its own sums, 32 slots at a time, in what was the ring.
+  // The sums are staged in what was the ring.
   __syncthreads();
-  float* staged = (float*)ring + warp * 32 * 32;
-#pragma unroll 1
-  for (int first = 0; first < slots.count(); first += 32) {
+  float* staged = (float*)memory;
 #pragma unroll
-    for (int i = 0; i < 2 * OCTETS; i++) {
-      if (i / 8 * 32 == first)
-        stage_fragment(staged, i / 2 % 4 * 8, i % 2 * 16, 32, sums[i / 2][i % 2]);
-    }
-    __syncwarp();
-#pragma unroll 1
-    for (int i = lane / 8; i < 32; i += 4) {
-      float4 four = load_shared_four(staged + staged_index(i, lane % 8 * 4, 32));
-      finish(slots, first + i, first_line + lane % 8 * 4, four, norms[first + i]);
-    }
-    __syncwarp();
+  for (int i = 0; i < TILES * OCTETS; i++) {
+    int m = i / OCTETS, n = i % OCTETS;
+    stage_fragment(staged + part * STAGED, slot + 8 * n, 16 * (tile + m), sums[m][n]);
   }
+  find_norms(a.x, factors);
+  finish(a, factors, staged);
 }

@@ -24,12 +24,11 @@ KERNEL(128) embed(const EmbedArgs a) {
   float multiplier = a.multiplier * row_scale(a.w, row);
   float* out = a.out + (size_t)blockIdx.x * a.w.cols;
   for (int step = threadIdx.x / 4; step * STEP < a.w.cols; step += blockDim.x / 4) {
-    LaneShare s;
-    Tile(a.w, 0, row, lane).fetch(step, s);
+    LaneShare s = load_share(tile_of(a.w, 0, row) + step * STEP_BYTES, lane);
 #pragma unroll
     for (int i = 0; i < STEP / 8; i++) {
       float2 v = row & 8 ? values(s, 1, i) : values(s, 0, i);
-      int col = step * STEP + i / 4 * 32 + lane % 4 * 8 + i % 4 * 2;
+      int col = step * STEP + 8 * i + lane % 4 * 2;
       if (col < a.w.cols) out[column(a.w, col)] = v.x * multiplier;
       if (col + 1 < a.w.cols) out[column(a.w, col + 1)] = v.y * multiplier;
     }
@@ -45,59 +44,52 @@ INLINE unsigned element(const char* rows, int cols, int col) {
   return BYTES == 4 ? ((const unsigned*)rows)[at] : ((const unsigned short*)rows)[at];
 }
 
-// Gives the lane's words for the block of 32 columns in which it has those from `col` on.
-INLINE void pack_block(const PackArgs& a, int block, int col, unsigned* words) {
-  int cols = a.w.cols;
 #if QUANTIZED
-  size_t first = (size_t)blockIdx.x * cols + col;
+// The code of column `col` of this block's row, or zero past its end.
+INLINE unsigned code_at(const PackArgs& a, int col) {
+  size_t index = (size_t)blockIdx.x * a.w.cols + col, bit = index * BITS;
   // NVFP4's stored scales have no zero, so the codes stand in for it.
-  if (col >= cols || (NVFP4 && !a.scales[first / 16])) return;
-  unsigned long long stream = 0;
-#pragma unroll
-  for (int i = 0; i < BITS; i++) {
-    // Only FP8's rows can end within a lane's eight columns.
-    if (FORMAT != FP8 || col + i < cols) stream |= (a.data[first * BITS / 8 + i] & 255ull) << 8 * i;
-  }
-  if (FORMAT == IQ4) {
-    words[block] = stream;
-    return;
-  }
-#pragma unroll
-  for (int i = 0; i < 8; i++) {
-    unsigned code = stream >> i * BITS & (1 << BITS) - 1;
-    int bit = (4 * block + i / 2) * BITS;
-#if FORMAT == E2M1
-    code = code / 8 << sign_bit(i / 2) | code % 8 << magnitude_bit(i / 2);
-#else
-    code <<= bit % 16;
+  if (col >= a.w.cols || (NVFP4 && !a.scales[index / 16])) return 0;
+  const unsigned char* bytes = (const unsigned char*)a.data + bit / 8;
+  return (bytes[0] | (bit % 8 + BITS > 8 ? bytes[1] << 8 : 0)) >> bit % 8 & (1 << BITS) - 1;
+}
 #endif
-    words[bit / 16] |= (code & 0xffff) << i % 2 * 16;
-    words[bit / 16 + 1] |= code >> 16 << i % 2 * 16;
-  }
+
+// Adds a half's value `i`, which is that of column `col`, to the half's words.
+INLINE void pack_value(const PackArgs& a, int i, int col, unsigned* words) {
+#if !QUANTIZED
+  words[i * BITS / 32] |= element<BITS / 8>(a.data, a.w.cols, col) << i * BITS % 32;
+#elif FORMAT == IQ4
+  words[i / 8] |= code_at(a, col) << i % 8 * 4;
 #else
-#pragma unroll
-  for (int i = 0; i < 8; i++) {
-    words[(8 * block + i) * BITS / 32] |= element<BITS / 8>(a.data, cols, col + i) << i * BITS % 32;
-  }
+  unsigned code = code_at(a, col);
+  int bit = i / 2 * BITS;
+#if FORMAT == E2M1
+  code = code / 8 << sign_bit(i / 2 % 4) | code % 8 << magnitude_bit(i / 2 % 4);
+#else
+  code <<= bit % 16;
+#endif
+  words[bit / 16] |= (code & 0xffff) << i % 2 * 16;
+  words[bit / 16 + 1] |= code >> 16 << i % 2 * 16;
 #endif
 }
 
-// Stores the owner's element `index`.
-INLINE void store_scale(char* scales, int index, unsigned bits) {
-  char* at = scales + index * SCALE_BYTES / 16 * 16 * OWNERS + index * SCALE_BYTES % 16;
+// Stores element `index` of a lane's scales and biases.
+INLINE void store_scale(char* step, int lane, int index, unsigned bits) {
+  char* at = step + scale_offset(lane, index * SCALE_BYTES / 4) + index * SCALE_BYTES % 4;
   if (SCALE_BYTES == 1) *at = bits;
   if (SCALE_BYTES == 2) *(short*)at = bits;
   if (SCALE_BYTES == 4) *(unsigned*)at = bits;
 }
 
-// Stores the scale and the bias of the row's group `group`, as the owner's number `index`.
-INLINE void pack_group(const PackArgs& a, int group, int index, char* scales) {
+// Stores the scale and the bias of the row's group `group`, as the lane's number `index`.
+INLINE void pack_group(const PackArgs& a, int group, char* step, int lane, int index) {
   int groups = a.w.cols / GROUP;
   unsigned scale = element<SCALE_BYTES>(a.scales, groups, group);
   // Shifted into a float16, an E4M3 value is 2^8 times too small.
   if (NVFP4) scale = __float_as_uint(widen_f16(scale << 7) * 0x1p127f) >> 20;
-  if (BIASES) store_scale(scales, 2 * index, element<SCALE_BYTES>(a.biases, groups, group));
-  store_scale(scales, BIASES ? 2 * index + 1 : index, scale);
+  if (BIASES) store_scale(step, lane, 2 * index, element<SCALE_BYTES>(a.biases, groups, group));
+  store_scale(step, lane, BIASES ? 2 * index + 1 : index, scale);
 }
 
 KERNEL(128) pack(const PackArgs a) {
@@ -105,19 +97,19 @@ KERNEL(128) pack(const PackArgs a) {
   int line = a.w.gated ? row % middle * 2 + row / middle : row, half = line / 8 % 2;
   int lane = line % 8 * 4 + threadIdx.x % 4;
   for (int step = threadIdx.x / 4; step * STEP < a.w.cols; step += blockDim.x / 4) {
-    Tile tile(a.w, a.expert, line, lane);
-    tile.skip(step);
+    char* to = (char*)tile_of(a.w, a.expert, line) + step * STEP_BYTES;
     unsigned words[CODE_WORDS / 2 + 1] = {};
 #pragma unroll
-    for (int b = 0; b < BLOCKS; b++) pack_block(a, b, step * STEP + 32 * b + lane % 4 * 8, words);
+    for (int i = 0; i < STEP / 4; i++) {
+      pack_value(a, i, step * STEP + i / 2 * 8 + lane % 4 * 2 + i % 2, words);
+    }
 #pragma unroll
     for (int i = 0; i < CODE_WORDS / 2; i++) {
-      ((unsigned*)tile.codes)[i / 2 * 128 + i % 2 * 2 + half] = words[i];
+      *(unsigned*)(to + code_offset(lane, 2 * i + half)) = words[i];
     }
-    // An owner's lanes take its groups in turn.
-    for (int i = lane % (32 / OWNERS); i < LANE_GROUPS; i += 32 / OWNERS) {
-      int col = step * STEP + i * GROUP_PAIRS * 8 + lane % 4 * 8;
-      pack_group(a, col / GROUP, 2 * i + half, (char*)tile.scales);
+    // The four lanes that share the row take its groups in turn.
+    for (int i = lane % 4; i < STEP_GROUPS; i += 4) {
+      pack_group(a, step * STEP_GROUPS + i, to, lane, 2 * i + half);
     }
   }
 }

@@ -13,6 +13,9 @@ INLINE const int* pages_of(const PagedCache& c, int token) {
   return c.table + (size_t)max(c.sequences[token], 0) * c.table_stride;
 }
 
+// For reading: a page that is out of range is reported, and the first stands in for it.
+INLINE int checked(const PagedCache& c, int page) { return is_page(&c, page) ? page : 0; }
+
 // Value heads follow the key heads.
 INLINE unsigned short* head_share(const PagedCache& c, int page, int head) {
   return c.data + page * c.page_stride + head * PAGE * padded_head(c);

@@ -33,17 +33,19 @@ INLINE void attend(const AttentionArgs& a, int tile, int first, int last) {
   const int* table = pages_of(c, first);
   const uint4* keys = (const uint4*)head_share(c, 0, blockIdx.y / (c.heads / c.kv_heads)) + lane;
   auto page_at = [&](int base) {
-    return base < end ? table[min(base / PAGE + warp % PAGES, (end - 1) / PAGE)] : -1;
+    return base < end ? table[min(base / PAGE + warp % PAGES, (end - 1) / PAGE)] : 0;
   };
   auto start_copies = [&](int stage, int page) {
+    page = checked(c, page);
 #pragma unroll
     for (int round = 0; round < (2 * PAGES + WARPS - 1) / WARPS; round++) {
       int values = (round * WARPS + warp) / PAGES;
-      if (page < 0 || values > 1) continue;
+      if (values > 1) continue;
       const uint4* from = keys + page * (c.page_stride / 8) + values * c.kv_heads * 32 * TILES;
 #pragma unroll
       for (int i = 0; i < TILES; i++) {
-        copy_async(&ring[stage][warp % PAGES][values * TILES + i][lane], from + 32 * i);
+        copy_async(shared_address(&ring[stage][warp % PAGES][values * TILES + i][lane]),
+                   from + 32 * i);
       }
     }
     commit_copies();
@@ -51,17 +53,19 @@ INLINE void attend(const AttentionArgs& a, int tile, int first, int last) {
 
   constexpr int KEYS = PAGES * PAGE;
   int base = start / PAGE * PAGE, coming = page_at(base + KEYS);
-  start_copies(0, page_at(base));
+  if (base < end) start_copies(0, page_at(base));
   Softmax<OWN / 8> softmax(a, [&](int i) { return query_of(a, token_of(i), blockIdx.y); });
 #pragma unroll 1
   for (int stage = 0; base < end; base += KEYS, stage ^= 1) {
     wait_for_copies<0>();
     __syncthreads();
-    start_copies(stage ^ 1, coming);
+    if (base + KEYS < end) start_copies(stage ^ 1, coming);
     coming = page_at(base + 2 * KEYS);
     if (base >= own_end) continue;
     softmax.add<PAGES>(
-        [&](int page, int i) { return load_shared_unit(&ring[stage][page][i][lane]); },
+        [&](int page, int i) {
+          return load_shared_unit(shared_address(&ring[stage][page][i][lane]));
+        },
         base < common_start || base + KEYS > common_end,
         [&](int n, int column, int key) {
           return (unsigned)(ends[2 * n + column] - 1 - base - key) < a.window;

@@ -39,6 +39,28 @@ KERNEL(128) narrow_rows(const NarrowRowsArgs a) {
   store_four(nullptr, a.out, blockIdx.x, cols, col, [&](int i) { return x[i]; });
 }
 
+// float16 has too little range for a model's activations. So a block scales its row by a power of
+// two, until the largest value is near 2^14, and leaves the product a factor that undoes that.
+KERNEL(256) scale_rows(const ScaleRowsArgs a) {
+  const Operand& o = a.out;
+  const float* x = a.x + (size_t)blockIdx.x * o.cols;
+  auto weighted = [&](int i) { return i >= o.cols ? 0 : o.weight ? x[i] * o.weight[i] : x[i]; };
+  float squares = 0, top = 0;
+#pragma unroll 8
+  for (int i = threadIdx.x; i < o.cols; i += blockDim.x) {
+    squares = fmaf(x[i], x[i], squares), top = fmaxf(top, fabsf(weighted(i)));
+  }
+  int exponent = max(__float_as_int(block_best({top, 0}).value) >> 23, 15) - 14;
+  float up = __int_as_float(254 - exponent << 23), down = __int_as_float(exponent << 23);
+  if (o.weight) down *= inverse_rms(block_sum(squares), o.cols, o.epsilon);
+  if (threadIdx.x == 0) o.factors[blockIdx.x] = down;
+  unsigned* out = (unsigned*)o.data + (size_t)blockIdx.x * o.stride / 2;
+#pragma unroll 4
+  for (int i = threadIdx.x; i < o.stride / 2; i += blockDim.x) {
+    out[i] = narrow_pair<F16>({weighted(2 * i) * up, weighted(2 * i + 1) * up});
+  }
+}
+
 KERNEL(128) gather(const GatherArgs a) {
   const float* x = a.x + (size_t)a.rows[blockIdx.x] * a.cols;
   for (int i = threadIdx.x; i < a.cols; i += blockDim.x) {

@@ -4,8 +4,8 @@
 #include "common.cuh"
 
 // Starts a copy of 16 bytes into shared memory.
-INLINE void copy_async(void* to, const void* from) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)),
+INLINE void copy_async(unsigned to, const void* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to),
                "l"(__cvta_generic_to_global(from))
                : "memory");
 }
@@ -16,6 +16,14 @@ INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"
 template <int PENDING>
 INLINE void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+// Four 8 x 8 matrices. Lanes 8 * m to 8 * m + 7 give the addresses of the rows of matrix m.
+INLINE void load_matrices(unsigned row, unsigned* out) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])
+               : "r"(row)
+               : "memory");
 }
 
 // Of an 8 x 8 matrix, of which lane l holds row l / 4, columns 2 * (l % 4) and the next.

@@ -4,14 +4,13 @@
 // gate row is followed by the row that it multiplies. Lines make tiles of 16, and a tile is a run
 // of steps of STEP columns, the last one padded with zeros.
 //
-// Lane l has lines l / 4 and l / 4 + 8 of a step (its halves), and of each block of 32 columns the
-// eight from 8 * (l % 4) on. Those make four pairs, and a pair is one register of an MMA. A lane's
-// words alternate between its halves. In a half's words, the low 16 bits are one bit stream of the
-// pairs' first codes, and the high 16 bits one of their second codes.
+// Lane l has lines l / 4 and l / 4 + 8 of a step (its halves). Of every eight columns it has the
+// pair from 2 * (l % 4) on, and a pair is one register of an MMA. A lane's words alternate between
+// its halves. In a half's words, the low 16 bits are one bit stream of the pairs' first codes, and
+// the high 16 bits one of their second codes.
 //
-// A step is [16 bytes of codes][lane], then [up to 16 bytes of scales][owner]. An owner is the four
-// lanes that share two lines, or with groups of 16 the two that also share their groups. Its scales
-// are [group][half], each after its bias if there is one.
+// A step is [16 bytes of codes][lane], then [up to 16 bytes of scales][l / 4]. The scales are
+// [group][half], each after its bias if there is one.
 #pragma once
 
 #include "common.cuh"
@@ -22,17 +21,14 @@
 constexpr int OPERAND = FORMAT == F16 ? F16 : BF16;
 constexpr int BLOCKS = STEP / 32;
 constexpr int CODE_WORDS = STEP * BITS / 64;
-// The groups of a step that a lane has columns of, and the pairs that it has of each.
-constexpr int LANE_GROUPS = GROUP == 1 ? 0 : GROUP == 16 ? BLOCKS : STEP / GROUP;
-constexpr int GROUP_PAIRS = GROUP < 32 ? 4 : GROUP / 8;
-constexpr int OWNERS = GROUP == 16 ? 16 : 8;
+constexpr int STEP_GROUPS = GROUP == 1 ? 0 : STEP / GROUP, GROUP_PAIRS = (GROUP + 7) / 8;
 constexpr int SCALE_BYTES = SCALES == F32 ? 4 : SCALES == BF16 || SCALES == F16 ? 2 : 1;
-constexpr int SCALE_WORDS = LANE_GROUPS * (1 + BIASES) * SCALE_BYTES / 2;
+constexpr int SCALE_WORDS = STEP_GROUPS * (1 + BIASES) * SCALE_BYTES / 2;
 constexpr int SCALE_UNIT = SCALE_WORDS < 4 ? SCALE_WORDS : 4;
-constexpr int STEP_BYTES = 128 * CODE_WORDS + 4 * OWNERS * SCALE_WORDS;
+constexpr int STEP_BYTES = 128 * CODE_WORDS + 32 * SCALE_WORDS;
 
 // A lane's share of a step.
-struct LaneShare {
+struct alignas(16) LaneShare {
   unsigned codes[CODE_WORDS], scales[SCALE_WORDS + 1];
 };
 
@@ -47,32 +43,45 @@ INLINE float row_scale(const Matrix& w, size_t row) {
   return NVFP4 ? 128 * w.row_scales[row] : FORMAT == FP8 ? w.row_scales[row] : 1.0f;
 }
 
-// Where a lane's shares of a tile's steps are.
-struct Tile {
-  const char *codes, *scales;
+// The first step of the tile that holds `line`.
+INLINE const char* tile_of(const Matrix& w, int expert, int line) {
+  size_t tile = (size_t)expert * ceil_div(w.rows, 16) + min(line, w.rows - 1) / 16;
+  return w.data + tile * ceil_div(w.cols, STEP) * STEP_BYTES;
+}
 
-  Tile() = default;
-  __device__ Tile(const Matrix& w, int expert, int line, int lane) {
-    size_t tile = (size_t)expert * ceil_div(w.rows, 16) + min(line, w.rows - 1) / 16;
-    const char* first = w.data + tile * ceil_div(w.cols, STEP) * STEP_BYTES;
-    codes = first + 16 * lane;
-    scales = first + 128 * CODE_WORDS + lane / (32 / OWNERS) * 4 * SCALE_UNIT;
-  }
+// Where a lane's words of codes and of scales lie in a step.
+INLINE int code_offset(int lane, int word) { return word / 4 * 512 + 16 * lane + word % 4 * 4; }
+INLINE int scale_offset(int lane, int word) {
+  return 128 * CODE_WORDS + word / 4 * 128 + lane / 4 * 4 * SCALE_UNIT + word % 4 * 4;
+}
 
-  __device__ void skip(int steps) { codes += steps * STEP_BYTES, scales += steps * STEP_BYTES; }
-
-  // Loads the step that many further on, or only its units of 16 bytes from `first` to `end`.
-  __device__ void fetch(int step, LaneShare& out, int first = 0, int end = CODE_WORDS / 4) const {
+// Copies N words with one load.
+template <int N>
+INLINE void load_words(const char* from, unsigned* out) {
+  struct alignas(4 * N) Words {
+    unsigned words[N];
+  };
+  Words loaded = *(const Words*)from;
 #pragma unroll
-    for (int i = first; i < end; i++) {
-      load_once(codes + step * STEP_BYTES + 512 * i, out.codes + 4 * i);
-    }
+  for (int i = 0; i < N; i++) out[i] = loaded.words[i];
+}
+
+// `first` is where the lane's first word is.
+INLINE void load_scales(const char* first, LaneShare& out) {
 #pragma unroll
-    for (int i = 0; i < SCALE_WORDS; i += 4) {
-      load_words<SCALE_UNIT>(scales + step * STEP_BYTES + 4 * OWNERS * i, out.scales + i);
-    }
+  for (int i = 0; i < SCALE_WORDS; i += 4) {
+    load_words<SCALE_UNIT ? SCALE_UNIT : 1>(first + i / 4 * 128, out.scales + i);
   }
-};
+}
+
+// From global memory.
+INLINE LaneShare load_share(const char* step, int lane) {
+  LaneShare s;
+#pragma unroll
+  for (int i = 0; i < CODE_WORDS; i += 4) load_once(step + code_offset(lane, i), s.codes + i);
+  load_scales(step + scale_offset(lane, 0), s);
+  return s;
+}
 
 INLINE unsigned both(unsigned low) { return low * 0x10001u; }
 INLINE unsigned shifted(unsigned word, int left) { return left < 0 ? word >> -left : word << left; }
@@ -173,22 +182,25 @@ INLINE unsigned scale_pair(const LaneShare& s, int half, int group) {
   return twice(NVFP4 ? bytes * 16 + both(SCALE_REST) : bytes * 128, half);
 }
 
-// The scale in x, and the bias in y.
-INLINE float2 scale_and_bias(const LaneShare& s, int half, int group) {
+// The scale in x, and in y the bias times a constant.
+INLINE float2 scale_and_bias(const LaneShare& s, int half, int group, float times = 1) {
   if (GROUP == 1) return {1, 0};
   const unsigned* at = s.scales + (2 * group + half) * (1 + BIASES) * SCALE_BYTES / 4;
-  if (SCALES == F32) return {__uint_as_float(at[BIASES]), BIASES ? __uint_as_float(at[0]) : 0};
+  if (SCALES == F32) {
+    return {__uint_as_float(at[BIASES]), BIASES ? times * __uint_as_float(at[0]) : 0};
+  }
   if (SCALES == F16) {
-    return {widen_f16(BIASES || half ? *at >> 16 : *at), BIASES ? widen_f16(*at) : 0};
+    return {widen_f16(BIASES || half ? *at >> 16 : *at), BIASES ? times * widen_f16(*at) : 0};
   }
   if (!BIASES) return {widen_pair<BF16>(scale_pair(s, half, group)).x, 0};
 #if __CUDA_ARCH__ >= 800
-  // Multiplying by (0, 1) widens a bfloat16 too, and the integer unit is the busier one.
-  return {__uint_as_float(fma_pair(*at, 0x3f800000, 0)),
-          __uint_as_float(fma_pair(twice(*at, 0), 0x3f800000, 0))};
-#else
-  return {__uint_as_float(*at & 0xffff0000u), __uint_as_float(*at << 16)};
+  // Multiplying by (0, a power of two) widens a bfloat16 too, and the integer unit is busier.
+  if (PLANES == 1) {
+    return {__uint_as_float(fma_pair(*at, __float_as_uint(1), 0)),
+            __uint_as_float(fma_pair(twice(*at, 0), __float_as_uint(times), 0))};
+  }
 #endif
+  return {__uint_as_float(*at & 0xffff0000u), times * __uint_as_float(*at << 16)};
 }
 
 INLINE float2 values(const LaneShare& s, int half, int index) {

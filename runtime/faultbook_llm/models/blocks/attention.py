@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ...ops.attention import attention
 from ...ops.kv_cache import Heads
+from ...ops.ranges import cache_scales
 from ...ops.rotary import rotate_and_store
 from ..config import FULL, SLIDING, DecoderConfig
 from ..finder import Scope
@@ -92,6 +93,13 @@ class Attention(Block):
         if self.source is not None:
             # Published checkpoints keep these, though the layer never uses them.
             scope.discard("self_attn.k_proj.", "self_attn.v_proj.", "self_attn.k_norm.")
+
+    def measure(self, x: Residual) -> None:
+        if self.source is None:
+            k_norm, cached = self.k_norm and self.k_norm.loaded(x.weights), x.step.states.cached
+            qkv = x.project("qkv").read()
+            scales = cache_scales(self.heads, qkv, self.hidden, k_norm, self.v_norm)
+            cached[x.step.layer] = replace(cached[x.step.layer], scales=scales)
 
     def forward(self, x: Residual) -> None:
         step, qkv = x.step, x.project("qkv")

@@ -111,5 +111,8 @@ class Block(ABC):
     @abstractmethod
     def find(self, scope: Scope) -> None: ...
 
+    def measure(self, x: Residual) -> None:  # noqa: B027
+        """Learn what it needs of its weights at load. The stream holds `ranges.probes`."""
+
     @abstractmethod
     def forward(self, x: Residual) -> None: ...

@@ -54,6 +54,7 @@ class GatedDelta(Block):
     def forward(self, x: Residual) -> None:
         step, vectors = x.step, x.weights.vectors
         projected, out = x.project("delta_input"), x.rows("attended", self.heads.width)
+        ready = x.operand("output")
         step.library.begin("delta rule", "F32 state", self)
         gated_delta(
             step.library,
@@ -66,5 +67,6 @@ class GatedDelta(Block):
             dt_bias=vectors[_DT_BIAS],
             norm=self.norm.loaded(x.weights),
             watch=step.watch,
+            next=ready,
         )
-        x.finish("output", out)
+        x.finish("output", out, ready)

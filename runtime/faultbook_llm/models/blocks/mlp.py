@@ -46,5 +46,5 @@ def gated(
     each = routing.top_k if routing else 1
     inner, ready = x.rows("inner", x.weights.matrices[down][0].cols, each), x.operand(down, each)
     for w, epilogue in zip(x.matrices(role), (Epilogue.STORE, Epilogue.GATE), strict=False):
-        x.multiply(w, Output(inner, epilogue, activation, next=ready), routing)
+        x.multiply(w, Output(inner, epilogue, activation, next=ready, passing=w.gated), routing)
     return inner, ready
