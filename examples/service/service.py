@@ -20,7 +20,7 @@ def order(item: str, count: int) -> dict[str, int]:
     if count > LARGEST_ORDER:
         raise BadOrder.TooLarge(LARGEST_ORDER)
     if item == "coffee":
-        raise SupplierDown(wait=30, source=ConnectionRefusedError(111, "refused by supplier-7"))
+        raise SupplierDown(wait=30, source=ConnectionRefusedError(111, "supplier-7"))
     if item not in STOCK:
         raise UnknownItem(item)
     if count > STOCK[item]:

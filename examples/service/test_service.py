@@ -45,12 +45,13 @@ def test_both_documents_are_valid(address):
 
 @pytest.mark.parametrize(("item", "count", "status"), [each[:3] for each in ORDERS])
 def test_each_response_is_as_documented(address, item, count, status):
-    route = httpx.get(f"{address}/openapi.json").json()["paths"]["/orders/{item}"]["post"]
+    document = httpx.get(f"{address}/openapi.json").json()
+    route = document["paths"]["/orders/{item}"]["post"]
     response = httpx.post(f"{address}/orders/{item}", params={"count": count})
     assert response.status_code == status
     documented = route["responses"][str(status)]
     schema = documented["content"][response.headers["content-type"]]["schema"]
-    jsonschema.validate(response.json(), schema)
+    jsonschema.validate(response.json(), schema | {"components": document["components"]})
     assert ("Retry-After" in documented.get("headers", ())) == ("Retry-After" in response.headers)
     assert "B7" not in response.text and "supplier-7" not in response.text
 
