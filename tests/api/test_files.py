@@ -6,7 +6,7 @@ from PIL import Image
 
 from faultbook_llm import Sampling, load
 from support.agents import ASKING, ENDS_SOON, TEMPLATE, TOOLS, as_agent
-from support.checkpoints import greedy
+from support.checkpoints import byte_tokenizer, greedy
 
 
 def test_the_folder_may_go_once_the_model_is_loaded(cpu, checkpoint, monkeypatch):
@@ -20,6 +20,15 @@ def test_the_folder_may_go_once_the_model_is_loaded(cpu, checkpoint, monkeypatch
         assert model.decode(model.encode_chat(ASKING, tools=TOOLS)).startswith("Tools!")
         policy = Sampling(logit_bias=ENDS_SOON)
         assert model.chat(ASKING, policy, tools=TOOLS, tool_choice="clock").tool_calls
+
+
+def test_a_tokenizer_that_is_replaced_after_loading_changes_no_answer(cpu, checkpoint):
+    folder, other = checkpoint().with_tokenizer(), byte_tokenizer()
+    vocab = other["model"]["vocab"]
+    vocab["y"], vocab["x"] = vocab["x"], vocab["y"]
+    with load(folder, cpu) as model:
+        folder.write("tokenizer.json", other)
+        assert model.generate("Well?", Sampling(regex="yes")).text == "yes"
 
 
 def test_a_session_keeps_its_pictures(cpu, checkpoint, tmp_path):

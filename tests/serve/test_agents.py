@@ -192,3 +192,32 @@ def test_only_the_named_origin_may_call_from_a_browser(server):
     assert (allowed(ORIGIN), allowed("https://example.org")) == (ORIGIN, None)
     answer = server.http.post("/tokenize", json={"prompt": "a"}, headers={"origin": ORIGIN})
     assert answer.headers["access-control-allow-origin"] == ORIGIN
+
+
+@pytest.mark.parametrize("arguments", ['{"text": "ab', "null", '"x"', "[1]"])
+def test_a_past_call_with_broken_arguments_can_be_followed_up(client, arguments):
+    function = {"name": "clock", "arguments": arguments}
+    messages = [
+        {"role": "assistant", "tool_calls": [{"id": "1", "function": function}]},
+        {"role": "tool", "tool_call_id": "1", "content": "No."},
+    ]
+    items = [
+        {"type": "function_call", "call_id": "1", **function},
+        {"type": "function_call_output", "call_id": "1", "output": "No."},
+    ]
+    chat = client.chat.completions.create(model="agent", messages=ASKING + messages, max_tokens=1)
+    response = client.responses.create(model="agent", input=ASKING + items, max_output_tokens=1)
+    assert chat.usage.prompt_tokens == response.usage.input_tokens
+
+
+@pytest.mark.slow
+def test_instructions_and_a_developer_message_both_reach_the_model(checkpoint):
+    first_only = "{% for m in messages if m.role != 'system' or m == messages[0] %}"
+    folder = checkpoint().with_tokenizer(chat_template=first_only + "{{ m.content }}{% endfor %}")
+    with (
+        serving(folder.folder) as server,
+        openai.OpenAI(base_url=f"{server.url}/v1", api_key="none") as client,
+    ):
+        items = [{"role": "developer", "content": "Second"}, *ASKING]
+        response = client.responses.create(input=items, instructions="First", max_output_tokens=1)
+    assert response.usage.input_tokens == len("First\n\nSecondRain?")

@@ -268,6 +268,17 @@ def test_replies_as_models_really_write_them(speakers, name, reply, wanted):
     assert heard(speakers[name], reply) == wanted
 
 
+def test_a_mark_inside_a_string_closes_nothing(speaker):
+    for mark in *speaker.marks, "</parameter>":
+        calls = [("save", {"body": f"a {mark} b"})]
+        assert heard(speaker, speaker.written(calls)) == ("", "", calls)
+
+
+def test_a_string_stays_one_behind_a_reference_and_any_name_will_do(speaker):
+    calls = [("f", {"level": "3.10", "max-age": 3})]
+    assert heard(speaker, speaker.written(calls), [with_schema("f", SCHEMA)]) == ("", "", calls)
+
+
 def test_a_call_ends_reasoning_that_the_prompt_began(speakers):
     speaker, reply = (
         speakers["Qwen3-Coder"],
