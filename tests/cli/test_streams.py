@@ -122,6 +122,11 @@ def test_piped_text_goes_before_the_prompt(folder):
     assert r"It is PEAR.\n\nWhich word?" in shown
 
 
+def test_an_empty_pipe_is_no_prompt(folder):
+    done = shell(folder, "run . --device cpu", input=b"")
+    assert (done.returncode, done.stdout) == (64, b"")
+
+
 @pytest.mark.parametrize("paste", ["{}", "\x1b[200~{}\x1b[201~"], ids=["plain", "marked"])
 @pytest.mark.slow
 def test_a_paste_is_one_message_and_an_unknown_command_is_none(folder, paste):

@@ -74,7 +74,7 @@ def run(
     if raw and system is not None:
         raise InvalidSetting.SystemWithRaw()
     piped = streams.read_piped(wanted=prompt is None)
-    if prompt is None and piped is None:
+    if prompt is None and not piped:
         raise InvalidSetting.NoPrompt()
     prompt = "\n\n".join(filter(None, (piped, prompt)))
     if temperature is None:
