@@ -89,7 +89,7 @@ gpu-check:
 lint: $(INSTALLED)
 	$(BIN)/faultbook generate catalog.yaml --out generated --check
 	$(BIN)/faultbook diff released/catalog.yaml catalog.yaml
-	$(BIN)/faultbook lint runtime/faultbook_llm --warn free-text
+	$(BIN)/faultbook lint runtime/faultbook_llm
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

@@ -21,6 +21,25 @@ features:
   cuda:
     doc: NVIDIA GPUs, through the `cuda12` or `cuda13` extra.
 
+# The sentences that code adds to an error as notes, with `str.format`.
+constants:
+  NOTE_ALSO: "also: {problem}"
+  NOTE_ARGUMENT: "the argument is {kernel}.{name}"
+  NOTE_CLEANING_UP: "cleaning up also failed: {error}"
+  NOTE_DRAFT: this is about the draft, which is either `ngram` or a model
+  NOTE_EXTERN_C: declare the kernel extern "C" to keep its name
+  NOTE_IN_BOTH: "it is in both {first} and {second}"
+  NOTE_IN_NO_FILE: "it is in no weight file of {folder}"
+  NOTE_LISTED_TWICE: "it is listed twice in {path}"
+  NOTE_MORE: "also: {count} more, which `faultbook-llm inspect` lists"
+  NOTE_NEAR: "did you mean {names}?"
+  NOTE_NOT_IN: "it is not in {path}"
+  NOTE_PROMPT_SIZE: "the prompt has {tokens} tokens, and {wanted} more are wanted"
+  NOTE_SETTING_FILE: "the setting is in {path}"
+  NOTE_STORED_AS: "it is stored as {dtype}"
+  NOTE_TENSOR_FILE: "tensor {name} is in {path}"
+  NOTE_WEIGHT_BYTES: "the weights alone take {size:,} bytes on {device}"
+
 # Exit statuses follow sysexits.h.
 categories:
   DeviceError:
@@ -58,7 +77,7 @@ errors:
 
   DriverError:
     code: FB0001
-    category: DeviceError
+    parents: DeviceError
     doc: A CUDA driver entry point answered with a status other than zero. The runtime raises it as the cause of another error.
     message: "{op} failed with {status_name} ({status})"
     help: Run `faultbook-llm doctor` to check the driver, and `faultbook explain {status}` for the status.
@@ -68,7 +87,7 @@ errors:
     example: {op: cuMemAlloc, status: 1}
   NvrtcError:
     code: FB0002
-    category: DeviceError
+    parents: DeviceError
     doc: An NVRTC entry point answered with a status other than zero. The runtime raises it as the cause of another error.
     message: "{op} failed with {status_name} ({status})"
     help: Run `faultbook-llm doctor` to check that NVRTC is installed and matches the driver.
@@ -78,7 +97,7 @@ errors:
     example: {op: nvrtcCompileProgram, status: 5}
   DevicePoison:
     code: FB0003
-    category: DeviceError
+    parents: DeviceError
     doc: The device is unusable until the process ends. The first fault is this error's cause.
     message: "the device is unusable until this process ends: {reason}"
     help: Restart the process. If the fault comes back, set FAULTBOOK_SYNC_LAUNCHES=1 to learn which kernel causes it, and check the GPU with `nvidia-smi -q`.
@@ -88,7 +107,7 @@ errors:
     example: {reason: cuStreamSynchronize failed with CUDA_ERROR_ILLEGAL_ADDRESS (700)}
   CudaError:
     code: FB0004
-    category: DeviceError
+    parents: DeviceError
     feature: cuda
     doc: A context, stream or other general CUDA call failed.
     message: "CUDA error: {source}"
@@ -98,7 +117,7 @@ errors:
       source: {op: cuStreamCreate, status: 201}
   NativeError:
     code: FB0005
-    category: DeviceError
+    parents: DeviceError
     doc: The CUDA binding itself raised, because there is no driver library or it lacks an entry point.
     transparent: true
     help: Install or update the NVIDIA driver, or pass `--device cpu`.
@@ -114,7 +133,7 @@ errors:
     example: {message: no CUDA device has the number 3}
   OutOfMemory:
     code: FB0007
-    category: DeviceError
+    parents: DeviceError
     doc: The device has too little free memory, even after the allocator emptied its cache.
     message: "out of device memory (bytes requested: {requested:,}; free: {free:,}; total: {total:,})"
     help: Stop other programs that use the device, lower `--max-context` or `--kv-memory`, or use a smaller or quantized model.
@@ -127,7 +146,7 @@ errors:
     example: {requested: 4294967296, free: 1073741824, total: 8589934592}
   ForkedProcess:
     code: FB0008
-    category: DeviceError
+    parents: DeviceError
     doc: A device that was opened before `fork` is used in the child, where it no longer works.
     message: "the device was opened in process {parent} and cannot be used in its fork, process {child}"
     help: Start workers with `multiprocessing.get_context("spawn")`, or open the device after the fork.
@@ -138,7 +157,7 @@ errors:
     example: {parent: 4100, child: 4107}
   IncompatibleDriver:
     code: FB0009
-    category: DeviceError
+    parents: DeviceError
     doc: The NVIDIA driver is a major version older than the installed NVRTC, so it can run nothing that NVRTC makes.
     message: "the driver serves CUDA {driver}, but kernels are compiled for CUDA {compiler}"
     help: Update the driver. For a CUDA 12 driver, install the `cuda12` extra in a new environment instead, with `pip install ".[cuda12]"` in the Faultbook checkout.
@@ -146,7 +165,7 @@ errors:
     example: {driver: "12.4", compiler: "13.0"}
   UnsupportedDevice:
     code: FB0010
-    category: DeviceError
+    parents: DeviceError
     doc: The GPU is older than the kernels allow.
     message: "{device} is too old; the supported targets are {supported}"
     help: Use a GPU of compute capability 7.5 or later, or pass `--device cpu`.
@@ -154,7 +173,7 @@ errors:
     example: {device: "Tesla P100, sm_60", supported: "sm_75, sm_80, sm_90"}
   MissingCompiler:
     code: FB0011
-    category: DeviceError
+    parents: DeviceError
     doc: The CPU device compiles its kernels when they are first used, and finds no C compiler.
     message: "no C compiler works: {reason}"
     help: Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook checkout.
@@ -341,7 +360,7 @@ errors:
 
   InvalidDevice:
     code: FB0101
-    category: DeviceError
+    parents: DeviceError
     doc: The text does not name a device.
     message: "{device!r} is not a device"
     help: Use `auto`, `cpu`, `cuda`, or `cuda:N` for the GPU numbered N.
@@ -353,7 +372,7 @@ errors:
     example: {device: "tpu:0"}
   DeviceUnavailable:
     code: FB0102
-    category: DeviceError
+    parents: DeviceError
     doc: No CUDA device has that number.
     message: "no CUDA device has the number {ordinal}"
     help: "`nvidia-smi -L` lists the GPUs. Check CUDA_VISIBLE_DEVICES, or pass `--device cpu`."
@@ -362,7 +381,7 @@ errors:
     example: {ordinal: 3}
   ShapeMismatch:
     code: FB0103
-    category: DeviceBufferError
+    parents: DeviceBufferError
     doc: The two sides of a copy have different shapes.
     message: "expected shape {expected}, but got {actual}"
     help: Reshape one side, or allocate the buffer with shape {actual}.
@@ -373,7 +392,7 @@ errors:
     example: {expected: [4, 64], actual: [64, 4]}
   SizeMismatch:
     code: FB0104
-    category: DeviceBufferError
+    parents: DeviceBufferError
     doc: The two sides of a copy have different byte counts.
     message: "expected {expected} bytes, but got {actual}"
     help: Copy between buffers of one size, or take a view of the larger one.
@@ -382,7 +401,7 @@ errors:
     example: {expected: 1024, actual: 512}
   TypeMismatch:
     code: FB0105
-    category: DeviceBufferError
+    parents: DeviceBufferError
     doc: A buffer is viewed as another element type than its own.
     message: "expected elements of type {expected}, but got {actual}"
     help: Convert the data to {expected} first.
@@ -391,7 +410,7 @@ errors:
     example: {expected: float32, actual: bfloat16}
   CopyFailed:
     code: FB0106
-    category: DeviceError
+    parents: DeviceError
     doc: A transfer to, from or within a device failed.
     message: "a copy failed: {reason}"
     help: Run `faultbook-llm doctor` to check the device.
@@ -401,19 +420,19 @@ errors:
       Overlap: the source and the target overlap
   NotAllocated:
     code: FB0107
-    category: DeviceBufferError
+    parents: DeviceBufferError
     doc: A lazily allocated buffer is read before any write, or after its release.
     message: the buffer holds no memory, as it was never written or has been released
     help: Write to the buffer first, or call `allocate()` if a kernel is to fill it. Do not use it after `release()`.
   NotCpuAccessible:
     code: FB0108
-    category: DeviceBufferError
+    parents: DeviceBufferError
     doc: A zero-copy host view is asked of device memory.
     message: the buffer is in device memory, which the host cannot view in place
     help: Call `read()` to get a copy on the host.
   NdarrayShape:
     code: FB0109
-    category: DeviceBufferError
+    parents: DeviceBufferError
     doc: NumPy cannot give a view the requested shape.
     message: "the buffer cannot take that shape: {source}"
     help: Ask for a shape with as many elements as the buffer holds.
@@ -422,7 +441,7 @@ errors:
     example: {source: "cannot reshape array of size 12 into shape (5,2)"}
   InvalidView:
     code: FB0110
-    category: DeviceBufferError
+    parents: DeviceBufferError
     doc: A view reaches outside its buffer.
     message: "a view of size {size} at offset {offset} does not fit a buffer of size {buffer_size}"
     help: Keep the offset at zero or more, and offset plus size at most {buffer_size}.
@@ -431,7 +450,7 @@ errors:
     example: {offset: 96, size: 64, buffer_size: 128}
   RuntimeFailure:
     code: FB0111
-    category: DeviceError
+    parents: DeviceError
     doc: The CPU device or a worker failed at run time.
     message: "the runtime failed: {message}"
     help: Check the system's limits on memory and threads, then try again.
@@ -461,7 +480,7 @@ errors:
 
   CheckpointIo:
     code: FB0201
-    category: CheckpointError
+    parents: CheckpointError
     doc: Reading a checkpoint failed. This is still an OSError, with its errno and filename.
     transparent: true
     help: Check that the file is there and that you may read it.
@@ -473,10 +492,10 @@ errors:
     example: {source: Permission denied, path: model/model.safetensors}
   ModelError:
     code: FB0202
-    category: CheckpointError
-    doc: A header, config or tokenizer file cannot be parsed.
+    parents: CheckpointError
+    doc: A header, config or tokenizer file cannot be used. Where the source is an InvalidValue or a MalformedFile, its help is passed on.
     transparent: true
-    help: Mend the file, or download it again.
+    help: If you edited this file, mend it. Otherwise compare it with the model's published files, or use another copy of the model.
     source: Exception
     fields:
       path: {type: str | Path | None, default: null, doc: The file.}
@@ -484,7 +503,7 @@ errors:
     example: {source: "Expecting value: line 1 column 1 (char 0)", path: model/config.json}
   InvalidTensorSize:
     code: FB0203
-    category: CheckpointError
+    parents: CheckpointError
     doc: A tensor's shape and dtype disagree with its byte range.
     message: "tensor {name} needs {expected} bytes, but the file holds {actual}"
     help: Download the checkpoint again.
@@ -496,7 +515,7 @@ errors:
     example: {name: lm_head.weight, expected: 4096, actual: 2048}
   IntegerConversion:
     code: FB0204
-    category: CheckpointError
+    parents: CheckpointError
     doc: A dimension or offset does not fit a kernel's integer argument.
     transparent: true
     help: Check the value against the model's published config.
@@ -515,7 +534,7 @@ errors:
           key: buffer size
   FloatConversion:
     code: FB0205
-    category: CheckpointError
+    parents: CheckpointError
     doc: A config scalar is not a finite float32.
     transparent: true
     help: Check the value against the model's published config.
@@ -531,7 +550,7 @@ errors:
         fields: {kernel: str}
   UnsupportedDType:
     code: FB0206
-    category: CheckpointError
+    parents: CheckpointError
     doc: The loader has no such storage type.
     message: "the storage type {dtype} is not supported"
     help: Use a BF16, F16 or F32 checkpoint, or one in a supported quantized format.
@@ -548,7 +567,7 @@ errors:
         fields: {name: str, path: str, supported: str}
   InvalidTensorConversion:
     code: FB0207
-    category: CheckpointError
+    parents: CheckpointError
     doc: A cast on the device is given buffers of unequal length.
     message: "cannot cast {input} elements into a buffer of {output}"
     help: Give the output as many elements as the input.
@@ -556,7 +575,7 @@ errors:
     example: {input: 4096, output: 2048}
   DuplicateTensor:
     code: FB0208
-    category: CheckpointError
+    parents: CheckpointError
     doc: A tensor's name appears twice, in one file or across shards.
     message: "tensor {name} appears twice in the checkpoint"
     help: Remove shards that belong to another checkpoint from the folder, or download it again.
@@ -564,7 +583,7 @@ errors:
     example: {name: model.norm.weight}
   MissingTensor:
     code: FB0209
-    category: CheckpointError
+    parents: CheckpointError
     doc: A tensor that the model needs is absent.
     message: "the checkpoint has no tensor {name}"
     help: Check that every shard is there, and that the config belongs to these weights.
@@ -572,7 +591,7 @@ errors:
     example: {name: lm_head.weight}
   DTypeMismatch:
     code: FB0210
-    category: CheckpointError
+    parents: CheckpointError
     doc: A tensor has the wrong storage type for its role, or for a read on the host.
     message: "tensor {name} must be stored as {expected}"
     help: Check that the config's quantization settings describe these weights.
@@ -580,7 +599,7 @@ errors:
     example: {name: model.layers.0.mlp.up_proj.weight, expected: U32}
   CheckpointNotFound:
     code: FB0211
-    category: CheckpointError
+    parents: CheckpointError
     doc: There is no checkpoint at that path, or under that name on the hub.
     message: "no checkpoint at {path}: {reason}"
     help: Give a folder that holds config.json and safetensors files, a GGUF file, or a hub name such as `owner/model`.
@@ -633,7 +652,7 @@ errors:
         fields: {present: int, total: int}
   InvalidGguf:
     code: FB0230
-    category: CheckpointError
+    parents: CheckpointError
     doc: A GGUF file is damaged, is past a limit, or holds no model.
     message: "cannot read {path} as a GGUF model: {reason}"
     help: Download the file again, or convert the model again with a current llama.cpp.
@@ -680,7 +699,7 @@ errors:
         fields: {kind: str}
   UnsupportedTokenizer:
     code: FB0231
-    category: CheckpointError
+    parents: CheckpointError
     doc: A GGUF file names a kind of tokenizer that the runtime cannot build.
     message: "the tokenizer in {path} is not supported: {key} is {value!r}, not one of {known}"
     help: Use the model's safetensors version, which has a tokenizer.json. An old file may only need converting again.
@@ -688,7 +707,7 @@ errors:
     example: {path: smol.gguf, key: tokenizer.ggml.model, value: bert, known: "gpt2, llama, gemma4"}
   DamagedTensor:
     code: FB0232
-    category: CheckpointError
+    parents: CheckpointError
     doc: A quantized tensor holds values that its format does not allow.
     message: "tensor {name} in {path} is damaged: {reason}"
     help: Download the checkpoint again, or quantize the model again.
@@ -701,7 +720,7 @@ errors:
         fields: {group: int}
   TruncatedCheckpoint:
     code: FB0212
-    category: CheckpointError
+    parents: CheckpointError
     doc: A file ends before the last byte that its header promises.
     message: "{path} is cut short: {missing:,} bytes are missing"
     help: Delete the file and download it again.
@@ -711,7 +730,7 @@ errors:
     example: {path: model/model-00002-of-00003.safetensors, missing: 1048576}
   UnusedTensor:
     code: FB0213
-    category: CheckpointError
+    parents: CheckpointError
     doc: The checkpoint holds a weight that the model, as its config describes it, would ignore.
     message: "the checkpoint has tensor {name}, but its config gives it no part in the model"
     help: Check that the config belongs to these weights, above all its layer count and bias flags.
@@ -719,7 +738,7 @@ errors:
     example: {name: model.layers.0.self_attn.q_proj.bias}
   MissingTokenizer:
     code: FB0214
-    category: CheckpointError
+    parents: CheckpointError
     doc: Text was given or asked for, but the checkpoint has no tokenizer.
     message: "{path} has no tokenizer.json, so only token ids can be given to `generate`"
     help: Copy tokenizer.json from the model's repository. If it has only tokenizer.model, load that with transformers and call `save_pretrained`. A GGUF file must be converted again, with its tokenizer.
@@ -729,7 +748,7 @@ errors:
     example: {path: models/smol}
   MissingChatTemplate:
     code: FB0215
-    category: CheckpointError
+    parents: CheckpointError
     doc: A conversation was given to a model that has no chat template, as most base models do not.
     message: "{path} has no chat template"
     help: Give the prompt as plain text, with `--raw` or `generate`, or use the model's instruct version.
@@ -738,7 +757,7 @@ errors:
     example: {path: models/smol}
   HubAccessDenied:
     code: FB0216
-    category: CheckpointError
+    parents: CheckpointError
     doc: The Hugging Face hub refuses to serve a model, usually because it is gated.
     message: "the hub denies access to {name}"
     help: Check the name. If the model is gated, accept the terms on its page, then run `hf auth login` or set HF_TOKEN.
@@ -747,7 +766,7 @@ errors:
     example: {name: meta-llama/Llama-3.2-1B}
   HubUnreachable:
     code: FB0217
-    category: CheckpointError
+    parents: CheckpointError
     doc: A model is not in the local cache, and the Hugging Face hub cannot be reached.
     message: "{name} is not cached, and the hub cannot be reached: {reason}"
     help: Check the network and that HF_HUB_OFFLINE is unset, or give a local folder.
@@ -760,7 +779,7 @@ errors:
       Offline: offline mode is enabled
   OutputExists:
     code: FB0218
-    category: CheckpointError
+    parents: CheckpointError
     doc: The place for a new checkpoint already holds something. Nothing is ever overwritten.
     message: "{path} already exists and is not an empty folder"
     help: Choose another folder, or remove this one yourself.
@@ -770,18 +789,217 @@ errors:
     example: {path: models/smol-4bit}
   CheckpointChanged:
     code: FB0219
-    category: CheckpointError
+    parents: CheckpointError
     doc: A checkpoint's file was replaced, edited, added or removed while the model loaded, or before a new worker loaded it again.
     message: "{path} has changed since the model began to load"
     help: Put the file back, or load the model again. Write a new version to a folder of its own.
     fields: {path: str | Path}
     example: {path: model/model.safetensors}
+  InvalidValue:
+    code: FB0233
+    parents: CheckpointError
+    doc: A key of a config, an index or a GGUF header is missing, or has a value that it cannot take. The runtime raises it as the source of a ModelError.
+    message: "{key} must be {expected}, but is {found}"
+    help: Correct {key} in that file. The model's published files show what it should be.
+    fields: {key: str, found: str, expected: str}
+    bases: [ValueError]
+    cases:
+      Whole:
+        fix: {expected: "a whole number of at least {least}"}
+        fields: {least: int}
+      Range:
+        fix: {expected: "a whole number from {least} to {most}"}
+        fields: {least: int, most: int}
+      Number:
+        fix: {expected: a number}
+      Positive:
+        fix: {expected: above zero}
+      Above:
+        fix: {expected: "above {least}"}
+        fields: {least: int}
+      AtLeast:
+        fix: {expected: "at least {other}"}
+        help: Correct {key} or {other} in that file. The model's published config shows what they should be.
+        fields: {other: str}
+      Share:
+        fix: {expected: "a share of at most 1 that leaves RoPE two or more of a head's values"}
+      Flag:
+        fix: {expected: true or false}
+        help: Write `true` or `false` for {key} in that file, without quotes.
+      Text:
+        fix: {expected: text}
+      Object:
+        fix: {expected: an object}
+      List:
+        fix: {expected: "a list of {kind}"}
+        fields: {kind: str}
+      Length:
+        fix: {expected: "a list of {count} values"}
+        fields: {count: int}
+      PositiveList:
+        fix: {expected: "a list of {count} numbers above zero"}
+        fields: {count: int}
+      SharedLayers:
+        fix: {expected: few enough to leave a layer of each type}
+      Version:
+        fix: {expected: "{known}"}
+        help: This Faultbook reads only version {known}. Use a newer Faultbook, or an older revision of the model.
+        fields: {known: int}
+      WeightMap:
+        fix: {expected: "an object that gives each tensor's file"}
+        help: Download the index again. If the weights are all in model.safetensors, delete the index.
+      PerLayer:
+        fix: {expected: "one {kind}, or one for each layer"}
+        help: &reconvert Use another GGUF file of this model, or convert it again with a current llama.cpp.
+        fields: {kind: str}
+      TokenId:
+        fix: {expected: the id of a token}
+        help: *reconvert
+      SameForLayers:
+        fix: {expected: one positive number for all layers of a kind}
+        help: &unsupported_shape The runtime cannot run a model of this shape. Use one of the families in the manual.
+      AsForKeys:
+        fix: {expected: "{size}, as for keys"}
+        help: *unsupported_shape
+        fields: {size: int}
+  MalformedFile:
+    code: FB0234
+    parents: CheckpointError
+    doc: A file of a checkpoint is not what its name promises, or contradicts itself. The runtime raises it as the source of a ModelError.
+    message: "{reason}"
+    help: Download the file again. If you made it, save the model again with the safetensors library.
+    fields: {reason: str}
+    bases: [ValueError]
+    cases:
+      Pipe:
+        message: "{file} is a pipe, not a file"
+        help: Save what the pipe delivers as an ordinary file of that name.
+        fields: &file {file: str}
+      LfsPointer:
+        message: "{file} is a Git LFS pointer, not the file itself"
+        help: Install Git LFS, and run `git lfs pull` in the model's folder.
+        fields: *file
+      TooLarge:
+        message: "{file} is larger than the limit of {limit:,} bytes"
+        help: Check that no other file, such as the weights, was saved under that name.
+        fields: {file: str, limit: int}
+      NotJson:
+        message: "{file} is not valid JSON: {detail}"
+        help: If you edited the file, mend that place; JSON allows no comment, and no comma after a last item. Otherwise download it again.
+        fields: {file: str, detail: str}
+      NotObject:
+        message: "{file} must hold a JSON object"
+        help: &restore Replace the file with the model's published one.
+        fields: *file
+      TooDeep:
+        message: "the JSON nests deeper than the limit of {limit} levels"
+        help: *restore
+        fields: {limit: int}
+      RepeatedKey:
+        message: "{key} appears twice, with different values"
+        help: Edit the file, and keep only the {key} that you mean.
+        fields: {key: str}
+      Zeros:
+        message: "{file} starts with zeros, as a download that never finished does"
+        help: Delete the file and download it again.
+        fields: *file
+      Gguf:
+        message: "{file} seems to be GGUF, not safetensors"
+        help: Give the file a name that ends in `.gguf`, and load it by its own path.
+        fields: *file
+      Archive:
+        message: "{file} seems to be a PyTorch archive, not safetensors"
+        help: Renaming a file does not convert it. Load the model with transformers, and call `save_pretrained`.
+        fields: *file
+      WebPage:
+        message: "{file} seems to be a web page, not safetensors"
+        help: &by_name The download gave a page about the file, or an error. Load the model by its hub name, or fetch it with `hf download`.
+        fields: *file
+      Text:
+        message: "{file} seems to be text, not safetensors: it starts with {start!r}"
+        help: *by_name
+        fields: {file: str, start: str}
+      LongHeader:
+        message: "{file} claims a header of {size:,} bytes; the limit is {limit:,}"
+        fields: {file: str, size: int, limit: int}
+      RepeatedInHeader:
+        message: "the header has the key {key} twice"
+        fields: {key: str}
+      Entry:
+        message: "the entry of tensor {name} must be an object"
+        fields: {name: str}
+      EntryType:
+        message: "the dtype of tensor {name} must be text, not {found}"
+        fields: {name: str, found: str}
+      EntryShape:
+        message: "the shape of tensor {name} must be a list of up to {limit} sizes, not {found}"
+        fields: {name: str, found: str, limit: int}
+      EntryOffsets:
+        message: "the data_offsets of tensor {name} must be a start and an end, not {found}"
+        fields: {name: str, found: str}
+      Overlap:
+        message: "tensor {name} overlaps the one before it"
+        fields: {name: str}
+      Gap:
+        message: "tensor {name} follows a gap"
+        fields: {name: str}
+      Surplus:
+        message: "{file} has {size:,} bytes after its last tensor"
+        help: Delete the file and download it again. A download that is resumed wrongly can add bytes.
+        fields: {file: str, size: int}
+      ShardOutside:
+        message: "shard {shard!r} points outside the folder"
+        help: The index may name only files within the model's folder. If you did not write it, do not trust this checkpoint.
+        fields: {shard: str}
+      ShardFormat:
+        message: "shard {shard!r} is not a safetensors file"
+        help: Use the model's safetensors version, or load it with transformers and call `save_pretrained`.
+        fields: {shard: str}
+      NoQuantization:
+        message: "{module} is quantized, but the config has no quantization settings"
+        help: Use the config.json that was written with these weights, not that of the dense model.
+        fields: {module: str}
+      NotFinite:
+        message: "tensor {name} holds NaN or infinity"
+        help: Such weights cannot be quantized. Download the checkpoint again, or if you trained it, use an earlier one.
+        fields: {name: str}
+      UnknownReplyPart:
+        message: "the response template uses {part!r}, which is not known"
+        help: Use a newer Faultbook, or remove `response_template` from a copy of the model's tokenizer_config.json.
+        fields: {part: str}
+  NumberOutOfRange:
+    code: FB0235
+    parents: CheckpointError
+    doc: A number does not fit the type that must hold it. The runtime raises it as the source of an IntegerConversion, a FloatConversion or an NdarrayShape.
+    message: "{reason}"
+    help: Use a number that fits. The error that this one causes says where it came from.
+    fields: {reason: str}
+    bases: [OverflowError, ValueError]
+    cases:
+      ConfigInteger:
+        message: "{key} is {value}, too large for a 32-bit integer"
+        fields: {key: str, value: str}
+      ConfigFloat:
+        message: "{key} is {value}, which is not a finite float32"
+        fields: {key: str, value: str}
+      Integer:
+        message: "{value} does not fit a 32-bit integer"
+        fields: {value: int}
+      Float:
+        message: "{value} does not fit a float32"
+        fields: {value: float}
+      Bytes:
+        message: "{size} bytes do not fit a 64-bit size"
+        fields: {size: int}
+      NegativeSize:
+        message: "shape {shape} has a negative size"
+        fields: {shape: "tuple[int, ...]"}
 
   # FB03xx: kernels
 
   CompilationFailed:
     code: FB0301
-    category: KernelError
+    parents: KernelError
     doc: NVRTC or the C compiler rejected a source, or its result could not be loaded.
     message: "compilation failed at {location}: {message}"
     help: If the source is yours, mend what the log names. Otherwise run `faultbook-llm doctor` to check the compiler.
@@ -816,7 +1034,7 @@ errors:
         fields: {name: str, driver: str, nvrtc: str, detail: str}
   ExecutionFailed:
     code: FB0302
-    category: KernelError
+    parents: KernelError
     doc: A kernel launch failed.
     message: "{message} at {location}"
     help: Check the arguments against the kernel's parameters. If the kernel is not yours, run `faultbook-llm doctor`.
@@ -847,7 +1065,7 @@ errors:
         fields: {kernel: str, position: int, expected: str, actual: str}
   CudaKernelRegInfoNotFound:
     code: FB0303
-    category: KernelError
+    parents: KernelError
     feature: cuda
     doc: The registry has no record of the function's register use, from which launch limits come.
     message: "no register-use record for {func_name} in module {module}, at {location}"
@@ -857,7 +1075,7 @@ errors:
     example: {module: gemv, func_name: gemv_bf16}
   CudaKernelMetaNotFound:
     code: FB0304
-    category: KernelError
+    parents: KernelError
     feature: cuda
     doc: The registry has no build of the function for this compute capability.
     message: "no build of {func_name} in module {module} for sm_{cap}, at {location}"
@@ -870,7 +1088,7 @@ errors:
     example: {module: gemv, func_name: gemv_bf16, cap: 61}
   LaunchConfigError:
     code: FB0305
-    category: KernelError
+    parents: KernelError
     doc: A grid, block, register or shared-memory demand exceeds the device's limits. Checked before the launch.
     message: "invalid launch at {location}: {msg}"
     help: Launch with a smaller grid or block, or with less shared memory.
@@ -912,7 +1130,7 @@ errors:
         fields: {kernel: str, size: int, limit: int}
   LoadFunction:
     code: FB0306
-    category: KernelError
+    parents: KernelError
     doc: A module lacks an entry point, from a stale cache or because host and kernel are out of step.
     message: "cannot load {name} from module {module}: {source}"
     help: Check the entry point's name. If it is right, reinstall faultbook.
@@ -924,12 +1142,15 @@ errors:
       name: gemv_bf61
       module: gemv
       source: {op: cuModuleGetFunction, status: 500}
+    cases:
+      NoKernel:
+        message: "cannot load {name} from module {module}: no KERNEL in the source has that name"
 
   # FB04xx: operations
 
   InvalidLinearWeight:
     code: FB0401
-    category: OperationError
+    parents: OperationError
     doc: A dense weight is not [out, in].
     message: "weight {name} must have shape {expected}, but has {actual}"
     help: Check that the config belongs to these weights.
@@ -940,7 +1161,7 @@ errors:
     example: {name: lm_head.weight, expected: [49152, 576], actual: [576, 49152]}
   InvalidQuantizedTensor:
     code: FB0402
-    category: OperationError
+    parents: OperationError
     doc: Packed codes, scales or biases have the wrong shape.
     message: "quantized tensor {name} must have shape {expected}, but has {actual}"
     help: Check that the config's bits and group size describe these weights.
@@ -952,7 +1173,7 @@ errors:
   InvalidMatrixIndex:
     code: FB0403
     number: 3
-    category: OperationError
+    parents: OperationError
     doc: An expert index is outside its bank.
     message: "expert {index} is outside a bank of {matrices}, numbered from 0"
     help: Check the expert count in the model's config against its weights.
@@ -961,7 +1182,7 @@ errors:
     example: {index: 8, matrices: 8}
   InvalidQuantizedGemv:
     code: FB0404
-    category: OperationError
+    parents: OperationError
     doc: The bits, group size or dimensions of a quantized product are unusable.
     message: "cannot run the quantized product: {reason}"
     help: Quantize the model again with supported bits and a group size that divides its rows.
@@ -977,9 +1198,13 @@ errors:
       PartialGroup:
         message: "{name} has {columns} columns, not groups of {group}"
         fields: {name: str, columns: int, group: int}
+      NothingToPack:
+        message: "no matrix has rows that make groups of {group}"
+        help: Choose a smaller `--group-size`. If none divides the model's widths, use the model unquantized.
+        fields: {group: int}
   QuantizedGemvLengthMismatch:
     code: FB0405
-    category: OperationError
+    parents: OperationError
     doc: An operand is shorter than the planned shape needs.
     message: "operand {operand} needs {expected} elements, but has {actual}"
     help: Give {operand} at least {expected} elements.
@@ -987,7 +1212,7 @@ errors:
     example: {operand: scales, expected: 4608, actual: 2304}
   InvalidNvFp4:
     code: FB0406
-    category: OperationError
+    parents: OperationError
     doc: A matrix breaks NVFP4's 16-value block layout, or lacks its scales.
     message: "invalid NVFP4 matrix: {reason}"
     help: Download the checkpoint again, or make one with `faultbook-llm quantize --format nvfp4`.
@@ -1009,9 +1234,13 @@ errors:
       BadGlobalScale:
         message: "{name} has global scale {value}"
         fields: {name: str, value: float}
+      NothingToPack:
+        message: "no matrix has rows that make groups of {group}"
+        help: NVFP4 needs widths that are multiples of {group}, so use this model unquantized.
+        fields: {group: int}
   InvalidDecoderKernel:
     code: FB0407
-    category: OperationError
+    parents: OperationError
     doc: A norm or rotary operation has an impossible geometry or epsilon.
     message: "invalid decoder operation: {reason}"
     help: Check the head size and the norm's epsilon in the model's config.
@@ -1029,7 +1258,7 @@ errors:
         fields: {weights: int, columns: int}
   InvalidVisionKernel:
     code: FB0408
-    category: OperationError
+    parents: OperationError
     doc: An image, patch grid or image span does not fit the operation.
     message: "invalid image input: {reason}"
     help: In a plain prompt, write `<image>` once for each picture. If this is about sizes, download the model's config files again.
@@ -1060,7 +1289,7 @@ errors:
         fields: {side: int, shuffle: int}
   InvalidPagedKv:
     code: FB0409
-    category: OperationError
+    parents: OperationError
     doc: Pages, block tables, heads or positions disagree.
     message: "invalid paged K/V cache: {reason}"
     help: If this is about heads, check their counts in the model's config. Anything else is a fault in Faultbook; please report it.
@@ -1086,7 +1315,7 @@ errors:
         fields: {layer: int}
   InvalidRouter:
     code: FB0410
-    category: OperationError
+    parents: OperationError
     doc: The expert count, top-k or router tensors are unusable.
     message: "invalid expert router: {reason}"
     help: Check the expert counts in the model's config against its weights.
@@ -1107,7 +1336,7 @@ errors:
         fields: {count: int, matrices: int}
   InvalidSampling:
     code: FB0411
-    category: OperationError
+    parents: OperationError
     doc: A sampling policy is out of range, or cannot run on the device.
     message: "invalid sampling: {reason}"
     help: Change that setting, or leave it out to get its default.
@@ -1149,7 +1378,7 @@ errors:
         fields: {count: int}
   InvalidConstraint:
     code: FB0416
-    category: OperationError
+    parents: OperationError
     doc: A JSON schema, a regex or a grammar is malformed, uses something that cannot be enforced, or is too complex.
     message: "the output cannot be constrained: {detail}"
     help: Correct or remove the part that it names.
@@ -1185,7 +1414,7 @@ errors:
         help: Make a tool of each alternative, or move the `anyOf` into one property.
   ConstraintTooComplex:
     code: FB0422
-    category: OperationError
+    parents: OperationError
     doc: Compiling a constraint, or working out one mask, ended the process that ran it. No other request is affected.
     message: "the constraint nests too deeply, or needs more than {seconds} s of processor time or {mebibytes} MiB"
     help: Simplify it. Long chains of `$ref` or of rules, and thousands of optional parts in a row, are the usual causes.
@@ -1196,7 +1425,7 @@ errors:
     http: 400
   ConstraintTooLarge:
     code: FB0417
-    category: OperationError
+    parents: OperationError
     doc: The schemas or the grammar of one request are past the limit, and are refused without being compiled.
     message: "the schemas or grammar take {size:,} characters, and the limit is {limit:,}"
     help: Shorten them. Descriptions can be left out.
@@ -1207,7 +1436,7 @@ errors:
     http: 400
   InvalidTool:
     code: FB0418
-    category: OperationError
+    parents: OperationError
     doc: An entry of `tools` is not a function as the OpenAI API spells one.
     message: "tool {number} is not a function with a name of its own and an object of parameters"
     help: Give each tool a `function` that has a `name`, and a JSON schema as its `parameters`.
@@ -1217,7 +1446,7 @@ errors:
     http: 400
   UnknownTool:
     code: FB0419
-    category: OperationError
+    parents: OperationError
     doc: "`tool_choice` asks for a call, and `tools` has nothing to match it."
     message: "tool_choice is {choice!r}, but there is no such tool"
     help: Add the tool to `tools`, or set `tool_choice` to "auto".
@@ -1228,7 +1457,7 @@ errors:
     http: 400
   ToolsNotSupported:
     code: FB0420
-    category: OperationError
+    parents: OperationError
     doc: Tools were given, and the model would never see them, or its calls could not be read.
     message: the model's chat template does not show it tools in a form that is known
     help: Use a model whose format for tool calls is in the manual, or ask for structured output instead.
@@ -1237,7 +1466,7 @@ errors:
     http: 400
   ToolsNotEnforceable:
     code: FB0421
-    category: OperationError
+    parents: OperationError
     doc: Tool calls must be constrained, and only the checkpoint's own `response_template` describes them.
     message: this model's tool calls cannot be held to a schema
     help: Leave out `strict` and `response_format`, and set `tool_choice` to "auto".
@@ -1246,7 +1475,7 @@ errors:
     http: 400
   InvalidToken:
     code: FB0412
-    category: OperationError
+    parents: OperationError
     doc: A token id, in any parameter, is outside the vocabulary. Checked on the host.
     message: "token id {token} is outside the vocabulary of {vocab} tokens"
     help: Use ids from this model's own tokenizer, which are at least 0 and below {vocab}.
@@ -1258,7 +1487,7 @@ errors:
     example: {token: 50000, vocab: 49152}
   NonFiniteLogits:
     code: FB0413
-    category: OperationError
+    parents: OperationError
     doc: The model's output holds NaN or infinity, so no token can be chosen.
     message: "the logits at position {position} are not finite"
     help: Download the checkpoint again, as its weights may be damaged. If they are sound, a value overflowed; try another `--device`.
@@ -1277,7 +1506,7 @@ errors:
           origin: {type: int, doc: One of the tokens for which it did.}
   InvalidPrompt:
     code: FB0414
-    category: OperationError
+    parents: OperationError
     doc: A prompt or a conversation is empty, malformed, or refused by the chat template.
     message: "invalid prompt: {reason}"
     help: Give some text, a list of token ids, or a list of messages that each have a role and a content.
@@ -1332,7 +1561,7 @@ errors:
       NothingToContinue: the chat template leaves out the message that is to go on
   InvalidImage:
     code: FB0415
-    category: OperationError
+    parents: OperationError
     doc: A picture is missing, damaged, of an unknown format, or past the pixel limit.
     message: "cannot use {name} as a picture: {reason}"
     help: Give the path or the bytes of a whole JPEG, PNG, WebP, GIF, BMP or TIFF file of at most 80 million pixels.
@@ -1361,7 +1590,7 @@ errors:
 
   UnsupportedGatedActivation:
     code: FB0501
-    category: PlanningError
+    parents: PlanningError
     doc: The config names an activation that has no kernel.
     message: "the activation {activation!r} is not supported"
     help: Use a model whose MLP is gated by SiLU or GELU.
@@ -1369,7 +1598,7 @@ errors:
     example: {activation: relu2}
   UnsupportedDecoderLayer:
     code: FB0502
-    category: PlanningError
+    parents: PlanningError
     doc: The config describes a layer, or a key that changes the maths, that the runtime lacks.
     message: "this model is not supported: {reason}"
     help: Use a model of one of the families in the manual that does not need this. `faultbook-llm inspect` lists every obstacle.
@@ -1399,7 +1628,7 @@ errors:
         fields: {kind: str, key: str, value: str}
   UnsupportedVisionContract:
     code: FB0503
-    category: PlanningError
+    parents: PlanningError
     doc: A vision tower is present, but the runtime has no complete path for it.
     message: "this model has no usable vision tower: {reason}"
     help: Prompt without an image, or use an Idefics3 model such as HuggingFaceTB/SmolVLM-256M-Instruct.
@@ -1425,7 +1654,7 @@ errors:
         fields: {name: str}
   MissingCapability:
     code: FB0504
-    category: PlanningError
+    parents: PlanningError
     doc: The plan finds no kernel for an operation, storage and geometry.
     message: "no kernel runs {operation} on {storage} ({geometry}); it needs {requirement}"
     help: Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle.
@@ -1442,6 +1671,7 @@ errors:
           storage: "weights with {key} = {value}"
           geometry: any shape
           requirement: dense, FP8, AWQ (GEMM), GPTQ, compressed-tensors, MLX affine, MXFP4 or NVFP4 weights
+        help: Use the model in one of those formats. `faultbook-llm quantize` can pack its dense version.
         fields: {key: str, value: str}
       MixedExperts:
         fix:
@@ -1464,7 +1694,7 @@ errors:
         fields: {limit: int}
   InvalidExecutionPlan:
     code: FB0505
-    category: PlanningError
+    parents: PlanningError
     doc: The planner refuses a request as a whole.
     message: "cannot plan this request: {reason}"
     help: Change `--max-context` or `--kv-memory`, or leave them out to get what fits.
@@ -1484,7 +1714,7 @@ errors:
 
   InvalidState:
     code: FB0601
-    category: SessionError
+    parents: SessionError
     doc: A device, model, session or stream is closed, unknown, or busy with something else.
     message: "invalid state: {reason}"
     help: Use a device, model, session or stream only until it is closed, and let one use end before the next begins. Give a registry only the names and ids that it holds.
@@ -1514,7 +1744,7 @@ errors:
       StreamClosed: the stream was closed before its end
   ContextOverflow:
     code: FB0602
-    category: SessionError
+    parents: SessionError
     doc: A sequence is longer than the model's context.
     message: "{tokens} tokens do not fit the context of {limit}"
     help: Shorten the prompt, or ask for fewer new tokens. If the model allows more, raise `--max-context` or `--kv-memory`.
@@ -1532,7 +1762,7 @@ errors:
         fix: {}
   KvCacheExhausted:
     code: FB0603
-    category: SessionError
+    parents: SessionError
     doc: A request needs more pages than the whole K/V cache has, so waiting would not help it.
     message: "the request needs {needed} K/V pages of 16 tokens, but the cache has {total}"
     help: Load the model with a larger `--kv-memory`, shorten the prompt, or ask for fewer new tokens.
@@ -1547,7 +1777,7 @@ errors:
 
   WorkerDied:
     code: FB0701
-    category: WorkerError
+    parents: WorkerError
     doc: A worker process ended without saying why, or was ended because it hung. It is replaced, so callers meet this as a cause, or when no worker lives through loading.
     message: "the worker process died: {reason}"
     help: Signal 9 usually means that the system ran out of memory. If steps are slow but not stuck, raise `--step-timeout`. For anything else, see what the worker wrote to standard error.
@@ -1567,7 +1797,7 @@ errors:
         fields: {seconds: float}
   WorkerUnavailable:
     code: FB0702
-    category: WorkerError
+    parents: WorkerError
     doc: The worker is being replaced. Health checks say so at once, and requests only after three replacements in a row have failed to start.
     message: "no worker is ready; the last one ended with {fault}"
     help: Try again shortly. If it lasts, the log says why new workers fail.
@@ -1577,7 +1807,7 @@ errors:
     example: {fault: DevicePoison}
   RequestAbandoned:
     code: FB0703
-    category: WorkerError
+    parents: WorkerError
     doc: The worker went down twice within two tokens of one request, with no other request running. The fault is this error's cause.
     message: "the request brought the worker down twice, the last time with {fault}"
     help: Do not send it again unchanged. The log has the fault; set FAULTBOOK_SYNC_LAUNCHES=1 to learn which kernel causes it.
@@ -1591,7 +1821,7 @@ errors:
 
   InvalidRequest:
     code: FB0801
-    category: ServerError
+    parents: ServerError
     doc: A request is not JSON, or has a parameter that is missing, malformed, or one that the server cannot honour.
     message: "invalid request: {param}: {reason}"
     help: Correct that parameter or leave it out. The server ignores none that could change the answer.
@@ -1645,14 +1875,14 @@ errors:
         fields: {length: int, limit: int}
   InvalidApiKey:
     code: FB0802
-    category: ServerError
+    parents: ServerError
     doc: The server was given an API key, and a request does not carry it.
     message: the API key is missing or wrong
     help: "Send the server's key in the header `Authorization: Bearer KEY`."
     http: 401
   UnknownModel:
     code: FB0803
-    category: ServerError
+    parents: ServerError
     doc: A request names a model other than the one that is served.
     message: "there is no model {name!r} here; this server has {served!r}"
     help: Use an id that `GET /v1/models` lists.
@@ -1661,7 +1891,7 @@ errors:
     example: {name: gpt-4o, served: HuggingFaceTB/SmolLM2-135M-Instruct}
   UnknownRoute:
     code: FB0804
-    category: ServerError
+    parents: ServerError
     doc: The server has nothing at that path, or nothing for that method. The latter is answered with status 405.
     message: "there is no route for {method} {route}"
     help: Use POST /v1/chat/completions, POST /v1/completions, or GET /v1/models, /health, /metrics or /errors. An OpenAI client's base URL ends in /v1.
@@ -1670,7 +1900,7 @@ errors:
     example: {method: POST, route: /v1/embeddings}
   RequestTooLarge:
     code: FB0805
-    category: ServerError
+    parents: ServerError
     doc: A request's body is past the server's limit.
     message: "the request's body has more than {limit:,} bytes"
     help: Send less, such as smaller pictures, or start the server with a larger `--max-body`.
@@ -1679,7 +1909,7 @@ errors:
     example: {limit: 16777216}
   QueueFull:
     code: FB0806
-    category: ServerError
+    parents: ServerError
     doc: The server has as many sequences running or waiting as it allows.
     message: "the server is at its limit of {limit} running or waiting sequences"
     help: Try again shortly, or start the server with a larger `--max-queue`.
@@ -1689,7 +1919,7 @@ errors:
     example: {limit: 256}
   CannotListen:
     code: FB0807
-    category: ServerError
+    parents: ServerError
     doc: The server cannot bind its address.
     message: "cannot listen on {host} port {port}: {reason}"
     help: Choose another `--port` or `--host`, or stop the program that holds this one.
@@ -1697,7 +1927,7 @@ errors:
     example: {host: 127.0.0.1, port: 8000, reason: Address already in use}
   RequestTimeout:
     code: FB0808
-    category: ServerError
+    parents: ServerError
     doc: A client began a request, and then stopped sending it or sent it too slowly.
     message: "the request did not arrive in time; the server waits {seconds:g} s for more of it"
     help: Send the whole request without pausing, and check its Content-Length. For a slow network, start the server with a larger `--client-timeout`.
@@ -1707,7 +1937,7 @@ errors:
     example: {seconds: 30.0}
   ServerBusy:
     code: FB0809
-    category: ServerError
+    parents: ServerError
     doc: The server holds as many connections, or as many bytes of requests or answers, as it allows. Those that keep it waiting are given up first.
     message: "the server is at its limit of {limit:,} for {option}"
     help: Try again shortly, and read answers as they come, or start the server with a larger `{option}`.
@@ -1719,7 +1949,7 @@ errors:
     example: {limit: 1024, option: --max-connections}
   RequestTooCostly:
     code: FB0810
-    category: ServerError
+    parents: ServerError
     doc: One request's prompts, pictures and unsent answer need more memory than the server allows for all requests together.
     message: "the request needs more than the {limit:,} bytes that the server has for all requests"
     help: Ask for fewer choices, tokens or log-probabilities, send fewer pictures, or stream the answer and read it as it comes. Or start the server with a larger `--max-buffer`.
@@ -1728,7 +1958,7 @@ errors:
     example: {limit: 536870912}
   ShuttingDown:
     code: FB0811
-    category: ServerError
+    parents: ServerError
     doc: The server was told to stop, and the request did not end within its grace period.
     message: the server is shutting down
     help: Send the request again, to another server or when this one is back.

@@ -68,6 +68,9 @@ nav:
       - errors/InvalidGguf.md
       - errors/UnsupportedTokenizer.md
       - errors/DamagedTensor.md
+      - errors/InvalidValue.md
+      - errors/MalformedFile.md
+      - errors/NumberOutOfRange.md
   - "OperationError":
       - errors/OperationError.md
       - errors/InvalidLinearWeight.md

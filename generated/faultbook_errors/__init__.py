@@ -52,6 +52,22 @@ if TYPE_CHECKING:
     from typing import overload
 
 __all__ = [
+    "NOTE_ALSO",
+    "NOTE_ARGUMENT",
+    "NOTE_CLEANING_UP",
+    "NOTE_DRAFT",
+    "NOTE_EXTERN_C",
+    "NOTE_IN_BOTH",
+    "NOTE_IN_NO_FILE",
+    "NOTE_LISTED_TWICE",
+    "NOTE_MORE",
+    "NOTE_NEAR",
+    "NOTE_NOT_IN",
+    "NOTE_PROMPT_SIZE",
+    "NOTE_SETTING_FILE",
+    "NOTE_STORED_AS",
+    "NOTE_TENSOR_FILE",
+    "NOTE_WEIGHT_BYTES",
     "RECORD_SIZE",
     "BackendFailure",
     "Boundary",
@@ -107,6 +123,7 @@ __all__ = [
     "InvalidTensorSize",
     "InvalidToken",
     "InvalidTool",
+    "InvalidValue",
     "InvalidView",
     "InvalidVisionKernel",
     "KernelError",
@@ -114,6 +131,7 @@ __all__ = [
     "LaunchConfigError",
     "LoadFunction",
     "Location",
+    "MalformedFile",
     "MissingCapability",
     "MissingChatTemplate",
     "MissingCompiler",
@@ -126,6 +144,7 @@ __all__ = [
     "NonFiniteLogits",
     "NotAllocated",
     "NotCpuAccessible",
+    "NumberOutOfRange",
     "NvrtcError",
     "OperationError",
     "OutOfMemory",
@@ -189,6 +208,22 @@ __all__ = [
 ]
 
 RECORD_SIZE = 32
+NOTE_ALSO = "also: {problem}"
+NOTE_ARGUMENT = "the argument is {kernel}.{name}"
+NOTE_CLEANING_UP = "cleaning up also failed: {error}"
+NOTE_DRAFT = "this is about the draft, which is either `ngram` or a model"
+NOTE_EXTERN_C = 'declare the kernel extern "C" to keep its name'
+NOTE_IN_BOTH = "it is in both {first} and {second}"
+NOTE_IN_NO_FILE = "it is in no weight file of {folder}"
+NOTE_LISTED_TWICE = "it is listed twice in {path}"
+NOTE_MORE = "also: {count} more, which `faultbook-llm inspect` lists"
+NOTE_NEAR = "did you mean {names}?"
+NOTE_NOT_IN = "it is not in {path}"
+NOTE_PROMPT_SIZE = "the prompt has {tokens} tokens, and {wanted} more are wanted"
+NOTE_SETTING_FILE = "the setting is in {path}"
+NOTE_STORED_AS = "it is stored as {dtype}"
+NOTE_TENSOR_FILE = "tensor {name} is in {path}"
+NOTE_WEIGHT_BYTES = "the weights alone take {size:,} bytes on {device}"
 
 globals().update(pathlib=_Later(["pathlib"]), typing=_Later(["typing"]))
 
@@ -1412,7 +1447,8 @@ class CheckpointIo(CheckpointError, OSError):
 
 
 class ModelError(CheckpointError):
-    """A header, config or tokenizer file cannot be parsed.
+    """A header, config or tokenizer file cannot be used. Where the source is an InvalidValue or a
+    MalformedFile, its help is passed on.
 
     Attributes:
         path: The file.
@@ -1421,7 +1457,10 @@ class ModelError(CheckpointError):
 
     code: str = "FB0202"
     __fault_message__ = "{source}"
-    __fault_help__ = "Mend the file, or download it again."
+    __fault_help__ = (
+        "If you edited this file, mend it. Otherwise compare it with the model's published files, "
+        "or use another copy of the model."
+    )
     __fault_transparent__ = True
     __fault_sources__ = (Exception,)
     __fault_readers__ = (
@@ -2492,6 +2531,785 @@ class CheckpointChanged(CheckpointError):
         self.path = path
 
 
+class InvalidValue(CheckpointError, ValueError):
+    """A key of a config, an index or a GGUF header is missing, or has a value that it cannot take.
+    The runtime raises it as the source of a ModelError.
+    """
+
+    code: str = "FB0233"
+    case: typing.ClassVar[str | None] = None
+    Whole: typing.ClassVar[type[_InvalidValue_Whole]]
+    Range: typing.ClassVar[type[_InvalidValue_Range]]
+    Number: typing.ClassVar[type[_InvalidValue_Number]]
+    Positive: typing.ClassVar[type[_InvalidValue_Positive]]
+    Above: typing.ClassVar[type[_InvalidValue_Above]]
+    AtLeast: typing.ClassVar[type[_InvalidValue_AtLeast]]
+    Share: typing.ClassVar[type[_InvalidValue_Share]]
+    Flag: typing.ClassVar[type[_InvalidValue_Flag]]
+    Text: typing.ClassVar[type[_InvalidValue_Text]]
+    Object: typing.ClassVar[type[_InvalidValue_Object]]
+    List: typing.ClassVar[type[_InvalidValue_List]]
+    Length: typing.ClassVar[type[_InvalidValue_Length]]
+    PositiveList: typing.ClassVar[type[_InvalidValue_PositiveList]]
+    SharedLayers: typing.ClassVar[type[_InvalidValue_SharedLayers]]
+    Version: typing.ClassVar[type[_InvalidValue_Version]]
+    WeightMap: typing.ClassVar[type[_InvalidValue_WeightMap]]
+    PerLayer: typing.ClassVar[type[_InvalidValue_PerLayer]]
+    TokenId: typing.ClassVar[type[_InvalidValue_TokenId]]
+    SameForLayers: typing.ClassVar[type[_InvalidValue_SameForLayers]]
+    AsForKeys: typing.ClassVar[type[_InvalidValue_AsForKeys]]
+    __fault_message__: str | None = "{key} must be {expected}, but is {found}"
+    __fault_help__: str | None = (
+        "Correct {key} in that file. The model's published files show what it should be."
+    )
+    __fault_fields__: tuple[str, ...] = ("key", "found", "expected")
+    __fault_readers__: tuple[object, ...] = (_str, _str, _str)
+    __match_args__ = ("key", "found", "expected")
+
+    def __init__(self, key: str, found: str, expected: str) -> None:
+        self.key = key
+        self.found = found
+        self.expected = expected
+
+
+@_case_of(InvalidValue, "Whole")
+class _InvalidValue_Whole(InvalidValue):
+    expected: str = _derived("a whole number of at least {least}")
+    __fault_fields__ = ("key", "found", "least", "expected")
+    __fault_readers__ = (_str, _str, _int, _str)
+    __match_args__ = ("key", "found", "least")
+
+    def __init__(self, key: str, found: str, least: int) -> None:
+        self.key = key
+        self.found = found
+        self.least = least
+
+
+@_case_of(InvalidValue, "Range")
+class _InvalidValue_Range(InvalidValue):
+    expected: str = _derived("a whole number from {least} to {most}")
+    __fault_fields__ = ("key", "found", "least", "most", "expected")
+    __fault_readers__ = (_str, _str, _int, _int, _str)
+    __match_args__ = ("key", "found", "least", "most")
+
+    def __init__(self, key: str, found: str, least: int, most: int) -> None:
+        self.key = key
+        self.found = found
+        self.least = least
+        self.most = most
+
+
+@_case_of(InvalidValue, "Number")
+class _InvalidValue_Number(InvalidValue):
+    __match_args__ = ("key", "found")
+
+    def __init__(self, key: str, found: str) -> None:
+        self.key = key
+        self.found = found
+        self.expected = "a number"
+
+
+@_case_of(InvalidValue, "Positive")
+class _InvalidValue_Positive(InvalidValue):
+    __match_args__ = ("key", "found")
+
+    def __init__(self, key: str, found: str) -> None:
+        self.key = key
+        self.found = found
+        self.expected = "above zero"
+
+
+@_case_of(InvalidValue, "Above")
+class _InvalidValue_Above(InvalidValue):
+    expected: str = _derived("above {least}")
+    __fault_fields__ = ("key", "found", "least", "expected")
+    __fault_readers__ = (_str, _str, _int, _str)
+    __match_args__ = ("key", "found", "least")
+
+    def __init__(self, key: str, found: str, least: int) -> None:
+        self.key = key
+        self.found = found
+        self.least = least
+
+
+@_case_of(InvalidValue, "AtLeast")
+class _InvalidValue_AtLeast(InvalidValue):
+    expected: str = _derived("at least {other}")
+    __fault_help__ = (
+        "Correct {key} or {other} in that file. The model's published config shows what they "
+        "should be."
+    )
+    __fault_fields__ = ("key", "found", "other", "expected")
+    __fault_readers__ = (_str, _str, _str, _str)
+    __match_args__ = ("key", "found", "other")
+
+    def __init__(self, key: str, found: str, other: str) -> None:
+        self.key = key
+        self.found = found
+        self.other = other
+
+
+@_case_of(InvalidValue, "Share")
+class _InvalidValue_Share(InvalidValue):
+    __match_args__ = ("key", "found")
+
+    def __init__(self, key: str, found: str) -> None:
+        self.key = key
+        self.found = found
+        self.expected = "a share of at most 1 that leaves RoPE two or more of a head's values"
+
+
+@_case_of(InvalidValue, "Flag")
+class _InvalidValue_Flag(InvalidValue):
+    __fault_help__ = "Write `true` or `false` for {key} in that file, without quotes."
+    __match_args__ = ("key", "found")
+
+    def __init__(self, key: str, found: str) -> None:
+        self.key = key
+        self.found = found
+        self.expected = "true or false"
+
+
+@_case_of(InvalidValue, "Text")
+class _InvalidValue_Text(InvalidValue):
+    __match_args__ = ("key", "found")
+
+    def __init__(self, key: str, found: str) -> None:
+        self.key = key
+        self.found = found
+        self.expected = "text"
+
+
+@_case_of(InvalidValue, "Object")
+class _InvalidValue_Object(InvalidValue):
+    __match_args__ = ("key", "found")
+
+    def __init__(self, key: str, found: str) -> None:
+        self.key = key
+        self.found = found
+        self.expected = "an object"
+
+
+@_case_of(InvalidValue, "List")
+class _InvalidValue_List(InvalidValue):
+    expected: str = _derived("a list of {kind}")
+    __fault_fields__ = ("key", "found", "kind", "expected")
+    __fault_readers__ = (_str, _str, _str, _str)
+    __match_args__ = ("key", "found", "kind")
+
+    def __init__(self, key: str, found: str, kind: str) -> None:
+        self.key = key
+        self.found = found
+        self.kind = kind
+
+
+@_case_of(InvalidValue, "Length")
+class _InvalidValue_Length(InvalidValue):
+    expected: str = _derived("a list of {count} values")
+    __fault_fields__ = ("key", "found", "count", "expected")
+    __fault_readers__ = (_str, _str, _int, _str)
+    __match_args__ = ("key", "found", "count")
+
+    def __init__(self, key: str, found: str, count: int) -> None:
+        self.key = key
+        self.found = found
+        self.count = count
+
+
+@_case_of(InvalidValue, "PositiveList")
+class _InvalidValue_PositiveList(InvalidValue):
+    expected: str = _derived("a list of {count} numbers above zero")
+    __fault_fields__ = ("key", "found", "count", "expected")
+    __fault_readers__ = (_str, _str, _int, _str)
+    __match_args__ = ("key", "found", "count")
+
+    def __init__(self, key: str, found: str, count: int) -> None:
+        self.key = key
+        self.found = found
+        self.count = count
+
+
+@_case_of(InvalidValue, "SharedLayers")
+class _InvalidValue_SharedLayers(InvalidValue):
+    __match_args__ = ("key", "found")
+
+    def __init__(self, key: str, found: str) -> None:
+        self.key = key
+        self.found = found
+        self.expected = "few enough to leave a layer of each type"
+
+
+@_case_of(InvalidValue, "Version")
+class _InvalidValue_Version(InvalidValue):
+    expected: str = _derived("{known}")
+    __fault_help__ = (
+        "This Faultbook reads only version {known}. Use a newer Faultbook, or an older revision of "
+        "the model."
+    )
+    __fault_fields__ = ("key", "found", "known", "expected")
+    __fault_readers__ = (_str, _str, _int, _str)
+    __match_args__ = ("key", "found", "known")
+
+    def __init__(self, key: str, found: str, known: int) -> None:
+        self.key = key
+        self.found = found
+        self.known = known
+
+
+@_case_of(InvalidValue, "WeightMap")
+class _InvalidValue_WeightMap(InvalidValue):
+    __fault_help__ = (
+        "Download the index again. If the weights are all in model.safetensors, delete the index."
+    )
+    __match_args__ = ("key", "found")
+
+    def __init__(self, key: str, found: str) -> None:
+        self.key = key
+        self.found = found
+        self.expected = "an object that gives each tensor's file"
+
+
+@_case_of(InvalidValue, "PerLayer")
+class _InvalidValue_PerLayer(InvalidValue):
+    expected: str = _derived("one {kind}, or one for each layer")
+    __fault_help__ = (
+        "Use another GGUF file of this model, or convert it again with a current llama.cpp."
+    )
+    __fault_fields__ = ("key", "found", "kind", "expected")
+    __fault_readers__ = (_str, _str, _str, _str)
+    __match_args__ = ("key", "found", "kind")
+
+    def __init__(self, key: str, found: str, kind: str) -> None:
+        self.key = key
+        self.found = found
+        self.kind = kind
+
+
+@_case_of(InvalidValue, "TokenId")
+class _InvalidValue_TokenId(InvalidValue):
+    __fault_help__ = (
+        "Use another GGUF file of this model, or convert it again with a current llama.cpp."
+    )
+    __match_args__ = ("key", "found")
+
+    def __init__(self, key: str, found: str) -> None:
+        self.key = key
+        self.found = found
+        self.expected = "the id of a token"
+
+
+@_case_of(InvalidValue, "SameForLayers")
+class _InvalidValue_SameForLayers(InvalidValue):
+    __fault_help__ = (
+        "The runtime cannot run a model of this shape. Use one of the families in the manual."
+    )
+    __match_args__ = ("key", "found")
+
+    def __init__(self, key: str, found: str) -> None:
+        self.key = key
+        self.found = found
+        self.expected = "one positive number for all layers of a kind"
+
+
+@_case_of(InvalidValue, "AsForKeys")
+class _InvalidValue_AsForKeys(InvalidValue):
+    expected: str = _derived("{size}, as for keys")
+    __fault_help__ = (
+        "The runtime cannot run a model of this shape. Use one of the families in the manual."
+    )
+    __fault_fields__ = ("key", "found", "size", "expected")
+    __fault_readers__ = (_str, _str, _int, _str)
+    __match_args__ = ("key", "found", "size")
+
+    def __init__(self, key: str, found: str, size: int) -> None:
+        self.key = key
+        self.found = found
+        self.size = size
+
+
+class MalformedFile(CheckpointError, ValueError):
+    """A file of a checkpoint is not what its name promises, or contradicts itself. The runtime
+    raises it as the source of a ModelError.
+    """
+
+    code: str = "FB0234"
+    case: typing.ClassVar[str | None] = None
+    Pipe: typing.ClassVar[type[_MalformedFile_Pipe]]
+    LfsPointer: typing.ClassVar[type[_MalformedFile_LfsPointer]]
+    TooLarge: typing.ClassVar[type[_MalformedFile_TooLarge]]
+    NotJson: typing.ClassVar[type[_MalformedFile_NotJson]]
+    NotObject: typing.ClassVar[type[_MalformedFile_NotObject]]
+    TooDeep: typing.ClassVar[type[_MalformedFile_TooDeep]]
+    RepeatedKey: typing.ClassVar[type[_MalformedFile_RepeatedKey]]
+    Zeros: typing.ClassVar[type[_MalformedFile_Zeros]]
+    Gguf: typing.ClassVar[type[_MalformedFile_Gguf]]
+    Archive: typing.ClassVar[type[_MalformedFile_Archive]]
+    WebPage: typing.ClassVar[type[_MalformedFile_WebPage]]
+    Text: typing.ClassVar[type[_MalformedFile_Text]]
+    LongHeader: typing.ClassVar[type[_MalformedFile_LongHeader]]
+    RepeatedInHeader: typing.ClassVar[type[_MalformedFile_RepeatedInHeader]]
+    Entry: typing.ClassVar[type[_MalformedFile_Entry]]
+    EntryType: typing.ClassVar[type[_MalformedFile_EntryType]]
+    EntryShape: typing.ClassVar[type[_MalformedFile_EntryShape]]
+    EntryOffsets: typing.ClassVar[type[_MalformedFile_EntryOffsets]]
+    Overlap: typing.ClassVar[type[_MalformedFile_Overlap]]
+    Gap: typing.ClassVar[type[_MalformedFile_Gap]]
+    Surplus: typing.ClassVar[type[_MalformedFile_Surplus]]
+    ShardOutside: typing.ClassVar[type[_MalformedFile_ShardOutside]]
+    ShardFormat: typing.ClassVar[type[_MalformedFile_ShardFormat]]
+    NoQuantization: typing.ClassVar[type[_MalformedFile_NoQuantization]]
+    NotFinite: typing.ClassVar[type[_MalformedFile_NotFinite]]
+    UnknownReplyPart: typing.ClassVar[type[_MalformedFile_UnknownReplyPart]]
+    __fault_message__: str | None = "{reason}"
+    __fault_help__: str | None = (
+        "Download the file again. If you made it, save the model again with the safetensors "
+        "library."
+    )
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __fault_readers__: tuple[object, ...] = (_str,)
+    __match_args__ = ("reason",)
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+@_case_of(MalformedFile, "Pipe")
+class _MalformedFile_Pipe(MalformedFile):
+    reason = _derived("{file} is a pipe, not a file")
+    __fault_help__ = "Save what the pipe delivers as an ordinary file of that name."
+    __fault_fields__ = ("file", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("file",)
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+
+
+@_case_of(MalformedFile, "LfsPointer")
+class _MalformedFile_LfsPointer(MalformedFile):
+    reason = _derived("{file} is a Git LFS pointer, not the file itself")
+    __fault_help__ = "Install Git LFS, and run `git lfs pull` in the model's folder."
+    __fault_fields__ = ("file", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("file",)
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+
+
+@_case_of(MalformedFile, "TooLarge")
+class _MalformedFile_TooLarge(MalformedFile):
+    reason = _derived("{file} is larger than the limit of {limit:,} bytes")
+    __fault_help__ = "Check that no other file, such as the weights, was saved under that name."
+    __fault_fields__ = ("file", "limit", "reason")
+    __fault_readers__ = (_str, _int, _str)
+    __match_args__ = ("file", "limit")
+
+    def __init__(self, file: str, limit: int) -> None:
+        self.file = file
+        self.limit = limit
+
+
+@_case_of(MalformedFile, "NotJson")
+class _MalformedFile_NotJson(MalformedFile):
+    reason = _derived("{file} is not valid JSON: {detail}")
+    __fault_help__ = (
+        "If you edited the file, mend that place; JSON allows no comment, and no comma after a "
+        "last item. Otherwise download it again."
+    )
+    __fault_fields__ = ("file", "detail", "reason")
+    __fault_readers__ = (_str, _str, _str)
+    __match_args__ = ("file", "detail")
+
+    def __init__(self, file: str, detail: str) -> None:
+        self.file = file
+        self.detail = detail
+
+
+@_case_of(MalformedFile, "NotObject")
+class _MalformedFile_NotObject(MalformedFile):
+    reason = _derived("{file} must hold a JSON object")
+    __fault_help__ = "Replace the file with the model's published one."
+    __fault_fields__ = ("file", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("file",)
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+
+
+@_case_of(MalformedFile, "TooDeep")
+class _MalformedFile_TooDeep(MalformedFile):
+    reason = _derived("the JSON nests deeper than the limit of {limit} levels")
+    __fault_help__ = "Replace the file with the model's published one."
+    __fault_fields__ = ("limit", "reason")
+    __fault_readers__ = (_int, _str)
+    __match_args__ = ("limit",)
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+
+
+@_case_of(MalformedFile, "RepeatedKey")
+class _MalformedFile_RepeatedKey(MalformedFile):
+    reason = _derived("{key} appears twice, with different values")
+    __fault_help__ = "Edit the file, and keep only the {key} that you mean."
+    __fault_fields__ = ("key", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("key",)
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+
+
+@_case_of(MalformedFile, "Zeros")
+class _MalformedFile_Zeros(MalformedFile):
+    reason = _derived("{file} starts with zeros, as a download that never finished does")
+    __fault_help__ = "Delete the file and download it again."
+    __fault_fields__ = ("file", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("file",)
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+
+
+@_case_of(MalformedFile, "Gguf")
+class _MalformedFile_Gguf(MalformedFile):
+    reason = _derived("{file} seems to be GGUF, not safetensors")
+    __fault_help__ = "Give the file a name that ends in `.gguf`, and load it by its own path."
+    __fault_fields__ = ("file", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("file",)
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+
+
+@_case_of(MalformedFile, "Archive")
+class _MalformedFile_Archive(MalformedFile):
+    reason = _derived("{file} seems to be a PyTorch archive, not safetensors")
+    __fault_help__ = (
+        "Renaming a file does not convert it. Load the model with transformers, and call "
+        "`save_pretrained`."
+    )
+    __fault_fields__ = ("file", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("file",)
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+
+
+@_case_of(MalformedFile, "WebPage")
+class _MalformedFile_WebPage(MalformedFile):
+    reason = _derived("{file} seems to be a web page, not safetensors")
+    __fault_help__ = (
+        "The download gave a page about the file, or an error. Load the model by its hub name, or "
+        "fetch it with `hf download`."
+    )
+    __fault_fields__ = ("file", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("file",)
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+
+
+@_case_of(MalformedFile, "Text")
+class _MalformedFile_Text(MalformedFile):
+    reason = _derived("{file} seems to be text, not safetensors: it starts with {start!r}")
+    __fault_help__ = (
+        "The download gave a page about the file, or an error. Load the model by its hub name, or "
+        "fetch it with `hf download`."
+    )
+    __fault_fields__ = ("file", "start", "reason")
+    __fault_readers__ = (_str, _str, _str)
+    __match_args__ = ("file", "start")
+
+    def __init__(self, file: str, start: str) -> None:
+        self.file = file
+        self.start = start
+
+
+@_case_of(MalformedFile, "LongHeader")
+class _MalformedFile_LongHeader(MalformedFile):
+    reason = _derived("{file} claims a header of {size:,} bytes; the limit is {limit:,}")
+    __fault_fields__ = ("file", "size", "limit", "reason")
+    __fault_readers__ = (_str, _int, _int, _str)
+    __match_args__ = ("file", "size", "limit")
+
+    def __init__(self, file: str, size: int, limit: int) -> None:
+        self.file = file
+        self.size = size
+        self.limit = limit
+
+
+@_case_of(MalformedFile, "RepeatedInHeader")
+class _MalformedFile_RepeatedInHeader(MalformedFile):
+    reason = _derived("the header has the key {key} twice")
+    __fault_fields__ = ("key", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("key",)
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+
+
+@_case_of(MalformedFile, "Entry")
+class _MalformedFile_Entry(MalformedFile):
+    reason = _derived("the entry of tensor {name} must be an object")
+    __fault_fields__ = ("name", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+@_case_of(MalformedFile, "EntryType")
+class _MalformedFile_EntryType(MalformedFile):
+    reason = _derived("the dtype of tensor {name} must be text, not {found}")
+    __fault_fields__ = ("name", "found", "reason")
+    __fault_readers__ = (_str, _str, _str)
+    __match_args__ = ("name", "found")
+
+    def __init__(self, name: str, found: str) -> None:
+        self.name = name
+        self.found = found
+
+
+@_case_of(MalformedFile, "EntryShape")
+class _MalformedFile_EntryShape(MalformedFile):
+    reason = _derived(
+        "the shape of tensor {name} must be a list of up to {limit} sizes, not {found}",
+    )
+    __fault_fields__ = ("name", "found", "limit", "reason")
+    __fault_readers__ = (_str, _str, _int, _str)
+    __match_args__ = ("name", "found", "limit")
+
+    def __init__(self, name: str, found: str, limit: int) -> None:
+        self.name = name
+        self.found = found
+        self.limit = limit
+
+
+@_case_of(MalformedFile, "EntryOffsets")
+class _MalformedFile_EntryOffsets(MalformedFile):
+    reason = _derived("the data_offsets of tensor {name} must be a start and an end, not {found}")
+    __fault_fields__ = ("name", "found", "reason")
+    __fault_readers__ = (_str, _str, _str)
+    __match_args__ = ("name", "found")
+
+    def __init__(self, name: str, found: str) -> None:
+        self.name = name
+        self.found = found
+
+
+@_case_of(MalformedFile, "Overlap")
+class _MalformedFile_Overlap(MalformedFile):
+    reason = _derived("tensor {name} overlaps the one before it")
+    __fault_fields__ = ("name", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+@_case_of(MalformedFile, "Gap")
+class _MalformedFile_Gap(MalformedFile):
+    reason = _derived("tensor {name} follows a gap")
+    __fault_fields__ = ("name", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+@_case_of(MalformedFile, "Surplus")
+class _MalformedFile_Surplus(MalformedFile):
+    reason = _derived("{file} has {size:,} bytes after its last tensor")
+    __fault_help__ = (
+        "Delete the file and download it again. A download that is resumed wrongly can add bytes."
+    )
+    __fault_fields__ = ("file", "size", "reason")
+    __fault_readers__ = (_str, _int, _str)
+    __match_args__ = ("file", "size")
+
+    def __init__(self, file: str, size: int) -> None:
+        self.file = file
+        self.size = size
+
+
+@_case_of(MalformedFile, "ShardOutside")
+class _MalformedFile_ShardOutside(MalformedFile):
+    reason = _derived("shard {shard!r} points outside the folder")
+    __fault_help__ = (
+        "The index may name only files within the model's folder. If you did not write it, do not "
+        "trust this checkpoint."
+    )
+    __fault_fields__ = ("shard", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("shard",)
+
+    def __init__(self, shard: str) -> None:
+        self.shard = shard
+
+
+@_case_of(MalformedFile, "ShardFormat")
+class _MalformedFile_ShardFormat(MalformedFile):
+    reason = _derived("shard {shard!r} is not a safetensors file")
+    __fault_help__ = (
+        "Use the model's safetensors version, or load it with transformers and call "
+        "`save_pretrained`."
+    )
+    __fault_fields__ = ("shard", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("shard",)
+
+    def __init__(self, shard: str) -> None:
+        self.shard = shard
+
+
+@_case_of(MalformedFile, "NoQuantization")
+class _MalformedFile_NoQuantization(MalformedFile):
+    reason = _derived("{module} is quantized, but the config has no quantization settings")
+    __fault_help__ = (
+        "Use the config.json that was written with these weights, not that of the dense model."
+    )
+    __fault_fields__ = ("module", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("module",)
+
+    def __init__(self, module: str) -> None:
+        self.module = module
+
+
+@_case_of(MalformedFile, "NotFinite")
+class _MalformedFile_NotFinite(MalformedFile):
+    reason = _derived("tensor {name} holds NaN or infinity")
+    __fault_help__ = (
+        "Such weights cannot be quantized. Download the checkpoint again, or if you trained it, "
+        "use an earlier one."
+    )
+    __fault_fields__ = ("name", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+@_case_of(MalformedFile, "UnknownReplyPart")
+class _MalformedFile_UnknownReplyPart(MalformedFile):
+    reason = _derived("the response template uses {part!r}, which is not known")
+    __fault_help__ = (
+        "Use a newer Faultbook, or remove `response_template` from a copy of the model's "
+        "tokenizer_config.json."
+    )
+    __fault_fields__ = ("part", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("part",)
+
+    def __init__(self, part: str) -> None:
+        self.part = part
+
+
+class NumberOutOfRange(CheckpointError, OverflowError, ValueError):
+    """A number does not fit the type that must hold it. The runtime raises it as the source of an
+    IntegerConversion, a FloatConversion or an NdarrayShape.
+    """
+
+    code: str = "FB0235"
+    case: typing.ClassVar[str | None] = None
+    ConfigInteger: typing.ClassVar[type[_NumberOutOfRange_ConfigInteger]]
+    ConfigFloat: typing.ClassVar[type[_NumberOutOfRange_ConfigFloat]]
+    Integer: typing.ClassVar[type[_NumberOutOfRange_Integer]]
+    Float: typing.ClassVar[type[_NumberOutOfRange_Float]]
+    Bytes: typing.ClassVar[type[_NumberOutOfRange_Bytes]]
+    NegativeSize: typing.ClassVar[type[_NumberOutOfRange_NegativeSize]]
+    __fault_message__: str | None = "{reason}"
+    __fault_help__: str | None = (
+        "Use a number that fits. The error that this one causes says where it came from."
+    )
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __fault_readers__: tuple[object, ...] = (_str,)
+    __match_args__ = ("reason",)
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+@_case_of(NumberOutOfRange, "ConfigInteger")
+class _NumberOutOfRange_ConfigInteger(NumberOutOfRange):
+    reason = _derived("{key} is {value}, too large for a 32-bit integer")
+    __fault_fields__ = ("key", "value", "reason")
+    __fault_readers__ = (_str, _str, _str)
+    __match_args__ = ("key", "value")
+
+    def __init__(self, key: str, value: str) -> None:
+        self.key = key
+        self.value = value
+
+
+@_case_of(NumberOutOfRange, "ConfigFloat")
+class _NumberOutOfRange_ConfigFloat(NumberOutOfRange):
+    reason = _derived("{key} is {value}, which is not a finite float32")
+    __fault_fields__ = ("key", "value", "reason")
+    __fault_readers__ = (_str, _str, _str)
+    __match_args__ = ("key", "value")
+
+    def __init__(self, key: str, value: str) -> None:
+        self.key = key
+        self.value = value
+
+
+@_case_of(NumberOutOfRange, "Integer")
+class _NumberOutOfRange_Integer(NumberOutOfRange):
+    reason = _derived("{value} does not fit a 32-bit integer")
+    __fault_fields__ = ("value", "reason")
+    __fault_readers__ = (_int, _str)
+    __match_args__ = ("value",)
+
+    def __init__(self, value: int) -> None:
+        self.value = value
+
+
+@_case_of(NumberOutOfRange, "Float")
+class _NumberOutOfRange_Float(NumberOutOfRange):
+    reason = _derived("{value} does not fit a float32")
+    __fault_fields__ = ("value", "reason")
+    __fault_readers__ = (_float, _str)
+    __match_args__ = ("value",)
+
+    def __init__(self, value: float) -> None:
+        self.value = value
+
+
+@_case_of(NumberOutOfRange, "Bytes")
+class _NumberOutOfRange_Bytes(NumberOutOfRange):
+    reason = _derived("{size} bytes do not fit a 64-bit size")
+    __fault_fields__ = ("size", "reason")
+    __fault_readers__ = (_int, _str)
+    __match_args__ = ("size",)
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+
+@_case_of(NumberOutOfRange, "NegativeSize")
+class _NumberOutOfRange_NegativeSize(NumberOutOfRange):
+    reason = _derived("shape {shape} has a negative size")
+    __fault_fields__ = ("shape", "reason")
+    __fault_readers__ = (_array(tuple, _int), _str)
+    __match_args__ = ("shape",)
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape = shape
+
+
 class CompilationFailed(KernelError):
     """NVRTC or the C compiler rejected a source, or its result could not be loaded.
 
@@ -3087,17 +3905,29 @@ class LoadFunction(KernelError):
     """
 
     code: str = "FB0306"
-    __fault_message__ = "cannot load {name} from module {module}: {source}"
-    __fault_help__ = "Check the entry point's name. If it is right, reinstall faultbook."
-    __fault_sources__ = (DriverError, Exception)
-    __fault_readers__ = (_str, _str, _union(_none, _exception))
-    __match_args__ = __fault_fields__ = ("name", "module", "source")
+    case: typing.ClassVar[str | None] = None
+    NoKernel: typing.ClassVar[type[_LoadFunction_NoKernel]]
+    __fault_message__: str | None = "cannot load {name} from module {module}: {source}"
+    __fault_help__: str | None = (
+        "Check the entry point's name. If it is right, reinstall faultbook."
+    )
+    __fault_sources__: tuple[type | str, ...] = (DriverError, Exception)
+    __fault_fields__: tuple[str, ...] = ("name", "module", "source")
+    __fault_readers__: tuple[object, ...] = (_str, _str, _union(_none, _exception))
+    __match_args__ = ("name", "module", "source")
 
     def __init__(self, name: str, module: str, source: DriverError | Exception) -> None:
         self.name = name
         self.module = module
         self.source = source
         _wrap(self, source)
+
+
+@_case_of(LoadFunction, "NoKernel")
+class _LoadFunction_NoKernel(LoadFunction):
+    __fault_message__ = (
+        "cannot load {name} from module {module}: no KERNEL in the source has that name"
+    )
 
 
 class InvalidLinearWeight(OperationError):
@@ -3152,6 +3982,7 @@ class InvalidQuantizedGemv(OperationError):
     Bits: typing.ClassVar[type[_InvalidQuantizedGemv_Bits]]
     GroupSize: typing.ClassVar[type[_InvalidQuantizedGemv_GroupSize]]
     PartialGroup: typing.ClassVar[type[_InvalidQuantizedGemv_PartialGroup]]
+    NothingToPack: typing.ClassVar[type[_InvalidQuantizedGemv_NothingToPack]]
     __fault_message__: str | None = "cannot run the quantized product: {reason}"
     __fault_help__: str | None = (
         "Quantize the model again with supported bits and a group size that divides its rows."
@@ -3203,6 +4034,21 @@ class _InvalidQuantizedGemv_PartialGroup(InvalidQuantizedGemv):
         self.group = group
 
 
+@_case_of(InvalidQuantizedGemv, "NothingToPack")
+class _InvalidQuantizedGemv_NothingToPack(InvalidQuantizedGemv):
+    reason = _derived("no matrix has rows that make groups of {group}")
+    __fault_help__ = (
+        "Choose a smaller `--group-size`. If none divides the model's widths, use the model "
+        "unquantized."
+    )
+    __fault_fields__ = ("group", "reason")
+    __fault_readers__ = (_int, _str)
+    __match_args__ = ("group",)
+
+    def __init__(self, group: int) -> None:
+        self.group = group
+
+
 class QuantizedGemvLengthMismatch(OperationError):
     """An operand is shorter than the planned shape needs."""
 
@@ -3228,6 +4074,7 @@ class InvalidNvFp4(OperationError):
     NoScales: typing.ClassVar[type[_InvalidNvFp4_NoScales]]
     BadScale: typing.ClassVar[type[_InvalidNvFp4_BadScale]]
     BadGlobalScale: typing.ClassVar[type[_InvalidNvFp4_BadGlobalScale]]
+    NothingToPack: typing.ClassVar[type[_InvalidNvFp4_NothingToPack]]
     __fault_message__: str | None = "invalid NVFP4 matrix: {reason}"
     __fault_help__: str | None = (
         "Download the checkpoint again, or make one with `faultbook-llm quantize --format nvfp4`."
@@ -3296,6 +4143,20 @@ class _InvalidNvFp4_BadGlobalScale(InvalidNvFp4):
     def __init__(self, name: str, value: float) -> None:
         self.name = name
         self.value = value
+
+
+@_case_of(InvalidNvFp4, "NothingToPack")
+class _InvalidNvFp4_NothingToPack(InvalidNvFp4):
+    reason = _derived("no matrix has rows that make groups of {group}")
+    __fault_help__ = (
+        "NVFP4 needs widths that are multiples of {group}, so use this model unquantized."
+    )
+    __fault_fields__ = ("group", "reason")
+    __fault_readers__ = (_int, _str)
+    __match_args__ = ("group",)
+
+    def __init__(self, group: int) -> None:
+        self.group = group
 
 
 class InvalidDecoderKernel(OperationError):
@@ -4703,6 +5564,10 @@ class MissingCapability(PlanningError):
 @_case_of(MissingCapability, "Quantization")
 class _MissingCapability_Quantization(MissingCapability):
     storage: str = _derived("weights with {key} = {value}")
+    __fault_help__ = (
+        "Use the model in one of those formats. `faultbook-llm quantize` can pack its dense "
+        "version."
+    )
     __fault_fields__ = ("key", "value", "operation", "storage", "geometry", "requirement")
     __fault_readers__ = (_str, _str, _str, _str, _str, _str)
     __match_args__ = ("key", "value")
@@ -5816,6 +6681,10 @@ if TYPE_CHECKING:
     _AnyError = FaultbookError
 
     @overload
+    def context(_error: type[_LoadFunction_NoKernel], /, *, name: str, module: str) -> Boundary:
+        """Convert the declared sources of the error into it, adding these fields."""
+
+    @overload
     def context(_error: type[LoadFunction], /, *, name: str, module: str) -> Boundary:
         """Convert the declared sources of the error into it, adding these fields."""
 
@@ -5958,6 +6827,9 @@ _registry.codes = {
     "FB0217": "HubUnreachable",
     "FB0218": "OutputExists",
     "FB0219": "CheckpointChanged",
+    "FB0233": "InvalidValue",
+    "FB0234": "MalformedFile",
+    "FB0235": "NumberOutOfRange",
     "FB0301": "CompilationFailed",
     "FB0302": "ExecutionFailed",
     "FB0303": "CudaKernelRegInfoNotFound",

@@ -373,6 +373,130 @@ test_hub_unreachable = stub("HubUnreachable", "trigger_hub_unreachable", has_cas
 test_hub_unreachable__offline = stub("HubUnreachable.Offline", "trigger_hub_unreachable__offline")
 test_output_exists = stub("OutputExists", "trigger_output_exists")
 test_checkpoint_changed = stub("CheckpointChanged", "trigger_checkpoint_changed")
+test_invalid_value = stub("InvalidValue", "trigger_invalid_value", has_cases=True)
+test_invalid_value__whole = stub("InvalidValue.Whole", "trigger_invalid_value__whole")
+test_invalid_value__range = stub("InvalidValue.Range", "trigger_invalid_value__range")
+test_invalid_value__number = stub("InvalidValue.Number", "trigger_invalid_value__number")
+test_invalid_value__positive = stub("InvalidValue.Positive", "trigger_invalid_value__positive")
+test_invalid_value__above = stub("InvalidValue.Above", "trigger_invalid_value__above")
+test_invalid_value__at_least = stub("InvalidValue.AtLeast", "trigger_invalid_value__at_least")
+test_invalid_value__share = stub("InvalidValue.Share", "trigger_invalid_value__share")
+test_invalid_value__flag = stub("InvalidValue.Flag", "trigger_invalid_value__flag")
+test_invalid_value__text = stub("InvalidValue.Text", "trigger_invalid_value__text")
+test_invalid_value__object = stub("InvalidValue.Object", "trigger_invalid_value__object")
+test_invalid_value__list = stub("InvalidValue.List", "trigger_invalid_value__list")
+test_invalid_value__length = stub("InvalidValue.Length", "trigger_invalid_value__length")
+test_invalid_value__positive_list = stub(
+    "InvalidValue.PositiveList",
+    "trigger_invalid_value__positive_list",
+)
+test_invalid_value__shared_layers = stub(
+    "InvalidValue.SharedLayers",
+    "trigger_invalid_value__shared_layers",
+)
+test_invalid_value__version = stub("InvalidValue.Version", "trigger_invalid_value__version")
+test_invalid_value__weight_map = stub("InvalidValue.WeightMap", "trigger_invalid_value__weight_map")
+test_invalid_value__per_layer = stub("InvalidValue.PerLayer", "trigger_invalid_value__per_layer")
+test_invalid_value__token_id = stub("InvalidValue.TokenId", "trigger_invalid_value__token_id")
+test_invalid_value__same_for_layers = stub(
+    "InvalidValue.SameForLayers",
+    "trigger_invalid_value__same_for_layers",
+)
+test_invalid_value__as_for_keys = stub(
+    "InvalidValue.AsForKeys",
+    "trigger_invalid_value__as_for_keys",
+)
+test_malformed_file = stub("MalformedFile", "trigger_malformed_file", has_cases=True)
+test_malformed_file__pipe = stub("MalformedFile.Pipe", "trigger_malformed_file__pipe")
+test_malformed_file__lfs_pointer = stub(
+    "MalformedFile.LfsPointer",
+    "trigger_malformed_file__lfs_pointer",
+)
+test_malformed_file__too_large = stub("MalformedFile.TooLarge", "trigger_malformed_file__too_large")
+test_malformed_file__not_json = stub("MalformedFile.NotJson", "trigger_malformed_file__not_json")
+test_malformed_file__not_object = stub(
+    "MalformedFile.NotObject",
+    "trigger_malformed_file__not_object",
+)
+test_malformed_file__too_deep = stub("MalformedFile.TooDeep", "trigger_malformed_file__too_deep")
+test_malformed_file__repeated_key = stub(
+    "MalformedFile.RepeatedKey",
+    "trigger_malformed_file__repeated_key",
+)
+test_malformed_file__zeros = stub("MalformedFile.Zeros", "trigger_malformed_file__zeros")
+test_malformed_file__gguf = stub("MalformedFile.Gguf", "trigger_malformed_file__gguf")
+test_malformed_file__archive = stub("MalformedFile.Archive", "trigger_malformed_file__archive")
+test_malformed_file__web_page = stub("MalformedFile.WebPage", "trigger_malformed_file__web_page")
+test_malformed_file__text = stub("MalformedFile.Text", "trigger_malformed_file__text")
+test_malformed_file__long_header = stub(
+    "MalformedFile.LongHeader",
+    "trigger_malformed_file__long_header",
+)
+test_malformed_file__repeated_in_header = stub(
+    "MalformedFile.RepeatedInHeader",
+    "trigger_malformed_file__repeated_in_header",
+)
+test_malformed_file__entry = stub("MalformedFile.Entry", "trigger_malformed_file__entry")
+test_malformed_file__entry_type = stub(
+    "MalformedFile.EntryType",
+    "trigger_malformed_file__entry_type",
+)
+test_malformed_file__entry_shape = stub(
+    "MalformedFile.EntryShape",
+    "trigger_malformed_file__entry_shape",
+)
+test_malformed_file__entry_offsets = stub(
+    "MalformedFile.EntryOffsets",
+    "trigger_malformed_file__entry_offsets",
+)
+test_malformed_file__overlap = stub("MalformedFile.Overlap", "trigger_malformed_file__overlap")
+test_malformed_file__gap = stub("MalformedFile.Gap", "trigger_malformed_file__gap")
+test_malformed_file__surplus = stub("MalformedFile.Surplus", "trigger_malformed_file__surplus")
+test_malformed_file__shard_outside = stub(
+    "MalformedFile.ShardOutside",
+    "trigger_malformed_file__shard_outside",
+)
+test_malformed_file__shard_format = stub(
+    "MalformedFile.ShardFormat",
+    "trigger_malformed_file__shard_format",
+)
+test_malformed_file__no_quantization = stub(
+    "MalformedFile.NoQuantization",
+    "trigger_malformed_file__no_quantization",
+)
+test_malformed_file__not_finite = stub(
+    "MalformedFile.NotFinite",
+    "trigger_malformed_file__not_finite",
+)
+test_malformed_file__unknown_reply_part = stub(
+    "MalformedFile.UnknownReplyPart",
+    "trigger_malformed_file__unknown_reply_part",
+)
+test_number_out_of_range = stub("NumberOutOfRange", "trigger_number_out_of_range", has_cases=True)
+test_number_out_of_range__config_integer = stub(
+    "NumberOutOfRange.ConfigInteger",
+    "trigger_number_out_of_range__config_integer",
+)
+test_number_out_of_range__config_float = stub(
+    "NumberOutOfRange.ConfigFloat",
+    "trigger_number_out_of_range__config_float",
+)
+test_number_out_of_range__integer = stub(
+    "NumberOutOfRange.Integer",
+    "trigger_number_out_of_range__integer",
+)
+test_number_out_of_range__float = stub(
+    "NumberOutOfRange.Float",
+    "trigger_number_out_of_range__float",
+)
+test_number_out_of_range__bytes = stub(
+    "NumberOutOfRange.Bytes",
+    "trigger_number_out_of_range__bytes",
+)
+test_number_out_of_range__negative_size = stub(
+    "NumberOutOfRange.NegativeSize",
+    "trigger_number_out_of_range__negative_size",
+)
 test_compilation_failed = stub("CompilationFailed", "trigger_compilation_failed", has_cases=True)
 test_compilation_failed__rejected = stub(
     "CompilationFailed.Rejected",
@@ -460,7 +584,8 @@ test_launch_config_error__shared_memory = stub(
     "LaunchConfigError.SharedMemory",
     "trigger_launch_config_error__shared_memory",
 )
-test_load_function = stub("LoadFunction", "trigger_load_function")
+test_load_function = stub("LoadFunction", "trigger_load_function", has_cases=True)
+test_load_function__no_kernel = stub("LoadFunction.NoKernel", "trigger_load_function__no_kernel")
 test_invalid_linear_weight = stub("InvalidLinearWeight", "trigger_invalid_linear_weight")
 test_invalid_quantized_tensor = stub("InvalidQuantizedTensor", "trigger_invalid_quantized_tensor")
 test_invalid_matrix_index = stub("InvalidMatrixIndex", "trigger_invalid_matrix_index")
@@ -481,6 +606,10 @@ test_invalid_quantized_gemv__partial_group = stub(
     "InvalidQuantizedGemv.PartialGroup",
     "trigger_invalid_quantized_gemv__partial_group",
 )
+test_invalid_quantized_gemv__nothing_to_pack = stub(
+    "InvalidQuantizedGemv.NothingToPack",
+    "trigger_invalid_quantized_gemv__nothing_to_pack",
+)
 test_quantized_gemv_length_mismatch = stub(
     "QuantizedGemvLengthMismatch",
     "trigger_quantized_gemv_length_mismatch",
@@ -499,6 +628,10 @@ test_invalid_nv_fp4__bad_scale = stub("InvalidNvFp4.BadScale", "trigger_invalid_
 test_invalid_nv_fp4__bad_global_scale = stub(
     "InvalidNvFp4.BadGlobalScale",
     "trigger_invalid_nv_fp4__bad_global_scale",
+)
+test_invalid_nv_fp4__nothing_to_pack = stub(
+    "InvalidNvFp4.NothingToPack",
+    "trigger_invalid_nv_fp4__nothing_to_pack",
 )
 test_invalid_decoder_kernel = stub(
     "InvalidDecoderKernel",

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
-from faultbook_errors import FaultbookError
+from faultbook_errors import NOTE_NEAR, FaultbookError
 
 
 def suggest(error: FaultbookError, name: str, known: Iterable[str]) -> None:
@@ -11,4 +11,4 @@ def suggest(error: FaultbookError, name: str, known: Iterable[str]) -> None:
     names = sorted(set(known) - {name})
     near = difflib.get_close_matches(name, names) or [n for n in names if name in n][:3]
     if near:
-        error.add_note(f"did you mean {' or '.join(near)}?")
+        error.add_note(NOTE_NEAR.format(names=" or ".join(near)))

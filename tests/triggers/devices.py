@@ -302,5 +302,9 @@ def trigger_load_function(cuda):
     examples(cuda).kernel("scael")
 
 
+def trigger_load_function__no_kernel(cpu):
+    examples(cpu).kernel("scael")
+
+
 def trigger_wrong_argument_type(cpu):
     cpu.compile(b"")

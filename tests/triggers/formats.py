@@ -5,7 +5,7 @@ import struct
 import numpy as np
 
 from faultbook_llm import load
-from faultbook_llm.cli.quantize import quantize
+from faultbook_llm.cli.quantize import Format, quantize
 from support.gguf import GgufFile, text
 from triggers.checkpoints import UP, load_from_hub
 
@@ -97,6 +97,14 @@ def trigger_invalid_gguf__split(tmp_path):
 
 def trigger_invalid_gguf__not_model(tmp_path):
     load_file(GgufFile.of().change(**{"general.type": "adapter"}), tmp_path)
+
+
+def trigger_invalid_quantized_gemv__nothing_to_pack(checkpoint, tmp_path):
+    quantize(str(checkpoint("llama-odd-shapes")), tmp_path / "out")
+
+
+def trigger_invalid_nv_fp4__nothing_to_pack(checkpoint, tmp_path):
+    quantize(str(checkpoint("llama-odd-shapes")), tmp_path / "out", Format.nvfp4)
 
 
 def trigger_damaged_tensor__not_number(checkpoint):

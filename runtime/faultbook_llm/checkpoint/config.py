@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 
-from faultbook_errors import FloatConversion, IntegerConversion, ModelError
+from faultbook_errors import (
+    FloatConversion,
+    IntegerConversion,
+    InvalidValue,
+    ModelError,
+    NumberOutOfRange,
+)
 
 from .files import malformed, read_object
 
+_P = ParamSpec("_P")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -42,44 +49,56 @@ class Config:
     def name(self, key: str) -> str:
         return self._prefix + key
 
-    def invalid(self, key: str, expected: str) -> ModelError:
+    def invalid(
+        self,
+        key: str,
+        case: Callable[Concatenate[str, str, _P], InvalidValue],
+        *args: _P.args,
+        **kwargs: _P.kwargs,
+    ) -> ModelError:
+        """The case gets the key's name and its value, and then the other arguments."""
         value = self.values.get(key)
         found = "missing" if value is None else reprlib.repr(value)
-        return malformed(
-            self.path, f"{self.name(key)} must be {expected}, but is {found}", self.name(key)
-        )
+        return malformed(self.path, case(self.name(key), found, *args, **kwargs), self.name(key))
 
-    def _typed(self, key: str, default: Any, kinds: tuple[type, ...], expected: str) -> Any:
-        value = self.get(key)
-        value = default if value is None else value
+    def _value(self, key: str, default: Any) -> Any:
+        return default if self.get(key) is None else self.get(key)
+
+    def _typed(
+        self,
+        key: str,
+        default: Any,
+        kinds: tuple[type, ...],
+        case: Callable[[str, str], InvalidValue],
+    ) -> Any:
+        value = self._value(key, default)
         if type(value) not in kinds:
-            raise self.invalid(key, expected)
+            raise self.invalid(key, case)
         return value
 
     def integer(self, key: str, default: int | None = None, *, least: int = 1) -> int:
-        expected = f"a whole number of at least {least}"
-        value = self._typed(key, default, (int, float), expected)
-        if value % 1 != 0 or value < least:
-            raise self.invalid(key, expected)
+        value = self._value(key, default)
+        if type(value) not in (int, float) or value % 1 != 0 or value < least:
+            raise self.invalid(key, InvalidValue.Whole, least)
         if value >= 1 << 31:
-            overflow = OverflowError(f"{self.name(key)} is {value}, too large for a 32-bit integer")
+            overflow = NumberOutOfRange.ConfigInteger(self.name(key), str(value))
             raise IntegerConversion(overflow, path=str(self.path), key=self.name(key))
         return int(value)
 
     def number(self, key: str, default: float | None = None, *, positive: bool = True) -> float:
-        value = self._typed(key, default, (int, float), "a number")
+        value = self._typed(key, default, (int, float), InvalidValue.Number)
         if not abs(value) <= _FLOAT32_MAX:
-            problem = f"{self.name(key)} is {reprlib.repr(value)}, which is not a finite float32"
-            raise FloatConversion(ValueError(problem), path=str(self.path), key=self.name(key))
+            problem = NumberOutOfRange.ConfigFloat(self.name(key), reprlib.repr(value))
+            raise FloatConversion(problem, path=str(self.path), key=self.name(key))
         if positive and not np.float32(value) > 0:
-            raise self.invalid(key, "above zero")
+            raise self.invalid(key, InvalidValue.Positive)
         return float(value)
 
     def flag(self, key: str, default: bool = False) -> bool:
-        return bool(self._typed(key, default, (bool,), "true or false"))
+        return bool(self._typed(key, default, (bool,), InvalidValue.Flag))
 
     def text(self, key: str, default: str | None = None) -> str:
-        return str(self._typed(key, default, (str,), "text"))
+        return str(self._typed(key, default, (str,), InvalidValue.Text))
 
     def items(self, key: str, kind: type) -> list[Any]:
         """A list. A lone value counts as a list of one."""
@@ -88,7 +107,7 @@ class Config:
         if kind is int:
             items = [int(item) if type(item) is float and item % 1 == 0 else item for item in items]
         if any(type(item) is not kind for item in items):
-            raise self.invalid(key, f"a list of {kind.__name__}")
+            raise self.invalid(key, InvalidValue.List, kind.__name__)
         return items
 
     def under(self, prefix: str) -> Config:
@@ -97,4 +116,6 @@ class Config:
         return Config(own, self.path, self.name(prefix))
 
     def section(self, key: str) -> Config:
-        return Config(self._typed(key, {}, (dict,), "an object"), self.path, f"{self.name(key)}.")
+        return Config(
+            self._typed(key, {}, (dict,), InvalidValue.Object), self.path, f"{self.name(key)}."
+        )

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from faultbook_errors import CheckpointIo, FaultbookError, ModelError
+from faultbook_errors import CheckpointIo, FaultbookError, MalformedFile, ModelError
 
 MAX_FILE_BYTES = 100_000_000
 MAX_NESTING = 64
@@ -19,8 +19,11 @@ _LFS_POINTER = b"version https://git-lfs"
 _STRINGS = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
-def malformed(path: Path, problem: str, key: str | None = None) -> ModelError:
-    return ModelError(ValueError(problem), path=str(path), key=key)
+def malformed(path: Path, problem: FaultbookError, key: str | None = None) -> ModelError:
+    """Callers catch one error for any fault in a file. Its text and help are the problem's."""
+    error = ModelError(problem, path=str(path), key=key)
+    error.help = problem.help
+    return error
 
 
 @contextmanager
@@ -29,14 +32,10 @@ def opened(path: Path) -> Iterator[BinaryIO]:
     try:
         # Opening a pipe would wait for ever.
         if stat.S_ISFIFO(path.stat().st_mode):
-            raise malformed(path, f"{path.name} is a pipe, not a file")
+            raise malformed(path, MalformedFile.Pipe(path.name))
         with path.open("rb") as file:
             if file.peek(len(_LFS_POINTER)).startswith(_LFS_POINTER):
-                raise malformed(
-                    path,
-                    f"{path.name} is a Git LFS pointer, not the file itself; "
-                    "run `git lfs pull` in its folder",
-                )
+                raise malformed(path, MalformedFile.LfsPointer(path.name))
             yield file
     except FaultbookError:
         raise
@@ -48,9 +47,7 @@ def read_text(path: Path) -> str:
     """UTF-8, 16 or 32, with or without a byte order mark."""
     with opened(path) as file:
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise malformed(
-                path, f"{path.name} is larger than the limit of {MAX_FILE_BYTES:,} bytes"
-            )
+            raise malformed(path, MalformedFile.TooLarge(path.name, MAX_FILE_BYTES))
         data = file.read()
     try:
         return data.decode(json.detect_encoding(data))
@@ -65,7 +62,7 @@ def read_object(path: Path) -> dict[str, Any]:
 def parse_document(text: str, path: Path) -> dict[str, Any]:
     def repeated(key: str, first: object, second: object) -> None:
         if first != second:
-            raise malformed(path, f"{key} appears twice, with different values", key)
+            raise malformed(path, MalformedFile.RepeatedKey(key), key)
 
     return parse_object(text, path, repeated)
 
@@ -84,15 +81,15 @@ def parse_object(
         return built
 
     if _nesting(text) > MAX_NESTING:
-        raise malformed(path, f"the JSON nests deeper than the limit of {MAX_NESTING} levels")
+        raise malformed(path, MalformedFile.TooDeep(MAX_NESTING))
     try:
         value = json.loads(text, object_pairs_hook=build)
     except FaultbookError:
         raise
     except ValueError as error:
-        raise malformed(path, f"{path.name} is not valid JSON: {error}") from error
+        raise malformed(path, MalformedFile.NotJson(path.name, str(error))) from error
     if not isinstance(value, dict):
-        raise malformed(path, f"{path.name} must hold a JSON object")
+        raise malformed(path, MalformedFile.NotObject(path.name))
     return value
 
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import reprlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from faultbook_errors import (
+    NOTE_LISTED_TWICE,
     DuplicateTensor,
     InvalidTensorSize,
+    MalformedFile,
     ModelError,
     TruncatedCheckpoint,
     UnsupportedDType,
@@ -36,9 +39,9 @@ def read_header(path: Path) -> dict[str, Tensor]:
 
     def repeated(key: str, first: object, second: object) -> None:
         if not isinstance(first, dict) or key == "__metadata__":
-            raise malformed(path, f"the header has the key {key} twice", key)
+            raise malformed(path, MalformedFile.RepeatedInHeader(key), key)
         error = DuplicateTensor(key)
-        error.add_note(f"it is listed twice in {path}")
+        error.add_note(NOTE_LISTED_TWICE.format(path=path))
         raise error
 
     try:
@@ -51,16 +54,20 @@ def read_header(path: Path) -> dict[str, Tensor]:
     return tensors
 
 
-def _explain_start(path: Path, start: bytes, length: int) -> str:
-    guesses = {b"GGUF": "GGUF", b"PK\3\4": "a PyTorch archive", b"<": "a web page"}
+def _explain_start(path: Path, start: bytes, length: int) -> MalformedFile:
+    guesses: dict[bytes, Callable[[str], MalformedFile]] = {
+        b"GGUF": MalformedFile.Gguf,
+        b"PK\3\4": MalformedFile.Archive,
+        b"<": MalformedFile.WebPage,
+    }
     if not length:
-        return f"{path.name} starts with zeros, as a download that never finished does"
-    for magic, kind in guesses.items():
+        return MalformedFile.Zeros(path.name)
+    for magic, case in guesses.items():
         if start.startswith(magic):
-            return f"{path.name} seems to be {kind}, not safetensors"
+            return case(path.name)
     if start.isascii() and start.decode().isprintable():
-        return f"{path.name} seems to be text, not safetensors: it starts with {start.decode()!r}"
-    return f"{path.name} claims a header of {length:,} bytes; the limit is {MAX_FILE_BYTES:,}"
+        return MalformedFile.Text(path.name, start.decode())
+    return MalformedFile.LongHeader(path.name, length, MAX_FILE_BYTES)
 
 
 def _sizes(value: object, most: int) -> bool:
@@ -72,19 +79,16 @@ def _sizes(value: object, most: int) -> bool:
 
 
 def _tensor(path: Path, data_start: int, name: str, entry: Any) -> Tensor:
-    def invalid(key: str, expected: str) -> ModelError:
-        found = reprlib.repr(entry.get(key))
-        return malformed(path, f"the {key} of tensor {name} must be {expected}, not {found}", name)
-
     if not isinstance(entry, dict):
-        raise malformed(path, f"the entry of tensor {name} must be an object", name)
+        raise malformed(path, MalformedFile.Entry(name), name)
     dtype, shape, offsets = entry.get("dtype"), entry.get("shape"), entry.get("data_offsets")
     if not isinstance(dtype, str):
-        raise invalid("dtype", "text")
+        raise malformed(path, MalformedFile.EntryType(name, reprlib.repr(dtype)), name)
     if shape is None or not _sizes(shape, MAX_DIMENSIONS):
-        raise invalid("shape", f"a list of up to {MAX_DIMENSIONS} sizes")
+        problem = MalformedFile.EntryShape(name, reprlib.repr(shape), MAX_DIMENSIONS)
+        raise malformed(path, problem, name)
     if not offsets or not _sizes(offsets, 2) or len(offsets) != 2 or offsets[0] > offsets[1]:
-        raise invalid("data_offsets", "a start and an end")
+        raise malformed(path, MalformedFile.EntryOffsets(name, reprlib.repr(offsets)), name)
     tensor = Tensor(name, dtype, tuple(shape), path, data_start + offsets[0])
     if dtype not in DTYPES:
         raise tensor.blame(UnsupportedDType(dtype))
@@ -96,10 +100,10 @@ def _tensor(path: Path, data_start: int, name: str, entry: Any) -> Tensor:
 def _check_coverage(path: Path, tensors: list[Tensor], end: int, size: int) -> None:
     for tensor in sorted(tensors, key=lambda tensor: (tensor.offset, tensor.nbytes)):
         if tensor.offset != end:
-            problem = "overlaps the one before it" if tensor.offset < end else "follows a gap"
-            raise malformed(path, f"tensor {tensor.name} {problem}", tensor.name)
+            case = MalformedFile.Overlap if tensor.offset < end else MalformedFile.Gap
+            raise malformed(path, case(tensor.name), tensor.name)
         end += tensor.nbytes
     if end > size:
         raise TruncatedCheckpoint(str(path), end - size)
     if end < size:
-        raise malformed(path, f"{path.name} has {size - end:,} bytes after its last tensor")
+        raise malformed(path, MalformedFile.Surplus(path.name, size - end))

@@ -4,7 +4,15 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-from faultbook_errors import CheckpointNotFound, DuplicateTensor, MissingTensor
+from faultbook_errors import (
+    NOTE_IN_BOTH,
+    NOTE_IN_NO_FILE,
+    CheckpointNotFound,
+    DuplicateTensor,
+    InvalidValue,
+    MalformedFile,
+    MissingTensor,
+)
 
 from .config import Config
 from .files import malformed
@@ -54,15 +62,15 @@ def indexed_shards(folder: Path) -> list[str]:
     index = Config.read(folder / INDEX)
     weight_map = index.section("weight_map")
     if not weight_map.values:
-        raise index.invalid("weight_map", "an object that gives each tensor's file")
+        raise index.invalid("weight_map", InvalidValue.WeightMap)
     shards = {weight_map.text(name): name for name in weight_map.values}
     for shard, name in shards.items():
         # Only the name is judged, because the hub's cache links its files from elsewhere.
         parts = PurePosixPath(shard.replace("\\", "/"))
         if parts.is_absolute() or ".." in parts.parts or not shard.isprintable():
-            raise malformed(index.path, f"shard {shard!r} points outside the folder", name)
+            raise malformed(index.path, MalformedFile.ShardOutside(shard), name)
         if parts.suffix != ".safetensors":
-            raise malformed(index.path, f"shard {shard!r} is not a safetensors file", name)
+            raise malformed(index.path, MalformedFile.ShardFormat(shard), name)
     return sorted(shards)
 
 
@@ -114,7 +122,8 @@ class Tensors:
         for tensor in tensors:
             if tensor.name in self._all:
                 error = DuplicateTensor(tensor.name)
-                error.add_note(f"it is in both {self._all[tensor.name].path} and {tensor.path}")
+                first = self._all[tensor.name].path
+                error.add_note(NOTE_IN_BOTH.format(first=first, second=tensor.path))
                 raise error
             self._all[tensor.name] = tensor
         self._left = dict(self._all)
@@ -134,7 +143,7 @@ class Tensors:
     def take(self, name: str) -> Tensor:
         if name not in self._all:
             error = MissingTensor(name)
-            error.add_note(f"it is in no weight file of {self.folder}")
+            error.add_note(NOTE_IN_NO_FILE.format(folder=self.folder))
             raise error
         self._left.pop(name, None)
         return self._all[name]

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faultbook_errors import (
+    NOTE_STORED_AS,
+    NOTE_TENSOR_FILE,
     DTypeMismatch,
     FaultbookError,
     TruncatedCheckpoint,
@@ -57,13 +59,13 @@ class Tensor:
         return math.prod(self.shape) * item_size(self.dtype)
 
     def blame(self, error: FaultbookError) -> FaultbookError:
-        error.add_note(f"tensor {self.name} is in {self.path}")
+        error.add_note(NOTE_TENSOR_FILE.format(name=self.name, path=self.path))
         return error
 
     def expect(self, *dtypes: str) -> Tensor:
         if self.dtype not in dtypes:
             error = DTypeMismatch(self.name, " or ".join(", ".join(dtypes).rsplit(", ", 1)))
-            error.add_note(f"it is stored as {self.dtype}")
+            error.add_note(NOTE_STORED_AS.format(dtype=self.dtype))
             raise self.blame(error)
         return self
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 import faultbook_llm
-from faultbook_errors import FaultbookError, UnsupportedVisionContract, exit_code
+from faultbook_errors import NOTE_ALSO, FaultbookError, UnsupportedVisionContract, exit_code
 
 from . import options, terminal
 from .sizes import format_size, parse_size
@@ -55,7 +55,8 @@ def _refuse(problems: list[FaultbookError], as_json: bool) -> None:
     # The first error sums up the others in its notes, which would only repeat them here.
     first = problems[0]
     notes = getattr(first, "__notes__", [])
-    first.__notes__ = [note for note in notes if not note.startswith("also: ")]
+    also = NOTE_ALSO.format(problem="")
+    first.__notes__ = [note for note in notes if not note.startswith(also)]
     for problem in problems:
         terminal.show_error(problem)
     if as_json:

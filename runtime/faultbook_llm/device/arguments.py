@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from faultbook_errors import ExecutionFailed, FloatConversion, IntegerConversion
+from faultbook_errors import ExecutionFailed, FloatConversion, IntegerConversion, NumberOutOfRange
 
 from .backend import Allocated, Arguments, Parameter
 from .buffer import Buffer
@@ -55,7 +55,7 @@ class _Packer:
     def _scalar(self, value: object) -> tuple[bytes, str]:
         if isinstance(value, int):
             if not -(1 << 31) <= value < 1 << 31:
-                overflow = OverflowError(f"{value} does not fit a 32-bit integer")
+                overflow = NumberOutOfRange.Integer(value)
                 raise IntegerConversion.Argument(overflow, kernel=self._kernel)
             return _INT.pack(value), "integer"
         if value is None:
@@ -69,7 +69,6 @@ class _Packer:
             return value.tobytes(), "integer" if value.dtype.kind in "biu" else "float"
         if isinstance(value, float):
             if math.isfinite(value) and abs(value) > float(np.finfo(np.float32).max):
-                overflow = OverflowError(f"{value} does not fit a float32")
-                raise FloatConversion.Argument(overflow, kernel=self._kernel)
+                raise FloatConversion.Argument(NumberOutOfRange.Float(value), kernel=self._kernel)
             return _FLOAT.pack(value), "float"
         raise ExecutionFailed.NotAnArgument(self._kernel, type(value).__name__)

@@ -17,6 +17,7 @@ from faultbook_errors import (
     NdarrayShape,
     NotAllocated,
     NotCpuAccessible,
+    NumberOutOfRange,
     ShapeMismatch,
     SizeMismatch,
     TypeMismatch,
@@ -37,7 +38,7 @@ def as_shape(shape: Shape) -> tuple[int, ...]:
     except TypeError as error:
         raise NdarrayShape(error) from error
     if any(size < 0 for size in sizes):
-        raise NdarrayShape(ValueError(f"shape {sizes} has a negative size"))
+        raise NdarrayShape(NumberOutOfRange.NegativeSize(sizes))
     return sizes
 
 
@@ -66,7 +67,7 @@ class Allocation:
         self.region = None if borrowed is None else Region(borrowed.ctypes.data, size)
         self.released = False
         if size >= 1 << 63:
-            overflow = OverflowError(f"{size} bytes do not fit a 64-bit size")
+            overflow = NumberOutOfRange.Bytes(size)
             raise IntegerConversion.BufferSize(overflow)
 
     def address(self) -> int:
@@ -151,7 +152,7 @@ class Buffer:
 
     def zero(self) -> Self:
         with self.device._backend as backend:
-            backend.outside_capture("zeroing a buffer")
+            backend.outside_capture("zero()")
             backend.zero(self.allocate()._address(), self.nbytes)
         return self
 
@@ -161,7 +162,7 @@ class Buffer:
         if source.device is not self.device:
             return self._write(source.read())
         with self.device._backend as backend:
-            backend.outside_capture("a copy")
+            backend.outside_capture("copy_from()")
             origin, target = source._address(), self.allocate()._address()
             if abs(origin - target) < self.nbytes:
                 raise CopyFailed.Overlap()
@@ -171,7 +172,7 @@ class Buffer:
     def read(self) -> NDArray[Any]:
         """A copy on the host, once all earlier work has finished."""
         with self.device._backend as backend:
-            backend.outside_capture("a read")
+            backend.outside_capture("read()")
             address = self._address()
             array = np.empty(self.shape, self.dtype)
             backend.download(address, array)
@@ -206,7 +207,7 @@ class Buffer:
     def _read_later(self) -> Callable[[], NDArray[Any]]:
         array = np.empty(self.shape, self.dtype)
         with self.device._backend as backend:
-            backend.outside_capture("a read")
+            backend.outside_capture("read()")
             finish = backend.download_later(self._address(), array)
 
         def result() -> NDArray[Any]:
@@ -218,7 +219,7 @@ class Buffer:
 
     def _write(self, array: NDArray[Any]) -> Self:
         with self.device._backend as backend:
-            backend.outside_capture("a write")
+            backend.outside_capture("write()")
             backend.upload(self.allocate()._address(), array)
         return self
 

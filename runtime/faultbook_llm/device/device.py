@@ -71,7 +71,7 @@ class Device(Handle):
         if not callable(work):
             raise WrongArgumentType("work", "callable", type(work).__name__)
         with self._backend as backend:
-            backend.outside_capture("another capture")
+            backend.outside_capture("capture()")
             backend.destroy_discarded()
             captured: list[Launch] = []
             backend.captured = captured

@@ -21,7 +21,7 @@ class Graph:
 
     def replay(self) -> None:
         with self._device._backend as backend:
-            backend.outside_capture("a replay")
+            backend.outside_capture("replay()")
             if self._recording is None:
                 raise InvalidState.Closed("graph")
             # The addresses are baked in, so a released buffer would be a use after free.

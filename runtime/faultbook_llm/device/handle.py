@@ -49,7 +49,7 @@ class Handle:
     def synchronize(self) -> None:
         """Wait for all queued work, and raise any fault that it met."""
         with self._backend as backend:
-            backend.outside_capture("synchronizing")
+            backend.outside_capture("synchronize()")
             backend.synchronize()
 
     def memory(self) -> Memory:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from faultbook_errors import (
+    NOTE_PROMPT_SIZE,
     ContextOverflow,
     InvalidPrompt,
     KvCacheExhausted,
@@ -34,7 +35,7 @@ class RequestLimits(NamedTuple):
         length = len(prompt) + new_tokens
         if length > self.context:
             error = ContextOverflow(length, self.context)
-            error.add_note(f"the prompt has {len(prompt)} tokens, and {new_tokens} more are wanted")
+            error.add_note(NOTE_PROMPT_SIZE.format(tokens=len(prompt), wanted=new_tokens))
             raise error
         if length > self.tokens:
             raise KvCacheExhausted(ceil_div(length, PAGE), self.tokens // PAGE)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from faultbook_errors import InvalidNvFp4, InvalidQuantizedGemv
+from faultbook_errors import InvalidNvFp4, InvalidQuantizedGemv, MalformedFile
 
 from ..checkpoint.config import Config
 from ..checkpoint.files import malformed
@@ -47,8 +47,7 @@ class Mlx(Format):
         if not (scaled or (self.declared and tensors.dtype(f"{module}.weight") == "U32")):
             return None
         if self._settings is None:
-            problem = f"{module} is quantized, but the config has no quantization settings"
-            raise malformed(self._path, problem, "quantization")
+            raise malformed(self._path, MalformedFile.NoQuantization(module), "quantization")
         own = isinstance(self._settings.get(module), dict)
         settings = self._settings.section(module) if own else self._settings
         self._layout(settings).check(module, shape[-1])
@@ -81,8 +80,10 @@ class MlxEncoder(Encoder):
         enough = (bits for bits in AFFINE_BITS if bits >= self.layout.bits + extra_bits)
         return Affine(next(enough, AFFINE_BITS[-1]), self.layout.group)
 
-    def refusal(self, problem: str) -> Exception:
-        return InvalidQuantizedGemv(problem)
+    def refusal(
+        self,
+    ) -> Exception:
+        return InvalidQuantizedGemv.NothingToPack(self.layout.group)
 
     def tensors(self, shape: Shape, dtype: str, layout: Layout) -> dict[str, tuple[str, Shape]]:
         *rows, cols = shape

@@ -69,8 +69,10 @@ class NvFp4Encoder(Encoder):
     packs_tables = experts_in_banks = False
     _divisor = 1.0
 
-    def refusal(self, problem: str) -> Exception:
-        return InvalidNvFp4(problem)
+    def refusal(
+        self,
+    ) -> Exception:
+        return InvalidNvFp4.NothingToPack(self.layout.group)
 
     def tensors(self, shape: Shape, dtype: str, layout: Layout) -> dict[str, tuple[str, Shape]]:
         *rows, cols = shape

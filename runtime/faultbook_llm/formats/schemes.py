@@ -5,6 +5,8 @@ It only says what most matrices will be. Their tensors settle the format of each
 
 from collections.abc import Callable
 
+from faultbook_errors import InvalidValue
+
 from ..checkpoint.config import Config
 from ..checkpoint.container import Container
 from .layouts import AFFINE_BITS, Affine, Fp4, Fp8, Layout, MxFp4
@@ -33,7 +35,7 @@ def block_size(settings: Config) -> tuple[int, int]:
     for section, key in [(settings, "weight_block_size"), *places]:
         if sizes := section.items(key, int):
             if len(sizes) != 2 or min(sizes) < 1:
-                raise section.invalid(key, "two sizes")
+                raise section.invalid(key, InvalidValue.PositiveList, 2)
             return sizes[0], sizes[1]
     return 128, 128
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
 
-from faultbook_errors import InvalidQuantizedTensor, MissingCapability
+from faultbook_errors import NOTE_SETTING_FILE, InvalidQuantizedTensor, MissingCapability
 
 from ..checkpoint.config import Config
 from ..checkpoint.shards import Tensors
@@ -87,7 +87,8 @@ class Encoder(ABC):
         return self.layout
 
     @abstractmethod
-    def refusal(self, problem: str) -> Exception: ...
+    def refusal(self) -> Exception:
+        """The error for a model in which no matrix can be packed."""
 
     @abstractmethod
     def tensors(self, shape: Shape, dtype: str, layout: Layout) -> dict[str, tuple[str, Shape]]:
@@ -126,6 +127,5 @@ def take_present(tensors: Tensors, name: str) -> Tensor | None:
 
 def unsupported(config: Config, key: str) -> MissingCapability:
     error = MissingCapability.Quantization(config.name(key), repr(config.get(key)))
-    error.add_note(f"the setting is in {config.path}")
-    error.add_note("`faultbook-llm quantize` can pack the model's dense version")
+    error.add_note(NOTE_SETTING_FILE.format(path=config.path))
     return error

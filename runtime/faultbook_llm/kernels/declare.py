@@ -19,7 +19,7 @@ from typing import (
 
 import numpy as np
 
-from faultbook_errors import TypeMismatch
+from faultbook_errors import NOTE_ARGUMENT, TypeMismatch
 
 from ..device import Buffer
 from ..device.arguments import Argument
@@ -156,7 +156,7 @@ def _value(
         wanted = element.__name__
     given = f"Buffer[{value.dtype}]" if isinstance(value, Buffer) else type(value).__name__
     error = TypeMismatch(wanted, given)
-    error.add_note(f"the argument is {owner.__name__}.{field.name}")
+    error.add_note(NOTE_ARGUMENT.format(kernel=owner.__name__, name=field.name))
     raise error
 
 

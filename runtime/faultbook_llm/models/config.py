@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from faultbook_errors import UnsupportedDecoderLayer, UnsupportedGatedActivation
+from faultbook_errors import InvalidValue, UnsupportedDecoderLayer, UnsupportedGatedActivation
 
 from ..checkpoint.config import Config
 from ..kernels.arguments import Activation
@@ -56,7 +56,7 @@ class DecoderConfig(Config):
     @cached_property
     def layers(self) -> int:
         if self.integer("num_hidden_layers") > MAX_LAYERS:
-            raise self.invalid("num_hidden_layers", f"at most {MAX_LAYERS}")
+            raise self.invalid("num_hidden_layers", InvalidValue.Range, 1, MAX_LAYERS)
         return self.integer("num_hidden_layers")
 
     @cached_property
@@ -79,7 +79,7 @@ class DecoderConfig(Config):
         """The config's list, or else the usual one. Full attention is always known."""
         types: list[str] = self.items("layer_types", str) or usual
         if len(types) != self.layers:
-            raise self.invalid("layer_types", f"a list of {self.layers} layer types")
+            raise self.invalid("layer_types", InvalidValue.Length, self.layers)
         for kind in set(types) - {FULL, *known}:
             self.problems.add(UnsupportedDecoderLayer.LayerType(kind))
         return types

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from dataclasses import dataclass
 
-from faultbook_errors import InvalidExecutionPlan, InvalidSetting, OutOfMemory
+from faultbook_errors import NOTE_WEIGHT_BYTES, InvalidExecutionPlan, InvalidSetting, OutOfMemory
 
 from ..device import Device
 from ..kernels.arguments import PAGE
@@ -79,7 +79,7 @@ def fit(
     least = budget.kv_memory or one_sequence(budget.max_context or 1)
     if weight_bytes + work_bytes + least > free:
         error = OutOfMemory(weight_bytes + work_bytes + least, free, total)
-        error.add_note(f"the weights alone take {weight_bytes:,} bytes on {device.name}")
+        error.add_note(NOTE_WEIGHT_BYTES.format(size=weight_bytes, device=device.name))
         raise error
     spare = int((free - weight_bytes - work_bytes) * _SHARE[device.kind] * budget.part)
     page_bytes = max(sum(layout.page_bytes.values()), 1)

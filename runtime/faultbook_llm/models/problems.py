@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from faultbook_errors import FaultbookError
+from faultbook_errors import NOTE_ALSO, NOTE_MORE, FaultbookError
 
 _NOTED = 5
 
@@ -37,9 +37,7 @@ class Problems:
             return
         first, *others = self._found.values()
         for other in others[:_NOTED]:
-            first.add_note(f"also: {other}")
+            first.add_note(NOTE_ALSO.format(problem=other))
         if len(others) > _NOTED:
-            first.add_note(
-                f"also: {len(others) - _NOTED} more, which `faultbook-llm inspect` lists"
-            )
+            first.add_note(NOTE_MORE.format(count=len(others) - _NOTED))
         raise first

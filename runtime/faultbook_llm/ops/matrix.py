@@ -34,7 +34,7 @@ class Matrix:
         count: int = 1,
         gated: bool = False,
     ) -> None:
-        layout.check("the matrix", cols)
+        layout.check("Matrix", cols)
         self.library = library
         self.layout = layout
         self.rows, self.cols, self.count, self.gated = rows, cols, count, gated

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from faultbook_errors import MissingCapability
+from faultbook_errors import MalformedFile, MissingCapability
 
 from ..checkpoint.container import COMPANIONS, METADATA
 from ..checkpoint.files import malformed
@@ -51,7 +51,7 @@ class Conversion:
         groups += [[table] for table in tables(contents) if encoder.packs_tables]
         self._packed = [group for group in groups if group[0].shape[-1] % size == 0]
         if not self._packed:
-            raise encoder.refusal(f"no matrix has rows that make groups of {size}")
+            raise encoder.refusal()
         # These are written too, since the parts of an expert must all follow one naming.
         self.left_dense = [t for group in groups for t in group if t.shape[-1] % size]
         self._dense += self.left_dense
@@ -172,5 +172,5 @@ def _floats(matrix: StoredMatrix) -> Floats:
     rows: Floats = matrix.map().codes.view(numpy_dtype(matrix.layout.dtype)).astype(np.float32)
     if not np.isfinite(rows).all():
         tensor = matrix.codes
-        raise malformed(tensor.path, f"tensor {tensor.name} holds NaN or infinity", tensor.name)
+        raise malformed(tensor.path, MalformedFile.NotFinite(tensor.name), tensor.name)
     return rows

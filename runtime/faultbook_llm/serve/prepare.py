@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from faultbook_errors import InvalidRequest, InvalidSampling
+from faultbook_errors import NOTE_SETTING_FILE, InvalidRequest, InvalidSampling
 
 from ..api.chat import Request
 from ..api.model import Model, frontend_of
@@ -157,7 +157,7 @@ def checkpoint_defaults(model: Model) -> dict[str, Any]:
     try:
         CompletionRequest(prompt="", **found).sampling()
     except InvalidSampling as error:
-        error.add_note(f"it is in {config.path}")
+        error.add_note(NOTE_SETTING_FILE.format(path=config.path))
         raise
     return found
 

@@ -64,9 +64,7 @@ def application(
 ) -> serve.Application:
     """What to give `ray.serve.run`. A replica reserves one GPU, or `threads` CPUs (default 1)."""
     if device not in ("cuda", "cpu"):
-        error = InvalidSetting.Either("device", repr(device), "'cuda'", "'cpu'")
-        error.add_note("Ray says which GPU")
-        raise error
+        raise InvalidSetting.Either("device", repr(device), "'cuda'", "'cpu'")
     settings = Settings(
         name or public_name(model),
         api_key,

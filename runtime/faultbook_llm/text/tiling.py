@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from faultbook_errors import InvalidVisionKernel
+from faultbook_errors import InvalidValue, InvalidVisionKernel
 
 from ..checkpoint.config import Config
 from ..checkpoint.container import Container
@@ -42,7 +42,7 @@ class Tiler:
             )
         self._edge = size.integer("longest_edge", 4 * spec.side)
         if (resample := config.integer("resample", 1, least=0)) > 5:
-            raise config.invalid("resample", "one of Pillow's filters, from 0 to 5")
+            raise config.invalid("resample", InvalidValue.Range, 0, 5)
         self._filter = Image.Resampling(resample)
         scale = config.number("rescale_factor", 1 / 255) if config.flag("do_rescale", True) else 1
         mean: NDArray[np.float64]
@@ -51,7 +51,7 @@ class Tiler:
         if config.flag("do_normalize", True):
             mean, deviation = _per_channel(config, "image_mean"), _per_channel(config, "image_std")
             if not (deviation > 0).all():
-                raise config.invalid("image_std", "above zero")
+                raise config.invalid("image_std", InvalidValue.Positive)
         self._scale, self._shift = tuple(scale / deviation), tuple(-mean / deviation)
 
     def cut(self, picture: Image.Image) -> tuple[list[Tile], str]:
@@ -103,5 +103,5 @@ def _per_channel(config: Config, key: str) -> NDArray[np.float64]:
     value = config.get(key)
     values = value if isinstance(value, list) else [0.5 if value is None else value] * CHANNELS
     if len(values) != CHANNELS:
-        raise config.invalid(key, f"a number or a list of {CHANNELS}")
+        raise config.invalid(key, InvalidValue.Length, CHANNELS)
     return np.array([Config({key: v}, config.path).number(key, positive=False) for v in values])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from faultbook_errors import FaultbookError, InvalidSetting, UnsupportedVisionContract
+from faultbook_errors import NOTE_DRAFT, FaultbookError, InvalidSetting, UnsupportedVisionContract
 
 from .._progress import progress_bar
 from ..checkpoint.fingerprint import Fingerprint, check_unchanged, fingerprint
@@ -68,7 +68,7 @@ def start(options: LoadOptions, resources: ExitStack) -> Running:
             its_location = _fetched(options.draft, device, its_budget, options.progress)
             small = plan_from_files(its_location, device, its_budget, Problems())
         except FaultbookError as error:
-            error.add_note("this is about the draft, which is either `ngram` or a model")
+            error.add_note(NOTE_DRAFT)
             raise
         budget = replace(budget, reserved=small.footprint.nbytes)
     location = _fetched(options.model, device, budget, options.progress)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from faultbook_errors import MissingTensor, UnsupportedDecoderLayer
+from faultbook_errors import NOTE_NOT_IN, InvalidValue, MissingTensor, UnsupportedDecoderLayer
 
 from ..config import Config
 from .tensor import GgufTensor
@@ -35,14 +35,14 @@ class Source(Config):
         """Without those that only predict further tokens."""
         count = self.integer("block_count") - self.integer("nextn_predict_layers", 0, least=0)
         if not 0 < count <= _MAX_LAYERS:
-            raise self.invalid("block_count", "a number of layers")
+            raise self.invalid("block_count", InvalidValue.Range, 1, _MAX_LAYERS)
         return range(count)
 
     def each_layer(self, key: str, kind: type, default: list[Any] | None = None) -> list[Any]:
         """A key holds one value for all layers, or a list."""
         values, count = self.items(key, kind) or default or [], len(self.layers)
         if len(values) != 1 and len(values) < count:
-            raise self.invalid(key, f"one {kind.__name__}, or one for each layer")
+            raise self.invalid(key, InvalidValue.PerLayer, kind.__name__)
         return values * count if len(values) == 1 else values[:count]
 
     def same(self, key: str, default: int | None = None, among: list[bool] | None = None) -> int:
@@ -50,7 +50,7 @@ class Source(Config):
         sizes = self.each_layer(key, int, None if default is None else [default])
         chosen = {size for i, size in enumerate(sizes) if among is None or among[i]} or {sizes[0]}
         if len(chosen) > 1 or min(chosen) < 1:
-            raise self.invalid(key, "one positive number for all layers of a kind")
+            raise self.invalid(key, InvalidValue.SameForLayers)
         return int(chosen.pop())
 
     def slides(self, period: int) -> list[bool]:
@@ -69,7 +69,7 @@ def model_config(source: Source) -> Json:
         raise UnsupportedDecoderLayer.Architecture(str(source.path), source.architecture, known)
     if "token_embd.weight" not in source.tensors:
         error = MissingTensor("token_embd.weight")
-        error.add_note(f"it is not in {source.path}")
+        error.add_note(NOTE_NOT_IN.format(path=source.path))
         raise error
     config = _common(source)
     config |= _ARCHITECTURES[source.architecture](source, config)
@@ -85,7 +85,7 @@ def _common(source: Source) -> Json:
     hidden, heads = source.integer("embedding_length"), source.same("attention.head_count")
     size = source.integer("attention.key_length", hidden // heads)
     if source.integer("attention.value_length", size) != size:
-        raise source.invalid("attention.value_length", f"{size}, as for keys")
+        raise source.invalid("attention.value_length", InvalidValue.AsForKeys, size)
     config = {
         "vocab_size": source.tensors["token_embd.weight"].shape[0],
         "hidden_size": hidden,
@@ -240,7 +240,7 @@ def _gemma4(source: Source, common: Json) -> Json:
     size = source.integer("attention.key_length_swa")
     for key in "attention.value_length_swa", "rope.dimension_count_swa":
         if source.integer(key, size) != size:
-            raise source.invalid(key, f"{size}, as for keys")
+            raise source.invalid(key, InvalidValue.AsForKeys, size)
     # A frequency that does not turn has an enormous divisor.
     divisors = source.floats("rope_freqs.weight") or [1.0]
     full = {

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from faultbook_errors import FaultbookError
+from faultbook_errors import NOTE_TENSOR_FILE, FaultbookError
 
 from ..tensor import FLOATS, Tensor, item_size, numpy_dtype
 
@@ -61,7 +61,7 @@ class GgufTensor(Tensor):
         return self.width // weights * size
 
     def blame(self, error: FaultbookError) -> FaultbookError:
-        error.add_note(f"tensor {self.stored_name} is in {self.path}")
+        error.add_note(NOTE_TENSOR_FILE.format(name=self.stored_name, path=self.path))
         return error
 
     def select(self, rows: Index) -> GgufTensor:

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from functools import cached_property
 
-from faultbook_errors import InvalidGguf, UnsupportedTokenizer
+from faultbook_errors import InvalidGguf, InvalidValue, UnsupportedTokenizer
 
 from ..config import Config
 from .config import Json
@@ -75,7 +75,7 @@ class Vocabulary:
     def _each(self, key: str, kind: type, default: float) -> list[float]:
         values = self._keys.items(key, kind) or [default] * len(self._tokens)
         if len(values) != len(self._tokens):
-            raise self._keys.invalid(key, f"a list of {len(self._tokens)} values")
+            raise self._keys.invalid(key, InvalidValue.Length, len(self._tokens))
         return values
 
     def _id(self, name: str) -> int | None:
@@ -86,7 +86,7 @@ class Vocabulary:
         if token in (None, -1, 0xFFFF_FFFF):
             return None
         if type(token) is not int or token < 0 or token >= len(self._tokens) > 0:
-            raise self._keys.invalid(key, "the id of a token")
+            raise self._keys.invalid(key, InvalidValue.TokenId)
         return token
 
     @cached_property

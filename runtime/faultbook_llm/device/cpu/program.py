@@ -55,8 +55,7 @@ class CpuProgram(Program):
         try:
             return CpuEntry(self.library, name)
         except (AttributeError, ValueError) as cause:
-            absent = LookupError("no KERNEL in the source has that name")
-            error = LoadFunction(name, self._source.name, absent)
+            error = LoadFunction.NoKernel(name, self._source.name, cause)
             suggest(error, name, self._names)
             raise error from cause
 

@@ -10,6 +10,7 @@ from typing import Any, cast
 from numpy.typing import NDArray
 
 from faultbook_errors import (
+    NOTE_CLEANING_UP,
     FaultbookError,
     IncompatibleDriver,
     UnsupportedDevice,
@@ -123,7 +124,7 @@ class CudaBackend(Backend):
                 if first is None:
                     first = error
                 else:
-                    first.add_note(f"cleaning up also failed: {error}")
+                    first.add_note(NOTE_CLEANING_UP.format(error=error))
         if first is not None and first is not earlier:
             raise first
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from faultbook_errors import (
+    NOTE_EXTERN_C,
     CompilationFailed,
     DriverError,
     ExecutionFailed,
@@ -152,7 +153,7 @@ class CudaProgram(Program):
             if not self._cached:
                 suggest(error, name, self._signatures)
                 if any(known.startswith("_Z") and name in known for known in self._signatures):
-                    error.add_note('declare the kernel extern "C" to keep its name')
+                    error.add_note(NOTE_EXTERN_C)
                 raise
             self._load(rebuild=True)
             return self.find(name)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from faultbook_errors import UnsupportedDecoderLayer
+from faultbook_errors import InvalidValue, UnsupportedDecoderLayer
 
 from ...checkpoint.config import Config
 from ..config import FULL, SLIDING
@@ -55,7 +55,9 @@ class Rope:
         if dialect.partial or kind == "proportional":
             share = settings.number(_PARTIAL, config.number(_PARTIAL, 1.0))
             if not 2 <= (turned := int(head_size * share)) <= head_size:
-                raise (settings if _PARTIAL in settings else config).invalid(_PARTIAL, "a share")
+                raise (settings if _PARTIAL in settings else config).invalid(
+                    _PARTIAL, InvalidValue.Share
+                )
         plain = theta ** -(np.arange(0, turned - turned % 2, 2) / turned)
         longest = config.integer("max_position_embeddings", 2048)
         original = config.integer(_ORIGINAL, settings.integer(_ORIGINAL, longest))
@@ -107,7 +109,9 @@ def _settings(config: Config, layer_type: str, dialect: Dialect) -> tuple[Config
         theta, settings = settings.number("rope_theta", theta), legacy
     theta = settings.number("rope_theta", theta)
     if theta <= 1:
-        raise (settings if "rope_theta" in settings else config).invalid("rope_theta", "above 1")
+        raise (settings if "rope_theta" in settings else config).invalid(
+            "rope_theta", InvalidValue.Above, 1
+        )
     return settings, theta
 
 
@@ -115,7 +119,7 @@ def _divisors(settings: Config, key: str, pairs: int) -> Frequencies:
     values = settings.get(key)
     numbers = isinstance(values, list) and all(type(value) in (int, float) for value in values)
     if not (numbers and len(values) == pairs and all(1e-30 < value < 1e38 for value in values)):
-        raise settings.invalid(key, f"a list of {pairs} numbers above zero")
+        raise settings.invalid(key, InvalidValue.PositiveList, pairs)
     return np.array(values, np.float64)
 
 
@@ -123,7 +127,7 @@ def _llama3(settings: Config, plain: Frequencies, original: int) -> Frequencies:
     """Pairs that turn often within the original context stay; slow ones are stretched."""
     low, high = settings.number("low_freq_factor"), settings.number("high_freq_factor")
     if high < low:
-        raise settings.invalid("high_freq_factor", "at least low_freq_factor")
+        raise settings.invalid("high_freq_factor", InvalidValue.AtLeast, "low_freq_factor")
     kept = np.clip((original * plain / (2 * math.pi) - low) / max(high - low, 1e-9), 0, 1)
     return plain * (kept + (1 - kept) / settings.number("factor"))
 

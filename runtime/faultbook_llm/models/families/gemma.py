@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from faultbook_errors import UnsupportedDecoderLayer
+from faultbook_errors import InvalidValue, UnsupportedDecoderLayer
 
 from ..blocks.attention import Attention, read_heads
 from ..blocks.block import Block, RmsNorm
@@ -42,7 +42,7 @@ def gemma4(config: DecoderConfig) -> Decoder:
     own = config.layers - config.integer("num_kv_shared_layers", 0, least=0)
     sources = {kind: index for index, kind in enumerate(kinds[: max(own, 0)])}
     if set(kinds) - set(sources):
-        raise config.invalid("num_kv_shared_layers", "few enough to leave a layer of each type")
+        raise config.invalid("num_kv_shared_layers", InvalidValue.SharedLayers)
     wide, last = config.flag("use_double_wide_mlp"), []
     if config.integer("hidden_size_per_layer_input", least=0):
         last = [Branch.read(config, None, LayerInput.read(config), "post_per_layer_input_norm")]

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from faultbook_errors import InvalidValue
+
 from ..blocks.attention import Attention
 from ..blocks.layer import pre_norm
 from ..blocks.mlp import GatedMlp
@@ -17,7 +19,7 @@ def smollm3(config: DecoderConfig) -> Decoder:
     # Despite the key's name, a one marks a layer that has RoPE.
     ropes = config.items("no_rope_layers", int) or [(i + 1) % period for i in range(config.layers)]
     if len(ropes) < config.layers:
-        raise config.invalid("no_rope_layers", f"a list of {config.layers} numbers")
+        raise config.invalid("no_rope_layers", InvalidValue.Length, config.layers)
     kinds = config.layer_types([FULL if x else SLIDING for x in ropes[: config.layers]], SLIDING)
     slides, layers = config.flag("use_sliding_window"), []
     mlp = replace(GatedMlp.read(config), biased=config.flag("mlp_bias"))

@@ -6,9 +6,10 @@ from typing import Any
 
 import regex
 
-from faultbook_errors import ModelError
+from faultbook_errors import InvalidValue, MalformedFile, ModelError
 
 from ...checkpoint.config import Config
+from ...checkpoint.files import malformed
 from .fields import CallField, Field, Kind, Schemas, ToolCall, anchor
 from .formats import ANSWERS, CALL_FORMATS, REASONING, CallFormat
 from .parser import ReplyParser
@@ -96,13 +97,13 @@ def _sample_of(form: CallFormat) -> Sample:
 def _own_template(config: Config) -> ResponseTemplate:
     own = config.section("response_template")
     if own.integer("version", 1) != 1:
-        raise own.invalid("version", "1")
+        raise own.invalid("version", InvalidValue.Version, 1)
     try:
         specs: Mapping[str, Any] = own.values["fields"]
         for spec in specs.values():
             if unknown := spec.keys() - _FIELD_KEYS or {spec.get("content")} - {None, *PARSERS}:
-                problem = LookupError(f"{min(unknown)!r} is not known")
-                raise ModelError(problem, path=str(config.path), key="response_template")
+                problem = MalformedFile.UnknownReplyPart(str(min(unknown)))
+                raise malformed(config.path, problem, "response_template")
         # A field that we have no place for stays visible.
         fields = tuple(Field(_KINDS.get(name, "text"), spec) for name, spec in specs.items())
         return ResponseTemplate(fields, start=anchor(own.values, "start_anchor"))
