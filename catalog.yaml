@@ -808,7 +808,7 @@ errors:
         fix: {expected: "a whole number of at least {least}"}
         fields: {least: int}
       Range:
-        fix: {expected: "a whole number from {least} to {most}"}
+        fix: {expected: "a whole number of at least {least} and at most {most}"}
         fields: {least: int, most: int}
       Number:
         fix: {expected: a number}
@@ -876,8 +876,8 @@ errors:
         help: Save what the pipe delivers as an ordinary file of that name.
         fields: &file {file: str}
       LfsPointer:
-        message: "{file} is a Git LFS pointer, not the file itself"
-        help: Install Git LFS, and run `git lfs pull` in the model's folder.
+        message: "{file} is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder"
+        help: That command needs Git LFS installed. Or load the model by its hub name, which needs no clone.
         fields: *file
       TooLarge:
         message: "{file} is larger than the limit of {limit:,} bytes"

@@ -2587,7 +2587,7 @@ class _InvalidValue_Whole(InvalidValue):
 
 @_case_of(InvalidValue, "Range")
 class _InvalidValue_Range(InvalidValue):
-    expected: str = _derived("a whole number from {least} to {most}")
+    expected: str = _derived("a whole number of at least {least} and at most {most}")
     __fault_fields__ = ("key", "found", "least", "most", "expected")
     __fault_readers__ = (_str, _str, _int, _int, _str)
     __match_args__ = ("key", "found", "least", "most")
@@ -2887,8 +2887,13 @@ class _MalformedFile_Pipe(MalformedFile):
 
 @_case_of(MalformedFile, "LfsPointer")
 class _MalformedFile_LfsPointer(MalformedFile):
-    reason = _derived("{file} is a Git LFS pointer, not the file itself")
-    __fault_help__ = "Install Git LFS, and run `git lfs pull` in the model's folder."
+    reason = _derived(
+        "{file} is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder",
+    )
+    __fault_help__ = (
+        "That command needs Git LFS installed. Or load the model by its hub name, which needs no "
+        "clone."
+    )
     __fault_fields__ = ("file", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("file",)

@@ -931,7 +931,7 @@ CONTRACTS: dict[str, Contract] = {
     ),
     "InvalidValue.Range": Contract(
         fields={"key": "<key>", "found": "<found>", "least": 3, "most": 3},
-        message="<key> must be a whole number from 3 to 3, but is <found>",
+        message="<key> must be a whole number of at least 3 and at most 3, but is <found>",
         help="Correct <key> in that file. The model's published files show what it should be.",
         slug="invalid_value__range", code="FB0233", bases=("InvalidValue", "CheckpointError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 500, "retryable": False, "poison": False},
         names=("key", "found", "least", "most", "expected"), order=("key", "found", "least", "most"),
@@ -1078,8 +1078,8 @@ CONTRACTS: dict[str, Contract] = {
     ),
     "MalformedFile.LfsPointer": Contract(
         fields={"file": "<file>"},
-        message="<file> is a Git LFS pointer, not the file itself",
-        help="Install Git LFS, and run `git lfs pull` in the model's folder.",
+        message="<file> is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder",
+        help="That command needs Git LFS installed. Or load the model by its hub name, which needs no clone.",
         slug="malformed_file__lfs_pointer", code="FB0234", bases=("MalformedFile", "CheckpointError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 500, "retryable": False, "poison": False},
         names=("file", "reason"), order=("file",),
     ),
