@@ -178,24 +178,34 @@ errors:
     message: "no C compiler works: {reason}"
     help: Install GCC or Clang, set CC to one, or run `pip install ".[ziglang]"` in the Faultbook checkout.
     fields: {reason: str}
-    example: {reason: "CC names gcc-99, which was not found"}
+    example: {reason: "CC is not set, cc is not on PATH, and ziglang is not installed"}
     cases:
       NoneFound: CC is not set, cc is not on PATH, and ziglang is not installed
       NotCommand:
         message: "CC={command} is not a command: {detail}"
+        help: Correct the quoting in CC, or unset it to use the system's compiler.
         fields: {command: str, detail: str}
+        example: {command: gcc 'unclosed, detail: No closing quotation}
       NotFound:
         message: "CC names {program}, which was not found"
+        help: Install {program}, correct CC, or unset CC to use the system's compiler.
         fields: {program: str}
+        example: {program: gcc-99}
       CannotRun:
         message: "{command} cannot be run: {detail}"
+        help: Check that {command} is a program for this machine and that you may run it, or set CC to another compiler.
         fields: {command: str, detail: str}
+        example: {command: ./cc, detail: "[Errno 2] No such file or directory: './cc'"}
       Fails:
         message: "{command} --version fails: {output}"
+        help: Mend what it reports, or set CC to another compiler.
         fields: {command: str, output: str}
+        example: {command: ./cc, output: no licence}
       FailsSilently:
         message: "{command} --version fails: exit status {status}"
+        help: Run that command to see why it fails, or set CC to another compiler.
         fields: {command: str, status: int}
+        example: {command: ./cc, status: 1}
   MissingExtra:
     code: FB0012
     doc: A feature needs a package from one of the optional extras.
@@ -211,7 +221,7 @@ errors:
     code: FB0013
     doc: An option or an environment variable has a value that it cannot take.
     message: "{name} is {value}, but must be {expected}"
-    help: Set {name} to {expected}, or leave it out.
+    help: Change {name}, or leave it out to get its default.
     fields: {name: str, value: str, expected: str}
     bases: [ValueError]
     exit: 64
@@ -222,6 +232,7 @@ errors:
         fix:
           expected: "one of {choices}"
         fields: {choices: str}
+        example: {name: FAULTBOOK_CPU_ISA, value: "'avx512'", choices: "portable, sdot, avx2, avx-vnni, avx512-vnni, avx512-bf16, auto"}
       ShortText:
         fix:
           name: the calibration text
@@ -229,24 +240,30 @@ errors:
           expected: "at least {least}"
         help: Give `--calibrate` some pages of text like that which the model will meet.
         fields: {tokens: int, least: int}
+        example: {tokens: 10, least: 32}
       Either:
         fix:
           expected: "{first} or {second}"
         fields: {first: str, second: str}
+        example: {name: generation_config, value: "'always'", first: none, second: auto}
       Positive:
         fix:
           expected: a whole number above zero
+        example: {name: max_context}
       UpTo:
         fix:
           expected: "a whole number from 1 to {limit}"
         fields: {limit: int}
+        example: {limit: 1024}
       Size:
         fix:
           expected: a size such as 512MB or 2GiB
+        example: {name: "--kv-memory", value: "'plenty'"}
       Seconds:
         fix:
           expected: "from {least} to {most:,} seconds"
         fields: {least: float, most: int}
+        example: {name: client_timeout, least: 0.1, most: 86400}
       StepTimeout:
         fix:
           name: step_timeout
@@ -254,28 +271,47 @@ errors:
       NeedsSupervision:
         fix:
           expected: None, unless the model is supervised
+        help: Load the model with `supervised=True`, or leave {name} out.
+        example: {name: step_timeout, value: "10"}
       OpenDevice:
         fix:
           name: device
           expected: a name such as 'cuda', since a supervised worker opens its own
+        help: Pass the device's name. To share a device that is already open, leave out `supervised=True`.
+        example: {value: "<Device cpu: x86_64, AVX2, 2 threads>"}
       DraftSize:
         fix:
           name: draft
           expected: "a model with a vocabulary of {wanted:,} tokens, not {found:,}"
+        help: Choose a small model of the same family as the draft, or use `ngram`, which needs no model.
         fields: {wanted: int, found: int}
+        example: {value: "'models/llama-odd-shapes'", wanted: 320, found: 323}
       DraftTokens:
         fix:
           name: draft
           expected: "a model with the same vocabulary, whose token {token} is {wanted!r}, not {found!r}"
+        help: Choose a draft that shares the model's tokenizer, or use `ngram`, which needs no model.
         fields: {token: int, wanted: str, found: str}
+        example: {value: "'models/smollm3'", token: 319, wanted: w60, found: <image>}
       NotModel:
         fix:
           name: model
           expected: a Model, as `load` returns
+        help: Call `load` on the path or the name first, and pass what it returns.
+        example: {value: PosixPath('models/llama')}
+      UnknownKeyword:
+        fix:
+          name: a keyword
+          expected: "one of {choices}"
+        help: Check its spelling. Settings such as `max_tokens` and `temperature` go in a `Sampling`.
+        fields: {choices: str}
+        example: {value: "'max_tokens'", choices: "tools, tool_choice, parallel_tool_calls, chat_template_kwargs, continue_final_message"}
       NotKey:
         fix:
           name: a name or an id
           expected: text
+        help: Pass the model's name or the session's id as one string.
+        example: {value: "['tiny']"}
       QuantizeGguf:
         fix:
           name: the model to quantize
@@ -283,26 +319,33 @@ errors:
           expected: a dense safetensors checkpoint
         help: Quantize the checkpoint that the file was made from. A GGUF file runs as it is.
         fields: {model: str}
+        example: {model: models/model.gguf}
       FixedForNvFp4:
         fix:
           expected: "{only} for NVFP4"
+        help: Leave {name} out, or use `--format affine`, which lets you choose it.
         fields: {only: int}
+        example: {name: "--bits", value: "8", only: 4}
       SchemaFile:
         fix:
           name: "--json-schema"
           value: "{path} ({detail})"
           expected: a JSON file
+        help: Give the path of a file that holds the schema as JSON, and not the schema itself.
         fields: {path: str, detail: str}
+        example: {path: absent.json, detail: No such file or directory}
       SystemWithRaw:
         fix:
           name: "--system"
           value: given with --raw
           expected: used with the chat template
+        help: Leave out `--raw`, or leave out `--system` and write its text into the prompt.
       NoPrompt:
         fix:
           name: PROMPT
           value: missing
           expected: an argument, or piped in
+        help: Write the prompt after the model's name, in quotes, or pipe it in.
       PipedTooLong:
         fix:
           name: the piped text
@@ -310,6 +353,7 @@ errors:
           expected: short enough for a model's context
         help: Pipe a part of it, as with `head -c 100000`.
         fields: {limit: int}
+        example: {limit: 16777216}
       TextEncoding:
         fix:
           name: "the encoding of {path}"
@@ -317,20 +361,25 @@ errors:
           expected: UTF-8, UTF-16 or UTF-32
         help: Save it as UTF-8. For a text from Windows, run `iconv -f WINDOWS-1252 -t UTF-8`.
         fields: {path: str, encoding: str, offset: int}
+        example: {path: notes.txt, encoding: UTF-8, offset: 5}
       Origin:
         fix:
           name: "--cors-origin"
           expected: "* or like https://example.com"
+        help: Give the page's scheme and host with no path, as in `http://localhost:3000`, or `*` for every page.
+        example: {value: "'example.com'"}
       EmptyApiKey:
         fix:
           name: the API key
           value: empty
           expected: ASCII text without spaces
+        help: Give `--api-key` or FAULTBOOK_API_KEY a value; a shell variable that is not set makes it empty. To serve with no key, remove both.
       UnsendableApiKey:
         fix:
           name: the API key
           value: something else
           expected: ASCII text without spaces
+        help: Choose a key of letters, digits and punctuation, since clients send it in a header. Check it for a stray space or line break.
   WrongArgumentType:
     code: FB0015
     doc: A device, a buffer or a module is given an argument of another type than it takes.
@@ -417,7 +466,9 @@ errors:
     fields: {reason: str}
     example: {reason: cuMemcpyHtoD failed with CUDA_ERROR_INVALID_VALUE (1)}
     cases:
-      Overlap: the source and the target overlap
+      Overlap:
+        message: the source and the target overlap
+        help: Copy through a third buffer, or choose views that do not overlap.
   NotAllocated:
     code: FB0107
     parents: DeviceBufferError
@@ -435,7 +486,7 @@ errors:
     parents: DeviceBufferError
     doc: NumPy cannot give a view the requested shape.
     message: "the buffer cannot take that shape: {source}"
-    help: Ask for a shape with as many elements as the buffer holds.
+    help: Give whole sizes of zero or more. A view must have as many elements as its buffer.
     source: Exception
     bases: [ValueError]
     example: {source: "cannot reshape array of size 12 into shape (5,2)"}
@@ -453,20 +504,24 @@ errors:
     parents: DeviceError
     doc: The CPU device or a worker failed at run time.
     message: "the runtime failed: {message}"
-    help: Check the system's limits on memory and threads, then try again.
+    help: The server's log, or what the process wrote to standard error, says more. If it names no limit of the system, please report this.
     fields: {message: str}
     exit: 71
     http: 500
-    example: {message: cannot start a worker thread}
+    example: {message: "cannot start 1000 threads: Resource temporarily unavailable"}
     cases:
       NoThreads:
         fix:
           message: "cannot start {threads} threads: {detail}"
+        help: Lower `--threads`, or raise the system's limits on threads and memory.
         fields: {threads: int, detail: str}
+        example: {threads: 1000, detail: Resource temporarily unavailable}
       NoWorker:
         fix:
           message: "cannot start a worker process: {detail}"
+        help: Check that the Python program which started this process is still there, and the system's limits on processes, open files and memory.
         fields: {detail: str}
+        example: {detail: "[Errno 2] No such file or directory: '/opt/env/bin/python'"}
       NoMatcher:
         fix:
           message: the process that runs grammars did not start
@@ -474,7 +529,9 @@ errors:
       WrongResult:
         fix:
           message: "a test kernel ran on {device}, but gave a wrong result"
+        help: Do not trust results from {device}. Try another compiler through CC for the CPU, or update the driver for a GPU, and please report it.
         fields: {device: str}
+        example: {device: cpu}
 
   # FB02xx: checkpoints
 
@@ -528,10 +585,14 @@ errors:
       Argument:
         fix:
           key: "an argument of {kernel}"
+        help: Pass a smaller number, or declare the parameter with 64 bits and pass a `numpy.int64`.
         fields: {kernel: str}
+        example: {kernel: scale, source: 2147483648 does not fit a 32-bit integer}
       BufferSize:
         fix:
           key: buffer size
+        help: Check the buffer's shape, as no device has that much memory.
+        example: {source: 18446744073709551616 bytes do not fit a 64-bit size}
   FloatConversion:
     code: FB0205
     parents: CheckpointError
@@ -547,7 +608,9 @@ errors:
       Argument:
         fix:
           key: "an argument of {kernel}"
+        help: Pass a smaller number, or declare the parameter as a `double` and pass a `numpy.float64`.
         fields: {kernel: str}
+        example: {kernel: scale, source: 1e+60 does not fit a float32}
   UnsupportedDType:
     code: FB0206
     parents: CheckpointError
@@ -560,11 +623,14 @@ errors:
       InElements:
         fix:
           dtype: "{stored} in elements of {element}"
+        help: Name BF16, F16 or F32 as the type, and give a buffer whose elements have that type's size.
         fields: {stored: str, element: str}
+        example: {stored: F16, element: float32}
       InGguf:
         message: "tensor {name} in {path} has the type {dtype}, which is not one of {supported}"
         help: Use another quantization of this model, such as Q4_K_M.
         fields: {name: str, path: str, supported: str}
+        example: {dtype: IQ2_XXS, name: blk.0.attn_q.weight, path: models/model.gguf, supported: "F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS, MXFP4"}
   InvalidTensorConversion:
     code: FB0207
     parents: CheckpointError
@@ -609,47 +675,90 @@ errors:
     bases: [FileNotFoundError]
     exit: 66
     http: 404
-    example: {path: models/smol}
+    example: {path: models/absent, reason: "there is no such folder, and hub names are owner/model"}
     cases:
-      NotName: a model is a folder, a GGUF file or a Hugging Face name
-      NoFolder: there is no such folder, and hub names are owner/model
+      NotName:
+        message: a model is a folder, a GGUF file or a Hugging Face name
+        example: {path: None}
+      NoFolder:
+        message: there is no such folder, and hub names are owner/model
+        help: Check the path's spelling and the current folder. For a model on the hub, give its owner too.
       WebAddress:
         message: "this is a web address; give the name, {name}"
+        help: Load {name}. A branch, a tag or a commit goes after it, as in `{name}@main`.
         fields: {name: str}
-      NotFolder: this is a file; give the folder that holds it
+        example: {path: https://huggingface.co/owner/model, name: owner/model}
+      NotFolder:
+        message: this is a file; give the folder that holds it
+        help: The weights need the config.json beside them, so name their folder.
+        example: {path: models/llama/model.safetensors}
       OtherFormat:
         message: "{file} is a {kind} file, but only safetensors weights beside a config.json, and GGUF files, are supported"
+        help: Use the model's safetensors or GGUF version. To convert PyTorch weights, load them with transformers and call `save_pretrained`.
         fields: {file: str, kind: str}
+        example: {path: models/smol, file: model.onnx, kind: ONNX}
       BrokenLink:
         message: "it is a broken link to {target}; a model from the hub's cache must be copied with `cp -RL`"
+        help: Copy the folder again with its links followed, or load the model by its hub name.
         fields: {target: str}
-      NoConfig: the folder has no config.json
+        example: {path: models/config.json, target: ../../blobs/5f2a}
+      NoConfig:
+        message: the folder has no config.json
+        help: Check that this is the model's folder, and copy config.json into it from the model's repository.
+        example: {path: models/smol}
       ConfigBelow:
         message: "the folder has no config.json, but {inner} has one"
+        help: Load {inner} instead.
         fields: {inner: str}
-      OnlyAdapter: the folder holds only an adapter; merge it into its base model first
+        example: {path: models/smol, inner: models/llama}
+      OnlyAdapter:
+        message: the folder holds only an adapter; merge it into its base model first
+        help: Merge it into the weights with PEFT's `merge_and_unload`, save the result, and load that.
+        example: {path: models/smol}
       UnmergedAdapter:
         message: an adapter lies beside the model, and would not be applied
         help: Merge it into the weights with PEFT's `merge_and_unload`, and load the result. To run the base model alone, put it in a folder without the adapter.
-      NoWeights: the folder has no .safetensors file
+        example: {path: models/llama}
+      NoWeights:
+        message: the folder has no .safetensors file
+        help: Download the model's .safetensors files into the folder.
+        example: {path: models/llama}
       ListedShard:
         message: "it is missing, though {index} lists it"
+        help: Download that file into the folder, with any other that {index} lists.
         fields: {index: str}
+        example: {path: models/llama3-rope/model-00002-of-00003.safetensors, index: model.safetensors.index.json}
       NumberedShard:
         message: "this shard is missing, though {present} of {total} is here"
+        help: Download all {total} shards into one folder.
         fields: {present: int, total: int}
-      NotOnHub: there is no such folder, and the hub has no such model, or it is private
-      NoConfigOnHub: the repository has no config.json there, and no GGUF file
-      NoWeightsOnHub: the repository lacks its weights; .bin files are not supported, only safetensors and GGUF
-      NoRevision: the repository has no such branch, tag or commit
+        example: {path: models/llama3-rope/model-00002-of-00003.safetensors, present: 3, total: 3}
+      NotOnHub:
+        message: there is no such folder, and the hub has no such model, or it is private
+        help: Check the spelling. For a private model, run `hf auth login` or set HF_TOKEN.
+        example: {path: owner/absent}
+      NoConfigOnHub:
+        message: the repository has no config.json there, and no GGUF file
+        help: Check that the repository holds a model. If that lies in a subfolder, add it to the name, as in `owner/model:folder`.
+        example: {path: owner/model}
+      NoWeightsOnHub:
+        message: the repository lacks its weights; .bin files are not supported, only safetensors and GGUF
+        help: Look for a safetensors or GGUF version of the model, or load it with transformers and call `save_pretrained`.
+        example: {path: owner/model}
+      NoRevision:
+        message: the repository has no such branch, tag or commit
+        help: Check the part after the `@` against the repository's branches and tags, or leave it out to get `main`.
+        example: {path: owner/model@v2}
       ChooseGguf:
         message: "name one of its GGUF files: {files}"
         help: Give the path of the file. On the hub, add its name or quantization, as in `owner/model:Q4_K_M`.
         fields: {files: str}
+        example: {path: models/smol, files: model.gguf}
       MissingSplit:
         message: "this part of a split model is missing; {present} of {total} are here"
         help: Download all the parts into one folder.
         fields: {present: int, total: int}
+        example: {path: models/model-00002-of-00002.gguf, present: 1, total: 2}
   InvalidGguf:
     code: FB0230
     parents: CheckpointError
@@ -657,46 +766,60 @@ errors:
     message: "cannot read {path} as a GGUF model: {reason}"
     help: Download the file again, or convert the model again with a current llama.cpp.
     fields: {path: str | Path, reason: str}
-    example: {path: smol-Q4_K_M.gguf, reason: its header has the key general.name twice}
+    example: {path: models/model.gguf, reason: "it starts with b'<!DO', not with GGUF"}
     cases:
       Start:
         message: "it starts with {start}, not with GGUF"
+        help: The download may have saved a web page or an error in the model's place. Download the file again, or load it by its hub name.
         fields: {start: str}
+        example: {start: b'<!DO'}
       Version:
         message: "its version reads as {version}, but only little-endian files of versions 2 and 3 are supported"
+        help: Use a newer GGUF file of this model, or convert it again with a current llama.cpp.
         fields: {version: int}
+        example: {version: 1}
       TooLarge:
         message: "its header claims {count:,} {things}; the limit is {limit:,}"
         fields: {count: int, things: str, limit: int}
+        example: {count: 1099511627776, things: tensors, limit: 65536}
       RepeatedKey:
         message: "its header has the key {key} twice"
         fields: {key: str}
+        example: {key: general.name}
       RepeatedToken:
         message: "its vocabulary has {token!r} as both {first} and {second}"
         fields: {token: str, first: int, second: int}
+        example: {token: a, first: 0, second: 2}
       NotText:
         message: "the text at byte {offset:,} is not UTF-8"
         fields: {offset: int}
+        example: {offset: 32}
       ValueType:
         message: "{key} holds values of type {kind}, which are neither numbers nor text"
         fields: {key: str, kind: int}
+        example: {key: general.name, kind: 99}
       Shape:
         message: "tensor {name} has the shape {shape}, which does not make whole blocks of {dtype}"
         fields: {name: str, shape: "tuple[int, ...]", dtype: str}
+        example: {name: blk.0.attn_q.weight, shape: [128, 128], dtype: Q4_K}
       Offset:
         message: "tensor {name} starts at {offset:,}, not after the one before it, at {expected:,}"
         fields: {name: str, offset: int, expected: int}
+        example: {name: blk.0.attn_v.bias, offset: 39200, expected: 48384}
       Heads:
         message: "tensor {name} has the shape {shape}, which does not fit the heads or experts in the header"
         fields: {name: str, shape: "tuple[int, ...]"}
+        example: {name: blk.0.attn_q.weight, shape: [100, 128]}
       Split:
         message: "it is part {number} of {total}, which its name does not say"
         help: Keep all the parts in one folder, under their names, such as `model-00001-of-00002.gguf`.
         fields: {number: int, total: int}
+        example: {number: 1, total: 2}
       NotModel:
         message: "its kind is {kind!r}"
         help: Give the model's own file. Merge an adapter into its model first.
         fields: {kind: str}
+        example: {kind: adapter}
   UnsupportedTokenizer:
     code: FB0231
     parents: CheckpointError
@@ -712,12 +835,13 @@ errors:
     message: "tensor {name} in {path} is damaged: {reason}"
     help: Download the checkpoint again, or quantize the model again.
     fields: {name: str, path: str | Path, reason: str}
-    example: {name: lm_head.weight, path: model/model.safetensors, reason: it holds NaN}
+    example: {name: model.layers.0.mlp.up_proj.weight, path: models/fp8-modelopt/model.safetensors, reason: it holds NaN}
     cases:
       NotNumber: it holds NaN
       Groups:
         message: "it does not deal the columns into groups of {group}"
         fields: {group: int}
+        example: {name: model.layers.0.mlp.up_proj.g_idx, path: models/gptq-act-order/model.safetensors, group: 32}
   TruncatedCheckpoint:
     code: FB0212
     parents: CheckpointError
@@ -774,9 +898,11 @@ errors:
     retryable: true
     exit: 69
     http: 503
-    example: {name: HuggingFaceTB/SmolLM2-135M-Instruct, reason: offline mode is enabled}
+    example: {name: owner/never-cached, reason: offline mode is enabled}
     cases:
-      Offline: offline mode is enabled
+      Offline:
+        message: offline mode is enabled
+        help: Unset HF_HUB_OFFLINE to download it once, or give a local folder.
   OutputExists:
     code: FB0218
     parents: CheckpointError
@@ -803,65 +929,86 @@ errors:
     help: Correct {key} in that file. The model's published files show what it should be.
     fields: {key: str, found: str, expected: str}
     bases: [ValueError]
+    example: {key: hidden_size, found: "'576'", expected: a whole number of at least 1}
     cases:
       Whole:
         fix: {expected: "a whole number of at least {least}"}
         fields: {least: int}
+        example: {least: 1}
       Range:
         fix: {expected: "a whole number of at least {least} and at most {most}"}
         fields: {least: int, most: int}
+        example: {key: num_hidden_layers, found: "100000", least: 1, most: 4096}
       Number:
         fix: {expected: a number}
+        example: {key: rms_norm_eps, found: "'1e-5'"}
       Positive:
         fix: {expected: above zero}
+        example: {key: rope_parameters.rope_theta, found: "0"}
       Above:
         fix: {expected: "above {least}"}
         fields: {least: int}
+        example: {key: rope_parameters.rope_theta, found: "0.5", least: 1}
       AtLeast:
         fix: {expected: "at least {other}"}
         help: Correct {key} or {other} in that file. The model's published config shows what they should be.
         fields: {other: str}
+        example: {key: rope_parameters.high_freq_factor, found: "1", other: low_freq_factor}
       Share:
         fix: {expected: "a share of at most 1 that leaves RoPE two or more of a head's values"}
+        example: {key: rope_parameters.partial_rotary_factor, found: "2"}
       Flag:
         fix: {expected: true or false}
         help: Write `true` or `false` for {key} in that file, without quotes.
+        example: {key: tie_word_embeddings, found: "'true'"}
       Text:
         fix: {expected: text}
+        example: {key: hidden_act, found: "['silu']"}
       Object:
         fix: {expected: an object}
+        example: {key: rope_parameters, found: "'yarn'"}
       List:
         fix: {expected: "a list of {kind}"}
         fields: {kind: str}
+        example: {key: layer_types, found: "[0, 1]", kind: str}
       Length:
         fix: {expected: "a list of {count} values"}
         fields: {count: int}
+        example: {key: layer_types, found: "['full_attention', 'full_attention', 'full_attention', 'full_attention', 'full_attention']", count: 2}
       PositiveList:
         fix: {expected: "a list of {count} numbers above zero"}
         fields: {count: int}
+        example: {key: rope_parameters.short_factor, found: "[1.0]", count: 16}
       SharedLayers:
         fix: {expected: few enough to leave a layer of each type}
+        example: {key: num_kv_shared_layers, found: "100"}
       Version:
         fix: {expected: "{known}"}
         help: This Faultbook reads only version {known}. Use a newer Faultbook, or an older revision of the model.
         fields: {known: int}
+        example: {key: response_template.version, found: "2", known: 1}
       WeightMap:
         fix: {expected: "an object that gives each tensor's file"}
         help: Download the index again. If the weights are all in model.safetensors, delete the index.
+        example: {key: weight_map, found: "{}"}
       PerLayer:
         fix: {expected: "one {kind}, or one for each layer"}
         help: &reconvert Use another GGUF file of this model, or convert it again with a current llama.cpp.
         fields: {kind: str}
+        example: {key: llama.attention.head_count, found: "[4, 4]", kind: int}
       TokenId:
         fix: {expected: the id of a token}
         help: *reconvert
+        example: {key: tokenizer.ggml.eos_token_id, found: "'</s>'"}
       SameForLayers:
         fix: {expected: one positive number for all layers of a kind}
         help: &unsupported_shape The runtime cannot run a model of this shape. Use one of the families in the manual.
+        example: {key: llama.attention.head_count, found: "[4, 8]"}
       AsForKeys:
         fix: {expected: "{size}, as for keys"}
         help: *unsupported_shape
         fields: {size: int}
+        example: {key: llama.attention.value_length, found: "7", size: 32}
   MalformedFile:
     code: FB0234
     parents: CheckpointError
@@ -870,103 +1017,130 @@ errors:
     help: Download the file again. If you made it, save the model again with the safetensors library.
     fields: {reason: str}
     bases: [ValueError]
+    example: {reason: "config.json is a pipe, not a file"}
     cases:
       Pipe:
         message: "{file} is a pipe, not a file"
         help: Save what the pipe delivers as an ordinary file of that name.
         fields: &file {file: str}
+        example: {file: config.json}
       LfsPointer:
         message: "{file} is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder"
         help: That command needs Git LFS installed. Or load the model by its hub name, which needs no clone.
         fields: *file
+        example: {file: model.safetensors}
       TooLarge:
         message: "{file} is larger than the limit of {limit:,} bytes"
         help: Check that no other file, such as the weights, was saved under that name.
         fields: {file: str, limit: int}
+        example: {file: config.json, limit: 100000000}
       NotJson:
         message: "{file} is not valid JSON: {detail}"
         help: If you edited the file, mend that place; JSON allows no comment, and no comma after a last item. Otherwise download it again.
         fields: {file: str, detail: str}
+        example: {file: config.json, detail: "Expecting ':' delimiter: line 1 column 15 (char 14)"}
       NotObject:
         message: "{file} must hold a JSON object"
         help: &restore Replace the file with the model's published one.
         fields: *file
+        example: {file: config.json}
       TooDeep:
         message: "the JSON nests deeper than the limit of {limit} levels"
         help: *restore
         fields: {limit: int}
+        example: {limit: 64}
       RepeatedKey:
         message: "{key} appears twice, with different values"
         help: Edit the file, and keep only the {key} that you mean.
         fields: {key: str}
+        example: {key: rope_theta}
       Zeros:
         message: "{file} starts with zeros, as a download that never finished does"
         help: Delete the file and download it again.
         fields: *file
+        example: {file: model.safetensors}
       Gguf:
         message: "{file} seems to be GGUF, not safetensors"
         help: Give the file a name that ends in `.gguf`, and load it by its own path.
         fields: *file
+        example: {file: model.safetensors}
       Archive:
         message: "{file} seems to be a PyTorch archive, not safetensors"
         help: Renaming a file does not convert it. Load the model with transformers, and call `save_pretrained`.
         fields: *file
+        example: {file: model.safetensors}
       WebPage:
         message: "{file} seems to be a web page, not safetensors"
         help: &by_name The download gave a page about the file, or an error. Load the model by its hub name, or fetch it with `hf download`.
         fields: *file
+        example: {file: model.safetensors}
       Text:
         message: "{file} seems to be text, not safetensors: it starts with {start!r}"
         help: *by_name
         fields: {file: str, start: str}
+        example: {file: model.safetensors, start: Entry no}
       LongHeader:
         message: "{file} claims a header of {size:,} bytes; the limit is {limit:,}"
         fields: {file: str, size: int, limit: int}
+        example: {file: model.safetensors, size: 1099511627776, limit: 100000000}
       RepeatedInHeader:
         message: "the header has the key {key} twice"
         fields: {key: str}
+        example: {key: __metadata__}
       Entry:
         message: "the entry of tensor {name} must be an object"
         fields: {name: str}
+        example: {name: lm_head.weight}
       EntryType:
         message: "the dtype of tensor {name} must be text, not {found}"
         fields: {name: str, found: str}
+        example: {name: lm_head.weight, found: "32"}
       EntryShape:
         message: "the shape of tensor {name} must be a list of up to {limit} sizes, not {found}"
         fields: {name: str, found: str, limit: int}
+        example: {name: lm_head.weight, found: "[-1]", limit: 32}
       EntryOffsets:
         message: "the data_offsets of tensor {name} must be a start and an end, not {found}"
         fields: {name: str, found: str}
+        example: {name: lm_head.weight, found: "[4, 0]"}
       Overlap:
         message: "tensor {name} overlaps the one before it"
         fields: {name: str}
+        example: {name: lm_head.weight}
       Gap:
         message: "tensor {name} follows a gap"
         fields: {name: str}
+        example: {name: lm_head.weight}
       Surplus:
         message: "{file} has {size:,} bytes after its last tensor"
         help: Delete the file and download it again. A download that is resumed wrongly can add bytes.
         fields: {file: str, size: int}
+        example: {file: model.safetensors, size: 4096}
       ShardOutside:
         message: "shard {shard!r} points outside the folder"
         help: The index may name only files within the model's folder. If you did not write it, do not trust this checkpoint.
         fields: {shard: str}
+        example: {shard: ../model.safetensors}
       ShardFormat:
         message: "shard {shard!r} is not a safetensors file"
         help: Use the model's safetensors version, or load it with transformers and call `save_pretrained`.
         fields: {shard: str}
+        example: {shard: pytorch_model.bin}
       NoQuantization:
         message: "{module} is quantized, but the config has no quantization settings"
         help: Use the config.json that was written with these weights, not that of the dense model.
         fields: {module: str}
+        example: {module: model.layers.0.self_attn.q_proj}
       NotFinite:
         message: "tensor {name} holds NaN or infinity"
         help: Such weights cannot be quantized. Download the checkpoint again, or if you trained it, use an earlier one.
         fields: {name: str}
+        example: {name: model.layers.0.mlp.up_proj.weight}
       UnknownReplyPart:
         message: "the response template uses {part!r}, which is not known"
         help: Use a newer Faultbook, or remove `response_template` from a copy of the model's tokenizer_config.json.
         fields: {part: str}
+        example: {part: toml}
   NumberOutOfRange:
     code: FB0235
     parents: CheckpointError
@@ -975,25 +1149,32 @@ errors:
     help: Use a number that fits. The error that this one causes says where it came from.
     fields: {reason: str}
     bases: [OverflowError, ValueError]
+    example: {reason: "hidden_size is 4294967296, too large for a 32-bit integer"}
     cases:
       ConfigInteger:
         message: "{key} is {value}, too large for a 32-bit integer"
         fields: {key: str, value: str}
+        example: {key: hidden_size, value: "4294967296"}
       ConfigFloat:
         message: "{key} is {value}, which is not a finite float32"
         fields: {key: str, value: str}
+        example: {key: rms_norm_eps, value: 1e+60}
       Integer:
         message: "{value} does not fit a 32-bit integer"
         fields: {value: int}
+        example: {value: 2147483648}
       Float:
         message: "{value} does not fit a float32"
         fields: {value: float}
+        example: {value: 1.0e+60}
       Bytes:
         message: "{size} bytes do not fit a 64-bit size"
         fields: {size: int}
+        example: {size: 18446744073709551616}
       NegativeSize:
         message: "shape {shape} has a negative size"
         fields: {shape: "tuple[int, ...]"}
+        example: {shape: [4, -1]}
 
   # FB03xx: kernels
 
@@ -1012,26 +1193,37 @@ errors:
         fix:
           message: "{compiler} rejected {name}:\n{log}\n"
         fields: {compiler: str, name: str, log: str}
+        example: {compiler: NVRTC, name: kernel, log: "kernel(1): error: identifier \"row\" is undefined\n  extern \"C\" __global__ void fill(float* x) { x[row] = 0; }\n                                                ^\n\n1 error detected in the compilation of \"kernel\"."}
       RejectedSilently:
         fix:
           message: "{compiler} rejected {name}:\nexit status {status}\n"
+        help: The compiler gave no reason, so it may have run out of memory or disk space. Check those, or set CC to another compiler.
         fields: {compiler: str, name: str, status: int}
+        example: {compiler: ./cc, name: pool.c, status: 4}
       HeaderOutside:
         fix:
           message: "header name {header!r} points outside the build"
+        help: Give each header a relative name with no `..` in it.
         fields: {header: str}
+        example: {header: ../kernel.h}
       CannotBuild:
         fix:
           message: "cannot build {name}: {detail}"
+        help: Check that the temporary folder (TMPDIR) can be written to and has room, and run `faultbook-llm doctor` to check the compiler.
         fields: {name: str, detail: str}
+        example: {name: pool.c, detail: "[Errno 2] No such file or directory: '/tmp/faultbook-build/library.so'"}
       CannotLoad:
         fix:
           message: "cannot load {name}: {detail}"
+        help: Check that CC builds for this machine, and that the temporary folder (TMPDIR) and the cache are not mounted `noexec`.
         fields: {name: str, detail: str}
+        example: {name: pool.c, detail: "/tmp/faultbook-build/library.so: file too short"}
       DriverTooOld:
         fix:
           message: "the driver serves CUDA {driver} and cannot read the PTX that NVRTC {nvrtc} made for {name} ({detail}). Update the driver, or run `pip install 'cuda-toolkit[nvrtc]=={driver}.*'`"
+        help: Either step makes the two match. Until then, pass `--device cpu`.
         fields: {name: str, driver: str, nvrtc: str, detail: str}
+        example: {name: examples.cu, driver: "13.9", nvrtc: "13.5", detail: cuModuleLoadData failed with CUDA_ERROR_UNSUPPORTED_PTX_VERSION (222)}
   ExecutionFailed:
     code: FB0302
     parents: KernelError
@@ -1046,23 +1238,33 @@ errors:
       OtherDevice:
         fix:
           message: "{kernel} was given {buffer}, from another device"
+        help: Copy the data into a buffer of the kernel's own device, with `copy_from`.
         fields: {kernel: str, buffer: str}
+        example: {kernel: scale, buffer: "<Buffer float32[4] on cpu>"}
       NotAnArgument:
         fix:
           message: "{kernel} was given a {kind}, but a kernel takes only buffers, numbers, None and tuples of them"
+        help: Pass a number as it is, and put an array or a text in a buffer first, with `device.upload`.
         fields: {kernel: str, kind: str}
+        example: {kernel: scale, kind: str}
       StructSize:
         fix:
           message: "{kernel} takes a struct of {expected} bytes, but the arguments make {actual}"
+        help: Pass one value for each member of the struct, in its order. A Python int or float takes 4 bytes, and a buffer 8.
         fields: {kernel: str, expected: int, actual: int}
+        example: {kernel: scale, expected: 16, actual: 8}
       ArgumentCount:
         fix:
           message: "{kernel} takes {expected} arguments, not {actual}"
+        help: Pass one argument for each parameter of {kernel}, in its order.
         fields: {kernel: str, expected: int, actual: int}
+        example: {kernel: scale, expected: 3, actual: 1}
       ArgumentType:
         fix:
           message: "argument {position} of {kernel} is declared as {expected}, but got {actual}"
+        help: Pass a value of the declared type. A Python int or float takes 4 bytes; for another size, pass a NumPy scalar.
         fields: {kernel: str, position: int, expected: str, actual: str}
+        example: {kernel: scale, position: 2, expected: float (4 bytes), actual: integer (4 bytes)}
   CudaKernelRegInfoNotFound:
     code: FB0303
     parents: KernelError
@@ -1094,46 +1296,62 @@ errors:
     help: Launch with a smaller grid or block, or with less shared memory.
     fields: {msg: str}
     location: true
-    example: {msg: a block of 2048 threads is past the limit of 1024}
+    example: {msg: "scale has grid 0, but sizes are whole numbers from 1, in up to three dimensions"}
     cases:
       NotSize:
         fix:
           msg: "{kernel} has {what} {value}, but sizes are whole numbers from 1, in up to three dimensions"
+        help: Pass the {what} as a whole number, or as a tuple of up to three. If there is nothing to do, skip the launch.
         fields: {kernel: str, what: str, value: str}
+        example: {kernel: scale, what: grid, value: "0"}
       SharedNotSize:
         fix:
           msg: "{kernel} has shared memory {value}, but sizes are whole numbers from 0"
+        help: Pass the shared memory as a number of bytes, or leave it out.
         fields: {kernel: str, value: str}
+        example: {kernel: scale, value: "-1"}
       NotForCpu:
         fix:
           msg: "{kernel} is a CPU kernel, which takes a grid of fewer than 2^31 tasks, no block and no shared memory"
+        help: On the CPU, pass only a grid, as the number of tasks.
         fields: {kernel: str}
+        example: {kernel: scale}
       Dimensions:
         fix:
           msg: "{kernel} asks for {what} {size}, but the device allows {limit}"
+        help: Keep each dimension of the {what} within {limit}, and let a thread do more of the work.
         fields: {kernel: str, what: str, size: "tuple[int, ...]", limit: "tuple[int, ...]"}
+        example: {kernel: scale, what: block, size: [2048, 1, 1], limit: [1024, 1024, 64]}
       Threads:
         fix:
           msg: "{kernel} asks for {threads} threads in a block, but the device allows {limit}"
+        help: Use blocks of at most {limit} threads, and more of them.
         fields: {kernel: str, threads: int, limit: int}
+        example: {kernel: scale, threads: 2048, limit: 1024}
       LaunchBounds:
         fix:
           msg: "{kernel} asks for {threads} threads in a block, but its launch bounds allow {limit}"
+        help: Use blocks of at most {limit} threads, or raise the kernel's `__launch_bounds__`.
         fields: {kernel: str, threads: int, limit: int}
+        example: {kernel: reverse, threads: 65, limit: 64}
       Registers:
         fix:
           msg: "{kernel} asks for {registers} registers ({each} for each of {threads} threads), but a block has {limit}"
+        help: Use fewer threads in a block, or give the kernel `__launch_bounds__({threads})` so that it is compiled to fit.
         fields: {kernel: str, registers: int, each: int, threads: int, limit: int}
+        example: {kernel: hoard, registers: 131072, each: 128, threads: 1024, limit: 65536}
       SharedMemory:
         fix:
           msg: "{kernel} asks for {size} bytes of shared memory, but a block has {limit}"
+        help: Ask for less shared memory, for example with smaller tiles. The kernel's own `__shared__` arrays count too.
         fields: {kernel: str, size: int, limit: int}
+        example: {kernel: scale, size: 1048576, limit: 232448}
   LoadFunction:
     code: FB0306
     parents: KernelError
     doc: A module lacks an entry point, from a stale cache or because host and kernel are out of step.
     message: "cannot load {name} from module {module}: {source}"
-    help: Check the entry point's name. If it is right, reinstall faultbook.
+    help: Check the entry point's name against the source. If the kernel is one of Faultbook's own, reinstall Faultbook.
     fields:
       name: {type: str, doc: The entry point.}
       module: str
@@ -1145,6 +1363,8 @@ errors:
     cases:
       NoKernel:
         message: "cannot load {name} from module {module}: no KERNEL in the source has that name"
+        help: Check the name, and that the source declares the function with `KERNEL`.
+        example: {name: scael, module: examples.c}
 
   # FB04xx: operations
 
@@ -1187,21 +1407,28 @@ errors:
     message: "cannot run the quantized product: {reason}"
     help: Quantize the model again with supported bits and a group size that divides its rows.
     fields: {reason: str}
-    example: {reason: a group size of 48 does not divide 512 columns}
+    example: {reason: "quantization has 7 bits, not one of (2, 3, 4, 5, 6, 8)"}
     cases:
       Bits:
         message: "{name} has {bits} bits, not one of {supported}"
+        help: Use a version of the model whose bits are one of {supported}, or make one from the dense model with `faultbook-llm quantize`.
         fields: {name: str, bits: int, supported: "tuple[int, ...]"}
+        example: {name: quantization, bits: 7, supported: [2, 3, 4, 5, 6, 8]}
       GroupSize:
         message: "{name} has groups of {group}, not {supported}"
+        help: Use a version of the model whose group size is one of {supported}, or make one from the dense model with `faultbook-llm quantize`.
         fields: {name: str, group: int, supported: "tuple[int, ...]"}
+        example: {name: quantization, group: 48, supported: [16, 32, 64, 128]}
       PartialGroup:
         message: "{name} has {columns} columns, not groups of {group}"
+        help: Check that the config's group size describes these weights, or quantize the dense model with one that divides {columns}.
         fields: {name: str, columns: int, group: int}
+        example: {name: model.layers.0.mlp.up_proj, columns: 96, group: 64}
       NothingToPack:
         message: "no matrix has rows that make groups of {group}"
         help: Choose a smaller `--group-size`. If none divides the model's widths, use the model unquantized.
         fields: {group: int}
+        example: {group: 64}
   QuantizedGemvLengthMismatch:
     code: FB0405
     parents: OperationError
@@ -1217,27 +1444,35 @@ errors:
     message: "invalid NVFP4 matrix: {reason}"
     help: Download the checkpoint again, or make one with `faultbook-llm quantize --format nvfp4`.
     fields: {reason: str}
-    example: {reason: 72 columns are not a multiple of 16}
+    example: {reason: "model.layers.0.mlp.up_proj has 72 columns, which do not make blocks of 16"}
     cases:
       PartialBlock:
         message: "{name} has {columns} columns, which do not make blocks of 16"
+        help: Check that the config belongs to these weights. NVFP4 cannot hold a matrix of that width.
         fields: {name: str, columns: int}
+        example: {name: model.layers.0.mlp.up_proj, columns: 72}
       OtherLayout:
         message: "{path} asks for other than 4 bits in blocks of 16"
+        help: Check that the config belongs to these weights, or pack the dense model with `faultbook-llm quantize --format nvfp4`.
         fields: {path: str}
+        example: {path: models/nvfp4-mlx/config.json}
       NoScales:
         message: "{name} lacks its scales, {scales}"
         fields: {name: str, scales: str}
+        example: {name: model.layers.0.mlp.up_proj, scales: model.layers.0.mlp.up_proj.weight_scale}
       BadScale:
         message: "{name} has a negative or NaN scale"
         fields: {name: str}
+        example: {name: model.layers.0.mlp.up_proj}
       BadGlobalScale:
         message: "{name} has global scale {value}"
         fields: {name: str, value: float}
+        example: {name: model.layers.0.mlp.up_proj, value: 0.0}
       NothingToPack:
         message: "no matrix has rows that make groups of {group}"
         help: NVFP4 needs widths that are multiples of {group}, so use this model unquantized.
         fields: {group: int}
+        example: {group: 16}
   InvalidDecoderKernel:
     code: FB0407
     parents: OperationError
@@ -1245,74 +1480,97 @@ errors:
     message: "invalid decoder operation: {reason}"
     help: Check the head size and the norm's epsilon in the model's config.
     fields: {reason: str}
-    example: {reason: "rotary embedding needs an even head size, not 63"}
+    example: {reason: "RoPE turns pairs, but the head size is 63"}
     cases:
       OddHeadSize:
         message: "RoPE turns pairs, but the head size is {size}"
+        help: Check `head_dim`, or else `hidden_size` and `num_attention_heads`, against the model's published config.
         fields: {size: int}
+        example: {size: 63}
       Epsilon:
         message: "a norm's epsilon must be above zero, but is {epsilon}"
+        help: Check `rms_norm_eps` against the model's published config.
         fields: {epsilon: float}
+        example: {epsilon: 0.0}
       NormWidth:
         message: "a norm has {weights} weights for {columns} columns"
+        help: Check that the config belongs to these weights.
         fields: {weights: int, columns: int}
+        example: {weights: 128, columns: 64}
   InvalidVisionKernel:
     code: FB0408
     parents: OperationError
     doc: An image, patch grid or image span does not fit the operation.
     message: "invalid image input: {reason}"
-    help: In a plain prompt, write `<image>` once for each picture. If this is about sizes, download the model's config files again.
+    help: Check the `vision_config` in config.json against the model's published one.
     fields: {reason: str}
     http: 400
-    example: {reason: a side of 500 pixels is not a multiple of the patch size 16}
+    example: {reason: "the number of pictures is 1, but the prompt has room for 2"}
     cases:
       PictureCount:
         message: "the number of pictures is {pictures}, but the prompt has room for {places}"
+        help: In a plain prompt, write `<image>` once for each picture. In a conversation, give each picture as a part of a message.
         fields: {pictures: int, places: int}
+        example: {pictures: 1, places: 2}
       ImageTokens:
         message: "the prompt has {tokens} image tokens, but its {tiles} tiles need a run of {run} each"
+        help: Pass the pictures with the prompt, and give the prompt as text, so that the runtime writes the image tokens.
         fields: {tokens: int, tiles: int, run: int}
+        example: {tokens: 1, tiles: 0, run: 4}
       OtherTiles:
         message: "the processor makes tiles of {side} pixels and {tokens} tokens, but the tower's have {tower_side} and {tower_tokens}"
+        help: Copy config.json, preprocessor_config.json and processor_config.json from one and the same model.
         fields: {side: int, tokens: int, tower_side: int, tower_tokens: int}
+        example: {side: 32, tokens: 4, tower_side: 64, tower_tokens: 4}
       TileShape:
         message: "a tile is {actual}, not {expected}"
+        help: This is a fault in Faultbook, unless you call its operations yourself. Please report it.
         fields: {actual: "tuple[int, ...]", expected: "tuple[int, ...]"}
+        example: {actual: [3, 8, 8], expected: [3, 64, 64]}
       UnevenHeads:
         message: "a width of {width} does not make {heads} heads"
         fields: {width: int, heads: int}
+        example: {width: 64, heads: 5}
       UnevenPatches:
         message: "a side of {side} pixels does not make patches of {patch}"
         fields: {side: int, patch: int}
+        example: {side: 64, patch: 7}
       UnevenShuffle:
         message: "a side of {side} patches cannot shuffle by {shuffle}"
         fields: {side: int, shuffle: int}
+        example: {side: 8, shuffle: 3}
   InvalidPagedKv:
     code: FB0409
     parents: OperationError
     doc: Pages, block tables, heads or positions disagree.
     message: "invalid paged K/V cache: {reason}"
-    help: If this is about heads, check their counts in the model's config. Anything else is a fault in Faultbook; please report it.
+    help: This is a fault in Faultbook, unless you call its operations yourself. Please report it.
     fields: {reason: str}
-    example: {reason: 9 query heads cannot share 2 K/V heads}
+    example: {reason: 4 query heads cannot share 3 K/V heads}
     cases:
       UnevenHeads:
         message: "{queries} query heads cannot share {keys} K/V heads"
+        help: Check `num_attention_heads` and `num_key_value_heads` against the model's published config. The first must be a multiple of the second.
         fields: {queries: int, keys: int}
+        example: {queries: 4, keys: 3}
       UnknownSequence:
         message: "sequence {sequence} is outside a table of {rows}"
         fields: {sequence: int, rows: int}
+        example: {sequence: 2, rows: 2}
       TooFewPages:
         message: "{tokens} tokens do not fit {pages} pages and a context of {context}"
         fields: {tokens: int, pages: int, context: int}
+        example: {tokens: 17, pages: 1, context: 64}
       UnknownPage:
         number: 4
         message: "page numbers from {lowest} to {highest} do not fit a cache of {pages} pages"
         help: This is a fault in Faultbook, or in the device's memory. Please report it.
         fields: {lowest: int, highest: int, pages: int}
+        example: {lowest: 4, highest: 4, pages: 4}
       UnknownLayer:
         message: "the cache has no layer {layer}"
         fields: {layer: int}
+        example: {layer: 1}
   InvalidRouter:
     code: FB0410
     parents: OperationError
@@ -1320,20 +1578,26 @@ errors:
     message: "invalid expert router: {reason}"
     help: Check the expert counts in the model's config against its weights.
     fields: {reason: str}
-    example: {reason: cannot pick 9 of 8 experts}
+    example: {reason: "num_local_experts is 4, but num_experts is 8"}
     cases:
       TwoCounts:
         message: "num_local_experts is {local}, but num_experts is {other}"
+        help: Remove the one that does not match the weights from config.json.
         fields: {local: int, other: int}
+        example: {local: 4, other: 8}
       ExpertCount:
         message: "there are {count} experts, but the router takes 1 to {limit}"
         fields: {count: int, limit: int}
+        example: {count: 0, limit: 1024}
       TopK:
         message: "each token is to use {top_k} experts, but there are {count}"
+        help: Check `num_experts_per_tok` against the model's published config.
         fields: {top_k: int, count: int}
+        example: {top_k: 5, count: 4}
       OtherBank:
         message: "the router picks among {count} experts, not {matrices}"
         fields: {count: int, matrices: int}
+        example: {count: 4, matrices: 8}
   InvalidSampling:
     code: FB0411
     parents: OperationError
@@ -1344,38 +1608,57 @@ errors:
     bases: [ValueError]
     exit: 64
     http: 400
-    example: {reason: "top_p must be above 0 and at most 1, not 1.5"}
+    example: {reason: "expected a Sampling, but got a dict"}
     cases:
       NotSampling:
         message: "expected a Sampling, but got a {kind}"
+        help: Pass the settings as `Sampling(temperature=..., max_tokens=...)`.
         fields: {kind: str}
+        example: {kind: dict}
       PolicyCount:
         message: "there are {policies} policies for {prompts} prompts"
+        help: Pass one `Sampling` for all the prompts, or a list with one for each.
         fields: {policies: int, prompts: int}
+        example: {policies: 2, prompts: 3}
       NumberFrom:
         message: "{name} must be a number at least {low:g} and at most {high:g}, not {value}"
         fields: {name: str, value: str, low: float, high: float}
+        example: {name: temperature, value: "-1", low: 0, high: 1.0e+30}
       NumberAbove:
         message: "{name} must be a number above {low:g} and at most {high:g}, not {value}"
         fields: {name: str, value: str, low: float, high: float}
+        example: {name: top_p, value: "1.5", low: 0, high: 1}
       WholeFrom:
         message: "{name} must be a whole number of at least {low}, not {value}"
         fields: {name: str, value: str, low: int}
+        example: {name: max_tokens, value: "0", low: 1}
       WholeBetween:
         message: "{name} must be a whole number from {low} to {high}, not {value}"
         fields: {name: str, value: str, low: int, high: int}
-      LogitBias: logit_bias must map token ids to numbers
+        example: {name: logprobs, value: "1000", low: 0, high: 20}
+      LogitBias:
+        message: logit_bias must map token ids to numbers
+        help: "Give each token's id with its bias, as in `{{42: -100}}`."
       LogitBiasKey:
         message: "logit_bias has the key {key}, which is not a token id"
+        help: Look up the token's id with the model's tokenizer, and use that number as the key.
         fields: {key: str}
-      PromptLogprobs: prompt_logprobs must be false, or true together with logprobs
-      Constraints: give one of json_schema (a dict), regex and grammar (text)
+        example: {key: "'yes'"}
+      PromptLogprobs:
+        message: prompt_logprobs must be false, or true together with logprobs
+        help: Set `logprobs` too, to 0 if you want only those of the prompt's own tokens.
+      Constraints:
+        message: give one of json_schema (a dict), regex and grammar (text)
+        help: Keep only one of the three. A schema that you have as text must be parsed first, with `json.loads`.
       Stop:
         message: "stop must be up to {count} strings of 1 to {length} characters"
+        help: Remove any empty string, and shorten the list or its strings.
         fields: {count: int, length: int}
+        example: {count: 16, length: 1024}
       StopTokens:
         message: "stop_token_ids must be a list of up to {count} ids"
         fields: {count: int}
+        example: {count: 256}
   InvalidConstraint:
     code: FB0416
     parents: OperationError
@@ -1393,21 +1676,25 @@ errors:
           detail: "the number {number} is past {limit:,}, and would be rounded"
         help: Give that value as a string, or hold the answer to its digits with `regex`.
         fields: {number: str, limit: int}
+        example: {number: "1234567890123456789", limit: 9007199254740992}
       Malformed:
         fix:
           detail: "the schema is malformed ({problem})"
         help: Check the schema with a JSON Schema validator. A `$ref` must point within it, as in `#/$defs/Name`.
         fields: {problem: str}
+        example: {problem: cities.json}
       TooIntricate:
         fix:
           detail: "one value's schema nests more than {depth} references and alternatives, or has more than {count:,} of them"
         help: Shorten the chain of `$ref`, `allOf` and `anyOf`, or leave `strict` out and set `tool_choice` to "auto".
         fields: {depth: int, count: int}
+        example: {depth: 64, count: 4096}
       Keyword:
         fix:
           detail: "`{keyword}` cannot be enforced in this model's format for tool calls"
         help: Remove `{keyword}` from the tool's parameters, and check it when the tool is called.
         fields: {keyword: str}
+        example: {keyword: patternProperties}
       SeveralObjects:
         fix:
           detail: this model's format for tool calls needs a tool's parameters to be one object, not a choice among several
@@ -1439,11 +1726,12 @@ errors:
     parents: OperationError
     doc: An entry of `tools` is not a function as the OpenAI API spells one.
     message: "tool {number} is not a function with a name of its own and an object of parameters"
-    help: Give each tool a `function` that has a `name`, and a JSON schema as its `parameters`.
+    help: Give each tool a `function` with a `name` that no other tool has, and a JSON schema as its `parameters`.
     fields: {number: {type: int, doc: "Its place in the list, from 0."}}
     bases: [ValueError]
     exit: 64
     http: 400
+    example: {number: 0}
   UnknownTool:
     code: FB0419
     parents: OperationError
@@ -1498,12 +1786,14 @@ errors:
         number: 1
         message: "the logits at position {position} are not finite, because the embedding at position {origin} is not"
         fields: {origin: int}
+        example: {position: 2, origin: 1}
       InLayer:
         number: 2
         message: "the logits at position {position} are not finite, because layer {layer}'s output at position {origin} is not"
         fields:
           layer: {type: int, doc: "The first layer to give such a value, counted from 0 as in the checkpoint."}
           origin: {type: int, doc: One of the tokens for which it did.}
+        example: {position: 2, layer: 1, origin: 2}
   InvalidPrompt:
     code: FB0414
     parents: OperationError
@@ -1515,50 +1805,85 @@ errors:
     http: 400
     example: {reason: it has no tokens}
     cases:
-      Empty: it has no tokens
-      Bytes: a prompt is text or a list of token ids, not bytes
+      Empty:
+        message: it has no tokens
+        help: Give some text, or at least one token id.
+      Bytes:
+        message: a prompt is text or a list of token ids, not bytes
+        help: Decode the bytes first, as with `data.decode()`.
       NotTokens:
         message: "a prompt is text or a list of token ids ({detail})"
+        help: Give a string or a list of whole numbers. A list of messages goes to `chat`, and a list of prompts to `generate_batch`.
         fields: {detail: str}
-      NotBatch: generate_batch takes a list of prompts
-      ImagesNotList: images must be a list
+        example: {detail: "'float' object cannot be interpreted as an integer"}
+      NotBatch:
+        message: generate_batch takes a list of prompts
+        help: Put the prompts in a list, or use `generate` for one.
+      ImagesNotList:
+        message: images must be a list
+        help: Put the picture in a list, as in `images=[picture]`.
       NotUnicode:
         message: "it holds {character}, which is not valid Unicode; is it UTF-8?"
+        help: Read the text in the encoding that it was saved in, or convert it to UTF-8 first. Text that was cut may end in half an emoji.
         fields: {character: str}
+        example: {character: '"\udce9"'}
       TokenizerFails:
         message: "the tokenizer rejects it: {detail}"
+        help: Remove the words or characters that the model's vocabulary lacks. If any text fails, the tokenizer.json is at fault.
         fields: {detail: str}
+        example: {detail: "WordLevel error: Missing [UNK] token from the vocabulary"}
       Unspellable:
         message: "the tokenizer has no way to spell {spelling!r} as plain text"
+        help: Remove {spelling!r} from the text, since the model would take it for a control token.
         fields: {spelling: str}
-      NoMessages: a conversation is a list of at least one message
+        example: {spelling: </s>}
+      NoMessages:
+        message: a conversation is a list of at least one message
+        help: 'Pass a list such as `[{{"role": "user", "content": "Hello"}}]`.'
       IncompleteMessage:
         message: "message {number} needs a role and a content"
+        help: 'Give it both keys, as in `{{"role": "user", "content": "Hello"}}`. Messages are counted from 0.'
         fields: {number: int}
+        example: {number: 0}
       IncompleteCall:
         message: "message {number} has a tool call without a name"
         help: Give `tool_calls` as a list of the `ToolCall`s that a reply gave, or of entries that each have a `function` with a `name` and `arguments`.
         fields: {number: int}
+        example: {number: 0}
       TextLeftOut:
         message: "the chat template would leave out the text of message {number}, whose role is {role!r}"
         help: This model has no place for such a message. Move its text into a `user` message, or use another model. A `tool` message must follow the call that it answers.
         fields: {number: int, role: str}
+        example: {number: 1, role: tool}
       CallLeftOut:
         message: "the chat template would leave out a tool call of message {number}, whose role is {role!r}"
         help: Use a model that calls tools, or describe the call and its result in the text of ordinary messages.
         fields: {number: int, role: str}
+        example: {number: 1, role: assistant}
       UnknownPart:
         message: "message {number} has a part that is neither text nor an image"
+        help: Remove that part, or give what it holds as text. The runtime takes no sound, video or other file.
         fields: {number: int}
-      TooDeep: a message is nested too deeply
-      TemplateVariables: chat_template_kwargs must map names to values
+        example: {number: 0}
+      TooDeep:
+        message: a message is nested too deeply
+        help: Flatten the message, and check that it does not contain itself.
+      TemplateVariables:
+        message: chat_template_kwargs must map names to values
+        help: 'Pass a mapping such as `{{"enable_thinking": false}}`.'
       TemplateFails:
         message: "the chat template fails on it: {detail}"
+        help: "The model's own template failed. Try one `user` message of plain text, with no tools: if that works, add the rest back to find what it cannot take."
         fields: {detail: str}
+        example: {detail: can only concatenate str (not "int") to str}
       TemplateRefuses:
         message: "the chat template refuses it: {detail}"
+        help: Those are the words of the model's own template. Change the conversation to suit them, or use another model.
         fields: {detail: str}
-      NothingToContinue: the chat template leaves out the message that is to go on
+        example: {detail: Roles must alternate}
+      NothingToContinue:
+        message: the chat template leaves out the message that is to go on
+        help: End the conversation with an `assistant` message that has text, or leave out `continue_final_message`.
   InvalidImage:
     code: FB0415
     parents: OperationError
@@ -1570,21 +1895,31 @@ errors:
       reason: str
     bases: [ValueError]
     http: 400
-    example: {name: photo.jpg, reason: image file is truncated}
+    example: {name: https://example.com/photo.png, reason: URLs are not fetched; download it first}
     cases:
-      Url: URLs are not fetched; download it first
+      Url:
+        message: URLs are not fetched; download it first
+        help: Download the picture, and pass its path or its bytes.
       WrongType:
         message: "a {kind} is not a path, bytes or an image"
+        help: Pass a path, the bytes of a file, or a Pillow image. `PIL.Image.fromarray` makes one from an array.
         fields: {kind: str}
+        example: {name: image 1, kind: ndarray}
       UnknownFormat:
         message: "it is none of {formats}"
+        help: Check that it is a picture, and convert it to PNG or JPEG.
         fields: {formats: str}
+        example: {name: image 1, formats: "JPEG, PNG, WEBP, GIF, BMP, TIFF"}
       Size:
         message: "it is {width} x {height}, and the limit is 1 to {limit:,} pixels"
+        help: Scale a large picture down; the model sees far fewer pixels anyway. One with a side of 0 holds nothing to show.
         fields: {width: int, height: int, limit: int}
+        example: {name: image 1, width: 0, height: 8, limit: 80000000}
       FarTooLarge:
         message: "it has more than {limit:,} pixels"
+        help: Scale it down first; the model sees far fewer pixels anyway.
         fields: {limit: int}
+        example: {name: image 1, limit: 80000000}
 
   # FB05xx: planning
 
@@ -1601,31 +1936,40 @@ errors:
     parents: PlanningError
     doc: The config describes a layer, or a key that changes the maths, that the runtime lacks.
     message: "this model is not supported: {reason}"
-    help: Use a model of one of the families in the manual that does not need this. `faultbook-llm inspect` lists every obstacle.
+    help: Use another model. Do not remove the setting from its config, as the answers would be wrong. `faultbook-llm inspect` lists every obstacle.
     fields: {reason: str}
-    example: {reason: unknown RoPE kind 'dynamic'}
+    example: {reason: "model_type is 'mamba', not one of llama, mistral, mixtral, qwen2, qwen3, qwen3_moe, qwen3_5_text, qwen3_5_moe_text, gemma3_text, gemma4_text, granite, granitemoe, granitemoehybrid, gpt_oss, phi3, smollm3"}
     cases:
       Family:
         message: "model_type is {model_type!r}, not one of {known}"
+        help: Use a model of one of those families.
         fields: {model_type: str, known: str}
+        example: {model_type: mamba, known: "llama, mistral, mixtral, qwen2, qwen3, qwen3_moe, qwen3_5_text, qwen3_5_moe_text, gemma3_text, gemma4_text, granite, granitemoe, granitemoehybrid, gpt_oss, phi3, smollm3"}
       Architecture:
         message: "the architecture of {path} is {architecture!r}, not one of {known}"
+        help: Use a GGUF file of one of those architectures.
         fields: {path: str, architecture: str, known: str}
+        example: {path: models/model.gguf, architecture: mamba, known: "llama, qwen2, qwen3, qwen3moe, qwen35, qwen35moe, gemma3, gemma4, granite, granitemoe, phi3, smollm3, gpt-oss"}
       Positions:
         message: "position_embedding_type is {kind}, not 'rope'"
         fields: {kind: str}
+        example: {kind: None}
       LayerType:
         message: "layer_types has {kind!r}, which this family lacks"
         fields: {kind: str}
+        example: {kind: linear_attention}
       Setting:
         message: "{key} = {value} cannot be honoured"
         fields: {key: str, value: str}
+        example: {key: attn_logit_softcapping, value: "50.0"}
       RopeKind:
         message: "{key} is {kind!r}, not default, linear, llama3, yarn, longrope or proportional"
         fields: {key: str, kind: str}
+        example: {key: rope_scaling.rope_type, kind: dynamic}
       RopeSetting:
         message: "{kind} RoPE cannot honour {key} = {value}"
         fields: {kind: str, key: str, value: str}
+        example: {kind: linear, key: rope_scaling.alpha, value: "8"}
   UnsupportedVisionContract:
     code: FB0503
     parents: PlanningError
@@ -1634,24 +1978,29 @@ errors:
     help: Prompt without an image, or use an Idefics3 model such as HuggingFaceTB/SmolVLM-256M-Instruct.
     fields: {reason: str}
     http: 400
-    example: {reason: the connector is not a pixel shuffle}
+    example: {reason: its config has no vision_config}
     cases:
       NoTower: its config has no vision_config
       Family:
         message: "there is no encoder, connector or preprocessing for {model_type}, only for 'idefics3'"
         fields: {model_type: str}
+        example: {model_type: "'llava'"}
       Channels:
         message: "it takes {channels} channels, and pictures have three"
         fields: {channels: int}
+        example: {channels: 4}
       Activation:
         message: "there is no kernel for the activation {activation!r}"
         fields: {activation: str}
+        example: {activation: relu2}
       MixedStorage:
         message: "{modules} are not all stored alike"
         fields: {modules: str}
+        example: {modules: "model.vision_model.encoder.layers.0.self_attn.q_proj, model.vision_model.encoder.layers.0.self_attn.k_proj, model.vision_model.encoder.layers.0.self_attn.v_proj"}
       SpareTensor:
         message: "tensor {name} would have no part in it"
         fields: {name: str}
+        example: {name: model.vision_model.encoder.layers.1.layer_norm1.bias}
   MissingCapability:
     code: FB0504
     parents: PlanningError
@@ -1659,11 +2008,7 @@ errors:
     message: "no kernel runs {operation} on {storage} ({geometry}); it needs {requirement}"
     help: Use a checkpoint that meets the requirement. `faultbook-llm inspect` lists every obstacle.
     fields: {operation: str, storage: str, geometry: str, requirement: str}
-    example:
-      operation: attention
-      storage: bfloat16
-      geometry: head size 1024
-      requirement: a head size of at most 512
+    example: {operation: attention, storage: F16 pages, geometry: 4 heads over 2 K/V heads of 1024, requirement: a head size of at most 512}
     cases:
       Quantization:
         fix:
@@ -1673,25 +2018,32 @@ errors:
           requirement: dense, FP8, AWQ (GEMM), GPTQ, compressed-tensors, MLX affine, MXFP4 or NVFP4 weights
         help: Use the model in one of those formats. `faultbook-llm quantize` can pack its dense version.
         fields: {key: str, value: str}
+        example: {key: quantization_config.bits, value: None}
       MixedExperts:
         fix:
           operation: routed experts
           storage: "{first} and {other}"
           geometry: "both in one bank ({name})"
           requirement: all the experts of a projection stored in one way
+        help: Save or quantize the model again, with one type for all the experts.
         fields: {first: str, other: str, name: str}
+        example: {first: BF16, other: F32, name: model.layers.0.block_sparse_moe.experts.1.w1}
       AlreadyPacked:
         fix:
           operation: quantizing
           geometry: "{rows} x {columns}"
           requirement: the dense checkpoint that this one was made from
+        help: This model is quantized already, and runs as it is. For other bits, quantize its dense version.
         fields: {rows: int, columns: int}
+        example: {storage: "affine 8-bit, group 32", rows: 320, columns: 128}
       HeadSize:
         fix:
           operation: attention
           storage: F16 pages
           requirement: "a head size of at most {limit}"
+        help: Use a model with smaller heads. If you edited the config, check `head_dim`.
         fields: {limit: int}
+        example: {limit: 512}
   InvalidExecutionPlan:
     code: FB0505
     parents: PlanningError
@@ -1701,14 +2053,18 @@ errors:
     fields: {reason: str}
     bases: [ValueError]
     http: 400
-    example: {reason: "max_context is 9000, but the model was made for at most 8192 tokens"}
+    example: {reason: "max_context is 4096, but the model was made for at most 2048 tokens"}
     cases:
       LongContext:
         message: "max_context is {context}, but the model was made for at most {limit} tokens"
+        help: Lower `--max-context` to {limit} or less, or leave it out.
         fields: {context: int, limit: int}
+        example: {context: 4096, limit: 2048}
       SmallCache:
         message: "kv_memory is {kv_memory:,} bytes, but one page takes {page:,}"
+        help: Raise `--kv-memory`, or leave it out. A bare number counts bytes, so write a size such as 512MB.
         fields: {kv_memory: int, page: int}
+        example: {kv_memory: 100, page: 9216}
 
   # FB06xx: sessions
 
@@ -1717,31 +2073,47 @@ errors:
     parents: SessionError
     doc: A device, model, session or stream is closed, unknown, or busy with something else.
     message: "invalid state: {reason}"
-    help: Use a device, model, session or stream only until it is closed, and let one use end before the next begins. Give a registry only the names and ids that it holds.
+    help: Use a device, a model, a session or a stream only until it is closed, and let one use end before the next begins.
     fields: {reason: str}
     http: 409
     example: {reason: the model is closed}
     cases:
       Closed:
         message: "the {what} is closed"
+        help: Use the {what} before `close()` is called or its `with` block ends, or make a new one.
         fields: {what: str}
+        example: {what: model}
       DeviceClosed:
         message: "device {device} is closed"
+        help: Keep the device open for as long as its buffers, kernels and models are in use, or open it again and make new ones.
         fields: {device: str}
+        example: {device: cpu}
       Capturing:
         message: "{action} cannot be captured in a graph; only launches can"
+        help: Call {action} before or after `capture`, and only launch kernels within it.
         fields: {action: str}
+        example: {action: synchronize()}
       NameTaken:
         message: "there is already a model called {name}"
+        help: Choose another name, or remove the model that has this one first.
         fields: {name: str}
+        example: {name: "'tiny'"}
       UnknownModel:
         message: "there is no model called {name}, only {names}"
+        help: Check the name, or add the model to the registry first.
         fields: {name: str, names: str}
+        example: {name: "'tiny'", names: "[]"}
       UnknownSession:
         message: "there is no session with the id {session}"
+        help: Use an id that this registry gave out, and whose session is still open, or start a new session.
         fields: {session: str}
-      Answering: the session is still answering its last message
-      StreamClosed: the stream was closed before its end
+        example: {session: "'1'"}
+      Answering:
+        message: the session is still answering its last message
+        help: Read its stream to the end, or close that, before you send the next message.
+      StreamClosed:
+        message: the stream was closed before its end
+        help: Read the stream to its end before you close it, or keep the pieces as they come.
   ContextOverflow:
     code: FB0602
     parents: SessionError
@@ -1760,6 +2132,7 @@ errors:
         message: "the text does not fit the context of {limit}, as its start alone has over {tokens} tokens"
         help: Give a shorter text, or work through it in parts. The rest of it was not counted.
         fix: {}
+        example: {tokens: 69632, limit: 2048}
   KvCacheExhausted:
     code: FB0603
     parents: SessionError
@@ -1780,21 +2153,26 @@ errors:
     parents: WorkerError
     doc: A worker process ended without saying why, or was ended because it hung. It is replaced, so callers meet this as a cause, or when no worker lives through loading.
     message: "the worker process died: {reason}"
-    help: Signal 9 usually means that the system ran out of memory. If steps are slow but not stuck, raise `--step-timeout`. For anything else, see what the worker wrote to standard error.
+    help: What the worker wrote to standard error says why. A new one takes its place, so try again.
     fields: {reason: str}
     retryable: true
     example: {reason: it got signal 9 (Killed)}
     cases:
       Signal:
         message: "it got signal {number} ({description})"
+        help: Signal 9 usually means that the system ran out of memory, so free some, or lower `--kv-memory`. For any other, see what the worker wrote to standard error.
         fields: {number: int, description: str}
+        example: {number: 9, description: Killed}
       Exited:
         message: "it exited with status {status}"
         fields: {status: int}
+        example: {status: 3}
       Disconnected: it closed its connection
       Hung:
         message: "it was ended, as a step took over {seconds:g} s"
+        help: If steps are slow but not stuck, raise `--step-timeout`. Otherwise check the device with `faultbook-llm doctor`.
         fields: {seconds: float}
+        example: {seconds: 2}
   WorkerUnavailable:
     code: FB0702
     parents: WorkerError
@@ -1824,7 +2202,7 @@ errors:
     parents: ServerError
     doc: A request is not JSON, or has a parameter that is missing, malformed, or one that the server cannot honour.
     message: "invalid request: {param}: {reason}"
-    help: Correct that parameter or leave it out. The server ignores none that could change the answer.
+    help: Correct that parameter. If it is optional, you may leave it out.
     fields:
       param: {type: str, doc: "The parameter, as in `messages.0.role`, or `body`."}
       reason: str
@@ -1832,47 +2210,97 @@ errors:
     http: 400
     example: {param: audio, reason: this server does not support it}
     cases:
-      Unsupported: this server does not support it
-      Required: it is required
-      NotHttp: it is malformed, or its headers are too long
+      Unsupported:
+        message: this server does not support it
+        help: Leave it out. The server refuses it because ignoring it could change the answer.
+      Required:
+        message: it is required
+        help: Add {param} to the request.
+        example: {param: messages.0.tool_call_id}
+      NotHttp:
+        message: it is malformed, or its headers are too long
+        help: Check that the address starts with `http://`, since the server does not speak HTTPS, and send shorter headers.
+        example: {param: HTTP}
       BodyNotJson:
         message: "it is not JSON ({detail})"
+        help: Send the body as JSON. In a shell, put it between single quotes, or give it from a file with `curl -d @FILE`.
         fields: {detail: str}
-      BodyNotAnObject: it must be a JSON object
+        example: {param: body, detail: "Expecting value: line 1 column 1 (char 0)"}
+      BodyNotAnObject:
+        message: it must be a JSON object
+        help: Send one object that holds the parameters, and encode it as JSON only once.
+        example: {param: body}
       NotJson:
         message: it is not JSON
         help: Give a past call's `arguments` as the text that the server sent, or as an object.
-      NotAnObject: it must be an object
-      NotContent: it must be text or a list
-      NotPrompt: it must be text, token ids, or a list of either
-      NotTokenIds: its keys must be token ids
+        example: {param: messages.0.tool_calls.0.function.arguments}
+      NotAnObject:
+        message: it must be an object
+        example: {param: response_format}
+      NotContent:
+        message: it must be text or a list
+        help: Give the content as a string, or as a list of parts that each have a `type`.
+        example: {param: messages.0.content}
+      NotPrompt:
+        message: it must be text, token ids, or a list of either
+        help: Give a string or a list of token ids. Messages go to /v1/chat/completions.
+        example: {param: prompt}
+      NotTokenIds:
+        message: its keys must be token ids
+        help: Get each token's id from /tokenize, and use those numbers as the keys.
+        example: {param: logit_bias}
       MixedPart:
         message: "a part of this type has `{kind}` and nothing else"
+        help: Give the part `{kind}`, and put anything else in a part of its own.
         fields: {kind: str}
-      NotDataUrl: "it must be a base64 `data:` URL; the server fetches nothing and opens no file"
-      NotBase64: its data is not base64
-      SchemaAndType: it goes with that type alone
+        example: {param: messages.0.content.0, kind: image_url}
+      NotDataUrl:
+        message: "it must be a base64 `data:` URL; the server fetches nothing and opens no file"
+        help: Read the picture yourself, and send it as `data:image/png;base64,` followed by its bytes in base64.
+        example: {param: messages.0.content.0.image_url.url}
+      NotBase64:
+        message: its data is not base64
+        help: Encode the file's bytes in standard base64, and check that the text was not cut short.
+        example: {param: messages.0.content.0.image_url.url}
+      SchemaAndType:
+        message: it goes with that type alone
+        help: 'Give both `"type": "json_schema"` and `json_schema` in `response_format`, or neither.'
+        example: {param: response_format.json_schema}
       Disagrees:
         message: "it disagrees with {other}"
+        help: Send only one of {param} and {other}.
         fields: {other: str}
+        example: {param: max_tokens, other: max_completion_tokens}
       NeedsFlag:
         message: "it needs {flag} to be true"
+        help: Set {flag} to true, or leave {param} out.
         fields: {flag: str}
+        example: {param: top_logprobs, flag: logprobs}
       NotOpposite:
         message: "it must be {other}'s opposite"
+        help: Leave {param} out, as it follows from {other}.
         fields: {other: str}
+        example: {param: add_generation_prompt, other: continue_final_message}
       TooManyChoices:
         message: "{count} choices are asked for, and the limit is {limit}"
+        help: Ask for at most {limit} in one request, counting those of all its prompts, and send more requests for the rest.
         fields: {count: int, limit: int}
+        example: {param: n, count: 3, limit: 2}
       TooManyItems:
         message: "it has more than {limit} items"
+        help: Send at most {limit} items in one request.
         fields: {limit: int}
+        example: {param: input, limit: 4096}
       TooIntricate:
         message: "it has {count:,} of [, {{ and :, and the limit is {limit:,}"
+        help: Send fewer messages, tools or nested values in one request.
         fields: {count: int, limit: int}
+        example: {param: body, count: 1000003, limit: 262144}
       TooLong:
         message: "it has {length:,} characters, and the limit is {limit:,}"
+        help: Send a shorter text, or work through it in parts. This much cannot fit the model's context.
         fields: {length: int, limit: int}
+        example: {param: prompt, length: 4000000, limit: 1048576}
   InvalidApiKey:
     code: FB0802
     parents: ServerError
@@ -1894,7 +2322,7 @@ errors:
     parents: ServerError
     doc: The server has nothing at that path, or nothing for that method. The latter is answered with status 405.
     message: "there is no route for {method} {route}"
-    help: Use POST /v1/chat/completions, POST /v1/completions, or GET /v1/models, /health, /metrics or /errors. An OpenAI client's base URL ends in /v1.
+    help: Check the path and the method against /openapi.json. An OpenAI client's base URL ends in /v1.
     fields: {method: str, route: str}
     http: 404
     example: {method: POST, route: /v1/embeddings}

@@ -715,6 +715,7 @@ class _MissingCompiler_NoneFound(MissingCompiler):
 @_case_of(MissingCompiler, "NotCommand")
 class _MissingCompiler_NotCommand(MissingCompiler):
     reason = _derived("CC={command} is not a command: {detail}")
+    __fault_help__ = "Correct the quoting in CC, or unset it to use the system's compiler."
     __fault_fields__ = ("command", "detail", "reason")
     __fault_readers__ = (_str, _str, _str)
     __match_args__ = ("command", "detail")
@@ -727,6 +728,7 @@ class _MissingCompiler_NotCommand(MissingCompiler):
 @_case_of(MissingCompiler, "NotFound")
 class _MissingCompiler_NotFound(MissingCompiler):
     reason = _derived("CC names {program}, which was not found")
+    __fault_help__ = "Install {program}, correct CC, or unset CC to use the system's compiler."
     __fault_fields__ = ("program", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("program",)
@@ -738,6 +740,10 @@ class _MissingCompiler_NotFound(MissingCompiler):
 @_case_of(MissingCompiler, "CannotRun")
 class _MissingCompiler_CannotRun(MissingCompiler):
     reason = _derived("{command} cannot be run: {detail}")
+    __fault_help__ = (
+        "Check that {command} is a program for this machine and that you may run it, or set CC to "
+        "another compiler."
+    )
     __fault_fields__ = ("command", "detail", "reason")
     __fault_readers__ = (_str, _str, _str)
     __match_args__ = ("command", "detail")
@@ -750,6 +756,7 @@ class _MissingCompiler_CannotRun(MissingCompiler):
 @_case_of(MissingCompiler, "Fails")
 class _MissingCompiler_Fails(MissingCompiler):
     reason = _derived("{command} --version fails: {output}")
+    __fault_help__ = "Mend what it reports, or set CC to another compiler."
     __fault_fields__ = ("command", "output", "reason")
     __fault_readers__ = (_str, _str, _str)
     __match_args__ = ("command", "output")
@@ -762,6 +769,7 @@ class _MissingCompiler_Fails(MissingCompiler):
 @_case_of(MissingCompiler, "FailsSilently")
 class _MissingCompiler_FailsSilently(MissingCompiler):
     reason = _derived("{command} --version fails: exit status {status}")
+    __fault_help__ = "Run that command to see why it fails, or set CC to another compiler."
     __fault_fields__ = ("command", "status", "reason")
     __fault_readers__ = (_str, _int, _str)
     __match_args__ = ("command", "status")
@@ -808,6 +816,7 @@ class InvalidSetting(FaultbookError, ValueError):
     DraftSize: typing.ClassVar[type[_InvalidSetting_DraftSize]]
     DraftTokens: typing.ClassVar[type[_InvalidSetting_DraftTokens]]
     NotModel: typing.ClassVar[type[_InvalidSetting_NotModel]]
+    UnknownKeyword: typing.ClassVar[type[_InvalidSetting_UnknownKeyword]]
     NotKey: typing.ClassVar[type[_InvalidSetting_NotKey]]
     QuantizeGguf: typing.ClassVar[type[_InvalidSetting_QuantizeGguf]]
     FixedForNvFp4: typing.ClassVar[type[_InvalidSetting_FixedForNvFp4]]
@@ -820,7 +829,7 @@ class InvalidSetting(FaultbookError, ValueError):
     EmptyApiKey: typing.ClassVar[type[_InvalidSetting_EmptyApiKey]]
     UnsendableApiKey: typing.ClassVar[type[_InvalidSetting_UnsendableApiKey]]
     __fault_message__: str | None = "{name} is {value}, but must be {expected}"
-    __fault_help__: str | None = "Set {name} to {expected}, or leave it out."
+    __fault_help__: str | None = "Change {name}, or leave it out to get its default."
     __fault_exit__ = 64
     __fault_http__ = 400
     __fault_fields__: tuple[str, ...] = ("name", "value", "expected")
@@ -935,6 +944,7 @@ class _InvalidSetting_StepTimeout(InvalidSetting):
 
 @_case_of(InvalidSetting, "NeedsSupervision")
 class _InvalidSetting_NeedsSupervision(InvalidSetting):
+    __fault_help__ = "Load the model with `supervised=True`, or leave {name} out."
     __match_args__ = ("name", "value")
 
     def __init__(self, name: str, value: str) -> None:
@@ -945,6 +955,10 @@ class _InvalidSetting_NeedsSupervision(InvalidSetting):
 
 @_case_of(InvalidSetting, "OpenDevice")
 class _InvalidSetting_OpenDevice(InvalidSetting):
+    __fault_help__ = (
+        "Pass the device's name. To share a device that is already open, leave out "
+        "`supervised=True`."
+    )
     __fault_fields__ = ("value", "name", "expected")
     __match_args__ = ("value",)
 
@@ -957,6 +971,10 @@ class _InvalidSetting_OpenDevice(InvalidSetting):
 @_case_of(InvalidSetting, "DraftSize")
 class _InvalidSetting_DraftSize(InvalidSetting):
     expected: str = _derived("a model with a vocabulary of {wanted:,} tokens, not {found:,}")
+    __fault_help__ = (
+        "Choose a small model of the same family as the draft, or use `ngram`, which needs no "
+        "model."
+    )
     __fault_fields__ = ("value", "wanted", "found", "name", "expected")
     __fault_readers__ = (_str, _int, _int, _str, _str)
     __match_args__ = ("value", "wanted", "found")
@@ -973,6 +991,9 @@ class _InvalidSetting_DraftTokens(InvalidSetting):
     expected: str = _derived(
         "a model with the same vocabulary, whose token {token} is {wanted!r}, not {found!r}",
     )
+    __fault_help__ = (
+        "Choose a draft that shares the model's tokenizer, or use `ngram`, which needs no model."
+    )
     __fault_fields__ = ("value", "token", "wanted", "found", "name", "expected")
     __fault_readers__ = (_str, _int, _str, _str, _str, _str)
     __match_args__ = ("value", "token", "wanted", "found")
@@ -987,6 +1008,7 @@ class _InvalidSetting_DraftTokens(InvalidSetting):
 
 @_case_of(InvalidSetting, "NotModel")
 class _InvalidSetting_NotModel(InvalidSetting):
+    __fault_help__ = "Call `load` on the path or the name first, and pass what it returns."
     __fault_fields__ = ("value", "name", "expected")
     __match_args__ = ("value",)
 
@@ -996,8 +1018,25 @@ class _InvalidSetting_NotModel(InvalidSetting):
         self.expected = "a Model, as `load` returns"
 
 
+@_case_of(InvalidSetting, "UnknownKeyword")
+class _InvalidSetting_UnknownKeyword(InvalidSetting):
+    expected: str = _derived("one of {choices}")
+    __fault_help__ = (
+        "Check its spelling. Settings such as `max_tokens` and `temperature` go in a `Sampling`."
+    )
+    __fault_fields__ = ("value", "choices", "name", "expected")
+    __fault_readers__ = (_str, _str, _str, _str)
+    __match_args__ = ("value", "choices")
+
+    def __init__(self, value: str, choices: str) -> None:
+        self.value = value
+        self.choices = choices
+        self.name = "a keyword"
+
+
 @_case_of(InvalidSetting, "NotKey")
 class _InvalidSetting_NotKey(InvalidSetting):
+    __fault_help__ = "Pass the model's name or the session's id as one string."
     __fault_fields__ = ("value", "name", "expected")
     __match_args__ = ("value",)
 
@@ -1026,6 +1065,7 @@ class _InvalidSetting_QuantizeGguf(InvalidSetting):
 @_case_of(InvalidSetting, "FixedForNvFp4")
 class _InvalidSetting_FixedForNvFp4(InvalidSetting):
     expected: str = _derived("{only} for NVFP4")
+    __fault_help__ = "Leave {name} out, or use `--format affine`, which lets you choose it."
     __fault_fields__ = ("name", "value", "only", "expected")
     __fault_readers__ = (_str, _str, _int, _str)
     __match_args__ = ("name", "value", "only")
@@ -1039,6 +1079,9 @@ class _InvalidSetting_FixedForNvFp4(InvalidSetting):
 @_case_of(InvalidSetting, "SchemaFile")
 class _InvalidSetting_SchemaFile(InvalidSetting):
     value: str = _derived("{path} ({detail})")
+    __fault_help__ = (
+        "Give the path of a file that holds the schema as JSON, and not the schema itself."
+    )
     __fault_fields__ = ("path", "detail", "name", "value", "expected")
     __fault_readers__ = (_str, _str, _str, _str, _str)
     __match_args__ = ("path", "detail")
@@ -1052,6 +1095,9 @@ class _InvalidSetting_SchemaFile(InvalidSetting):
 
 @_case_of(InvalidSetting, "SystemWithRaw")
 class _InvalidSetting_SystemWithRaw(InvalidSetting):
+    __fault_help__ = (
+        "Leave out `--raw`, or leave out `--system` and write its text into the prompt."
+    )
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -1062,6 +1108,7 @@ class _InvalidSetting_SystemWithRaw(InvalidSetting):
 
 @_case_of(InvalidSetting, "NoPrompt")
 class _InvalidSetting_NoPrompt(InvalidSetting):
+    __fault_help__ = "Write the prompt after the model's name, in quotes, or pipe it in."
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -1104,6 +1151,10 @@ class _InvalidSetting_TextEncoding(InvalidSetting):
 
 @_case_of(InvalidSetting, "Origin")
 class _InvalidSetting_Origin(InvalidSetting):
+    __fault_help__ = (
+        "Give the page's scheme and host with no path, as in `http://localhost:3000`, or `*` for "
+        "every page."
+    )
     __fault_fields__ = ("value", "name", "expected")
     __match_args__ = ("value",)
 
@@ -1115,6 +1166,10 @@ class _InvalidSetting_Origin(InvalidSetting):
 
 @_case_of(InvalidSetting, "EmptyApiKey")
 class _InvalidSetting_EmptyApiKey(InvalidSetting):
+    __fault_help__ = (
+        "Give `--api-key` or FAULTBOOK_API_KEY a value; a shell variable that is not set makes it "
+        "empty. To serve with no key, remove both."
+    )
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -1125,6 +1180,10 @@ class _InvalidSetting_EmptyApiKey(InvalidSetting):
 
 @_case_of(InvalidSetting, "UnsendableApiKey")
 class _InvalidSetting_UnsendableApiKey(InvalidSetting):
+    __fault_help__ = (
+        "Choose a key of letters, digits and punctuation, since clients send it in a header. Check "
+        "it for a stray space or line break."
+    )
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -1292,6 +1351,7 @@ class CopyFailed(DeviceError):
 @_case_of(CopyFailed, "Overlap")
 class _CopyFailed_Overlap(CopyFailed):
     reason = _derived("the source and the target overlap")
+    __fault_help__ = "Copy through a third buffer, or choose views that do not overlap."
     __fault_quoted__ = ()
     __match_args__ = ()
 
@@ -1329,7 +1389,9 @@ class NdarrayShape(DeviceBufferError, ValueError):
 
     code: str = "FB0109"
     __fault_message__ = "the buffer cannot take that shape: {source}"
-    __fault_help__ = "Ask for a shape with as many elements as the buffer holds."
+    __fault_help__ = (
+        "Give whole sizes of zero or more. A view must have as many elements as its buffer."
+    )
     __fault_sources__ = (Exception,)
     __fault_readers__ = (_union(_none, _exception),)
     __match_args__ = __fault_fields__ = ("source",)
@@ -1366,7 +1428,10 @@ class RuntimeFailure(DeviceError):
     NoMatcher: typing.ClassVar[type[_RuntimeFailure_NoMatcher]]
     WrongResult: typing.ClassVar[type[_RuntimeFailure_WrongResult]]
     __fault_message__: str | None = "the runtime failed: {message}"
-    __fault_help__: str | None = "Check the system's limits on memory and threads, then try again."
+    __fault_help__: str | None = (
+        "The server's log, or what the process wrote to standard error, says more. If it names no "
+        "limit of the system, please report this."
+    )
     __fault_exit__ = 71
     __fault_http__ = 500
     __fault_fields__: tuple[str, ...] = ("message",)
@@ -1380,6 +1445,7 @@ class RuntimeFailure(DeviceError):
 @_case_of(RuntimeFailure, "NoThreads")
 class _RuntimeFailure_NoThreads(RuntimeFailure):
     message: str = _derived("cannot start {threads} threads: {detail}")
+    __fault_help__ = "Lower `--threads`, or raise the system's limits on threads and memory."
     __fault_fields__ = ("threads", "detail", "message")
     __fault_readers__ = (_int, _str, _str)
     __match_args__ = ("threads", "detail")
@@ -1392,6 +1458,10 @@ class _RuntimeFailure_NoThreads(RuntimeFailure):
 @_case_of(RuntimeFailure, "NoWorker")
 class _RuntimeFailure_NoWorker(RuntimeFailure):
     message: str = _derived("cannot start a worker process: {detail}")
+    __fault_help__ = (
+        "Check that the Python program which started this process is still there, and the system's "
+        "limits on processes, open files and memory."
+    )
     __fault_fields__ = ("detail", "message")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("detail",)
@@ -1415,6 +1485,10 @@ class _RuntimeFailure_NoMatcher(RuntimeFailure):
 @_case_of(RuntimeFailure, "WrongResult")
 class _RuntimeFailure_WrongResult(RuntimeFailure):
     message: str = _derived("a test kernel ran on {device}, but gave a wrong result")
+    __fault_help__ = (
+        "Do not trust results from {device}. Try another compiler through CC for the CPU, or "
+        "update the driver for a GPU, and please report it."
+    )
     __fault_fields__ = ("device", "message")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("device",)
@@ -1548,6 +1622,9 @@ class _IntegerConversion_Argument(IntegerConversion):
     """
 
     key: str | None = _derived("an argument of {kernel}")
+    __fault_help__ = (
+        "Pass a smaller number, or declare the parameter with 64 bits and pass a `numpy.int64`."
+    )
     __fault_fields__ = ("source", "kernel", "path", "key")
     __fault_readers__ = (
         _union(_none, _exception),
@@ -1577,6 +1654,7 @@ class _IntegerConversion_BufferSize(IntegerConversion):
     key: The config key or argument.
     """
 
+    __fault_help__ = "Check the buffer's shape, as no device has that much memory."
     __fault_fields__ = ("source", "path", "key")
     __fault_readers__ = (
         _union(_none, _exception),
@@ -1637,6 +1715,9 @@ class _FloatConversion_Argument(FloatConversion):
     """
 
     key: str | None = _derived("an argument of {kernel}")
+    __fault_help__ = (
+        "Pass a smaller number, or declare the parameter as a `double` and pass a `numpy.float64`."
+    )
     __fault_fields__ = ("source", "kernel", "path", "key")
     __fault_readers__ = (
         _union(_none, _exception),
@@ -1681,6 +1762,9 @@ class UnsupportedDType(CheckpointError):
 @_case_of(UnsupportedDType, "InElements")
 class _UnsupportedDType_InElements(UnsupportedDType):
     dtype: str = _derived("{stored} in elements of {element}")
+    __fault_help__ = (
+        "Name BF16, F16 or F32 as the type, and give a buffer whose elements have that type's size."
+    )
     __fault_fields__ = ("stored", "element", "dtype")
     __fault_readers__ = (_str, _str, _str)
     __match_args__ = ("stored", "element")
@@ -1828,6 +1912,10 @@ class _CheckpointNotFound_NoFolder(CheckpointNotFound):
     """
 
     reason = _derived("there is no such folder, and hub names are owner/model")
+    __fault_help__ = (
+        "Check the path's spelling and the current folder. For a model on the hub, give its owner "
+        "too."
+    )
     __match_args__ = ("path",)
 
     def __init__(self, path: str | pathlib.Path) -> None:
@@ -1841,6 +1929,7 @@ class _CheckpointNotFound_WebAddress(CheckpointNotFound):
     """
 
     reason = _derived("this is a web address; give the name, {name}")
+    __fault_help__ = "Load {name}. A branch, a tag or a commit goes after it, as in `{name}@main`."
     __fault_fields__ = ("path", "name", "reason")
     __fault_readers__ = (_union(_str, _made("pathlib", "Path")), _str, _str)
     __match_args__ = ("path", "name")
@@ -1857,6 +1946,7 @@ class _CheckpointNotFound_NotFolder(CheckpointNotFound):
     """
 
     reason = _derived("this is a file; give the folder that holds it")
+    __fault_help__ = "The weights need the config.json beside them, so name their folder."
     __match_args__ = ("path",)
 
     def __init__(self, path: str | pathlib.Path) -> None:
@@ -1874,6 +1964,10 @@ class _CheckpointNotFound_OtherFormat(CheckpointNotFound):
             "{file} is a {kind} file, but only safetensors weights beside a config.json, and GGUF "
             "files, are supported"
         ),
+    )
+    __fault_help__ = (
+        "Use the model's safetensors or GGUF version. To convert PyTorch weights, load them with "
+        "transformers and call `save_pretrained`."
     )
     __fault_fields__ = ("path", "file", "kind", "reason")
     __fault_readers__ = (_union(_str, _made("pathlib", "Path")), _str, _str, _str)
@@ -1897,6 +1991,9 @@ class _CheckpointNotFound_BrokenLink(CheckpointNotFound):
             "-RL`"
         ),
     )
+    __fault_help__ = (
+        "Copy the folder again with its links followed, or load the model by its hub name."
+    )
     __fault_fields__ = ("path", "target", "reason")
     __fault_readers__ = (_union(_str, _made("pathlib", "Path")), _str, _str)
     __match_args__ = ("path", "target")
@@ -1913,6 +2010,10 @@ class _CheckpointNotFound_NoConfig(CheckpointNotFound):
     """
 
     reason = _derived("the folder has no config.json")
+    __fault_help__ = (
+        "Check that this is the model's folder, and copy config.json into it from the model's "
+        "repository."
+    )
     __match_args__ = ("path",)
 
     def __init__(self, path: str | pathlib.Path) -> None:
@@ -1926,6 +2027,7 @@ class _CheckpointNotFound_ConfigBelow(CheckpointNotFound):
     """
 
     reason = _derived("the folder has no config.json, but {inner} has one")
+    __fault_help__ = "Load {inner} instead."
     __fault_fields__ = ("path", "inner", "reason")
     __fault_readers__ = (_union(_str, _made("pathlib", "Path")), _str, _str)
     __match_args__ = ("path", "inner")
@@ -1942,6 +2044,9 @@ class _CheckpointNotFound_OnlyAdapter(CheckpointNotFound):
     """
 
     reason = _derived("the folder holds only an adapter; merge it into its base model first")
+    __fault_help__ = (
+        "Merge it into the weights with PEFT's `merge_and_unload`, save the result, and load that."
+    )
     __match_args__ = ("path",)
 
     def __init__(self, path: str | pathlib.Path) -> None:
@@ -1972,6 +2077,7 @@ class _CheckpointNotFound_NoWeights(CheckpointNotFound):
     """
 
     reason = _derived("the folder has no .safetensors file")
+    __fault_help__ = "Download the model's .safetensors files into the folder."
     __match_args__ = ("path",)
 
     def __init__(self, path: str | pathlib.Path) -> None:
@@ -1985,6 +2091,7 @@ class _CheckpointNotFound_ListedShard(CheckpointNotFound):
     """
 
     reason = _derived("it is missing, though {index} lists it")
+    __fault_help__ = "Download that file into the folder, with any other that {index} lists."
     __fault_fields__ = ("path", "index", "reason")
     __fault_readers__ = (_union(_str, _made("pathlib", "Path")), _str, _str)
     __match_args__ = ("path", "index")
@@ -2001,6 +2108,7 @@ class _CheckpointNotFound_NumberedShard(CheckpointNotFound):
     """
 
     reason = _derived("this shard is missing, though {present} of {total} is here")
+    __fault_help__ = "Download all {total} shards into one folder."
     __fault_fields__ = ("path", "present", "total", "reason")
     __fault_readers__ = (_union(_str, _made("pathlib", "Path")), _int, _int, _str)
     __match_args__ = ("path", "present", "total")
@@ -2018,6 +2126,7 @@ class _CheckpointNotFound_NotOnHub(CheckpointNotFound):
     """
 
     reason = _derived("there is no such folder, and the hub has no such model, or it is private")
+    __fault_help__ = "Check the spelling. For a private model, run `hf auth login` or set HF_TOKEN."
     __match_args__ = ("path",)
 
     def __init__(self, path: str | pathlib.Path) -> None:
@@ -2031,6 +2140,10 @@ class _CheckpointNotFound_NoConfigOnHub(CheckpointNotFound):
     """
 
     reason = _derived("the repository has no config.json there, and no GGUF file")
+    __fault_help__ = (
+        "Check that the repository holds a model. If that lies in a subfolder, add it to the name, "
+        "as in `owner/model:folder`."
+    )
     __match_args__ = ("path",)
 
     def __init__(self, path: str | pathlib.Path) -> None:
@@ -2046,6 +2159,10 @@ class _CheckpointNotFound_NoWeightsOnHub(CheckpointNotFound):
     reason = _derived(
         "the repository lacks its weights; .bin files are not supported, only safetensors and GGUF",
     )
+    __fault_help__ = (
+        "Look for a safetensors or GGUF version of the model, or load it with transformers and "
+        "call `save_pretrained`."
+    )
     __match_args__ = ("path",)
 
     def __init__(self, path: str | pathlib.Path) -> None:
@@ -2059,6 +2176,10 @@ class _CheckpointNotFound_NoRevision(CheckpointNotFound):
     """
 
     reason = _derived("the repository has no such branch, tag or commit")
+    __fault_help__ = (
+        "Check the part after the `@` against the repository's branches and tags, or leave it out "
+        "to get `main`."
+    )
     __match_args__ = ("path",)
 
     def __init__(self, path: str | pathlib.Path) -> None:
@@ -2136,6 +2257,10 @@ class InvalidGguf(CheckpointError):
 @_case_of(InvalidGguf, "Start")
 class _InvalidGguf_Start(InvalidGguf):
     reason = _derived("it starts with {start}, not with GGUF")
+    __fault_help__ = (
+        "The download may have saved a web page or an error in the model's place. Download the "
+        "file again, or load it by its hub name."
+    )
     __fault_fields__ = ("path", "start", "reason")
     __fault_readers__ = (_union(_str, _made("pathlib", "Path")), _str, _str)
     __match_args__ = ("path", "start")
@@ -2152,6 +2277,9 @@ class _InvalidGguf_Version(InvalidGguf):
             "its version reads as {version}, but only little-endian files of versions 2 and 3 are "
             "supported"
         ),
+    )
+    __fault_help__ = (
+        "Use a newer GGUF file of this model, or convert it again with a current llama.cpp."
     )
     __fault_fields__ = ("path", "version", "reason")
     __fault_readers__ = (_union(_str, _made("pathlib", "Path")), _int, _str)
@@ -2494,6 +2622,7 @@ class HubUnreachable(CheckpointError):
 @_case_of(HubUnreachable, "Offline")
 class _HubUnreachable_Offline(HubUnreachable):
     reason = _derived("offline mode is enabled")
+    __fault_help__ = "Unset HF_HUB_OFFLINE to download it once, or give a local folder."
     __match_args__ = ("name",)
 
     def __init__(self, name: str) -> None:
@@ -3379,6 +3508,10 @@ class _CompilationFailed_RejectedSilently(CompilationFailed):
     """
 
     message: str = _derived("{compiler} rejected {name}:\nexit status {status}\n")
+    __fault_help__ = (
+        "The compiler gave no reason, so it may have run out of memory or disk space. Check those, "
+        "or set CC to another compiler."
+    )
     __fault_fields__ = ("compiler", "name", "status", "message", "location")
     __fault_readers__ = (_str, _str, _int, _str, _union(_none, _location))
     __fault_quoted__ = ()
@@ -3405,6 +3538,7 @@ class _CompilationFailed_HeaderOutside(CompilationFailed):
     """
 
     message: str = _derived("header name {header!r} points outside the build")
+    __fault_help__ = "Give each header a relative name with no `..` in it."
     __fault_fields__ = ("header", "message", "location")
     __fault_readers__ = (_str, _str, _union(_none, _location))
     __fault_quoted__ = ()
@@ -3422,6 +3556,10 @@ class _CompilationFailed_CannotBuild(CompilationFailed):
     """
 
     message: str = _derived("cannot build {name}: {detail}")
+    __fault_help__ = (
+        "Check that the temporary folder (TMPDIR) can be written to and has room, and run "
+        "`faultbook-llm doctor` to check the compiler."
+    )
     __fault_fields__ = ("name", "detail", "message", "location")
     __fault_readers__ = (_str, _str, _str, _union(_none, _location))
     __fault_quoted__ = ()
@@ -3440,6 +3578,10 @@ class _CompilationFailed_CannotLoad(CompilationFailed):
     """
 
     message: str = _derived("cannot load {name}: {detail}")
+    __fault_help__ = (
+        "Check that CC builds for this machine, and that the temporary folder (TMPDIR) and the "
+        "cache are not mounted `noexec`."
+    )
     __fault_fields__ = ("name", "detail", "message", "location")
     __fault_readers__ = (_str, _str, _str, _union(_none, _location))
     __fault_quoted__ = ()
@@ -3464,6 +3606,7 @@ class _CompilationFailed_DriverTooOld(CompilationFailed):
             "'cuda-toolkit[nvrtc]=={driver}.*'`"
         ),
     )
+    __fault_help__ = "Either step makes the two match. Until then, pass `--device cpu`."
     __fault_fields__ = ("name", "driver", "nvrtc", "detail", "message", "location")
     __fault_readers__ = (_str, _str, _str, _str, _str, _union(_none, _location))
     __fault_quoted__ = ()
@@ -3522,6 +3665,7 @@ class _ExecutionFailed_OtherDevice(ExecutionFailed):
     """
 
     message: str = _derived("{kernel} was given {buffer}, from another device")
+    __fault_help__ = "Copy the data into a buffer of the kernel's own device, with `copy_from`."
     __fault_fields__ = ("kernel", "buffer", "message", "location")
     __fault_readers__ = (_str, _str, _str, _union(_none, _location))
     __fault_quoted__ = ()
@@ -3545,6 +3689,10 @@ class _ExecutionFailed_NotAnArgument(ExecutionFailed):
             "tuples of them"
         ),
     )
+    __fault_help__ = (
+        "Pass a number as it is, and put an array or a text in a buffer first, with "
+        "`device.upload`."
+    )
     __fault_fields__ = ("kernel", "kind", "message", "location")
     __fault_readers__ = (_str, _str, _str, _union(_none, _location))
     __fault_quoted__ = ()
@@ -3564,6 +3712,10 @@ class _ExecutionFailed_StructSize(ExecutionFailed):
 
     message: str = _derived(
         "{kernel} takes a struct of {expected} bytes, but the arguments make {actual}",
+    )
+    __fault_help__ = (
+        "Pass one value for each member of the struct, in its order. A Python int or float takes 4 "
+        "bytes, and a buffer 8."
     )
     __fault_fields__ = ("kernel", "expected", "actual", "message", "location")
     __fault_readers__ = (_str, _int, _int, _str, _union(_none, _location))
@@ -3591,6 +3743,7 @@ class _ExecutionFailed_ArgumentCount(ExecutionFailed):
     """
 
     message: str = _derived("{kernel} takes {expected} arguments, not {actual}")
+    __fault_help__ = "Pass one argument for each parameter of {kernel}, in its order."
     __fault_fields__ = ("kernel", "expected", "actual", "message", "location")
     __fault_readers__ = (_str, _int, _int, _str, _union(_none, _location))
     __fault_quoted__ = ()
@@ -3618,6 +3771,10 @@ class _ExecutionFailed_ArgumentType(ExecutionFailed):
 
     message: str = _derived(
         "argument {position} of {kernel} is declared as {expected}, but got {actual}",
+    )
+    __fault_help__ = (
+        "Pass a value of the declared type. A Python int or float takes 4 bytes; for another size, "
+        "pass a NumPy scalar."
     )
     __fault_fields__ = ("kernel", "position", "expected", "actual", "message", "location")
     __fault_readers__ = (_str, _int, _str, _str, _str, _union(_none, _location))
@@ -3727,6 +3884,10 @@ class _LaunchConfigError_NotSize(LaunchConfigError):
             "dimensions"
         ),
     )
+    __fault_help__ = (
+        "Pass the {what} as a whole number, or as a tuple of up to three. If there is nothing to "
+        "do, skip the launch."
+    )
     __fault_fields__ = ("kernel", "what", "value", "msg", "location")
     __fault_readers__ = (_str, _str, _str, _str, _union(_none, _location))
     __match_args__ = ("kernel", "what", "value")
@@ -3748,6 +3909,7 @@ class _LaunchConfigError_NotSize(LaunchConfigError):
 @_case_of(LaunchConfigError, "SharedNotSize")
 class _LaunchConfigError_SharedNotSize(LaunchConfigError):
     msg: str = _derived("{kernel} has shared memory {value}, but sizes are whole numbers from 0")
+    __fault_help__ = "Pass the shared memory as a number of bytes, or leave it out."
     __fault_fields__ = ("kernel", "value", "msg", "location")
     __fault_readers__ = (_str, _str, _str, _union(_none, _location))
     __match_args__ = ("kernel", "value")
@@ -3766,6 +3928,7 @@ class _LaunchConfigError_NotForCpu(LaunchConfigError):
             "no shared memory"
         ),
     )
+    __fault_help__ = "On the CPU, pass only a grid, as the number of tasks."
     __fault_fields__ = ("kernel", "msg", "location")
     __fault_readers__ = (_str, _str, _union(_none, _location))
     __match_args__ = ("kernel",)
@@ -3778,6 +3941,9 @@ class _LaunchConfigError_NotForCpu(LaunchConfigError):
 @_case_of(LaunchConfigError, "Dimensions")
 class _LaunchConfigError_Dimensions(LaunchConfigError):
     msg: str = _derived("{kernel} asks for {what} {size}, but the device allows {limit}")
+    __fault_help__ = (
+        "Keep each dimension of the {what} within {limit}, and let a thread do more of the work."
+    )
     __fault_fields__ = ("kernel", "what", "size", "limit", "msg", "location")
     __fault_readers__ = (
         _str,
@@ -3810,6 +3976,7 @@ class _LaunchConfigError_Threads(LaunchConfigError):
     msg: str = _derived(
         "{kernel} asks for {threads} threads in a block, but the device allows {limit}",
     )
+    __fault_help__ = "Use blocks of at most {limit} threads, and more of them."
     __fault_fields__ = ("kernel", "threads", "limit", "msg", "location")
     __fault_readers__ = (_str, _int, _int, _str, _union(_none, _location))
     __match_args__ = ("kernel", "threads", "limit")
@@ -3832,6 +3999,9 @@ class _LaunchConfigError_Threads(LaunchConfigError):
 class _LaunchConfigError_LaunchBounds(LaunchConfigError):
     msg: str = _derived(
         "{kernel} asks for {threads} threads in a block, but its launch bounds allow {limit}",
+    )
+    __fault_help__ = (
+        "Use blocks of at most {limit} threads, or raise the kernel's `__launch_bounds__`."
     )
     __fault_fields__ = ("kernel", "threads", "limit", "msg", "location")
     __fault_readers__ = (_str, _int, _int, _str, _union(_none, _location))
@@ -3859,6 +4029,10 @@ class _LaunchConfigError_Registers(LaunchConfigError):
             "block has {limit}"
         ),
     )
+    __fault_help__ = (
+        "Use fewer threads in a block, or give the kernel `__launch_bounds__({threads})` so that "
+        "it is compiled to fit."
+    )
     __fault_fields__ = ("kernel", "registers", "each", "threads", "limit", "msg", "location")
     __fault_readers__ = (_str, _int, _int, _int, _int, _str, _union(_none, _location))
     __match_args__ = ("kernel", "registers", "each", "threads", "limit")
@@ -3884,6 +4058,10 @@ class _LaunchConfigError_Registers(LaunchConfigError):
 @_case_of(LaunchConfigError, "SharedMemory")
 class _LaunchConfigError_SharedMemory(LaunchConfigError):
     msg: str = _derived("{kernel} asks for {size} bytes of shared memory, but a block has {limit}")
+    __fault_help__ = (
+        "Ask for less shared memory, for example with smaller tiles. The kernel's own `__shared__` "
+        "arrays count too."
+    )
     __fault_fields__ = ("kernel", "size", "limit", "msg", "location")
     __fault_readers__ = (_str, _int, _int, _str, _union(_none, _location))
     __match_args__ = ("kernel", "size", "limit")
@@ -3914,7 +4092,8 @@ class LoadFunction(KernelError):
     NoKernel: typing.ClassVar[type[_LoadFunction_NoKernel]]
     __fault_message__: str | None = "cannot load {name} from module {module}: {source}"
     __fault_help__: str | None = (
-        "Check the entry point's name. If it is right, reinstall faultbook."
+        "Check the entry point's name against the source. If the kernel is one of Faultbook's own, "
+        "reinstall Faultbook."
     )
     __fault_sources__: tuple[type | str, ...] = (DriverError, Exception)
     __fault_fields__: tuple[str, ...] = ("name", "module", "source")
@@ -3933,6 +4112,7 @@ class _LoadFunction_NoKernel(LoadFunction):
     __fault_message__ = (
         "cannot load {name} from module {module}: no KERNEL in the source has that name"
     )
+    __fault_help__ = "Check the name, and that the source declares the function with `KERNEL`."
 
 
 class InvalidLinearWeight(OperationError):
@@ -4003,6 +4183,10 @@ class InvalidQuantizedGemv(OperationError):
 @_case_of(InvalidQuantizedGemv, "Bits")
 class _InvalidQuantizedGemv_Bits(InvalidQuantizedGemv):
     reason = _derived("{name} has {bits} bits, not one of {supported}")
+    __fault_help__ = (
+        "Use a version of the model whose bits are one of {supported}, or make one from the dense "
+        "model with `faultbook-llm quantize`."
+    )
     __fault_fields__ = ("name", "bits", "supported", "reason")
     __fault_readers__ = (_str, _int, _array(tuple, _int), _str)
     __match_args__ = ("name", "bits", "supported")
@@ -4016,6 +4200,10 @@ class _InvalidQuantizedGemv_Bits(InvalidQuantizedGemv):
 @_case_of(InvalidQuantizedGemv, "GroupSize")
 class _InvalidQuantizedGemv_GroupSize(InvalidQuantizedGemv):
     reason = _derived("{name} has groups of {group}, not {supported}")
+    __fault_help__ = (
+        "Use a version of the model whose group size is one of {supported}, or make one from the "
+        "dense model with `faultbook-llm quantize`."
+    )
     __fault_fields__ = ("name", "group", "supported", "reason")
     __fault_readers__ = (_str, _int, _array(tuple, _int), _str)
     __match_args__ = ("name", "group", "supported")
@@ -4029,6 +4217,10 @@ class _InvalidQuantizedGemv_GroupSize(InvalidQuantizedGemv):
 @_case_of(InvalidQuantizedGemv, "PartialGroup")
 class _InvalidQuantizedGemv_PartialGroup(InvalidQuantizedGemv):
     reason = _derived("{name} has {columns} columns, not groups of {group}")
+    __fault_help__ = (
+        "Check that the config's group size describes these weights, or quantize the dense model "
+        "with one that divides {columns}."
+    )
     __fault_fields__ = ("name", "columns", "group", "reason")
     __fault_readers__ = (_str, _int, _int, _str)
     __match_args__ = ("name", "columns", "group")
@@ -4095,6 +4287,9 @@ class InvalidNvFp4(OperationError):
 @_case_of(InvalidNvFp4, "PartialBlock")
 class _InvalidNvFp4_PartialBlock(InvalidNvFp4):
     reason = _derived("{name} has {columns} columns, which do not make blocks of 16")
+    __fault_help__ = (
+        "Check that the config belongs to these weights. NVFP4 cannot hold a matrix of that width."
+    )
     __fault_fields__ = ("name", "columns", "reason")
     __fault_readers__ = (_str, _int, _str)
     __match_args__ = ("name", "columns")
@@ -4107,6 +4302,10 @@ class _InvalidNvFp4_PartialBlock(InvalidNvFp4):
 @_case_of(InvalidNvFp4, "OtherLayout")
 class _InvalidNvFp4_OtherLayout(InvalidNvFp4):
     reason = _derived("{path} asks for other than 4 bits in blocks of 16")
+    __fault_help__ = (
+        "Check that the config belongs to these weights, or pack the dense model with "
+        "`faultbook-llm quantize --format nvfp4`."
+    )
     __fault_fields__ = ("path", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("path",)
@@ -4185,6 +4384,10 @@ class InvalidDecoderKernel(OperationError):
 @_case_of(InvalidDecoderKernel, "OddHeadSize")
 class _InvalidDecoderKernel_OddHeadSize(InvalidDecoderKernel):
     reason = _derived("RoPE turns pairs, but the head size is {size}")
+    __fault_help__ = (
+        "Check `head_dim`, or else `hidden_size` and `num_attention_heads`, against the model's "
+        "published config."
+    )
     __fault_fields__ = ("size", "reason")
     __fault_readers__ = (_int, _str)
     __match_args__ = ("size",)
@@ -4196,6 +4399,7 @@ class _InvalidDecoderKernel_OddHeadSize(InvalidDecoderKernel):
 @_case_of(InvalidDecoderKernel, "Epsilon")
 class _InvalidDecoderKernel_Epsilon(InvalidDecoderKernel):
     reason = _derived("a norm's epsilon must be above zero, but is {epsilon}")
+    __fault_help__ = "Check `rms_norm_eps` against the model's published config."
     __fault_fields__ = ("epsilon", "reason")
     __fault_readers__ = (_float, _str)
     __match_args__ = ("epsilon",)
@@ -4207,6 +4411,7 @@ class _InvalidDecoderKernel_Epsilon(InvalidDecoderKernel):
 @_case_of(InvalidDecoderKernel, "NormWidth")
 class _InvalidDecoderKernel_NormWidth(InvalidDecoderKernel):
     reason = _derived("a norm has {weights} weights for {columns} columns")
+    __fault_help__ = "Check that the config belongs to these weights."
     __fault_fields__ = ("weights", "columns", "reason")
     __fault_readers__ = (_int, _int, _str)
     __match_args__ = ("weights", "columns")
@@ -4230,8 +4435,7 @@ class InvalidVisionKernel(OperationError):
     UnevenShuffle: typing.ClassVar[type[_InvalidVisionKernel_UnevenShuffle]]
     __fault_message__: str | None = "invalid image input: {reason}"
     __fault_help__: str | None = (
-        "In a plain prompt, write `<image>` once for each picture. If this is about sizes, "
-        "download the model's config files again."
+        "Check the `vision_config` in config.json against the model's published one."
     )
     __fault_http__ = 400
     __fault_fields__: tuple[str, ...] = ("reason",)
@@ -4245,6 +4449,10 @@ class InvalidVisionKernel(OperationError):
 @_case_of(InvalidVisionKernel, "PictureCount")
 class _InvalidVisionKernel_PictureCount(InvalidVisionKernel):
     reason = _derived("the number of pictures is {pictures}, but the prompt has room for {places}")
+    __fault_help__ = (
+        "In a plain prompt, write `<image>` once for each picture. In a conversation, give each "
+        "picture as a part of a message."
+    )
     __fault_fields__ = ("pictures", "places", "reason")
     __fault_readers__ = (_int, _int, _str)
     __match_args__ = ("pictures", "places")
@@ -4258,6 +4466,10 @@ class _InvalidVisionKernel_PictureCount(InvalidVisionKernel):
 class _InvalidVisionKernel_ImageTokens(InvalidVisionKernel):
     reason = _derived(
         "the prompt has {tokens} image tokens, but its {tiles} tiles need a run of {run} each",
+    )
+    __fault_help__ = (
+        "Pass the pictures with the prompt, and give the prompt as text, so that the runtime "
+        "writes the image tokens."
     )
     __fault_fields__ = ("tokens", "tiles", "run", "reason")
     __fault_readers__ = (_int, _int, _int, _str)
@@ -4277,6 +4489,10 @@ class _InvalidVisionKernel_OtherTiles(InvalidVisionKernel):
             "{tower_side} and {tower_tokens}"
         ),
     )
+    __fault_help__ = (
+        "Copy config.json, preprocessor_config.json and processor_config.json from one and the "
+        "same model."
+    )
     __fault_fields__ = ("side", "tokens", "tower_side", "tower_tokens", "reason")
     __fault_readers__ = (_int, _int, _int, _int, _str)
     __match_args__ = ("side", "tokens", "tower_side", "tower_tokens")
@@ -4291,6 +4507,9 @@ class _InvalidVisionKernel_OtherTiles(InvalidVisionKernel):
 @_case_of(InvalidVisionKernel, "TileShape")
 class _InvalidVisionKernel_TileShape(InvalidVisionKernel):
     reason = _derived("a tile is {actual}, not {expected}")
+    __fault_help__ = (
+        "This is a fault in Faultbook, unless you call its operations yourself. Please report it."
+    )
     __fault_fields__ = ("actual", "expected", "reason")
     __fault_readers__ = (_array(tuple, _int), _array(tuple, _int), _str)
     __match_args__ = ("actual", "expected")
@@ -4348,8 +4567,7 @@ class InvalidPagedKv(OperationError):
     UnknownLayer: typing.ClassVar[type[_InvalidPagedKv_UnknownLayer]]
     __fault_message__: str | None = "invalid paged K/V cache: {reason}"
     __fault_help__: str | None = (
-        "If this is about heads, check their counts in the model's config. Anything else is a "
-        "fault in Faultbook; please report it."
+        "This is a fault in Faultbook, unless you call its operations yourself. Please report it."
     )
     __fault_fields__: tuple[str, ...] = ("reason",)
     __fault_readers__: tuple[object, ...] = (_str,)
@@ -4362,6 +4580,10 @@ class InvalidPagedKv(OperationError):
 @_case_of(InvalidPagedKv, "UnevenHeads")
 class _InvalidPagedKv_UnevenHeads(InvalidPagedKv):
     reason = _derived("{queries} query heads cannot share {keys} K/V heads")
+    __fault_help__ = (
+        "Check `num_attention_heads` and `num_key_value_heads` against the model's published "
+        "config. The first must be a multiple of the second."
+    )
     __fault_fields__ = ("queries", "keys", "reason")
     __fault_readers__ = (_int, _int, _str)
     __match_args__ = ("queries", "keys")
@@ -4445,6 +4667,7 @@ class InvalidRouter(OperationError):
 @_case_of(InvalidRouter, "TwoCounts")
 class _InvalidRouter_TwoCounts(InvalidRouter):
     reason = _derived("num_local_experts is {local}, but num_experts is {other}")
+    __fault_help__ = "Remove the one that does not match the weights from config.json."
     __fault_fields__ = ("local", "other", "reason")
     __fault_readers__ = (_int, _int, _str)
     __match_args__ = ("local", "other")
@@ -4469,6 +4692,7 @@ class _InvalidRouter_ExpertCount(InvalidRouter):
 @_case_of(InvalidRouter, "TopK")
 class _InvalidRouter_TopK(InvalidRouter):
     reason = _derived("each token is to use {top_k} experts, but there are {count}")
+    __fault_help__ = "Check `num_experts_per_tok` against the model's published config."
     __fault_fields__ = ("top_k", "count", "reason")
     __fault_readers__ = (_int, _int, _str)
     __match_args__ = ("top_k", "count")
@@ -4522,6 +4746,7 @@ class InvalidSampling(OperationError, ValueError):
 @_case_of(InvalidSampling, "NotSampling")
 class _InvalidSampling_NotSampling(InvalidSampling):
     reason = _derived("expected a Sampling, but got a {kind}")
+    __fault_help__ = "Pass the settings as `Sampling(temperature=..., max_tokens=...)`."
     __fault_fields__ = ("kind", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("kind",)
@@ -4533,6 +4758,7 @@ class _InvalidSampling_NotSampling(InvalidSampling):
 @_case_of(InvalidSampling, "PolicyCount")
 class _InvalidSampling_PolicyCount(InvalidSampling):
     reason = _derived("there are {policies} policies for {prompts} prompts")
+    __fault_help__ = "Pass one `Sampling` for all the prompts, or a list with one for each."
     __fault_fields__ = ("policies", "prompts", "reason")
     __fault_readers__ = (_int, _int, _str)
     __match_args__ = ("policies", "prompts")
@@ -4600,6 +4826,7 @@ class _InvalidSampling_WholeBetween(InvalidSampling):
 @_case_of(InvalidSampling, "LogitBias")
 class _InvalidSampling_LogitBias(InvalidSampling):
     reason = _derived("logit_bias must map token ids to numbers")
+    __fault_help__ = "Give each token's id with its bias, as in `{{42: -100}}`."
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -4609,6 +4836,9 @@ class _InvalidSampling_LogitBias(InvalidSampling):
 @_case_of(InvalidSampling, "LogitBiasKey")
 class _InvalidSampling_LogitBiasKey(InvalidSampling):
     reason = _derived("logit_bias has the key {key}, which is not a token id")
+    __fault_help__ = (
+        "Look up the token's id with the model's tokenizer, and use that number as the key."
+    )
     __fault_fields__ = ("key", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("key",)
@@ -4620,6 +4850,7 @@ class _InvalidSampling_LogitBiasKey(InvalidSampling):
 @_case_of(InvalidSampling, "PromptLogprobs")
 class _InvalidSampling_PromptLogprobs(InvalidSampling):
     reason = _derived("prompt_logprobs must be false, or true together with logprobs")
+    __fault_help__ = "Set `logprobs` too, to 0 if you want only those of the prompt's own tokens."
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -4629,6 +4860,10 @@ class _InvalidSampling_PromptLogprobs(InvalidSampling):
 @_case_of(InvalidSampling, "Constraints")
 class _InvalidSampling_Constraints(InvalidSampling):
     reason = _derived("give one of json_schema (a dict), regex and grammar (text)")
+    __fault_help__ = (
+        "Keep only one of the three. A schema that you have as text must be parsed first, with "
+        "`json.loads`."
+    )
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -4638,6 +4873,7 @@ class _InvalidSampling_Constraints(InvalidSampling):
 @_case_of(InvalidSampling, "Stop")
 class _InvalidSampling_Stop(InvalidSampling):
     reason = _derived("stop must be up to {count} strings of 1 to {length} characters")
+    __fault_help__ = "Remove any empty string, and shorten the list or its strings."
     __fault_fields__ = ("count", "length", "reason")
     __fault_readers__ = (_int, _int, _str)
     __match_args__ = ("count", "length")
@@ -4836,7 +5072,8 @@ class InvalidTool(OperationError, ValueError):
         "tool {number} is not a function with a name of its own and an object of parameters"
     )
     __fault_help__ = (
-        "Give each tool a `function` that has a `name`, and a JSON schema as its `parameters`."
+        "Give each tool a `function` with a `name` that no other tool has, and a JSON schema as "
+        "its `parameters`."
     )
     __fault_exit__ = 64
     __fault_http__ = 400
@@ -5009,6 +5246,7 @@ class InvalidPrompt(OperationError, ValueError):
 @_case_of(InvalidPrompt, "Empty")
 class _InvalidPrompt_Empty(InvalidPrompt):
     reason = _derived("it has no tokens")
+    __fault_help__ = "Give some text, or at least one token id."
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -5018,6 +5256,7 @@ class _InvalidPrompt_Empty(InvalidPrompt):
 @_case_of(InvalidPrompt, "Bytes")
 class _InvalidPrompt_Bytes(InvalidPrompt):
     reason = _derived("a prompt is text or a list of token ids, not bytes")
+    __fault_help__ = "Decode the bytes first, as with `data.decode()`."
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -5027,6 +5266,10 @@ class _InvalidPrompt_Bytes(InvalidPrompt):
 @_case_of(InvalidPrompt, "NotTokens")
 class _InvalidPrompt_NotTokens(InvalidPrompt):
     reason = _derived("a prompt is text or a list of token ids ({detail})")
+    __fault_help__ = (
+        "Give a string or a list of whole numbers. A list of messages goes to `chat`, and a list "
+        "of prompts to `generate_batch`."
+    )
     __fault_fields__ = ("detail", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("detail",)
@@ -5038,6 +5281,7 @@ class _InvalidPrompt_NotTokens(InvalidPrompt):
 @_case_of(InvalidPrompt, "NotBatch")
 class _InvalidPrompt_NotBatch(InvalidPrompt):
     reason = _derived("generate_batch takes a list of prompts")
+    __fault_help__ = "Put the prompts in a list, or use `generate` for one."
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -5047,6 +5291,7 @@ class _InvalidPrompt_NotBatch(InvalidPrompt):
 @_case_of(InvalidPrompt, "ImagesNotList")
 class _InvalidPrompt_ImagesNotList(InvalidPrompt):
     reason = _derived("images must be a list")
+    __fault_help__ = "Put the picture in a list, as in `images=[picture]`."
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -5056,6 +5301,10 @@ class _InvalidPrompt_ImagesNotList(InvalidPrompt):
 @_case_of(InvalidPrompt, "NotUnicode")
 class _InvalidPrompt_NotUnicode(InvalidPrompt):
     reason = _derived("it holds {character}, which is not valid Unicode; is it UTF-8?")
+    __fault_help__ = (
+        "Read the text in the encoding that it was saved in, or convert it to UTF-8 first. Text "
+        "that was cut may end in half an emoji."
+    )
     __fault_fields__ = ("character", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("character",)
@@ -5067,6 +5316,10 @@ class _InvalidPrompt_NotUnicode(InvalidPrompt):
 @_case_of(InvalidPrompt, "TokenizerFails")
 class _InvalidPrompt_TokenizerFails(InvalidPrompt):
     reason = _derived("the tokenizer rejects it: {detail}")
+    __fault_help__ = (
+        "Remove the words or characters that the model's vocabulary lacks. If any text fails, the "
+        "tokenizer.json is at fault."
+    )
     __fault_fields__ = ("detail", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("detail",)
@@ -5078,6 +5331,9 @@ class _InvalidPrompt_TokenizerFails(InvalidPrompt):
 @_case_of(InvalidPrompt, "Unspellable")
 class _InvalidPrompt_Unspellable(InvalidPrompt):
     reason = _derived("the tokenizer has no way to spell {spelling!r} as plain text")
+    __fault_help__ = (
+        "Remove {spelling!r} from the text, since the model would take it for a control token."
+    )
     __fault_fields__ = ("spelling", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("spelling",)
@@ -5089,6 +5345,7 @@ class _InvalidPrompt_Unspellable(InvalidPrompt):
 @_case_of(InvalidPrompt, "NoMessages")
 class _InvalidPrompt_NoMessages(InvalidPrompt):
     reason = _derived("a conversation is a list of at least one message")
+    __fault_help__ = 'Pass a list such as `[{{"role": "user", "content": "Hello"}}]`.'
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -5098,6 +5355,10 @@ class _InvalidPrompt_NoMessages(InvalidPrompt):
 @_case_of(InvalidPrompt, "IncompleteMessage")
 class _InvalidPrompt_IncompleteMessage(InvalidPrompt):
     reason = _derived("message {number} needs a role and a content")
+    __fault_help__ = (
+        'Give it both keys, as in `{{"role": "user", "content": "Hello"}}`. Messages are counted '
+        "from 0."
+    )
     __fault_fields__ = ("number", "reason")
     __fault_readers__ = (_int, _str)
     __match_args__ = ("number",)
@@ -5160,6 +5421,10 @@ class _InvalidPrompt_CallLeftOut(InvalidPrompt):
 @_case_of(InvalidPrompt, "UnknownPart")
 class _InvalidPrompt_UnknownPart(InvalidPrompt):
     reason = _derived("message {number} has a part that is neither text nor an image")
+    __fault_help__ = (
+        "Remove that part, or give what it holds as text. The runtime takes no sound, video or "
+        "other file."
+    )
     __fault_fields__ = ("number", "reason")
     __fault_readers__ = (_int, _str)
     __match_args__ = ("number",)
@@ -5171,6 +5436,7 @@ class _InvalidPrompt_UnknownPart(InvalidPrompt):
 @_case_of(InvalidPrompt, "TooDeep")
 class _InvalidPrompt_TooDeep(InvalidPrompt):
     reason = _derived("a message is nested too deeply")
+    __fault_help__ = "Flatten the message, and check that it does not contain itself."
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -5180,6 +5446,7 @@ class _InvalidPrompt_TooDeep(InvalidPrompt):
 @_case_of(InvalidPrompt, "TemplateVariables")
 class _InvalidPrompt_TemplateVariables(InvalidPrompt):
     reason = _derived("chat_template_kwargs must map names to values")
+    __fault_help__ = 'Pass a mapping such as `{{"enable_thinking": false}}`.'
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -5189,6 +5456,10 @@ class _InvalidPrompt_TemplateVariables(InvalidPrompt):
 @_case_of(InvalidPrompt, "TemplateFails")
 class _InvalidPrompt_TemplateFails(InvalidPrompt):
     reason = _derived("the chat template fails on it: {detail}")
+    __fault_help__ = (
+        "The model's own template failed. Try one `user` message of plain text, with no tools: if "
+        "that works, add the rest back to find what it cannot take."
+    )
     __fault_fields__ = ("detail", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("detail",)
@@ -5200,6 +5471,10 @@ class _InvalidPrompt_TemplateFails(InvalidPrompt):
 @_case_of(InvalidPrompt, "TemplateRefuses")
 class _InvalidPrompt_TemplateRefuses(InvalidPrompt):
     reason = _derived("the chat template refuses it: {detail}")
+    __fault_help__ = (
+        "Those are the words of the model's own template. Change the conversation to suit them, or "
+        "use another model."
+    )
     __fault_fields__ = ("detail", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("detail",)
@@ -5211,6 +5486,10 @@ class _InvalidPrompt_TemplateRefuses(InvalidPrompt):
 @_case_of(InvalidPrompt, "NothingToContinue")
 class _InvalidPrompt_NothingToContinue(InvalidPrompt):
     reason = _derived("the chat template leaves out the message that is to go on")
+    __fault_help__ = (
+        "End the conversation with an `assistant` message that has text, or leave out "
+        "`continue_final_message`."
+    )
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -5253,6 +5532,7 @@ class _InvalidImage_Url(InvalidImage):
     """
 
     reason = _derived("URLs are not fetched; download it first")
+    __fault_help__ = "Download the picture, and pass its path or its bytes."
     __match_args__ = ("name",)
 
     def __init__(self, name: str) -> None:
@@ -5266,6 +5546,10 @@ class _InvalidImage_WrongType(InvalidImage):
     """
 
     reason = _derived("a {kind} is not a path, bytes or an image")
+    __fault_help__ = (
+        "Pass a path, the bytes of a file, or a Pillow image. `PIL.Image.fromarray` makes one from "
+        "an array."
+    )
     __fault_fields__ = ("name", "kind", "reason")
     __fault_readers__ = (_str, _str, _str)
     __match_args__ = ("name", "kind")
@@ -5282,6 +5566,7 @@ class _InvalidImage_UnknownFormat(InvalidImage):
     """
 
     reason = _derived("it is none of {formats}")
+    __fault_help__ = "Check that it is a picture, and convert it to PNG or JPEG."
     __fault_fields__ = ("name", "formats", "reason")
     __fault_readers__ = (_str, _str, _str)
     __match_args__ = ("name", "formats")
@@ -5298,6 +5583,10 @@ class _InvalidImage_Size(InvalidImage):
     """
 
     reason = _derived("it is {width} x {height}, and the limit is 1 to {limit:,} pixels")
+    __fault_help__ = (
+        "Scale a large picture down; the model sees far fewer pixels anyway. One with a side of 0 "
+        "holds nothing to show."
+    )
     __fault_fields__ = ("name", "width", "height", "limit", "reason")
     __fault_readers__ = (_str, _int, _int, _int, _str)
     __match_args__ = ("name", "width", "height", "limit")
@@ -5316,6 +5605,7 @@ class _InvalidImage_FarTooLarge(InvalidImage):
     """
 
     reason = _derived("it has more than {limit:,} pixels")
+    __fault_help__ = "Scale it down first; the model sees far fewer pixels anyway."
     __fault_fields__ = ("name", "limit", "reason")
     __fault_readers__ = (_str, _int, _str)
     __match_args__ = ("name", "limit")
@@ -5352,8 +5642,8 @@ class UnsupportedDecoderLayer(PlanningError):
     RopeSetting: typing.ClassVar[type[_UnsupportedDecoderLayer_RopeSetting]]
     __fault_message__: str | None = "this model is not supported: {reason}"
     __fault_help__: str | None = (
-        "Use a model of one of the families in the manual that does not need this. `faultbook-llm "
-        "inspect` lists every obstacle."
+        "Use another model. Do not remove the setting from its config, as the answers would be "
+        "wrong. `faultbook-llm inspect` lists every obstacle."
     )
     __fault_fields__: tuple[str, ...] = ("reason",)
     __fault_readers__: tuple[object, ...] = (_str,)
@@ -5366,6 +5656,7 @@ class UnsupportedDecoderLayer(PlanningError):
 @_case_of(UnsupportedDecoderLayer, "Family")
 class _UnsupportedDecoderLayer_Family(UnsupportedDecoderLayer):
     reason = _derived("model_type is {model_type!r}, not one of {known}")
+    __fault_help__ = "Use a model of one of those families."
     __fault_fields__ = ("model_type", "known", "reason")
     __fault_readers__ = (_str, _str, _str)
     __match_args__ = ("model_type", "known")
@@ -5378,6 +5669,7 @@ class _UnsupportedDecoderLayer_Family(UnsupportedDecoderLayer):
 @_case_of(UnsupportedDecoderLayer, "Architecture")
 class _UnsupportedDecoderLayer_Architecture(UnsupportedDecoderLayer):
     reason = _derived("the architecture of {path} is {architecture!r}, not one of {known}")
+    __fault_help__ = "Use a GGUF file of one of those architectures."
     __fault_fields__ = ("path", "architecture", "known", "reason")
     __fault_readers__ = (_str, _str, _str, _str)
     __match_args__ = ("path", "architecture", "known")
@@ -5591,6 +5883,7 @@ class _MissingCapability_Quantization(MissingCapability):
 class _MissingCapability_MixedExperts(MissingCapability):
     storage: str = _derived("{first} and {other}")
     geometry: str = _derived("both in one bank ({name})")
+    __fault_help__ = "Save or quantize the model again, with one type for all the experts."
     __fault_fields__ = ("first", "other", "name", "operation", "storage", "geometry", "requirement")
     __fault_readers__ = (_str, _str, _str, _str, _str, _str, _str)
     __match_args__ = ("first", "other", "name")
@@ -5606,6 +5899,10 @@ class _MissingCapability_MixedExperts(MissingCapability):
 @_case_of(MissingCapability, "AlreadyPacked")
 class _MissingCapability_AlreadyPacked(MissingCapability):
     geometry: str = _derived("{rows} x {columns}")
+    __fault_help__ = (
+        "This model is quantized already, and runs as it is. For other bits, quantize its dense "
+        "version."
+    )
     __fault_fields__ = ("storage", "rows", "columns", "operation", "geometry", "requirement")
     __fault_readers__ = (_str, _int, _int, _str, _str, _str)
     __match_args__ = ("storage", "rows", "columns")
@@ -5621,6 +5918,7 @@ class _MissingCapability_AlreadyPacked(MissingCapability):
 @_case_of(MissingCapability, "HeadSize")
 class _MissingCapability_HeadSize(MissingCapability):
     requirement: str = _derived("a head size of at most {limit}")
+    __fault_help__ = "Use a model with smaller heads. If you edited the config, check `head_dim`."
     __fault_fields__ = ("geometry", "limit", "operation", "storage", "requirement")
     __fault_readers__ = (_str, _int, _str, _str, _str)
     __match_args__ = ("geometry", "limit")
@@ -5655,6 +5953,7 @@ class InvalidExecutionPlan(PlanningError, ValueError):
 @_case_of(InvalidExecutionPlan, "LongContext")
 class _InvalidExecutionPlan_LongContext(InvalidExecutionPlan):
     reason = _derived("max_context is {context}, but the model was made for at most {limit} tokens")
+    __fault_help__ = "Lower `--max-context` to {limit} or less, or leave it out."
     __fault_fields__ = ("context", "limit", "reason")
     __fault_readers__ = (_int, _int, _str)
     __match_args__ = ("context", "limit")
@@ -5667,6 +5966,10 @@ class _InvalidExecutionPlan_LongContext(InvalidExecutionPlan):
 @_case_of(InvalidExecutionPlan, "SmallCache")
 class _InvalidExecutionPlan_SmallCache(InvalidExecutionPlan):
     reason = _derived("kv_memory is {kv_memory:,} bytes, but one page takes {page:,}")
+    __fault_help__ = (
+        "Raise `--kv-memory`, or leave it out. A bare number counts bytes, so write a size such as "
+        "512MB."
+    )
     __fault_fields__ = ("kv_memory", "page", "reason")
     __fault_readers__ = (_int, _int, _str)
     __match_args__ = ("kv_memory", "page")
@@ -5691,8 +5994,8 @@ class InvalidState(SessionError):
     StreamClosed: typing.ClassVar[type[_InvalidState_StreamClosed]]
     __fault_message__: str | None = "invalid state: {reason}"
     __fault_help__: str | None = (
-        "Use a device, model, session or stream only until it is closed, and let one use end "
-        "before the next begins. Give a registry only the names and ids that it holds."
+        "Use a device, a model, a session or a stream only until it is closed, and let one use end "
+        "before the next begins."
     )
     __fault_http__ = 409
     __fault_fields__: tuple[str, ...] = ("reason",)
@@ -5706,6 +6009,9 @@ class InvalidState(SessionError):
 @_case_of(InvalidState, "Closed")
 class _InvalidState_Closed(InvalidState):
     reason = _derived("the {what} is closed")
+    __fault_help__ = (
+        "Use the {what} before `close()` is called or its `with` block ends, or make a new one."
+    )
     __fault_fields__ = ("what", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("what",)
@@ -5717,6 +6023,10 @@ class _InvalidState_Closed(InvalidState):
 @_case_of(InvalidState, "DeviceClosed")
 class _InvalidState_DeviceClosed(InvalidState):
     reason = _derived("device {device} is closed")
+    __fault_help__ = (
+        "Keep the device open for as long as its buffers, kernels and models are in use, or open "
+        "it again and make new ones."
+    )
     __fault_fields__ = ("device", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("device",)
@@ -5728,6 +6038,7 @@ class _InvalidState_DeviceClosed(InvalidState):
 @_case_of(InvalidState, "Capturing")
 class _InvalidState_Capturing(InvalidState):
     reason = _derived("{action} cannot be captured in a graph; only launches can")
+    __fault_help__ = "Call {action} before or after `capture`, and only launch kernels within it."
     __fault_fields__ = ("action", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("action",)
@@ -5739,6 +6050,7 @@ class _InvalidState_Capturing(InvalidState):
 @_case_of(InvalidState, "NameTaken")
 class _InvalidState_NameTaken(InvalidState):
     reason = _derived("there is already a model called {name}")
+    __fault_help__ = "Choose another name, or remove the model that has this one first."
     __fault_fields__ = ("name", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("name",)
@@ -5750,6 +6062,7 @@ class _InvalidState_NameTaken(InvalidState):
 @_case_of(InvalidState, "UnknownModel")
 class _InvalidState_UnknownModel(InvalidState):
     reason = _derived("there is no model called {name}, only {names}")
+    __fault_help__ = "Check the name, or add the model to the registry first."
     __fault_fields__ = ("name", "names", "reason")
     __fault_readers__ = (_str, _str, _str)
     __match_args__ = ("name", "names")
@@ -5762,6 +6075,10 @@ class _InvalidState_UnknownModel(InvalidState):
 @_case_of(InvalidState, "UnknownSession")
 class _InvalidState_UnknownSession(InvalidState):
     reason = _derived("there is no session with the id {session}")
+    __fault_help__ = (
+        "Use an id that this registry gave out, and whose session is still open, or start a new "
+        "session."
+    )
     __fault_fields__ = ("session", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("session",)
@@ -5773,6 +6090,7 @@ class _InvalidState_UnknownSession(InvalidState):
 @_case_of(InvalidState, "Answering")
 class _InvalidState_Answering(InvalidState):
     reason = _derived("the session is still answering its last message")
+    __fault_help__ = "Read its stream to the end, or close that, before you send the next message."
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -5782,6 +6100,9 @@ class _InvalidState_Answering(InvalidState):
 @_case_of(InvalidState, "StreamClosed")
 class _InvalidState_StreamClosed(InvalidState):
     reason = _derived("the stream was closed before its end")
+    __fault_help__ = (
+        "Read the stream to its end before you close it, or keep the pieces as they come."
+    )
     __match_args__ = ()
 
     def __init__(self) -> None:
@@ -5863,9 +6184,7 @@ class WorkerDied(WorkerError):
     Hung: typing.ClassVar[type[_WorkerDied_Hung]]
     __fault_message__: str | None = "the worker process died: {reason}"
     __fault_help__: str | None = (
-        "Signal 9 usually means that the system ran out of memory. If steps are slow but not "
-        "stuck, raise `--step-timeout`. For anything else, see what the worker wrote to standard "
-        "error."
+        "What the worker wrote to standard error says why. A new one takes its place, so try again."
     )
     __fault_retryable__ = True
     __fault_fields__: tuple[str, ...] = ("reason",)
@@ -5879,6 +6198,10 @@ class WorkerDied(WorkerError):
 @_case_of(WorkerDied, "Signal")
 class _WorkerDied_Signal(WorkerDied):
     reason = _derived("it got signal {number} ({description})")
+    __fault_help__ = (
+        "Signal 9 usually means that the system ran out of memory, so free some, or lower "
+        "`--kv-memory`. For any other, see what the worker wrote to standard error."
+    )
     __fault_fields__ = ("number", "description", "reason")
     __fault_readers__ = (_int, _str, _str)
     __match_args__ = ("number", "description")
@@ -5911,6 +6234,10 @@ class _WorkerDied_Disconnected(WorkerDied):
 @_case_of(WorkerDied, "Hung")
 class _WorkerDied_Hung(WorkerDied):
     reason = _derived("it was ended, as a step took over {seconds:g} s")
+    __fault_help__ = (
+        "If steps are slow but not stuck, raise `--step-timeout`. Otherwise check the device with "
+        "`faultbook-llm doctor`."
+    )
     __fault_fields__ = ("seconds", "reason")
     __fault_readers__ = (_float, _str)
     __match_args__ = ("seconds",)
@@ -5993,10 +6320,7 @@ class InvalidRequest(ServerError, ValueError):
     TooIntricate: typing.ClassVar[type[_InvalidRequest_TooIntricate]]
     TooLong: typing.ClassVar[type[_InvalidRequest_TooLong]]
     __fault_message__: str | None = "invalid request: {param}: {reason}"
-    __fault_help__: str | None = (
-        "Correct that parameter or leave it out. The server ignores none that could change the "
-        "answer."
-    )
+    __fault_help__: str | None = "Correct that parameter. If it is optional, you may leave it out."
     __fault_http__ = 400
     __fault_fields__: tuple[str, ...] = ("param", "reason")
     __fault_readers__: tuple[object, ...] = (_str, _str)
@@ -6014,6 +6338,9 @@ class _InvalidRequest_Unsupported(InvalidRequest):
     """
 
     reason = _derived("this server does not support it")
+    __fault_help__ = (
+        "Leave it out. The server refuses it because ignoring it could change the answer."
+    )
     __match_args__ = ("param",)
 
     def __init__(self, param: str) -> None:
@@ -6027,6 +6354,7 @@ class _InvalidRequest_Required(InvalidRequest):
     """
 
     reason = _derived("it is required")
+    __fault_help__ = "Add {param} to the request."
     __match_args__ = ("param",)
 
     def __init__(self, param: str) -> None:
@@ -6040,6 +6368,10 @@ class _InvalidRequest_NotHttp(InvalidRequest):
     """
 
     reason = _derived("it is malformed, or its headers are too long")
+    __fault_help__ = (
+        "Check that the address starts with `http://`, since the server does not speak HTTPS, and "
+        "send shorter headers."
+    )
     __match_args__ = ("param",)
 
     def __init__(self, param: str) -> None:
@@ -6053,6 +6385,10 @@ class _InvalidRequest_BodyNotJson(InvalidRequest):
     """
 
     reason = _derived("it is not JSON ({detail})")
+    __fault_help__ = (
+        "Send the body as JSON. In a shell, put it between single quotes, or give it from a file "
+        "with `curl -d @FILE`."
+    )
     __fault_fields__ = ("param", "detail", "reason")
     __fault_readers__ = (_str, _str, _str)
     __match_args__ = ("param", "detail")
@@ -6069,6 +6405,7 @@ class _InvalidRequest_BodyNotAnObject(InvalidRequest):
     """
 
     reason = _derived("it must be a JSON object")
+    __fault_help__ = "Send one object that holds the parameters, and encode it as JSON only once."
     __match_args__ = ("param",)
 
     def __init__(self, param: str) -> None:
@@ -6111,6 +6448,7 @@ class _InvalidRequest_NotContent(InvalidRequest):
     """
 
     reason = _derived("it must be text or a list")
+    __fault_help__ = "Give the content as a string, or as a list of parts that each have a `type`."
     __match_args__ = ("param",)
 
     def __init__(self, param: str) -> None:
@@ -6124,6 +6462,7 @@ class _InvalidRequest_NotPrompt(InvalidRequest):
     """
 
     reason = _derived("it must be text, token ids, or a list of either")
+    __fault_help__ = "Give a string or a list of token ids. Messages go to /v1/chat/completions."
     __match_args__ = ("param",)
 
     def __init__(self, param: str) -> None:
@@ -6137,6 +6476,7 @@ class _InvalidRequest_NotTokenIds(InvalidRequest):
     """
 
     reason = _derived("its keys must be token ids")
+    __fault_help__ = "Get each token's id from /tokenize, and use those numbers as the keys."
     __match_args__ = ("param",)
 
     def __init__(self, param: str) -> None:
@@ -6150,6 +6490,7 @@ class _InvalidRequest_MixedPart(InvalidRequest):
     """
 
     reason = _derived("a part of this type has `{kind}` and nothing else")
+    __fault_help__ = "Give the part `{kind}`, and put anything else in a part of its own."
     __fault_fields__ = ("param", "kind", "reason")
     __fault_readers__ = (_str, _str, _str)
     __match_args__ = ("param", "kind")
@@ -6168,6 +6509,10 @@ class _InvalidRequest_NotDataUrl(InvalidRequest):
     reason = _derived(
         "it must be a base64 `data:` URL; the server fetches nothing and opens no file",
     )
+    __fault_help__ = (
+        "Read the picture yourself, and send it as `data:image/png;base64,` followed by its bytes "
+        "in base64."
+    )
     __match_args__ = ("param",)
 
     def __init__(self, param: str) -> None:
@@ -6181,6 +6526,9 @@ class _InvalidRequest_NotBase64(InvalidRequest):
     """
 
     reason = _derived("its data is not base64")
+    __fault_help__ = (
+        "Encode the file's bytes in standard base64, and check that the text was not cut short."
+    )
     __match_args__ = ("param",)
 
     def __init__(self, param: str) -> None:
@@ -6194,6 +6542,9 @@ class _InvalidRequest_SchemaAndType(InvalidRequest):
     """
 
     reason = _derived("it goes with that type alone")
+    __fault_help__ = (
+        'Give both `"type": "json_schema"` and `json_schema` in `response_format`, or neither.'
+    )
     __match_args__ = ("param",)
 
     def __init__(self, param: str) -> None:
@@ -6207,6 +6558,7 @@ class _InvalidRequest_Disagrees(InvalidRequest):
     """
 
     reason = _derived("it disagrees with {other}")
+    __fault_help__ = "Send only one of {param} and {other}."
     __fault_fields__ = ("param", "other", "reason")
     __fault_readers__ = (_str, _str, _str)
     __match_args__ = ("param", "other")
@@ -6223,6 +6575,7 @@ class _InvalidRequest_NeedsFlag(InvalidRequest):
     """
 
     reason = _derived("it needs {flag} to be true")
+    __fault_help__ = "Set {flag} to true, or leave {param} out."
     __fault_fields__ = ("param", "flag", "reason")
     __fault_readers__ = (_str, _str, _str)
     __match_args__ = ("param", "flag")
@@ -6239,6 +6592,7 @@ class _InvalidRequest_NotOpposite(InvalidRequest):
     """
 
     reason = _derived("it must be {other}'s opposite")
+    __fault_help__ = "Leave {param} out, as it follows from {other}."
     __fault_fields__ = ("param", "other", "reason")
     __fault_readers__ = (_str, _str, _str)
     __match_args__ = ("param", "other")
@@ -6255,6 +6609,10 @@ class _InvalidRequest_TooManyChoices(InvalidRequest):
     """
 
     reason = _derived("{count} choices are asked for, and the limit is {limit}")
+    __fault_help__ = (
+        "Ask for at most {limit} in one request, counting those of all its prompts, and send more "
+        "requests for the rest."
+    )
     __fault_fields__ = ("param", "count", "limit", "reason")
     __fault_readers__ = (_str, _int, _int, _str)
     __match_args__ = ("param", "count", "limit")
@@ -6272,6 +6630,7 @@ class _InvalidRequest_TooManyItems(InvalidRequest):
     """
 
     reason = _derived("it has more than {limit} items")
+    __fault_help__ = "Send at most {limit} items in one request."
     __fault_fields__ = ("param", "limit", "reason")
     __fault_readers__ = (_str, _int, _str)
     __match_args__ = ("param", "limit")
@@ -6288,6 +6647,7 @@ class _InvalidRequest_TooIntricate(InvalidRequest):
     """
 
     reason = _derived("it has {count:,} of [, {{ and :, and the limit is {limit:,}")
+    __fault_help__ = "Send fewer messages, tools or nested values in one request."
     __fault_fields__ = ("param", "count", "limit", "reason")
     __fault_readers__ = (_str, _int, _int, _str)
     __match_args__ = ("param", "count", "limit")
@@ -6305,6 +6665,10 @@ class _InvalidRequest_TooLong(InvalidRequest):
     """
 
     reason = _derived("it has {length:,} characters, and the limit is {limit:,}")
+    __fault_help__ = (
+        "Send a shorter text, or work through it in parts. This much cannot fit the model's "
+        "context."
+    )
     __fault_fields__ = ("param", "length", "limit", "reason")
     __fault_readers__ = (_str, _int, _int, _str)
     __match_args__ = ("param", "length", "limit")
@@ -6350,8 +6714,8 @@ class UnknownRoute(ServerError):
     code: str = "FB0804"
     __fault_message__ = "there is no route for {method} {route}"
     __fault_help__ = (
-        "Use POST /v1/chat/completions, POST /v1/completions, or GET /v1/models, /health, /metrics "
-        "or /errors. An OpenAI client's base URL ends in /v1."
+        "Check the path and the method against /openapi.json. An OpenAI client's base URL ends in "
+        "/v1."
     )
     __fault_http__ = 404
     __fault_readers__ = (_str, _str)

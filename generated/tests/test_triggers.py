@@ -154,6 +154,10 @@ test_invalid_setting__not_model = stub(
     "InvalidSetting.NotModel",
     "trigger_invalid_setting__not_model",
 )
+test_invalid_setting__unknown_keyword = stub(
+    "InvalidSetting.UnknownKeyword",
+    "trigger_invalid_setting__unknown_keyword",
+)
 test_invalid_setting__not_key = stub("InvalidSetting.NotKey", "trigger_invalid_setting__not_key")
 test_invalid_setting__quantize_gguf = stub(
     "InvalidSetting.QuantizeGguf",

@@ -53,6 +53,11 @@ def test_every_error_has_a_code_a_doc_and_help_and_shows_its_required_fields():
         assert required <= set(placeholders(cls.message)), cls.name
 
 
+def test_no_page_shows_a_made_up_value():
+    catalog = load(Path(__file__).parents[2] / "catalog.yaml")
+    assert [cls.label for cls in catalog.raisable if cls.made_up] == []
+
+
 @pytest.mark.parametrize("status", sorted(POISONING | {1, 2, 100, 209, 222, 701, 999}))
 def test_the_statuses_that_users_meet_say_what_they_mean(status):
     listing = json.loads(Path(errors.__file__).with_name("errors.json").read_text())

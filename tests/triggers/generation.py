@@ -358,6 +358,10 @@ def trigger_tools_not_supported(checkpoint):
         model.chat(ASKING, tools=WEATHER)
 
 
+def trigger_invalid_setting__unknown_keyword(checkpoint):
+    chat(checkpoint().with_tokenizer(), ASKING, max_tokens=10)
+
+
 def trigger_tools_not_enforceable(checkpoint):
     calls = {"open": "<calls>", "close": "</calls>", "content": "python-call-list"}
     own = {"fields": {"content": {}, "tool_calls": calls}}

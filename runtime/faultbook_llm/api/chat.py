@@ -43,8 +43,8 @@ def encode(
     processor: Processor, messages: Sequence[Message], options: ChatOptions
 ) -> tuple[Encoded, Tools]:
     if unknown := options.keys() - ChatOptions.__annotations__.keys():
-        raise InvalidSetting(
-            "a keyword", repr(min(unknown)), ", ".join(ChatOptions.__annotations__)
+        raise InvalidSetting.UnknownKeyword(
+            repr(min(unknown)), ", ".join(ChatOptions.__annotations__)
         )
     choice, parallel = options.get("tool_choice", "auto"), options.get("parallel_tool_calls", True)
     tools = Tools(options.get("tools") or (), choice, bool(parallel))
