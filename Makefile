@@ -15,7 +15,7 @@ PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 # gpu-check installs nothing, so it takes whichever Python already has the dependencies.
 GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
 
-.PHONY: install generate demo test test-slow test-models test-all-models sweep lint freeze docs
+.PHONY: install generate demo test test-raises test-slow test-models test-all-models sweep lint freeze docs
 .PHONY: pins test-install test-newest test-lowest test-browser test-example test-ray test-llama-cpp gpu-check
 .PHONY: bench bench-kernels bench-generator bench-simulator bench-serving
 
@@ -44,7 +44,12 @@ demo: generate
 	@sh scripts/demo.sh $(BIN)/faultbook-llm
 
 test: $(INSTALLED)
-	$(PYTEST) -m "not slow"
+	rm -rf build/observed
+	$(PYTEST) -m "not slow" --record-errors=build/observed
+
+# Holds the inferred errors of each function against those that left it in the last `make test`.
+test-raises: $(INSTALLED)
+	$(BIN)/faultbook raises runtime/faultbook_llm --json | $(BIN)/python tests/support/observed.py build/observed
 
 # CUTLASS is wanted only for its headers, which state the tensor cores' layouts independently.
 test-slow: $(INSTALLED)

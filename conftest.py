@@ -14,6 +14,7 @@ def pytest_addoption(parser):
     parser.addoption("--real-sizes", action="store_true", help="test kernels at an 8B shape")
     parser.addoption("--hub", action="store_true", help="run tests that download real models")
     parser.addoption("--whole-sweep", action="store_true", help="try every call, layout and GPU")
+    parser.addoption("--record-errors", metavar="DIR", help="note the functions that errors leave")
 
 
 def pytest_configure(config):
@@ -24,6 +25,11 @@ def pytest_configure(config):
     os.environ.setdefault("FAULTBOOK_CACHE_DIR", str(Path(__file__).parent / "build/test-cache"))
     if not config.getoption("--hub"):
         os.environ["HF_HUB_OFFLINE"] = "1"
+    if folder := config.getoption("--record-errors"):
+        from faultbook_errors import FaultbookError
+        from support.observed import record
+
+        record(FaultbookError, "faultbook_llm", Path(folder), Path(__file__).parent / "tests")
 
 
 @pytest.hookimpl(wrapper=True)

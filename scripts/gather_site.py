@@ -8,15 +8,21 @@ from typing import Any
 
 import yaml
 
+from faultbook.catalog.load import load
+from faultbook.diagnostics import Report
+from faultbook.render import render
+from faultbook.tools.raises.analysis import Analysis
+from faultbook.tools.raises.report import public_functions, raised_by
+
 ROOT = Path(__file__).resolve().parent.parent
 MANUAL, REFERENCE, GATHERED = ROOT / "docs", ROOT / "generated" / "docs", ROOT / "build" / "site"
 SCHEMA = ROOT / "generator" / "faultbook" / "catalog.schema.json"
 
 # Pages and folders in reading order. Those that are not listed come after, by name.
 ORDER = (
-    *("index", "tutorial", "catalog", "code", "testing", "site", "targets", "http", "native"),
-    *("observability", "adoption", "commands"),
-    *("models", "formats", "vision", "sessions", "agents", "serving", "devices"),
+    *("index", "tutorial", "catalog", "code", "testing", "raises", "site", "targets", "http"),
+    *("native", "observability", "adoption", "commands"),
+    *("models", "formats", "vision", "sessions", "agents", "serving", "devices", "errors"),
     *("figures", "generator", "runtime", "simulator", "performance", "architecture"),
 )
 # The style sheet stacks the rows of these long tables on a phone.
@@ -36,9 +42,11 @@ def main() -> None:
         places |= {path: prefix + path.relative_to(folder).as_posix() for path in files}
     if GATHERED.exists():
         shutil.rmtree(GATHERED)
+    inferred = _inferred_pages()
     for path, place in places.items():
         (GATHERED / place).parent.mkdir(parents=True, exist_ok=True)
-        data = _page(path, places).encode() if path.suffix == ".md" else path.read_bytes()
+        data = inferred[path].encode() if path in inferred else path.read_bytes()
+        data = _page(path, data.decode(), places).encode() if path.suffix == ".md" else data
         (GATHERED / place).write_bytes(data)
     reference = yaml.safe_load((REFERENCE / "nav.yml").read_bytes())["nav"]
     nav = [
@@ -50,7 +58,25 @@ def main() -> None:
     GATHERED.with_name("nav.yml").write_text(yaml.safe_dump({"nav": nav}), encoding="utf-8")
 
 
-def _page(path: Path, places: dict[Path, str]) -> str:
+def _inferred_pages() -> dict[Path, str]:
+    """The pages that say what the runtime may raise. If committed, they would soon be stale."""
+    catalog = load(ROOT / "catalog.yaml")
+    analysis = Analysis.of([ROOT / "runtime" / "faultbook_llm"], catalog)
+    files = render(catalog, Report(), raised_by(analysis))
+    pages = {
+        REFERENCE.parent / name: files[name] for name in files if name.startswith("docs/errors/")
+    }
+    listing = MANUAL / "runtime" / "errors.md"
+    pages[listing] = listing.read_text(encoding="utf-8")
+    for name, summary in public_functions(analysis).items():
+        links = [f"[{each}](../../generated/docs/errors/{each}.md)" for each in summary["raises"]]
+        if links:
+            rest = "" if summary["complete"] else ", and perhaps others"
+            pages[listing] += f"\n## `{name.partition('.')[2]}`\n\n{', '.join(links)}{rest}.\n"
+    return pages
+
+
+def _page(path: Path, text: str, places: dict[Path, str]) -> str:
     """Links are written for the repository. Those to files outside the site become text."""
 
     def relink(found: re.Match[str]) -> str:
@@ -63,7 +89,7 @@ def _page(path: Path, places: dict[Path, str]) -> str:
         relative = os.path.relpath(places[linked], Path(places[path]).parent)
         return f"[{label}]({Path(relative).as_posix()}{anchor or ''})"
 
-    text = _FENCE_OR_LINK.sub(relink, path.read_text(encoding="utf-8"))
+    text = _FENCE_OR_LINK.sub(relink, text)
     if places[path] not in LISTINGS:
         return text
     heading, _, body = text.partition("\n")

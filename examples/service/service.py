@@ -3,7 +3,7 @@
 from datetime import date
 
 from fastapi import FastAPI
-from shop_errors import BadOrder, OutOfStock, ShopError, SupplierDown, UnknownItem
+from shop_errors import BadOrder, OutOfStock, SupplierDown, UnknownItem
 from shop_errors.fastapi import install, responses
 
 STOCK = {"tea": 2, "rice": 40}
@@ -13,7 +13,7 @@ app = FastAPI(title="Shop")
 install(app)
 
 
-@app.post("/orders/{item}", responses=responses(ShopError))
+@app.post("/orders/{item}", responses=responses(BadOrder, OutOfStock, SupplierDown, UnknownItem))
 def order(item: str, count: int) -> dict[str, int]:
     if count < 1:
         raise BadOrder.Empty

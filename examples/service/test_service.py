@@ -38,6 +38,15 @@ def address():
         thread.join()
 
 
+def test_lint_finds_an_error_that_the_route_forgets(tmp_path):
+    source = (HERE / "service.py").read_text()
+    (tmp_path / "service.py").write_text(source.replace("responses(BadOrder, ", "responses("))
+    command = [sys.executable, "-m", "faultbook", "lint", tmp_path]
+    found = subprocess.run(command, cwd=HERE, capture_output=True, text=True)
+    assert "`order` may raise `BadOrder`, missing from its `responses`" in found.stdout
+    assert found.returncode == 1
+
+
 def test_both_documents_are_valid(address):
     openapi_spec_validator.validate(httpx.get(f"{address}/openapi.json").json())
     openapi_spec_validator.validate(json.loads((HERE / "generated/api/openapi.json").read_text()))

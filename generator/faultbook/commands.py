@@ -3,17 +3,21 @@
 Exit statuses: 0 for success, 1 for what a command was asked to find, 2 if it could not look.
 """
 
+import json
 import shlex
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from faultbook import __version__
 from faultbook.console import print_diagnostics, print_failure
 from faultbook.diagnostics import CatalogFailure, FaultbookFailure, Report
+
+if TYPE_CHECKING:
+    from faultbook.catalog.model import Catalog
 
 CATALOG_NAMES = ("catalog.yaml", "catalog.yml", "catalog.json")
 CATALOG_HELP = "The catalog. By default catalog.yaml, .yml or .json in this folder."
@@ -91,7 +95,7 @@ def generate(
     report = Report()
     try:
         model = load(catalog or _require_catalog("name one"))
-        files = render(model, report)
+        files = render(model, report, _raised_by(model))
     except CatalogFailure as failure:
         print_diagnostics(failure.diagnostics, sys.stderr)
         raise typer.Exit(1) from None
@@ -156,6 +160,12 @@ def lint(
     free-text     a sentence passed to an error, which belongs in the catalog
     deprecated    a deprecated error, or a former name
 
+    \b
+    With the `raises` extra:
+    raises-doc    a docstring that misses an error, or names an impossible one
+    responses     a route's `responses(...)` that does either
+    never-caught  an `except` of an error that its block cannot raise
+
     To allow one finding, mark its line `# faultbook: allow[RULE]`.
     """
     from faultbook.catalog.load import load
@@ -167,6 +177,45 @@ def lint(
     if not findings:
         print("No findings.")
     raise typer.Exit(1 if any(each.severity == "error" for each in findings) else 0)
+
+
+@app.command()
+def raises(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="Python files or folders. By default this folder.")
+    ] = None,
+    catalog: Annotated[Path | None, typer.Option(metavar="FILE", help=CATALOG_HELP)] = None,
+    base: Annotated[
+        str | None,
+        typer.Option(metavar="DOTTED.CLASS", help="Follow this class and its subclasses instead."),
+    ] = None,
+    why: Annotated[
+        tuple[str, str] | None,
+        typer.Option(metavar="FUNCTION ERROR", help="Show a shortest chain of calls to the raise."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every function as JSON.")] = False,
+    version: Version = False,
+) -> None:
+    """Tell which errors each function may raise."""
+    from faultbook.catalog.load import load
+    from faultbook.tools.raises import extra
+
+    extra.require("`faultbook raises`")
+    from faultbook.tools.raises import analysis, report
+
+    if why and as_json:
+        raise FaultbookFailure("`--why` has no JSON form; leave out `--json`")
+    if base is None:
+        catalog = catalog or _require_catalog("name one with `--catalog` or a class with `--base`")
+    found = analysis.Analysis.of(paths or [Path()], load(catalog) if catalog else None, base)
+    if why:
+        lines, is_found = report.why(found, *why)
+        print(*lines, sep="\n")
+        raise typer.Exit(0 if is_found else 1)
+    if as_json:
+        print(json.dumps({"functions": found.functions()}, indent=2))
+    else:
+        report.print_table(found)
 
 
 # A negative status must not be taken for an option.
@@ -201,6 +250,17 @@ def schema(version: Version = False) -> None:
     from faultbook.catalog.schema import schema_text
 
     print(schema_text(), end="")
+
+
+def _raised_by(catalog: "Catalog") -> dict[str, list[str]]:
+    if not catalog.sources:
+        return {}
+    from faultbook.tools.raises import extra
+
+    extra.require("a catalog with `sources`")
+    from faultbook.tools.raises import analysis, report
+
+    return report.raised_by(analysis.Analysis.of([*catalog.sources], catalog))
 
 
 def _find_catalog() -> Path | None:

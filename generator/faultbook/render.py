@@ -27,7 +27,9 @@ _FORK_ABOVE = 500
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
 
-def render(catalog: Catalog, report: Report) -> dict[str, str]:
+def render(
+    catalog: Catalog, report: Report, raised_by: Mapping[str, list[str]] | None = None
+) -> dict[str, str]:
     """Warnings go to `report`. A fault in a target, or one that only a target sees, raises."""
     data = describe(catalog)
     classes = [*data["categories"], *data["errors"]]
@@ -40,6 +42,7 @@ def render(catalog: Catalog, report: Report) -> dict[str, str]:
         "entries": entries_of(data),
         "package": catalog.package,
         "scenarios": {c.slug: {"file": t.file, "source": t.source} for c, t in triggers.items()},
+        "raised_by": raised_by or {},
         "listing": listing({"generated": MARK, **data}),
         "line_length": catalog.output.line_length,
         "mark": MARK,

@@ -85,6 +85,13 @@ def project(tmp_path, monkeypatch):
     made.close()
 
 
+@pytest.fixture(scope="module")
+def module_project(tmp_path_factory):
+    made = Project(tmp_path_factory.mktemp("project"))
+    yield made
+    made.close()
+
+
 @pytest.fixture
 def command(project, monkeypatch, capsys):
     """Run `faultbook` in this process. Returns its status, output and error output."""

@@ -16,7 +16,7 @@ from jsonschema import Draft202012Validator
 
 ROOT = Path(__file__).parents[2]
 FAULTBOOK = [sys.executable, "-m", "faultbook"]
-COMMANDS = ["init", "generate", "diff", "lint", "explain", "schema"]
+COMMANDS = ["init", "generate", "diff", "lint", "raises", "explain", "schema"]
 
 
 def test_from_init_to_passing_tests(project, command):

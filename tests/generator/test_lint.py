@@ -6,6 +6,7 @@ import pytest
 
 CATALOG = """
 package: lib.errors
+output: {helpers: [convert, fastapi]}
 errors:
   Gone: {message: m, fields: {name: str, size: {type: int, default: 0}}}
   Unread: {transparent: true, source: {type: OSError, convert: true}}
@@ -121,6 +122,10 @@ def lint(project, command, source, *options):
 
 @pytest.mark.parametrize("source", [FIELDS, RAISES, TEXTS], ids=["fields", "raises", "texts"])
 def test_exactly_the_marked_lines_are_reported(project, command, source):
+    assert_marked(project, command, source)
+
+
+def assert_marked(project, command, source):
     status, output = lint(project, command, source, "--ignore", "never-raised")
     found = re.findall(r"code\.py:(\d+):\d+: error: .* \[(.+)\]", output)
     lines = enumerate(source.strip().splitlines(), 1)
@@ -141,7 +146,9 @@ def test_exactly_the_marked_lines_are_reported(project, command, source):
 )
 def test_errors_that_are_never_raised(project, command, source, raised):
     project.write("tests/test_it.py", "from lib import errors\nraise errors.Lost('a')")
-    _, output = lint(project, command, f"from lib import errors as e\n{source}")
+    _, output = lint(
+        project, command, f"from lib import errors as e\n{source}", "--ignore", "never-caught"
+    )
     found = set(re.findall(r"catalog\.yaml:\d+:3: error: `(\w+)` is never raised", output))
     assert found == {"Gone", "Unread", "Bad", "Failed", "Lost"} - raised
 
@@ -161,3 +168,125 @@ def test_what_cannot_be_read_is_not_passed(project, command):
     assert lint(project, command, "def (")[1].count("code.py:1:5: error: cannot parse this") == 1
     assert command("lint", "absent")[0] == 2
     assert command("lint", "--ignore", "everything")[0] == 2
+
+
+CLAIMS = '''
+import asyncio
+from fastapi import APIRouter, Depends
+from .errors import Bad, Error, Gone, Lost
+from .errors.fastapi import responses
+
+def fetch():
+    raise Gone("a")
+
+def right():
+    """Fetch.
+
+    Raises:
+        errors.Gone: If it is.
+        ValueError: This is not the catalog's.
+    """
+    fetch()
+
+def silent():
+    """It says nothing of errors."""
+    fetch()
+
+def by_its_root():
+    """:raises Error: Any."""
+    fetch()
+
+def google():
+    """#! raises-doc
+
+    Raises:
+        ValueError: Only.
+    """
+    fetch()
+
+def numpy():
+    """#! raises-doc
+
+    Raises
+    ------
+    Gone
+    Lost
+        Never.
+    """
+    fetch()
+
+def allowed():  # faultbook: allow[raises-doc]
+    """:raises Lost: One day."""
+
+def with_a_hook(hook):
+    """:raises Lost: From the hook."""
+    try:
+        hook()
+    except Bad:
+        pass
+
+class Base:
+    def get(self):
+        """:raises Gone: In a subclass."""
+
+class Remote(Base):
+    def get(self):
+        fetch()
+
+async def handlers():
+    try:
+        fetch()
+    except (Gone, OSError):
+        pass
+    except Lost:  #! never-caught
+        pass
+    except Bad:  # faultbook: allow[never-caught]
+        pass
+    try:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(asyncio.to_thread(fetch))
+    except Gone:  #! never-caught
+        pass
+
+def dependency():
+    try:
+        yield
+    except Lost:
+        pass
+
+routes = APIRouter()
+guarded = APIRouter(responses=responses(Gone))
+SHARED = responses(Bad, Lost)
+
+@routes.get("/a", responses=responses(Gone))
+def a(item=Depends(fetch)): ...
+
+@routes.get("/b", responses=responses(Lost))  #! responses
+def b(item=Depends(fetch)):
+    raise Lost("a")
+
+@routes.get("/c", responses=responses(Error, Lost))  #! responses
+def c():
+    fetch()
+
+@guarded.get("/d", responses=responses(Lost))
+def d(item=Depends(fetch)):
+    raise Lost("a")
+
+@routes.get("/e", responses=SHARED)  #! responses
+def e():
+    fetch()
+
+@routes.get("/f")
+def f():
+    fetch()
+'''
+
+
+def test_what_code_says_of_its_errors_is_checked(project, command):
+    assert_marked(project, command, CLAIMS)
+
+
+def test_the_rules_that_need_the_extra_are_skipped_without_it(project, command, monkeypatch):
+    monkeypatch.setattr("faultbook.tools.raises.extra.is_installed", lambda: False)
+    assert lint(project, command, CLAIMS, "--ignore", "never-raised") == (0, "No findings.\n")

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
@@ -39,7 +40,9 @@ def follow(project, page):
             if not (MANUAL / page).is_relative_to(MANUAL):
                 # How many files a package is made of is no promise.
                 expected = re.sub(r"\d+ written", "... written", expected)
-            shown = subprocess.check_output(command, shell=True, env=environment, text=True)
+            done = subprocess.run(command, shell=True, env=environment, text=True, stdout=PIPE)
+            shown = done.stdout
+            assert done.returncode == (": error: " in expected), shown
             assert doctest.OutputChecker().check_output(expected, shown, doctest.ELLIPSIS), shown
             steps += 1
     return steps
@@ -47,11 +50,15 @@ def follow(project, page):
 
 @editions
 def test_the_tutorial(project, manual):
-    assert follow(project, manual / "tutorial.md") == 5
+    assert follow(project, manual / "tutorial.md") == (7 if manual == MANUAL else 5)
 
 
 def test_a_draft(project):
     assert follow(project, "adoption.md") == 1
+
+
+def test_what_a_function_may_raise(project):
+    assert follow(project, "raises.md") == 2
 
 
 def test_an_error_from_c(project):

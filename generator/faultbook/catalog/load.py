@@ -109,6 +109,7 @@ def _read_settings(path: Path, document: Table, report: Report) -> Catalog:
         triggers=relative_path(triggers, "path", "tests/triggers", report) or "tests/triggers",
         missing_triggers=str(triggers.get("missing", "skip")),
         skip_frames=tuple(str(name) for name in skipped if check_dotted(name, "a module", report)),
+        sources=tuple(path.parent / name for name in document.texts("sources")),
         retired_codes=tuple(map(str, document.texts("retired_codes"))),
         features=_read_features(document.table("features"), report),
     )

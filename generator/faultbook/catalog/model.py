@@ -348,6 +348,8 @@ class Catalog:
     triggers: str
     missing_triggers: str
     skip_frames: tuple[str, ...]
+    # The code whose functions the errors' pages list.
+    sources: tuple[Path, ...]
     retired_codes: tuple[str, ...]
     features: dict[str, Feature]
     # Parents come before their children, so the root is first.

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from faultbook.tools.calls import bound
-from faultbook.tools.symbols import FUNCTIONS, Module, Symbols
+from faultbook.tools.modules import FUNCTIONS, Module
+from faultbook.tools.symbols import Symbols
 
 _WORD = re.compile(r"(?<![^\s(])[A-Za-z']{2,}(?![^\s,:;.)])")
 _VALUE = "\0"

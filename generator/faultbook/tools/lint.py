@@ -8,17 +8,19 @@ from pathlib import Path
 
 from faultbook.catalog.model import Catalog, ErrorClass, Field, Rule
 from faultbook.catalog.names import builtin_exception
-from faultbook.describe import describe
 from faultbook.diagnostics import Diagnostic, FaultbookFailure, Report, Span, listed
 from faultbook.python_source import span_of
-from faultbook.targets.python.needs import Needs
 from faultbook.tools.calls import bound, check_arguments
 from faultbook.tools.free_text import Sink, find_prose
-from faultbook.tools.symbols import FUNCTIONS, Module, Symbols, read_modules
+from faultbook.tools.modules import FUNCTIONS, Module, read_modules
+from faultbook.tools.raises import extra
+from faultbook.tools.symbols import Symbols
 
-RULES = ("never-raised", "bypass", "wrong-field", "free-text", "deprecated")
+_INFERRED = ("raises-doc", "responses", "never-caught")
+RULES = ("never-raised", "bypass", "wrong-field", "free-text", "deprecated", *_INFERRED)
 
 _ALLOW = re.compile(r"#\s*faultbook:\s*allow\[([^\]]*)\]")
+_RAISES_SECTION = re.compile(r"(?m)^\s*(Raises:?\s*$|[:@]raises? )")
 # These steer a protocol or end a command. They are not failures of a library.
 _PROTOCOL = {
     f"builtins.{name}"
@@ -39,10 +41,8 @@ def lint_paths(
         if rule not in RULES:
             raise FaultbookFailure(f"there is no rule `{rule}`; the rules are {listed(RULES)}")
     linter = _Linter(catalog, ignored, warned)
-    modules = read_modules(paths, catalog.package, linter.report)
-    if not modules and not linter.report.diagnostics:
-        raise FaultbookFailure(f"there are no Python files to lint in {', '.join(map(str, paths))}")
-    symbols = Symbols(catalog, linter.exported, modules)
+    modules = read_modules(paths, [catalog.package], linter.report)
+    symbols, all_parse = Symbols(catalog, modules), not linter.report.diagnostics
     checks = {module: _ModuleCheck(linter, symbols, module) for module in modules}
     for check in checks.values():
         check.run()
@@ -51,6 +51,12 @@ def lint_paths(
         message = f"`{key}` is given words that the catalog lacks"
         checks[module].find("free-text", value, message, hint)
     linter.report_unraised()
+    # The inference takes as long as mypy does, so it runs only if it has something to check.
+    if all_parse and linter.claims - {*ignored} and extra.is_installed():
+        from faultbook.tools.raises import analysis, rules
+
+        for found in rules.check(analysis.Analysis(modules, catalog, None)):
+            checks[found.module].find(*found[1:])
     return linter.report.diagnostics
 
 
@@ -62,14 +68,9 @@ class _Linter:
         self.classes = {old: c for c in catalog.classes.values() for old in c.renamed_from}
         self.classes |= {cls.label: cls for cls in catalog.classes.values()}
         self.checks = {table.check: table for table in catalog.tables.values()}
-        needs = Needs(describe(catalog))
-        self.exported = {
-            *catalog.names,
-            *self.classes,
-            *needs.exports,
-            *needs.helpers & {"fastapi"},
-        }
         self.sinks: list[Sink] = []
+        # The rules that need the inference, and that the code gives something to check.
+        self.claims: set[str] = set()
         self._ignored, self._warned = ignored, warned
 
     def find(self, rule: str, span: Span, message: str, hint: str, lines: Iterable[int]) -> None:
@@ -109,6 +110,14 @@ class _ModuleCheck:
                 self._check_call(node)
             elif isinstance(node, ast.Name | ast.Attribute):
                 self._check_reference(node)
+            elif isinstance(node, FUNCTIONS):
+                if _RAISES_SECTION.search(ast.get_docstring(node) or ""):
+                    self._linter.claims.add("raises-doc")
+            elif isinstance(node, ast.ExceptHandler) and node.type:
+                kinds = getattr(node.type, "elts", [node.type])
+                names = (self._symbols.resolve(self._module, kind) or "" for kind in kinds)
+                if any(self._symbols.member(a) for n in names for a in self._symbols.ancestors(n)):
+                    self._linter.claims.add("never-caught")
             elif isinstance(node, ast.ImportFrom):
                 for alias in node.names:
                     local = ast.Name(alias.asname or alias.name)
@@ -118,21 +127,35 @@ class _ModuleCheck:
         return self._symbols.member(self._symbols.resolve(self._module, node))
 
     def find(
-        self, rule: str, node: ast.expr | ast.keyword | ast.alias, message: str, hint: str
+        self,
+        rule: str,
+        node: ast.expr | ast.keyword | ast.alias,
+        message: str,
+        hint: str,
+        function: ast.FunctionDef | ast.AsyncFunctionDef | None = None,
     ) -> None:
+        """A finding about a whole `function` may be allowed anywhere in its heading."""
         statement = next(
             each for each in self._module.enclosing(node) if isinstance(each, ast.stmt)
         )
         # Of a compound statement, only the heading counts.
         last = (node if hasattr(statement, "body") else statement).end_lineno or node.lineno
         lines = range(min(statement.lineno, node.lineno) - 1, last)
+        if function:
+            first = min(each.lineno for each in (function, *function.decorator_list))
+            lines = range(first - 1, max(last, function.lineno))
+        elif isinstance(statement, ast.Try | ast.TryStar):
+            handler = next(
+                e for e in self._module.enclosing(node) if isinstance(e, ast.ExceptHandler)
+            )
+            lines = range(handler.lineno - 1, last)
         self._linter.find(rule, span_of(self._module.file, node), message, hint, lines)
 
     def _check_name(self, node: ast.expr | ast.alias, name: str | None) -> None:
-        linter = self._linter
-        if name and name not in linter.exported and not name.startswith("_"):
+        linter, exported = self._linter, self._symbols.exported
+        if name and name not in exported and not name.startswith("_"):
             message = f"the catalog has no `{name}`"
-            self.find("wrong-field", node, message, linter.report.suggest(name, linter.exported))
+            self.find("wrong-field", node, message, linter.report.suggest(name, exported))
         elif (cls := linter.classes.get(name or "")) and name in cls.renamed_from:
             self.find("deprecated", node, f"`{name}` is a former name", f"use `{cls.name}`")
 
@@ -182,6 +205,11 @@ class _ModuleCheck:
     def _check_call(self, call: ast.Call) -> None:
         name = self._member(call.func) or ""
         cls, wrapper = self._linter.classes.get(name), self._context_class(call)
+        if (
+            self._symbols.resolve(self._module, call.func)
+            == f"{self._linter.catalog.package}.fastapi.responses"
+        ):
+            self._linter.claims.add("responses")
         if getattr(call.func, "attr", "") == "add_note":
             self._linter.sinks += [(self._module, "add_note", value) for value in call.args]
         # A class that is there to be caught takes any text, though its catalog does not ask for it.

@@ -1,0 +1,1 @@
+"""Inferring which errors may leave each function, without running it."""
