@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from faultbook.catalog.load import load
-from faultbook.diagnostics import FaultbookFailure
+from faultbook.diagnostics import FaultbookFailure, Report
+from faultbook.tools.modules import read_modules
 from faultbook.tools.raises import extra, report
 from faultbook.tools.raises.analysis import Analysis
 
@@ -207,3 +208,15 @@ def test_a_page_lists_the_public_functions_that_may_raise_its_error(project, com
     ]
     assert "Raised by" not in (pages / "Unused.md").read_text()
     assert command("generate", "--check")[0] == 0
+
+
+def test_files_are_named_as_they_are_imported(project):
+    for name in ("app/errors.py", "one/main.py", "two/main.py", "one/types.py", "one/tool.py"):
+        project.write(name, "")
+    project.write("app/api/routes.py", "from app.errors import Error")
+    project.write("src/lib/parts/first.py", "from ..second import x")
+    modules = read_modules([Path()], [], Report())
+    assert sorted(module.name for module in modules) == [
+        *("app.api.routes", "app.errors", "lib.parts.first"),
+        *("one.main", "one.types", "tool", "two.main"),
+    ]

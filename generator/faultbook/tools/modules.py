@@ -3,9 +3,10 @@
 import ast
 import os
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -126,32 +127,41 @@ def _roots(trees: Mapping[Path, ast.Module], known: list[str]) -> dict[Path, Pat
         for node in tree.body:
             if isinstance(node, ast.ImportFrom) and node.level:
                 packages.update(path.parents[: node.level])
-            elif isinstance(node, ast.Import | ast.ImportFrom):
-                dotted += [f"{getattr(node, 'module', '')}.{each.name}" for each in node.names]
-    pairs = {pair for name in dotted for pair in pairwise(name.split("."))}
-    # The package that holds the generated module may have nothing else that is imported.
-    tops = {name.partition(".")[0] for name in known if "." in name}
+            elif isinstance(node, ast.ImportFrom):
+                dotted += [f"{node.module}.{each.name}" for each in node.names]
+            elif isinstance(node, ast.Import):
+                dotted += [each.name for each in node.names]
+    children: dict[str, set[str]] = defaultdict(set)
+    for name in dotted:
+        for outer, inner in pairwise(name.split(".")):
+            children[outer].update({inner} - {outer})
+
+    @cache
+    def is_imported(folder: Path) -> bool:
+        inner = children.get(folder.name, ())
+        return any((folder / f"{name}{end}").exists() for name in inner for end in ("", ".py"))
+
+    # The generated module may not have been written yet.
+    holders = {part for name in known for part in name.split(".")[:-1]}
     roots = {}
     for path in trees:
-        for inner, folder in pairwise([path.with_suffix(""), *path.parents]):
-            is_imported = (folder.name, inner.name) in pairs or folder.name in tops
-            if (folder / "__init__.py").exists() or (is_imported and inner.name != folder.name):
-                packages.add(folder)
-    for path in trees:
-        above = pairwise([path, *path.parents])
-        roots[path] = next(
-            folder
-            for inner, folder in above
-            if folder not in packages
-            or folder == folder.parent
-            or (inner in path.parents and inner.name in tops)
-        )
+        root = next(filter(is_imported, path.parents), path.parent)
+        unused = {*holders}
+        while root != root.parent and (
+            (root / "__init__.py").exists()
+            or root in packages
+            or is_imported(root)
+            or root.name in unused
+        ):
+            unused.discard(root.name)
+            root = root.parent
+        roots[path] = root
     # Scripts in several folders may share a name, with each other or with a standard module.
     counts = Counter(path.relative_to(root) for path, root in roots.items())
     for path, root in [*roots.items()]:
-        if counts[name := path.relative_to(root)] > 1:
+        if counts[relative := path.relative_to(root)] > 1:
             roots[path] = Path(os.path.commonpath([*roots.values()]))
-        elif str(name.with_suffix("")) in sys.stdlib_module_names:
+        elif str(relative.with_suffix("")) in sys.stdlib_module_names:
             roots[path] = root.parent
     return roots
 

@@ -594,3 +594,53 @@ def check_caller_unresolved(n: int) -> None:
 def check_catching_all_that_is_not_known(n: Any) -> None:
     with contextlib.suppress(BankError):
         n.bit_length()
+
+
+class Lenient:
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, kind: object, error: object, trace: object) -> bool:
+        return isinstance(error, CardError)
+
+
+def check_context_manager_that_catches(n: int) -> None:
+    with Lenient():
+        charge(n)
+
+
+class Ignoring:
+    def __init__(self, kind: type[BankError]) -> None:
+        self.kind = kind
+
+    def charge(self, n: int) -> None:
+        with contextlib.suppress(self.kind):
+            try:
+                charge(n)
+            except self.kind:
+                return
+
+
+def check_handler_that_differs_by_instance(n: int) -> None:
+    [Ignoring(Expired), Ignoring(Declined), Ignoring(Declined)][n].charge(n)
+
+
+def check_except_star_raises_a_group(n: int) -> None:
+    with contextlib.suppress(Declined):
+        try:
+            decline()
+        except* Declined:
+            raise
+
+
+def collect(found: list[BankError]) -> None:
+    found.append(Declined())
+
+
+def check_list_that_a_callee_fills(n: int) -> None:
+    found: list[BankError] = [Expired()]
+    collect(found)
+    raise found[n % 2]
+
+
+def check_text_that_is_not_ascii(n: int) -> str:
+    return f"é{n.bit_length()}" + "é".upper() + str(CARD.limit)

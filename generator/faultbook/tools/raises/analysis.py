@@ -1,5 +1,6 @@
 """The answers: each function's errors, and how one of them gets there."""
 
+import gc
 import sys
 from collections import defaultdict, deque
 from collections.abc import Callable
@@ -34,11 +35,17 @@ class Summary(TypedDict):
 
 class Analysis:
     def __init__(self, modules: list[Module], catalog: Catalog | None, base: str | None) -> None:
-        # A long chain of `elif` or `+` is a deep tree.
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), 50_000))
-        self.modules, self.program = modules, Program(modules, catalog, base)
-        self.flow = Flow(self.program, walk)
-        self.flow.solve()
+        limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
+        try:
+            self.modules, self.program = modules, Program(modules, catalog, base)
+            # A long chain of `elif` or `+` is a deep tree.
+            sys.setrecursionlimit(max(limit, 50_000))
+            self.flow = Flow(self.program, walk)
+            self.flow.solve()
+        finally:
+            # mypy's build changes both.
+            sys.setrecursionlimit(limit)
+            gc.set_threshold(*thresholds)
         # A name may have several definitions, as a property with a setter does.
         self.answers: dict[str, list[Answer]] = defaultdict(list)
         for module in modules:

@@ -56,6 +56,8 @@ class Calls(ABC):
         self.flow, self.frame, self.program = flow, frame, flow.program
         self.static = flow.program.types.of
         self.raised: list[Raised] = []
+        # What the functions of the latest call may put into the containers that they are handed.
+        self.stored = NOTHING
 
     def emit(self, node: ast.AST, names: frozenset[str], via: Frame | None = None) -> None:
         if names:
@@ -139,10 +141,22 @@ class Calls(ABC):
     def exit(self, managers: Values, raised: list[Raised], node: ast.AST) -> None:
         """Raise what comes out of one of these managers, given what its block raises."""
         errors = self.caught(raised)
-        self.method(managers, "__exit__", node, NOTHING, errors)
-        self.consume(self.method(managers, "__aexit__", node, NOTHING, errors), node, awaited=True)
         for manager in managers:
-            self.raised += self._leave(manager, raised, node)
+            guards = only(manager)
+            if isinstance(manager, Instance) and self._has_own_exit(manager.name):
+                results = self.method(guards, "__aexit__", node, NOTHING, errors)
+                results = self.consume(results, node, awaited=True)
+                guards = self.or_unknown(
+                    results | self.method(guards, "__exit__", node, NOTHING, errors)
+                )
+            for guard in guards:
+                self.raised += self._leave(guard, raised, node)
+
+    def suppress(self, kinds: Values) -> Values:
+        """A manager that stops these classes. If they are not all known, it may stop none."""
+        if UNKNOWN in kinds:
+            return only(v.OPAQUE)
+        return only(v.Suppress(v.class_names(kinds))) if kinds else NOTHING
 
     def caught(self, raised: list[Raised]) -> Values:
         return frozenset(
@@ -171,6 +185,10 @@ class Calls(ABC):
             if not givers and not stores and not name.startswith("__"):
                 found |= self.method(only(owner), "__getattr__", node)
         return frozenset(found)
+
+    def _has_own_exit(self, name: str) -> bool:
+        givers = (self.program.givers(name, each, "below") for each in ("__exit__", "__aexit__"))
+        return any(giver in self.program.members for each in givers for giver in each)
 
     def _leave(self, manager: Value, raised: list[Raised], node: ast.AST) -> list[Raised]:
         match manager:
@@ -252,6 +270,7 @@ class Calls(ABC):
         for name, values in given.items():
             flow.write(frame, name, values)
         flow.run_now(frame)
+        self.stored |= flow.read(frame, "<stored>")
         if scope.is_generator or isinstance(node, ast.AsyncFunctionDef):
             return only(Pending(frame, not scope.is_generator))
         self.emit(call.node, flow.read(frame, "<raises>"), frame)

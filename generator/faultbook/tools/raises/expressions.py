@@ -157,6 +157,10 @@ class Expressions(Library):
                 with self.apart():
                     self.assign(container, values)
                 self._assign_imported(container, values)
+                variables = self.flow.scope(self.frame.module, self.frame.node).variables
+                if isinstance(variables.get(getattr(container, "id", "")), ast.arg):
+                    kept = (each for each in values if type(each) in (Error, v.Function))
+                    self.flow.write(self.frame, "<stored>", frozenset(kept))
 
     def _assign_imported(self, target: ast.expr, values: Values) -> None:
         if dotted := self._imported(target):
@@ -293,7 +297,11 @@ class Expressions(Library):
         keyed = [("*" if isinstance(each, ast.Starred) else None, each) for each in node.args]
         keyed += [(each.arg or "*", each.value) for each in node.keywords]
         call = Call(node, [Argument(key, self.value(n), self.static(n)) for key, n in keyed])
+        self.stored = NOTHING
         results = self.call(self.or_unknown(callees), call)
+        for _, argument in keyed if (stored := self.stored) else ():
+            if self.static(argument).instances & _CONTAINERS or self.static(argument).is_any:
+                self._store_in(argument, stored)
         is_outside = UNKNOWN in callees or Outside in map(type, callees)
         if isinstance(function, ast.Attribute) and is_outside:
             results |= self._outside_method(function, owners, call)

@@ -91,7 +91,7 @@ class Library(Calls):
         if last in ("Depends", "Security"):
             return v.tag("depends", given if call.arguments else only(OPAQUE))
         if name == "contextlib.suppress":
-            return only(v.Suppress(v.class_names(given))) if given else NOTHING
+            return self.suppress(given)
         if last.startswith("singledispatch"):
             return given | {UNKNOWN}
         self._check_callbacks(name, call)
@@ -105,7 +105,8 @@ class Library(Calls):
         # A stack's callbacks were given to it elsewhere.
         if program.libraries_raise or ("ExitStack." in name and last.endswith(("close", "exit__"))):
             self.unresolved(call.node)
-        results = given
+        # A key is no part of what is found by it.
+        results = Call(call.node, call.arguments[1:]).given if last in ("get", "pop") else given
         if name in _SPECIAL:
             results = self.method(given, _SPECIAL[name], call.node) | (
                 given if last == "anext" else NOTHING

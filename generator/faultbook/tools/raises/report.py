@@ -70,6 +70,11 @@ def public_functions(analysis: Analysis) -> dict[str, Summary]:
 
     Those are what a package lists in `__all__`, or else all that have no leading underscore.
     """
+    functions = analysis.functions()
+    return {name: functions[own] for name, own in sorted(_public_names(analysis).items())}
+
+
+def _public_names(analysis: Analysis) -> dict[str, str]:
     program, found = analysis.program, {}
     for module in analysis.modules:
         top = program.symbols.modules.get(module.name.partition(".")[0], module)
@@ -87,8 +92,7 @@ def public_functions(analysis: Analysis) -> dict[str, Summary]:
                         method.endswith("__") and method != "__del__"
                     ):
                         found[f"{public}.{method}"] = f"{owner}.{method}"
-    functions = analysis.functions()
-    return {name: functions[own] for name, own in sorted(found.items()) if own in functions}
+    return {name: own for name, own in found.items() if own in analysis.answers}
 
 
 def raised_by(analysis: Analysis) -> dict[str, list[str]]:
@@ -112,10 +116,10 @@ def _exported(tree: ast.Module) -> list[str] | None:
 
 
 def _find_function(analysis: Analysis, given: str) -> str:
-    """By its whole name, or by an end of it that fits only one."""
-    names = analysis.answers
-    whole = given if given in names else analysis.program.symbols.follow(given)
-    fitting = [whole] if whole in names else [name for name in names if name.endswith(f".{given}")]
+    """By its own or its public name, or by an end of one that fits no other function."""
+    names = _public_names(analysis) | {name: name for name in analysis.answers}
+    ending = {own for name, own in names.items() if name.endswith(f".{given}")}
+    fitting = [names[given]] if given in names else sorted(ending)
     if len(fitting) > 1:
         shown = listed(fitting[:5], "or") + ", among others" * (len(fitting) > 5)
         raise FaultbookFailure(f"`{given}` may be {shown}")

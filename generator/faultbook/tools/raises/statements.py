@@ -43,8 +43,25 @@ class _Statements(Expressions):
                 self.flow.write(self.frame, "<result>", self.value(node.body))
             case ast.GeneratorExp():
                 self.flow.write(self.frame, "<result>", self.comprehension(node))
+            case ast.FunctionDef(name="__exit__") | ast.AsyncFunctionDef(name="__aexit__"):
+                self._block(node.body)
+                self.flow.write(self.frame, "<result>", self._suppressed(node))
             case ast.Module() | ast.ClassDef() | ast.FunctionDef() | ast.AsyncFunctionDef():
                 self._block(node.body)
+
+    def _suppressed(self, method: Definition) -> Values:
+        """What an `__exit__` surely stops: that is known only of one plain `return` at its end."""
+        returns = [each for each in self.frame.module.scopes[method] if type(each) is ast.Return]
+        result = returns[0].value if returns == method.body[-1:] else None
+        match result:
+            case ast.BoolOp(ast.And(), [ast.Compare(_, [ast.IsNot()]), test]):
+                result = test
+        match result:
+            case ast.Constant(True):
+                return only(v.Suppress(frozenset(["builtins.BaseException"])))
+            case ast.Call(ast.Name("isinstance" | "issubclass"), [ast.Name(), kinds]):
+                return self.suppress(self.value(kinds))
+        return only(v.OPAQUE)
 
     def _block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
@@ -145,7 +162,8 @@ class _Statements(Expressions):
             can_catch = any(split(program, body, frozenset([name]), opens_groups=is_star)[0])
             found[name] = found.get(name, False) or can_catch
         caught, passed = split(program, left, classes, opens_groups=is_star)
-        caught = left if UNKNOWN in kinds else caught
+        if UNKNOWN in kinds:
+            caught = passed = left
         others = only(*(Error(name) for name in classes if not program.is_followed(name)))
         if not caught and not others and len(classes) == len(kinds):
             return passed
@@ -161,7 +179,9 @@ class _Statements(Expressions):
             isinstance(each, ast.Name) and each.id == handler.name and type(each.ctx) is ast.Store
             for each in ast.walk(handler)
         )
-        self._handling.append((handler.name if is_kept else None, caught))
+        self._handling.append(
+            (handler.name if is_kept else None, _grouped(caught) if is_star else caught)
+        )
         self._block(handler.body)
         self._handling.pop()
         return passed
@@ -178,14 +198,16 @@ class _Statements(Expressions):
         with self.apart() as raised:
             self._with(items[1:], body)
         if "TaskGroup" in kinds:
-            raised = [each._replace(names=frozenset(map(_grouped, each.names))) for each in raised]
+            raised = _grouped(raised)
         # A stack that was filled elsewhere runs callbacks that are not known here.
         is_stack = "ExitStack" in kinds and not isinstance(node, ast.Call)
         if is_stack or (UNKNOWN in managers and (static.is_any or self.is_abstract(node))):
             self.unresolved(node)
         # A manager that is not known yet may turn out to catch, so nothing passes until then.
         self.exit(
-            self.or_unknown(managers if static.is_open else managers | {v.OPAQUE}), raised, node
+            self.or_unknown(managers if managers or static.is_open else only(v.OPAQUE)),
+            raised,
+            node,
         )
 
     def _define(self, node: Definition) -> None:
@@ -253,5 +275,8 @@ class _Statements(Expressions):
             values = union(self.flow.read((f.node, f.parent), "<depends>") for f in functions)
 
 
-def _grouped(name: str) -> str:
-    return name if name[0] in (v.ANYTHING, v.THROWN, v.GROUPED) else v.GROUPED + name
+def _grouped(raised: list[Raised]) -> list[Raised]:
+    def mark(name: str) -> str:
+        return name if name[0] in (v.ANYTHING, v.THROWN, v.GROUPED) else v.GROUPED + name
+
+    return [each._replace(names=frozenset(map(mark, each.names))) for each in raised]

@@ -199,7 +199,11 @@ def _build(modules: list[Module], generated: Mapping[str, str]) -> build.BuildRe
     options.per_module_options = {
         "*.*": {"preserve_asts": False, "ignore_errors": True, "follow_imports": "skip"},
         **{f"{top}.*.*": {"follow_imports": "normal"} for top in sorted(wanted | _BASES)},
-        **{module.name: {"preserve_asts": True} for module in modules},
+        # mypy's own parser is the quicker, but its columns differ from Python's beyond ASCII.
+        **{
+            m.name: {"preserve_asts": True, "native_parser": all(map(str.isascii, m.file.lines))}
+            for m in modules
+        },
     }
     sources = [
         # At the top of a file, this comment would make mypy skip all of it.
