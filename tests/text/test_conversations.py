@@ -256,3 +256,13 @@ def test_a_template_with_its_own_notation_shows_every_parameter(tmp_path):
     )
     whole = Speaker(tmp_path, "Hermes").prompt([say("user", ".")], tools=[with_schema("f", schema)])
     assert json.dumps(schema) in whole
+
+
+@pytest.mark.parametrize("name", ["Hermes", "Qwen3-Coder", "Gemma 4", "Mistral"])
+def test_what_a_template_takes_is_left_as_it_is(tmp_path, name):
+    source = FORMATS[name][0].replace("{{ m.content }}", "{{ m.thinking }}({{ m.content }})")
+    turn = called(call("1", {"n": 1}), call("2", {}), content="Saving.", thinking="Hm")
+    messages = [say("system", "a"), say("system", "b"), say("user", "c"), *turn, say("user", "d")]
+    speaker = Speaker(tmp_path, name, source)
+    unshaped = speaker.processor._template._render(messages, {"tools": TOOLS}, True)
+    assert speaker.prompt(messages, tools=TOOLS) == unshaped

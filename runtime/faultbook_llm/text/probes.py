@@ -17,6 +17,7 @@ Render = Callable[[Sequence[Message], Sequence[Tool] | None], str]
 NAME, KEY, VALUE = "probe_tool", "probe_key", "probe_value"
 _PARAMETERS = {"type": "object", "properties": {KEY: {"type": "string", "description": "Text."}}}
 _TOOL = {"name": NAME, "description": "A tool.", "parameters": _PARAMETERS | {"required": [KEY]}}
+_THOUGHT = "Let me see."
 _KEYWORDS = "description", "type", "properties", "required", "nullable", "items", "enum", "title"
 _ROLES = {"s": "system", "d": "developer", "u": "user", "a": "assistant"}
 
@@ -78,6 +79,12 @@ class Probes:
         return text.rpartition(_word(0))[2] if text else None
 
     @cached_property
+    def wants_reasoning_as_part(self) -> bool:
+        """Whether a call's reasoning shows only if it is a part of the message's content."""
+        by_key, as_part = self._text("ur") or "", self._text("uk")
+        return _THOUGHT not in by_key and as_part is not None and "'thinking'" not in as_part
+
+    @cached_property
     def schema_gaps(self) -> set[str]:
         """What the template passes over, or fails at, in the schema of a tool's parameters."""
         text = {"type": "string", "description": "Text."}
@@ -122,12 +129,12 @@ class Probes:
         tool = {"name": NAME} if "b" in turns else _TOOL
         text = self._shown(messages, words, tool if set(turns) - {*_ROLES, "e"} else None)
         # A call's text must not come after its result, as if it were the answer.
-        if text and turns[1:2] in ("t", "r") and text.find(_word(1)) > text.rfind(_word(2)):
-            return None
+        if text and turns[1:2] in ("t", "r"):
+            said, result = messages[1]["content"], messages[2]["content"]
+            if text.find(said) > text.rfind(result):
+                return None
         # Arguments must show neither as Python writes them, nor as JSON inside a string.
         if text and (f"'{KEY}': '{VALUE}" in text or f'\\"{VALUE}' in text):
-            return None
-        if text and "k" in turns and "'thinking'" in text:
             return None
         return text
 
@@ -155,7 +162,7 @@ def _exchange(
     if letter == "k":
         turn["content"] = [{"type": "thinking", "thinking": word()}]
     if letter == "r":
-        turn |= dict.fromkeys(("thinking", "reasoning_content"), "Hm.")
+        turn |= dict.fromkeys(("thinking", "reasoning_content"), _THOUGHT)
     results: list[Message] = []
     for number in range(2 if letter == "p" else 1):
         value = VALUE + "_too" * number

@@ -163,7 +163,7 @@ class Reshaped:
             call | {"function": function} for call, function in zip(calls, functions, strict=True)
         ]
         content = turn["content"] if text else style.no_content
-        if turn.get("thinking") and not is_answered and self._probes.takes("uk"):
+        if turn.get("thinking") and not is_answered and self._probes.wants_reasoning_as_part:
             thought = {"type": "thinking", "thinking": turn["thinking"]}
             content = [thought, *(as_parts(turn["content"]) if text else ())]
         return turn | {"content": content, "tool_calls": calls}
