@@ -188,7 +188,7 @@ errors:
         example: {command: gcc 'unclosed, detail: No closing quotation}
       NotFound:
         message: "CC names {program}, which was not found"
-        help: Install {program}, correct CC, or unset CC to use the system's compiler.
+        help: Install {program}, or correct CC. With CC unset, the system's `cc` is used, or else the `ziglang` extra.
         fields: {program: str}
         example: {program: gcc-99}
       CannotRun:

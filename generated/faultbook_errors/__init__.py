@@ -728,7 +728,10 @@ class _MissingCompiler_NotCommand(MissingCompiler):
 @_case_of(MissingCompiler, "NotFound")
 class _MissingCompiler_NotFound(MissingCompiler):
     reason = _derived("CC names {program}, which was not found")
-    __fault_help__ = "Install {program}, correct CC, or unset CC to use the system's compiler."
+    __fault_help__ = (
+        "Install {program}, or correct CC. With CC unset, the system's `cc` is used, or else the "
+        "`ziglang` extra."
+    )
     __fault_fields__ = ("program", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("program",)

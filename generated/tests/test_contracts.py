@@ -151,7 +151,7 @@ CONTRACTS: dict[str, Contract] = {
     "MissingCompiler.NotFound": Contract(
         fields={"program": "gcc-99"},
         message="no C compiler works: CC names gcc-99, which was not found",
-        help="Install gcc-99, correct CC, or unset CC to use the system's compiler.",
+        help="Install gcc-99, or correct CC. With CC unset, the system's `cc` is used, or else the `ziglang` extra.",
         slug="missing_compiler__not_found", code="FB0011", bases=("MissingCompiler", "DeviceError", "FaultbookError", "builtins.Exception"), policy={"exit": 69, "http": 503, "retryable": False, "poison": False},
         names=("program", "reason"), order=("program",),
     ),
