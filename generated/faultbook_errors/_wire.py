@@ -46,13 +46,18 @@ def _is_a(value: object, module: str, name: str) -> bool:
 
 def _may_quote(value: object) -> bool:
     """Whether an object of an unknown kind holds an exception, which it may show."""
-    from gc import get_referents
+    from gc import get_referents, is_tracked
 
-    level = [value]
-    for _ in range(6):
-        if any(isinstance(each, BaseException) for each in level):
+    found, seen = [value], {id(value)}
+    for each in found:  # The list grows as it is walked.
+        # What is too large to search is taken to hold one.
+        if isinstance(each, BaseException) or len(found) > 10_000:
             return True
-        level = [each for each in get_referents(*level[:1000]) if not callable(each)]
+        for part in filter(is_tracked, get_referents(each)):
+            is_code = callable(part) or isinstance(part, type(sys))
+            if id(part) not in seen and (not is_code or isinstance(part, BaseException)):
+                seen.add(id(part))
+                found.append(part)
     return False
 
 

@@ -218,6 +218,14 @@ def test_no_canary_gets_out(project, seed):
     assert min(seen.values()) > 500
 
 
+def test_an_exception_is_found_at_any_depth(project):
+    demo = project.build("errors: {A: {message: '{held}', fields: {held: Any}}}")
+    for inside, is_shown in [(PUBLIC, True), (ValueError(PUBLIC), False)]:
+        for _ in range(20):
+            inside = Opaque(inside)
+        assert (PUBLIC in json.dumps(demo.to_problem(demo.A(inside)))) is is_shown
+
+
 def test_a_workers_traceback_stays_out(project):
     demo = project.build("""
         errors:
