@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from faultbook_llm.checkpoint.tensor import numpy_dtype
-from faultbook_llm.ops.rows import Norm, cast, gather, rms_norm
+from faultbook_llm.ops.rows import Norm, cast, gather, layer_norm, pool, rms_norm
 from support.matrices import assert_close, normal, rms_normalized
 
 
@@ -36,3 +36,21 @@ def test_cast_adds_its_offset(library):
     values, out = normal(np.random.default_rng(0), 4099), library.device.buffer(4099)
     cast(library, library.device.upload(values), "F32", out, 1.0)
     assert np.array_equal(out.read(), values + 1)
+
+
+@pytest.mark.parametrize("cols", [3, 13, 333])
+def test_layer_norm(library, cols):
+    rng, upload = np.random.default_rng(0), library.device.upload
+    x, weight, bias = normal(rng, 5, cols) + 3, normal(rng, cols), normal(rng, cols)
+    out = library.device.buffer(x.shape)
+    layer_norm(library, Norm(upload(weight), 0.1), upload(bias), upload(x), out, 5)
+    centred = x - x.mean(1, np.float64, keepdims=True)
+    assert_close(out.read(), centred / np.sqrt(centred.var(1)[:, None] + 0.1) * weight + bias, 2e-6)
+
+
+@pytest.mark.parametrize("cols", [3, 333])
+def test_pool(library, cols):
+    x, upload = normal(np.random.default_rng(0), 40, cols), library.device.upload
+    out = library.device.buffer((3, cols))
+    pool(library, upload(x), upload(np.int32([[2, 37], [39, 40], [0, 0]])), out, 3)
+    assert_close(out.read(), np.array([x[2:37].mean(0, np.float64), x[39], 0 * x[0]]), 2e-7)

@@ -168,6 +168,7 @@ class Embed:
     tokens: In[int32]
     out: Out[float32]
     multiplier: float32
+    accumulate: int32
 
 
 @kernel("matrix")
@@ -212,6 +213,27 @@ class RmsNorm:
     cols: int32
     accumulate: int32
     epsilon: float32
+
+
+@kernel("rows")
+class LayerNorm:
+    x: In[float32]
+    weight: In[float32]
+    bias: In[float32]
+    out: Out[float32]
+    cols: int32
+    epsilon: float32
+
+
+@kernel("rows")
+class Pool:
+    """Each row of `out` is the mean of a run of rows of x, or zero if the run is empty."""
+
+    x: In[float32]
+    # For each row: where its run starts, and where it ends.
+    spans: In[int32]
+    out: Out[float32]
+    cols: int32
 
 
 @kernel("rows")
@@ -560,13 +582,3 @@ class CutPatches:
     channels: int32
     side: int32
     patch: int32
-
-
-@kernel("vision")
-class LayerNorm:
-    x: In[float32]
-    weight: In[float32]
-    bias: In[float32]
-    out: Out[float32]
-    cols: int32
-    epsilon: float32

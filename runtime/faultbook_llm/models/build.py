@@ -31,7 +31,7 @@ def build(
     tower = Tower(contents.tower, uploader) if contents.tower else None
     decoder.measure()
     if tower:
-        tower.measure()
+        tower.stack.measure()
     # A fault in these kernels belongs to loading, and not to the first request.
     device.synchronize()
     return decoder, tower

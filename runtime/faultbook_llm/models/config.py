@@ -1,4 +1,4 @@
-"""A decoder's config, with the keys that all of its blocks share."""
+"""A stack's config, with the keys that all of its blocks share."""
 
 from functools import cached_property
 
@@ -22,7 +22,7 @@ ACTIVATIONS = {
 }
 
 
-class DecoderConfig(Config):
+class StackConfig(Config):
     """A fault that need not stop the reading goes to `problems`, so that all are listed."""
 
     def __init__(self, whole: Config, problems: Problems) -> None:

@@ -10,7 +10,7 @@ from ..checkpoint.config import Config
 from ..checkpoint.container import Container
 from ..checkpoint.shards import Tensors
 from ..formats.recognize import Formats
-from .config import DecoderConfig
+from .config import StackConfig
 from .decoder import Decoder
 from .families import FAMILIES
 from .finder import Finder, Scope
@@ -36,7 +36,7 @@ class Contents:
     def projections(self) -> Iterator[tuple[str, Projection]]:
         yield from self.weights.projections()
         if self.tower:
-            yield from ((f"vision {role}", p) for role, p in self.tower.projections())
+            yield from ((f"vision {role}", p) for role, p in self.tower.weights.projections())
 
 
 def read_config(container: Container, problems: Problems) -> tuple[Config, Decoder, Formats]:
@@ -44,12 +44,12 @@ def read_config(container: Container, problems: Problems) -> tuple[Config, Decod
     with problems.collect():
         formats = Formats(config, container)
     with problems.collect():
-        spec = _describe(DecoderConfig(config, problems))
+        spec = _describe(StackConfig(config, problems))
     problems.stop()
     return config, spec, formats
 
 
-def _describe(config: DecoderConfig) -> Decoder:
+def _describe(config: StackConfig) -> Decoder:
     if (name := config.text("model_type")) not in FAMILIES:
         raise UnsupportedDecoderLayer.Family(name, ", ".join(FAMILIES))
     spec = FAMILIES[name](config)

@@ -1,36 +1,28 @@
-"""What a family makes of a config: an embedding, layers of blocks, a norm and a head."""
+"""What a family makes of a config: a stack between an embedding and a head for logits."""
 
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
 from ..formats.stored import StoredMatrix
-from .blocks.attention import Attention
-from .blocks.block import Block, RmsNorm
-from .blocks.experts import Experts
+from .blocks.block import RmsNorm
 from .blocks.layer import Layer
 from .blocks.layer_input import LayerInput
-from .blocks.rope import Rope
-from .config import DecoderConfig
+from .config import StackConfig
 from .finder import Scope
-from .state import StateLayout
+from .stack import Stack
 from .weights import Stored, Weights
 
 logger = logging.getLogger(__name__)
 
-Kind = TypeVar("Kind", bound=Block)
-
 
 @dataclass(frozen=True)
-class Decoder:
+class Decoder(Stack):
+    norm: RmsNorm
     family: str
     vocab: int
-    hidden: int
-    layers: tuple[Layer, ...]
-    norm: RmsNorm
     tied: bool
     positions: int
     embedding_multiplier: float = 1.0
@@ -38,48 +30,27 @@ class Decoder:
     logit_cap: float | None = None
 
     @classmethod
-    def read(cls, config: DecoderConfig, layers: Iterable[Layer]) -> "Decoder":
+    def read(cls, config: StackConfig, layers: Iterable[Layer]) -> "Decoder":
         return cls(
-            config.text("model_type"),
-            config.integer("vocab_size"),
             config.hidden,
             tuple(layers),
             RmsNorm.read(config, "norm"),
+            config.text("model_type"),
+            config.integer("vocab_size"),
             config.flag("tie_word_embeddings") or config.whole.flag("tie_word_embeddings"),
             config.integer("max_position_embeddings", 2048),
         )
-
-    def blocks(self, kind: type[Kind]) -> list[Kind]:
-        """Each different block of that kind."""
-        every = (block for layer in self.layers for branch in layer for block in branch.blocks())
-        return list(dict.fromkeys(block for block in every if isinstance(block, kind)))
-
-    @property
-    def ropes(self) -> list[Rope]:
-        return list(dict.fromkeys(block.rope for block in self.blocks(Attention) if block.rope))
-
-    @property
-    def routed(self) -> bool:
-        return bool(self.blocks(Experts))
 
     @property
     def context(self) -> int:
         return max([self.positions, *(rope.context for rope in self.ropes)])
 
-    @property
-    def state(self) -> StateLayout:
-        return StateLayout([layer[0].block.state for layer in self.layers])
-
     def find(self, outer: Scope) -> Weights:
-        layers = [outer.within(f"layers.{i}.") for i in range(len(self.layers))]
-        for layer, scope in zip(self.layers, layers, strict=True):
-            for branch in layer:
-                branch.find(scope)
-        self.norm.find(outer)
+        layers = self.find_layers(outer, "layers")
         self._find_tables(outer)
         for block in self.blocks(LayerInput):
             block.find_table(outer)
-        return Weights(outer.found, [scope.found for scope in layers])
+        return Weights(outer.found, layers)
 
     def _find_tables(self, outer: Scope) -> None:
         found = outer.found.projections

@@ -100,9 +100,10 @@ class Scope:
             found = self.finder.fused(named, cols, biased=biased, gated=gated)
             self.found.projections[role] = found
 
-    def vector(self, name: str, *shape: int, offset: float = 0.0) -> None:
+    def vector(self, name: str, *shape: int, offset: float = 0.0, alias: str = "") -> None:
+        stored = self.name(alias if alias and self.finder.holds(self.name(alias)) else name)
         with self.problems.collect():
-            self.found.vectors[name] = Vector(self.finder.vector(self.name(name), *shape), offset)
+            self.found.vectors[name] = Vector(self.finder.vector(stored, *shape), offset)
 
     def discard(self, *prefixes: str) -> None:
         self.finder.discarded.update(map(self.name, prefixes))

@@ -7,7 +7,7 @@ from faultbook_errors import UnsupportedDecoderLayer, UnusedTensor
 from ..checkpoint.tensor import Tensor
 from .blocks.attention import Attention
 from .blocks.experts import Experts
-from .config import DecoderConfig
+from .config import StackConfig
 from .decoder import Decoder
 from .problems import Problems
 
@@ -41,7 +41,7 @@ def refuse_unused(spec: Decoder, tensors: list[Tensor], problems: Problems) -> N
                 raise tensor.blame(UnusedTensor(tensor.name))
 
 
-def refuse_unread(config: DecoderConfig, spec: Decoder) -> None:
+def refuse_unread(config: StackConfig, spec: Decoder) -> None:
     for key, value in config.unread().items():
         suspect = _ARITHMETIC.search(key) and not _HARMLESS.search(key)
         if suspect and not _changes_nothing(key, value, spec):

@@ -67,9 +67,11 @@ def _trace(
     projections = [*weights.projections()]
     if vision:
         tower = Tower(vision, Placeholders(trace))
+        trace.part = "vision "
         tower.encode()
         tower.splice(0, 1, step.decoder.hidden)
-        projections += vision.projections()
+        trace.part = ""
+        projections += vision.weights.projections()
     times = trace.times.copy()
     for shape in others:
         step.launch(shape)

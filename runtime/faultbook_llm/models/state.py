@@ -78,6 +78,23 @@ class States:
             self.recurrent[index] = RecurrentLayer(self._slots, offset, delta)
             offset += delta.state_size
 
+    @classmethod
+    def for_one_pass(
+        cls, library: Library, layers: Sequence[State | None], tokens: int, texts: int
+    ) -> "States":
+        """For texts that are run whole. Nothing is kept, so like layers share their pages.
+
+        A text's pages are consecutive, and a token's row of the table is the first of them.
+        """
+        kinds = list(dict.fromkeys(layers))
+        layout = StateLayout(kinds)
+        pages = dict.fromkeys(layout.paged, tokens // PAGE + texts)
+        states = cls(library, layout, StateSize(pages, 0, tokens, 1))
+        for cache in states.caches:
+            cache.table = library.device.upload(np.arange(cache.pages, dtype=np.int32)[:, None])
+        states.cached = {i: states.cached[kinds.index(kind)] for i, kind in enumerate(layers)}
+        return states
+
     @property
     def buffers(self) -> list[Buffer]:
         paged = [buffer for cache in self.caches for buffer in (cache.data, cache.table)]

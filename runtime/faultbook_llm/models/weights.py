@@ -1,4 +1,4 @@
-"""A decoder's weights, by role: as they lie in a checkpoint's files, and on a device."""
+"""A stack's weights, by role: as they lie in a checkpoint's files, and on a device."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Causal grouped-query attention over the paged cache."""
+"""Grouped-query attention over the paged cache."""
 
 from dataclasses import replace
 
@@ -43,13 +43,13 @@ def attention(
     sinks: Buffer | None = None,
     next: Operand | None = None,
 ) -> None:
-    """Each token attends to the cached positions in its window, up to its own.
+    """Each token attends to the cached positions in its window, up to its own or its horizon.
 
     With `next`, the result may go there alone.
     """
     library, heads, count = layer.cache.library, layer.heads, tokens.count
     whole = Attention(
-        cache=layer.argument(tokens),
+        cache=layer.argument(replace(tokens, positions=tokens.horizons or tokens.positions)),
         qkv=heads.qkv(qkv, count),
         sinks=sinks and need(sinks, heads.queries),
         out=None if library.passes_on(next) else need(out, count * heads.queries * heads.size),

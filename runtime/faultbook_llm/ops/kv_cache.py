@@ -72,6 +72,8 @@ class Tokens:
     singles: int = 0
     # A SequenceInput for each row of the table.
     inputs: Buffer | None = None
+    # The last position that each token sees, if any of them attend both ways.
+    horizons: Buffer | None = None
 
 
 class KvCache:

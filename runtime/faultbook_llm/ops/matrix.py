@@ -98,10 +98,14 @@ class Matrix:
         grid = rows if self.library.cuda else ceil_div(rows, _PACK_ROWS)
         self.library.launch(pack, grid, name_of(arguments.Pack, self.defines))
 
-    def embed(self, ids: Buffer, out: Buffer, tokens: int, multiplier: float = 1.0) -> None:
-        """Look rows up. The ids must have been checked on the host."""
+    def embed(
+        self, ids: Buffer, out: Buffer, tokens: int, multiplier: float = 1.0, *, add: bool = False
+    ) -> None:
+        """Look rows up, into `out` or on top of it. The ids must have been checked on the host."""
         need(ids, tokens), need(out, tokens * self.cols)
-        embed = arguments.Embed(w=self.argument, tokens=ids, out=out, multiplier=multiplier)
+        embed = arguments.Embed(
+            w=self.argument, tokens=ids, out=out, multiplier=multiplier, accumulate=add
+        )
         self.library.launch(embed, tokens, name_of(arguments.Embed, self.defines))
 
 

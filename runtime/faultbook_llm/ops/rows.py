@@ -8,7 +8,18 @@ from faultbook_errors import InvalidDecoderKernel, InvalidTensorConversion, Unsu
 
 from ..checkpoint.tensor import FLOATS, item_size
 from ..device import Buffer
-from ..kernels.arguments import CAST_ROW, Cast, Gather, Multiply, Operand, RmsNorm, SoftCap, Type
+from ..kernels.arguments import (
+    CAST_ROW,
+    Cast,
+    Gather,
+    LayerNorm,
+    Multiply,
+    Operand,
+    Pool,
+    RmsNorm,
+    SoftCap,
+    Type,
+)
 from .library import THREADS, Library, ceil_div, need
 
 
@@ -54,6 +65,25 @@ def rms_norm(
         epsilon=norm.epsilon,
     )
     library.launch(arguments, tokens)
+
+
+def layer_norm(
+    library: Library, norm: Norm, bias: Buffer, x: Buffer, out: Buffer, tokens: int
+) -> None:
+    """`out` may be `x`."""
+    cols = norm.weight.size
+    need(bias, cols), need(x, tokens * cols), need(out, tokens * cols)
+    arguments = LayerNorm(
+        x=x, weight=norm.weight, bias=bias, out=out, cols=cols, epsilon=norm.epsilon
+    )
+    library.launch(arguments, tokens)
+
+
+def pool(library: Library, x: Buffer, spans: Buffer, out: Buffer, count: int) -> None:
+    """out[i] = the mean of x[spans[i, 0] : spans[i, 1]], which the host must have checked."""
+    cols = x.shape[-1]
+    need(spans, 2 * count), need(out, count * cols)
+    library.launch(Pool(x=x, spans=spans, out=out, cols=cols), count)
 
 
 def multiply(

@@ -27,6 +27,8 @@ class Operation(NamedTuple):
 class Trace(Library):
     def __init__(self, device: Device, routed: bool) -> None:
         super().__init__(device, routed)
+        # What the next operations' names start with.
+        self.part = ""
         self.times: Counter[Operation] = Counter()
         # Dictionaries, to keep the order of launching.
         self.kernels: defaultdict[Operation, dict[KernelName, None]] = defaultdict(dict)
@@ -41,7 +43,7 @@ class Trace(Library):
         return sum(allocated(size, self.device) for size in sizes)
 
     def begin(self, operation: str, storage: object, geometry: object) -> None:
-        self._current = Operation(operation, str(storage), str(geometry))
+        self._current = Operation(self.part + operation, str(storage), str(geometry))
         self.times[self._current] += 1
 
     def launch(

@@ -6,9 +6,8 @@ from numpy.typing import NDArray
 from faultbook_errors import InvalidVisionKernel
 
 from ..device import Buffer
-from ..kernels.arguments import CutPatches, LayerNorm
+from ..kernels.arguments import CutPatches
 from .library import Library, need
-from .rows import check_epsilon
 
 
 def check_grid(side: int, patch: int, shuffle: int = 1) -> None:
@@ -25,16 +24,6 @@ def cut_patches(library: Library, image: Buffer, out: Buffer, patch: int) -> Non
     need(out, image.size)
     arguments = CutPatches(image=image, out=out, channels=channels, side=side, patch=patch)
     library.launch(arguments, (side // patch) ** 2)
-
-
-def layer_norm(
-    library: Library, weight: Buffer, bias: Buffer, epsilon: float, x: Buffer, out: Buffer
-) -> None:
-    check_epsilon(epsilon)
-    rows, cols = x.shape
-    need(weight, cols), need(bias, cols), need(out, x.size)
-    arguments = LayerNorm(x=x, weight=weight, bias=bias, out=out, cols=cols, epsilon=epsilon)
-    library.launch(arguments, rows)
 
 
 def shuffle_order(grid: int, factor: int) -> NDArray[np.int32]:

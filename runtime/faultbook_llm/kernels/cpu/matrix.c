@@ -97,6 +97,7 @@ KERNEL(embed, EmbedArgs) {
     float value = unpack_code(step + HEADER_BYTES, col % STEP, lane);
     if (SCALED) value *= load_scales(step, col % STEP / GROUP, lane / LANES)[lane % LANES];
     if (BIASES) value += load_biases(step, col % STEP / GROUP, lane / LANES)[lane % LANES];
-    out[w->columns ? w->columns[col] : col] = value * multiplier;
+    float* to = out + (w->columns ? w->columns[col] : col);
+    *to = args->accumulate ? *to + value * multiplier : value * multiplier;
   }
 }

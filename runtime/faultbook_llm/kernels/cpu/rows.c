@@ -13,6 +13,34 @@ KERNEL(rms_norm, RmsNormArgs) {
   }
 }
 
+KERNEL(layer_norm, LayerNormArgs) {
+  int cols = args->cols;
+  const float* x = args->x + (size_t)task * cols;
+  float* out = args->out + (size_t)task * cols;
+  Floats sum = {0};
+  for (int i = 0; i < cols; i += LANES) sum += load_some(x + i, cols - i);
+  float mean = sum_lanes(sum) / cols;
+  for (int i = 0; i < cols; i += LANES) {
+    store_some(out + i, load_some(x + i, cols - i) - mean, cols - i);
+  }
+  float norm = inverse_rms(out, cols, args->epsilon);
+  for (int i = 0; i < cols; i += LANES) {
+    int n = cols - i;
+    Floats y = load_some(out + i, n) * norm;
+    store_some(out + i, mul_add(y, load_some(args->weight + i, n), load_some(args->bias + i, n)),
+               n);
+  }
+}
+
+KERNEL(pool, PoolArgs) {
+  int cols = args->cols, first = args->spans[2 * task], end = args->spans[2 * task + 1];
+  for (int i = 0; i < cols; i += LANES) {
+    Floats sum = {0};
+    for (size_t row = first; row < end; row++) sum += load_some(args->x + row * cols + i, cols - i);
+    store_some(args->out + (size_t)task * cols + i, sum / (float)max(end - first, 1), cols - i);
+  }
+}
+
 KERNEL(multiply, MultiplyArgs) {
   float* x = args->x + (size_t)task * args->cols;
   const float* by = args->by + (size_t)(args->rows ? args->rows[task] : task) * args->by_stride;

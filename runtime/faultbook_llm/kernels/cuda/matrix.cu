@@ -22,15 +22,18 @@ KERNEL(128) embed(const EmbedArgs a) {
   // A step that is queued behind another may get the -1 of logits that were not finite.
   int row = max(a.tokens[blockIdx.x], 0), lane = row % 8 * 4 + threadIdx.x % 4;
   float multiplier = a.multiplier * row_scale(a.w, row);
-  float* out = a.out + (size_t)blockIdx.x * a.w.cols;
+  auto write = [&](int col, float value) {
+    if (col >= a.w.cols) return;
+    float* to = a.out + (size_t)blockIdx.x * a.w.cols + column(a.w, col);
+    *to = a.accumulate ? *to + value * multiplier : value * multiplier;
+  };
   for (int step = threadIdx.x / 4; step * STEP < a.w.cols; step += blockDim.x / 4) {
     LaneShare s = load_share(tile_of(a.w, 0, row) + step * STEP_BYTES, lane);
 #pragma unroll
     for (int i = 0; i < STEP / 8; i++) {
       float2 v = row & 8 ? values(s, 1, i) : values(s, 0, i);
       int col = step * STEP + 8 * i + lane % 4 * 2;
-      if (col < a.w.cols) out[column(a.w, col)] = v.x * multiplier;
-      if (col + 1 < a.w.cols) out[column(a.w, col + 1)] = v.y * multiplier;
+      write(col, v.x), write(col + 1, v.y);
     }
   }
 }

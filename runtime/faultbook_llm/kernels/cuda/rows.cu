@@ -16,6 +16,28 @@ KERNEL(128) rms_norm(const RmsNormArgs a) {
   }
 }
 
+KERNEL(128) layer_norm(const LayerNormArgs a) {
+  const float* x = a.x + (size_t)blockIdx.x * a.cols;
+  float sum = 0, squares = 0;
+  for (int i = threadIdx.x; i < a.cols; i += blockDim.x) sum += x[i];
+  float mean = block_sum(sum) / a.cols;
+  for (int i = threadIdx.x; i < a.cols; i += blockDim.x) squares += (x[i] - mean) * (x[i] - mean);
+  float norm = inverse_rms(block_sum(squares), a.cols, a.epsilon);
+  for (int i = threadIdx.x; i < a.cols; i += blockDim.x) {
+    a.out[(size_t)blockIdx.x * a.cols + i] = (x[i] - mean) * norm * a.weight[i] + a.bias[i];
+  }
+}
+
+KERNEL(128) pool(const PoolArgs a) {
+  int first = a.spans[2 * blockIdx.x], end = a.spans[2 * blockIdx.x + 1];
+  for (int i = threadIdx.x; i < a.cols; i += blockDim.x) {
+    float sum = 0;
+#pragma unroll 8
+    for (int row = first; row < end; row++) sum += a.x[(size_t)row * a.cols + i];
+    a.out[(size_t)blockIdx.x * a.cols + i] = sum / max(end - first, 1);
+  }
+}
+
 // A thread takes four columns.
 KERNEL(128) multiply(const MultiplyArgs a) {
   size_t row = blockIdx.x;

@@ -10,15 +10,3 @@ KERNEL(128) cut_patches(const CutPatchesArgs a) {
         a.image[(channel * a.side + y) * a.side + left + i % a.patch];
   }
 }
-
-KERNEL(128) layer_norm(const LayerNormArgs a) {
-  const float* x = a.x + (size_t)blockIdx.x * a.cols;
-  float sum = 0, squares = 0;
-  for (int i = threadIdx.x; i < a.cols; i += blockDim.x) sum += x[i];
-  float mean = block_sum(sum) / a.cols;
-  for (int i = threadIdx.x; i < a.cols; i += blockDim.x) squares += (x[i] - mean) * (x[i] - mean);
-  float norm = inverse_rms(block_sum(squares), a.cols, a.epsilon);
-  for (int i = threadIdx.x; i < a.cols; i += blockDim.x) {
-    a.out[(size_t)blockIdx.x * a.cols + i] = (x[i] - mean) * norm * a.weight[i] + a.bias[i];
-  }
-}

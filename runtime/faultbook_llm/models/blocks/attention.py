@@ -6,7 +6,7 @@ from ...ops.attention import attention
 from ...ops.kv_cache import Heads
 from ...ops.ranges import cache_scales
 from ...ops.rotary import rotate_and_store
-from ..config import FULL, SLIDING, DecoderConfig
+from ..config import FULL, SLIDING, StackConfig
 from ..finder import Scope
 from ..state import Pages
 from .block import Block, Residual, RmsNorm
@@ -15,7 +15,7 @@ from .rope import LLAMA, Dialect, Rope
 _SINKS = "self_attn.sinks"
 
 
-def read_heads(config: DecoderConfig) -> Heads:
+def read_heads(config: StackConfig) -> Heads:
     queries = config.integer("num_attention_heads")
     keys = config.integer("num_key_value_heads", queries)
     return Heads(queries, keys, config.integer("head_dim", config.hidden // queries))
@@ -37,13 +37,15 @@ class Attention(Block):
     sinks: bool = False
     # The earlier layer whose keys and values it reads, if it has none of its own.
     source: int | None = None
+    # Those of the queries, the keys, the values and the output.
+    modules: tuple[str, ...] = tuple(f"self_attn.{x}_proj" for x in "qkvo")
 
     reads = "qkv"
 
     @classmethod
     def read(
         cls,
-        config: DecoderConfig,
+        config: StackConfig,
         kind: str = FULL,
         *,
         biased: bool | None = None,
@@ -67,6 +69,13 @@ class Attention(Block):
         )
         return cls(config.hidden, heads, rope, window, heads.size**-0.5, biased, biased, q, k)
 
+    @classmethod
+    def plain(cls, hidden: int, count: int, modules: tuple[str, ...]) -> "Attention":
+        """As in the first transformers: `count` heads with biases, and no RoPE."""
+        heads = Heads(count, count, hidden // count)
+        heads.check()
+        return cls(hidden, heads, None, None, heads.size**-0.5, True, True, modules=modules)
+
     def __str__(self) -> str:
         return f"{self.heads}, window {self.window}" if self.window else str(self.heads)
 
@@ -80,12 +89,12 @@ class Attention(Block):
     def find(self, scope: Scope) -> None:
         heads = self.heads
         width, keys = heads.queries * heads.size, heads.keys * heads.size
-        rows = {"self_attn.q_proj": width * (1 + heads.gated)}
-        rows |= {f"self_attn.{x}_proj": keys for x in "kv"[: heads.projected]}
+        query, *cached, output = self.modules
+        rows = {query: width * (1 + heads.gated)} | dict.fromkeys(cached[: heads.projected], keys)
         if scope.has("self_attn.qkv_proj"):
             rows = {"self_attn.qkv_proj": heads.qkv_width}
         scope.projection("qkv", rows, self.hidden, self.qkv_bias)
-        scope.projection("output", {"self_attn.o_proj": self.hidden}, width, self.output_bias)
+        scope.projection("output", {output: self.hidden}, width, self.output_bias)
         for norm in filter(None, (self.q_norm, self.k_norm)):
             norm.find(scope)
         if self.sinks:

@@ -13,8 +13,8 @@ from ...ops.library import Library
 from ...ops.linear import Output, linear, operand
 from ...ops.matrix import Matrix
 from ...ops.rotary import Angles
-from ...ops.rows import Norm
-from ..config import DecoderConfig
+from ...ops.rows import Norm, layer_norm, rms_norm
+from ..config import StackConfig
 from ..finder import Scope
 from ..state import State, States
 from ..weights import Loaded
@@ -28,7 +28,7 @@ class RmsNorm(NamedTuple):
     offset: float
 
     @classmethod
-    def read(cls, config: DecoderConfig, module: str, size: int | None = None) -> "RmsNorm":
+    def read(cls, config: StackConfig, module: str, size: int | None = None) -> "RmsNorm":
         return cls(f"{module}.weight", size or config.hidden, config.epsilon, config.norm_offset)
 
     def find(self, scope: Scope) -> None:
@@ -36,6 +36,26 @@ class RmsNorm(NamedTuple):
 
     def loaded(self, weights: Loaded) -> Norm:
         return Norm(weights.vectors[self.name], self.epsilon)
+
+    def apply(self, library: Library, weights: Loaded, x: Buffer, out: Buffer, rows: int) -> None:
+        library.begin("norm", "F32", self.size)
+        rms_norm(library, self.loaded(weights), x, out, rows)
+
+
+class LayerNorm(NamedTuple):
+    module: str
+    size: int
+    epsilon: float
+
+    def find(self, scope: Scope) -> None:
+        # The first BERT checkpoints have TensorFlow's names.
+        scope.vector(f"{self.module}.weight", self.size, alias=f"{self.module}.gamma")
+        scope.vector(f"{self.module}.bias", self.size, alias=f"{self.module}.beta")
+
+    def apply(self, library: Library, weights: Loaded, x: Buffer, out: Buffer, rows: int) -> None:
+        library.begin("norm", "F32", self.size)
+        weight, bias = (weights.vectors[f"{self.module}.{name}"] for name in ("weight", "bias"))
+        layer_norm(library, Norm(weight, self.epsilon), bias, x, out, rows)
 
 
 @dataclass
@@ -67,6 +87,8 @@ class Residual:
     # The normalized rows, if the kernel before has left them ready for a GPU's product.
     ready: Operand | None
     out: Output
+    # The stream after a LayerNorm. Unlike `norm`, a product cannot apply that as it goes.
+    normalized: Buffer | None = None
 
     def rows(self, purpose: str, cols: int, each: int = 1) -> Buffer:
         return self.step.library.work(purpose, (self.step.count * each, cols))
@@ -80,7 +102,7 @@ class Residual:
             yield w
 
     def multiply(self, w: Matrix, out: Output, routing: Routing | None = None) -> None:
-        x, count = self.step.hidden, self.step.count
+        x, count = self.normalized or self.step.hidden, self.step.count
         linear(w, x, out, count, norm=self.norm, ready=self.ready, routing=routing, spread=True)
 
     def project(self, role: str, multiplier: float = 1.0) -> Buffer:

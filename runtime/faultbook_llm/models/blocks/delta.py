@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...ops.delta import DeltaHeads, gated_delta
-from ..config import DecoderConfig
+from ..config import StackConfig
 from ..finder import Scope
 from .block import Block, Residual, RmsNorm
 
@@ -19,7 +19,7 @@ class GatedDelta(Block):
     reads = "delta_input"
 
     @classmethod
-    def read(cls, config: DecoderConfig) -> "GatedDelta":
+    def read(cls, config: StackConfig) -> "GatedDelta":
         heads = DeltaHeads(
             config.integer("linear_num_key_heads", 16),
             config.integer("linear_num_value_heads", 32),

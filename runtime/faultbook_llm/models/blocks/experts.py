@@ -12,7 +12,7 @@ from ...formats.views import EveryOtherColumn, EveryOtherRow, Transposed
 from ...kernels.arguments import Activation, Epilogue
 from ...ops.experts import Routing, check
 from ...ops.linear import Output, linear
-from ..config import DecoderConfig
+from ..config import StackConfig
 from ..finder import Scope
 from ..weights import Projection
 from .block import Block, Residual, RmsNorm
@@ -54,7 +54,7 @@ class Experts(Block):
     @classmethod
     def read(
         cls,
-        config: DecoderConfig,
+        config: StackConfig,
         size: str = "intermediate_size",
         top_k: str = "num_experts_per_tok",
         activation: str = "hidden_act",

@@ -6,24 +6,26 @@ from dataclasses import dataclass, replace
 from ...kernels.arguments import Epilogue, Operand
 from ...ops.linear import Output, operand
 from ...ops.rows import rms_norm
-from ..config import DecoderConfig
+from ..config import StackConfig
 from ..finder import Scope
 from ..weights import Loaded
-from .block import Block, Pass, Residual, RmsNorm
+from .block import Block, LayerNorm, Pass, Residual, RmsNorm
 
 
 @dataclass(frozen=True)
 class Branch:
-    before: RmsNorm | None
+    before: RmsNorm | LayerNorm | None
     block: Block
     after: RmsNorm | None = None
     multiplier: float = 1.0
     # A tensor of one number, by which the norm after it multiplies the whole stream.
     scalar: str | None = None
+    # A norm of the stream itself, once the branch has been added to it.
+    of_sum: LayerNorm | None = None
 
     @classmethod
     def read(
-        cls, config: DecoderConfig, before: str | None, block: Block, after: str | None = None
+        cls, config: StackConfig, before: str | None, block: Block, after: str | None = None
     ) -> "Branch":
         first, last = (RmsNorm.read(config, name) if name else None for name in (before, after))
         return cls(first, block, last)
@@ -34,7 +36,7 @@ class Branch:
             yield from branch.blocks()
 
     def find(self, scope: Scope) -> None:
-        for part in self.before, self.block, self.after:
+        for part in self.before, self.block, self.after, self.of_sum:
             if part:
                 part.find(scope)
         if self.scalar:
@@ -42,18 +44,27 @@ class Branch:
 
     def operand(self, weights: Loaded, count: int) -> Operand | None:
         """Where the branch before this one can leave its input ready."""
-        if not self.before:
+        if not isinstance(self.before, RmsNorm):
             return None
         return operand(weights.matrices[self.block.reads][0], count, self.before.loaded(weights))
 
+    def enter(self, step: Pass, weights: Loaded, ready: Operand | None, out: Output) -> Residual:
+        """The block's input, through the norm before it."""
+        if not isinstance(self.before, LayerNorm):
+            return Residual(step, weights, self.before and self.before.loaded(weights), ready, out)
+        rows = step.library.work("normalized", (step.count, self.before.size))
+        self.before.apply(step.library, weights, step.hidden, rows, step.count)
+        return Residual(step, weights, None, None, out, rows)
+
     def forward(self, step: Pass, weights: Loaded, ready: Operand | None, out: Output) -> None:
-        norm = self.before.loaded(weights) if self.before else None
         if not self.after:
             out = replace(out, multiplier=self.multiplier)
-            self.block.forward(Residual(step, weights, norm, ready, out))
+            self.block.forward(self.enter(step, weights, ready, out))
+            if self.of_sum:
+                self.of_sum.apply(step.library, weights, out.buffer, out.buffer, step.count)
             return
         result = step.library.work(self.after.name, (step.count, self.after.size))
-        self.block.forward(Residual(step, weights, norm, ready, Output(result)))
+        self.block.forward(self.enter(step, weights, ready, Output(result)))
         rms_norm(
             step.library,
             self.after.loaded(weights),
@@ -85,7 +96,7 @@ class Parallel(Block):
 Layer = tuple[Branch, ...]
 
 
-def pre_norm(config: DecoderConfig, mixer: Block, mlp: Block, multiplier: float = 1.0) -> Layer:
+def pre_norm(config: StackConfig, mixer: Block, mlp: Block, multiplier: float = 1.0) -> Layer:
     """Llama's layer, with a norm before each branch."""
     return (
         Branch(RmsNorm.read(config, "input_layernorm"), mixer, None, multiplier),

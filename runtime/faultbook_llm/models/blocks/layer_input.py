@@ -7,7 +7,7 @@ from ...device import Buffer
 from ...kernels.arguments import Activation, Epilogue
 from ...ops.linear import Output
 from ...ops.rows import multiply, rms_norm
-from ..config import DecoderConfig
+from ..config import StackConfig
 from ..finder import Scope
 from .block import Block, Residual, RmsNorm
 
@@ -24,7 +24,7 @@ class LayerInput(Block):
     reads = "layer_gate"
 
     @classmethod
-    def read(cls, config: DecoderConfig) -> "LayerInput":
+    def read(cls, config: StackConfig) -> "LayerInput":
         size, vocab = config.integer("hidden_size_per_layer_input"), config.integer("vocab_size")
         rows = config.integer("vocab_size_per_layer_input", 262144, least=vocab)
         norm = RmsNorm.read(config, "per_layer_projection_norm", size)

@@ -1,4 +1,4 @@
-"""The gated feed-forward block."""
+"""The feed-forward blocks."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,30 @@ from ...device import Buffer
 from ...kernels.arguments import Activation, Epilogue, Operand
 from ...ops.experts import Routing
 from ...ops.linear import Output
-from ..config import DecoderConfig
+from ..config import StackConfig
 from ..finder import Scope
 from .block import Block, Residual
+
+
+@dataclass(frozen=True)
+class Mlp(Block):
+    hidden: int
+    inner: int
+    activation: Activation
+    # The modules, which both have a bias.
+    up: str
+    down: str
+
+    reads = "up"
+
+    def find(self, scope: Scope) -> None:
+        scope.projection("up", {self.up: self.inner}, self.hidden, biased=True)
+        scope.projection("down", {self.down: self.hidden}, self.inner, biased=True)
+
+    def forward(self, x: Residual) -> None:
+        (w,), inner, ready = x.matrices("up"), x.rows("inner", self.inner), x.operand("down")
+        x.multiply(w, Output(inner, Epilogue.ACTIVATE, self.activation, next=ready, passing=True))
+        x.finish("down", inner, ready)
 
 
 @dataclass(frozen=True)
@@ -23,7 +44,7 @@ class GatedMlp(Block):
 
     @classmethod
     def read(
-        cls, config: DecoderConfig, size: str = "intermediate_size", activation: str = "hidden_act"
+        cls, config: StackConfig, size: str = "intermediate_size", activation: str = "hidden_act"
     ) -> "GatedMlp":
         return cls(config.hidden, config.integer(size), config.activation(activation))
 

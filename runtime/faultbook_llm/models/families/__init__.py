@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from ..config import DecoderConfig
+from ..config import StackConfig
 from ..decoder import Decoder
 from . import gemma, gpt_oss, granite, llama, phi3, qwen, qwen3_5, smollm3
 
-FAMILIES: dict[str, Callable[[DecoderConfig], Decoder]] = {
+FAMILIES: dict[str, Callable[[StackConfig], Decoder]] = {
     "llama": llama.llama,
     "mistral": llama.mistral,
     "mixtral": llama.mixtral,

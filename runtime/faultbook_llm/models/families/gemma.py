@@ -11,7 +11,7 @@ from ..blocks.layer import Branch, Layer, Parallel
 from ..blocks.layer_input import LayerInput
 from ..blocks.mlp import GatedMlp
 from ..blocks.rope import Dialect
-from ..config import FULL, SLIDING, DecoderConfig
+from ..config import FULL, SLIDING, StackConfig
 from ..decoder import Decoder
 
 _ROPES = {
@@ -22,7 +22,7 @@ _KEYS = "num_key_value_heads"
 _BEFORE, _AFTER = "pre_feedforward_layernorm", "post_feedforward_layernorm"
 
 
-def gemma3(config: DecoderConfig) -> Decoder:
+def gemma3(config: StackConfig) -> Decoder:
     config.assume(vocab_size=262208, query_pre_attn_scalar=256, sliding_window=4096, rope_theta=1e6)
     config.norm_offset = 1.0
     dialect = Dialect(local_theta=config.number("rope_local_base_freq", 1e4))
@@ -33,7 +33,7 @@ def gemma3(config: DecoderConfig) -> Decoder:
     return _decoder(config, [(_attending(config, replace(a, scale=scale)), mlp) for a in mixers])
 
 
-def gemma4(config: DecoderConfig) -> Decoder:
+def gemma4(config: StackConfig) -> Decoder:
     config.assume(vocab_size=262144, sliding_window=512, hidden_size_per_layer_input=256)
     config.assume(rope_parameters=_ROPES)
     # With "vision", text is still causal.
@@ -61,7 +61,7 @@ def gemma4(config: DecoderConfig) -> Decoder:
     )
 
 
-def _gemma4_attention(config: DecoderConfig, index: int, kind: str) -> Attention:
+def _gemma4_attention(config: StackConfig, index: int, kind: str) -> Attention:
     heads, same = read_heads(config), config.flag("attention_k_eq_v") and kind == FULL
     size = config.integer("global_head_dim", 512)
     keys = config.integer("num_global_key_value_heads", heads.keys)
@@ -81,7 +81,7 @@ def _gemma4_attention(config: DecoderConfig, index: int, kind: str) -> Attention
     return replace(Attention.read(config, kind, qk_norm=True, heads=heads), scale=1.0, v_norm=True)
 
 
-def _feeding(config: DecoderConfig, mlp: Block) -> Branch:
+def _feeding(config: StackConfig, mlp: Block) -> Branch:
     if not config.flag("enable_moe_block"):
         config.skip("num_experts", "top_k_experts", "moe_inter", "expert_inter")
         return Branch.read(config, _BEFORE, mlp, _AFTER)
@@ -96,7 +96,7 @@ def _feeding(config: DecoderConfig, mlp: Block) -> Branch:
     return Branch.read(config, None, Parallel(both), _AFTER)
 
 
-def _kinds(config: DecoderConfig, period: int) -> list[str]:
+def _kinds(config: StackConfig, period: int) -> list[str]:
     config.assume(num_attention_heads=8, num_key_value_heads=4, head_dim=256)
     config.assume(max_position_embeddings=131072, tie_word_embeddings=True)
     config.assume(hidden_activation="gelu_pytorch_tanh")
@@ -104,13 +104,13 @@ def _kinds(config: DecoderConfig, period: int) -> list[str]:
     return config.layer_types(config.every(period, SLIDING), SLIDING)
 
 
-def _mlp(config: DecoderConfig) -> GatedMlp:
+def _mlp(config: StackConfig) -> GatedMlp:
     return GatedMlp.read(config, activation="hidden_activation")
 
 
-def _attending(config: DecoderConfig, attention: Attention) -> Branch:
+def _attending(config: StackConfig, attention: Attention) -> Branch:
     return Branch.read(config, "input_layernorm", attention, "post_attention_layernorm")
 
 
-def _decoder(config: DecoderConfig, layers: list[Layer]) -> Decoder:
+def _decoder(config: StackConfig, layers: list[Layer]) -> Decoder:
     return replace(Decoder.read(config, layers), embedding_multiplier=config.hidden**0.5)

@@ -6,13 +6,13 @@ from ...kernels.arguments import Activation
 from ..blocks.attention import Attention
 from ..blocks.experts import Experts
 from ..blocks.layer import pre_norm
-from ..config import SLIDING, DecoderConfig
+from ..config import SLIDING, StackConfig
 from ..decoder import Decoder
 
 _YARN = {"rope_type": "yarn", "factor": 32, "original_max_position_embeddings": 4096}
 
 
-def gpt_oss(config: DecoderConfig) -> Decoder:
+def gpt_oss(config: StackConfig) -> Decoder:
     config.assume(head_dim=64, num_key_value_heads=8, attention_bias=True, sliding_window=128)
     config.assume(max_position_embeddings=131072, rms_norm_eps=1e-5, rope_theta=150_000)
     if "rope_scaling" not in config:

@@ -9,19 +9,19 @@ from ..blocks.block import Block
 from ..blocks.experts import Experts
 from ..blocks.layer import pre_norm
 from ..blocks.mlp import GatedMlp
-from ..config import FULL, DecoderConfig
+from ..config import FULL, StackConfig
 from ..decoder import Decoder
 
 
-def dense(config: DecoderConfig) -> Decoder:
+def dense(config: StackConfig) -> Decoder:
     return _decoder(config, replace(GatedMlp.read(config), biased=config.flag("mlp_bias")))
 
 
-def moe(config: DecoderConfig) -> Decoder:
+def moe(config: StackConfig) -> Decoder:
     return _decoder(config, Experts.read(config))
 
 
-def hybrid(config: DecoderConfig) -> Decoder:
+def hybrid(config: StackConfig) -> Decoder:
     """Granite 4. Its Mamba layers are refused."""
     config.assume(shared_intermediate_size=1024)
     if (kind := config.get("position_embedding_type")) != "rope":
@@ -29,7 +29,7 @@ def hybrid(config: DecoderConfig) -> Decoder:
     return _decoder(config, GatedMlp.read(config, "shared_intermediate_size"), "mamba")
 
 
-def _decoder(config: DecoderConfig, mlp: Block, usual: str = FULL) -> Decoder:
+def _decoder(config: StackConfig, mlp: Block, usual: str = FULL) -> Decoder:
     attention = replace(Attention.read(config), scale=config.number("attention_multiplier", 1.0))
     layer = pre_norm(config, attention, mlp, config.number("residual_multiplier", 1.0))
     kinds = config.layer_types([usual] * config.layers, "attention")

@@ -4,11 +4,11 @@ from ..blocks.attention import Attention
 from ..blocks.layer import pre_norm
 from ..blocks.mlp import GatedMlp
 from ..blocks.rope import Dialect
-from ..config import SLIDING, DecoderConfig
+from ..config import SLIDING, StackConfig
 from ..decoder import Decoder
 
 
-def phi3(config: DecoderConfig) -> Decoder:
+def phi3(config: StackConfig) -> Decoder:
     config.assume(max_position_embeddings=4096, original_max_position_embeddings=4096)
     config.assume(rms_norm_eps=1e-5)
     # The first checkpoints had other names for long RoPE.

@@ -6,23 +6,23 @@ from ..blocks.attention import Attention
 from ..blocks.experts import Experts
 from ..blocks.layer import pre_norm
 from ..blocks.mlp import GatedMlp
-from ..config import FULL, SLIDING, DecoderConfig
+from ..config import FULL, SLIDING, StackConfig
 from ..decoder import Decoder
 
 
-def qwen2(config: DecoderConfig) -> Decoder:
+def qwen2(config: StackConfig) -> Decoder:
     mlp = GatedMlp.read(config)
     mixers = [replace(attention, qkv_bias=True) for attention in _attentions(config, qwen2=True)]
     return Decoder.read(config, [pre_norm(config, attention, mlp) for attention in mixers])
 
 
-def qwen3(config: DecoderConfig) -> Decoder:
+def qwen3(config: StackConfig) -> Decoder:
     config.assume(head_dim=128)
     mlp, mixers = GatedMlp.read(config), _attentions(config)
     return Decoder.read(config, [pre_norm(config, attention, mlp) for attention in mixers])
 
 
-def qwen3_moe(config: DecoderConfig) -> Decoder:
+def qwen3_moe(config: StackConfig) -> Decoder:
     config.assume(num_key_value_heads=4, norm_topk_prob=False)
     experts = Experts.read(config, "moe_intermediate_size")
     dense, step = config.items("mlp_only_layers", int), config.integer("decoder_sparse_step", 1)
@@ -34,7 +34,7 @@ def qwen3_moe(config: DecoderConfig) -> Decoder:
 
 
 def _attentions(
-    config: DecoderConfig, late_windows: bool = True, *, qwen2: bool = False
+    config: StackConfig, late_windows: bool = True, *, qwen2: bool = False
 ) -> list[Attention]:
     config.assume(max_position_embeddings=32768, sliding_window=4096)
     config.skip("sliding_window")

@@ -9,16 +9,16 @@ from ..blocks.experts import Experts
 from ..blocks.layer import pre_norm
 from ..blocks.mlp import GatedMlp
 from ..blocks.rope import Dialect
-from ..config import LINEAR, DecoderConfig
+from ..config import LINEAR, StackConfig
 from ..decoder import Decoder
 
 
-def dense(config: DecoderConfig) -> Decoder:
+def dense(config: StackConfig) -> Decoder:
     config.assume(num_key_value_heads=4)
     return _decoder(config, GatedMlp.read(config))
 
 
-def moe(config: DecoderConfig) -> Decoder:
+def moe(config: StackConfig) -> Decoder:
     config.assume(num_key_value_heads=2)
     config.require("mlp_only_layers", [])
     config.require("norm_topk_prob", True)
@@ -28,7 +28,7 @@ def moe(config: DecoderConfig) -> Decoder:
     return _decoder(config, replace(experts, shared=replace(shared, module="mlp.shared_expert")))
 
 
-def _decoder(config: DecoderConfig, mlp: Block) -> Decoder:
+def _decoder(config: StackConfig, mlp: Block) -> Decoder:
     config.assume(head_dim=256, max_position_embeddings=32768, partial_rotary_factor=0.25)
     config.norm_offset = 1.0
     config.require("attn_output_gate", True)

@@ -7,11 +7,11 @@ from faultbook_errors import InvalidValue
 from ..blocks.attention import Attention
 from ..blocks.layer import pre_norm
 from ..blocks.mlp import GatedMlp
-from ..config import FULL, SLIDING, DecoderConfig
+from ..config import FULL, SLIDING, StackConfig
 from ..decoder import Decoder
 
 
-def smollm3(config: DecoderConfig) -> Decoder:
+def smollm3(config: StackConfig) -> Decoder:
     config.assume(num_key_value_heads=4, max_position_embeddings=32768, rope_theta=2e6)
     config.assume(tie_word_embeddings=True)
     config.skip("sliding_window")

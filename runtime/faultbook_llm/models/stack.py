@@ -1,0 +1,121 @@
+"""Layers of blocks over one residual stream. Decoders, encoders and picture towers are stacks."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from ..kernels.arguments import Epilogue, Operand
+from ..ops.faults import Faults
+from ..ops.kv_cache import Tokens
+from ..ops.linear import Output
+from ..ops.ranges import PROBES, probes
+from ..ops.rotary import Angles
+from .blocks.attention import Attention
+from .blocks.block import Block, LayerNorm, Pass, RmsNorm
+from .blocks.experts import Experts
+from .blocks.layer import Layer
+from .blocks.rope import Rope
+from .finder import Scope
+from .state import State, StateLayout, States
+from .upload import Placeholders
+from .weights import Stored, Weights
+
+Kind = TypeVar("Kind", bound=Block)
+
+
+@dataclass(frozen=True)
+class Stack:
+    hidden: int
+    layers: tuple[Layer, ...]
+    # The norm after the last layer, which whatever reads the stack applies.
+    norm: RmsNorm | LayerNorm | None
+
+    def blocks(self, kind: type[Kind]) -> list[Kind]:
+        """Each different block of that kind."""
+        every = (block for layer in self.layers for branch in layer for block in branch.blocks())
+        return list(dict.fromkeys(block for block in every if isinstance(block, kind)))
+
+    @property
+    def ropes(self) -> list[Rope]:
+        return list(dict.fromkeys(block.rope for block in self.blocks(Attention) if block.rope))
+
+    @property
+    def routed(self) -> bool:
+        return bool(self.blocks(Experts))
+
+    @property
+    def layer_states(self) -> list[State | None]:
+        return [layer[0].block.state for layer in self.layers]
+
+    @property
+    def state(self) -> StateLayout:
+        return StateLayout(self.layer_states)
+
+    def find_layers(self, outer: Scope, module: str) -> list[Stored]:
+        scopes = [outer.within(f"{module}.{i}.") for i in range(len(self.layers))]
+        for layer, scope in zip(self.layers, scopes, strict=True):
+            for branch in layer:
+                branch.find(scope)
+        if self.norm:
+            self.norm.find(outer)
+        return [scope.found for scope in scopes]
+
+
+class LoadedStack:
+    """A stack on a device, with room for so many `tokens` in one pass."""
+
+    def __init__(
+        self, spec: Stack, weights: Weights, source: Placeholders, states: States, tokens: int
+    ) -> None:
+        self.library, self.states = source.library, states
+        self.hidden = self.library.device.buffer((tokens, spec.hidden))
+        self.outer = source.load(weights.outer)
+        self.branches = [
+            (index, branch, loaded)
+            for index, loaded in enumerate(map(source.load, weights.layers))
+            for branch in spec.layers[index]
+        ]
+        self._ropes = spec.ropes
+        self._angles: dict[Hashable, Angles] = {
+            r: Angles(self.library, np.array(r.frequencies), r.magnitude, tokens, r.short_context)
+            for r in self._ropes
+        }
+
+    def measure(self, entry: LayerNorm | None = None) -> None:
+        """Show each block some random rows, which have been through the norm that feeds it."""
+        random = probes(self.hidden.shape[1])
+        rows, last = self.library.device.buffer(random.shape), (entry, self.outer)
+        step = Pass(self.library, Tokens(0, rows, rows), self.states, {}, rows, PROBES)
+        for step.layer, branch, weights in self.branches:
+            rows.write(random)
+            if norm := last[0]:
+                norm.apply(self.library, last[1], rows, rows, PROBES)
+            branch.block.measure(branch.enter(step, weights, None, Output(rows)))
+            last = branch.of_sum, weights
+
+    def begin(self, tokens: Tokens) -> Pass:
+        """Start a pass over the first rows of `hidden`."""
+        for rope in self._ropes:
+            self.library.begin("angles", "F32", f"{rope.kind}, base {rope.theta:g}")
+            self._angles[rope].compute(tokens)
+        return Pass(self.library, tokens, self.states, self._angles, self.hidden, tokens.count)
+
+    def run(
+        self,
+        step: Pass,
+        part: slice = slice(None),
+        last: Operand | None = None,
+        faults: Faults | None = None,
+    ) -> None:
+        """Take the pass through a part of the branches, and leave its result ready in `last`."""
+        branches, ready = self.branches[part], None
+        for at, (step.layer, branch, weights) in enumerate(branches, 1):
+            following = last
+            if at < len(branches):
+                _, reader, its_weights = branches[at]
+                following = reader.operand(its_weights, step.count)
+            step.watch = faults.watch(step.layer - 1, self.hidden, step.tokens) if faults else None
+            branch.forward(step, weights, ready, Output(step.hidden, Epilogue.ADD, next=following))
+            ready = following
