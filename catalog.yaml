@@ -906,13 +906,19 @@ errors:
   OutputExists:
     code: FB0218
     parents: CheckpointError
-    doc: The place for a new checkpoint already holds something. Nothing is ever overwritten.
+    doc: The place for a new checkpoint or file already holds something. Nothing is ever overwritten.
     message: "{path} already exists and is not an empty folder"
     help: Choose another folder, or remove this one yourself.
     fields: {path: str | Path}
     bases: [FileExistsError]
     exit: 73
     example: {path: models/smol-4bit}
+    cases:
+      File:
+        message: "{path} already exists"
+        help: Choose another name, or remove this file yourself.
+        fix: {}
+        example: {path: vectors.npy}
   CheckpointChanged:
     code: FB0219
     parents: CheckpointError
@@ -979,6 +985,13 @@ errors:
         fix: {expected: "a list of {count} numbers above zero"}
         fields: {count: int}
         example: {key: rope_parameters.short_factor, found: "[1.0]", count: 16}
+      Multiple:
+        fix: {expected: "a multiple of {other}"}
+        fields: {other: str}
+        example: {key: hidden_size, found: "64", other: num_attention_heads}
+      PromptName:
+        fix: {expected: the name of one of the prompts}
+        example: {key: default_prompt_name, found: "'passage'"}
       SharedLayers:
         fix: {expected: few enough to leave a layer of each type}
         example: {key: num_kv_shared_layers, found: "100"}
@@ -1794,6 +1807,10 @@ errors:
           layer: {type: int, doc: "The first layer to give such a value, counted from 0 as in the checkpoint."}
           origin: {type: int, doc: One of the tokens for which it did.}
         example: {position: 2, layer: 1, origin: 2}
+      InText:
+        message: "the vector or the score of text {position}, counted from 0, is not finite"
+        fix: {}
+        example: {position: 0}
   InvalidPrompt:
     code: FB0414
     parents: OperationError
@@ -1808,6 +1825,21 @@ errors:
       Empty:
         message: it has no tokens
         help: Give some text, or at least one token id.
+      NotTexts:
+        message: "a list of texts is wanted, and this is of type {kind}"
+        help: Give a list of strings, even for one text.
+        fields: {kind: str}
+        example: {kind: str}
+      NotText:
+        message: "each text must be a string, and one is of type {kind}"
+        help: Turn it into a string, or leave it out.
+        fields: {kind: str}
+        example: {kind: int}
+      UnknownName:
+        message: "the checkpoint has no prompt named {name}, only {known}"
+        help: Give one of those names. To use words of your own, put them before each text.
+        fields: {name: str, known: str}
+        example: {name: "'passage'", known: "query, document"}
       Bytes:
         message: a prompt is text or a list of token ids, not bytes
         help: Decode the bytes first, as with `data.decode()`.
@@ -2044,6 +2076,42 @@ errors:
         help: Use a model with smaller heads. If you edited the config, check `head_dim`.
         fields: {limit: int}
         example: {limit: 512}
+  UnsupportedEmbeddingSetting:
+    code: FB0506
+    parents: PlanningError
+    doc: An embedder or a cross-encoder is saved with a module or a setting that the runtime lacks.
+    message: "this model is not supported: {name} is {value}"
+    help: Use a model that pools by the mean, the first token or the last, or a cross-encoder with one score. Do not remove the setting, as the results would be wrong.
+    fields: {name: str, value: str}
+    example: {name: pooling_mode, value: max}
+    cases:
+      Modules:
+        message: "this model is not supported: its modules are {value}"
+        help: Use a model whose modules.json lists Transformer, Pooling and perhaps Normalize, in that order.
+        fix: {name: modules.json}
+        example: {value: "Transformer, Pooling, Dense"}
+  WrongKindOfModel:
+    code: FB0507
+    parents: PlanningError
+    doc: A model generates text, embeds texts or reranks them, and was asked for one of the others.
+    message: "this model cannot {asked}: {reason}"
+    help: Load a model that is made for that.
+    fields: {asked: str, reason: str}
+    bases: [ValueError]
+    exit: 64
+    http: 400
+    example: {asked: embed, reason: "it is a language model, which generates text"}
+    cases:
+      Generator:
+        message: it is a language model, which generates text
+        help: Use an embedder such as sentence-transformers/all-MiniLM-L6-v2 to embed, and a cross-encoder such as cross-encoder/ms-marco-MiniLM-L6-v2 to rerank.
+      Embedder:
+        message: it is an embedder, which turns texts into vectors
+        help: Use it with `model.embed`, `faultbook-llm embed` or `/v1/embeddings`.
+        example: {asked: generate}
+      Reranker:
+        message: it is a cross-encoder, which scores documents for a query
+        help: Use it with `model.rerank` or `/v1/rerank`.
   InvalidExecutionPlan:
     code: FB0505
     parents: PlanningError
@@ -2133,6 +2201,16 @@ errors:
         help: Give a shorter text, or work through it in parts. The rest of it was not counted.
         fix: {}
         example: {tokens: 69632, limit: 2048}
+      Text:
+        message: "text {index}, counted from 0, makes {tokens} tokens, and the model takes {limit}"
+        help: Split it into shorter texts. To use only its start, pass `truncate=True` or `--truncate`.
+        fields: {index: int}
+        example: {index: 1, tokens: 60, limit: 48}
+      TextAtLeast:
+        message: "text {index}, counted from 0, makes over {tokens} tokens, and the model takes {limit}"
+        help: Split it into shorter texts. To use only its start, pass `truncate=True` or `--truncate`.
+        fields: {index: int}
+        example: {index: 1, tokens: 1066, limit: 48}
   KvCacheExhausted:
     code: FB0603
     parents: SessionError

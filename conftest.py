@@ -144,7 +144,9 @@ def checkpoint(tmp_path):
     """Call it with a fixture's name to get a copy that the test may damage."""
     from support.checkpoints import Checkpoint
 
-    return lambda name="llama", **config: Checkpoint.copy(name, tmp_path / name).configure(**config)
+    return lambda name="llama", **config: Checkpoint.copy(
+        name, tmp_path / Path(name).name
+    ).configure(**config)
 
 
 @pytest.fixture

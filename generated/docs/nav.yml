@@ -102,6 +102,8 @@ nav:
       - errors/UnsupportedVisionContract.md
       - errors/MissingCapability.md
       - errors/InvalidExecutionPlan.md
+      - errors/UnsupportedEmbeddingSetting.md
+      - errors/WrongKindOfModel.md
   - "SessionError":
       - errors/SessionError.md
       - errors/InvalidState.md

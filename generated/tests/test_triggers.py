@@ -375,7 +375,8 @@ test_missing_chat_template = stub("MissingChatTemplate", "trigger_missing_chat_t
 test_hub_access_denied = stub("HubAccessDenied", "trigger_hub_access_denied")
 test_hub_unreachable = stub("HubUnreachable", "trigger_hub_unreachable", has_cases=True)
 test_hub_unreachable__offline = stub("HubUnreachable.Offline", "trigger_hub_unreachable__offline")
-test_output_exists = stub("OutputExists", "trigger_output_exists")
+test_output_exists = stub("OutputExists", "trigger_output_exists", has_cases=True)
+test_output_exists__file = stub("OutputExists.File", "trigger_output_exists__file")
 test_checkpoint_changed = stub("CheckpointChanged", "trigger_checkpoint_changed")
 test_invalid_value = stub("InvalidValue", "trigger_invalid_value", has_cases=True)
 test_invalid_value__whole = stub("InvalidValue.Whole", "trigger_invalid_value__whole")
@@ -393,6 +394,11 @@ test_invalid_value__length = stub("InvalidValue.Length", "trigger_invalid_value_
 test_invalid_value__positive_list = stub(
     "InvalidValue.PositiveList",
     "trigger_invalid_value__positive_list",
+)
+test_invalid_value__multiple = stub("InvalidValue.Multiple", "trigger_invalid_value__multiple")
+test_invalid_value__prompt_name = stub(
+    "InvalidValue.PromptName",
+    "trigger_invalid_value__prompt_name",
 )
 test_invalid_value__shared_layers = stub(
     "InvalidValue.SharedLayers",
@@ -805,8 +811,18 @@ test_non_finite_logits__in_layer = stub(
     "NonFiniteLogits.InLayer",
     "trigger_non_finite_logits__in_layer",
 )
+test_non_finite_logits__in_text = stub(
+    "NonFiniteLogits.InText",
+    "trigger_non_finite_logits__in_text",
+)
 test_invalid_prompt = stub("InvalidPrompt", "trigger_invalid_prompt", has_cases=True)
 test_invalid_prompt__empty = stub("InvalidPrompt.Empty", "trigger_invalid_prompt__empty")
+test_invalid_prompt__not_texts = stub("InvalidPrompt.NotTexts", "trigger_invalid_prompt__not_texts")
+test_invalid_prompt__not_text = stub("InvalidPrompt.NotText", "trigger_invalid_prompt__not_text")
+test_invalid_prompt__unknown_name = stub(
+    "InvalidPrompt.UnknownName",
+    "trigger_invalid_prompt__unknown_name",
+)
 test_invalid_prompt__bytes = stub("InvalidPrompt.Bytes", "trigger_invalid_prompt__bytes")
 test_invalid_prompt__not_tokens = stub(
     "InvalidPrompt.NotTokens",
@@ -965,6 +981,28 @@ test_missing_capability__head_size = stub(
     "MissingCapability.HeadSize",
     "trigger_missing_capability__head_size",
 )
+test_unsupported_embedding_setting = stub(
+    "UnsupportedEmbeddingSetting",
+    "trigger_unsupported_embedding_setting",
+    has_cases=True,
+)
+test_unsupported_embedding_setting__modules = stub(
+    "UnsupportedEmbeddingSetting.Modules",
+    "trigger_unsupported_embedding_setting__modules",
+)
+test_wrong_kind_of_model = stub("WrongKindOfModel", "trigger_wrong_kind_of_model", has_cases=True)
+test_wrong_kind_of_model__generator = stub(
+    "WrongKindOfModel.Generator",
+    "trigger_wrong_kind_of_model__generator",
+)
+test_wrong_kind_of_model__embedder = stub(
+    "WrongKindOfModel.Embedder",
+    "trigger_wrong_kind_of_model__embedder",
+)
+test_wrong_kind_of_model__reranker = stub(
+    "WrongKindOfModel.Reranker",
+    "trigger_wrong_kind_of_model__reranker",
+)
 test_invalid_execution_plan = stub(
     "InvalidExecutionPlan",
     "trigger_invalid_execution_plan",
@@ -1003,6 +1041,11 @@ test_context_overflow = stub("ContextOverflow", "trigger_context_overflow", has_
 test_context_overflow__at_least = stub(
     "ContextOverflow.AtLeast",
     "trigger_context_overflow__at_least",
+)
+test_context_overflow__text = stub("ContextOverflow.Text", "trigger_context_overflow__text")
+test_context_overflow__text_at_least = stub(
+    "ContextOverflow.TextAtLeast",
+    "trigger_context_overflow__text_at_least",
 )
 test_kv_cache_exhausted = stub("KvCacheExhausted", "trigger_kv_cache_exhausted")
 test_worker_died = stub("WorkerDied", "trigger_worker_died", has_cases=True)

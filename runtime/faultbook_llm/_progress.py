@@ -5,7 +5,9 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress_bar(label: str, total_bytes: int, shown: bool) -> Iterator[Callable[[int], None]]:
+def progress_bar(
+    label: str, total_bytes: int | None, shown: bool
+) -> Iterator[Callable[[int], None]]:
     """Gives the function that advances the bar by some bytes."""
     if not shown:
         yield lambda done: None

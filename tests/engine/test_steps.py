@@ -56,7 +56,7 @@ def test_every_step_is_one_graph_launch(simulator):
 
 
 def test_the_cpu_replays_the_shapes_that_it_used_last(monkeypatch):
-    monkeypatch.setattr("faultbook_llm.engine.runner._MOST_GRAPHS", 2)
+    monkeypatch.setattr("faultbook_llm.engine.graphs._MOST_GRAPHS", 2)
     with load(LLAMA, "cpu") as model:
         capture, recorded = Mock(wraps=model.device.capture), []
         monkeypatch.setattr(model.device, "capture", capture)

@@ -10,6 +10,7 @@ from faultbook_llm.checkpoint.safetensors import read_header
 from faultbook_llm.checkpoint.tensor import DTYPES, numpy_dtype
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+ENCODERS = FIXTURES.with_name("encoders")
 LLAMA = FIXTURES / "llama"
 CHAT_TEMPLATE = (
     "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}"

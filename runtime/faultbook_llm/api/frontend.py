@@ -1,16 +1,23 @@
 """Joins the text layer to an engine. `Model` and the server both go through it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from faultbook_errors import InvalidSampling
+import numpy as np
+from numpy.typing import NDArray
 
+from faultbook_errors import InvalidSampling, InvalidSetting
+
+from ..checkpoint.recipe import wrong_kind
 from ..engine.constraint import Constraints
 from ..engine.engine import Requests
+from ..request.encoded import Passage
 from ..request.sampling import BANNED, Sampling
 from ..text.messages import Message, as_text, split_pictures
+from ..text.passages import Passages
 from ..text.processor import Processor, Prompt
-from . import chat
+from ..worker.startup import ModelInfo
+from . import chat, vectors
 from .chat import ChatOptions, Request
 from .stream import Stream
 from .transcript import Transcript
@@ -21,7 +28,11 @@ _GREEDY = Sampling(temperature=0)
 class Frontend:
     """Preparing a request is apart from starting it, so that one can be started many times."""
 
-    def __init__(self, processor: Processor, engine: Requests, constraints: Constraints) -> None:
+    def __init__(
+        self, processor: Processor, engine: Requests, constraints: Constraints, info: ModelInfo
+    ) -> None:
+        # An encoder's recipe, and the numbers in one of its vectors.
+        self.recipe, self.width = info.recipe, info.width
         self.processor, self.engine, self._constraints = processor, engine, constraints
         known = (token for token in processor.suppressed_ids if 0 <= token < engine.limits.vocab)
         self._banned = dict.fromkeys(known, BANNED)
@@ -29,6 +40,7 @@ class Frontend:
     def prepare(
         self, prompt: Prompt, sampling: Sampling | None, pictures: Sequence[object] = ()
     ) -> Request:
+        self.require_generator()
         if isinstance(prompt, str):
             self.processor.refuse_if_too_long(prompt)
         return Request(self.processor.encode(prompt, pictures), self._policy(sampling))
@@ -36,6 +48,7 @@ class Frontend:
     def prepare_chat(
         self, messages: Sequence[Message], sampling: Sampling | None, options: ChatOptions
     ) -> Request:
+        self.require_generator()
         for message in split_pictures(messages)[0]:
             # A template may drop the reasoning from an assistant's text.
             if message["role"] != "assistant":
@@ -53,6 +66,28 @@ class Frontend:
         tokenizer, stops = self.processor.tokenizer, tuple(sampling.stop)
         transcript = Transcript(tokenizer, prompt.ids, stops, reader, one_call)
         return Stream(self.engine, sequence, transcript, self.processor)
+
+    def require_generator(self) -> None:
+        if self.recipe:
+            raise wrong_kind(self.recipe, "generate")
+
+    def texts(self, texts: Iterable[str], prompt: str | None, truncate: bool) -> Iterator[Passage]:
+        return self._passages(scores=False, truncate=truncate).texts(texts, prompt)
+
+    def pairs(self, query: str, documents: Iterable[str], truncate: bool) -> Iterator[Passage]:
+        return self._passages(scores=True, truncate=truncate).pairs(query, documents)
+
+    def results(self, passages: Iterable[Passage]) -> Iterator[NDArray[np.float32]]:
+        """Each passage's vector, or its score as a vector of one number."""
+        return vectors.results(self.engine, passages)
+
+    def _passages(self, *, scores: bool, truncate: object) -> Passages:
+        if self.recipe is None or self.recipe.scores != scores:
+            raise wrong_kind(self.recipe, "rerank" if scores else "embed")
+        if not isinstance(truncate, bool):
+            raise InvalidSetting.Either("truncate", repr(truncate), "True", "False")
+        limit = self.engine.limits.context
+        return Passages(self.processor.required_tokenizer(), self.recipe, limit, truncate)
 
     def _policy(self, sampling: Sampling | None) -> Sampling:
         if not isinstance(sampling, Sampling | None):

@@ -51,8 +51,7 @@ def load(
     options = LoadOptions(model, device, threads, budget, progress, draft)
     with ExitStack() as resources:
         if not supervised:
-            opened, engine, processor, info = start(options, resources)
-            return Model(opened, engine, processor, engine.constraints, info, resources.pop_all())
+            return Model(*start(options, resources), resources.pop_all())
         from ..worker.supervisor import Supervisor
 
         if not isinstance(device, str):

@@ -47,7 +47,7 @@ class Model:
         self.vocab_size = engine.limits.vocab
         self._engine = engine
         self._processor = processor
-        self._frontend = Frontend(processor, engine, constraints)
+        self._frontend = Frontend(processor, engine, constraints, info)
         self._bytes_per_token = info.bytes_per_token
         self._resources = resources
 
@@ -107,6 +107,7 @@ class Model:
 
     def session(self, messages: Sequence[Message] = ()) -> Session:
         """Begin a conversation, or take one up from its messages, such as a system prompt."""
+        self._frontend.require_generator()
         if not isinstance(messages, list | tuple) or messages:
             split_pictures(messages)
         return Session(self, messages)
@@ -130,7 +131,25 @@ class Model:
 
     def logits(self, prompt: Prompt, *, images: Sequence[object] = ()) -> NDArray[np.float32]:
         """The logits after each token of the prompt, as [positions, vocabulary]."""
+        self._frontend.require_generator()
         return self._logits(self._processor.encode(prompt, images))
+
+    def embed(
+        self, texts: Iterable[str], *, prompt: str | None = None, truncate: bool = False
+    ) -> NDArray[np.float32]:
+        """A vector for each text, as [texts, width]. `prompt` names one of the checkpoint's.
+
+        A text of more than `max_context` tokens is an error, unless it may be truncated.
+        """
+        rows = self._frontend.results(self._frontend.texts(texts, prompt, truncate))
+        return np.fromiter(rows, np.dtype((np.float32, (self._frontend.width,))))
+
+    def rerank(
+        self, query: str, documents: Iterable[str], *, truncate: bool = False
+    ) -> NDArray[np.float32]:
+        """A cross-encoder's score for each document, in their order. Higher is more relevant."""
+        rows = self._frontend.results(self._frontend.pairs(query, documents, truncate))
+        return np.fromiter((score for (score,) in rows), np.float32)
 
     def _logits(self, prompt: Encoded) -> NDArray[np.float32]:
         sequence = self._engine.submit_for_logits(prompt)

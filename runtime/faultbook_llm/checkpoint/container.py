@@ -29,6 +29,10 @@ METADATA = [
     "additional_chat_templates/tool_use.jinja",
     "preprocessor_config.json",
     "processor_config.json",
+    "modules.json",
+    "config_sentence_transformers.json",
+    "sentence_bert_config.json",
+    "1_Pooling/config.json",
     INDEX,
 ]
 # The runtime does not read these, but a copy of the model must come with them.

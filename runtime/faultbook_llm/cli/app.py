@@ -10,7 +10,7 @@ import typer
 
 from faultbook_errors import FaultbookError, OutputFailed, exit_code
 
-from . import bench, chat, doctor, inspect, quantize, run, serve, streams, terminal
+from . import bench, chat, doctor, embed, inspect, quantize, run, serve, streams, terminal
 
 app = typer.Typer(
     help="Run language models on a GPU or a CPU.",
@@ -23,6 +23,7 @@ app = typer.Typer(
 for command in (
     run.run,
     chat.chat,
+    embed.embed,
     serve.serve,
     inspect.inspect,
     quantize.quantize,

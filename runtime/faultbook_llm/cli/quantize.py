@@ -66,6 +66,7 @@ def quantize(
         from ..checkpoint.location import locate
         from ..checkpoint.writer import check_unused
         from ..models.contents import read_config, read_contents
+        from ..models.decoder import Decoder
         from ..models.problems import Problems
         from ..quantize.calibration import calibrating
         from ..quantize.conversion import Conversion
@@ -80,7 +81,8 @@ def quantize(
     read_config(location.container, Problems())
     location.fetch_weights(shown)
     source = location.container.path
-    conversion = Conversion(read_contents(location.container, Problems()), encoder, uniform)
+    contents = read_contents(location.container, Problems())
+    conversion = Conversion(contents, encoder, uniform)
     with _exiting_on_signals(), ExitStack() as stack:
         calibration = None
         if text is not None:
@@ -92,8 +94,17 @@ def quantize(
         advance = stack.enter_context(progress_bar("Quantizing", conversion.source_bytes, shown))
         conversion.write(out, advance, calibration)
     _report(conversion, encoder, out)
-    if measure:
-        _report_divergence(source, out, calibration.held_out if calibration else [])
+    if not measure:
+        return
+    sys.stdout.flush()
+    try:
+        if isinstance(contents.spec, Decoder):
+            _report_divergence(source, out, calibration.held_out if calibration else [])
+        else:
+            _report_likeness(source, out)
+    except FaultbookError as error:
+        # The output is whole by now, so a model too large to run here is no failure.
+        terminal.say(f"the divergence was not measured: {error}")
 
 
 def _read_calibration(path: Path) -> str:
@@ -142,17 +153,24 @@ def _report(conversion: "Conversion", encoder: "Encoder", out: Path) -> None:
 
 
 def _report_divergence(source: Path, out: Path, held_out: list[list[int]]) -> None:
-    """The output is whole by now, so a model too large to run here is no failure."""
     from ..quantize.divergence import compare
 
-    sys.stdout.flush()
-    try:
-        found = compare(source, out, held_out)
-    except FaultbookError as error:
-        terminal.say(f"the divergence was not measured: {error}")
-        return
+    found = compare(source, out, held_out)
     text = "the text that calibration did not see" if held_out else "Python's language reference"
     print(
         f"KL divergence {found.mean:.4f}, and the same top token {found.agreement:.1%} of the time,"
     )
     print(f"on {found.tokens:,} tokens of {text}")
+
+
+def _report_likeness(source: Path, out: Path) -> None:
+    from ..quantize.divergence import compare_encoders
+
+    a, b = compare_encoders(source, out)
+    if a.ndim == 1:
+        worst, spread = abs(a - b).max(), a.max() - a.min()
+        print(f"scores differ by at most {worst:.3g}, in a range of {spread:.3g},")
+    else:
+        cosines = (a * b).sum(1) / ((a * a).sum(1) * (b * b).sum(1)) ** 0.5
+        print(f"cosine {cosines.mean():.4f} on average, and at least {cosines.min():.4f},")
+    print(f"on {len(a)} paragraphs of Python's language reference")

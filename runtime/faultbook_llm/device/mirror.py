@@ -1,10 +1,12 @@
 """A buffer with a twin on the host, for the small inputs and results of a step."""
 
 from collections.abc import Callable
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .buffer import Buffer
 from .device import Device
 
 
@@ -15,6 +17,14 @@ class Mirror:
         self.buffer = device.buffer(size, np.int32).zero()
         self._apart = device.kind != "cpu"
         self.host = np.zeros(size, np.int32) if self._apart else self.buffer.numpy()
+
+    def sections(
+        self, sizes: dict[str, int]
+    ) -> tuple[dict[str, Buffer], dict[str, NDArray[np.int32]]]:
+        """Consecutive parts of both twins, by name."""
+        starts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+        buffers = {name: self.buffer.view(at, sizes[name]) for name, at in starts.items()}
+        return buffers, {name: self.host[at : at + sizes[name]] for name, at in starts.items()}
 
     def push(self) -> None:
         """Queue a copy of what `host` holds now."""

@@ -1,6 +1,5 @@
 """Starts scheduled steps on the device, and collects what they chose."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import zip_longest
@@ -12,10 +11,10 @@ from numpy.typing import NDArray
 
 from faultbook_errors import NonFiniteLogits
 
-from ..device import Graph
 from ..models.forward import LoadedDecoder
 from ..models.step import SEQUENCE_INPUT, Shape, Step
 from ..models.tower import Tile, Tower
+from .graphs import Graphs
 from .holdings import KvPages, Slots
 from .sampler import (
     LogitRow,
@@ -27,9 +26,6 @@ from .sampler import (
 )
 from .scheduler import Chunk
 from .sequence import Sequence, TokenLogprobs
-
-# The CPU does not pad its steps, so they have many shapes. Those used longest ago go.
-_MOST_GRAPHS = 128
 
 
 class _Splice(NamedTuple):
@@ -76,7 +72,7 @@ class Runner:
         self._decoder = decoder
         self.library, self._cuda = decoder.library, decoder.library.cuda
         self._step = Step(decoder)
-        self._graphs: OrderedDict[tuple[object, ...], Graph] = OrderedDict()
+        self._graphs = Graphs(self.library.device)
         # The sequence that last used each row's record of faults, history and biases.
         self._watched: WeakValueDictionary[int, Sequence] = WeakValueDictionary()
 
@@ -105,20 +101,13 @@ class Runner:
         return self._decoder.faults.explain(sequence.row, position)
 
     def close(self) -> None:
-        while self._graphs:
-            self._graphs.popitem()[1].close()
+        self._graphs.close()
 
     def _run(self, launch: Callable[..., None], shape: Shape, *options: object) -> None:
         if self.library.observer:
             launch(shape, *options)
-            return
-        key, graphs = (shape, *options), self._graphs
-        if key not in graphs:
-            graphs[key] = self.library.device.capture(partial(launch, *key))
-        graphs.move_to_end(key)
-        if len(graphs) > _MOST_GRAPHS:
-            graphs.popitem(last=False)[1].close()
-        graphs[key].replay()
+        else:
+            self._graphs.run((shape, *options), partial(launch, shape, *options))
 
     def _stage(self, chunks: list[Chunk]) -> tuple[Shape, list[int | None], list[LogitRow]]:
         host = self._step.host

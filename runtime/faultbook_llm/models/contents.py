@@ -8,11 +8,13 @@ from faultbook_errors import FaultbookError, MissingTensor, UnsupportedDecoderLa
 from .._names import suggest
 from ..checkpoint.config import Config
 from ..checkpoint.container import Container
+from ..checkpoint.recipe import has_recipe, read_recipe
 from ..checkpoint.shards import Tensors
 from ..formats.recognize import Formats
 from .config import StackConfig
 from .decoder import Decoder
-from .families import FAMILIES
+from .encoder import Encoder
+from .families import ENCODERS, FAMILIES
 from .finder import Finder, Scope
 from .leftovers import refuse_unread, refuse_unused
 from .problems import Problems
@@ -23,7 +25,7 @@ from .weights import Projection, Stored, Weights
 @dataclass(frozen=True)
 class Contents:
     config: Config
-    spec: Decoder
+    spec: Decoder | Encoder
     tensors: Tensors
     weights: Weights
     # The tower, or why the model takes no pictures.
@@ -39,20 +41,25 @@ class Contents:
             yield from ((f"vision {role}", p) for role, p in self.tower.weights.projections())
 
 
-def read_config(container: Container, problems: Problems) -> tuple[Config, Decoder, Formats]:
+def read_config(
+    container: Container, problems: Problems
+) -> tuple[Config, Decoder | Encoder, Formats]:
     config = container.document("config.json")
     with problems.collect():
         formats = Formats(config, container)
     with problems.collect():
-        spec = _describe(StackConfig(config, problems))
+        spec = _describe(StackConfig(config, problems), container)
     problems.stop()
     return config, spec, formats
 
 
-def _describe(config: StackConfig) -> Decoder:
-    if (name := config.text("model_type")) not in FAMILIES:
-        raise UnsupportedDecoderLayer.Family(name, ", ".join(FAMILIES))
-    spec = FAMILIES[name](config)
+def _describe(config: StackConfig, container: Container) -> Decoder | Encoder:
+    name = config.text("model_type")
+    encodes = has_recipe(container) or (name in ENCODERS and name not in FAMILIES)
+    if name not in (ENCODERS if encodes else FAMILIES):
+        known = ENCODERS if encodes else FAMILIES | ENCODERS
+        raise UnsupportedDecoderLayer.Family(name, ", ".join(known))
+    spec = ENCODERS[name](config, read_recipe(container)) if encodes else FAMILIES[name](config)
     refuse_unread(config, spec)
     return spec
 
@@ -61,7 +68,7 @@ def read_contents(container: Container, problems: Problems) -> Contents:
     config, spec, formats = read_config(container, problems)
     tensors = container.tensors()
     finder = Finder(tensors, formats)
-    names = (tensor.name.partition("embed_tokens.") for tensor in tensors)
+    names = (tensor.name.partition(f"{spec.embedding}.") for tensor in tensors)
     prefix = min((before for before, found, _ in names if found), key=len, default="model.")
     weights = spec.find(Scope(finder, Stored(prefix), problems))
     # Only now is it known which tensors nothing wanted. A few suggestions are enough.

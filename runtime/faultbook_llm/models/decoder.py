@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .blocks.layer_input import LayerInput
 from .config import StackConfig
 from .finder import Scope
 from .stack import Stack
-from .weights import Stored, Weights
+from .weights import Weights
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +28,9 @@ class Decoder(Stack):
     embedding_multiplier: float = 1.0
     logit_multiplier: float = 1.0
     logit_cap: float | None = None
+
+    # The module of its table of tokens.
+    embedding = "embed_tokens"
 
     @classmethod
     def read(cls, config: StackConfig, layers: Iterable[Layer]) -> "Decoder":
@@ -53,9 +56,8 @@ class Decoder(Stack):
         return Weights(outer.found, layers)
 
     def _find_tables(self, outer: Scope) -> None:
-        found = outer.found.projections
-        root = replace(outer, found=Stored("", found))
-        table, head = outer.name("embed_tokens"), root.first("lm_head", "language_model.lm_head")
+        found, root = outer.found.projections, outer.root()
+        table, head = outer.name(self.embedding), root.first("lm_head", "language_model.lm_head")
         # Of two tied tensors, safetensors' `save_model` keeps the head.
         table = root.first(table, head) if self.tied else table
         root.projection("embedding", {table: self.vocab}, self.hidden)

@@ -82,6 +82,10 @@ class Scope:
     def within(self, prefix: str) -> "Scope":
         return replace(self, found=Stored(self.name(prefix)))
 
+    def root(self) -> "Scope":
+        """For tensors whose names lack the prefix. Their matrices join this scope's."""
+        return replace(self, found=Stored("", self.found.projections))
+
     def name(self, module: str) -> str:
         return self.found.prefix + module
 

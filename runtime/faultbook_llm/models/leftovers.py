@@ -9,6 +9,7 @@ from .blocks.attention import Attention
 from .blocks.experts import Experts
 from .config import StackConfig
 from .decoder import Decoder
+from .encoder import Encoder
 from .problems import Problems
 
 # Configs carry many keys that mean nothing to the model. A key that was not read is refused if
@@ -31,7 +32,7 @@ _HARMLESS_TENSOR = re.compile(
 )
 
 
-def refuse_unused(spec: Decoder, tensors: list[Tensor], problems: Problems) -> None:
+def refuse_unused(spec: Decoder | Encoder, tensors: list[Tensor], problems: Problems) -> None:
     experts = spec.blocks(Experts)
     for tensor in tensors:
         with problems.collect():
@@ -41,14 +42,14 @@ def refuse_unused(spec: Decoder, tensors: list[Tensor], problems: Problems) -> N
                 raise tensor.blame(UnusedTensor(tensor.name))
 
 
-def refuse_unread(config: StackConfig, spec: Decoder) -> None:
+def refuse_unread(config: StackConfig, spec: Decoder | Encoder) -> None:
     for key, value in config.unread().items():
         suspect = _ARITHMETIC.search(key) and not _HARMLESS.search(key)
         if suspect and not _changes_nothing(key, value, spec):
             config.problems.add(UnsupportedDecoderLayer.Setting(config.name(key), repr(value)))
 
 
-def _changes_nothing(key: str, value: object, spec: Decoder) -> bool:
+def _changes_nothing(key: str, value: object, spec: Decoder | Encoder) -> bool:
     """Whether a key left over from another architecture only says what this model does anyway."""
     if key in ("is_causal", "scale_attn_weights"):
         return value is True
@@ -60,10 +61,11 @@ def _changes_nothing(key: str, value: object, spec: Decoder) -> bool:
         return True
     if re.fullmatch(r"(sliding_|attention_)?window(_size)?|attention_chunk_size", key):
         return isinstance(value, int | float) and value >= spec.context
-    return all(_implies(block, key, value, spec.norm.epsilon) for block in spec.blocks(Attention))
+    epsilon = spec.norm and spec.norm.epsilon
+    return all(_implies(block, key, value, epsilon) for block in spec.blocks(Attention))
 
 
-def _implies(attention: Attention, key: str, value: object, epsilon: float) -> bool:
+def _implies(attention: Attention, key: str, value: object, epsilon: float | None) -> bool:
     implied = {
         r"(rope|rotary_emb|rotary)_base": attention.rope and attention.rope.theta,
         r"(rotary|rotary_emb|rope)_dim": attention.heads.size,

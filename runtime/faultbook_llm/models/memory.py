@@ -74,13 +74,8 @@ def fit(
 
     if budget.kv_memory and budget.kv_memory < one_sequence(1):
         raise InvalidExecutionPlan.SmallCache(budget.kv_memory, one_sequence(1))
-    free, total = device.memory()
-    free = max(free - budget.reserved, 0)
     least = budget.kv_memory or one_sequence(budget.max_context or 1)
-    if weight_bytes + work_bytes + least > free:
-        error = OutOfMemory(weight_bytes + work_bytes + least, free, total)
-        error.add_note(NOTE_WEIGHT_BYTES.format(size=weight_bytes, device=device.name))
-        raise error
+    free = _free(weight_bytes, work_bytes + least, device, budget)
     spare = int((free - weight_bytes - work_bytes) * _SHARE[device.kind] * budget.part)
     page_bytes = max(sum(layout.page_bytes.values()), 1)
     reserve = entry_bytes * min(ceil_div(context, PAGE), spare // (page_bytes + entry_bytes))
@@ -106,3 +101,22 @@ def fit(
     work_bytes += sum(allocated(size, device) for size in pools + tables) - sum(pools)
     size = StateSize(pages, slots, context, sequences, longest)
     return Footprint(weight_bytes, work_bytes, sum(pools), size)
+
+
+def fit_encoder(
+    weight_bytes: int, work_bytes: int, context: int, device: Device, budget: Budget
+) -> Footprint:
+    """An encoder keeps nothing from one step to the next."""
+    _free(weight_bytes, work_bytes, device, budget)
+    return Footprint(weight_bytes, work_bytes, 0, StateSize({}, 0, context, 1, context))
+
+
+def _free(weight_bytes: int, other_bytes: int, device: Device, budget: Budget) -> int:
+    """The bytes that the model may take, which must be enough for these."""
+    free, total = device.memory()
+    free = max(free - budget.reserved, 0)
+    if weight_bytes + other_bytes > free:
+        error = OutOfMemory(weight_bytes + other_bytes, free, total)
+        error.add_note(NOTE_WEIGHT_BYTES.format(size=weight_bytes, device=device.name))
+        raise error
+    return free

@@ -1,7 +1,10 @@
 """Checks a checkpoint and traces its steps, before any weight is uploaded."""
 
 from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+
+from faultbook_errors import InvalidExecutionPlan
 
 from ..checkpoint.location import Location
 from ..device import Buffer, Device
@@ -10,9 +13,11 @@ from ..kernels.variants import KernelName
 from ..ops.trace import Operation, Trace, allocated
 from .contents import Contents, read_config, read_contents
 from .decoder import Decoder
+from .encoder import Encoder
 from .finder import Estimate, Scope
 from .forward import LoadedDecoder
-from .memory import Budget, Footprint, fit
+from .memory import Budget, Footprint, fit, fit_encoder
+from .pooling import LoadedEncoder
 from .problems import Problems
 from .state import States, StateSize
 from .step import Step, shapes
@@ -24,7 +29,7 @@ from .weights import Stored, Weights
 
 @dataclass(frozen=True)
 class Plan:
-    spec: Decoder
+    spec: Decoder | Encoder
     parameters: int
     footprint: Footprint
     # None when the plan rests on the config alone, and the sizes are estimates.
@@ -32,7 +37,7 @@ class Plan:
     # How often one token, or one tile of a picture, takes each operation.
     times: Counter[Operation] = field(default_factory=Counter)
     # The kernels that each can launch, in a step of any size.
-    kernels: dict[Operation, list[KernelName]] = field(default_factory=dict)
+    kernels: Mapping[Operation, Collection[KernelName]] = field(default_factory=dict)
     scratches: dict[str, Buffer] = field(default_factory=dict)
 
 
@@ -55,8 +60,10 @@ def plan_from_files(location: Location, device: Device, budget: Budget, problems
 
 
 def _trace(
-    spec: Decoder, weights: Weights, vision: Vision | None, device: Device, budget: Budget
+    spec: Decoder | Encoder, weights: Weights, vision: Vision | None, device: Device, budget: Budget
 ) -> Plan:
+    if isinstance(spec, Encoder):
+        return _trace_encoder(spec, weights, device, budget)
     trace, layout = Trace(device, spec.routed), spec.state
     pages, slots = dict.fromkeys(layout.paged, 1), int(bool(layout.recurrent))
     least = StateSize(pages, slots, spec.context, budget.sequences(device))
@@ -81,5 +88,20 @@ def _trace(
         trace.nbytes - weight_bytes - sum(allocated(b.nbytes, device) for b in states.buffers)
     )
     footprint = fit(spec, weight_bytes, work_bytes, device, budget)
-    kernels = {operation: list(names) for operation, names in trace.kernels.items()}
-    return Plan(spec, weights.parameters, footprint, None, times, kernels, trace.scratches)
+    return Plan(spec, weights.parameters, footprint, None, times, trace.kernels, trace.scratches)
+
+
+def _trace_encoder(spec: Encoder, weights: Weights, device: Device, budget: Budget) -> Plan:
+    # The folder's limit is what the model was trained for, but its positions may reach further.
+    if (context := budget.max_context or spec.context) > spec.positions:
+        raise InvalidExecutionPlan.LongContext(context, spec.positions)
+    trace = Trace(device, spec.routed)
+    encoder = LoadedEncoder(spec, weights, Placeholders(trace), context)
+    first, *others = encoder.shapes()
+    encoder.launch(first)
+    times = trace.times.copy()
+    for shape in others:
+        encoder.launch(shape)
+    weight_bytes = sum(projection.nbytes for _, projection in weights.projections())
+    footprint = fit_encoder(weight_bytes, trace.nbytes - weight_bytes, context, device, budget)
+    return Plan(spec, weights.parameters, footprint, None, times, trace.kernels, trace.scratches)

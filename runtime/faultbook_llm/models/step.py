@@ -59,14 +59,6 @@ def shapes(decoder: LoadedDecoder) -> Iterator[Shape]:
             yield Shape(tokens, 0, most, gathers=True, adjusts=True, ranks=True)
 
 
-def _sections(mirror: Mirror, sizes: dict[str, int]) -> Iterator[tuple[str, Buffer, memoryview]]:
-    at = 0
-    for name, size in sizes.items():
-        # Memory views, because setting one element of an array takes far longer.
-        yield name, mirror.buffer.view(at, size), mirror.host[at : at + size].data
-        at += size
-
-
 class Step:
     """A step changes nothing that it reads, so one that fails can simply be run again."""
 
@@ -81,14 +73,15 @@ class Step:
         sizes["inputs"] = sequences * SEQUENCE_INPUT.size // 4
         sizes["penalties"] = sequences * sampling.PENALTIES.size // 4
         self.inputs = Mirror(device, sum(sizes.values()))
-        self.host = {name: host for name, _, host in _sections(self.inputs, sizes)}
-        self._buffers = {name: buffer for name, buffer, _ in _sections(self.inputs, sizes)}
+        self._buffers, arrays = self.inputs.sections(sizes)
+        # Memory views, because setting one element of an array takes far longer.
+        self.host = {name: array.data for name, array in arrays.items()}
         sizes = {"record": decoder.library.record.size, "chosen": outputs}
         sizes["ranked"] = outputs * RANKED_WORDS
         self.results = Mirror(device, sum(sizes.values()))
-        decoder.library.record, self._chosen, self._ranked = (
-            buffer for _, buffer, _ in _sections(self.results, sizes)
-        )
+        decoder.library.record, self._chosen, self._ranked = self.results.sections(sizes)[
+            0
+        ].values()
         self.adjustments = sampling.Adjustments(
             decoder.states.history, device.buffer((sequences, vocab)), self._buffers["penalties"]
         )

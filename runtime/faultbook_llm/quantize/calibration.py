@@ -10,6 +10,7 @@ import numpy as np
 from faultbook_errors import InvalidSetting
 
 from ..api.model import Model
+from ..checkpoint.recipe import wrong_kind
 from ..device import Buffer
 from ..formats.rounding import Floats, Inputs
 from ..models.memory import Budget
@@ -110,10 +111,10 @@ def calibrating(
     source: Path, text: str, tokens: int, products: Sequence[Projection]
 ) -> Iterator[Calibration]:
     with ExitStack() as resources:
-        device, engine, processor, info = start(
-            LoadOptions(source, "cpu", None, Budget(), False), resources
-        )
-        model = Model(device, engine, processor, engine.constraints, info, ExitStack())
+        running = start(LoadOptions(source, "cpu", None, Budget(), False), resources)
+        if recipe := running.info.recipe:
+            raise wrong_kind(recipe, "calibrate")
+        model, engine = Model(*running, ExitStack()), running.engine
         wanted = -(-tokens // WINDOW)
         if not (windows := cut(model, text, wanted + min(wanted // 7, MEASURED_WINDOWS))):
             raise InvalidSetting.ShortText(len(model.encode(text)), SHORTEST)

@@ -8,9 +8,11 @@ import numpy as np
 from faultbook_errors import ContextOverflow
 
 from ..api.loading import load
-from ..api.model import Model
+from ..api.model import Model, frontend_of
 from ..formats.rounding import Floats
 from .text import MEASURED_WINDOWS, SHORTEST, Windows, cut, reference_text
+
+_PARAGRAPHS = 64
 
 
 class Divergence(NamedTuple):
@@ -43,3 +45,16 @@ def measure(original: Model, other: Model, windows: Windows) -> Divergence:
 def _log_softmax(logits: Floats) -> Floats:
     shifted: Floats = logits - logits.max()
     return shifted - np.float32(np.log(np.exp(shifted).sum(dtype=np.float64)))
+
+
+def compare_encoders(original: Path, other: Path) -> tuple[Floats, Floats]:
+    """Each one's vectors for paragraphs of the reference text, or its scores for them."""
+    paragraphs = [text for text in reference_text().split("\n\n") if len(text) > 80][:_PARAGRAPHS]
+
+    def results(path: Path) -> Floats:
+        with load(path, "cpu", progress=False) as model:
+            if (recipe := frontend_of(model).recipe) and recipe.scores:
+                return model.rerank(paragraphs[0][:80], paragraphs, truncate=True)
+            return model.embed(paragraphs, truncate=True)
+
+    return results(original), results(other)

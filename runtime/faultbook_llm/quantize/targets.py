@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ..checkpoint.tensor import Tensor
 from ..formats.stored import Encoder, StoredMatrix
 from ..models.contents import Contents
+from ..models.decoder import Decoder
 from ..models.weights import Projection, Stored
 
 # Small, and a little error in them changes which experts run.
@@ -44,8 +45,8 @@ def tables(contents: Contents) -> Iterator[Target]:
     for role, (table, *_) in outer.projections.items():
         # A tied embedding may be stored as the head, but other engines look for its own name.
         if role == "embedding":
-            tied = "head" not in outer.projections
-            yield Target(f"{outer.prefix}embed_tokens", table.parts, extra_bits=2 * tied)
+            tied = "head" not in outer.projections and isinstance(contents.spec, Decoder)
+            yield Target(outer.prefix + contents.spec.embedding, table.parts, extra_bits=2 * tied)
         elif role == "head":
             yield Target(table.parts[0].name, table.parts, table, extra_bits=2)
         elif role.endswith("embedding"):

@@ -30,3 +30,13 @@ class Encoded:
         if len(starts) != len(tiles) or places != [s + i for s in starts for i in range(size)]:
             raise InvalidVisionKernel.ImageTokens(len(places), len(tiles), size)
         return cls(ids, tuple(Span(s, s + size, t) for s, t in zip(starts, tiles, strict=True)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Passage(Encoded):
+    """A text or a pair of texts for an encoder."""
+
+    # Where the second text's segment starts, which is the end if there is none.
+    second: int
+    # How many of the first tokens are the checkpoint's prompt, with the marks before it.
+    prompt: int = 0

@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import tokenizers
 
@@ -22,6 +22,14 @@ _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _BYTES = {chr(byte): byte for byte in _PRINTABLE}
 _BYTES |= {chr(256 + i): byte for i, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))}
 _UNSPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+
+
+class Frame(NamedTuple):
+    before: list[int]
+    between: list[int]
+    after: list[int]
+    # How many of these tokens join the second text's segment, if it has one of its own.
+    in_second_segment: int | None
 
 
 class Tokenizer:
@@ -110,6 +118,21 @@ class Tokenizer:
         """`framed` adds what the model expects around a text, such as its start token."""
         return self._encode(text, framed=framed, literal=False)
 
+    def encode_all(self, texts: list[str]) -> list[list[int]]:
+        """Without their frames."""
+        return [list(found.ids) for found in self._encodings(texts, framed=False)]
+
+    def frame(self, *, pair: bool) -> Frame:
+        """What goes around a text or a pair of them, as found from a sample."""
+        first, second = self.encode_all(["a", "b" * pair])
+        (found,) = self._encodings([("a", "b") if pair else "a"], framed=True)
+        ids, marked = list(found.ids), sum(found.type_ids)
+        start = ids.index(first[0])
+        end = start + len(first)
+        other = ids.index(second[0], end) if pair else end
+        rest = ids[other + len(second) :]
+        return Frame(ids[:start], ids[end:other], rest, marked - len(second) if marked else None)
+
     def encode_rendered(self, text: str) -> list[int]:
         """Encode a template's output, in which the spellings that were hidden stay text."""
         if SECRET not in text:
@@ -157,21 +180,24 @@ class Tokenizer:
         return bytes(map(_BYTES.__getitem__, piece)) if spelt else piece.encode()
 
     def _encode(self, text: str, *, framed: bool, literal: bool) -> list[int]:
+        return list(self._encodings([text], framed=framed, literal=literal)[0].ids)
+
+    def _encodings(self, texts: list[Any], *, framed: bool, literal: bool = False) -> list[Any]:
+        """Each of the `texts` may be a pair."""
         try:
-            text.encode()
+            for text in texts:
+                "".join(text if isinstance(text, tuple) else [text]).encode()
         except UnicodeEncodeError as error:
-            shown = json.dumps(text[error.start])
-            raise InvalidPrompt.NotUnicode(shown) from error
+            raise InvalidPrompt.NotUnicode(json.dumps(error.object[error.start])) from error
         options = {"encode_special_tokens": literal} if self._compiled else {}
         try:
             with self._lock:
                 if not self._compiled:
                     self._tokenizer.encode_special_tokens = literal
                 # Unlike `encode`, this lets other threads run in every version of the library.
-                (found,) = self._tokenizer.encode_batch(
-                    [text], add_special_tokens=framed, **options
+                return list(
+                    self._tokenizer.encode_batch(texts, add_special_tokens=framed, **options)
                 )
-                return list(found.ids)
         except Exception as error:
             raise InvalidPrompt.TokenizerFails(str(error)) from error
 

@@ -94,6 +94,7 @@ _CLASSES = {
         _gemma, False, {name: f"<{name}>" for name in ("bos", "eos", "unk", "pad", "mask")}
     ),
     "GPT2Tokenizer": _Class(_gpt2, True, dict.fromkeys(("bos", "eos", "unk"), "<|endoftext|>")),
+    "RobertaTokenizer": _Class(_gpt2, True, _LLAMA_TOKENS | {"pad": "<pad>", "mask": "<mask>"}),
     "Qwen2Tokenizer": _Class(partial(_qwen, PATTERNS["qwen2"][0]), True, _QWEN_TOKENS),
     "Qwen3_5Tokenizer": _Class(partial(_qwen, PATTERNS["qwen35"][0]), True, _QWEN_TOKENS),
 }
@@ -105,6 +106,7 @@ _USUAL = {
     **dict.fromkeys(
         ("qwen3_5", "qwen3_5_text", "qwen3_5_moe", "qwen3_5_moe_text"), "Qwen3_5Tokenizer"
     ),
+    "roberta": "RobertaTokenizer",
     **dict.fromkeys(("gemma3", "gemma3_text"), "GemmaTokenizer"),
     **dict.fromkeys(("granite", "granitemoe", "granitemoehybrid", "phi3"), _AS_SAVED),
     **dict.fromkeys(("mistral", "mistral3", "mixtral", "llava", "smolvlm"), _AS_SAVED),
@@ -132,6 +134,11 @@ def resolve(description: Json, container: Container) -> Resolved:
         options = {"dropout": None, "ignore_merges": False, "byte_fallback": not kind.byte_level}
         description |= kind.pipeline(config) | {"model": description["model"] | options}
         settings = {f"{name}_token": text for name, text in kind.tokens.items()}
+    elif model:
+        description |= _encoder_pipeline(description, config, model)
+    if container.document("sentence_bert_config.json").flag("do_lower_case"):
+        steps = filter(None, ({"type": "Lowercase"}, description.get("normalizer")))
+        description["normalizer"] = _sequence("normalizers", *steps)
     settings |= config.values
     if "added_tokens_decoder" not in config:
         settings |= container.document("special_tokens_map.json").values
@@ -188,6 +195,27 @@ def _class_of(description: Json, config: Config, model: Config) -> _Class | None
     # A class for another kind of vocabulary would make nonsense of this one.
     byte_level = has_step(description.get("pre_tokenizer"), "ByteLevel")
     return kind if kind and _is_bpe(description) and kind.byte_level == byte_level else None
+
+
+def _encoder_pipeline(description: Json, config: Config, model: Config) -> Json:
+    """What the classes of BERT and its kin put in place of the file's own steps."""
+    usual = {"bert": "BertTokenizer", "xlm-roberta": "XLMRobertaTokenizer"}
+    name = config.text("tokenizer_class", usual.get(model.text("model_type", ""), ""))
+    vocab = description["model"]["vocab"]
+    if name.startswith("BertTokenizer") and isinstance(vocab, dict) and not _is_bpe(description):
+        normalizer = {
+            "type": "BertNormalizer",
+            "clean_text": True,
+            "handle_chinese_chars": config.flag("tokenize_chinese_chars", True),
+            "strip_accents": config.flag("strip_accents") if "strip_accents" in config else None,
+            "lowercase": config.flag("do_lower_case", True),
+        }
+        return {"normalizer": normalizer, "pre_tokenizer": {"type": "BertPreTokenizer"}}
+    if name.startswith("XLMRobertaTokenizer") and isinstance(vocab, list):
+        scheme = "always" if config.flag("add_prefix_space", True) else "never"
+        spaces = {"type": "Metaspace", "replacement": SPACE, "prepend_scheme": scheme}
+        return {"pre_tokenizer": _sequence("pretokenizers", {"type": "WhitespaceSplit"}, spaces)}
+    return {}
 
 
 def _token(given: str | Json, *, special: bool) -> Json:

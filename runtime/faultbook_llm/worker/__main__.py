@@ -5,6 +5,7 @@ import sys
 import threading
 import traceback
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any, NoReturn
@@ -14,15 +15,17 @@ from faultbook_errors import FaultbookError, exit_code
 
 from ..device import Device
 from ..engine.engine import Engine
+from ..engine.pooling import PoolingEngine
 from ..engine.sequence import Sequence
 from ..models.tower import Tile
-from ..request.encoded import Encoded
 from .protocol import Cancel, Fatal, Progress, Ready, RemoteDevice, StepFailed, Submit, Update
 from .startup import start
 
 
 class Worker:
-    def __init__(self, engine: Engine, device: Device, connection: Connection) -> None:
+    def __init__(
+        self, engine: Engine | PoolingEngine, device: Device, connection: Connection
+    ) -> None:
         self._engine = engine
         self._device = device
         self._connection = connection
@@ -86,7 +89,7 @@ def _share_tiles(
     if isinstance(command, Cancel):
         return command
     spans = (s._replace(tile=held.setdefault(s.tile.digest, s.tile)) for s in command.prompt.spans)
-    return command._replace(prompt=Encoded(command.prompt.ids, tuple(spans)))
+    return command._replace(prompt=replace(command.prompt, spans=tuple(spans)))
 
 
 def _listen(connection: Connection, inbox: SimpleQueue[Any]) -> NoReturn:
@@ -115,7 +118,7 @@ def main() -> NoReturn:
     # A broken connection means that the supervisor is gone, and nobody is left to tell.
     with suppress(ConnectionError):
         try:
-            device, engine, _, info = start(inbox.get(), ExitStack())
+            device, engine, _, _, info = start(inbox.get(), ExitStack())
             remote = RemoteDevice(device.kind, device.name, device.description, device.reason)
             connection.send(Ready(remote, engine.limits, info))
             Worker(engine, device, connection).run(inbox)

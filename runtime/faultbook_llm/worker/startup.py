@@ -11,12 +11,15 @@ from faultbook_errors import NOTE_DRAFT, FaultbookError, InvalidSetting, Unsuppo
 from .._progress import progress_bar
 from ..checkpoint.fingerprint import Fingerprint, check_unchanged, fingerprint
 from ..checkpoint.location import Location, locate
+from ..checkpoint.recipe import Recipe, wrong_kind
 from ..device import Device, open_device
 from ..engine.constraint import Constraints
 from ..engine.drafts import Drafter, ModelDrafter, NgramDrafter
 from ..engine.engine import Engine
-from ..models.build import build
+from ..engine.pooling import PoolingEngine
+from ..models.build import build, build_encoder
 from ..models.contents import Contents
+from ..models.encoder import Encoder
 from ..models.memory import Budget, Footprint
 from ..models.plan import Plan, plan_from_config, plan_from_files
 from ..models.problems import Problems
@@ -47,12 +50,16 @@ class ModelInfo(NamedTuple):
     bytes_per_token: int
     files: Fingerprint
     draft: str | os.PathLike[str] | None
+    # For an encoder: how it treats a text, and the numbers in its result.
+    recipe: Recipe | None
+    width: int
 
 
 class Running(NamedTuple):
     device: Device
-    engine: Engine
+    engine: Engine | PoolingEngine
     processor: Processor
+    constraints: Constraints
     info: ModelInfo
 
 
@@ -79,26 +86,35 @@ def start(options: LoadOptions, resources: ExitStack) -> Running:
     vision = contents.vision.spec if isinstance(contents.vision, Vision) else contents.vision
     processor = Processor(location.container, vision, plan.footprint.state.context)
     drafter: Drafter | None = NgramDrafter() if options.draft == "ngram" else None
+    recipe = plan.spec.recipe if isinstance(plan.spec, Encoder) else None
+    for spec in (p.spec for p in (plan, small) if p and options.draft):
+        if isinstance(spec, Encoder):
+            raise wrong_kind(spec.recipe, "speculate")
     if small:
         _check_vocabulary(its_location, small, processor, plan)
     size = sum(p.footprint.weight_bytes for p in (plan, small) if p)
-    with progress_bar("Loading", size, options.progress) as advance:
-        decoder, tower = build(plan, contents, device, advance)
-        if small and small.contents:
-            cost = small.contents.weights.bytes_per_token / contents.weights.bytes_per_token
-            its_decoder, _ = build(small, small.contents, device, advance)
-            drafter = ModelDrafter(its_decoder, _retained(small, device), cost)
     constraints = Constraints(processor.vocabulary, plan.spec.vocab, processor.stop_ids)
     resources.callback(constraints.close)
-    retained = _retained(plan, device)
-    engine = Engine(decoder, tower, processor.stop_ids, constraints, retained, drafter)
+    engine: Engine | PoolingEngine
+    with progress_bar("Loading", size, options.progress) as advance:
+        if recipe:
+            engine = PoolingEngine(build_encoder(plan, contents, device, advance))
+        else:
+            decoder, tower = build(plan, contents, device, advance)
+            if small and small.contents:
+                cost = small.contents.weights.bytes_per_token / contents.weights.bytes_per_token
+                its_decoder, _ = build(small, small.contents, device, advance)
+                drafter = ModelDrafter(its_decoder, _retained(small, device), cost)
+            retained = _retained(plan, device)
+            engine = Engine(decoder, tower, processor.stop_ids, constraints, retained, drafter)
     resources.callback(engine.close)
     check_unchanged(files, fingerprint(location.container))
     per_token = contents.weights.bytes_per_token
     draft = its_location.container.path.absolute() if small else options.draft
     path = location.container.path.absolute()
-    info = ModelInfo(path, vision, plan.footprint, per_token, files, draft)
-    return Running(device, engine, processor, info)
+    width = min((recipe and recipe.width) or plan.spec.hidden, plan.spec.hidden)
+    info = ModelInfo(path, vision, plan.footprint, per_token, files, draft, recipe, width)
+    return Running(device, engine, processor, constraints, info)
 
 
 def _fetched(name: str | os.PathLike[str], device: Device, budget: Budget, shown: bool) -> Location:

@@ -74,7 +74,7 @@ class Supervisor:
             model=self.ready.info.path,
             device=self.ready.device.name,
             budget=Budget(
-                footprint.state.context, footprint.state_bytes, footprint.state.sequences
+                footprint.state.context, footprint.state_bytes or None, footprint.state.sequences
             ),
             progress=False,
             draft=self.ready.info.draft,

@@ -49,8 +49,9 @@ struct Quad {
       : a(a), f(f), count(first < PASS_SLOTS ? slots : 0), staged(all + offset) {}
 
   // Gives the product's values for slot `i`, and returns its row of the output.
-  __device__ size_t values(int i, float* y) const {
-    Factors::Slot slot = f.slots[i];
+  __device__ size_t values(int i, float* y) const { return values(i, f.slots[i], y); }
+
+  __device__ size_t values(int i, Factors::Slot slot, float* y) const {
     float4 sums = load_shared_four(staged + i * PITCH);
     y[0] = fmaf(sums.x * slot.norm, scales.x, biases.x);
     y[1] = fmaf(sums.y * slot.norm, scales.y, biases.y);
@@ -141,28 +142,28 @@ INLINE void finish_add(const Quad& q, int slots) {
 #pragma unroll 1
   for (int first = q.first; first - q.first < slots; first += BATCH * PASS_SLOTS) {
     float4 old[BATCH];
-    unsigned rows[BATCH];
+    Factors::Slot own[BATCH];
 #pragma unroll
     for (int pass = 0; pass < BATCH; pass++) {
       int i = first + pass * PASS_SLOTS;
-      rows[pass] = q.f.slots[(unsigned)i % TOKENS].row;
-      if (i < q.count) old[pass] = out[rows[pass]];
+      own[pass] = q.f.slots[TOKENS % (BATCH * PASS_SLOTS) ? i % TOKENS : i];
+      if (i < q.count) old[pass] = out[own[pass].row];
     }
 #pragma unroll
     for (int pass = 0; pass < BATCH; pass++) {
       int i = first + pass * PASS_SLOTS;
       float y[4], squares = 0;
       if (i < q.count) {
-        q.values(i, y);
+        q.values(i, own[pass], y);
         float4 v = {fmaf(y[0], m, old[pass].x), fmaf(y[1], m, old[pass].y),
                     fmaf(y[2], m, old[pass].z), fmaf(y[3], m, old[pass].w)};
-        out[rows[pass]] = v;
-        next[rows[pass]] = {narrow_pair<BF16>({v.x * w.x, v.y * w.y}),
-                            narrow_pair<BF16>({v.z * w.z, v.w * w.w})};
+        out[own[pass].row] = v;
+        next[own[pass].row] = {narrow_pair<BF16>({v.x * w.x, v.y * w.y}),
+                               narrow_pair<BF16>({v.z * w.z, v.w * w.w})};
         squares = fmaf(v.w, v.w, fmaf(v.z, v.z, fmaf(v.y, v.y, v.x * v.x)));
       }
       squares = warp_sum<SPAN / 4>(squares);
-      if (i < q.count && q.offset % SPAN == 0) span[rows[pass]] = squares;
+      if (i < q.count && q.offset % SPAN == 0) span[own[pass].row] = squares;
     }
   }
 }

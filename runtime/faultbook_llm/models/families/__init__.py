@@ -1,10 +1,12 @@
-"""Each `model_type` that runs, and the function that makes a decoder of its config."""
+"""Each `model_type` that runs, and the function that makes a stack of its config."""
 
 from collections.abc import Callable
 
+from ...checkpoint.recipe import Recipe
 from ..config import StackConfig
 from ..decoder import Decoder
-from . import gemma, gpt_oss, granite, llama, phi3, qwen, qwen3_5, smollm3
+from ..encoder import Encoder
+from . import bert, gemma, gpt_oss, granite, llama, phi3, qwen, qwen3_5, smollm3
 
 FAMILIES: dict[str, Callable[[StackConfig], Decoder]] = {
     "llama": llama.llama,
@@ -23,4 +25,8 @@ FAMILIES: dict[str, Callable[[StackConfig], Decoder]] = {
     "gpt_oss": gpt_oss.gpt_oss,
     "phi3": phi3.phi3,
     "smollm3": smollm3.smollm3,
+}
+ENCODERS: dict[str, Callable[[StackConfig, Recipe], Encoder]] = {
+    **dict.fromkeys(("bert", "roberta", "xlm-roberta"), bert.bert),
+    "qwen3": qwen.qwen3_embedder,
 }

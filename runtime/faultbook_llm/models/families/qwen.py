@@ -2,12 +2,16 @@
 
 from dataclasses import replace
 
+from faultbook_errors import UnsupportedEmbeddingSetting
+
+from ...checkpoint.recipe import Recipe
 from ..blocks.attention import Attention
 from ..blocks.experts import Experts
 from ..blocks.layer import pre_norm
 from ..blocks.mlp import GatedMlp
 from ..config import FULL, SLIDING, StackConfig
 from ..decoder import Decoder
+from ..encoder import Encoder
 
 
 def qwen2(config: StackConfig) -> Decoder:
@@ -20,6 +24,12 @@ def qwen3(config: StackConfig) -> Decoder:
     config.assume(head_dim=128)
     mlp, mixers = GatedMlp.read(config), _attentions(config)
     return Decoder.read(config, [pre_norm(config, attention, mlp) for attention in mixers])
+
+
+def qwen3_embedder(config: StackConfig, recipe: Recipe) -> Encoder:
+    if recipe.scores:
+        raise UnsupportedEmbeddingSetting("architectures", repr(config.get("architectures")))
+    return Encoder.of(qwen3(config), recipe)
 
 
 def qwen3_moe(config: StackConfig) -> Decoder:
