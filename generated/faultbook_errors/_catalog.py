@@ -238,8 +238,8 @@ class Boundary:
         members = [*map(self._convert, _members(error))]
         if all(new is old for new, old in zip(members, _members(error), strict=True)):
             return error
-        group = error.derive(members).with_traceback(error.__traceback__)
-        vars(group).update(vars(error))
+        group: BaseException = error.derive(members).with_traceback(error.__traceback__)
+        vars(group).update(error.__dict__)
         group.__cause__ = error.__cause__
         return group
 

@@ -65,7 +65,7 @@ class _Encoder:
     def __init__(self) -> None:
         self.open: list[int] = []
         # How many texts it has written that may quote an exception.
-        self.quotes = 0
+        self.quotes: int = 0
 
     def value(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -180,7 +180,7 @@ def _encode(error: _Fault) -> dict[str, Any]:
 def _original(error: Any) -> Any:
     """Ray hands over an instance of a subclass, which forwards to the real error."""
     cls = error.__class__
-    inner = vars(error).get("cause") if hasattr(cls, "__getattr__") else None
+    inner = error.__dict__.get("cause") if hasattr(cls, "__getattr__") else None
     is_proxy = isinstance(inner, _Fault) and type(inner) in cls.__mro__[1:]
     return _original(inner) if is_proxy else error
 
@@ -209,7 +209,7 @@ def _private(error: _Fault) -> set[str]:
             marks = _setting(error, "__fault_quoted__", ())
         marked.update(map(str, marks))
     names = _catalog_names(error) if marked else {}
-    return {names.get(each, each) for each in marked}
+    return {names.get(each, each) for each in map(str, marked)}
 
 
 class _ErrorEncoder(_Encoder):
@@ -342,7 +342,7 @@ def _error(data: dict[str, Any], *, strict: bool = False) -> Any:
     """With `strict`, a value of the wrong type makes the error an unknown one."""
     cls, fields, text = _class_for(data), data.get("fields", {}), data["message"]
     error = None if cls is None else _known(cls, fields, strict)
-    if error is None and _setting(cls, "__fault_case__"):
+    if error is None and cls and _setting(cls, "__fault_case__"):
         error = _known(cls.__base__, fields, strict)
     if error is None:
         error = _allocate(_registry.find(_registry.root), (text,))
@@ -462,7 +462,7 @@ def from_problem(problem: Mapping[str, Any]) -> _AnyError:
     cls = _class_for(data)
     if cls and _registry.url and address != "about:blank" and not named:
         # Under another address, only a code and a name that both agree are ours.
-        is_ours = data["code"] and _registry.find(data["error"]) in cls.__mro__
+        is_ours = data["code"] and _registry.find(str(data["error"])) in cls.__mro__
         data |= {} if is_ours else {"package": address}
     data["error"] = data["error"] or (cls.__name__ if cls else _registry.root)
     withheld = [name for name in _withheld(cls) if name != "location"] if cls else []

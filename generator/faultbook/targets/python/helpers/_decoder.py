@@ -93,7 +93,7 @@ def _error(data: dict[str, Any], *, strict: bool = False) -> Any:
     """With `strict`, a value of the wrong type makes the error an unknown one."""
     cls, fields, text = _class_for(data), data.get("fields", {}), data["message"]
     error = None if cls is None else _known(cls, fields, strict)
-    if error is None and _setting(cls, "__fault_case__"):
+    if error is None and cls and _setting(cls, "__fault_case__"):
         error = _known(cls.__base__, fields, strict)
     if error is None:
         error = _allocate(_registry.find(_registry.root), (text,))

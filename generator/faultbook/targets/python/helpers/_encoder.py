@@ -39,7 +39,7 @@ class _Encoder:
     def __init__(self) -> None:
         self.open: list[int] = []
         # How many texts it has written that may quote an exception.
-        self.quotes = 0
+        self.quotes: int = 0
 
     def value(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -123,13 +123,14 @@ def _shown_fields(value: Any) -> dict[str, bool]:
 
 def _unshown(value: Any, depth: int = 0) -> Any:
     """The fields that no repr shows, at any depth, in pydantic's `exclude` form."""
-    shown, items = _shown_fields(value), value
+    shown = _shown_fields(value)
+    items: Any = value
     if depth > 50:
         return True
     if shown and _is_a(value, "pydantic", "RootModel"):
         return _unshown(value.root, depth + 1)
     if value.__class__.__name__ in ("list", "tuple", "deque"):
-        items = dict(enumerate(items))
+        items = {n: value[n] for n in range(len(value))}
     elif not isinstance(value, dict):
         items = {name: getattr(value, name, None) for name in shown}
     inner = {key: _unshown(item, depth + 1) for key, item in items.items()}

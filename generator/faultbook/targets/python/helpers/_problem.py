@@ -67,7 +67,7 @@ def from_problem(problem: Mapping[str, Any]) -> _AnyError:
     cls = _class_for(data)
     if cls and _registry.url and address != "about:blank" and not named:
         # Under another address, only a code and a name that both agree are ours.
-        is_ours = data["code"] and _registry.find(data["error"]) in cls.__mro__
+        is_ours = data["code"] and _registry.find(str(data["error"])) in cls.__mro__
         data |= {} if is_ours else {"package": address}
     data["error"] = data["error"] or (cls.__name__ if cls else _registry.root)
     withheld = [name for name in _withheld(cls) if name != "location"] if cls else []

@@ -156,6 +156,7 @@ def _outside(name: str, read_exception: Any) -> Callable[[Any], Any]:
 def _reader_for(hint: Any, read_exception: Any) -> Any:
     """The reader for a class, or for the type hint of a dataclass's field."""
     from enum import EnumMeta
+    from functools import partial
     from types import UnionType
     from typing import Union, get_args, get_origin
 
@@ -176,18 +177,22 @@ def _reader_for(hint: Any, read_exception: Any) -> Any:
     if module.partition(".")[0] in ("datetime", "decimal", "pathlib", "uuid"):
         return _made(module.partition(".")[0], name)
     if hint.__class__ is EnumMeta:
-        return _union(hint, lambda data: hint(tuple(_exactly(data, list))))
+        return _union(hint, partial(_tuple_member, hint))
     if hasattr(hint, "model_validate"):
         return hint.model_validate
     if hasattr(hint, "__dataclass_fields__"):
-        return lambda data: _dataclass(hint, data, read_exception)
+        return partial(_dataclass, hint, read_exception)
     if isinstance(hint, type) and issubclass(hint, BaseException):
         return read_exception
     plain = {"bytes": _bytes, "float": _float, "int": _int, "NoneType": _none}
     return plain.get(name, _any) if module == "builtins" else _any
 
 
-def _dataclass(cls: Any, data: Any, read_exception: Any) -> Any:
+def _tuple_member(enum: Any, data: Any) -> Any:
+    return enum(tuple(_exactly(data, list)))
+
+
+def _dataclass(cls: Any, read_exception: Any, data: Any) -> Any:
     from dataclasses import fields
     from typing import get_type_hints
 

@@ -24,7 +24,7 @@ def _encode(error: _Wire) -> dict[str, Any]:
 def _original(error: Any) -> Any:
     """Ray hands over an instance of a subclass, which forwards to the real error."""
     cls = error.__class__
-    inner = vars(error).get("cause") if hasattr(cls, "__getattr__") else None
+    inner = error.__dict__.get("cause") if hasattr(cls, "__getattr__") else None
     is_proxy = isinstance(inner, _Wire) and type(inner) in cls.__mro__[1:]
     return _original(inner) if is_proxy else error
 
@@ -53,7 +53,7 @@ def _private(error: _Wire) -> set[str]:
             marks = _setting(error, "__fault_quoted__", ())
         marked.update(map(str, marks))
     names = _catalog_names(error) if marked else {}
-    return {names.get(each, each) for each in marked}
+    return {names.get(each, each) for each in map(str, marked)}
 
 
 class _ErrorEncoder(_Encoder):
