@@ -61,6 +61,7 @@ KERNEL(128) narrow_rows(const NarrowRowsArgs a) {
   store_four(nullptr, a.out, blockIdx.x, cols, col, [&](int i) { return x[i]; });
 }
 
+#if __CUDA_ARCH__ >= 800
 // float16 has too little range for a model's activations. So a block scales its row by a power of
 // two, until the largest value is near 2^14, and leaves the product a factor that undoes that.
 KERNEL(256) scale_rows(const ScaleRowsArgs a) {
@@ -82,6 +83,7 @@ KERNEL(256) scale_rows(const ScaleRowsArgs a) {
     out[i] = narrow_pair<F16>({weighted(2 * i) * up, weighted(2 * i + 1) * up});
   }
 }
+#endif
 
 KERNEL(128) gather(const GatherArgs a) {
   const float* x = a.x + (size_t)a.rows[blockIdx.x] * a.cols;
