@@ -127,7 +127,7 @@ class Product:
 
 @kernel()
 class CpuProduct(Product):
-    x: In[byte]
+    x: In[void]
     x_stride: int32
     # How the work is cut into tasks.
     task_panels: int32

@@ -126,7 +126,7 @@ def linear(
         on_gpu = CudaProduct(**vars(product), x=ready, next=out.next, writes_out=writes)
         _launch_cuda(w, on_gpu, segments)
     else:
-        _launch_cpu(w, product, _prepare_for_cpu(w, x, slots // fanout, norm), most, segments)
+        _launch_cpu(w, product, *_prepare_for_cpu(w, x, slots // fanout, norm), most, segments)
 
 
 def _check_length(w: Matrix, operand: str, buffer: Buffer, count: int) -> None:
@@ -184,20 +184,26 @@ def _x_stride(w: Matrix) -> int:
     return (ceil_div(size, 64) | 1) * 64
 
 
-def _prepare_for_cpu(w: Matrix, x: Buffer, rows: int, norm: Norm | None) -> Buffer:
+def _prepare_for_cpu(w: Matrix, x: Buffer, rows: int, norm: Norm | None) -> tuple[Buffer, int]:
+    """The rows as the tiles read them, and the bytes from one to the next."""
+    # Plain floats serve as they are, unless their rows would compete for the cache's sets.
+    if w.layout in (Dense("F32"), Dense("F16")) and not norm and w.cols % 1024:
+        return x, 4 * w.cols
     out = w.library.scratch("prepared rows", rows * _x_stride(w), np.uint8)
     weight, epsilon = (norm.weight_for(w.cols), norm.epsilon) if norm else (None, 0.0)
     prepare = PrepareRows(
         w=w.argument, x=x, weight=weight, out=out, stride=_x_stride(w), epsilon=epsilon
     )
     w.library.launch(prepare, rows, name_of(PrepareRows, w.defines))
-    return out
+    return out, _x_stride(w)
 
 
-def _launch_cpu(w: Matrix, product: Product, x: Buffer, slots: int, segments: int) -> None:
+def _launch_cpu(
+    w: Matrix, product: Product, x: Buffer, stride: int, slots: int, segments: int
+) -> None:
     # A block's activations stay in the second-level cache while the panels pass by. 24 slots are a
     # whole number of any register tile.
-    blocks = ceil_div(slots, max((256 << 10) // _x_stride(w), 24))
+    blocks = ceil_div(slots, max((256 << 10) // stride, 24))
     task_slots = ceil_div(slots, 24 * blocks) * 24
     blocks = ceil_div(slots, task_slots)
     # Enough tasks to even out the threads. A GEMV gets few, as each starts a new memory stream.
@@ -207,7 +213,7 @@ def _launch_cpu(w: Matrix, product: Product, x: Buffer, slots: int, segments: in
     cut = CpuProduct(
         **vars(product),
         x=x,
-        x_stride=_x_stride(w),
+        x_stride=stride,
         task_panels=task_panels,
         task_slots=task_slots,
         slot_blocks=blocks,

@@ -13,13 +13,17 @@
 
 INLINE Floats sigmoid(Floats x) { return 1.0f / (1.0f + exponential(-x)); }
 
-// The normal distribution, by formula 7.1.26 of Abramowitz and Stegun (error below 1e-7).
+// The normal distribution, as a ratio of polynomials that we fitted. Its error is below 2e-7.
 INLINE Floats normal_cdf(Floats x) {
-  Floats z = magnitude(x) * 0.70710678f, t = 1.0f / (1.0f + 0.3275911f * z);
-  Floats series = (((1.061405429f * t - 1.453152027f) * t + 1.421413741f) * t - 0.284496736f) * t +
-                  0.254829592f;
-  Floats tail = 0.5f * series * t * exponential(-z * z);
-  return pick(x < 0.0f, tail, 1.0f - tail);
+  const float above[] = {6.36002642e-6f, 1.64322264e-4f, 4.65085451e-3f, 0.033372283f,
+                         0.398942232f};
+  const float below[] = {7.24003839e-5f, 1.8589847e-3f, 0.0283787176f, 0.250317991f, 1.0f};
+  Floats z = -larger(splat(-5.4f), -larger(splat(-5.4f), x)), square = z * z;
+  Floats p = splat(2.3386713e-8f), q = splat(1.21659082e-6f);
+  UNROLL for (int i = 0; i < 5; i++) {
+    p = mul_add(p, square, splat(above[i])), q = mul_add(q, square, splat(below[i]));
+  }
+  return pick(x < -5.4f, splat(0), z * p / q + 0.5f);
 }
 
 INLINE Floats activate(int activation, Floats x) {
@@ -41,7 +45,7 @@ INLINE Floats scale_and_shift(const Matrix* w, size_t row, int n, Floats y) {
   return w->bias ? y + load_some(w->bias + row, n) : y;
 }
 
-static void finish(const CpuProductArgs* a, int expert, int panel, int slot, const Floats sums[2]) {
+INLINE void finish(const CpuProductArgs* a, int expert, int panel, int slot, const Floats sums[2]) {
   const Matrix* w = &a->w;
   size_t first = (size_t)expert * w->rows;
   float* out = a->out + (size_t)slot * a->out_stride;
@@ -103,7 +107,12 @@ KERNEL(linear, CpuProductArgs) {
       const char* x[TILE_SLOTS];
       for (int t = 0; t < n; t++) {
         slots[t] = args->order ? args->order[at + t] : at + t;
-        x[t] = args->x + (size_t)(slots[t] / args->fanout) * args->x_stride;
+        x[t] = (const char*)args->x + (size_t)(slots[t] / args->fanout) * args->x_stride;
+      }
+      // With short rows, waiting for the output's lines would take as long as the product.
+      for (int t = 0; t < n && n > 1; t++) {
+        int col = panel * (args->w.gated ? LANES : PANEL);
+        __builtin_prefetch(args->out + (size_t)slots[t] * args->out_stride + col, 1);
       }
       Floats sums[TILE_SLOTS][2];
       multiply(w, x, cols, n, sums);
