@@ -17,7 +17,7 @@ GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
 
 .PHONY: install generate demo test test-raises test-slow test-models test-all-models sweep lint freeze docs
 .PHONY: pins test-install test-newest test-lowest test-browser test-example test-ray test-llama-cpp gpu-check
-.PHONY: bench bench-kernels bench-generator bench-simulator bench-serving
+.PHONY: bench bench-embeddings bench-kernels bench-generator bench-simulator bench-serving
 
 install: $(INSTALLED)
 
@@ -57,9 +57,9 @@ test-slow: $(INSTALLED)
 	$(if $(filter cuda%,$(CUDA_EXTRA)),$(PIP_INSTALL) --no-compile "numba-cuda[$(subst cuda,cu,$(CUDA_EXTRA))]")
 	$(PYTEST) -m slow
 
-# These two download models: 270 MB for the first, and 4.2 GB for the second.
+# These two download models: 450 MB for the first, and 5 GB for the second.
 test-models: $(INSTALLED)
-	$(BIN)/pytest -q --hub -m hub -k smollm2 tests/models
+	$(BIN)/pytest -q --hub -m hub -k "smollm2 or minilm-l6 or minilm_" tests/models
 
 test-all-models: $(INSTALLED)
 	$(BIN)/pytest -q --hub -m hub tests/models
@@ -139,6 +139,13 @@ bench: $(INSTALLED)
 	$(PIP_INSTALL) --editable ".[bench]"
 	$(BIN)/python benchmarks/cpu.py $(OPTIONS)
 	$(BIN)/python benchmarks/drafts.py
+	$(MAKE) bench-embeddings
+
+# The peers have an environment of their own, as they need other versions of our dependencies.
+bench-embeddings: $(INSTALLED)
+	$(PYTHON) -m venv build/peers
+	build/peers/bin/pip install --quiet sentence-transformers onnxruntime
+	$(BIN)/python benchmarks/embeddings.py --peers build/peers/bin/python
 
 test-ray: $(INSTALLED)
 	$(PIP_INSTALL) --editable ".[ray]"

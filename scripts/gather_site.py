@@ -22,7 +22,8 @@ SCHEMA = ROOT / "generator" / "faultbook" / "catalog.schema.json"
 ORDER = (
     *("index", "tutorial", "catalog", "code", "testing", "raises", "site", "targets", "http"),
     *("native", "observability", "adoption", "commands"),
-    *("models", "formats", "vision", "sessions", "agents", "serving", "devices", "errors"),
+    *("models", "formats", "embeddings", "vision", "sessions", "agents", "serving"),
+    *("devices", "errors"),
     *("figures", "generator", "runtime", "simulator", "performance", "architecture"),
 )
 # The style sheet stacks the rows of these long tables on a phone.

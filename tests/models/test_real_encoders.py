@@ -8,6 +8,7 @@ import pytest
 
 from faultbook_llm import load
 from faultbook_llm.cli.quantize import quantize
+from support.manual import editions, run_examples
 
 pytestmark = pytest.mark.hub
 
@@ -50,3 +51,10 @@ def test_scores(cpu, name):
         )
     print(name, "largest error", errors.max())
     assert errors.max() <= 0.02
+
+
+@editions("docs/runtime/embeddings.md")
+def test_minilm_examples_in_the_manual(page, tmp_path):
+    assert run_examples(page, tmp_path) == [
+        "Knead the dough and let it rise.\nThe moon circles the earth.\n"
+    ]

@@ -126,7 +126,7 @@ def test_granite_4_on_cuda_gives_the_tokens_of_the_cpu(cpu, cuda, tmp_path, dtyp
     with load("ibm-granite/granite-4.0-350m", cpu) as model:
         prompt = model.encode_chat([{"role": "user", "content": "Name a colour."}])[-12:]
         wanted = model.generate(prompt, greedy(6)).token_ids
-        folder = Checkpoint(shutil.copytree(model._info.path, tmp_path / "copy"))
+        folder = Checkpoint(shutil.copytree(model._processor._container.path, tmp_path / "copy"))
     folder.store({name: tensor.astype(dtype) for name, tensor in folder.tensors().items()})
     for device in cpu, cuda:
         with load(folder, device) as model:
