@@ -38,6 +38,7 @@ constants:
   NOTE_SETTING_FILE: "the setting is in {path}"
   NOTE_STORED_AS: "it is stored as {dtype}"
   NOTE_TENSOR_FILE: "tensor {name} is in {path}"
+  NOTE_TOGETHER: "this is about {name}, one of the models that were planned together"
   NOTE_WEIGHT_BYTES: "the weights alone take {size:,} bytes on {device}"
 
 # Exit statuses follow sysexits.h.
@@ -380,6 +381,24 @@ errors:
           value: something else
           expected: ASCII text without spaces
         help: Choose a key of letters, digits and punctuation, since clients send it in a header. Check it for a stray space or line break.
+      NoApiKey:
+        fix:
+          name: "--host"
+          expected: a loopback address, since the server has no API key
+        help: Give the server a key, with `--api-key` or FAULTBOOK_API_KEY. To let in anyone who can reach this address, pass `--no-api-key`.
+        example: {value: "'0.0.0.0'"}
+      UnusedName:
+        fix:
+          name: "--name"
+          expected: given at most once for each model
+        help: Remove it, or list the model that it is for. A model has one id.
+        example: {value: "'second'"}
+      SameId:
+        fix:
+          name: a model's id
+          expected: one that no other model has
+        help: List each model once. If two have the same name, pass `--name` once for each model, in their order.
+        example: {value: "'llama'"}
   WrongArgumentType:
     code: FB0015
     doc: A device, a buffer or a module is given an argument of another type than it takes.
@@ -1667,7 +1686,7 @@ errors:
         message: "stop must be up to {count} strings of 1 to {length} characters"
         help: Remove any empty string, and shorten the list or its strings.
         fields: {count: int, length: int}
-        example: {count: 16, length: 1024}
+        example: {count: 64, length: 1024}
       StopTokens:
         message: "stop_token_ids must be a list of up to {count} ids"
         fields: {count: int}
@@ -2323,6 +2342,15 @@ errors:
         message: it must be text, token ids, or a list of either
         help: Give a string or a list of token ids. Messages go to /v1/chat/completions.
         example: {param: prompt}
+      NotTexts:
+        message: it must be text or a list of texts, not token ids
+        help: Send the texts, since a client's token ids are for another model's tokenizer. With LangChain's `OpenAIEmbeddings`, pass `check_embedding_ctx_length=False`.
+        example: {param: input}
+      Dimensions:
+        message: "this model's vectors have {width} numbers"
+        help: Leave it out. If the model was trained for shorter vectors, keep the first numbers of each, and normalize them again.
+        fields: {width: int}
+        example: {param: dimensions, width: 384}
       NotTokenIds:
         message: its keys must be token ids
         help: Get each token's id from /tokenize, and use those numbers as the keys.
@@ -2384,12 +2412,12 @@ errors:
     parents: ServerError
     doc: The server was given an API key, and a request does not carry it.
     message: the API key is missing or wrong
-    help: "Send the server's key in the header `Authorization: Bearer KEY`."
+    help: "Send the server's key in the header `Authorization: Bearer KEY`, or in `x-api-key`."
     http: 401
   UnknownModel:
     code: FB0803
     parents: ServerError
-    doc: A request names a model other than the one that is served.
+    doc: A request names a model that is not served.
     message: "there is no model {name!r} here; this server has {served!r}"
     help: Use an id that `GET /v1/models` lists.
     fields: {name: str, served: str}
@@ -2400,10 +2428,10 @@ errors:
     parents: ServerError
     doc: The server has nothing at that path, or nothing for that method. The latter is answered with status 405.
     message: "there is no route for {method} {route}"
-    help: Check the path and the method against /openapi.json. An OpenAI client's base URL ends in /v1.
+    help: Check the path and the method against /openapi.json. An OpenAI client's base URL ends in /v1, and an Anthropic client's does not.
     fields: {method: str, route: str}
     http: 404
-    example: {method: POST, route: /v1/embeddings}
+    example: {method: POST, route: /v1/audio/speech}
   RequestTooLarge:
     code: FB0805
     parents: ServerError
@@ -2470,6 +2498,40 @@ errors:
     help: Send the request again, to another server or when this one is back.
     http: 503
     retryable: true
+  ForeignRequest:
+    code: FB0812
+    parents: ServerError
+    doc: The server has no API key, and a request may come from a web page or a machine that is not meant to use it.
+    message: "this server has no API key, so it refuses {reason}"
+    help: Start the server with `--api-key`, and send that key.
+    fields: {reason: str}
+    http: 403
+    example: {reason: "requests from the page at https://page.example"}
+    cases:
+      Origin:
+        message: "requests from the page at {origin}"
+        help: If you trust that page, start the server with `--cors-origin` and the page's origin.
+        fields: {origin: str}
+        example: {origin: "https://page.example"}
+      Host:
+        message: "requests for the host {host}"
+        help: Use `localhost` or the server's address. If that name is the server's own, start it with `--allow-host` and the name, or with `--api-key`.
+        fields: {host: str}
+        example: {host: "page.example:8000"}
+      Address:
+        message: "requests to {address}, which is not a loopback address"
+        help: Pass `api_key` to `application`. To let in anyone who can reach this address, pass `no_api_key=True`.
+        fields: {address: str}
+        example: {address: 192.0.2.1}
+  UnknownResponse:
+    code: FB0813
+    parents: ServerError
+    doc: A request refers to a response, or to an item of one, that is not stored for its API key.
+    message: "no response or item is stored with the id {name!r}"
+    help: "Send the conversation itself in `input`. The server keeps nothing under `store: false`, forgets the oldest responses past `--max-store`, and forgets all when it restarts."
+    fields: {name: str}
+    http: 404
+    example: {name: resp_1}
 
 # At each boundary that starts from DriverError, the driver's table goes first: a poisoning
 # status becomes DevicePoison, and status 2 becomes OutOfMemory.

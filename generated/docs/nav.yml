@@ -127,3 +127,5 @@ nav:
       - errors/ServerBusy.md
       - errors/RequestTooCostly.md
       - errors/ShuttingDown.md
+      - errors/ForeignRequest.md
+      - errors/UnknownResponse.md

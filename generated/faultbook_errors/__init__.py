@@ -68,6 +68,7 @@ __all__ = [
     "NOTE_SETTING_FILE",
     "NOTE_STORED_AS",
     "NOTE_TENSOR_FILE",
+    "NOTE_TOGETHER",
     "NOTE_WEIGHT_BYTES",
     "RECORD_SIZE",
     "BackendFailure",
@@ -96,6 +97,7 @@ __all__ = [
     "ExecutionFailed",
     "FaultbookError",
     "FloatConversion",
+    "ForeignRequest",
     "ForkedProcess",
     "HubAccessDenied",
     "HubUnreachable",
@@ -170,6 +172,7 @@ __all__ = [
     "TruncatedCheckpoint",
     "TypeMismatch",
     "UnknownModel",
+    "UnknownResponse",
     "UnknownRoute",
     "UnknownTool",
     "UnsupportedDType",
@@ -226,6 +229,7 @@ NOTE_PROMPT_SIZE = "the prompt has {tokens} tokens, and {wanted} more are wanted
 NOTE_SETTING_FILE = "the setting is in {path}"
 NOTE_STORED_AS = "it is stored as {dtype}"
 NOTE_TENSOR_FILE = "tensor {name} is in {path}"
+NOTE_TOGETHER = "this is about {name}, one of the models that were planned together"
 NOTE_WEIGHT_BYTES = "the weights alone take {size:,} bytes on {device}"
 
 globals().update(pathlib=_Later(["pathlib"]), typing=_Later(["typing"]))
@@ -834,6 +838,9 @@ class InvalidSetting(FaultbookError, ValueError):
     Origin: typing.ClassVar[type[_InvalidSetting_Origin]]
     EmptyApiKey: typing.ClassVar[type[_InvalidSetting_EmptyApiKey]]
     UnsendableApiKey: typing.ClassVar[type[_InvalidSetting_UnsendableApiKey]]
+    NoApiKey: typing.ClassVar[type[_InvalidSetting_NoApiKey]]
+    UnusedName: typing.ClassVar[type[_InvalidSetting_UnusedName]]
+    SameId: typing.ClassVar[type[_InvalidSetting_SameId]]
     __fault_message__: str | None = "{name} is {value}, but must be {expected}"
     __fault_help__: str | None = "Change {name}, or leave it out to get its default."
     __fault_exit__ = 64
@@ -1196,6 +1203,48 @@ class _InvalidSetting_UnsendableApiKey(InvalidSetting):
         self.name = "the API key"
         self.value = "something else"
         self.expected = "ASCII text without spaces"
+
+
+@_case_of(InvalidSetting, "NoApiKey")
+class _InvalidSetting_NoApiKey(InvalidSetting):
+    __fault_help__ = (
+        "Give the server a key, with `--api-key` or FAULTBOOK_API_KEY. To let in anyone who can "
+        "reach this address, pass `--no-api-key`."
+    )
+    __fault_fields__ = ("value", "name", "expected")
+    __match_args__ = ("value",)
+
+    def __init__(self, value: str) -> None:
+        self.value = value
+        self.name = "--host"
+        self.expected = "a loopback address, since the server has no API key"
+
+
+@_case_of(InvalidSetting, "UnusedName")
+class _InvalidSetting_UnusedName(InvalidSetting):
+    __fault_help__ = "Remove it, or list the model that it is for. A model has one id."
+    __fault_fields__ = ("value", "name", "expected")
+    __match_args__ = ("value",)
+
+    def __init__(self, value: str) -> None:
+        self.value = value
+        self.name = "--name"
+        self.expected = "given at most once for each model"
+
+
+@_case_of(InvalidSetting, "SameId")
+class _InvalidSetting_SameId(InvalidSetting):
+    __fault_help__ = (
+        "List each model once. If two have the same name, pass `--name` once for each model, in "
+        "their order."
+    )
+    __fault_fields__ = ("value", "name", "expected")
+    __match_args__ = ("value",)
+
+    def __init__(self, value: str) -> None:
+        self.value = value
+        self.name = "a model's id"
+        self.expected = "one that no other model has"
 
 
 class WrongArgumentType(FaultbookError, TypeError):
@@ -6528,6 +6577,8 @@ class InvalidRequest(ServerError, ValueError):
     NotAnObject: typing.ClassVar[type[_InvalidRequest_NotAnObject]]
     NotContent: typing.ClassVar[type[_InvalidRequest_NotContent]]
     NotPrompt: typing.ClassVar[type[_InvalidRequest_NotPrompt]]
+    NotTexts: typing.ClassVar[type[_InvalidRequest_NotTexts]]
+    Dimensions: typing.ClassVar[type[_InvalidRequest_Dimensions]]
     NotTokenIds: typing.ClassVar[type[_InvalidRequest_NotTokenIds]]
     MixedPart: typing.ClassVar[type[_InvalidRequest_MixedPart]]
     NotDataUrl: typing.ClassVar[type[_InvalidRequest_NotDataUrl]]
@@ -6688,6 +6739,43 @@ class _InvalidRequest_NotPrompt(InvalidRequest):
 
     def __init__(self, param: str) -> None:
         self.param = param
+
+
+@_case_of(InvalidRequest, "NotTexts")
+class _InvalidRequest_NotTexts(InvalidRequest):
+    """Attributes:
+    param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    reason = _derived("it must be text or a list of texts, not token ids")
+    __fault_help__ = (
+        "Send the texts, since a client's token ids are for another model's tokenizer. With "
+        "LangChain's `OpenAIEmbeddings`, pass `check_embedding_ctx_length=False`."
+    )
+    __match_args__ = ("param",)
+
+    def __init__(self, param: str) -> None:
+        self.param = param
+
+
+@_case_of(InvalidRequest, "Dimensions")
+class _InvalidRequest_Dimensions(InvalidRequest):
+    """Attributes:
+    param: The parameter, as in `messages.0.role`, or `body`.
+    """
+
+    reason = _derived("this model's vectors have {width} numbers")
+    __fault_help__ = (
+        "Leave it out. If the model was trained for shorter vectors, keep the first numbers of "
+        "each, and normalize them again."
+    )
+    __fault_fields__ = ("param", "width", "reason")
+    __fault_readers__ = (_str, _int, _str)
+    __match_args__ = ("param", "width")
+
+    def __init__(self, param: str, width: int) -> None:
+        self.param = param
+        self.width = width
 
 
 @_case_of(InvalidRequest, "NotTokenIds")
@@ -6905,7 +6993,9 @@ class InvalidApiKey(ServerError):
 
     code: str = "FB0802"
     __fault_message__ = "the API key is missing or wrong"
-    __fault_help__ = "Send the server's key in the header `Authorization: Bearer KEY`."
+    __fault_help__ = (
+        "Send the server's key in the header `Authorization: Bearer KEY`, or in `x-api-key`."
+    )
     __fault_http__ = 401
 
     def __init__(self) -> None:
@@ -6913,7 +7003,7 @@ class InvalidApiKey(ServerError):
 
 
 class UnknownModel(ServerError):
-    """A request names a model other than the one that is served."""
+    """A request names a model that is not served."""
 
     code: str = "FB0803"
     __fault_message__ = "there is no model {name!r} here; this server has {served!r}"
@@ -6936,7 +7026,7 @@ class UnknownRoute(ServerError):
     __fault_message__ = "there is no route for {method} {route}"
     __fault_help__ = (
         "Check the path and the method against /openapi.json. An OpenAI client's base URL ends in "
-        "/v1."
+        "/v1, and an Anthropic client's does not."
     )
     __fault_http__ = 404
     __fault_readers__ = (_str, _str)
@@ -7069,6 +7159,88 @@ class ShuttingDown(ServerError):
 
     def __init__(self) -> None:
         pass
+
+
+class ForeignRequest(ServerError):
+    """The server has no API key, and a request may come from a web page or a machine that is not
+    meant to use it.
+    """
+
+    code: str = "FB0812"
+    case: typing.ClassVar[str | None] = None
+    Origin: typing.ClassVar[type[_ForeignRequest_Origin]]
+    Host: typing.ClassVar[type[_ForeignRequest_Host]]
+    Address: typing.ClassVar[type[_ForeignRequest_Address]]
+    __fault_message__: str | None = "this server has no API key, so it refuses {reason}"
+    __fault_help__: str | None = "Start the server with `--api-key`, and send that key."
+    __fault_http__ = 403
+    __fault_fields__: tuple[str, ...] = ("reason",)
+    __fault_readers__: tuple[object, ...] = (_str,)
+    __match_args__ = ("reason",)
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+@_case_of(ForeignRequest, "Origin")
+class _ForeignRequest_Origin(ForeignRequest):
+    reason = _derived("requests from the page at {origin}")
+    __fault_help__ = (
+        "If you trust that page, start the server with `--cors-origin` and the page's origin."
+    )
+    __fault_fields__ = ("origin", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("origin",)
+
+    def __init__(self, origin: str) -> None:
+        self.origin = origin
+
+
+@_case_of(ForeignRequest, "Host")
+class _ForeignRequest_Host(ForeignRequest):
+    reason = _derived("requests for the host {host}")
+    __fault_help__ = (
+        "Use `localhost` or the server's address. If that name is the server's own, start it with "
+        "`--allow-host` and the name, or with `--api-key`."
+    )
+    __fault_fields__ = ("host", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("host",)
+
+    def __init__(self, host: str) -> None:
+        self.host = host
+
+
+@_case_of(ForeignRequest, "Address")
+class _ForeignRequest_Address(ForeignRequest):
+    reason = _derived("requests to {address}, which is not a loopback address")
+    __fault_help__ = (
+        "Pass `api_key` to `application`. To let in anyone who can reach this address, pass "
+        "`no_api_key=True`."
+    )
+    __fault_fields__ = ("address", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("address",)
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+
+
+class UnknownResponse(ServerError):
+    """A request refers to a response, or to an item of one, that is not stored for its API key."""
+
+    code: str = "FB0813"
+    __fault_message__ = "no response or item is stored with the id {name!r}"
+    __fault_help__ = (
+        "Send the conversation itself in `input`. The server keeps nothing under `store: false`, "
+        "forgets the oldest responses past `--max-store`, and forgets all when it restarts."
+    )
+    __fault_http__ = 404
+    __fault_readers__ = (_str,)
+    __match_args__ = __fault_fields__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
 
 
 def checked(op: str, status: int) -> None:
@@ -7472,6 +7644,8 @@ _registry.codes = {
     "FB0809": "ServerBusy",
     "FB0810": "RequestTooCostly",
     "FB0811": "ShuttingDown",
+    "FB0812": "ForeignRequest",
+    "FB0813": "UnknownResponse",
 }
 _registry.records = {
     3: ("InvalidMatrixIndex", ("index", "int"), ("matrices", "int")),

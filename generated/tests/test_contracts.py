@@ -361,6 +361,27 @@ CONTRACTS: dict[str, Contract] = {
         slug="invalid_setting__unsendable_api_key", code="FB0013", bases=("InvalidSetting", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
         names=("name", "value", "expected"),
     ),
+    "InvalidSetting.NoApiKey": Contract(
+        fields={"value": "'0.0.0.0'"},
+        message="--host is '0.0.0.0', but must be a loopback address, since the server has no API key",
+        help="Give the server a key, with `--api-key` or FAULTBOOK_API_KEY. To let in anyone who can reach this address, pass `--no-api-key`.",
+        slug="invalid_setting__no_api_key", code="FB0013", bases=("InvalidSetting", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
+        names=("value", "name", "expected"), order=("value",),
+    ),
+    "InvalidSetting.UnusedName": Contract(
+        fields={"value": "'second'"},
+        message="--name is 'second', but must be given at most once for each model",
+        help="Remove it, or list the model that it is for. A model has one id.",
+        slug="invalid_setting__unused_name", code="FB0013", bases=("InvalidSetting", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
+        names=("value", "name", "expected"), order=("value",),
+    ),
+    "InvalidSetting.SameId": Contract(
+        fields={"value": "'llama'"},
+        message="a model's id is 'llama', but must be one that no other model has",
+        help="List each model once. If two have the same name, pass `--name` once for each model, in their order.",
+        slug="invalid_setting__same_id", code="FB0013", bases=("InvalidSetting", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
+        names=("value", "name", "expected"), order=("value",),
+    ),
     "WrongArgumentType": Contract(
         fields={"name": "source", "expected": "str", "actual": "bytes"},
         message="source must be str, not bytes",
@@ -1858,8 +1879,8 @@ CONTRACTS: dict[str, Contract] = {
         names=("reason",),
     ),
     "InvalidSampling.Stop": Contract(
-        fields={"count": 16, "length": 1024},
-        message="invalid sampling: stop must be up to 16 strings of 1 to 1024 characters",
+        fields={"count": 64, "length": 1024},
+        message="invalid sampling: stop must be up to 64 strings of 1 to 1024 characters",
         help="Remove any empty string, and shorten the list or its strings.",
         slug="invalid_sampling__stop", code="FB0411", bases=("InvalidSampling", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
         names=("count", "length", "reason"), order=("count", "length"),
@@ -2603,6 +2624,20 @@ CONTRACTS: dict[str, Contract] = {
         slug="invalid_request__not_prompt", code="FB0801", bases=("InvalidRequest", "ServerError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 69, "http": 400, "retryable": False, "poison": False},
         names=("param", "reason"), order=("param",),
     ),
+    "InvalidRequest.NotTexts": Contract(
+        fields={"param": "input"},
+        message="invalid request: input: it must be text or a list of texts, not token ids",
+        help="Send the texts, since a client's token ids are for another model's tokenizer. With LangChain's `OpenAIEmbeddings`, pass `check_embedding_ctx_length=False`.",
+        slug="invalid_request__not_texts", code="FB0801", bases=("InvalidRequest", "ServerError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 69, "http": 400, "retryable": False, "poison": False},
+        names=("param", "reason"), order=("param",),
+    ),
+    "InvalidRequest.Dimensions": Contract(
+        fields={"param": "dimensions", "width": 384},
+        message="invalid request: dimensions: this model's vectors have 384 numbers",
+        help="Leave it out. If the model was trained for shorter vectors, keep the first numbers of each, and normalize them again.",
+        slug="invalid_request__dimensions", code="FB0801", bases=("InvalidRequest", "ServerError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 69, "http": 400, "retryable": False, "poison": False},
+        names=("param", "width", "reason"), order=("param", "width"),
+    ),
     "InvalidRequest.NotTokenIds": Contract(
         fields={"param": "logit_bias"},
         message="invalid request: logit_bias: its keys must be token ids",
@@ -2689,7 +2724,7 @@ CONTRACTS: dict[str, Contract] = {
     ),
     "InvalidApiKey": Contract(
         message="the API key is missing or wrong",
-        help="Send the server's key in the header `Authorization: Bearer KEY`.",
+        help="Send the server's key in the header `Authorization: Bearer KEY`, or in `x-api-key`.",
         slug="invalid_api_key", code="FB0802", bases=("ServerError", "FaultbookError", "builtins.Exception"), policy={"exit": 69, "http": 401, "retryable": False, "poison": False},
     ),
     "UnknownModel": Contract(
@@ -2700,9 +2735,9 @@ CONTRACTS: dict[str, Contract] = {
         names=("name", "served"), order=("name", "served"),
     ),
     "UnknownRoute": Contract(
-        fields={"method": "POST", "route": "/v1/embeddings"},
-        message="there is no route for POST /v1/embeddings",
-        help="Check the path and the method against /openapi.json. An OpenAI client's base URL ends in /v1.",
+        fields={"method": "POST", "route": "/v1/audio/speech"},
+        message="there is no route for POST /v1/audio/speech",
+        help="Check the path and the method against /openapi.json. An OpenAI client's base URL ends in /v1, and an Anthropic client's does not.",
         slug="unknown_route", code="FB0804", bases=("ServerError", "FaultbookError", "builtins.Exception"), policy={"exit": 69, "http": 404, "retryable": False, "poison": False},
         names=("method", "route"), order=("method", "route"),
     ),
@@ -2752,6 +2787,41 @@ CONTRACTS: dict[str, Contract] = {
         message="the server is shutting down",
         help="Send the request again, to another server or when this one is back.",
         slug="shutting_down", code="FB0811", bases=("ServerError", "FaultbookError", "builtins.Exception"), policy={"exit": 69, "http": 503, "retryable": True, "poison": False},
+    ),
+    "ForeignRequest": Contract(
+        fields={"reason": "requests from the page at https://page.example"},
+        message="this server has no API key, so it refuses requests from the page at https://page.example",
+        help="Start the server with `--api-key`, and send that key.",
+        slug="foreign_request", code="FB0812", bases=("ServerError", "FaultbookError", "builtins.Exception"), policy={"exit": 69, "http": 403, "retryable": False, "poison": False},
+        names=("reason",), order=("reason",),
+    ),
+    "ForeignRequest.Origin": Contract(
+        fields={"origin": "https://page.example"},
+        message="this server has no API key, so it refuses requests from the page at https://page.example",
+        help="If you trust that page, start the server with `--cors-origin` and the page's origin.",
+        slug="foreign_request__origin", code="FB0812", bases=("ForeignRequest", "ServerError", "FaultbookError", "builtins.Exception"), policy={"exit": 69, "http": 403, "retryable": False, "poison": False},
+        names=("origin", "reason"), order=("origin",),
+    ),
+    "ForeignRequest.Host": Contract(
+        fields={"host": "page.example:8000"},
+        message="this server has no API key, so it refuses requests for the host page.example:8000",
+        help="Use `localhost` or the server's address. If that name is the server's own, start it with `--allow-host` and the name, or with `--api-key`.",
+        slug="foreign_request__host", code="FB0812", bases=("ForeignRequest", "ServerError", "FaultbookError", "builtins.Exception"), policy={"exit": 69, "http": 403, "retryable": False, "poison": False},
+        names=("host", "reason"), order=("host",),
+    ),
+    "ForeignRequest.Address": Contract(
+        fields={"address": "192.0.2.1"},
+        message="this server has no API key, so it refuses requests to 192.0.2.1, which is not a loopback address",
+        help="Pass `api_key` to `application`. To let in anyone who can reach this address, pass `no_api_key=True`.",
+        slug="foreign_request__address", code="FB0812", bases=("ForeignRequest", "ServerError", "FaultbookError", "builtins.Exception"), policy={"exit": 69, "http": 403, "retryable": False, "poison": False},
+        names=("address", "reason"), order=("address",),
+    ),
+    "UnknownResponse": Contract(
+        fields={"name": "resp_1"},
+        message="no response or item is stored with the id 'resp_1'",
+        help="Send the conversation itself in `input`. The server keeps nothing under `store: false`, forgets the oldest responses past `--max-store`, and forgets all when it restarts.",
+        slug="unknown_response", code="FB0813", bases=("ServerError", "FaultbookError", "builtins.Exception"), policy={"exit": 69, "http": 404, "retryable": False, "poison": False},
+        names=("name",), order=("name",),
     ),
 }
 # A table's function and error, its successes, and each failure's name and poison.

@@ -196,6 +196,15 @@ test_invalid_setting__unsendable_api_key = stub(
     "InvalidSetting.UnsendableApiKey",
     "trigger_invalid_setting__unsendable_api_key",
 )
+test_invalid_setting__no_api_key = stub(
+    "InvalidSetting.NoApiKey",
+    "trigger_invalid_setting__no_api_key",
+)
+test_invalid_setting__unused_name = stub(
+    "InvalidSetting.UnusedName",
+    "trigger_invalid_setting__unused_name",
+)
+test_invalid_setting__same_id = stub("InvalidSetting.SameId", "trigger_invalid_setting__same_id")
 test_wrong_argument_type = stub("WrongArgumentType", "trigger_wrong_argument_type")
 test_output_failed = stub("OutputFailed", "trigger_output_failed", has_cases=True)
 test_output_failed__stdout = stub("OutputFailed.Stdout", "trigger_output_failed__stdout")
@@ -1089,6 +1098,14 @@ test_invalid_request__not_prompt = stub(
     "InvalidRequest.NotPrompt",
     "trigger_invalid_request__not_prompt",
 )
+test_invalid_request__not_texts = stub(
+    "InvalidRequest.NotTexts",
+    "trigger_invalid_request__not_texts",
+)
+test_invalid_request__dimensions = stub(
+    "InvalidRequest.Dimensions",
+    "trigger_invalid_request__dimensions",
+)
 test_invalid_request__not_token_ids = stub(
     "InvalidRequest.NotTokenIds",
     "trigger_invalid_request__not_token_ids",
@@ -1144,6 +1161,11 @@ test_request_timeout = stub("RequestTimeout", "trigger_request_timeout")
 test_server_busy = stub("ServerBusy", "trigger_server_busy")
 test_request_too_costly = stub("RequestTooCostly", "trigger_request_too_costly")
 test_shutting_down = stub("ShuttingDown", "trigger_shutting_down")
+test_foreign_request = stub("ForeignRequest", "trigger_foreign_request", has_cases=True)
+test_foreign_request__origin = stub("ForeignRequest.Origin", "trigger_foreign_request__origin")
+test_foreign_request__host = stub("ForeignRequest.Host", "trigger_foreign_request__host")
+test_foreign_request__address = stub("ForeignRequest.Address", "trigger_foreign_request__address")
+test_unknown_response = stub("UnknownResponse", "trigger_unknown_response")
 
 # Defined only to fail, so that a run with no scenarios passes nothing.
 if STRAYS := sorted(SCENARIOS.keys() - EXPECTED):

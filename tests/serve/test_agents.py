@@ -3,14 +3,11 @@
 import json
 
 import jsonschema
-import openai
 import pytest
 
-from support.agents import ASKING, CITY, ENDS_SOON, MARKUP, TOOLS, as_agent
-from support.checkpoints import Checkpoint
-from support.server import serving
+from support.agents import ASKING, CITY, ENDS_SOON, MARKUP, TOOLS
+from support.server import events, serving
 
-ORIGIN = "https://example.com"
 CALLING = {
     "model": "agent",
     "messages": ASKING,
@@ -21,16 +18,14 @@ CALLING = {
 FLAT_TOOLS = [{"type": "function", **tool["function"]} for tool in TOOLS]
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    folder = as_agent(Checkpoint.copy("llama", tmp_path_factory.mktemp("models") / "agent"))
-    with serving(folder.folder, "--cors-origin", ORIGIN) as running:
-        yield running
+@pytest.fixture
+def server(shared_server):
+    return shared_server
 
 
 @pytest.fixture
 def client(server):
-    with openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0) as opened:
+    with server.openai() as opened:
         yield opened
 
 
@@ -108,9 +103,10 @@ def test_responses_whole_and_streamed(client):
 @pytest.mark.parametrize(
     ("route", "body", "named"),
     [
-        ("responses", {"input": "a", "previous_response_id": "r"}, "previous_response_id"),
-        ("responses", {"input": [{"type": "item_reference", "id": "r"}]}, "input.0.type"),
-        ("responses", {"input": "a", "tools": [{"type": "web_search"}]}, "tools.0.type"),
+        ("responses", {"input": [{"type": "computer_call", "id": "r"}]}, "input.0.type"),
+        ("responses", {"input": [{"role": "user", "content": [{}]}]}, "input.0.content.0.type"),
+        ("responses", {"input": "a", "tools": [{"type": "shell"}]}, "tools.0.type"),
+        ("responses", {"input": "a", "max_output_tokens": 0}, "max_output_tokens"),
         ("chat/completions", CALLING | {"tools": []}, "required"),
         ("chat/completions", CALLING | {"tools": TOOLS * 2}, "tool 2"),
         (
@@ -145,12 +141,15 @@ def test_fields_that_change_nothing_are_ignored(server):
         "keep_alive": "5m",
     }
     body |= {"prompt_cache_key": "k", "safety_identifier": "s", "cache_prompt": True}
+    body |= {"store": True, "client_metadata": {}, "service_tier": "flex", "min_tokens": 0}
+    body |= {"prediction": {"type": "content", "content": "a"}, "stop": list("abcdefghijklmnopq")}
+    past = {"provider_specific_fields": {"refusal": None}, "reasoning_details": [{}]}
+    body["messages"] += [{"role": "assistant", "content": None, **past}, *ASKING]
     assert server.http.post("/v1/chat/completions", json=body).status_code == 200
 
 
-@pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 @pytest.mark.parametrize("more", [0, 2])
-def test_echo_scores_the_prompt(client, more):
+def test_echo_scores_the_prompt(server, more):
     request = {
         "model": "agent",
         "prompt": "a é",
@@ -158,20 +157,17 @@ def test_echo_scores_the_prompt(client, more):
         "temperature": 0,
         "logit_bias": {100: 100},
     }
-    answer = client.completions.create(**request, echo=True, max_tokens=more)
-    assert (answer.usage.completion_tokens, answer.usage.total_tokens) == (more, 4 + more)
-    (choice,) = answer.choices
-    scores = choice.logprobs.token_logprobs
-    assert (choice.text, choice.logprobs.text_offset) == (
-        "a é" + "a" * more,
-        [0, 1, 2, 2, 3, 4][: 4 + more],
-    )
-    assert scores[0] is choice.logprobs.top_logprobs[0] is None
+    answer = server.complete(**request, echo=True, max_tokens=more).json()
+    usage, (choice,) = answer["usage"], answer["choices"]
+    assert (usage["completion_tokens"], usage["total_tokens"]) == (more, 4 + more)
+    scores, offsets = choice["logprobs"]["token_logprobs"], choice["logprobs"]["text_offset"]
+    assert (choice["text"], offsets) == ("a é" + "a" * more, [0, 1, 2, 2, 3, 4][: 4 + more])
+    assert scores[0] is choice["logprobs"]["top_logprobs"][0] is None
     spaced = request | {"prompt": "a", "logit_bias": {35: 100}}
-    (alone,) = client.completions.create(**spaced, max_tokens=1).choices
-    assert scores[1] == alone.logprobs.token_logprobs[0]
-    chunks = client.completions.create(**request, echo=True, max_tokens=more, stream=True)
-    assert "".join(chunk.choices[0].text for chunk in chunks) == choice.text
+    (alone,) = server.complete(**spaced, max_tokens=1).json()["choices"]
+    assert scores[1] == alone["logprobs"]["token_logprobs"][0]
+    with server.stream(**request, echo=True, max_tokens=more) as response:
+        assert "".join(e["choices"][0]["text"] for e in events(response)) == choice["text"]
 
 
 def test_tokenize_and_detokenize(server):
@@ -181,17 +177,6 @@ def test_tokenize_and_detokenize(server):
     text = server.http.post("/detokenize", json={"tokens": tokens}).json()["prompt"]
     assert text == "<s>user\nRain?</s><s>assistant\n<think></think>"
     assert server.http.post("/detokenize", json={"tokens": [320]}).status_code == 400
-
-
-def test_only_the_named_origin_may_call_from_a_browser(server):
-    def allowed(origin):
-        asking = {"origin": origin, "access-control-request-method": "POST"}
-        headers = server.http.options("/v1/completions", headers=asking).headers
-        return headers.get("access-control-allow-origin")
-
-    assert (allowed(ORIGIN), allowed("https://example.org")) == (ORIGIN, None)
-    answer = server.http.post("/tokenize", json={"prompt": "a"}, headers={"origin": ORIGIN})
-    assert answer.headers["access-control-allow-origin"] == ORIGIN
 
 
 @pytest.mark.parametrize("arguments", ['{"text": "ab', "null", '"x"', "[1]"])
@@ -216,8 +201,21 @@ def test_instructions_and_a_developer_message_both_reach_the_model(checkpoint):
     folder = checkpoint().with_tokenizer(chat_template=first_only + "{{ m.content }}{% endfor %}")
     with (
         serving(folder.folder) as server,
-        openai.OpenAI(base_url=f"{server.url}/v1", api_key="none") as client,
+        server.openai() as client,
     ):
         items = [{"role": "developer", "content": "Second"}, *ASKING]
         response = client.responses.create(input=items, instructions="First", max_output_tokens=1)
     assert response.usage.input_tokens == len("First\n\nSecondRain?")
+
+
+@pytest.mark.parametrize(
+    ("constraint", "texts"),
+    [
+        ({"choice": ["a.b (c)", "d|e"]}, ["a.b (c)", "d|e"]),
+        ({"regex": "x{3}"}, ["xxx"]),
+        ({"json": {"const": [1]}}, ["[1]"]),
+    ],
+)
+def test_vllms_spelling_of_constraints(server, constraint, texts):
+    answer = server.complete(prompt="a", structured_outputs=constraint, max_tokens=30).json()
+    assert answer["choices"][0]["text"] in texts

@@ -7,14 +7,16 @@ import socket
 
 import httpx
 import openai
+import openapi_spec_validator
 import pytest
+from jsonschema import Draft202012Validator
 from PIL import Image
 
 import faultbook_errors as errors
 from faultbook_llm import load
 from faultbook_llm.serve.failures import as_catalog_error, describe
 from support.checkpoints import LLAMA, Checkpoint, expected, greedy
-from support.server import error_class, eventually, read_to_end, serving
+from support.server import error_class, events, eventually, read_to_end, serving
 
 # The client calls /v1/completions deprecated.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
@@ -43,8 +45,7 @@ def local(folder):
 
 @pytest.fixture(scope="module")
 def client(server):
-    http = openai.DefaultHttpxClient(trust_env=False)
-    with openai.OpenAI(base_url=f"{server.url}/v1", api_key=KEY, http_client=http) as client:
+    with server.openai(KEY) as client:
         yield client
 
 
@@ -106,11 +107,12 @@ def test_completions_of_several_prompts_and_choices(client, local):
     assert sampled() == sampled() != sampled()[::-1]
 
 
-def test_stop_strings_and_bias(client):
+def test_stop_strings_and_bias(client, server):
     request = GREEDY | {"prompt": "a", "logit_bias": {str(3 + ord("x")): 100}}
     assert client.completions.create(**request).choices[0].text == "x" * 12
-    chunks = [c.choices[0] for c in client.completions.create(stop="xxx", stream=True, **request)]
-    assert ([c.text for c in chunks], chunks[-1].finish_reason) == ([""] * 3, "stop")
+    with server.stream(prompt="a", logit_bias=request["logit_bias"], stop="xxx") as response:
+        chunks = [event["choices"][0] for event in events(response)]
+    assert ([c["text"] for c in chunks], chunks[-1]["finish_reason"]) == ([""] * 3, "stop")
 
 
 def test_pictures_come_as_data_urls(client, local):
@@ -147,7 +149,6 @@ def test_no_url_is_fetched_and_no_path_is_read(server, tmp_path):
         ({"prompt": "a", "logit_bias": {"a": 1}}, errors.InvalidRequest),
         ({"prompt": "a" * 9000}, errors.ContextOverflow),
         ({"prompt": "a" * 1_100_000}, errors.InvalidRequest),
-        ({"prompt": "a", "max_tokens": 10**9}, errors.ContextOverflow),
         ({"prompt": "a", "max_tokens": 0}, errors.InvalidSampling),
         ({"prompt": "a", "temperature": float("nan")}, errors.InvalidSampling),
         ({"prompt": "a", "temperature": "1"}, errors.InvalidRequest),
@@ -238,7 +239,7 @@ def test_the_error_reference(server):
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_full_queue_refuses_until_a_client_leaves(server, stream):
     body = json.dumps({"prompt": "a", "n": 4, "max_tokens": 1000, "stream": stream})
-    head = f"POST /v1/completions HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {KEY}\r\n"
+    head = f"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {KEY}\r\n"
     left, url = server.metric("disconnects_total"), httpx.URL(server.url)
     server.worker.suspend()
     try:
@@ -291,8 +292,8 @@ def test_a_folder_without_a_tokenizer_and_a_failure_in_mid_stream(checkpoint):
 )
 def test_failures_tell_nothing_of_the_servers_files(raised):
     error = as_catalog_error(raised)
-    told = describe(error, "tiny", errors.http_status(error))
-    assert told["error"]["code"] == error.code
+    told = describe(error, errors.http_status(error))
+    assert told["code"] == error.code
     assert "secret" not in str(told) and ".py" not in str(told)
 
 
@@ -309,3 +310,21 @@ def test_the_openapi_document_lists_each_routes_errors(server):
     assert "UnknownTool" not in names("/v1/completions", "post", "400")
     assert names("/v1/models/{name}", "get", "404") == ["UnknownModel"]
     assert "401" not in paths["/health"]["get"]["responses"]
+
+
+def test_the_openapi_document_is_valid_and_describes_the_bodies(server):
+    document = server.http.get("/openapi.json").json()
+    openapi_spec_validator.validate(document)
+    for path, methods in document["paths"].items():
+        assert ("post" in methods) == ("requestBody" in methods.get("post", {})), path
+
+    def faults(path, **body):
+        schema = document["paths"][path]["post"]["requestBody"]["content"]["application/json"]
+        root = schema["schema"] | {"components": document["components"]}
+        return [fault.json_path for fault in Draft202012Validator(root).iter_errors(body)]
+
+    blocks = [{"role": "user", "content": [{"type": "text", "text": "a"}]}]
+    for path in "/v1/chat/completions", "/v1/messages":
+        assert faults(path, messages=blocks, store=True) == []
+        assert faults(path, messages=[{"role": "nobody", "content": "a"}]) == ["$.messages[0].role"]
+    assert faults("/v1/responses", input=[*HELLO, {"type": "item_reference", "id": "a"}]) == []

@@ -154,7 +154,7 @@ def test_the_event_loop_does_little_at_a_time(server, stream):
     finally:
         sys.setprofile(None)
     assert 0 < max(turns[1:]) < 2000
-    assert not modules.keys() & {f"faultbook_llm.{m}" for m in ("serve.schema", "engine.limits")}
+    assert not modules.keys() & {f"faultbook_llm.{m}" for m in ("serve.bodies", "engine.limits")}
     # The client's own request is the only thing that is serialized here.
     assert modules["json"] == 1
 
@@ -198,4 +198,4 @@ def test_shutdown_ends_each_request_with_the_apis_error(signals, capfd):
 )
 def test_limits_that_mean_nothing(setting):
     with pytest.raises(errors.InvalidSetting, match=next(iter(setting))):
-        Settings("tiny", **setting)
+        Settings(**setting)

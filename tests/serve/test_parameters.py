@@ -47,21 +47,21 @@ def ids(server, **body):
 
 def test_the_checkpoints_sampling_defaults(server, tmp_path_factory):
     folder = folder_in(tmp_path_factory)
-    with load(folder, "cpu") as model, serving(folder, "--generation-config", "auto") as auto:
+    with load(folder, "cpu") as model, serving(folder, "--generation-config", "none") as plain:
 
         def wanted(**policy):
             return model.chat(
                 HELLO, Sampling(seed=1, max_tokens=24, ignore_eos=True, **policy)
             ).token_ids
 
-        assert ids(auto, seed=1) == wanted(temperature=0.6, top_k=20) != wanted()
-        assert ids(auto, seed=1, temperature=9) == wanted(temperature=9, top_k=20)
-        assert ids(auto, seed=1, top_k=-1, temperature=None) == wanted(temperature=0.6)
-        assert ids(server, seed=1) == wanted()
+        assert ids(server, seed=1) == wanted(temperature=0.6, top_k=20) != wanted()
+        assert ids(server, seed=1, temperature=9) == wanted(temperature=9, top_k=20)
+        assert ids(server, seed=1, top_k=-1, temperature=None) == wanted(temperature=0.6)
+        assert ids(plain, seed=1) == wanted()
 
 
 def test_defaults_that_are_greedy_or_out_of_range(cpu, checkpoint):
-    from faultbook_llm.serve.prepare import checkpoint_defaults
+    from faultbook_llm.serve.served import checkpoint_defaults
 
     def defaults(**config):
         with load(folder.write("generation_config.json", config), cpu) as model:
@@ -82,8 +82,44 @@ def test_a_seed_of_minus_one_is_random(server):
 
 
 @pytest.mark.parametrize("route", ROUTES)
-def test_max_tokens_of_minus_one_fills_the_context(server, route):
-    assert answer(server, route, max_tokens=-1)["usage"]["total_tokens"] == CONTEXT
+@pytest.mark.parametrize("limit", [-1, CONTEXT - 1, 32_000])
+def test_max_tokens_of_minus_one_or_past_the_room_fills_the_context(server, route, limit):
+    found = answer(server, route, max_tokens=limit)
+    assert found["usage"]["total_tokens"] == CONTEXT
+    assert found["choices"][0]["finish_reason"] == "length"
+
+
+@pytest.mark.parametrize("repeats", [CONTEXT, 600_000])
+def test_an_overflow_has_the_words_that_clients_look_for(server, repeats):
+    messages = [{"role": "user", "content": "ab " * repeats}]
+    for route, body in {
+        "/v1/chat/completions": {"messages": messages},
+        "/v1/responses": {"input": messages},
+        "/v1/messages": {"messages": messages},
+    }.items():
+        error = server.http.post(route, json=body).json()["error"]
+        assert error["message"].startswith("prompt is too long (context_length_exceeded)")
+        assert repeats > CONTEXT or error["code"] == "FB0602"
+
+
+def test_other_servers_spellings(server):
+    ours = ids(server, temperature=0, max_tokens=9, repetition_penalty=50)
+    assert ours == ids(server, temperature=0, max_tokens=None, n_predict=9, repeat_penalty=50)
+    assert ours != ids(server, temperature=0, max_tokens=9)
+
+
+def test_the_chosen_token_is_among_the_top_logprobs(server):
+    forced = {"logit_bias": {VOCAB["▁t"]: 100}, "max_tokens": 1, "logprobs": 0}
+    scores = answer(server, "/v1/completions", **forced)["choices"][0]["logprobs"]
+    assert scores["top_logprobs"] == [{" t": scores["token_logprobs"][0]}]
+
+
+@pytest.mark.parametrize("echo", [False, True])
+def test_offsets_count_text_that_a_stop_string_holds_back(server, echo):
+    body = {"logit_bias": {VOCAB["▁t"]: 100}, "max_tokens": 3, "logprobs": 0, "echo": echo}
+    (choice,) = answer(server, "/v1/completions", stop=" t t t!", **body)["choices"]
+    start = choice["text"].index(" t t t")
+    assert choice["logprobs"]["text_offset"][-3:] == [start, start + 2, start + 4]
 
 
 @pytest.mark.parametrize("stop", ["", [""]])
@@ -140,5 +176,8 @@ def test_a_whole_answer_is_its_stream_joined(server, route, logprobs):
     joined = [{} for _ in range(12)]
     for chunk in events(server.http.post(route, json=ROUTES[route] | body | {"stream": True})):
         for key, items in (chunk["choices"][0].get("logprobs") or {}).items():
+            if items is None:
+                joined[chunk["choices"][0]["index"]][key] = None
+                continue
             joined[chunk["choices"][0]["index"]].setdefault(key, []).extend(items)
     assert [choice["logprobs"] for choice in answer(server, route, **body)["choices"]] == joined

@@ -14,7 +14,7 @@ from faultbook_llm.serve.settings import Settings
 
 class InProcessServer:
     def __init__(self, model, **settings):
-        self.service = Service(model, Settings("tiny", **settings))
+        self.service = Service({"tiny": model}, Settings(**settings))
         self._app = create_app(self.service)
 
     def post(self, path, body, at_once=1, headers=None):
@@ -28,7 +28,9 @@ class InProcessServer:
 
         async def send():
             transport = httpx.ASGITransport(self._app)
-            async with httpx.AsyncClient(transport=transport, base_url="http://server") as client:
+            async with httpx.AsyncClient(
+                transport=transport, base_url="http://localhost"
+            ) as client:
                 posts = (
                     client.post(path, content=content(), headers=headers) for _ in range(at_once)
                 )

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import socket
 import subprocess
@@ -16,13 +17,17 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import faultbook_errors
 
+from . import official
+
 PATIENCE = 120
 
 
 def raw_post(body, length=None):
     """The bytes of a request for a completion, whose header may promise more."""
     body = body if isinstance(body, bytes) else json.dumps(body).encode()
-    head = f"POST /v1/completions HTTP/1.1\r\nHost: a\r\nContent-Length: {length or len(body)}"
+    head = (
+        f"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(body)}"
+    )
     return head.encode() + b"\r\n\r\n" + body
 
 
@@ -45,12 +50,23 @@ def eventually(condition, seconds=PATIENCE):
 
 
 def events(response):
-    """The JSON events of a streamed answer, which must end as OpenAI's do."""
-    for line in filter(None, response.iter_lines()):
+    """The JSON events of a streamed answer, which must end as its protocol's do."""
+    path, last = response.request.url.path, {}
+    for line in response.iter_lines():
         if line == "data: [DONE]":
             return
-        yield json.loads(line.removeprefix("data: "))
-    raise EOFError("the stream broke off")
+        if line.startswith("data: "):
+            last = json.loads(line.removeprefix("data: "))
+            if _is_test():
+                official.check_event(path, last)
+            yield last
+    if path != "/v1/messages" or last.get("type") not in ("message_stop", "error"):
+        raise EOFError("the stream broke off")
+
+
+def _is_test():
+    """Benchmarks use this module too, and must not time its checks."""
+    return "PYTEST_CURRENT_TEST" in os.environ
 
 
 def worker_of(model):
@@ -58,14 +74,37 @@ def worker_of(model):
 
 
 class Server:
-    def __init__(self, process, url, http):
-        self.process, self.url, self.http = process, url, http
+    def __init__(self, process, url, http, log=None):
+        self.process, self.url, self.http, self._log = process, url, http, log
+
+    @property
+    def workers(self):
+        children = psutil.Process(self.process.pid).children()
+        return [c for c in children if "faultbook_llm.engine.matcher" not in c.cmdline()]
 
     @property
     def worker(self):
-        children = psutil.Process(self.process.pid).children()
-        (child,) = (c for c in children if "faultbook_llm.engine.matcher" not in c.cmdline())
+        (child,) = self.workers
         return child
+
+    def openai(self, key="none"):
+        import openai
+
+        return self._client(openai, openai.OpenAI, f"{self.url}/v1", key)
+
+    def anthropic(self, key="none"):
+        import anthropic
+
+        return self._client(anthropic, anthropic.Anthropic, self.url, key)
+
+    def _client(self, package, kind, url, key):
+        """It holds each answer and event to its own types, which by default it does not."""
+        http = package.DefaultHttpxClient(trust_env=False, event_hooks=self.http.event_hooks)
+        options = {"max_retries": 0, "timeout": PATIENCE, "_strict_response_validation": True}
+        return kind(base_url=url, api_key=key, http_client=http, **options)
+
+    def log(self):
+        return self._log.read_text()
 
     def complete(self, **body):
         return self.http.post("/v1/completions", json=body)
@@ -95,18 +134,17 @@ class Server:
 
 
 def check_documented(paths, response):
-    """Each failure that any test meets on a route must be in the OpenAPI document."""
+    """Each answer and failure that any test meets must be in the OpenAPI document."""
     request, status = response.request, response.status_code
+    if response.headers.get("content-type") != "application/json" or not _is_test():
+        return
     for path, methods in paths.items():
         route = methods.get(request.method.lower())
-        if (
-            status >= 400
-            and route
-            and re.fullmatch(re.sub("{.*}", "[^/]+", path), request.url.path)
-        ):
-            listed = route["responses"][str(status)]
+        if route and re.fullmatch(re.sub("{.*}", "[^/]+", path), request.url.path):
+            listed, body = route["responses"][str(status)], json.loads(response.read())
             schema = listed["content"]["application/json"]["schema"]
-            jsonschema.validate(json.loads(response.read()), schema)
+            jsonschema.Draft202012Validator(schema).validate(body)
+            official.check_answer(request.url.path, status, body)
 
 
 @contextmanager
@@ -132,7 +170,7 @@ def serving(folder, *options, device="cpu", simulate=None, key=None):
             with httpx.Client(
                 base_url=url, headers=headers, timeout=PATIENCE, trust_env=False, event_hooks=hooks
             ) as http:
-                yield Server(process, url, http)
+                yield Server(process, url, http, Path(log.name))
         finally:
             process.terminate()
             process.wait()

@@ -8,8 +8,9 @@ from faultbook_errors import WorkerDied
 from faultbook_llm import load
 from faultbook_llm.cli.serve import serve
 from faultbook_llm.worker import process
-from support.checkpoints import LLAMA, greedy
+from support.checkpoints import ENCODERS, LLAMA, greedy
 from support.devices import script
+from support.in_process import InProcessServer
 from support.server import worker_of
 
 
@@ -111,6 +112,15 @@ def trigger_invalid_request__not_prompt(server):
     complete(server, prompt=[1, "two"])
 
 
+def trigger_invalid_request__not_texts(server):
+    server().post("/v1/embeddings", {"input": [[9906, 1917]]})
+
+
+def trigger_invalid_request__dimensions(closing):
+    model = closing(load(ENCODERS / "bert", "cpu", threads=1, supervised=True))
+    InProcessServer(model).post("/v1/embeddings", {"input": "Hello", "dimensions": 8})
+
+
 def trigger_invalid_request__not_token_ids(server):
     complete(server, logit_bias={"yes": 1})
 
@@ -148,7 +158,7 @@ def trigger_invalid_request__too_many_choices(server):
 
 
 def trigger_invalid_request__too_many_items(server):
-    server().post("/v1/responses", {"input": [{}] * 5000})
+    server().post("/v1/responses", {"input": [{"role": "user", "content": "a"}] * 5000})
 
 
 def trigger_invalid_request__too_intricate(server):
@@ -161,7 +171,24 @@ def trigger_invalid_request__too_long(server):
 
 def trigger_invalid_api_key(server):
     wrong = {"Authorization": "Bearer wrong"}
-    server(api_key="right").post("/v1/completions", {"prompt": [1, 2, 3]}, headers=wrong)
+    server(api_keys=("right",)).post("/v1/completions", {"prompt": [1, 2, 3]}, headers=wrong)
+
+
+def trigger_foreign_request__origin(server):
+    server().post("/v1/completions", {"prompt": [1]}, headers={"Origin": "https://page.example"})
+
+
+def trigger_foreign_request__host(server):
+    server().post("/v1/completions", {"prompt": [1]}, headers={"Host": "page.example:8000"})
+
+
+def trigger_foreign_request__address(server):
+    # The application is called in this process, and told that this is its address.
+    server().post("http://192.0.2.1/v1/completions", {"prompt": [1]})
+
+
+def trigger_unknown_response(server):
+    server().post("/v1/responses", {"input": "And then?", "previous_response_id": "resp_1"})
 
 
 def trigger_unknown_model(server):
@@ -169,7 +196,7 @@ def trigger_unknown_model(server):
 
 
 def trigger_unknown_route(server):
-    server().post("/v1/embeddings", {"input": "Hello"})
+    server().post("/v1/audio/speech", {"input": "Hello"})
 
 
 def trigger_request_too_large(server):
@@ -210,4 +237,4 @@ def trigger_shutting_down(server):
 
 def trigger_cannot_listen():
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        serve(str(LLAMA), port=taken.getsockname()[1])
+        serve([str(LLAMA)], port=taken.getsockname()[1])

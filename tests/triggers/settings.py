@@ -6,6 +6,7 @@ import sys
 from faultbook_llm import Registry, load, open_device
 from faultbook_llm.cli.quantize import Format, quantize
 from faultbook_llm.cli.run import run
+from faultbook_llm.cli.serve import serve
 from faultbook_llm.cli.sizes import parse_size
 from faultbook_llm.serve.settings import Settings
 from support.checkpoints import FIXTURES, LLAMA, byte_tokenizer
@@ -21,7 +22,7 @@ def trigger_invalid_setting__one_of(monkeypatch):
 
 
 def trigger_invalid_setting__either():
-    Settings("tiny", generation_config="always")
+    Settings(generation_config="always")
 
 
 def trigger_invalid_setting__positive():
@@ -33,7 +34,7 @@ def trigger_invalid_setting__size():
 
 
 def trigger_invalid_setting__seconds():
-    Settings("tiny", client_timeout=0)
+    Settings(client_timeout=0)
 
 
 def trigger_invalid_setting__step_timeout():
@@ -74,15 +75,27 @@ def trigger_invalid_setting__no_prompt(monkeypatch):
 
 
 def trigger_invalid_setting__origin():
-    Settings("tiny", cors_origins=("example.com",))
+    Settings(cors_origins=("example.com",))
 
 
 def trigger_invalid_setting__empty_api_key():
-    Settings("tiny", api_key="")
+    Settings(api_keys=("",))
 
 
 def trigger_invalid_setting__unsendable_api_key():
-    Settings("tiny", api_key="two words")
+    Settings(api_keys=("two words",))
+
+
+def trigger_invalid_setting__no_api_key():
+    serve([str(LLAMA)], host="0.0.0.0", port=0)
+
+
+def trigger_invalid_setting__unused_name():
+    serve([str(LLAMA)], name=["first", "second"])
+
+
+def trigger_invalid_setting__same_id():
+    serve([str(LLAMA)] * 2)
 
 
 def trigger_invalid_setting__draft_size():

@@ -2,7 +2,10 @@
 
 import os
 import sys
-from contextlib import ExitStack
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from faultbook_errors import InvalidSetting
 
@@ -12,7 +15,7 @@ from ..device import Device
 from ..engine.constraint import Constraints
 from ..models.memory import Budget
 from ..text.processor import Processor
-from ..worker.startup import LoadOptions, start
+from ..worker.startup import LoadOptions, ModelInfo, start
 from .model import Model
 
 _STEP_TIMEOUT = 300
@@ -44,18 +47,48 @@ def load(
     `draft` guesses tokens for the model to check several at a time, which changes none of them:
     "ngram" looks for them in the context, and a smaller model of the same vocabulary writes them.
     """
-    if progress is None:
-        progress = sys.stderr is not None and sys.stderr.isatty()
     _check_step_timeout(step_timeout, supervised)
     budget = Budget(max_context, kv_memory, max_sequences)
-    options = LoadOptions(model, device, threads, budget, progress, draft)
+    shown = _on_terminal() if progress is None else progress
+    options = LoadOptions(model, device, threads, budget, shown, draft)
+    if supervised:
+        return _supervised(options, step_timeout)[0]
     with ExitStack() as resources:
-        if not supervised:
-            return Model(*start(options, resources), resources.pop_all())
-        from ..worker.supervisor import Supervisor
+        return Model(*start(options, resources), resources.pop_all())
 
-        if not isinstance(device, str):
-            raise InvalidSetting.OpenDevice(repr(device))
+
+@contextmanager
+def load_together(
+    models: Sequence[str],
+    device: str,
+    threads: int | None,
+    budget: Budget,
+    step_timeout: float | None,
+    draft: str | None,
+) -> Iterator[list[Model]]:
+    """Supervised models that share one device's memory and threads. The draft is the first's.
+
+    The first worker plans them all, so a set that does not fit is refused before any is loaded.
+    """
+    _check_step_timeout(step_timeout, supervised=True)
+    first, *others = models
+    with ExitStack() as stack:
+        turns = stack.enter_context(tempfile.TemporaryDirectory()) if others else None
+        options = LoadOptions(first, device, threads, budget, _on_terminal(), turns=turns)
+        model, info = _supervised(replace(options, draft=draft, beside=tuple(others)), step_timeout)
+        loaded = [stack.enter_context(model)]
+        for name, share in zip(others, info.beside, strict=True):
+            its = replace(options, model=name, device=model.device.name, budget=share)
+            loaded.append(stack.enter_context(_supervised(its, step_timeout)[0]))
+        yield loaded
+
+
+def _supervised(options: LoadOptions, step_timeout: float | None) -> tuple[Model, ModelInfo]:
+    from ..worker.supervisor import Supervisor
+
+    if not isinstance(options.device, str):
+        raise InvalidSetting.OpenDevice(repr(options.device))
+    with ExitStack() as resources:
         supervisor = Supervisor(options, step_timeout or _STEP_TIMEOUT)
         resources.callback(supervisor.close)
         remote, _, info = supervisor.ready
@@ -66,7 +99,11 @@ def load(
         # These only check grammars. The worker has its own, to run them.
         constraints = Constraints(processor.vocabulary, size, processor.stop_ids, keep=0)
         resources.callback(constraints.close)
-        return Model(remote, supervisor, processor, constraints, info, resources.pop_all())
+        return Model(remote, supervisor, processor, constraints, info, resources.pop_all()), info
+
+
+def _on_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
 
 
 def _check_step_timeout(seconds: object, supervised: bool) -> None:

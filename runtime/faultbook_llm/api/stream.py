@@ -60,6 +60,11 @@ class Stream(Closing):
         return len(self._sequence.output)
 
     @property
+    def cached_tokens(self) -> int:
+        """The prompt's tokens that the prefix cache spared, once a token has been taken."""
+        return self._transcript.cached_tokens
+
+    @property
     def ready(self) -> bool:
         """Whether `take` would return at once."""
         return bool(self.closed or self._sequence.output or self._sequence.done)

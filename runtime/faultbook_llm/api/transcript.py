@@ -28,6 +28,8 @@ class Completion:
     tool_calls: list[ToolCall] = field(default_factory=list)
     # One for each token of the prompt but the first, if `Sampling.prompt_logprobs` is set.
     prompt_logprobs: list[TokenLogprobs] = field(default_factory=list)
+    # The stop string that ended it, if one did.
+    stop_string: str | None = field(default=None, compare=False)
 
 
 class Delta(NamedTuple):
@@ -42,6 +44,8 @@ class Delta(NamedTuple):
     finish_reason: FinishReason | None
     # On the first token.
     prompt_logprobs: list[TokenLogprobs]
+    # Where the token starts in all that was decoded, including text that is held back.
+    offset: int = 0
 
 
 class Transcript:
@@ -66,6 +70,7 @@ class Transcript:
         self._may_lag = not (stops or one_call)
         # One for each token that has been decoded.
         self._pieces: list[str] = []
+        self._length = 0
         self._reasoning: list[str] = []
         self._calls: list[ToolCall] = []
         self.tokens: list[Token] = []
@@ -108,9 +113,11 @@ class Transcript:
             text = spelling
         if token.finish_reason:
             text += self._detokenizer.unfinished()
+        self._length += len(text)
         return self._stops.add(text, token.id, last=bool(token.finish_reason))
 
     def _decode(self, token: Token) -> Delta:
+        offset = self._length
         text, reasoning, calls = self._text_of(token), "", []
         reason = "stop" if self._stops.found else token.finish_reason
         if self._parser:
@@ -137,5 +144,6 @@ class Transcript:
                 "".join(self._reasoning),
                 self._calls,
                 self.prompt_logprobs,
+                self._stops.found or (self._parser.stopped if self._parser else None),
             )
-        return Delta(token.id, token.logprobs, text, reasoning, calls, reason, first)
+        return Delta(token.id, token.logprobs, text, reasoning, calls, reason, first, offset)

@@ -64,8 +64,6 @@ def loaded(
     max_context: int | None = None,
     kv_memory: str | None = None,
     max_sequences: int | None = None,
-    supervised: bool = False,
-    step_timeout: float | None = None,
     draft: str | None = None,
 ) -> Iterator[Model]:
     size = parse_size(kv_memory)
@@ -76,11 +74,13 @@ def loaded(
         max_context=max_context,
         kv_memory=size,
         max_sequences=max_sequences,
-        supervised=supervised,
-        step_timeout=step_timeout,
         draft=draft,
     ) as model:
-        if device.lower() == "auto":
-            chosen = model.device
-            terminal.say(f"using {chosen.name} ({chosen.description}), because {chosen.reason}")
+        say_choice(device, model)
         yield model
+
+
+def say_choice(device: str, model: Model) -> None:
+    if device.lower() == "auto":
+        chosen = model.device
+        terminal.say(f"using {chosen.name} ({chosen.description}), because {chosen.reason}")

@@ -1,12 +1,14 @@
 """`faultbook-llm serve`."""
 
+import logging
 import os
 import signal
 import sys
-import warnings
 from typing import Annotated
 
 import typer
+
+from faultbook_errors import InvalidSetting
 
 from .._extras import needs_extra
 from . import options, streams, terminal
@@ -16,7 +18,10 @@ _KEY_VARIABLE = "FAULTBOOK_API_KEY"
 
 
 def serve(
-    model: options.ModelName,
+    models: Annotated[
+        list[str],
+        typer.Argument(metavar="MODEL...", help="Folders, GGUF files or Hugging Face names."),
+    ],
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="The address to listen on.")
     ] = "127.0.0.1",
@@ -25,15 +30,18 @@ def serve(
     ] = 8000,
     device: options.DeviceSpec = "auto",
     name: Annotated[
-        str | None,
-        typer.Option(metavar="ID", help="The model's id. Default: the hub or folder name."),
+        list[str] | None,
+        typer.Option(metavar="ID", help="Each model's id. Default: the hub or folder name."),
     ] = None,
     api_key: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
-            metavar="KEY", help=f"A key that clients must send. Default: ${_KEY_VARIABLE}."
+            metavar="KEY", help=f"A key that clients send. Repeatable. Default: ${_KEY_VARIABLE}."
         ),
     ] = None,
+    no_api_key: Annotated[
+        bool, typer.Option("--no-api-key", help="Listen beyond loopback although there is no key.")
+    ] = False,
     max_body: Annotated[str, typer.Option(metavar="SIZE", help="The largest request.")] = "16MiB",
     max_queue: Annotated[
         int, typer.Option(metavar="N", help="The most sequences running or waiting.")
@@ -48,14 +56,17 @@ def serve(
     max_sequences: options.MaxSequences = None,
     generation_config: Annotated[
         str,
-        typer.Option(metavar="none|auto", help="auto takes the checkpoint's sampling defaults."),
-    ] = "none",
+        typer.Option(metavar="auto|none", help="none ignores the checkpoint's sampling defaults."),
+    ] = "auto",
     max_uploads: Annotated[
         str, typer.Option(metavar="SIZE", help="Memory for all requests that are arriving.")
     ] = "128MiB",
     max_buffer: Annotated[
         str, typer.Option(metavar="SIZE", help="Memory for prompts, pictures and unsent answers.")
     ] = "512MiB",
+    max_store: Annotated[
+        str, typer.Option(metavar="SIZE", help="Memory for each key's stored responses.")
+    ] = "64MiB",
     max_connections: Annotated[
         int | None, typer.Option(metavar="N", help="Default: 4 times --max-queue, at least 1024.")
     ] = None,
@@ -69,50 +80,47 @@ def serve(
         list[str] | None,
         typer.Option(metavar="ORIGIN", help="A web origin that may call it, or *. Repeatable."),
     ] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A name it is reached by with no key, or *. Repeatable."),
+    ] = None,
     draft: options.Draft = None,
 ) -> None:
-    """Serve the OpenAI API over HTTP."""
+    """Serve OpenAI's and Anthropic's APIs over HTTP."""
     with needs_extra("serve"):
-        from ..serve import listening
-        from ..serve.prepare import differing_defaults
+        from ..api.loading import load_together
+        from ..models.memory import Budget
+        from ..serve import listening, log
         from ..serve.service import Service
-        from ..serve.settings import Settings, public_name
+        from ..serve.settings import Settings, names_of
 
     streams.log_may_be_lost = True
-    key = os.environ.get(_KEY_VARIABLE) if api_key is None else api_key
+    variable = os.environ.get(_KEY_VARIABLE)
+    names = names_of(models, name or [])
     settings = Settings(
-        name or public_name(model),
-        key,
+        api_keys=tuple(api_key or ([] if variable is None else [variable])),
+        no_api_key=no_api_key,
         max_body=parse_size(max_body, "--max-body") or 0,
         max_queue=max_queue,
         max_uploads=parse_size(max_uploads, "--max-uploads") or 0,
         max_buffer=parse_size(max_buffer, "--max-buffer") or 0,
+        max_store=parse_size(max_store, "--max-store") or 0,
         max_connections=max_connections,
         client_timeout=client_timeout,
         shutdown_timeout=shutdown_timeout,
         generation_config=generation_config,
         cors_origins=tuple(cors_origin or ()),
+        allowed_hosts=(host, *(allow_host or ())),
     )
+    budget = Budget(max_context, parse_size(kv_memory), max_sequences)
     # Uvicorn raises the signal again once it has stopped, and the worker must still be reaped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with (
-        listening.bind(host, port) as listener,
-        options.loaded(
-            model,
-            device,
-            threads,
-            max_context,
-            kv_memory,
-            max_sequences,
-            supervised=True,
-            step_timeout=step_timeout,
-            draft=draft,
-        ) as llm,
-    ):
-        if key is None and not listening.is_local(listener):
-            warnings.warn("anyone who reaches this address can use it; see --api-key", stacklevel=1)
-        service = Service(llm, settings)
-        if generation_config == "none" and (theirs := differing_defaults(llm)):
-            terminal.say(f"the checkpoint asks for {theirs}; --generation-config auto applies that")
-        terminal.say(f"serving {settings.name} at {listening.listen(listener)}/v1")
-        listening.run(service, listener)
+    with listening.bind(host, port) as listener:
+        if not (settings.api_keys or no_api_key or listening.is_local(listener)):
+            raise InvalidSetting.NoApiKey(repr(host))
+        with load_together(models, device, threads, budget, step_timeout, draft) as loaded:
+            options.say_choice(device, loaded[0])
+            service = Service(dict(zip(names, loaded, strict=True)), settings)
+            log.logger.addHandler(logging.StreamHandler())
+            terminal.say(f"serving {', '.join(names)} at {listening.listen(listener)}/v1")
+            listening.run(service, listener)

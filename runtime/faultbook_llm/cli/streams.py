@@ -27,10 +27,14 @@ class _Output(io.FileIO):
     """Every write ends here, whichever library made it."""
 
     def write(self, data: "ReadableBuffer") -> int:
+        is_log = log_may_be_lost and self.fileno() == 2
         try:
+            # A pipe that nobody reads fills up, and a write to it would then wait for ever.
+            if is_log and not select.select([], [2], [], 0)[1]:
+                return memoryview(data).nbytes
             return super().write(data)
         except OSError as error:
-            if log_may_be_lost and self.fileno() == 2:
+            if is_log:
                 return memoryview(data).nbytes
             # Python flushes again as it exits, and would complain again.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())

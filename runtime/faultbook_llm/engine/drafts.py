@@ -130,7 +130,8 @@ class ModelDrafter(Drafter):
             policy = replace(
                 s, logit_bias=bias, logprobs=None if s.temperature else 0, prompt_logprobs=False
             )
-            copy = self._copies[sequence] = Sequence(Encoded([]), policy, self._longest)
+            empty = Encoded([], scope=sequence.scope)
+            copy = self._copies[sequence] = Sequence(empty, policy, self._longest)
             copy.seed, copy.prompt_length = sequence.seed, sequence.prompt_length
             self._scheduler.waiting.append(copy)
         copy = self._copies[sequence]

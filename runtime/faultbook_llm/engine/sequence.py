@@ -36,7 +36,7 @@ class Token(NamedTuple):
 class Sequence:
     def __init__(self, prompt: Encoded, sampling: Sampling, limit: int) -> None:
         self.tokens = list(prompt.ids)
-        self.spans = prompt.spans
+        self.spans, self.scope = prompt.spans, prompt.scope
         self.prompt_length = len(prompt.ids)
         self.sampling = sampling
         # The length at which it ends.

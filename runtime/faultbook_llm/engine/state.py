@@ -95,7 +95,7 @@ def _digests(sequence: Sequence, pages: int) -> list[bytes]:
     """For each page, of everything that decides the state at its end."""
     digests = sequence.digests
     for start in range(len(digests) * PAGE, pages * PAGE, PAGE):
-        digest = hashlib.sha256(digests[-1] if digests else bytes([sequence.short]) * 32)
+        digest = hashlib.sha256(digests[-1] if digests else _root(sequence))
         digest.update(array("i", sequence.tokens[start : start + PAGE]))
         # Every picture has the same tokens, so its pixels must tell it from another.
         for span in sequence.spans:
@@ -103,6 +103,10 @@ def _digests(sequence: Sequence, pages: int) -> list[bytes]:
                 digest.update(span.tile.digest)
         digests.append(digest.digest())
     return digests
+
+
+def _root(sequence: Sequence) -> bytes:
+    return hashlib.sha256(bytes([sequence.short]) + sequence.scope).digest()
 
 
 def _starts(holding: Holding, digests: list[bytes]) -> Iterator[int]:

@@ -21,6 +21,8 @@ class Span(NamedTuple):
 class Encoded:
     ids: list[int]
     spans: tuple[Span, ...] = ()
+    # Only prompts of one scope share cached prefixes, as a hit tells what another prompt held.
+    scope: bytes = b""
 
     @classmethod
     def with_tiles(cls, ids: list[int], tiles: list[Tile], spec: VisionSpec) -> "Encoded":

@@ -14,7 +14,7 @@ from faultbook_errors import InvalidSampling, InvalidToken
 from ..ops.sampling import MAX_LOGPROBS as MAX_LOGPROBS
 from .grammar import Grammar, Serialized, of_regex, of_schema, serialized
 
-MAX_STOPS = 16
+MAX_STOPS = 64
 MAX_STOP_TOKENS = 256
 MAX_STOP_LENGTH = 1024
 # The bias of a banned token. It is finite, since the sampler takes any other logit for a fault.

@@ -75,7 +75,7 @@ class Connection(H11Protocol):
     def abort(self, error: FaultbookError | None = None) -> None:
         """Close without waiting for the client to read. The error is sent if it can be."""
         if error and self.conn.our_state in (h11.IDLE, h11.SEND_RESPONSE):
-            response = self._group.service.error_response(error)
+            response = self._group.service.refusal(error, {})
             response.headers["connection"] = "close"
             status = HTTPStatus(response.status_code)
             lines = [f"HTTP/1.1 {status.value} {status.phrase}".encode()]

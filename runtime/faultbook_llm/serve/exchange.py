@@ -1,10 +1,8 @@
-"""Carries one request to generate from the first byte of its body to the last of its response."""
+"""Carries one request from the first byte of its body to the last of its response."""
 
 import asyncio
-import json
 import time
 from collections import deque
-from collections.abc import Callable
 from contextlib import closing
 
 from starlette.requests import ClientDisconnect, Request
@@ -13,13 +11,15 @@ from starlette.types import Message, Receive, Scope, Send
 from faultbook_errors import RequestTimeout, RequestTooCostly, RequestTooLarge
 
 from ..api.stream import setter_for_threads
-from .answer import Answer, event
-from .prepare import Prepared
-from .replies import Json
+from .bodies import Body
+from .log import Record, record_of
 from .service import Service
+from .tasks import Events, Task
 
 # A body may pause for the client timeout, but must average this many bytes a second.
 MIN_UPLOAD_RATE = 4096
+# The most seconds for which a stream is silent. Proxies close a connection that seems dead.
+KEEP_ALIVE = 5.0
 _EVENT_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
 
 
@@ -30,22 +30,23 @@ class Exchange:
     gives up its places in the queue as early as a quick one.
     """
 
-    def __init__(self, service: Service, prepare: Callable[[bytearray], Prepared | Json]) -> None:
-        self._service = service
-        self._prepare = prepare
+    def __init__(self, service: Service, kind: type[Body], key: str | None) -> None:
+        self._service, self._kind, self._key = service, kind, key
         self.waiting_since: float | None = None
         self._body = bytearray()
         self._outbox: deque[bytes] = deque()
         self._outbox_bytes = self._working_bytes = 0
         self._changed = asyncio.Event()
-        self._streamed = self._started = False
+        self._events: Events | None = None
+        self._started = False
+        self._last_sent = 0.0
         self._error: Exception | None = None
         self._tasks: list[asyncio.Task[None]] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         service = self._service
         service.metrics.requests += 1
-        work = asyncio.create_task(self._work(Request(scope, receive)))
+        work = asyncio.create_task(self._work(Request(scope, receive), record_of(scope)))
         work.add_done_callback(lambda _: self._changed.set())
         self._tasks.append(work)
         service.stoppers.add(self.stop)
@@ -54,8 +55,7 @@ class Exchange:
                 if self._outbox:
                     await self._send_chunk(send)
                 else:
-                    await self._changed.wait()
-                    self._changed.clear()
+                    await self._wait(send)
         finally:
             service.stoppers.discard(self.stop)
             self._release()
@@ -82,22 +82,24 @@ class Exchange:
         for quota in self._service.uploads, self._service.places, self._service.buffer:
             quota.release(self)
 
-    async def _work(self, request: Request) -> None:
+    async def _work(self, request: Request, log: Record) -> None:
         service, loop = self._service, asyncio.get_running_loop()
         try:
             service.places.make_room(self, 1)
             await self._receive_body(request)
             self._tasks.append(asyncio.create_task(self._notice_disconnect(request.receive)))
             service.places.hold(self, 1)
-            prepared = await loop.run_in_executor(service.readers, self._prepare, self._body)
+            task = await loop.run_in_executor(
+                service.readers, service.read, self._kind, self._key, self._body, log
+            )
             self._body.clear()
             service.uploads.release(self)
-            if isinstance(prepared, Prepared):
-                service.places.hold(self, len(prepared.requests) * prepared.n)
-                await self._generate(prepared)
+            if isinstance(task, bytes):
+                self._queue([task], 0)
             else:
-                text = await loop.run_in_executor(service.writer, json.dumps, prepared)
-                self._queue([text.encode()], 0)
+                service.places.hold(self, task.places)
+                with closing(task):
+                    await self._run(task, log)
         except asyncio.CancelledError:
             # A cancelled task would keep its frames, and so the answer, while the client stalls.
             return
@@ -134,29 +136,30 @@ class Exchange:
         await receive()
         self.drop(ClientDisconnect())
 
-    async def _generate(self, prepared: Prepared) -> None:
+    async def _run(self, task: Task, log: Record) -> None:
         service, loop = self._service, asyncio.get_running_loop()
         metrics, began, news = service.metrics, time.monotonic(), asyncio.Event()
-        self._count(prepared.held_bytes)
-        # If this is cancelled, nothing keeps the streams, and dropping a stream cancels it.
-        streams = await loop.run_in_executor(service.readers, prepared.start, service.model)
-        with closing(Answer(prepared, streams, setter_for_threads(news))) as answer:
-            if prepared.stream:
-                self._streamed = True
-                self._queue([answer.opening()], prepared.held_bytes)
-            while not answer.usage:
-                news.clear()
-                if not answer.ready:
-                    await news.wait()
-                    continue
-                before = answer.tokens
-                chunks = await loop.run_in_executor(service.writer, answer.advance)
-                if answer.tokens and not before:
-                    metrics.first_token.observe(time.monotonic() - began)
-                metrics.generated_tokens += answer.tokens - before
-                self._queue(chunks, 0 if answer.usage else prepared.held_bytes + answer.held_bytes)
-        metrics.prompt_tokens += answer.usage["prompt_tokens"]
-        metrics.cached_tokens += answer.usage["prompt_tokens_details"]["cached_tokens"]
+        self._count(task.held_bytes)
+        opening = await loop.run_in_executor(service.readers, task.start, setter_for_threads(news))
+        log.usage = usage = task.usage
+        metrics.prompt_tokens += usage.prompt
+        if task.events:
+            self._events = task.events
+            self._queue(opening or [b""], task.held_bytes)
+        cached = generated = 0
+        while not task.done:
+            news.clear()
+            if not task.ready:
+                await news.wait()
+                continue
+            chunks = await loop.run_in_executor(service.writer, task.advance)
+            if usage.generated and not generated:
+                log.first_token = time.monotonic()
+                metrics.first_token.observe(log.first_token - began)
+            metrics.cached_tokens += usage.cached - cached
+            metrics.generated_tokens += usage.generated - generated
+            cached, generated = usage.cached, usage.generated
+            self._queue(chunks, 0 if task.done else task.held_bytes)
 
     def _count(self, working_bytes: int, new_bytes: int = 0) -> None:
         buffer, total = self._service.buffer, working_bytes + self._outbox_bytes + new_bytes
@@ -171,34 +174,49 @@ class Exchange:
         self._outbox += chunks
         self._changed.set()
 
+    async def _wait(self, send: Send) -> None:
+        deadline = self._last_sent + KEEP_ALIVE if self._started and self._events else None
+        try:
+            async with asyncio.timeout_at(deadline):
+                await self._changed.wait()
+        except TimeoutError:
+            await self._send(send, self._events.keep_alive if self._events else b"")
+        self._changed.clear()
+
     async def _send_chunk(self, send: Send) -> None:
         length, chunk = self._outbox_bytes, self._outbox.popleft()
         self._count(self._working_bytes, -len(chunk))
         if not self._started:
             self._started = True
             whole = [(b"content-type", b"application/json"), (b"content-length", b"%d" % length)]
-            headers = _EVENT_HEADERS if self._streamed else whole
+            headers = _EVENT_HEADERS if self._events else whole
             await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await self._send(send, chunk)
+
+    async def _send(self, send: Send, chunk: bytes) -> None:
         self.waiting_since = time.monotonic()
         await send(_body(chunk, more=True))
         self.waiting_since = None
+        self._last_sent = asyncio.get_running_loop().time()
         # `send` yields only once the socket is full.
         await asyncio.sleep(0)
 
     async def _finish(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Its traceback leads back here, and such a cycle would keep the prompts until a collection.
         error, self._error = self._error, None
+        service, events = self._service, self._events
         if isinstance(error, ClientDisconnect):
-            self._service.metrics.disconnects += 1
+            service.metrics.disconnects += 1
+            record_of(scope).ending = "disconnected"
         elif error is None:
-            await send(_body(event("[DONE]") if self._streamed else b"", more=False))
+            await send(_body(events.end if events else b"", more=False))
         elif not self._started:
-            await self._service.error_response(error)(scope, receive, send)
-        elif self._streamed:
-            await send(_body(event(self._service.report(error)) + event("[DONE]"), more=False))
+            await service.refusal(error, scope)(scope, receive, send)
+        elif events:
+            await send(_body(events.failure(service.report(error, scope)) + events.end, more=False))
         else:
             # Half of a JSON body has no place for an error. The client sees that it is short.
-            self._service.report(error)
+            service.report(error, scope)
 
 
 def _body(data: bytes, *, more: bool) -> Message:

@@ -1,55 +1,96 @@
-"""Tells a client what failed, in OpenAI's shape, and nothing about the server's files."""
+"""What each kind of route can fail with, and what a client is told of it."""
 
 import logging
-from typing import Any
 
-from faultbook_errors import (
-    FaultbookError,
-    InvalidRequest,
-    MissingChatTemplate,
-    MissingTokenizer,
-    RequestAbandoned,
-    RuntimeFailure,
-    WorkerUnavailable,
-    http_status,
-)
+import faultbook_errors as errors
+from faultbook_errors import FaultbookError, http_status, to_problem
 
 from . import reference
+from .bodies import Errors
+from .tasks import Json
 
 logger = logging.getLogger(__name__)
 
-_TYPES = {401: "authentication_error", 429: "rate_limit_error"}
+# These can come before a request has reached its route.
+ANY: Errors = (
+    errors.InvalidRequest,
+    errors.RequestTimeout,
+    errors.ServerBusy,
+    errors.ForeignRequest,
+)
+KEY: Errors = (errors.InvalidApiKey,)
+BODY: Errors = (
+    *KEY,
+    errors.RequestTooLarge,
+    errors.RequestTooCostly,
+    errors.QueueFull,
+    errors.UnknownModel,
+    errors.MissingTokenizer,
+    errors.InvalidToken,
+    errors.ShuttingDown,
+)
+PROMPT: Errors = (*BODY, errors.InvalidPrompt, errors.ContextOverflow)
+PICTURES: Errors = (errors.InvalidVisionKernel, errors.UnsupportedVisionContract)
+CHAT: Errors = (
+    *PROMPT,
+    *PICTURES,
+    errors.MissingChatTemplate,
+    errors.InvalidImage,
+    errors.InvalidSetting,
+    errors.InvalidTool,
+    errors.UnknownTool,
+    errors.ToolsNotSupported,
+    errors.ToolsNotEnforceable,
+)
+MODEL: Errors = (
+    errors.WrongKindOfModel,
+    errors.NonFiniteLogits,
+    errors.WorkerError,
+    errors.RuntimeFailure,
+)
+GENERATION: Errors = (
+    *MODEL,
+    errors.InvalidSampling,
+    errors.InvalidConstraint,
+    errors.ConstraintTooLarge,
+    errors.ConstraintTooComplex,
+    errors.KvCacheExhausted,
+)
+
 _MAX_MESSAGE = 2000
+# Clients know an overflow only by words like these, and then shorten the conversation.
+_OVERFLOW = "prompt is too long (context_length_exceeded): {}"
 
 
 def as_catalog_error(error: Exception) -> FaultbookError:
     """Logs whatever is the server's own fault, since the client hears little of that."""
     if not isinstance(error, FaultbookError):
         logger.error("a request failed unexpectedly", exc_info=error)
-        return RuntimeFailure(type(error).__name__)
+        return errors.RuntimeFailure(type(error).__name__)
     if http_status(error) >= 500:
         logger.warning("a request failed: [%s] %s", error.code, error)
     return error
 
 
-def describe(error: FaultbookError, model: str, status: int) -> dict[str, Any]:
-    if isinstance(error, MissingTokenizer | MissingChatTemplate):
-        error = type(error)(model)
-    message, advice = str(error), error.help
-    if status >= 500 and not isinstance(error, WorkerUnavailable | RequestAbandoned):
-        # Their fields can hold paths, source lines and compiler logs, so only the catalog speaks.
+def describe(error: FaultbookError, status: int) -> Json:
+    """The members that every protocol's error has."""
+    if isinstance(error, errors.MissingTokenizer | errors.MissingChatTemplate):
+        error = type(error)("this model")
+    problem = to_problem(error)
+    message, advice = problem["detail"], problem.get("help")
+    if isinstance(error, errors.ContextOverflow | errors.InvalidRequest.TooLong):
+        message = _OVERFLOW.format(message)
+    if status >= 500 and not isinstance(error, errors.WorkerUnavailable | errors.RequestAbandoned):
+        # Paths and compiler logs are public fields, since a caller in Python needs them.
         entry = reference.find(error.code or "") or {}
         message, advice = entry.get("doc", "The server failed."), entry.get("help")
         if not advice or "{" in advice:
             advice = "The server's log has the details."
     return {
-        "error": {
-            "message": message[:_MAX_MESSAGE],
-            "type": _TYPES.get(status, "invalid_request_error" if status < 500 else "server_error"),
-            "param": error.param if isinstance(error, InvalidRequest) else None,
-            "code": error.code,
-            "name": type(error).__name__,
-            "status": status,
-            "help": advice,
-        }
+        "message": message[:_MAX_MESSAGE],
+        "param": error.param if isinstance(error, errors.InvalidRequest) else None,
+        "code": error.code,
+        "name": problem["error"],
+        "status": status,
+        "help": advice,
     }

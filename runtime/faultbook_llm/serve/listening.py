@@ -72,6 +72,7 @@ class Server(uvicorn.Server):
             log_level="warning",
             access_log=False,
             server_header=False,
+            interface="asgi3",
             lifespan="off",
             ws="none",
         )
@@ -85,10 +86,11 @@ class Server(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         # Only a new server can load other files, so its service manager must get to start one.
-        failure = self._service.supervisor.lasting_failure
-        if failure and isinstance(failure.__cause__, CheckpointError):
-            self.failure = failure.__cause__
-            return True
+        for supervisor in self._service.supervisors:
+            failure = supervisor.lasting_failure
+            if failure and isinstance(failure.__cause__, CheckpointError):
+                self.failure = failure.__cause__
+                return True
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

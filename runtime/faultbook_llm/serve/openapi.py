@@ -1,76 +1,87 @@
-"""What each route can fail with, for the server's OpenAPI document."""
+"""The parts of the server's OpenAPI document."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
-import faultbook_errors as errors
+from pydantic.json_schema import models_json_schema
 
-from . import reference
+import faultbook_errors
 
-Errors = tuple[type[errors.FaultbookError], ...]
+from . import failures, reference
+from .bodies import Body, Errors
+from .tasks import Json
 
-# These can come before a request has reached its route.
-_ANY: Errors = (errors.InvalidRequest, errors.RequestTimeout, errors.ServerBusy)
-KEY: Errors = (errors.InvalidApiKey,)
-BODY: Errors = (
-    *KEY,
-    errors.RequestTooLarge,
-    errors.UnknownModel,
-    errors.MissingTokenizer,
-    errors.InvalidToken,
-    errors.ShuttingDown,
-)
-PROMPT: Errors = (*BODY, errors.InvalidPrompt, errors.ContextOverflow)
-CHAT: Errors = (
-    *PROMPT,
-    errors.MissingChatTemplate,
-    errors.InvalidImage,
-    errors.InvalidTool,
-    errors.UnknownTool,
-    errors.ToolsNotSupported,
-    errors.ToolsNotEnforceable,
-)
-GENERATION: Errors = (
-    errors.InvalidSampling,
-    errors.InvalidConstraint,
-    errors.ConstraintTooLarge,
-    errors.KvCacheExhausted,
-    errors.QueueFull,
-    errors.RequestTooCostly,
-    errors.NonFiniteLogits,
-    errors.WorkerError,
-    errors.RuntimeFailure,
-)
+_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", dict: "object"}
+_SCHEMAS = "#/components/schemas/"
+KEYS = {
+    "bearer": {"type": "http", "scheme": "bearer"},
+    "header": {"type": "apiKey", "in": "header", "name": "x-api-key"},
+}
 
 
-def responses(*kinds: type[errors.FaultbookError]) -> dict[int | str, dict[str, Any]]:
-    """FastAPI's `responses` for a route that raises these. A category stands for its members."""
+def schema_of(sketch: Any) -> Json:
+    """The JSON schema of a value that is written as it looks.
+
+    A type stands for any of its values, a list for any number of its one item, and a tuple for any
+    one of its items. A key that ends in `?` may be absent.
+    """
+    match sketch:
+        case dict():
+            members = {key.rstrip("?"): schema_of(value) for key, value in sketch.items()}
+            required = [key for key in sketch if not key.endswith("?")]
+            return {"type": "object", "properties": members, "required": required}
+        case list([item]):
+            return {"type": "array", "items": schema_of(item)}
+        case tuple() if all(isinstance(each, str) for each in sketch):
+            return {"enum": list(sketch)}
+        case tuple():
+            return {"anyOf": list(map(schema_of, sketch))}
+        case type():
+            return {"type": _TYPES[sketch]}
+    return {"const": sketch}
+
+
+def requests(bodies: Sequence[type[Body]]) -> tuple[dict[type, Json], Json]:
+    """Each route's `requestBody`, and the schemas that those refer to."""
+    pairs = [(body, "validation") for body in bodies]
+    found, shared = models_json_schema(pairs, ref_template=_SCHEMAS + "{model}")  # type: ignore[arg-type]
+    described: dict[type, Json] = {
+        body: {"required": True, "content": {"application/json": {"schema": schema}}}
+        for (body, _), schema in found.items()
+    }
+    return described, shared["$defs"]
+
+
+def responses(
+    answer: Json | None, errors: Errors = (), *, streams: bool = False
+) -> dict[int | str, Json]:
+    """FastAPI's `responses` for a route. A category of errors stands for its members."""
     by_status = defaultdict(list)
     for entry in reference.entries():
-        if issubclass(getattr(errors, entry["name"]), (*_ANY, *kinds)):
+        if issubclass(getattr(faultbook_errors, entry["name"]), failures.ANY + errors):
             by_status[entry["http"]].append(entry)
-    listed = {status: _response(by_status[status]) for status in sorted(by_status)}
+    listed: dict[int | str, Json] = {n: _failure(by_status[n]) for n in sorted(by_status)}
+    if answer:
+        content = {"application/json": {"schema": schema_of(answer)}}
+        content |= {"text/event-stream": {"schema": schema_of(str)}} if streams else {}
+        listed[200] = {"description": "The answer.", "content": content}
     # Without a default, FastAPI would list a 422 of its own, which never comes.
-    return {**listed, "default": _response([])}
+    return listed | {"default": _failure([])}
 
 
-def _response(entries: list[dict[str, Any]]) -> dict[str, Any]:
-    text, optional = {"type": "string"}, {"type": ["string", "null"]}
-    members = {
-        "message": text,
-        "type": text,
-        "param": optional,
-        "code": {"enum": [entry["code"] for entry in entries]} if entries else text,
-        "name": {"enum": [entry["name"] for entry in entries]} if entries else text,
-        "status": {"type": "integer"},
-        "help": optional,
+def _failure(entries: list[Json]) -> Json:
+    error = {
+        "message": str,
+        "type": str,
+        "param": (str, None),
+        "code": tuple(entry["code"] for entry in entries) or str,
+        "name": tuple(entry["name"] for entry in entries) or str,
+        "status": int,
+        "help": (str, None),
     }
     lines = ["- [{code}](/errors/{code}) {name}: {doc}".format_map(entry) for entry in entries]
     return {
         "description": "\n".join(lines) or "Any other error of [the catalog](/errors).",
-        "content": {"application/json": {"schema": _object({"error": _object(members)})}},
+        "content": {"application/json": {"schema": schema_of({"type?": "error", "error": error})}},
     }
-
-
-def _object(members: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": members, "required": list(members)}

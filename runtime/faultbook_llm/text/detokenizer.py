@@ -46,9 +46,10 @@ class StopStrings:
         marked = list(stops)
         for token in sorted(spelt, key=lambda token: -len(specials[token])):
             marked = [stop.replace(specials[token], self._marks[token]) for stop in marked]
-        self._stops = {*stops, *marked}
+        self._stops = dict(zip([*marked, *stops], [*stops, *stops], strict=True))
         self._held = ""
-        self.found = False
+        # The stop string, once one has come.
+        self.found: str | None = None
 
     def add(self, text: str, token: int, *, last: bool) -> str:
         """The text that is now known to come before any stop string."""
@@ -59,10 +60,11 @@ class StopStrings:
 
     def _settle(self, text: str) -> str:
         text, self._held = self._held + text, ""
-        places = [at for stop in self._stops if (at := text.find(stop)) >= 0]
+        places = [(at, stop) for stop in self._stops if (at := text.find(stop)) >= 0]
         if places:
-            self.found = True
-            return text[: min(places)]
+            at, stop = min(places)
+            self.found = self._stops[stop]
+            return text[:at]
         longest = max(map(len, self._stops))
         for at in range(max(len(text) - longest + 1, 0), len(text)):
             if any(stop.startswith(text[at:]) for stop in self._stops):

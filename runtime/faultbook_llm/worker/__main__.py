@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 import traceback
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
@@ -19,6 +19,7 @@ from ..engine.pooling import PoolingEngine
 from ..engine.sequence import Sequence
 from ..models.tower import Tile
 from .protocol import Cancel, Fatal, Progress, Ready, RemoteDevice, StepFailed, Submit, Update
+from .sharing import Turns
 from .startup import start
 
 
@@ -33,13 +34,15 @@ class Worker:
         self._sequences: dict[int, Sequence] = {}
         self._quotas: dict[int, int] = {}
 
-    def run(self, inbox: SimpleQueue[Any]) -> NoReturn:
+    def run(self, inbox: SimpleQueue[Any], turn: AbstractContextManager[None]) -> NoReturn:
         while True:
             if not self._sequences:
                 self._apply(inbox.get())
             while not inbox.empty():
                 self._apply(inbox.get())
-            updates = [update for s in self._step() if (update := self._collect(s))]
+            with turn:
+                stepped = self._step()
+            updates = [update for s in stepped if (update := self._collect(s))]
             self._connection.send(Progress(updates, self._engine.occupancy()))
 
     def _apply(self, command: Submit | Cancel) -> None:
@@ -118,10 +121,11 @@ def main() -> NoReturn:
     # A broken connection means that the supervisor is gone, and nobody is left to tell.
     with suppress(ConnectionError):
         try:
-            device, engine, _, _, info = start(inbox.get(), ExitStack())
+            device, engine, _, _, info = start(options := inbox.get(), ExitStack())
             remote = RemoteDevice(device.kind, device.name, device.description, device.reason)
             connection.send(Ready(remote, engine.limits, info))
-            Worker(engine, device, connection).run(inbox)
+            turn = Turns(options.turns) if options.turns and device.kind == "cpu" else nullcontext()
+            Worker(engine, device, connection).run(inbox, turn)
         except FaultbookError as error:
             status = exit_code(error)
             connection.send(Fatal(error))

@@ -25,6 +25,7 @@ from ..models.plan import Plan, plan_from_config, plan_from_files
 from ..models.problems import Problems
 from ..models.vision import Vision, VisionSpec
 from ..text.processor import Processor
+from .sharing import share
 
 _DRAFT_PART = 1 / 8
 
@@ -39,6 +40,10 @@ class LoadOptions:
     draft: str | os.PathLike[str] | None = None
     # The files that an earlier worker loaded, if this one takes its place.
     files: Fingerprint | None = None
+    # Models that other workers will load onto the same device, within the same budget.
+    beside: tuple[str, ...] = ()
+    # A folder through which such workers take turns on the CPU.
+    turns: str | None = None
 
 
 class ModelInfo(NamedTuple):
@@ -53,6 +58,8 @@ class ModelInfo(NamedTuple):
     # For an encoder: how it treats a text, and the numbers in its result.
     recipe: Recipe | None
     width: int
+    # The budget of each model beside it.
+    beside: list[Budget]
 
 
 class Running(NamedTuple):
@@ -78,6 +85,10 @@ def start(options: LoadOptions, resources: ExitStack) -> Running:
             error.add_note(NOTE_DRAFT)
             raise
         budget = replace(budget, reserved=small.footprint.nbytes)
+    beside: list[Budget] = []
+    if options.beside:
+        names = options.model, *options.beside
+        budget, *beside = share(names, device, budget, options.progress)
     location = _fetched(options.model, device, budget, options.progress)
     files = fingerprint(location.container)
     check_unchanged(options.files or files, files)
@@ -113,7 +124,7 @@ def start(options: LoadOptions, resources: ExitStack) -> Running:
     draft = its_location.container.path.absolute() if small else options.draft
     path = location.container.path.absolute()
     width = min((recipe and recipe.width) or plan.spec.hidden, plan.spec.hidden)
-    info = ModelInfo(path, vision, plan.footprint, per_token, files, draft, recipe, width)
+    info = ModelInfo(path, vision, plan.footprint, per_token, files, draft, recipe, width, beside)
     return Running(device, engine, processor, constraints, info)
 
 

@@ -21,12 +21,12 @@ from faultbook_errors import (
 
 from ..engine.engine import Occupancy
 from ..engine.sequence import Sequence
-from ..models.memory import Budget
 from ..request.encoded import Encoded
 from ..request.sampling import Sampling
 from .jobs import Job, JobTable
 from .process import WorkerProcess
 from .protocol import Progress, Ready, StepFailed
+from .sharing import exactly
 from .startup import LoadOptions
 
 logger = logging.getLogger(__name__)
@@ -68,14 +68,12 @@ class Supervisor:
         self.ready = self._start_first(options)
         self.limits = self.ready.limits
         # A replacement gets the same files, device and cache size, so that requests still fit.
-        footprint = self.ready.info.footprint
         self._options = replace(
             options,
             model=self.ready.info.path,
             device=self.ready.device.name,
-            budget=Budget(
-                footprint.state.context, footprint.state_bytes or None, footprint.state.sequences
-            ),
+            budget=exactly(self.ready.info.footprint),
+            beside=(),
             progress=False,
             draft=self.ready.info.draft,
             files=self.ready.info.files,

@@ -72,7 +72,8 @@ class ReplyParser:
         return self._kind == "reasoning"
 
     @property
-    def stopped(self) -> bool:
+    def stopped(self) -> str | None:
+        """The stop string that has ended the answer."""
         return self._text.stops.found
 
     @property
