@@ -189,7 +189,7 @@ def test_on_the_cpu_company_and_preemption_change_nothing(name):
     with load(FIXTURES / name, "cpu", threads=1) as model:
         alone = list(map(model.generate, batch, policies))
         layout = model._engine._runner._decoder.spec.state
-        tight = layout.nbytes(dict.fromkeys(layout.paged, 24), slots=0)
+        tight = layout.nbytes(dict.fromkeys(layout.paged, 21), slots=0)
     for kv_memory in (None, tight):
         with load(FIXTURES / name, "cpu", threads=3, kv_memory=kv_memory) as model:
             assert model.generate_batch(batch, policies) == alone
@@ -239,7 +239,7 @@ def test_a_closed_model_refuses_and_leaves_a_lent_device_open(simulator, closing
     cuda = closing(open_device("cuda"))
     model = load(LLAMA, cuda)
     stream = model.stream(PROMPT)
-    model.generate(PROMPT, greedy(3))
+    model.generate(PROMPT[::-1], greedy(3))
     model.close()
     model.close()
     for use in (lambda: model.generate([1]), lambda: model.logits([1]), stream.result):

@@ -19,9 +19,7 @@ from faultbook_llm.engine.scheduler import Scheduler
 from faultbook_llm.engine.sequence import Sequence
 from faultbook_llm.engine.state import SequenceStates
 from faultbook_llm.kernels.arguments import PAGE
-from faultbook_llm.models.state import Pages, StateLayout, StateSize
-from faultbook_llm.ops.delta import DeltaHeads
-from faultbook_llm.ops.kv_cache import Heads
+from faultbook_llm.models.state import StateSize
 from faultbook_llm.request.encoded import Encoded
 
 PAGES, STEP_TOKENS, ROWS = 7, 24, 3
@@ -30,9 +28,7 @@ PAGES, STEP_TOKENS, ROWS = 7, 24, 3
 class Bookkeeping(RuleBasedStateMachine):
     def __init__(self, pages, slots):
         super().__init__()
-        layers = [Pages(Heads(1, 1, 2), window) for window in pages]
-        layout = StateLayout(layers + [DeltaHeads(1, 1, 2, 2, 2)] * bool(slots))
-        states = SequenceStates(layout, StateSize(pages, slots, 1000, ROWS), retained_bytes=3500)
+        states = SequenceStates(StateSize(pages, slots, 1000, ROWS))
         self.windows = [*pages, *["recurrent"] * bool(slots)]
         self.pools = [*states.pools.values(), *[states.slots] * bool(slots)]
         self.scheduler = Scheduler(states, STEP_TOKENS, ROWS, ROWS)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from faultbook_llm import load
+from faultbook_llm import Stream, load
 from support.checkpoints import LLAMA, greedy
 
 PAGE_BYTES = 9216
@@ -49,3 +49,53 @@ def test_a_long_prompt_does_not_stall_an_answer_under_way(cpu):
         with model.stream(PREFIX * 20, greedy(1)):
             answering.result()
             assert model._engine.occupancy().running == 1
+
+
+def steps_until_ready(model, stream):
+    return next(count for count in range(1, 1000) if model._engine.step() and stream.ready)
+
+
+@pytest.mark.parametrize("others", [1, 20])
+def test_a_short_request_is_answered_at_once_behind_long_prompts(cpu, others):
+    with load(LLAMA, cpu) as model:
+        long = [model.stream([3 + i, *PREFIX * 20], greedy(1)) for i in range(others)]
+        model._engine.step()
+        assert steps_until_ready(model, model.stream([1, 5, 9] * 10, greedy(1))) == 1
+        assert not any(stream.ready for stream in long)
+
+
+def test_a_long_prompt_moves_on_however_many_short_ones_come(cpu):
+    with load(LLAMA, cpu) as model:
+        long = model.stream(PREFIX * 4, greedy(1))
+        short = [model.stream([3 + i] * 30, greedy(1)) for i in range(200)]
+        assert steps_until_ready(model, long) <= 6
+        assert not short[-1].ready
+
+
+def test_one_requests_choices_do_not_hold_up_another(cpu):
+    with load(LLAMA, cpu) as model:
+        choices = [model.stream(PREFIX, greedy(12)) for _ in range(40)]
+        for _ in range(4):
+            model._engine.step()
+        assert model._engine.occupancy().running == 32
+        assert steps_until_ready(model, model.stream([1, 5], greedy(1))) == 1
+        answers = [stream.result() for stream in choices]
+    assert len({tuple(answer.token_ids) for answer in answers}) == 1
+    # The prompt was computed once.
+    assert sorted(answer.cached_tokens for answer in answers)[:2] == [0, len(PREFIX) - 16]
+
+
+def test_conversations_that_take_turns_keep_their_prefixes_while_the_pool_holds_them(cpu):
+    with load(LLAMA, cpu, kv_memory=12 * PAGE_BYTES) as model:
+        prompts = [[3 + i] * 49 for i in range(5)]
+        spared = [model.generate(p, greedy(1)).cached_tokens for p in prompts[:3] * 2 + prompts]
+    assert spared == [0, 0, 0, 48, 48, 48, 48, 48, 48, 0, 0]
+
+
+def test_a_batch_looks_at_each_stream_a_bounded_number_of_times(cpu, monkeypatch):
+    looks, catch_up = [], Stream._catch_up
+    monkeypatch.setattr(Stream, "_catch_up", lambda stream: looks.append(1) or catch_up(stream))
+    with load(LLAMA, cpu) as model:
+        outs = model.generate_batch([[3 + i % 300, i // 300] for i in range(3000)], greedy(1))
+    assert len(outs) == 3000
+    assert len(looks) < 20 * 3000

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from itertools import islice
 from types import TracebackType
 from typing import Self, Unpack
 
@@ -13,6 +14,7 @@ from faultbook_errors import InvalidPrompt, InvalidSampling
 from ..device import Device
 from ..engine.constraint import Constraints
 from ..engine.engine import Requests
+from ..engine.scheduler import LOOK_AHEAD
 from ..request.encoded import Encoded
 from ..request.sampling import Sampling, check_tokens
 from ..text.messages import Message, split_pictures
@@ -124,9 +126,12 @@ class Model:
             raise InvalidSampling.PolicyCount(len(policies), len(prompts))
         with ExitStack() as stack:
             pairs = zip(prompts, policies, strict=True)
-            streams = unfinished = [stack.enter_context(self.stream(*pair)) for pair in pairs]
-            while unfinished := [stream for stream in unfinished if stream._catch_up()]:
-                unfinished[0]._take(unread=True)
+            streams = [stack.enter_context(self.stream(*pair)) for pair in pairs]
+            # Only those near the head of the queue can have tokens, which may end in a stop string.
+            later, watched = iter(streams), list[Stream]()
+            while watched := watched + list(islice(later, 2 * LOOK_AHEAD - len(watched))):
+                watched[0]._take(unread=True)
+                watched = [stream for stream in watched if stream._catch_up()]
             return [stream.result() for stream in streams]
 
     def logits(self, prompt: Prompt, *, images: Sequence[object] = ()) -> NDArray[np.float32]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import time
+from bisect import bisect_left
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -148,14 +149,16 @@ class _Chat:
         turns, model = self._session.messages[len(self._opening) :], self._model
         room = self._sampling.max_tokens or min(_ANSWER_ROOM, model.max_context // 4)
 
-        def fits(first: int) -> bool:
+        def fits(first: int, share: float = 1) -> bool:
             messages = [*self._opening, *turns[first:], {"role": "user", "content": content}]
             try:
-                return len(model.encode_chat(messages)) + room <= model.max_context
+                return len(model.encode_chat(messages)) <= share * (model.max_context - room)
             except ContextOverflow:
                 return False
 
-        first = next((at for at in range(0, len(turns), 2) if fits(at)), len(turns))
+        # Whatever follows a forgotten turn is computed again, so many go at once, and seldom.
+        starts = range(0, len(turns), 2)
+        first = 0 if fits(0) else 2 * bisect_left(starts, True, key=lambda at: fits(at, 0.5))
         session = model.session([*self._opening, *turns[first:]]) if first else self._session
         # A question that is too long even alone costs no turn.
         stream, self._session = session.stream(content, self._sampling), session

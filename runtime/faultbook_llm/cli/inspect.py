@@ -66,13 +66,17 @@ def _refuse(problems: list[FaultbookError], as_json: bool) -> None:
 
 def _report(plan: Plan, device: str) -> dict[str, Any]:
     from ..models.blocks.experts import Experts
+    from ..models.encoder import Encoder
 
-    spec, room = plan.spec, plan.footprint
+    spec, room, purpose = plan.spec, plan.footprint, "generating"
+    if isinstance(spec, Encoder):
+        purpose = "reranking" if spec.recipe.scores else "embedding"
     formats: Counter[str] = Counter()
     for _, projection in plan.contents.projections() if plan.contents else ():
         formats[str(projection.layout)] += projection.nbytes
     return {
         "family": spec.family,
+        "purpose": purpose,
         "parameters": plan.parameters,
         "layers": len(spec.layers),
         "hidden_size": spec.hidden,
@@ -112,6 +116,7 @@ def _format(report: dict[str, Any]) -> str:
     estimate = "" if formats else "at least "
     facts = {
         "Family": f"{report['family']}, {report['parameters']:,} parameters",
+        "Made for": report["purpose"],
         "Shape": f"{report['layers']} layers of width {report['hidden_size']}, "
         f"{report['vocab_size']:,} tokens in the vocabulary",
         "Attention": report["attention"],
@@ -122,7 +127,8 @@ def _format(report: dict[str, Any]) -> str:
         "Context": f"{report['max_context']:,} tokens",
         "Memory": f"{estimate}{format_size(report['weight_bytes'])} of weights and "
         f"{format_size(report['work_bytes'])} of work space on {report['device']}",
-        "K/V cache": f"up to {format_size(report['kv_bytes'])}, for {report['kv_tokens']:,} tokens",
+        "K/V cache": report["kv_bytes"]
+        and f"up to {format_size(report['kv_bytes'])}, for {report['kv_tokens']:,} tokens",
     }
     lines = [f"{label:<10} {text}" for label, text in facts.items() if text]
     if report["plan"]:

@@ -21,7 +21,7 @@ from .sequence import Sequence
 
 logger = logging.getLogger(__name__)
 
-# With the token before it, a draft fills one tile of a GPU's GEMV.
+# With the token before it, a draft fills the eight columns of a GPU's MMA.
 MAX_DRAFT = 7
 # What one more token adds to a step, whose cost is mostly that of reading the weights.
 _TOKEN_COST = {"cpu": 0.12, "cuda": 0.03}
@@ -72,10 +72,10 @@ def _samples(chunk: Chunk) -> bool:
 class ModelDrafter(Drafter):
     """A smaller model, which draws the same noise and so tends to make the same choices."""
 
-    def __init__(self, decoder: LoadedDecoder, retained_bytes: int, cost: float) -> None:
+    def __init__(self, decoder: LoadedDecoder, cost: float) -> None:
         self.cost = cost
         self._runner = Runner(decoder, None)
-        self._scheduler = scheduler_for(decoder, retained_bytes)
+        self._scheduler = scheduler_for(decoder)
         size = decoder.states.size
         self._vocab, self._longest = decoder.spec.vocab, min(size.context, size.tokens) - MAX_DRAFT
         # Its own sequence for each of the model's. They hold accepted tokens only.

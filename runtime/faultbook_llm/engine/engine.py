@@ -56,7 +56,6 @@ class Engine:
         tower: Tower | None,
         stop_ids: Collection[int],
         constraints: Constraints,
-        retained_bytes: int,
         drafter: Drafter | None = None,
     ) -> None:
         size = decoder.states.size
@@ -67,7 +66,7 @@ class Engine:
         self._stop_ids = stop_ids
         self.constraints = constraints
         self._runner: Runner | None = Runner(decoder, tower)
-        self._scheduler = scheduler_for(decoder, retained_bytes)
+        self._scheduler = scheduler_for(decoder)
         self._speculation = None
         if drafter:
             self._speculation = Speculation(drafter, self._device.kind, self.limits.vocab)

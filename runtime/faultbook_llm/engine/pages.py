@@ -6,11 +6,9 @@ from collections import Counter
 class PagePool:
     """A page is known by the digest of all the tokens up to its end."""
 
-    def __init__(self, total: int, retain: int) -> None:
-        """Idle cached pages beyond `retain` are reused before untouched memory is."""
+    def __init__(self, total: int) -> None:
         self.total = total
         self.cached: dict[bytes, int] = {}
-        self._retain = retain
         self._untouched = 0
         self._free: list[int] = []
         self._holders: Counter[int] = Counter()
@@ -28,7 +26,7 @@ class PagePool:
 
     def take(self) -> int:
         """A page to write to. One must be `available`."""
-        if not self._free and (len(self._idle) > self._retain or self._untouched == self.total):
+        if not self._free and self._untouched == self.total:
             self.forget(self._digests[next(iter(self._idle))])
         if self._free:
             page = self._free.pop()

@@ -1,13 +1,19 @@
 """Decides which tokens each step runs: continuous batching, chunked prefill and preemption."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from ..kernels.arguments import PAGE
 from ..models.forward import LoadedDecoder
 from .sequence import Sequence
 from .state import SequenceStates
+
+# A waiting sequence may go ahead of so many others.
+LOOK_AHEAD = 256
+# With a step's worth of tokens in so many prompts under way, only short ones may join them.
+_MOST_PROMPTS = 8
 
 
 class Chunk(NamedTuple):
@@ -26,7 +32,7 @@ class Chunk(NamedTuple):
 
 
 class Scheduler:
-    """First come, first served. The oldest sequence is never preempted, so it always ends."""
+    """Shares each step among requests. The oldest sequence is never preempted, so it ends."""
 
     def __init__(
         self, states: SequenceStates, max_tokens: int, max_outputs: int, max_sequences: int
@@ -50,16 +56,18 @@ class Scheduler:
 
     def schedule(self) -> list[Chunk]:
         self.reap()
-        if self.waiting:
-            self._overtake_slow_grammars()
-            self._admit()
+        self._admit()
         chunks, tokens, outputs = [], self.max_tokens, self._max_outputs
-        # Sequences that are decoding go first, so that a long prompt does not stall them.
-        for sequence in sorted(self.running, key=lambda s: min(len(s.tokens) - s.computed, PAGE)):
-            if sequence.row >= 0 and sequence.constraint and not sequence.constraint.ready:
-                continue
+        # Those with the least left to do go first, so that a long prompt stalls no one. The oldest
+        # prompt still gets a quarter of the step, or short ones could put it off for ever.
+        ready = [s for s in self.running if not s.constraint or s.constraint.ready]
+        oldest = next((s for s in ready if _left(s) > PAGE), None)
+        kept = min(_left(oldest), self.max_tokens // 4) if oldest else 0
+        for sequence in sorted(ready, key=_left):
+            kept *= sequence is not oldest
             start, scores = sequence.computed, sequence.scores_prompt
-            end = min(len(sequence.tokens), start + (min(tokens, outputs) if scores else tokens))
+            room = tokens - kept * (_left(sequence) > 1)
+            end = min(len(sequence.tokens), start + (min(room, outputs) if scores else room))
             if end > start and outputs and (end := self._reserve(sequence, end)):
                 wanted = end - start if scores else int(end == len(sequence.tokens))
                 chunks.append(Chunk(sequence, start, sequence.tokens[start:end], wanted))
@@ -112,35 +120,58 @@ class Scheduler:
             self.preemptions += 1
         return 0
 
-    def _overtake_slow_grammars(self) -> None:
-        """While others wait, sequences that sit idle for their masks keep a quarter of the rows."""
-        slow = list(filter(_is_slow, self.running))
-        others = (s for s in self.waiting if not (s.done or _is_slow(s)))
-        if slow and (first := next(others, None)):
-            if not self._rows and 4 * len(slow) > len(self.running):
-                self._requeue(slow[-1])
-            self.waiting.remove(first)
-            self.waiting.appendleft(first)
-
     def _admit(self) -> None:
-        # With a step's worth of prompt under way, a newcomer gains nothing by starting, and by
-        # waiting it may find its prefix cached.
-        overtakes = not _is_slow(self.waiting[0])
-        ahead = (s for s in self.running if not (overtakes and _is_slow(s)))
-        backlog = sum(len(s.tokens) - s.computed for s in ahead)
-        while self.waiting and self._rows and backlog < self.max_tokens:
-            sequence = self.waiting[0]
-            if not sequence.done:
-                if not self.states.start(sequence, self.running):
-                    return
-                if len(sequence.tokens) == sequence.prompt_length:
-                    sequence.reused, sequence.prompt_logprobs = sequence.computed, []
-                if sequence.logits:
-                    sequence.logits.clear()
-                sequence.row = self._rows.pop()
-                self.running.append(sequence)
-                backlog += len(sequence.tokens) - sequence.computed
-            self.waiting.popleft()
+        while self.waiting and (self._rows or self._can_spare_a_row()):
+            if not (sequence := self._next_waiting()):
+                return
+            if not self._rows and not self._free_a_row_for(sequence):
+                return
+            if not self.states.start(sequence, self.running):
+                return
+            if len(sequence.tokens) == sequence.prompt_length:
+                sequence.reused, sequence.prompt_logprobs = sequence.computed, []
+            if sequence.logits:
+                sequence.logits.clear()
+            self.waiting.remove(sequence)
+            sequence.row = self._rows.pop()
+            self.running.append(sequence)
+
+    def _next_waiting(self) -> Sequence | None:
+        """The first of those whose request has the fewest sequences running."""
+        counts = Counter(s.request for s in self.running)
+        prompts = [s for s in self.running if _left(s) > PAGE and not _is_slow(s)]
+        crowded = len(prompts) >= _MOST_PROMPTS and sum(map(_left, prompts)) >= self.max_tokens
+        best, least = None, (True, len(self.running) + 1)
+        # Other threads may add to the queue meanwhile.
+        for sequence in list(islice(self.waiting, LOOK_AHEAD)):
+            rank = _is_slow(sequence), counts[sequence.request]
+            if sequence.done or rank >= least:
+                continue
+            if crowded and len(sequence.tokens) > self.max_tokens // 4:
+                continue
+            if not any(self.states.gains_by_waiting(sequence, other) for other in prompts):
+                best, least = sequence, rank
+                if rank == (False, 0):
+                    break
+        return best
+
+    def _can_spare_a_row(self) -> bool:
+        requests = {s.request for s in self.running}
+        return len(requests) < len(self.running) or any(map(_is_slow, self.running))
+
+    def _free_a_row_for(self, sequence: Sequence) -> bool:
+        """From sequences that sit idle for their masks, or else from the request with the most."""
+        if _is_slow(sequence):
+            return False
+        others = list(filter(_is_slow, self.running))
+        if 4 * len(others) <= len(self.running):
+            counts = Counter(s.request for s in self.running)
+            ((request, count),) = counts.most_common(1)
+            if count < counts[sequence.request] + 2:
+                return False
+            others = [s for s in self.running if s.request == request]
+        self._requeue(others[-1])
+        return True
 
     def _requeue(self, sequence: Sequence) -> None:
         self._evict(sequence)
@@ -155,14 +186,18 @@ class Scheduler:
         sequence.row = -1
 
 
+def _left(sequence: Sequence) -> int:
+    return len(sequence.tokens) - sequence.computed
+
+
 def _is_slow(sequence: Sequence) -> bool:
     return sequence.constraint is not None and sequence.constraint.is_slow
 
 
-def scheduler_for(decoder: LoadedDecoder, retained_bytes: int) -> Scheduler:
+def scheduler_for(decoder: LoadedDecoder) -> Scheduler:
     spec = decoder.spec
     short_context = max((rope.short_context for rope in spec.ropes), default=0)
-    states = SequenceStates(spec.state, decoder.states.size, retained_bytes, short_context)
+    states = SequenceStates(decoder.states.size, short_context)
     return Scheduler(
         states, decoder.step_tokens, decoder.max_outputs, decoder.states.size.sequences
     )

@@ -38,6 +38,8 @@ class Sequence:
         self.tokens = list(prompt.ids)
         self.spans, self.scope = prompt.spans, prompt.scope
         self.prompt_length = len(prompt.ids)
+        # The choices of one request have the same prompt, and share one turn in the queue.
+        self.request = hash(tuple(prompt.ids))
         self.sampling = sampling
         # The length at which it ends.
         self.limit = limit

@@ -6,24 +6,17 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from ..kernels.arguments import PAGE
-from ..models.state import StateLayout, StateSize
+from ..models.state import StateSize
 from .holdings import Holding, KvPages, Slots
 from .pages import PagePool
 from .sequence import Sequence
 
 
 class SequenceStates:
-    def __init__(
-        self, layout: StateLayout, size: StateSize, retained_bytes: int, short_context: int = 0
-    ) -> None:
+    def __init__(self, size: StateSize, short_context: int = 0) -> None:
         """With long RoPE, a sequence that grows past `short_context` is computed again."""
-        self.pools = {
-            window: PagePool(total, retained_bytes // layout.page_bytes[window])
-            for window, total in size.pages.items()
-        }
-        self.slots = None
-        if size.slots:
-            self.slots = PagePool(size.slots, max(retained_bytes // layout.slot_bytes, 4))
+        self.pools = {window: PagePool(total) for window, total in size.pages.items()}
+        self.slots = PagePool(size.slots) if size.slots else None
         self._short_context = short_context
 
     @property
@@ -34,8 +27,7 @@ class SequenceStates:
         """Take up its longest cached prefix, unless it and the others would not all fit."""
         holdings: list[Holding] = [KvPages(pool, window) for window, pool in self.pools.items()]
         holdings += [Slots(self.slots)] if self.slots else []
-        if sequence.short != (len(sequence.tokens) <= self._short_context):
-            sequence.short, sequence.digests = not sequence.short, []
+        self._choose_rope(sequence)
         # The last token always runs, as its logits are not kept.
         most = 0 if sequence.scores_prompt else (len(sequence.tokens) - 1) // PAGE
         digests = _digests(sequence, most)[:most]
@@ -53,6 +45,18 @@ class SequenceStates:
             holding.resume(pages * PAGE, its)
         sequence.holdings, sequence.computed = holdings, pages * PAGE
         return True
+
+    def gains_by_waiting(self, sequence: Sequence, other: Sequence) -> bool:
+        """Whether the next page that the other will compute is one of this sequence's too."""
+        pages = other.computed // PAGE + 1
+        if sequence.scores_prompt or min(len(sequence.tokens), len(other.tokens)) <= pages * PAGE:
+            return False
+        self._choose_rope(sequence)
+        return _digests(sequence, pages)[pages - 1] == _digests(other, pages)[pages - 1]
+
+    def _choose_rope(self, sequence: Sequence) -> None:
+        if sequence.short != (len(sequence.tokens) <= self._short_context):
+            sequence.short, sequence.digests = not sequence.short, []
 
     def is_stale(self, sequence: Sequence) -> bool:
         return sequence.short and len(sequence.tokens) > self._short_context

@@ -115,9 +115,8 @@ def start(options: LoadOptions, resources: ExitStack) -> Running:
             if small and small.contents:
                 cost = small.contents.weights.bytes_per_token / contents.weights.bytes_per_token
                 its_decoder, _ = build(small, small.contents, device, advance)
-                drafter = ModelDrafter(its_decoder, _retained(small, device), cost)
-            retained = _retained(plan, device)
-            engine = Engine(decoder, tower, processor.stop_ids, constraints, retained, drafter)
+                drafter = ModelDrafter(its_decoder, cost)
+            engine = Engine(decoder, tower, processor.stop_ids, constraints, drafter)
     resources.callback(engine.close)
     check_unchanged(files, fingerprint(location.container))
     per_token = contents.weights.bytes_per_token
@@ -149,9 +148,3 @@ def _check_vocabulary(location: Location, small: Plan, processor: Processor, pla
         first, second = ours.spelling(token), theirs.spelling(token)
         if first and second and first != second:
             raise InvalidSetting.DraftTokens(repr(location.name), token, first, second)
-
-
-def _retained(plan: Plan, device: Device) -> int:
-    """Bytes of idle, cached state. The CPU pays for a page when it is first touched."""
-    room = plan.footprint
-    return room.state_bytes if device.kind == "cuda" else max(48 << 20, room.weight_bytes // 8)
