@@ -92,7 +92,8 @@ def _token_by_token(library: Library, heads: Heads, arguments: Attention, varian
         arguments.partials, arguments.arrivals = library.scratch("partials", size), library.arrivals
         arguments.splits, arguments.max_parts = splits, parts
     elif not library.cuda:
-        # Six tokens fill the CPU's tile of six queries whatever the group size.
-        arguments.task_tokens = min(6, ceil_div(count * groups, 4 * workers))
+        # Runs of six tokens fill the CPU's tiles of six queries, whatever the group size.
+        share = ceil_div(count * groups, 4 * workers)
+        arguments.task_tokens = min(share // 6 * 6 or share, 48)
     grid = ceil_div(count, arguments.task_tokens), groups, arguments.splits
     library.launch(arguments, grid, kernel(variant, heads), variant.threads)

@@ -1,4 +1,4 @@
-// Causal grouped-query attention over the paged cache.
+// Grouped-query attention over the paged cache.
 //
 // A task takes one K/V head and a few tokens, whose queries go through the keys six at a time.
 // Keys are cut into chunks at fixed positions. Each chunk gets a softmax of its own and the
@@ -8,6 +8,8 @@
 
 #define CHUNK 128
 #define QUERIES 6
+// So many tiles of queries take a chunk in turn, while it is in the first-level cache.
+#define TILES 8
 
 typedef struct {
   float top, total;
@@ -17,6 +19,7 @@ typedef struct {
 // Queries of one sequence that share a K/V head.
 typedef struct {
   int count, token, kv_head;
+  bool prefetches;
   int start, end;  // the keys that any of them sees
   int starts[QUERIES], ends[QUERIES];
   size_t heads[QUERIES];  // token * heads + head
@@ -71,7 +74,7 @@ INLINE void attend_chunk_n(const AttentionArgs* a, const Queries* qs, int chunk,
     values[i / PAGE] = keys + c->kv_heads * PAGE * width;
     // Pages are scattered, which defeats the processor's own prefetcher.
     const uint16_t* next = head_page(c, qs->token, min(base + i + PAGE, qs->end - 1), qs->kv_head);
-    for (int line = 0; line < PAGE * width; line += 32) {
+    for (int line = 0; qs->prefetches && line < PAGE * width; line += 32) {
       __builtin_prefetch(next + line);
       __builtin_prefetch(values[i / PAGE] + line);
     }
@@ -110,11 +113,16 @@ static void attend_chunk(const AttentionArgs* a, const Queries* qs, int chunk, S
 
 static void clear(Softmax* s, int width) {
   s->top = -INFINITY, s->total = 0;
-  memset(s->sums, 0, width * sizeof(float));
+  for (int d = 0; d < width; d += LANES) store(s->sums + d, splat(0));
 }
 
 static void merge(Softmax* into, const Softmax* part, int width) {
   if (part->total == 0) return;
+  if (into->total == 0) {
+    into->top = part->top, into->total = part->total;
+    for (int d = 0; d < width; d += LANES) store(into->sums + d, load(part->sums + d));
+    return;
+  }
   float top = part->top > into->top ? part->top : into->top;
   Floats factors = exponential((Floats){into->top - top, part->top - top});
   into->top = top;
@@ -125,9 +133,9 @@ static void merge(Softmax* into, const Softmax* part, int width) {
 }
 
 // `head` is token * heads + head.
-INLINE const float* query_of(const AttentionArgs* a, size_t head) {
-  int heads = a->cache.heads;
-  return a->qkv.data + head / heads * a->qkv.stride + head % heads * a->qkv.query_stride;
+INLINE const float* query_of(const AttentionArgs* a, unsigned head) {
+  unsigned heads = a->cache.heads;
+  return a->qkv.data + (size_t)(head / heads) * a->qkv.stride + head % heads * a->qkv.query_stride;
 }
 
 static void write_head(const AttentionArgs* a, size_t head, const Softmax* s) {
@@ -145,7 +153,7 @@ static void write_head(const AttentionArgs* a, size_t head, const Softmax* s) {
 static Queries take_queries(const AttentionArgs* a, int kv_head, int first, int last) {
   const PagedCache* c = &a->cache;
   int group = c->heads / c->kv_heads;
-  Queries qs = {.token = first / group, .kv_head = kv_head, .start = INT32_MAX};
+  Queries qs = {.token = first / group, .kv_head = kv_head, .prefetches = true, .start = INT32_MAX};
   for (; qs.count < QUERIES && first + qs.count < last; qs.count++) {
     int q = qs.count, token = (first + q) / group, head = kv_head * group + (first + q) % group;
     if (c->sequences[token] != c->sequences[qs.token]) break;
@@ -161,15 +169,26 @@ static Queries take_queries(const AttentionArgs* a, int kv_head, int first, int 
 static void attend_whole(const AttentionArgs* a, int kv_head, int first_token, int last_token) {
   int group = a->cache.heads / a->cache.kv_heads, width = padded_head(&a->cache);
   for (int first = first_token * group; first < last_token * group;) {
-    Queries qs = take_queries(a, kv_head, first, last_token * group);
-    Softmax whole[QUERIES], part[QUERIES];
-    for (int q = 0; q < qs.count; q++) clear(&whole[q], width);
-    for (int chunk = qs.start / CHUNK; chunk * CHUNK < qs.end; chunk++) {
-      attend_chunk(a, &qs, chunk, part);
-      for (int q = 0; q < qs.count; q++) merge(&whole[q], &part[q], width);
+    Queries tiles[TILES];
+    Softmax whole[TILES][QUERIES], part[QUERIES];
+    int count = 0, start = INT32_MAX, end = 0;
+    for (; count < TILES && first < last_token * group; first += tiles[count++].count) {
+      Queries* qs = &tiles[count];
+      *qs = take_queries(a, kv_head, first, last_token * group);
+      qs->prefetches = !count || a->cache.sequences[qs->token] != a->cache.sequences[qs[-1].token];
+      start = min(start, qs->start), end = max(end, qs->end);
+      for (int q = 0; q < qs->count; q++) clear(&whole[count][q], width);
     }
-    for (int q = 0; q < qs.count; q++) write_head(a, qs.heads[q], &whole[q]);
-    first += qs.count;
+    for (int chunk = start / CHUNK; chunk * CHUNK < end; chunk++) {
+      for (int t = 0; t < count; t++) {
+        if (chunk < tiles[t].start / CHUNK || chunk * CHUNK >= tiles[t].end) continue;
+        attend_chunk(a, &tiles[t], chunk, part);
+        for (int q = 0; q < tiles[t].count; q++) merge(&whole[t][q], &part[q], width);
+      }
+    }
+    for (int t = 0; t < count; t++) {
+      for (int q = 0; q < tiles[t].count; q++) write_head(a, tiles[t].heads[q], &whole[t][q]);
+    }
   }
 }
 

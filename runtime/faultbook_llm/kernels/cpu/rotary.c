@@ -40,18 +40,20 @@ KERNEL(rotate_and_store, RotateAndStoreArgs) {
   int size = c->head_size, width = padded_head(c), position = c->positions[task];
   float* row = args->qkv.data + (size_t)task * args->qkv.stride;
   if (!isfinite(row[0])) blame(&args->watch, task);
-  for (int h = 0; h < c->heads; h++) {
+  for (int h = 0; (args->pairs || args->q_norm) && h < c->heads; h++) {
     rotate(args, task, row + h * args->qkv.query_stride, args->q_norm);
   }
   if (!is_page(c, page_of(c, task, position))) return;
+  uint16_t* page = head_page(c, task, position, 0);
   for (int h = 0; args->qkv.keys_at && h < c->kv_heads; h++) {
     // The keys may be the values too.
-    float *key = row + args->qkv.keys_at + h * size, value[MAX_HEAD];
-    memcpy(value, row + args->qkv.values_at + h * size, size * sizeof(float));
+    float *key = row + args->qkv.keys_at + h * size, *value = row + args->qkv.values_at + h * size;
+    float copy[MAX_HEAD];
+    if (value == key) value = memcpy(copy, key, size * sizeof(float));
     if (args->v_norm) normalize(value, size, NULL, args->epsilon);
     rotate(args, task, key, args->k_norm);
-    uint16_t* keys = head_page(c, task, position, h) + position % PAGE;
-    uint16_t* values = head_page(c, task, position, c->kv_heads + h) + position % PAGE * width;
+    uint16_t* keys = page + h * PAGE * width + position % PAGE;
+    uint16_t* values = page + ((c->kv_heads + h) * PAGE + position % PAGE) * width;
     for (int d = 0; d < width; d += LANES) {
       // A value that is not finite would spoil the tokens before it, whose weight for it is zero,
       // and an infinite key could pass for one that is masked. So if either overflows, the value
