@@ -86,6 +86,18 @@ def test_a_text_at_the_limit_fits_and_one_more_token_does_not(cpu):
         model.rerank("the " * 20, ["cat " * 26])
 
 
+def test_a_text_that_is_longer_than_a_step_has_one_to_itself(cpu, checkpoint):
+    folder = checkpoint(ENCODERS / "qwen3", max_position_embeddings=4096).folder
+    texts = ["x" * 300, "y" * 700, "z" * 100, "w" * 300]
+    with load(folder, cpu, max_context=4096) as model:
+        alone = [model.embed([text])[0] for text in texts]
+        engine = model._engine
+        queued = [engine.submit_for_logits(p) for p in model._frontend.texts(texts, None, False)]
+        steps = [[len(chunk.ids) for chunk in engine.step()] for _ in range(3)]
+    assert steps == [[301, 101], [701], [301]]
+    assert np.array_equal([sequence.logits[0] for sequence in queued], alone)
+
+
 def test_a_model_says_what_it_is_for(cpu):
     uses = {
         "generates text": lambda model: model.logits([3, 4]),

@@ -72,7 +72,7 @@ class PoolingEngine:
         """Run one batch, and return it. If it fails, its texts are still waiting."""
         with self._lock, DeferredInterrupt():
             encoder = self._open()
-            if not (batch := self._take(encoder.step_tokens)):
+            if not (batch := self._take(encoder.usual_tokens)):
                 return []
             try:
                 rows = self._run(encoder, [passage for _, passage in batch])
@@ -102,9 +102,9 @@ class PoolingEngine:
     def _take(self, room: int) -> list[tuple[Sequence, Passage]]:
         batch: list[tuple[Sequence, Passage]] = []
         passed: list[tuple[Sequence, Passage]] = []
-        while self._waiting and room and len(batch) < STEP_TEXTS and len(passed) < _LOOK_AHEAD:
+        while self._waiting and room > 0 and len(batch) < STEP_TEXTS and len(passed) < _LOOK_AHEAD:
             sequence, passage = entry = self._waiting.popleft()
-            if len(passage.ids) > room:
+            if batch and len(passage.ids) > room:
                 passed.append(entry)
             elif not sequence.done:
                 batch.append(entry)
@@ -130,6 +130,7 @@ class PoolingEngine:
             host[name][at : shape.tokens] = -1
         encoder.inputs.push()
         self._graphs.run(shape, partial(encoder.launch, shape))
+        encoder.library.check(encoder.library.record.read())
         return encoder.results.view(0, (len(passages), encoder.results.shape[1])).read()
 
     def _span(self, passage: Passage) -> tuple[int, int]:

@@ -64,9 +64,10 @@ class Scheduler:
         oldest = next((s for s in ready if _left(s) > PAGE), None)
         kept = min(_left(oldest), self.max_tokens // 4) if oldest else 0
         for sequence in sorted(ready, key=_left):
-            kept *= sequence is not oldest
+            if sequence is oldest:
+                kept = 0
             start, scores = sequence.computed, sequence.scores_prompt
-            room = tokens - kept * (_left(sequence) > 1)
+            room = tokens if _left(sequence) == 1 else tokens - kept
             end = min(len(sequence.tokens), start + (min(room, outputs) if scores else room))
             if end > start and outputs and (end := self._reserve(sequence, end)):
                 wanted = end - start if scores else int(end == len(sequence.tokens))

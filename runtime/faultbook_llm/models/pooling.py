@@ -14,8 +14,8 @@ from .state import States
 from .upload import Placeholders
 from .weights import Weights
 
-# Texts are packed into steps of so many tokens, unless one text may be longer. The CPU's rows then
-# stay in its caches.
+# Texts are packed into steps of so many tokens, and a longer one has a step to itself. The CPU's rows
+# then stay in its caches.
 _STEP_TOKENS = {"cpu": 512, "cuda": 4096}
 STEP_TEXTS = 256
 
@@ -29,7 +29,8 @@ class LoadedEncoder:
     def __init__(self, spec: Encoder, weights: Weights, source: Placeholders, context: int) -> None:
         self.spec, self.context, self.library = spec, context, source.library
         device = self.library.device
-        self.step_tokens = tokens = max(_STEP_TOKENS[device.kind], context)
+        self.usual_tokens = _STEP_TOKENS[device.kind]
+        self.step_tokens = tokens = max(self.usual_tokens, context)
         states = States.for_one_pass(self.library, spec.layer_states, tokens, STEP_TEXTS)
         self._stack = LoadedStack(spec, weights, source, states, tokens)
         # `pages` has the first page of each token's text, and `spans` the tokens that a text pools.
