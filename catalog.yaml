@@ -747,6 +747,11 @@ errors:
         help: Download that file into the folder, with any other that {index} lists.
         fields: {index: str}
         example: {path: models/llama3-rope/model-00002-of-00003.safetensors, index: model.safetensors.index.json}
+      Module:
+        message: "it is missing or empty, though the folder has {other}"
+        help: Copy the model's whole folder again, with the folders inside it. These two files say how a vector is made.
+        fields: {other: str}
+        example: {path: models/bert/1_Pooling/config.json, other: modules.json}
       NumberedShard:
         message: "this shard is missing, though {present} of {total} is here"
         help: Download all {total} shards into one folder.
@@ -1727,6 +1732,14 @@ errors:
         help: Remove `{keyword}` from the tool's parameters, and check it when the tool is called.
         fields: {keyword: str}
         example: {keyword: patternProperties}
+      DeadEnd:
+        fix:
+          detail: it reaches a point at which no token may come next
+        help: Look for a `$ref` or a rule that leads only to itself, or for parts that contradict each other.
+      OneOf:
+        fix:
+          detail: "`oneOf` cannot be enforced where a value might fit several of its alternatives"
+        help: Write `anyOf` instead, or give each alternative a required property with a `const` of its own.
       SeveralObjects:
         fix:
           detail: this model's format for tool calls needs a tool's parameters to be one object, not a choice among several
@@ -1846,14 +1859,24 @@ errors:
         help: Give some text, or at least one token id.
       NotTexts:
         message: "a list of texts is wanted, and this is of type {kind}"
-        help: Give a list of strings, even for one text.
+        help: Give a list of strings, even for one text. From a table, give one column.
         fields: {kind: str}
         example: {kind: str}
       NotText:
-        message: "each text must be a string, and one is of type {kind}"
+        message: "text {index}, counted from 0, is of type {kind}, and must be a string"
         help: Turn it into a string, or leave it out.
+        fields: {index: int, kind: str}
+        example: {index: 1, kind: int}
+      QueryNotText:
+        message: "the query is of type {kind}, and must be a string"
+        help: Give one query, and then a list of documents. For several queries, call `rerank` once for each.
         fields: {kind: str}
-        example: {kind: int}
+        example: {kind: list}
+      TextNotUnicode:
+        message: "text {index}, counted from 0, holds {character}, which is not valid Unicode; is it UTF-8?"
+        help: Read the text in the encoding that it was saved in, or convert its file to UTF-8 first, as with `iconv`.
+        fields: {index: int, character: str}
+        example: {index: 1, character: '"\udce9"'}
       UnknownName:
         message: "the checkpoint has no prompt named {name}, only {known}"
         help: Give one of those names. To use words of your own, put them before each text.
@@ -1916,6 +1939,11 @@ errors:
         help: Remove that part, or give what it holds as text. The runtime takes no sound, video or other file.
         fields: {number: int}
         example: {number: 0}
+      UnreadKey:
+        message: "message {number} has `{key}`, which would not reach the model"
+        help: Give a past call in `tool_calls`, and a picture as a part of `content`. The runtime takes no sound.
+        fields: {number: int, key: str}
+        example: {number: 0, key: images}
       TooDeep:
         message: a message is nested too deeply
         help: Flatten the message, and check that it does not contain itself.

@@ -1924,6 +1924,7 @@ class CheckpointNotFound(CheckpointError, FileNotFoundError):
     UnmergedAdapter: typing.ClassVar[type[_CheckpointNotFound_UnmergedAdapter]]
     NoWeights: typing.ClassVar[type[_CheckpointNotFound_NoWeights]]
     ListedShard: typing.ClassVar[type[_CheckpointNotFound_ListedShard]]
+    Module: typing.ClassVar[type[_CheckpointNotFound_Module]]
     NumberedShard: typing.ClassVar[type[_CheckpointNotFound_NumberedShard]]
     NotOnHub: typing.ClassVar[type[_CheckpointNotFound_NotOnHub]]
     NoConfigOnHub: typing.ClassVar[type[_CheckpointNotFound_NoConfigOnHub]]
@@ -2154,6 +2155,26 @@ class _CheckpointNotFound_ListedShard(CheckpointNotFound):
     def __init__(self, path: str | pathlib.Path, index: str) -> None:
         self.path = path
         self.index = index
+
+
+@_case_of(CheckpointNotFound, "Module")
+class _CheckpointNotFound_Module(CheckpointNotFound):
+    """Attributes:
+    path: The path or hub name.
+    """
+
+    reason = _derived("it is missing or empty, though the folder has {other}")
+    __fault_help__ = (
+        "Copy the model's whole folder again, with the folders inside it. These two files say how "
+        "a vector is made."
+    )
+    __fault_fields__ = ("path", "other", "reason")
+    __fault_readers__ = (_union(_str, _made("pathlib", "Path")), _str, _str)
+    __match_args__ = ("path", "other")
+
+    def __init__(self, path: str | pathlib.Path, other: str) -> None:
+        self.path = path
+        self.other = other
 
 
 @_case_of(CheckpointNotFound, "NumberedShard")
@@ -4997,6 +5018,8 @@ class InvalidConstraint(OperationError, ValueError):
     Malformed: typing.ClassVar[type[_InvalidConstraint_Malformed]]
     TooIntricate: typing.ClassVar[type[_InvalidConstraint_TooIntricate]]
     Keyword: typing.ClassVar[type[_InvalidConstraint_Keyword]]
+    DeadEnd: typing.ClassVar[type[_InvalidConstraint_DeadEnd]]
+    OneOf: typing.ClassVar[type[_InvalidConstraint_OneOf]]
     SeveralObjects: typing.ClassVar[type[_InvalidConstraint_SeveralObjects]]
     __fault_message__: str | None = "the output cannot be constrained: {detail}"
     __fault_help__: str | None = "Correct or remove the part that it names."
@@ -5087,6 +5110,40 @@ class _InvalidConstraint_Keyword(InvalidConstraint):
 
     def __init__(self, keyword: str) -> None:
         self.keyword = keyword
+
+
+@_case_of(InvalidConstraint, "DeadEnd")
+class _InvalidConstraint_DeadEnd(InvalidConstraint):
+    """Attributes:
+    detail: What llguidance says of it.
+    """
+
+    __fault_help__ = (
+        "Look for a `$ref` or a rule that leads only to itself, or for parts that contradict each "
+        "other."
+    )
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.detail = "it reaches a point at which no token may come next"
+
+
+@_case_of(InvalidConstraint, "OneOf")
+class _InvalidConstraint_OneOf(InvalidConstraint):
+    """Attributes:
+    detail: What llguidance says of it.
+    """
+
+    __fault_help__ = (
+        "Write `anyOf` instead, or give each alternative a required property with a `const` of its "
+        "own."
+    )
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.detail = (
+            "`oneOf` cannot be enforced where a value might fit several of its alternatives"
+        )
 
 
 @_case_of(InvalidConstraint, "SeveralObjects")
@@ -5308,6 +5365,8 @@ class InvalidPrompt(OperationError, ValueError):
     Empty: typing.ClassVar[type[_InvalidPrompt_Empty]]
     NotTexts: typing.ClassVar[type[_InvalidPrompt_NotTexts]]
     NotText: typing.ClassVar[type[_InvalidPrompt_NotText]]
+    QueryNotText: typing.ClassVar[type[_InvalidPrompt_QueryNotText]]
+    TextNotUnicode: typing.ClassVar[type[_InvalidPrompt_TextNotUnicode]]
     UnknownName: typing.ClassVar[type[_InvalidPrompt_UnknownName]]
     Bytes: typing.ClassVar[type[_InvalidPrompt_Bytes]]
     NotTokens: typing.ClassVar[type[_InvalidPrompt_NotTokens]]
@@ -5322,6 +5381,7 @@ class InvalidPrompt(OperationError, ValueError):
     TextLeftOut: typing.ClassVar[type[_InvalidPrompt_TextLeftOut]]
     CallLeftOut: typing.ClassVar[type[_InvalidPrompt_CallLeftOut]]
     UnknownPart: typing.ClassVar[type[_InvalidPrompt_UnknownPart]]
+    UnreadKey: typing.ClassVar[type[_InvalidPrompt_UnreadKey]]
     TooDeep: typing.ClassVar[type[_InvalidPrompt_TooDeep]]
     TemplateVariables: typing.ClassVar[type[_InvalidPrompt_TemplateVariables]]
     TemplateFails: typing.ClassVar[type[_InvalidPrompt_TemplateFails]]
@@ -5354,7 +5414,7 @@ class _InvalidPrompt_Empty(InvalidPrompt):
 @_case_of(InvalidPrompt, "NotTexts")
 class _InvalidPrompt_NotTexts(InvalidPrompt):
     reason = _derived("a list of texts is wanted, and this is of type {kind}")
-    __fault_help__ = "Give a list of strings, even for one text."
+    __fault_help__ = "Give a list of strings, even for one text. From a table, give one column."
     __fault_fields__ = ("kind", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("kind",)
@@ -5365,14 +5425,48 @@ class _InvalidPrompt_NotTexts(InvalidPrompt):
 
 @_case_of(InvalidPrompt, "NotText")
 class _InvalidPrompt_NotText(InvalidPrompt):
-    reason = _derived("each text must be a string, and one is of type {kind}")
+    reason = _derived("text {index}, counted from 0, is of type {kind}, and must be a string")
     __fault_help__ = "Turn it into a string, or leave it out."
+    __fault_fields__ = ("index", "kind", "reason")
+    __fault_readers__ = (_int, _str, _str)
+    __match_args__ = ("index", "kind")
+
+    def __init__(self, index: int, kind: str) -> None:
+        self.index = index
+        self.kind = kind
+
+
+@_case_of(InvalidPrompt, "QueryNotText")
+class _InvalidPrompt_QueryNotText(InvalidPrompt):
+    reason = _derived("the query is of type {kind}, and must be a string")
+    __fault_help__ = (
+        "Give one query, and then a list of documents. For several queries, call `rerank` once for "
+        "each."
+    )
     __fault_fields__ = ("kind", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("kind",)
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
+
+
+@_case_of(InvalidPrompt, "TextNotUnicode")
+class _InvalidPrompt_TextNotUnicode(InvalidPrompt):
+    reason = _derived(
+        "text {index}, counted from 0, holds {character}, which is not valid Unicode; is it UTF-8?",
+    )
+    __fault_help__ = (
+        "Read the text in the encoding that it was saved in, or convert its file to UTF-8 first, "
+        "as with `iconv`."
+    )
+    __fault_fields__ = ("index", "character", "reason")
+    __fault_readers__ = (_int, _str, _str)
+    __match_args__ = ("index", "character")
+
+    def __init__(self, index: int, character: str) -> None:
+        self.index = index
+        self.character = character
 
 
 @_case_of(InvalidPrompt, "UnknownName")
@@ -5566,6 +5660,22 @@ class _InvalidPrompt_UnknownPart(InvalidPrompt):
 
     def __init__(self, number: int) -> None:
         self.number = number
+
+
+@_case_of(InvalidPrompt, "UnreadKey")
+class _InvalidPrompt_UnreadKey(InvalidPrompt):
+    reason = _derived("message {number} has `{key}`, which would not reach the model")
+    __fault_help__ = (
+        "Give a past call in `tool_calls`, and a picture as a part of `content`. The runtime takes "
+        "no sound."
+    )
+    __fault_fields__ = ("number", "key", "reason")
+    __fault_readers__ = (_int, _str, _str)
+    __match_args__ = ("number", "key")
+
+    def __init__(self, number: int, key: str) -> None:
+        self.number = number
+        self.key = key
 
 
 @_case_of(InvalidPrompt, "TooDeep")

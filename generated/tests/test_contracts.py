@@ -712,6 +712,13 @@ CONTRACTS: dict[str, Contract] = {
         slug="checkpoint_not_found__listed_shard", code="FB0211", bases=("CheckpointNotFound", "CheckpointError", "FaultbookError", "builtins.FileNotFoundError", "builtins.Exception"), policy={"exit": 66, "http": 404, "retryable": False, "poison": False},
         names=("path", "index", "reason"), order=("path", "index"),
     ),
+    "CheckpointNotFound.Module": Contract(
+        fields={"path": "models/bert/1_Pooling/config.json", "other": "modules.json"},
+        message="no checkpoint at models/bert/1_Pooling/config.json: it is missing or empty, though the folder has modules.json",
+        help="Copy the model's whole folder again, with the folders inside it. These two files say how a vector is made.",
+        slug="checkpoint_not_found__module", code="FB0211", bases=("CheckpointNotFound", "CheckpointError", "FaultbookError", "builtins.FileNotFoundError", "builtins.Exception"), policy={"exit": 66, "http": 404, "retryable": False, "poison": False},
+        names=("path", "other", "reason"), order=("path", "other"),
+    ),
     "CheckpointNotFound.NumberedShard": Contract(
         fields={"path": "models/llama3-rope/model-00002-of-00003.safetensors", "present": 3, "total": 3},
         message="no checkpoint at models/llama3-rope/model-00002-of-00003.safetensors: this shard is missing, though 3 of 3 is here",
@@ -1927,6 +1934,18 @@ CONTRACTS: dict[str, Contract] = {
         slug="invalid_constraint__keyword", code="FB0416", bases=("InvalidConstraint", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
         names=("keyword", "detail"), order=("keyword",),
     ),
+    "InvalidConstraint.DeadEnd": Contract(
+        message="the output cannot be constrained: it reaches a point at which no token may come next",
+        help="Look for a `$ref` or a rule that leads only to itself, or for parts that contradict each other.",
+        slug="invalid_constraint__dead_end", code="FB0416", bases=("InvalidConstraint", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
+        names=("detail",),
+    ),
+    "InvalidConstraint.OneOf": Contract(
+        message="the output cannot be constrained: `oneOf` cannot be enforced where a value might fit several of its alternatives",
+        help="Write `anyOf` instead, or give each alternative a required property with a `const` of its own.",
+        slug="invalid_constraint__one_of", code="FB0416", bases=("InvalidConstraint", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
+        names=("detail",),
+    ),
     "InvalidConstraint.SeveralObjects": Contract(
         message="the output cannot be constrained: this model's format for tool calls needs a tool's parameters to be one object, not a choice among several",
         help="Make a tool of each alternative, or move the `anyOf` into one property.",
@@ -2022,16 +2041,30 @@ CONTRACTS: dict[str, Contract] = {
     "InvalidPrompt.NotTexts": Contract(
         fields={"kind": "str"},
         message="invalid prompt: a list of texts is wanted, and this is of type str",
-        help="Give a list of strings, even for one text.",
+        help="Give a list of strings, even for one text. From a table, give one column.",
         slug="invalid_prompt__not_texts", code="FB0414", bases=("InvalidPrompt", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 400, "retryable": False, "poison": False},
         names=("kind", "reason"), order=("kind",),
     ),
     "InvalidPrompt.NotText": Contract(
-        fields={"kind": "int"},
-        message="invalid prompt: each text must be a string, and one is of type int",
+        fields={"index": 1, "kind": "int"},
+        message="invalid prompt: text 1, counted from 0, is of type int, and must be a string",
         help="Turn it into a string, or leave it out.",
         slug="invalid_prompt__not_text", code="FB0414", bases=("InvalidPrompt", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 400, "retryable": False, "poison": False},
+        names=("index", "kind", "reason"), order=("index", "kind"),
+    ),
+    "InvalidPrompt.QueryNotText": Contract(
+        fields={"kind": "list"},
+        message="invalid prompt: the query is of type list, and must be a string",
+        help="Give one query, and then a list of documents. For several queries, call `rerank` once for each.",
+        slug="invalid_prompt__query_not_text", code="FB0414", bases=("InvalidPrompt", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 400, "retryable": False, "poison": False},
         names=("kind", "reason"), order=("kind",),
+    ),
+    "InvalidPrompt.TextNotUnicode": Contract(
+        fields={"index": 1, "character": '"\\udce9"'},
+        message='invalid prompt: text 1, counted from 0, holds "\\udce9", which is not valid Unicode; is it UTF-8?',
+        help="Read the text in the encoding that it was saved in, or convert its file to UTF-8 first, as with `iconv`.",
+        slug="invalid_prompt__text_not_unicode", code="FB0414", bases=("InvalidPrompt", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 400, "retryable": False, "poison": False},
+        names=("index", "character", "reason"), order=("index", "character"),
     ),
     "InvalidPrompt.UnknownName": Contract(
         fields={"name": "'passage'", "known": "query, document"},
@@ -2126,6 +2159,13 @@ CONTRACTS: dict[str, Contract] = {
         help="Remove that part, or give what it holds as text. The runtime takes no sound, video or other file.",
         slug="invalid_prompt__unknown_part", code="FB0414", bases=("InvalidPrompt", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 400, "retryable": False, "poison": False},
         names=("number", "reason"), order=("number",),
+    ),
+    "InvalidPrompt.UnreadKey": Contract(
+        fields={"number": 0, "key": "images"},
+        message="invalid prompt: message 0 has `images`, which would not reach the model",
+        help="Give a past call in `tool_calls`, and a picture as a part of `content`. The runtime takes no sound.",
+        slug="invalid_prompt__unread_key", code="FB0414", bases=("InvalidPrompt", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 400, "retryable": False, "poison": False},
+        names=("number", "key", "reason"), order=("number", "key"),
     ),
     "InvalidPrompt.TooDeep": Contract(
         message="invalid prompt: a message is nested too deeply",

@@ -323,6 +323,10 @@ test_checkpoint_not_found__listed_shard = stub(
     "CheckpointNotFound.ListedShard",
     "trigger_checkpoint_not_found__listed_shard",
 )
+test_checkpoint_not_found__module = stub(
+    "CheckpointNotFound.Module",
+    "trigger_checkpoint_not_found__module",
+)
 test_checkpoint_not_found__numbered_shard = stub(
     "CheckpointNotFound.NumberedShard",
     "trigger_checkpoint_not_found__numbered_shard",
@@ -800,6 +804,14 @@ test_invalid_constraint__keyword = stub(
     "InvalidConstraint.Keyword",
     "trigger_invalid_constraint__keyword",
 )
+test_invalid_constraint__dead_end = stub(
+    "InvalidConstraint.DeadEnd",
+    "trigger_invalid_constraint__dead_end",
+)
+test_invalid_constraint__one_of = stub(
+    "InvalidConstraint.OneOf",
+    "trigger_invalid_constraint__one_of",
+)
 test_invalid_constraint__several_objects = stub(
     "InvalidConstraint.SeveralObjects",
     "trigger_invalid_constraint__several_objects",
@@ -828,6 +840,14 @@ test_invalid_prompt = stub("InvalidPrompt", "trigger_invalid_prompt", has_cases=
 test_invalid_prompt__empty = stub("InvalidPrompt.Empty", "trigger_invalid_prompt__empty")
 test_invalid_prompt__not_texts = stub("InvalidPrompt.NotTexts", "trigger_invalid_prompt__not_texts")
 test_invalid_prompt__not_text = stub("InvalidPrompt.NotText", "trigger_invalid_prompt__not_text")
+test_invalid_prompt__query_not_text = stub(
+    "InvalidPrompt.QueryNotText",
+    "trigger_invalid_prompt__query_not_text",
+)
+test_invalid_prompt__text_not_unicode = stub(
+    "InvalidPrompt.TextNotUnicode",
+    "trigger_invalid_prompt__text_not_unicode",
+)
 test_invalid_prompt__unknown_name = stub(
     "InvalidPrompt.UnknownName",
     "trigger_invalid_prompt__unknown_name",
@@ -877,6 +897,10 @@ test_invalid_prompt__call_left_out = stub(
 test_invalid_prompt__unknown_part = stub(
     "InvalidPrompt.UnknownPart",
     "trigger_invalid_prompt__unknown_part",
+)
+test_invalid_prompt__unread_key = stub(
+    "InvalidPrompt.UnreadKey",
+    "trigger_invalid_prompt__unread_key",
 )
 test_invalid_prompt__too_deep = stub("InvalidPrompt.TooDeep", "trigger_invalid_prompt__too_deep")
 test_invalid_prompt__template_variables = stub(

@@ -9,6 +9,8 @@ import pytest
 
 import faultbook_errors as errors
 from faultbook_llm import load
+from faultbook_llm.cli.embed import embed
+from faultbook_llm.cli.inspect import inspect
 from faultbook_llm.cli.quantize import quantize
 from support.checkpoints import ENCODERS, LLAMA
 from support.devices import command
@@ -138,6 +140,58 @@ def test_a_model_says_what_it_is_for(cpu):
 def test_what_we_lack_is_refused_by_name(cpu, checkpoint, folder, file, changes, words):
     with pytest.raises(errors.PlanningError, match=words):
         load(edited(checkpoint, folder, file, **changes), cpu)
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("1_Pooling/config.json", None),
+        ("modules.json", None),
+        ("modules.json", ""),
+        ("modules.json", "[]"),
+    ],
+)
+def test_a_folder_that_was_copied_in_part_is_refused(cpu, checkpoint, file, text):
+    folder = checkpoint(BERT).folder
+    (folder / file).unlink() if text is None else (folder / file).write_text(text)
+    with pytest.raises(errors.CheckpointNotFound.Module) as caught:
+        load(folder, cpu)
+    assert caught.value.path == folder / file
+
+
+def test_a_bad_text_is_named_by_its_place(cpu):
+    with load(BERT, cpu) as model:
+        for bad in None, "caf\udce9":
+            with pytest.raises(errors.InvalidPrompt, match="text 300, counted from 0"):
+                model.embed(["a"] * 300 + [bad])
+
+
+def test_only_texts_in_one_row_are_taken(cpu):
+    class Table(list):
+        """Iterating over a pandas DataFrame gives the names of its columns."""
+
+        ndim = 2
+
+    with load(BERT, cpu) as model:
+        assert (model.embed(np.array(["a", "b"])) == model.embed({"a": 1, "b": 2}.keys())).all()
+        for texts in Table(["text"]), np.array("a"), {"a", "b"}:
+            with pytest.raises(errors.InvalidPrompt.NotTexts):
+                model.embed(texts)
+
+
+@pytest.mark.parametrize(
+    ("folder", "task"), [(BERT, "embed"), (RERANKER, "rerank"), (LLAMA, "generate")]
+)
+def test_inspect_says_what_a_model_is_for(capsys, folder, task):
+    inspect(str(folder), "cpu")
+    shown = capsys.readouterr().out
+    assert f"Task       {task}\n" in shown
+    assert ("K/V cache" in shown) == (task == "generate")
+
+
+def test_the_command_names_a_missing_folder(tmp_path):
+    with pytest.raises(OSError, match=r"absent'$"):
+        embed(str(BERT), output=tmp_path / "absent/vectors.npy")
 
 
 def test_older_spellings_and_a_narrower_vector(cpu, checkpoint):

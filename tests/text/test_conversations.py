@@ -168,6 +168,35 @@ def test_a_piece_that_would_be_dropped_is_refused_by_number(tmp_path, dropping, 
         assert (caught.value.number, caught.value.role) == (1, message["role"])
 
 
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("function_call", {"name": "save", "arguments": "{}"}),
+        ("images", ["a.png"]),
+        ("audio", {"id": "a"}),
+    ],
+)
+def test_a_piece_under_another_apis_key_is_refused_by_name(tmp_path, key, value):
+    speaker, asking = Speaker(tmp_path, "Hermes"), say("user", "Go")
+    assert "Hi" in speaker.prompt([asking, say("assistant", "Hi", **{key: None}), asking])
+    with pytest.raises(errors.InvalidPrompt.UnreadKey) as caught:
+        speaker.prompt([asking, say("assistant", None, **{key: value}), asking])
+    assert (caught.value.number, caught.value.key) == (1, key)
+
+
+@pytest.mark.parametrize(
+    ("fields", "shown"),
+    [
+        ({"refusal": "No"}, "No"),
+        ({"content": "Well", "refusal": "No"}, "Well\n\nNo"),
+        ({"content": [{"type": "refusal", "refusal": "No"}]}, "No"),
+    ],
+)
+def test_a_past_refusal_is_what_the_assistant_said(tmp_path, fields, shown):
+    messages = [say("user", "Go"), {"role": "assistant", **fields}, say("user", "Why?")]
+    assert f"<s>assistant {shown}</s>" in Speaker(tmp_path, "Hermes").prompt(messages)
+
+
 def test_a_text_that_would_be_cut_short_is_refused(tmp_path):
     speaker = Speaker(tmp_path, "Hermes", template("").replace("m.content", "m.content[:200]"))
     assert "Go" in speaker.prompt([say("user", "Go")])

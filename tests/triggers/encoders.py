@@ -81,3 +81,19 @@ def trigger_invalid_value__prompt_name(checkpoint):
     path.write_text('{"default_prompt_name": "passage"}')
     with its_source():
         load(path.parent, "cpu")
+
+
+def trigger_invalid_prompt__text_not_unicode():
+    with load(ENCODERS / "bert", "cpu") as model:
+        model.embed(["A text.", "caf\udce9"])
+
+
+def trigger_invalid_prompt__query_not_text():
+    with load(ENCODERS / "bert-reranker", "cpu") as model:
+        model.rerank(["A query."], ["A text."])
+
+
+def trigger_checkpoint_not_found__module(checkpoint):
+    folder = checkpoint(ENCODERS / "bert").folder
+    (folder / "1_Pooling/config.json").unlink()
+    load(folder, "cpu")

@@ -161,6 +161,10 @@ def trigger_invalid_prompt__unknown_part(checkpoint):
     chat(checkpoint().with_tokenizer(), [{"role": "user", "content": [{"type": "audio"}]}])
 
 
+def trigger_invalid_prompt__unread_key(checkpoint):
+    chat(checkpoint().with_tokenizer(), [{"role": "user", "content": "Hi", "images": ["a.png"]}])
+
+
 def trigger_invalid_prompt__too_deep(checkpoint):
     endless = []
     endless.append(endless)
@@ -387,6 +391,17 @@ def trigger_invalid_constraint__too_intricate(checkpoint):
 
 def trigger_invalid_constraint__keyword(checkpoint):
     call_in_tags(checkpoint, {"patternProperties": {"^city": {"type": "string"}}})
+
+
+def trigger_invalid_constraint__dead_end(checkpoint):
+    with load(checkpoint().with_tokenizer(), "cpu") as model:
+        model.generate("Hi", Sampling(json_schema={"$ref": "#"}))
+
+
+def trigger_invalid_constraint__one_of(checkpoint):
+    schema = {"oneOf": [{"type": "integer"}, {"type": "number"}]}
+    with load(checkpoint().with_tokenizer(), "cpu") as model:
+        model.generate("Hi", Sampling(json_schema=schema))
 
 
 def trigger_invalid_constraint__several_objects(checkpoint):

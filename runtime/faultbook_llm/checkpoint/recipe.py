@@ -4,7 +4,12 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from faultbook_errors import InvalidValue, UnsupportedEmbeddingSetting, WrongKindOfModel
+from faultbook_errors import (
+    CheckpointNotFound,
+    InvalidValue,
+    UnsupportedEmbeddingSetting,
+    WrongKindOfModel,
+)
 
 from .config import Config
 from .container import Container
@@ -13,6 +18,7 @@ from .files import parse_document
 Pooling = Literal["mean", "first", "last"]
 
 _POOLINGS: dict[str, Pooling] = {"mean": "mean", "cls": "first", "lasttoken": "last"}
+_POOLING_FILE = "1_Pooling/config.json"
 # Before version 5.4, a flag for each way of pooling started like this.
 _FLAG = "pooling_mode_"
 # Settings that change the tokens or the result, and that we lack.
@@ -66,7 +72,12 @@ def read_recipe(container: Container) -> Recipe:
         return Recipe(True, limit, named, named.get(default, ""), sigmoid=sigmoid)
     if modules and "Pooling" not in modules:
         raise UnsupportedEmbeddingSetting.Modules(", ".join(modules))
-    pooling = container.document("1_Pooling/config.json") if modules else Config({}, container.path)
+    # With only one of the two files, a guess at the other would give other vectors in silence.
+    if modules and container.text(_POOLING_FILE) is None:
+        raise CheckpointNotFound.Module(path=container.source(_POOLING_FILE), other="modules.json")
+    if not modules and container.text(_POOLING_FILE) is not None:
+        raise CheckpointNotFound.Module(path=container.source("modules.json"), other=_POOLING_FILE)
+    pooling = container.document(_POOLING_FILE)
     if modules and not pooling.values:
         raise pooling.invalid("pooling_mode", InvalidValue.Text)
     return Recipe(

@@ -87,6 +87,8 @@ def _lines(source: BinaryIO, advance: Callable[[int], None]) -> Iterator[str]:
 @contextmanager
 def _new_file(path: Path) -> Iterator[BinaryIO]:
     """It gets its name only once it is whole."""
+    # Otherwise the error for a missing folder would name the temporary one.
+    path.parent.stat()
     with TemporaryDirectory(prefix=".faultbook-", dir=path.parent) as folder:
         with Path(folder, path.name).open("wb") as file:
             yield file

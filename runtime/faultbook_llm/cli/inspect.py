@@ -77,6 +77,7 @@ def _report(plan: Plan, device: str) -> dict[str, Any]:
     return {
         "family": spec.family,
         "purpose": purpose,
+        "task": _task(plan),
         "parameters": plan.parameters,
         "layers": len(spec.layers),
         "hidden_size": spec.hidden,
@@ -102,6 +103,14 @@ def _report(plan: Plan, device: str) -> dict[str, Any]:
     }
 
 
+def _task(plan: Plan) -> str:
+    from ..models.encoder import Encoder
+
+    if not isinstance(plan.spec, Encoder):
+        return "generate"
+    return "rerank" if plan.spec.recipe.scores else "embed"
+
+
 def _vision(plan: Plan) -> str | None:
     if plan.contents is None or "vision_config" not in plan.contents.config:
         return None
@@ -114,9 +123,11 @@ def _vision(plan: Plan) -> str | None:
 def _format(report: dict[str, Any]) -> str:
     formats = ", ".join(f"{name} ({format_size(size)})" for name, size in report["formats"].items())
     estimate = "" if formats else "at least "
+    cache = f"up to {format_size(report['kv_bytes'])}, for {report['kv_tokens']:,} tokens"
     facts = {
         "Family": f"{report['family']}, {report['parameters']:,} parameters",
         "Made for": report["purpose"],
+        "Task": report["task"],
         "Shape": f"{report['layers']} layers of width {report['hidden_size']}, "
         f"{report['vocab_size']:,} tokens in the vocabulary",
         "Attention": report["attention"],
@@ -127,8 +138,7 @@ def _format(report: dict[str, Any]) -> str:
         "Context": f"{report['max_context']:,} tokens",
         "Memory": f"{estimate}{format_size(report['weight_bytes'])} of weights and "
         f"{format_size(report['work_bytes'])} of work space on {report['device']}",
-        "K/V cache": report["kv_bytes"]
-        and f"up to {format_size(report['kv_bytes'])}, for {report['kv_tokens']:,} tokens",
+        "K/V cache": report["kv_bytes"] and cache if report["kv_bytes"] else None,
     }
     lines = [f"{label:<10} {text}" for label, text in facts.items() if text]
     if report["plan"]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from multiprocessing.connection import wait
 
-from faultbook_errors import FaultbookError, InvalidConstraint
+from faultbook_errors import FaultbookError
 
-from ..request.grammar import MAX_DETAIL, Serialized, Vocabulary
+from ..request.grammar import Serialized, Vocabulary, refusal
 from .matchers import Matcher, Matchers
 
 # The seconds for which a step waits for its masks.
@@ -149,9 +149,7 @@ class Constraint:
                     return False
                 self._masks, complaint, self._seconds = answer
                 if complaint:
-                    raise InvalidConstraint(
-                        complaint[:MAX_DETAIL].partition("<non-verbose/>")[0].strip()
-                    )
+                    raise refusal(complaint)
             except FaultbookError as error:
                 self.error = error
                 self.release()

@@ -50,6 +50,15 @@ def of_regex(pattern: str) -> Grammar:
     return grammar
 
 
+def refusal(complaint: str) -> InvalidConstraint:
+    """The error for what llguidance says, in our words where its own would not help."""
+    if complaint.startswith("NoExtensionBias"):
+        return InvalidConstraint.DeadEnd()
+    if complaint.startswith("oneOf constraints are not supported"):
+        return InvalidConstraint.OneOf()
+    return InvalidConstraint(complaint[:MAX_DETAIL].partition("<non-verbose/>")[0].strip())
+
+
 def serialized(grammars: Sequence[Grammar]) -> Serialized:
     try:
         text = json.dumps({"grammars": grammars}, allow_nan=False)

@@ -13,6 +13,9 @@ Message = Mapping[str, Any]
 Content = str | list[dict[str, str]]
 
 REASONING = ("reasoning_content", "thinking", "reasoning")
+_INSTEAD_OF_CONTENT = ("tool_calls", "refusal", *REASONING)
+# Other APIs put a part of a message under these keys, which no template would show.
+_UNREAD = ("function_call", "images", "audio")
 
 
 def split_pictures(messages: object) -> tuple[list[Message], list[object]]:
@@ -22,16 +25,22 @@ def split_pictures(messages: object) -> tuple[list[Message], list[object]]:
     plain: list[Message] = []
     pictures: list[object] = []
     for number, message in enumerate(messages):
-        content = message.get("content") if isinstance(message, Mapping) else None
-        if content is None and isinstance(message, Mapping):
+        if not isinstance(message, Mapping):
+            raise InvalidPrompt.IncompleteMessage(number)
+        if unread := next(filter(message.get, _UNREAD), None):
+            raise InvalidPrompt.UnreadKey(number, unread)
+        content = message.get("content")
+        if content is None:
             # A tool may return nothing, and a model may say nothing.
             is_empty = "content" in message and message.get("role") in ("assistant", "tool")
-            content = "" if is_empty or any(map(message.get, ("tool_calls", *REASONING))) else None
+            content = "" if is_empty or any(map(message.get, _INSTEAD_OF_CONTENT)) else None
         if not isinstance(content, str | list | tuple) or not isinstance(message.get("role"), str):
             raise InvalidPrompt.IncompleteMessage(number)
         if not isinstance(content, str):
             content = [_without_data(part, number, pictures) for part in content]
         fields = {key: value for key, value in message.items() if value is not None}
+        if refusal := fields.pop("refusal", None):
+            content = joined(content, str(refusal))
         # Templates differ in what they call it, so transformers passes it under both names.
         if found := [fields[key] for key in REASONING if key in fields]:
             fields = {"thinking": found[0], **fields, "reasoning_content": found[0]}
@@ -69,8 +78,8 @@ def _arguments(given: Any) -> Mapping[str, Any]:
 
 def _without_data(part: Any, number: int, pictures: list[object]) -> dict[str, str]:
     kind = str(part.get("type")) if isinstance(part, Mapping) else None
-    if kind == "text" and isinstance(part.get("text"), str):
-        return {"type": "text", "text": part["text"]}
+    if kind in ("text", "refusal") and isinstance(part.get(kind), str):
+        return {"type": "text", "text": part[kind]}
     if kind == "image" and "image" in part:
         pictures.append(part["image"])
         return {"type": "image"}

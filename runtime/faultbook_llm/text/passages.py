@@ -1,6 +1,7 @@
 """Turns texts, and pairs of them, into an encoder's tokens as sentence-transformers does."""
 
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
 from faultbook_errors import ContextOverflow, InvalidPrompt
@@ -29,17 +30,19 @@ class Passages:
         before, _, after, _ = self._tokenizer.frame(pair=False)
         own = len(before) + len(self._tokenizer.encode(prefix, framed=False)) if prefix else 0
         room = self._room(len(before) + len(after))
-        for index, (ids, whole) in enumerate(self._tokenized(texts, prefix)):
+        for index, (ids, whole) in enumerate(self._tokenized(_checked(texts), prefix)):
             if len(ids) > room and not self._truncate:
                 raise self._overflow(index, len(ids) - room, whole)
             ids = before + ids[:room] + after
             yield Passage(ids, second=len(ids), prompt=own)
 
     def pairs(self, query: str, documents: Iterable[str]) -> Iterator[Passage]:
-        ((first, all_of_query),) = self._tokenized([query], self._recipe.default_prompt)
+        if not isinstance(query, str):
+            raise InvalidPrompt.QueryNotText(type(query).__name__)
+        ((first, all_of_query),) = self._tokenized(iter([query]), self._recipe.default_prompt)
         before, between, after, second_length = self._tokenizer.frame(pair=True)
         room = self._room(len(before) + len(between) + len(after))
-        for index, (second, whole) in enumerate(self._tokenized(documents, "")):
+        for index, (second, whole) in enumerate(self._tokenized(_checked(documents), "")):
             if (excess := len(first) + len(second) - room) > 0 and not self._truncate:
                 raise self._overflow(index, excess, whole and all_of_query)
             # The longer of the two gives way first, until they have half the room each.
@@ -59,15 +62,10 @@ class Passages:
         case = ContextOverflow.Text if counted else ContextOverflow.TextAtLeast
         return case(tokens=self._limit + excess, limit=self._limit, index=index)
 
-    def _tokenized(self, texts: Iterable[str], prefix: str) -> Iterator[tuple[list[int], bool]]:
+    def _tokenized(self, texts: Iterator[str], prefix: str) -> Iterator[tuple[list[int], bool]]:
         """Each text's tokens, and whether those are all. If not, they are still past the limit."""
-        if isinstance(texts, str | bytes | dict) or not isinstance(texts, Iterable):
-            raise InvalidPrompt.NotTexts(type(texts).__name__)
-        remaining, length = iter(texts), 4 * self._limit + _ALWAYS_WHOLE
-        while batch := list(islice(remaining, _BATCH)):
-            for text in batch:
-                if not isinstance(text, str):
-                    raise InvalidPrompt.NotText(type(text).__name__)
+        length = 4 * self._limit + _ALWAYS_WHOLE
+        while batch := list(islice(texts, _BATCH)):
             starts = self._tokenizer.encode_all([prefix + text[:length] for text in batch])
             for text, ids in zip(batch, starts, strict=True):
                 taken = length
@@ -77,3 +75,18 @@ class Passages:
                     (ids,) = self._tokenizer.encode_all([prefix + text[:taken]])
                 whole = taken >= len(text)
                 yield ids if whole else ids[: len(ids) // 2 + 16], whole
+
+
+def _checked(texts: Iterable[object]) -> Iterator[str]:
+    # A set has no order for the results to keep. A table would give the names of its columns.
+    unordered = isinstance(texts, Mapping | set | frozenset) or getattr(texts, "ndim", 1) != 1
+    if unordered or isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+        raise InvalidPrompt.NotTexts(type(texts).__name__)
+    for index, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise InvalidPrompt.NotText(index, type(text).__name__)
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise InvalidPrompt.TextNotUnicode(index, json.dumps(text[error.start])) from error
+        yield text
