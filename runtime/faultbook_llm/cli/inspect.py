@@ -66,17 +66,13 @@ def _refuse(problems: list[FaultbookError], as_json: bool) -> None:
 
 def _report(plan: Plan, device: str) -> dict[str, Any]:
     from ..models.blocks.experts import Experts
-    from ..models.encoder import Encoder
 
-    spec, room, purpose = plan.spec, plan.footprint, "generating"
-    if isinstance(spec, Encoder):
-        purpose = "reranking" if spec.recipe.scores else "embedding"
+    spec, room = plan.spec, plan.footprint
     formats: Counter[str] = Counter()
     for _, projection in plan.contents.projections() if plan.contents else ():
         formats[str(projection.layout)] += projection.nbytes
     return {
         "family": spec.family,
-        "purpose": purpose,
         "task": _task(plan),
         "parameters": plan.parameters,
         "layers": len(spec.layers),
@@ -126,7 +122,6 @@ def _format(report: dict[str, Any]) -> str:
     cache = f"up to {format_size(report['kv_bytes'])}, for {report['kv_tokens']:,} tokens"
     facts = {
         "Family": f"{report['family']}, {report['parameters']:,} parameters",
-        "Made for": report["purpose"],
         "Task": report["task"],
         "Shape": f"{report['layers']} layers of width {report['hidden_size']}, "
         f"{report['vocab_size']:,} tokens in the vocabulary",

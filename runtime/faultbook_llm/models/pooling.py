@@ -14,8 +14,8 @@ from .state import States
 from .upload import Placeholders
 from .weights import Weights
 
-# Texts are packed into steps of so many tokens, and a longer one has a step to itself. The CPU's rows
-# then stay in its caches.
+# Texts are packed into steps of so many tokens, and a longer one has a step to itself. The CPU's
+# rows then stay in its caches.
 _STEP_TOKENS = {"cpu": 512, "cuda": 4096}
 STEP_TEXTS = 256
 
