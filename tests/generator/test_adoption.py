@@ -509,3 +509,23 @@ def test_several_modules_or_a_whole_package(project, command, monkeypatch, sourc
     assert catalog.classes["Timeout"].bases == ("lib.compat.Outside",)
     assert f"`from {catalog.package} import DiskTimeout as Timeout`" in listed
     assert ("lib.optional: not read" in listed, Path("ran").exists()) == (sources == ["lib"], False)
+
+
+def test_an_exception_group_is_listed_and_the_rest_is_still_compared(drafted):
+    listed, _, new = drafted("""
+        class Base(Exception): ...
+        class Many(Base, ExceptionGroup): ...
+
+        class Late(Base):
+            def __init__(self, job: str, tries: int = 1):
+                self.job, self.tries = job, tries
+    """)
+    assert "Many: a catalog cannot hold an exception group" in listed
+    assert ("not compared" in listed, hasattr(new, "Many")) == (False, False)
+
+
+def test_a_path_in_place_of_a_module_is_explained(project, command, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    project.write("src/shelf/faults.py", "class Torn(Exception): ...")
+    status, _, errors = command("init", "--from", "src/shelf/faults.py")
+    assert (status, "a module's name, such as shelf.faults" in errors) == (2, True)

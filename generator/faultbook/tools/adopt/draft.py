@@ -138,13 +138,17 @@ class Draft:
             if not is_available(name):
                 self._notes.append((name, "a catalog cannot use this name"))
                 continue
+            if issubclass(cls, BaseExceptionGroup):
+                advice = "a catalog cannot hold an exception group; move it to another module"
+                self._notes.append((name, advice))
+                continue
             self.names[cls] = name
             for alias in others if home is library.replaced else ():
                 if alias[0] != "_" and is_available(alias):
                     self._aliases.setdefault(cls, []).append(alias)
                     self._notes.append((alias, "kept as a former name, so it now warns"))
         if not self.names:
-            raise FaultbookFailure("a catalog can use the name of none of these classes")
+            raise FaultbookFailure("a catalog can hold none of these classes")
 
     def _gather_others(self, module: ModuleType) -> None:
         """What else would be lost with the module that is replaced."""

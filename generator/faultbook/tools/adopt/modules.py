@@ -94,4 +94,7 @@ def _import(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except (Exception, SystemExit) as error:
+        if name.endswith(".py") and Path(name).is_file():
+            module = ".".join(Path(name).with_suffix("").parts).removeprefix("src.")
+            raise FaultbookFailure(f"`--from` takes a module's name, such as {module}") from error
         raise FaultbookFailure(f"cannot import {name}: {type(error).__name__}: {error}") from error
