@@ -188,6 +188,15 @@ def right():
     """
     fetch()
 
+def linked():
+    """Fetch.
+
+    Raises:
+        :exc:`~.errors.Gone`: If it is.
+        ValueError: This is not the catalog's.
+    """
+    fetch()
+
 def silent():
     """It says nothing of errors."""
     fetch()

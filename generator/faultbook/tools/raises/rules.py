@@ -35,6 +35,8 @@ def check(analysis: Analysis) -> Iterator[Finding]:
 def _check_docstring(analysis: Analysis, name: str, answer: Answer) -> Iterator[Finding]:
     program, node = analysis.program, answer.node
     text, first = ast.get_docstring(node) or "", node.body[0]
+    # The colons of a link, as in :exc:`Gone`, would be taken for the end of an entry's name.
+    text = re.sub(r":(?:py:)?(?:class|exc|obj):(?=`)", "", text)
     entries = parse(text).raises if "raise" in text.lower() else []
     if not entries or not isinstance(first, ast.Expr):
         return
