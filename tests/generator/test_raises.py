@@ -8,6 +8,7 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
@@ -18,13 +19,19 @@ from faultbook.tools.raises import extra, report
 from faultbook.tools.raises.analysis import Analysis
 
 SAMPLES = Path(__file__).parent / "raises"
-CHECKS = re.findall(r"def (check_\w+)", (SAMPLES / "constructs.py").read_text())
-ROUTES = re.findall(r"def (by_\w+)", (SAMPLES / "routes.py").read_text())
+
+
+def named(module, prefix):
+    found = re.findall(rf"def ({prefix}\w+)", (SAMPLES / f"{module}.py").read_text())
+    return [f"{module}.{name}" for name in found]
 
 
 @pytest.fixture(scope="module")
 def inferred():
-    return Analysis.of([SAMPLES], load(SAMPLES / "catalog.yaml")).functions()
+    """Apart, since a special method that raises bears on all the code that is read with it."""
+    catalog = load(SAMPLES / "catalog.yaml")
+    usual = Analysis.of([SAMPLES / "constructs.py", SAMPLES / "routes.py"], catalog)
+    return usual.functions() | Analysis.of([SAMPLES / "implicit.py"], catalog).functions()
 
 
 @pytest.fixture(scope="module")
@@ -47,27 +54,34 @@ def names(error):
     return {error.to_dict()["error"]} if hasattr(error, "to_dict") else set()
 
 
-@pytest.mark.parametrize("name", CHECKS)
+@pytest.mark.parametrize("name", named("constructs", "check_") + named("implicit", "check_"))
 def test_a_function_raises_what_is_inferred(inferred, bank, name):
-    function, seen = getattr(importlib.import_module("constructs"), name), set()
+    function, seen = resolve_name(name), set()
     for n in range(3):
         try:
             run(function, n)
         except (bank.BankError, ExceptionGroup, ValueError) as error:
             seen |= names(error)
     expected = {"raises": sorted(seen), "complete": not name.endswith("_unresolved")}
-    assert inferred[f"constructs.{name}"] == expected
+    assert inferred[name] == expected
 
 
-@pytest.mark.parametrize("name", ROUTES)
+@pytest.mark.parametrize("name", named("implicit", "unseen_"))
+def test_a_set_that_misses_an_error_is_not_complete(inferred, bank, name):
+    with pytest.raises(bank.BankError):
+        resolve_name(name)(resolve_name("implicit.Strict")())
+    assert not inferred[name]["complete"]
+
+
+@pytest.mark.parametrize("name", named("routes", "by_"))
 def test_a_route_raises_what_its_dependencies_do(inferred, bank, name):
     from fastapi.testclient import TestClient
 
     client = TestClient(importlib.import_module("routes").app)
-    answers = [client.get(f"/{name}", params={"n": n}) for n in range(3)]
+    answers = [client.get(name.replace("routes.", "/"), params={"n": n}) for n in range(3)]
     seen = {answer.json()["error"] for answer in answers if answer.is_error}
     assert seen
-    assert inferred[f"routes.{name}"] == {"raises": sorted(seen), "complete": True}
+    assert inferred[name] == {"raises": sorted(seen), "complete": True}
 
 
 LIBRARY = {

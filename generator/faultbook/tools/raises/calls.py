@@ -31,6 +31,9 @@ from faultbook.tools.raises.values import (
 # Past these, a function's callers share one frame, and an argument is taken as unknown.
 MAX_FRAMES = 200
 MAX_HANDED = 16
+# Owns what the special methods and the properties of all classes raise, by their names.
+IMPLICIT = "<implicit>"
+ANY_PROPERTY = "<property>"
 
 
 class Argument(NamedTuple):
@@ -67,6 +70,11 @@ class Calls(ABC):
         self.emit(node, frozenset([v.ANYTHING]))
         return only(UNKNOWN)
 
+    def on_any_class(self, node: ast.AST, *names: str) -> None:
+        """The class is not known here, which matters if these raise on some class of the code."""
+        if any(self.flow.read(IMPLICIT, name) for name in names):
+            self.unresolved(node)
+
     def or_unknown(self, values: Values) -> Values:
         """Something is called or raised here, so if no value is found, it is an unknown one."""
         return values if values or not self.flow.is_settled() else only(UNKNOWN)
@@ -89,7 +97,11 @@ class Calls(ABC):
 
     def method(self, owners: Values, name: str, node: ast.AST, *given: Values) -> Values:
         """Call a special method on those that have it."""
-        if not owners or not (instances := [each for each in owners if type(each) is Instance]):
+        if not owners or name not in self.program.member_names:
+            return NOTHING
+        if v.UNTYPED in owners:
+            self.on_any_class(node, name)
+        if not (instances := [each for each in owners if type(each) is Instance]):
             return NOTHING
         methods = self.attribute(frozenset(instances), name, node)
         own = frozenset(each for each in methods if not isinstance(each, Outside))
@@ -122,6 +134,9 @@ class Calls(ABC):
     def iterate(self, values: Values, node: ast.AST, *, is_async: bool = False) -> Values:
         if not values:
             return NOTHING
+        # Python indexes what has no `__iter__`.
+        indexed = frozenset(each for each in values if not self.defines(each, "__iter__"))
+        values |= self.method(indexed, "__getitem__", node)
         values |= self.method(values, "__aiter__" if is_async else "__iter__", node)
         items = self.method(values, "__anext__" if is_async else "__next__", node)
         items = self.consume(items, node, awaited=True) if is_async else items
@@ -167,6 +182,10 @@ class Calls(ABC):
     def attribute(self, owners: Values, name: str, node: ast.AST, how: str = "") -> Values:
         """Its values on these instances and classes. A property is called."""
         program, found = self.program, set[Value]()
+        if not name.startswith("__"):
+            self.method(owners, "__getattribute__", node)
+            if v.UNTYPED in owners:
+                self.on_any_class(node, name, "__getattr__")
         for owner in owners:
             if not isinstance(owner, Instance | Error | Class):
                 continue
@@ -185,6 +204,9 @@ class Calls(ABC):
             if not givers and not stores and not name.startswith("__"):
                 found |= self.method(only(owner), "__getattr__", node)
         return frozenset(found)
+
+    def defines(self, owner: Value, name: str) -> bool:
+        return type(owner) is Instance and bool(self.program.givers(owner.name, name, "itself"))
 
     def _has_own_exit(self, name: str) -> bool:
         givers = (self.program.givers(name, each, "below") for each in ("__exit__", "__aexit__"))
@@ -285,6 +307,10 @@ class Calls(ABC):
         made = Error(name) if program.is_exception(name) else Instance(name)
         if name not in program.members:
             return v.tag("group", call.given) if name.endswith("ExceptionGroup") else only(made)
+        if (metaclass := program.types.metaclass(name)) in program.members:
+            self.method(only(Instance(metaclass)), "__call__", call.node)
+        for each in program.types.mro(name):
+            self.call(self.flow.read(each, "<factories>"), Call(call.node))
         for method in ("__new__", "__init__", "__post_init__", *program.hooks(name, True)):
             for giver in program.givers(name, method, "itself") & program.members.keys():
                 methods = union(

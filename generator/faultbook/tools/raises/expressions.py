@@ -4,7 +4,7 @@ import ast
 from collections.abc import Hashable
 
 from faultbook.tools.raises import values as v
-from faultbook.tools.raises.calls import Argument, Call
+from faultbook.tools.raises.calls import Argument, Call, defaults
 from faultbook.tools.raises.flow import Flow
 from faultbook.tools.raises.library import STORING, Library, is_library
 from faultbook.tools.raises.static import Static
@@ -27,6 +27,8 @@ _METHODS = {"mult": "mul", "matmult": "matmul", "div": "truediv", "usub": "neg",
 _METHODS |= {"bitor": "or", "bitxor": "xor", "bitand": "and", "not": "bool"}
 _METHODS |= {"noteq": "ne", "lte": "le", "gte": "ge"}
 _REFLECTED = {"eq": "eq", "ne": "eq", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+# For a property, and for a descriptor.
+_ACCESSORS = {"set": ("setter", "__set__"), "del": ("deleter", "__delete__")}
 _RESUMING = ("result", "send", "throw", "asend", "athrow", "__next__", "__anext__")
 _CONTAINERS = {f"builtins.{name}" for name in ("dict", "frozenset", "list", "set", "tuple")}
 _CONTAINERS |= {f"collections.{name}" for name in ("OrderedDict", "defaultdict", "deque")}
@@ -58,6 +60,10 @@ class Expressions(Library):
             classes = [[*map(Class, program.only_error(name))] for name in static.classes]
             if (errors or classes) and all(errors) and all(classes):
                 values = (values - {UNKNOWN}).union(*errors, *classes)
+        if UNKNOWN in values and (static.is_any or "builtins.object" in static.instances):
+            values |= {v.UNTYPED}
+        elif v.UNTYPED in values:
+            values -= {v.UNTYPED}
         if static.classes and not v.class_names(values) and (values or self.flow.is_settled()):
             plain = (
                 n for n in static.classes if n in program.members and not program.is_exception(n)
@@ -74,13 +80,18 @@ class Expressions(Library):
             self.unresolved(node)
         return self.iterate(values, node, is_async=is_async)
 
-    def test(self, node: ast.expr) -> None:
+    def test(self, node: ast.expr) -> Values:
         values = self.value(node)
         self.method(values, "__bool__", node)
         self.method(values, "__len__", node)
+        return values
 
     def operate(self, operator: ast.AST, left: Values, right: Values, node: ast.AST) -> Values:
         if isinstance(operator, ast.In | ast.NotIn):
+            self.method(left, "__hash__", node)
+            self.method(left, "__eq__", node)
+            searched = (each for each in right if not self.defines(each, "__contains__"))
+            self.iterate(frozenset(searched), node)
             return self.method(right, "__contains__", node, left)
         if isinstance(operator, ast.Is | ast.IsNot) or not (left or right):
             return NOTHING
@@ -97,20 +108,26 @@ class Expressions(Library):
             self.assign(loop.target, self.items(loop.iter, is_async=bool(loop.is_async)))
             for condition in loop.ifs:
                 self.test(condition)
-        parts = (node.key, node.value) if isinstance(node, ast.DictComp) else (node.elt,)
-        return union(map(self.value, parts))
+        if isinstance(node, ast.DictComp):
+            return self._key(node.key) | self.value(node.value)
+        return self._key(node.elt) if isinstance(node, ast.SetComp) else self.value(node.elt)
 
     def assign(self, target: ast.expr, values: Values) -> None:
         match target:
             case ast.Name(name):
                 self.flow.write(self.owner_of(name) or self.frame.module.name, name, values)
             case ast.Attribute(owner, name):
-                accessor = "deleter" if isinstance(target.ctx, ast.Del) else "setter"
-                for each in self.value(owner):
+                verb = "del" if isinstance(target.ctx, ast.Del) else "set"
+                accessor, hook = _ACCESSORS[verb]
+                self.method(owners := self.value(owner), f"__{verb}attr__", target)
+                if v.UNTYPED in owners:
+                    self.on_any_class(target, f"{name}.{accessor}", hook)
+                for each in owners:
                     if isinstance(each, Instance | Error | Class):
                         call = Call(target, [Argument(None, only(each)), Argument(None, values)])
                         for giver in self.program.givers(each.name, name, "below"):
                             self.call(self.flow.read(giver, f"{name}.{accessor}"), call)
+                            self.method(self.flow.read(giver, name), hook, target)
                         for store in self.program.stores(each.name, name):
                             self.flow.write(store, f".{name}", values)
                 for kind in self.static(owner).instances if values else ():
@@ -119,7 +136,7 @@ class Expressions(Library):
                 self._assign_imported(target, values)
             case ast.Subscript(owner, index):
                 method = "__delitem__" if isinstance(target.ctx, ast.Del) else "__setitem__"
-                self.method(self.value(owner), method, target, self.value(index), values)
+                self.method(self.value(owner), method, target, self._key(index), values)
                 self._store_in(owner, values)
             case ast.Tuple(parts) | ast.List(parts):
                 items = self.iterate(values, target)
@@ -127,6 +144,12 @@ class Expressions(Library):
                     self.assign(part, items)
             case ast.Starred(inner):
                 self.assign(inner, values)
+
+    def keep_defaults(self, node: v.Definition | ast.Lambda) -> dict[str, Values]:
+        given = {name: self.value(default) for name, default in defaults(node.args).items()}
+        for name, values in given.items():
+            self.flow.write((node, self.frame), name, values)
+        return given
 
     def owner_of(self, name: str) -> Hashable | None:
         """The frame, or the name of the class or the module, that has this variable."""
@@ -148,6 +171,10 @@ class Expressions(Library):
             if isinstance(node, ast.ClassDef):
                 return only(Instance(f"{self.frame.module.name}.{node.name}"))
         return NOTHING
+
+    def _key(self, node: ast.expr) -> Values:
+        self.method(values := self.value(node), "__hash__", node)
+        return values
 
     def _store_in(self, container: ast.expr, values: Values) -> None:
         match container:
@@ -196,7 +223,8 @@ class Expressions(Library):
             case ast.Call():
                 return self._call_of(node)
             case ast.Subscript(container, index):
-                owners, key = self.value(container), self.value(index)
+                owners, key = self.value(container), self._key(index)
+                self.method(owners, "__missing__", node, key)
                 # Of `Annotated[User, Depends(f)]`, the dependency is what matters.
                 depends = v.tag("depends", v.tagged("depends", key))
                 return owners | depends | self.method(owners, "__getitem__", node, key)
@@ -209,6 +237,11 @@ class Expressions(Library):
                 for comparison, first, second in zip(operators, sides, sides[1:], strict=False):
                     self.operate(comparison, first, second, node)
                 return NOTHING
+            case ast.BoolOp(_, [*tested, last]):
+                return union([*map(self.test, tested), self.value(last)])
+            case ast.Set(keys) | ast.Dict(keys):
+                items = map(self.value, getattr(node, "values", ()))
+                return union([*map(self._key, filter(None, keys)), *items])
             case ast.IfExp(condition, body, otherwise):
                 self.test(condition)
                 return self.value(body) | self.value(otherwise)
@@ -218,6 +251,7 @@ class Expressions(Library):
                     self.method(values, name, node)
                 return NOTHING
             case ast.Lambda():
+                self.keep_defaults(node)
                 return only(v.Function(node, self.frame, None))
             case ast.GeneratorExp():
                 self.flow.run_now(frame := self.flow.frame(node, self.frame))
@@ -272,7 +306,7 @@ class Expressions(Library):
         # The values of a container are its items, whose attributes are not the container's.
         if owners and (owner.is_any or not kinds or not kinds <= _CONTAINERS):
             own = [each for each in owners if getattr(each, "name", "") in program.members]
-            values |= self.attribute(only(*own), node.attr, node)
+            values |= self.attribute(only(*own) | (owners & {v.UNTYPED}), node.attr, node)
         may_be_error = outside and (
             static.is_any or any(map(program.is_exception, static.instances))
         )

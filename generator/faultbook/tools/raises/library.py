@@ -10,7 +10,7 @@ from functools import cache
 from importlib.util import find_spec
 
 from faultbook.tools.raises import values as v
-from faultbook.tools.raises.calls import Argument, Call, Calls
+from faultbook.tools.raises.calls import ANY_PROPERTY, Argument, Call, Calls
 from faultbook.tools.raises.values import (
     NOTHING,
     OPAQUE,
@@ -41,6 +41,12 @@ _PASSIVE = (STORING - {"extend", "update"}) | {
     *("aclosing", "callable", "cast", "closing", "copy", "discard", "get", "getattr", "hasattr"),
     *("id", "include_router", "iscoroutinefunction", "isinstance", "issubclass", "len"),
     *("nullcontext", "pop", "remove", "setattr", "signature", "super", "type"),
+}
+_ORDERING = {"builtins.sorted", "builtins.min", "builtins.max", "builtins.list.sort"}
+# These run code that only a string names.
+_DYNAMIC = {
+    *("builtins.eval", "builtins.exec"),
+    *("operator.attrgetter", "operator.methodcaller"),
 }
 _ITERATING = ("builtins.", "collections.", "itertools.")
 # These return what they were given, and no error of their own making.
@@ -78,6 +84,10 @@ def is_library(name: str) -> bool:
     return top not in ("", "__main__") and find_spec(top) is not None
 
 
+def _may_be_own(values: Values) -> bool:
+    return any(type(each) in (Instance, v.Untyped) for each in values)
+
+
 class Library(Calls):
     def call_outside(self, name: str, call: Call) -> Values:
         program, given, last = self.program, call.given, name.rpartition(".")[2]
@@ -95,6 +105,7 @@ class Library(Calls):
         if last.startswith("singledispatch"):
             return given | {UNKNOWN}
         self._check_callbacks(name, call)
+        self._run_implicitly(name, call)
         if call.is_decorator:
             return given
         if name.startswith("functools.") and last != "reduce":
@@ -138,6 +149,35 @@ class Library(Calls):
             is_registering = self.static(call.node).is_callable
             if self.flow.read(name.partition(".")[0], "<callbacks>") and not is_registering:
                 self.unresolved(call.node)
+
+    def _run_implicitly(self, name: str, call: Call) -> None:
+        """The code's properties and special methods that a builtin runs."""
+        node, owners = call.node, call.arguments[0].values if call.arguments else NOTHING
+        if name in _DYNAMIC:
+            self.unresolved(node)
+        elif name in _ORDERING:
+            self._order(call)
+        elif name in ("builtins.setattr", "builtins.delattr"):
+            if _may_be_own(owners):
+                self.on_any_class(node, ANY_PROPERTY, "__setattr__", "__delattr__", "__set__")
+        elif name in ("builtins.getattr", "builtins.hasattr"):
+            match node:
+                case ast.Call(_, [_, ast.Constant(str(attribute)), *_]):
+                    self.attribute(owners, attribute, node)
+                case _ if _may_be_own(owners):
+                    self.on_any_class(node, ANY_PROPERTY, "__getattr__", "__getattribute__")
+
+    def _order(self, call: Call) -> None:
+        """Items are compared by their own methods, or by those of whatever `key` makes of them."""
+        match call.node:
+            case ast.Call(ast.Attribute(items, "sort")):
+                held = self.static(items).held
+            case _:
+                held = self.static(call.node).held
+        if "builtins.object" in held or any(each.key == "key" for each in call.arguments):
+            self.on_any_class(call.node, "__lt__", "__gt__")
+        for method in ("__lt__", "__gt__"):
+            self.method(self.flow.instances(held), method, call.node)
 
     def _functools(self, name: str, call: Call) -> Values:
         if name == "functools.wraps" or not call.arguments or call.arguments[0].key:

@@ -34,6 +34,7 @@ class Program:
             for node in module.scopes:
                 if isinstance(node, ast.ClassDef):
                     self._add_class(module, node)
+        self.member_names = {name for names in self.members.values() for name in names}
         classes = catalog.classes.values() if catalog else ()
         self.declared = {self.name_of(cls): cls for cls in classes}
         self.labelled = {label: cls for cls in classes for label in (*cls.renamed_from, cls.label)}

@@ -3,7 +3,7 @@
 import ast
 
 from faultbook.tools.raises import values as v
-from faultbook.tools.raises.calls import Argument, Call, defaults
+from faultbook.tools.raises.calls import ANY_PROPERTY, IMPLICIT, Argument, Call
 from faultbook.tools.raises.catching import split
 from faultbook.tools.raises.expressions import Expressions
 from faultbook.tools.raises.flow import Flow
@@ -46,8 +46,34 @@ class _Statements(Expressions):
             case ast.FunctionDef(name="__exit__") | ast.AsyncFunctionDef(name="__aexit__"):
                 self._block(node.body)
                 self.flow.write(self.frame, "<result>", self._suppressed(node))
-            case ast.Module() | ast.ClassDef() | ast.FunctionDef() | ast.AsyncFunctionDef():
+            case ast.ClassDef():
                 self._block(node.body)
+                self._note_implicit(f"{self.frame.module.name}.{node.name}", node)
+            case ast.Module() | ast.FunctionDef() | ast.AsyncFunctionDef():
+                self._block(node.body)
+
+    def _note_implicit(self, cls: str, node: ast.ClassDef) -> None:
+        """Note what an instance may raise where no call is written."""
+        instance = only(v.Instance(cls))
+        for name in self.program.members[cls]:
+            is_special = name.startswith("__") and name.endswith("__")
+            is_plain = all(type(each) is Function for each in self.flow.read(cls, name))
+            if name in ("__init__", "__new__", "__post_init__") or (is_plain and not is_special):
+                continue
+            with self.apart() as raised:
+                if is_special:
+                    self.consume(self.method(instance, name, node), node, awaited=False)
+                else:
+                    self.attribute(instance, name, node)
+            found = {name: v.names_in(raised)}
+            for accessor in (f"{name}.setter", f"{name}.deleter"):
+                with self.apart() as raised:
+                    self.call(self.flow.read(cls, accessor), Call(node, [Argument(None, instance)]))
+                found[accessor] = v.names_in(raised)
+            for key, names in found.items():
+                self.flow.write(IMPLICIT, key, names)
+                if not is_special:
+                    self.flow.write(IMPLICIT, ANY_PROPERTY, names)
 
     def _suppressed(self, method: Definition) -> Values:
         """What an `__exit__` surely stops: that is known only of one plain `return` at its end."""
@@ -77,6 +103,7 @@ class _Statements(Expressions):
                     self.assign(each, values)
             case ast.AnnAssign(target, _, ast.expr() as value):
                 self.assign(target, self.value(value))
+                self._keep_factory(value)
             case ast.Return(ast.expr() as value):
                 self.flow.write(self.frame, "<result>", self.value(value))
             case ast.If() | ast.While():
@@ -95,7 +122,10 @@ class _Statements(Expressions):
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 self._define(node)
             case ast.ClassDef():
-                self.flow.run_now(self.flow.frame(node, self.frame))
+                bases = frozenset(map(Class, v.class_names(union(map(self.value, node.bases)))))
+                self.call(self.attribute(bases, "__init_subclass__", node), Call(node))
+                self.flow.run_now(body := self.flow.frame(node, self.frame))
+                self.emit(node, self.flow.read(body, "<raises>"), body)
                 made = only(Class(f"{self.frame.module.name}.{node.name}"))
                 self.assign(ast.Name(node.name), made)
                 self._decorate(made, node.decorator_list)
@@ -105,17 +135,30 @@ class _Statements(Expressions):
             case ast.Delete(targets):
                 for each in targets:
                     self.assign(each, NOTHING)
-            case ast.Assert(condition):
+            case ast.Assert(condition, message):
                 self.test(condition)
+                if message:
+                    self.value(message)
             case ast.Match():
                 self._match(node)
             case _ if type(node).__name__ == "TypeAlias":
                 self.assign(vars(node)["name"], self.value(vars(node)["value"]))
 
+    def _keep_factory(self, default: ast.expr) -> None:
+        """The constructor of a dataclass or a model calls a field's `default_factory`."""
+        if isinstance(cls := self.frame.node, ast.ClassDef) and isinstance(default, ast.Call):
+            factories = (k.value for k in default.keywords if (k.arg or "").endswith("factory"))
+            name = f"{self.frame.module.name}.{cls.name}"
+            self.flow.write(name, "<factories>", union(map(self.value, factories)))
+
     def _match(self, node: ast.Match) -> None:
         values = self.value(node.subject)
         for case in node.cases:
             for part in ast.walk(case.pattern):
+                if isinstance(part, ast.MatchClass):
+                    kinds = frozenset(map(v.Instance, v.class_names(self.value(part.cls))))
+                    for attribute in part.kwd_attrs:
+                        self.attribute(kinds, attribute, part)
                 if name := getattr(part, "name", None):
                     self.assign(
                         ast.Name(name), values if part is case.pattern else values | {UNKNOWN}
@@ -212,9 +255,7 @@ class _Statements(Expressions):
 
     def _define(self, node: Definition) -> None:
         flow, frame = self.flow, self.frame
-        given = {name: self.value(default) for name, default in defaults(node.args).items()}
-        for name, values in given.items():
-            flow.write((node, frame), name, values)
+        given = self.keep_defaults(node)
         values, marks = only(Function(node, frame, None)), NOTHING
         match node.decorator_list:
             case [ast.Attribute(_, "setter" | "deleter" as accessor), *_]:

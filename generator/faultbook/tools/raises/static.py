@@ -46,6 +46,8 @@ class Static:
     is_callable: bool = False
     # It may be, or hold, something that the type does not pin down, such as a function or an error.
     is_open: bool = False
+    # Its classes with those in its type arguments. `Any` counts as `object`.
+    held: frozenset[str] = frozenset(["builtins.object"])
 
 
 ANY = Static(is_any=True, is_open=True)
@@ -81,10 +83,13 @@ class Types:
                 if type(node) in _LITERALS:
                     self._found[node] = _LITERALS[type(node)]
                 elif isinstance(node, ast.expr):
-                    place = node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
-                    if twin := known.get(
-                        (ast.BinOp if type(node) is ast.BoolOp else type(node), *place)
-                    ):
+                    kind = ast.BinOp if type(node) is ast.BoolOp else type(node)
+                    end = node.end_lineno, node.end_col_offset
+                    twin = known.get((kind, node.lineno, node.col_offset, *end))
+                    # With Python's parser, mypy starts a value in an f-string at its placeholder.
+                    if not twin and isinstance(outer := module.parents[node], ast.FormattedValue):
+                        twin = known.get((kind, outer.lineno, outer.col_offset, *end))
+                    if twin:
                         self._found[node] = self._static(result.types[twin])
 
     def of(self, node: ast.AST) -> Static:
@@ -102,6 +107,10 @@ class Types:
 
     def declares(self, name: str, attribute: str) -> bool:
         return name in self._infos and attribute in self._infos[name].names
+
+    def metaclass(self, name: str) -> str | None:
+        kind = self._infos[name].metaclass_type if name in self._infos else None
+        return self._name(kind.type) if kind else None
 
     def is_class(self, name: str) -> bool:
         return name in self._infos
@@ -147,8 +156,17 @@ class Types:
                 if option.is_type_obj():
                     classes.add(self._name(option.type_object()))
             is_any |= isinstance(option, types.AnyType)
-        is_open = self._is_open(kind, depth=4)
-        return Static(frozenset(instances), frozenset(classes), is_any, is_callable, is_open)
+        is_open, held = self._is_open(kind, depth=4), frozenset(self._held(kind, depth=4))
+        return Static(frozenset(instances), frozenset(classes), is_any, is_callable, is_open, held)
+
+    def _held(self, kind: types.Type, depth: int) -> Iterator[str]:
+        for option in _options(kind):
+            if isinstance(option, types.Instance) and depth:
+                yield self._name(option.type)
+                for argument in option.args:
+                    yield from self._held(argument, depth - 1)
+            elif not isinstance(option, types.NoneType):
+                yield "builtins.object"
 
     def _is_open(self, kind: types.Type, depth: int) -> bool:
         for option in _options(kind):

@@ -56,6 +56,10 @@ class Value(metaclass=_Interned):
     """By itself, a value that the code does not show."""
 
 
+class Untyped(Value):
+    """Goes with an unknown value that has no type either, and so may be of any class."""
+
+
 @dataclass(eq=False)
 class Outside(Value):
     """A function or an object of a library, or a helper of the catalog."""
@@ -127,7 +131,7 @@ class Tagged(Value):
 
 Values = frozenset[Value]
 NOTHING: Values = frozenset()
-UNKNOWN = Value()
+UNKNOWN, UNTYPED = Value(), Untyped()
 OPAQUE = Outside("")
 PROPERTY, CLASS_METHOD, STATIC_METHOD = map(Outside, ("property", "classmethod", "staticmethod"))
 MANAGER = Outside("contextmanager")
