@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 import faultbook_errors as errors
+from faultbook_llm.serve.protocols import ROUTES
 from support.checkpoints import LLAMA
 from support.manual import blocks
 from support.server import Server, error_class, events, eventually
@@ -56,6 +57,12 @@ def test_ray_replaces_a_poisoned_replica_and_no_token_is_lost(url, closing):
     server = Server(None, url, closing(httpx.Client(base_url=url, timeout=120, trust_env=False)))
     assert server.http.get("/v1/models").json()["data"][0]["id"] == "llama"
     assert error_class(server.complete(prompt=[320])) is errors.InvalidToken
+    paths = server.http.get("/openapi.json").json()["paths"]
+    assert paths.keys() >= {route.path for route in ROUTES}
+    refused = server.http.post("/v1/messages", json={"messages": []})
+    assert (refused.json()["type"], error_class(refused)) == ("error", errors.InvalidRequest)
+    for foreign in {"origin": "https://page.example"}, {"host": "page.example"}:
+        assert error_class(server.http.get("/v1/models", headers=foreign)) is errors.ForeignRequest
     first = running_replicas()
     request = {"prompt": [5, 6, 7], "temperature": 0, "max_tokens": 12, "ignore_eos": True}
     with server.stream(**request) as response:

@@ -13,7 +13,7 @@ from jsonschema import Draft202012Validator
 from PIL import Image
 
 import faultbook_errors as errors
-from faultbook_llm import load
+from faultbook_llm import Sampling, load
 from faultbook_llm.serve.failures import as_catalog_error, describe
 from support.checkpoints import LLAMA, Checkpoint, expected, greedy
 from support.server import error_class, events, eventually, read_to_end, serving
@@ -124,6 +124,29 @@ def test_pictures_come_as_data_urls(client, local):
         seen.append([token.logprob for token in answer.choices[0].logprobs.content])
         assert seen[-1] == [t.chosen for t in local.chat([message], greedy(logprobs=0)).logprobs]
     assert seen[0] != seen[1]
+
+
+def test_a_picture_reaches_the_model_in_each_protocol(client, server, local):
+    data = picture("red")
+    message = {"role": "user", "content": [{"type": "image", "image": data}]}
+    wanted = local.chat([message], Sampling(temperature=0, max_tokens=4))
+    source = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(data).decode()}
+    url = f"data:image/png;base64,{source['data']}"
+    part = {"type": "input_image", "image_url": url, "detail": "high"}
+    response = client.responses.create(
+        input=[message | {"content": [part]}], temperature=0, max_output_tokens=4
+    )
+    assert (response.output_text, response.usage.input_tokens) == (
+        wanted.text,
+        wanted.prompt_tokens,
+    )
+    request = {"messages": [message | {"content": [{"type": "image", "source": source}]}]}
+    with server.anthropic(KEY) as other:
+        count = other.messages.count_tokens(model="tiny", **request).input_tokens
+        answer = other.messages.create(
+            model="tiny", max_tokens=4, extra_body={"temperature": 0}, **request
+        )
+    assert ("".join(b.text for b in answer.content), count) == (wanted.text, wanted.prompt_tokens)
 
 
 def test_no_url_is_fetched_and_no_path_is_read(server, tmp_path):

@@ -5,17 +5,12 @@ import re
 import pytest
 
 import faultbook_errors as errors
-from support.agents import ASKING, as_agent
+from support.agents import as_agent
 from support.checkpoints import Checkpoint
+from support.protocols import ROUTES, asking
 from support.server import error_class, events, eventually, serving
 
 ORIGIN = "https://example.com"
-STREAMS = {
-    "/v1/completions": {"prompt": "a"},
-    "/v1/chat/completions": {"messages": ASKING},
-    "/v1/responses": {"input": ASKING},
-    "/v1/messages": {"messages": ASKING},
-}
 
 
 @pytest.fixture(scope="module")
@@ -119,11 +114,11 @@ def test_the_prompt_of_a_stream_that_is_stopped_is_counted(keyed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("route", STREAMS)
+@pytest.mark.parametrize("route", ROUTES)
 def test_a_stream_that_waits_is_kept_alive(keyed, route):
     keyed.worker.suspend()
     try:
-        with keyed.http.stream("POST", route, json=STREAMS[route] | {"stream": True}) as response:
+        with keyed.http.stream("POST", route, json=asking(route, "a", 9, stream=True)) as response:
             wanted = "event: ping" if route == "/v1/messages" else ": waiting"
             assert wanted in response.iter_lines()
     finally:

@@ -2,6 +2,8 @@
 
 import base64
 import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -114,3 +116,23 @@ def test_a_worker_that_dies_or_is_stuck_costs_no_vector_and_stops_no_other_model
         found = [item["embedding"] for item in answer.result().json()["data"]]
         assert np.array_equal(found, vectors[:-1])
         assert server.metric("worker_restarts_total") == 1
+
+
+@pytest.mark.slow
+def test_a_worker_waits_for_its_turn_but_only_once_for_one_that_is_stuck(tmp_path):
+    program = """if True:
+        import signal, sys
+        from faultbook_llm.worker.sharing import Turns
+
+        stuck, other = Turns(sys.argv[1]), Turns(sys.argv[1])
+        signal.signal(signal.SIGALRM, lambda *_: (print("waited"), other._give_up()))
+        for _ in range(2):
+            with stuck:
+                for _ in range(2):
+                    with other:
+                        print("ran")
+            with other:
+                print("alone")
+    """
+    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True)
+    assert printed.split() == ["waited", "ran", "ran", "alone"] * 2

@@ -37,6 +37,13 @@ def test_a_log_that_cannot_be_written_stops_nothing(checkpoint):
         ).is_success
 
 
+def test_a_log_that_nobody_reads_stops_nothing(checkpoint):
+    with started(checkpoint()) as (_, _, url), httpx.Client(trust_env=False) as http:
+        # These lines are more than a pipe holds.
+        for _ in range(400):
+            assert http.get(f"{url}/{'%20' * 90}", timeout=PATIENCE).status_code == 404
+
+
 def test_a_server_that_cannot_recover_exits(checkpoint):
     folder = checkpoint()
     with started(folder) as (process, worker, _):

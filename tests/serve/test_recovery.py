@@ -5,7 +5,9 @@ from contextlib import ExitStack
 import pytest
 
 import faultbook_errors as errors
+from support.agents import as_agent
 from support.checkpoints import LLAMA
+from support.protocols import ROUTES, asking, text_in
 from support.server import error_class, events, eventually, serving
 
 pytest.importorskip("cuda.bindings")
@@ -92,3 +94,35 @@ def test_a_request_that_poisons_two_workers_fails_and_the_server_goes_on():
         assert response.headers["x-should-retry"] == "false"
         assert server.complete(prompt=[5, 6], max_tokens=1).status_code == 200
         assert server.metric("worker_restarts_total") == 2
+
+
+def test_each_protocols_stream_survives_a_poisoned_gpu(checkpoint):
+    # A constraint leaves no near tie to go either way.
+    text = "abcdefghijklmnopqrstuvwxyz" * 2
+    form = {"type": "json_schema", "schema": {"const": text}}
+    held = {
+        "/v1/responses": {"text": {"format": form | {"name": "letters"}}},
+        "/v1/messages": {"output_config": {"format": form}},
+    }
+    failure = ["--fail", "cuGraphLaunch:700:10"]
+    folder = as_agent(checkpoint())
+    with serving(folder, device="cuda", simulate=failure) as server, ExitStack() as stack:
+        server.worker.suspend()
+        opened = []
+        for route in ROUTES:
+            body = asking(route, "a", 99, stream=True) | held.get(route, {"regex": f'"{text}"'})
+            opened.append(stack.enter_context(server.http.stream("POST", route, json=body)))
+        server.worker.resume()
+        assert ["".join(map(text_in, events(each))) for each in opened] == [f'"{text}"'] * 4
+        assert server.metric("worker_restarts_total") == 1
+
+
+def test_each_protocol_ends_a_failed_stream_with_its_own_error(checkpoint):
+    failure = ["--fail", "cuGraphLaunch:700:1+"]
+    with serving(as_agent(checkpoint()), device="cuda", simulate=failure) as server:
+        for route, kind in zip(ROUTES, [None, None, "error", "error"], strict=True):
+            body = asking(route, "a", 30, stream=True, temperature=0)
+            with server.http.stream("POST", route, json=body) as response:
+                *before, last = events(response)
+            assert (last.get("type"), last["error"]["name"]) == (kind, "RequestAbandoned")
+            assert last.get("sequence_number", len(before)) == len(before)

@@ -2,8 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.checkpoints import LLAMA
-from support.server import eventually, serving
+from support.agents import as_agent
+from support.checkpoints import ENCODERS, LLAMA
+from support.protocols import ROUTES, asking
+from support.server import events, eventually, serving
 from support.soak import BODY, BUFFER, QUEUE, STALLED, memory, mixed_request, soak_server, wave
 
 
@@ -35,4 +37,42 @@ def test_sound_clients_are_served_in_level_memory_among_stalled_ones():
         assert first - before < QUEUE * BODY + BUFFER + STALLED * (256 << 10) + (8 << 20)
         assert second - first < 8 << 20
         assert server.metric("errors_total", name="ServerBusy") > STALLED
+        assert server.metric("worker_restarts_total") == 0
+
+
+def in_any_protocol(server, seed):
+    """Whole, streamed, refused or cancelled; or else a request to an encoder."""
+    route, kind, text = ROUTES[1 + seed % 3], seed // 3 % 5, f"{seed} " * (1 + seed % 9)
+    if kind == 0:
+        assert server.http.post(route, json=asking(route, text, 9)).status_code == 200
+    elif kind == 1:
+        assert server.http.post(route, json=asking(route, text * 2000, 9)).status_code == 400
+    elif kind == 2:
+        body = {"input": [text] * 9} if seed % 2 else {"query": "a", "documents": [text] * 9}
+        route = "/v1/embeddings" if seed % 2 else "/v1/rerank"
+        assert server.http.post(route, json=body | {"truncate": True}).status_code == 200
+    else:
+        body = asking(route, text, 9 if kind == 3 else 800, stream=True)
+        with server.http.stream("POST", route, json=body) as response:
+            assert list(events(response)) if kind == 3 else next(events(response))
+
+
+@pytest.mark.slow
+def test_every_protocol_leaves_memory_flat_and_the_store_within_its_limit(checkpoint):
+    models = as_agent(checkpoint()), str(ENCODERS / "bert"), str(ENCODERS / "bert-reranker")
+    limits = "--kv-memory", "1MiB", "--max-store", "50000"
+    with serving(*models, *limits) as server, ThreadPoolExecutor(8) as pool:
+
+        def memory_after(seeds):
+            list(pool.map(lambda seed: in_any_protocol(server, seed), seeds))
+            eventually(lambda: server.is_idle() and not server.metric("buffer_bytes"))
+            return memory(server)
+
+        # Four processes, and the heaps of their threads, take this long to reach their size.
+        warm = memory_after(range(1200))
+        grown = memory_after(range(1200, 1800)) - warm
+        print(f"{warm:,} bytes grew by {grown:,}")
+        assert grown < 3 << 20
+        assert 40_000 < server.metric("stored_bytes") <= 50_000
+        assert server.metric("errors_total") == 1800 // 5
         assert server.metric("worker_restarts_total") == 0

@@ -47,7 +47,7 @@ def mixed_request(server, seed):
 
 
 def memory(server):
-    return sum(p.memory_info().rss for p in (psutil.Process(server.process.pid), server.worker))
+    return sum(p.memory_info().rss for p in (psutil.Process(server.process.pid), *server.workers))
 
 
 def wave(server):

@@ -83,17 +83,19 @@ class Turns:
         Path(folder).mkdir(0o700, exist_ok=True)
         flags = os.O_CREAT | os.O_RDWR
         self._gate, self._turn = (os.open(Path(folder, n), flags, 0o600) for n in ("gate", "turn"))
-        self._waits = False
+        self._gave_up = False
         signal.signal(signal.SIGALRM, self._give_up)
 
     def __enter__(self) -> None:
-        # Whoever waits holds the gate, so a worker cannot take two turns in a row meanwhile.
-        with suppress(TimeoutError):
-            self._waits = True
-            signal.alarm(_PATIENCE)
-            fcntl.flock(self._gate, fcntl.LOCK_EX)
-            fcntl.flock(self._turn, fcntl.LOCK_EX)
-            self._waits = False
+        # After one wait in vain it waits no more, until it finds the turn free.
+        how = fcntl.LOCK_EX | fcntl.LOCK_NB if self._gave_up else fcntl.LOCK_EX
+        self._gave_up = True
+        with suppress(TimeoutError, BlockingIOError):
+            signal.alarm(_PATIENCE * (how == fcntl.LOCK_EX))
+            # Whoever waits holds the gate, so no worker takes two turns in a row meanwhile.
+            fcntl.flock(self._gate, how)
+            fcntl.flock(self._turn, how)
+            self._gave_up = False
         signal.alarm(0)
         fcntl.flock(self._gate, fcntl.LOCK_UN)
 
@@ -101,5 +103,6 @@ class Turns:
         fcntl.flock(self._turn, fcntl.LOCK_UN)
 
     def _give_up(self, *_: object) -> None:
-        if self._waits:
+        # The alarm may come just after the turn has.
+        if self._gave_up:
             raise TimeoutError  # faultbook: allow[bypass]
