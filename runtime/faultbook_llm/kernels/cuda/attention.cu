@@ -12,7 +12,7 @@
 constexpr int WARPS = THREADS / 32, TILES = WIDTH / 16;
 constexpr int FEWEST_PAGES = 8;
 // Tiles in flight: a whole page, unless the registers cannot hold one.
-constexpr int AHEAD = WIDTH <= 256 ? 2 * TILES : 4;
+constexpr int AHEAD = WIDTH <= 256 ? 2 * TILES : __CUDA_ARCH__ < 1000 ? 4 : 2;
 
 // A warp merges up to 32 parts of one query at once: each lane weighs a part, and then sums four
 // dimensions of them all. `read` loads 16 bytes, and `write` takes a dimension, its sums, the top
@@ -52,13 +52,16 @@ KERNEL(THREADS) attention(const AttentionArgs a) {
 
   const int* table = pages_of(c, token);
   const uint4* keys = (const uint4*)head_share(c, 0, first_head / (c.heads / c.kv_heads)) + lane;
-  // The pages are checked after the loop, which only keeps them within the cache.
-  unsigned highest = 0, page = index < end_page ? table[index] : 0;
+  int page = index < end_page ? table[index] : 0;
+  // A warp checks its pages first, and takes none if one is out of range.
+  bool sound = true;
+#pragma unroll 1
+  for (int i = index + lane * WARPS; i < end_page; i += THREADS) sound &= is_page(&c, table[i]);
+  if (!__all_sync(ALL_LANES, sound)) index = end_page;
   Softmax<1> softmax(a, [&](int h) { return query_of(a, token, first_head + min(h, HEADS - 1)); });
 #pragma unroll 1
   for (; index < end_page; index += WARPS) {
-    highest = max(highest, page);
-    const uint4* at = keys + (page < c.pages ? (int)page : 0) * (c.page_stride / 8);
+    const uint4* at = keys + page * (c.page_stride / 8);
     uint4 tiles[2 * TILES];
     auto load = [&](int i) {
       load_once(at + i / TILES * c.kv_heads * 32 * TILES + i % TILES * 32, &tiles[i].x);
@@ -74,7 +77,6 @@ KERNEL(THREADS) attention(const AttentionArgs a) {
     softmax.add<1>(tile, base < start || base + PAGE > end,
                    [&](int, int, int key) { return base + key >= start && base + key < end; });
   }
-  is_page(&c, highest);
   softmax.store(staged[warp], HEADS);
   if (lane < HEADS) *(float2*)(&staged[warp][lane].total + 1) = {};
   __syncthreads();
