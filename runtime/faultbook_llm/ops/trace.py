@@ -33,13 +33,14 @@ class Trace(Library):
         # Dictionaries, to keep the order of launching.
         self.kernels: defaultdict[Operation, dict[KernelName, None]] = defaultdict(dict)
         self._allocations: set[Allocation] = set()
-        self._scratch_allocations: set[Allocation] = set()
+        self._purposes: dict[Allocation, str] = {}
 
     @property
     def nbytes(self) -> int:
         """Of every buffer that a launch was given, with each scratch at its largest."""
-        sizes = [allocation.size for allocation in self._allocations - self._scratch_allocations]
-        sizes += [scratch.nbytes for scratch in self.scratches.values()]
+        sizes = [allocation.size for allocation in self._allocations - self._purposes.keys()]
+        used = {self._purposes[a] for a in self._allocations & self._purposes.keys()}
+        sizes += [self.scratches[purpose].nbytes for purpose in used]
         return sum(allocated(size, self.device) for size in sizes)
 
     def begin(self, operation: str, storage: object, geometry: object) -> None:
@@ -62,5 +63,5 @@ class Trace(Library):
 
     def scratch(self, purpose: str, size: int, dtype: type[np.generic] = np.float32) -> Buffer:
         buffer = super().scratch(purpose, size, dtype)
-        self._scratch_allocations.add(buffer._allocation)
+        self._purposes[buffer._allocation] = purpose
         return buffer
