@@ -95,7 +95,12 @@ def http(model: str, threads: int) -> Iterator[Embed]:
                 time.sleep(0.05)
 
             def embed(texts: list[str]) -> np.ndarray:
-                body = {"model": "embedder", "input": texts, "encoding_format": "base64"}
+                body = {
+                    "model": "embedder",
+                    "input": texts,
+                    "encoding_format": "base64",
+                    "truncate": True,
+                }
                 headers = {"Content-Type": "application/json"}
                 url = f"{address[0]}/v1/embeddings"
                 with urllib.request.urlopen(
