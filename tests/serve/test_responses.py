@@ -6,7 +6,8 @@ import openai
 import pytest
 
 from faultbook_llm.serve.store import Store, Stored
-from support.agents import ASKING, CITY, NOTHING
+from support.agents import ASKING, CITY, MARKUP, NOTHING, as_agent
+from support.server import serving
 
 WEATHER = {"type": "function", "name": "weather", "parameters": CITY}
 CALLING = {"tools": [WEATHER], "tool_choice": {"type": "function", "name": "weather"}}
@@ -74,7 +75,7 @@ def test_a_namespaces_function_is_called_even_if_its_name_is_taken(client):
     assert (call.namespace, call.name, call.arguments) == ("files", "weather", "{}")
 
 
-def test_a_custom_tools_input_is_text(client):
+def test_a_custom_tools_input_is_text(client, checkpoint):
     tool = {"type": "custom", "name": "patch", "description": "Edits a file"}
     call = {"type": "custom_tool_call", "call_id": "1", "name": "patch", "input": "+a"}
     result = {"type": "custom_tool_call_output", "call_id": "1", "output": "done"}
@@ -83,7 +84,17 @@ def test_a_custom_tools_input_is_text(client):
         client, input=[*ASKING, call | as_function, result | {"type": "function_call_output"}]
     )
     choice = {"type": "custom", "name": "patch"}
-    *_, last = client.responses.create(input="a", tools=[tool], tool_choice=choice, stream=True)
+    # With few tokens to choose from, the random model soon comes to the string's closing quote.
+    needed = {
+        2,
+        *MARKUP.values(),
+        *(3 + byte for byte in b'{"name": "patch", "arguments" input}\n'),
+    }
+    suppressed = {"suppress_tokens": sorted({*range(320)} - needed)}
+    folder = as_agent(checkpoint()).write("generation_config.json", suppressed)
+    with serving(folder) as server, server.openai() as own:
+        request = {"input": "a", "tools": [tool], "tool_choice": choice, "temperature": 2}
+        *_, last = own.responses.create(**request, stream=True)
     (made,) = last.response.output
     assert (made.type, made.name, type(made.input)) == ("custom_tool_call", "patch", str)
 
