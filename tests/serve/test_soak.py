@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 
 import pytest
 
@@ -58,7 +59,10 @@ def in_any_protocol(server, seed):
 
 
 @pytest.mark.slow
-def test_every_protocol_leaves_memory_flat_and_the_store_within_its_limit(checkpoint):
+def test_every_protocol_leaves_memory_flat_and_the_store_within_its_limit(checkpoint, monkeypatch):
+    # By default, malloc keeps what each thread has freed, which would pass for growth.
+    monkeypatch.setenv("MALLOC_ARENA_MAX", "1")
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "32768")
     models = as_agent(checkpoint()), str(ENCODERS / "bert"), str(ENCODERS / "bert-reranker")
     limits = "--kv-memory", "1MiB", "--max-store", "50000"
     with serving(*models, *limits) as server, ThreadPoolExecutor(8) as pool:
@@ -68,9 +72,10 @@ def test_every_protocol_leaves_memory_flat_and_the_store_within_its_limit(checkp
             eventually(lambda: server.is_idle() and not server.metric("buffer_bytes"))
             return memory(server)
 
-        # Four processes, and the heaps of their threads, take this long to reach their size.
-        warm = memory_after(range(1200))
-        grown = memory_after(range(1200, 1800)) - warm
+        # Four processes take 600 requests to reach their size, and then vary by a megabyte.
+        sizes = [memory_after(range(first, first + 120)) for first in range(0, 1800, 120)]
+        warm = median(sizes[5:10])
+        grown = median(sizes[10:]) - warm
         print(f"{warm:,} bytes grew by {grown:,}")
         assert grown < 3 << 20
         assert 40_000 < server.metric("stored_bytes") <= 50_000
