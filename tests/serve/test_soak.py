@@ -72,12 +72,12 @@ def test_every_protocol_leaves_memory_flat_and_the_store_within_its_limit(checkp
             eventually(lambda: server.is_idle() and not server.metric("buffer_bytes"))
             return memory(server)
 
-        # Four processes take 600 requests to reach their size, and then vary by a megabyte.
-        sizes = [memory_after(range(first, first + 120)) for first in range(0, 1800, 120)]
-        warm = median(sizes[5:10])
-        grown = median(sizes[10:]) - warm
+        # Four processes take 1,800 requests to reach their size, and then vary by a megabyte.
+        sizes = [memory_after(range(first, first + 120)) for first in range(0, 3000, 120)]
+        warm = median(sizes[15:20])
+        grown = median(sizes[20:]) - warm
         print(f"{warm:,} bytes grew by {grown:,}")
         assert grown < 3 << 20
         assert 40_000 < server.metric("stored_bytes") <= 50_000
-        assert server.metric("errors_total") == 1800 // 5
+        assert server.metric("errors_total") == 3000 // 5
         assert server.metric("worker_restarts_total") == 0
