@@ -59,7 +59,7 @@ test-slow: $(INSTALLED)
 
 # These two download models: 450 MB for the first, and 5 GB for the second.
 test-models: $(INSTALLED)
-	$(BIN)/pytest -q --hub -m hub -k "(smollm2 or minilm-l6 or minilm_) and not minilm_on_cuda" tests/models tests/serve
+	$(BIN)/pytest -q --hub -m hub -k "(smollm2 or minilm-l6 or minilm_) and not (minilm_on_cuda or forty)" tests/models tests/serve
 
 test-all-models: $(INSTALLED)
 	$(BIN)/pytest -q --hub -m hub tests/models tests/serve

@@ -51,8 +51,9 @@ def test_smollm2_on_the_cpu(cpu):
         assert "".join(model.stream(emoji["prompt"], greedy(32))) == emoji["text"]
 
 
-def test_smollm2_on_cuda_alone_and_in_a_batch_of_forty(cuda):
-    """Each short prompt comes again with some of its answer, so that all forty differ."""
+@pytest.mark.parametrize("size", [8, 40], ids=["eight", "forty"])
+def test_smollm2_on_cuda_alone_and_in_a_batch(cuda, size):
+    """Each short prompt comes again with some of its answer, so that all of a batch differ."""
     name, cases = reference("SmolLM2-135M-Instruct")
     shortest = sorted(cases.values(), key=lambda case: len(case["prompt_ids"]))[:2]
     batch = [
@@ -63,7 +64,7 @@ def test_smollm2_on_cuda_alone_and_in_a_batch_of_forty(cuda):
             "margins": case["margins"][at:],
         }
         for case in shortest
-        for at in range(20)
+        for at in range(size // 2)
     ]
     with load(name, cuda) as model:
         outs = model.generate_batch([case["prompt_ids"] for case in batch], greedy(3))
