@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..device import Buffer
 from ..device.mirror import Mirror
 from ..ops.kv_cache import Tokens
-from ..ops.linear import Output, linear
+from ..ops.library import ceil_div
+from ..ops.linear import Output
 from ..ops.rows import pool, soft_cap
 from .encoder import Encoder
 from .stack import LoadedStack
@@ -48,7 +48,7 @@ class LoadedEncoder:
         """A GPU pads a step by up to a half, so that a few recorded graphs serve every step."""
         if self.library.cuda:
             unit = 1 << max(tokens.bit_length() - 2, 4)
-            tokens = min(-(-tokens // unit) * unit, self.step_tokens)
+            tokens = min(ceil_div(tokens, unit) * unit, self.step_tokens)
         return Shape(tokens, 1 << (texts - 1).bit_length())
 
     def shapes(self) -> Iterator[Shape]:
@@ -78,12 +78,7 @@ class LoadedEncoder:
         pool(library, hidden, buffers["spans"], self._pooled, shape.texts)
         if spec.recipe.scores:
             inner = library.work("pooler", (shape.texts, spec.hidden))
-            self._project("pooler", self._pooled, inner, shape.texts)
+            self._stack.project("pooler", self._pooled, Output(inner), shape.texts)
             # With a cap of one, this is tanh.
             soft_cap(library, inner, inner.size, 1)
-            self._project("score", inner, self.results, shape.texts)
-
-    def _project(self, role: str, x: Buffer, out: Buffer, rows: int) -> None:
-        (w,) = self._stack.outer.matrices[role]
-        self.library.begin(role, w.layout, w.geometry)
-        linear(w, x, Output(out), rows)
+            self._stack.project("score", inner, Output(self.results), shape.texts)

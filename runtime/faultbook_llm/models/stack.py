@@ -6,10 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from ..device import Buffer
 from ..kernels.arguments import Epilogue, Operand
 from ..ops.faults import Faults
 from ..ops.kv_cache import Tokens
-from ..ops.linear import Output
+from ..ops.linear import Output, linear
 from ..ops.ranges import PROBES, probes
 from ..ops.rotary import Angles
 from .blocks.attention import Attention
@@ -94,6 +95,12 @@ class LoadedStack:
                 norm.apply(self.library, last[1], rows, rows, PROBES)
             branch.block.measure(branch.enter(step, weights, None, Output(rows)))
             last = branch.of_sum, weights
+
+    def project(self, role: str, x: Buffer, out: Output, rows: int) -> None:
+        """Multiply by a matrix that stands outside the layers."""
+        (w,) = self.outer.matrices[role]
+        self.library.begin(role, w.layout, w.geometry)
+        linear(w, x, out, rows)
 
     def begin(self, tokens: Tokens) -> Pass:
         """Start a pass over the first rows of `hidden`."""

@@ -10,7 +10,7 @@ from faultbook_errors import InvalidVisionKernel
 from ..device import Buffer
 from ..kernels.arguments import Epilogue
 from ..ops.kv_cache import Tokens
-from ..ops.linear import Output, linear
+from ..ops.linear import Output
 from ..ops.rows import gather
 from ..ops.vision import cut_patches, shuffle_order
 from .stack import LoadedStack
@@ -69,18 +69,13 @@ class Tower:
         spec, library, count = self.spec, self._library, self.spec.patches
         hidden, outer = self.stack.hidden, self.stack.outer
 
-        def project(role: str, x: Buffer, out: Output, rows: int) -> None:
-            (w,) = outer.matrices[role]
-            library.begin(role, w.layout, w.geometry)
-            linear(w, x, out, rows)
-
         library.begin("tiles", "F32", f"{spec.side} x {spec.side}")
         rows = library.work("tile", max(self._image.size, hidden.size))
         cut_patches(library, self._image, rows, spec.patch)
         outer.matrices["embedding"][0].embed(self._counting, hidden, count)
-        project("patches", rows, Output(hidden, Epilogue.ADD), count)
+        self.stack.project("patches", rows, Output(hidden, Epilogue.ADD), count)
         self.stack.run(self.stack.begin(self._tokens))
         if self._norm:
             self._norm.apply(library, outer, hidden, hidden, count)
         gather(library, hidden, self._shuffle, rows, count)
-        project("projector", rows, Output(self._out), spec.tile_tokens)
+        self.stack.project("projector", rows, Output(self._out), spec.tile_tokens)
