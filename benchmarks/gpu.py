@@ -110,7 +110,7 @@ class Bench:
         )
         scale = heads.size**-0.5
         seconds = self.graphed(lambda i: attention(cache.layer(i), tokens, qkv, out, scale), layers)
-        flops = 0 if singles else 2 * out.size * length
+        flops = 0 if singles else 2 * out.size * (2 * length - count)
         self.row(name, seconds, self.layers, size * bool(singles), flops)
         if length <= self.work.depth or not singles:
             angles = Angles(self.library, np.ones(heads.size // 2), 1.0, count)

@@ -8,6 +8,7 @@ import gpu_work
 import torch
 from gpu_work import Product, Work
 from torch.nn import functional
+from torch.nn.attention.bias import causal_lower_right
 
 # A rehearsal on the simulator has only PyTorch's CPU build to talk to.
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -54,9 +55,9 @@ def attention(work: Work, batch: int, tokens: int, length: int) -> float:
     q = normal(batch, heads.queries, tokens, heads.size, dtype=torch.float16)
     k, v = normal(2, copies, batch, heads.keys, length, heads.size, dtype=torch.float16)
     attend = functional.scaled_dot_product_attention
-    return graphed(
-        work, lambda i: attend(q, k[i], v[i], is_causal=tokens > 1, enable_gqa=True), copies
-    )
+    # The tokens are the last of their sequence, where `is_causal` would take them for the first.
+    mask = causal_lower_right(tokens, length) if tokens > 1 else None
+    return graphed(work, lambda i: attend(q, k[i], v[i], mask, enable_gqa=True), copies)
 
 
 def kernels(work: Work) -> Rows:

@@ -25,7 +25,7 @@ class Product(NamedTuple):
 @dataclass(frozen=True)
 class Work:
     config: dict[str, Any]
-    batches: tuple[int, ...] = (1, 4, 16, 32)
+    batches: tuple[int, ...] = (1, 8, 32, 128)
     prefill: int = 512
     # The tokens that each decoding sequence has in the cache, and then adds.
     depth: int = 1024
@@ -61,7 +61,7 @@ class Work:
     def attentions(self) -> dict[str, tuple[int, int, int]]:
         """Sequences, the new tokens of each, and its length."""
         cases = [*((b, 1, self.depth) for b in self.batches), (1, 1, 4 * self.depth)]
-        cases.append((1, self.prefill, self.prefill))
+        cases += [(1, self.prefill, self.prefill), (1, self.prefill, 4 * self.depth)]
         return {"attention, {} x {} tokens over {}".format(*case): case for case in cases}
 
     def cache_bytes(self, tokens: int) -> int:

@@ -19,8 +19,9 @@ from faultbook_llm.ops.delta import DeltaHeads
 from faultbook_llm.ops.kv_cache import Heads
 from faultbook_llm.ops.library import KERNELS, sources
 
-TARGETS = "sm_89", "sm_90"
 H100 = tiles.Gpu(90, 132, 227 << 10)
+A100 = tiles.Gpu(80, 108, 163 << 10)
+TARGETS = "sm_89", "sm_90a"
 Code = list[sass.Instruction]
 
 
@@ -44,7 +45,9 @@ class Kernel:
 
     @property
     def mmas(self) -> int:
-        return self.count(lambda i: i.is_mma)
+        """In those of 16 by 8 by 16, of which a warpgroup's is one for each eight columns."""
+        wide = (int(i.modifiers[0].split("x")[1]) // 8 for i in self.loop if i.opcode == "HGMMA")
+        return sum(wide) or self.count(lambda i: i.is_mma)
 
     @property
     def streamed_before_use(self) -> int:
@@ -92,17 +95,18 @@ class Row(NamedTuple):
     kernel: KernelName
     limits: dict[str, float]
     codes: float = 0
+    targets: tuple[str, ...] = TARGETS
 
 
 def products(title: str, layout: Layout, tokens: range, limits: dict[str, float]) -> Iterator[Row]:
-    """A row for each of an H100's tiles that takes so many tokens."""
-    for tile in tiles.tiles(H100, layout):
+    """A row for each of an A100's or an H100's tiles that takes so many tokens."""
+    offered = (tile for gpu in (A100, H100) for tile in tiles.tiles(gpu, layout))
+    for tile in {(t.lines, t.tokens, t.warpgroups): t for t in offered}.values():
         if tile.tokens in tokens:
             codes = tile.parts * tile.lines * layout.code_bytes(step_cols(layout, True))
             kernel = tile.kernel(layout_defines(layout, True))
-            yield Row(
-                f"{title}, {tile.lines} x {tile.tokens}", kernel, limits, codes / tile.threads
-            )
+            name = f"{title}, {tile.lines} x {tile.tokens}" + ", by warpgroups" * tile.warpgroups
+            yield Row(name, kernel, limits, codes / tile.threads, TARGETS[tile.warpgroups :])
 
 
 def attention_row(title: str, size: int, tokens: int, limits: dict[str, float]) -> Row:
@@ -125,8 +129,8 @@ def rows() -> Iterator[Row]:
         limits = {per_byte: 1.0, "bytes in flight per thread": 128}
         yield attention_row("Decode attention", size, 1, limits)
     limits = {per_mma: 2.5, "shared reads per MMA": 0.25}
-    yield from products("Prefill, bf16", bf16, range(128, 129), limits | ring | EPILOGUES)
-    yield from products("Prefill, 4-bit", four_bit, range(64, 65), {per_mma: 5} | ring | EPILOGUES)
+    yield from products("Prefill, bf16", bf16, range(128, 257), limits | ring | EPILOGUES)
+    yield from products("Prefill, 4-bit", four_bit, range(64, 257), {per_mma: 5} | ring | EPILOGUES)
     limits = {per_mma: 6, "selects outside edge tiles": 8}
     yield attention_row("Prefill attention", 128, 512, limits)
     delta = KernelName("delta", "delta_rule", DeltaHeads(16, 32, 128, 128, 4).defines)
@@ -146,7 +150,7 @@ def main() -> int:
     print(f"| Kernel | Count | {' | '.join(TARGETS)} | Limit |\n|---|---|---:|---:|---:|")
     failures = 0
     with ThreadPoolExecutor() as pool:
-        jobs = [(row, [pool.submit(compiled, row, t) for t in TARGETS]) for row in rows()]
+        jobs = [(row, [pool.submit(compiled, row, t) for t in row.targets]) for row in rows()]
         for row, futures in jobs:
             kernels = [future.result() for future in futures]
             spills = {"bytes spilled": 0} if any(k.spilled for k in kernels) else {}
@@ -155,7 +159,8 @@ def main() -> int:
                 met = min(counts) >= limit if name in AT_LEAST else max(counts) <= limit
                 failures += not met
                 bound = f"{'at least ' * (name in AT_LEAST)}{limit}{'' if met else ', NOT MET'}"
-                cells = row.title * (not index), name, *(f"{count:.3g}" for count in counts), bound
+                shown = [""] * (len(TARGETS) - len(counts)) + [f"{count:.3g}" for count in counts]
+                cells = row.title * (not index), name, *shown, bound
                 print(f"| {' | '.join(cells)} |")
     return int(failures > 0)
 

@@ -78,7 +78,7 @@ def prefill(gpu: SimulatedGpu, device: Device) -> Iterator[Row]:
                 tile, splits = tiles.cut(H100, layout, rows, cols, tokens, 1)
                 waves = -(-rows // tile.lines) * -(-tokens // tile.tokens) * splits / H100[1]
                 shares += [waves / math.ceil(waves)] * (tokens >= 512)
-                ahead.append(tile.stages - 1)
+                ahead.append(tile.ahead)
         yield Row(f"Prefill, {name}: the least that its waves are filled", min(shares), least=0.7)
         title = f"Products, {name}: steps between a load of weights and the wait for it"
         yield Row(title, min(ahead), least=1)

@@ -74,7 +74,7 @@ def test_one_token_reads_its_weights_once_and_fills_the_gpu(counted, layout, sha
     assert launch.counters.worst_bank_conflict == 1
     # The blocks ask for enough to cover the memory's latency before they wait for any of it.
     tile = tiles.cut(H100, layout, *shape, 1, 1).tile
-    ahead = max(tile.stages - 1, 1) * tile.parts * tile.lines * layout.row_bytes(matrix.step)
+    ahead = max(tile.ahead, 1) * tile.parts * tile.lines * layout.row_bytes(matrix.step)
     assert np.prod(launch.grid) * ahead >= MULTIPROCESSORS * 15_000
 
 
@@ -85,6 +85,7 @@ def test_one_token_reads_its_weights_once_and_fills_the_gpu(counted, layout, sha
     [
         ("sm_90", 64, "gemm"),
         ("sm_90", 32, "gemm"),
+        ("sm_89", 64, "gemm"),
         ("sm_89", 8, "gemm"),
         ("sm_75", 32, "plain_gemm"),
     ],

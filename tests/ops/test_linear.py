@@ -289,10 +289,15 @@ def test_tensor_core_product(tensor_cores, rng, layout, cols):
 
 
 @pytest.mark.parametrize("layout", [BF16, FOUR_BIT, pytest.param(Fp4(), marks=sweep)], ids=str)
-@pytest.mark.parametrize("shared_memory", [227 << 10, pytest.param(99 << 10, marks=slow)])
-def test_each_tensor_core_tile_over_many_steps(cuda, rng, monkeypatch, layout, shared_memory):
+@pytest.mark.parametrize(
+    ("capability", "shared_memory"), [(90, 227 << 10), pytest.param(89, 99 << 10, marks=slow)]
+)
+def test_each_tensor_core_tile_over_many_steps(
+    cuda, rng, monkeypatch, layout, capability, shared_memory
+):
     """Each team goes round its ring, alone and with the columns split among three blocks."""
-    gpu = tiles.Gpu(cuda.capability, cuda.parallelism, min(shared_memory, cuda.shared_memory))
+    capability = capability if cuda.capability == 90 else cuda.capability
+    gpu = tiles.Gpu(capability, cuda.parallelism, min(shared_memory, cuda.shared_memory))
     library = Library(cuda)
     for tile in tiles.tiles(gpu, layout) if cuda.capability >= 80 else []:
         cols = variants.step_cols(layout, True) * (tile.parts * (tile.stages + 1) + 1)

@@ -56,8 +56,10 @@ def test_kernels_compile_without_spills(capability, request):
         layouts = LAYOUTS[OTHERS.index(capability) :: len(OTHERS)]
     for file, defines in dict.fromkeys(modules(capability, layouts)):
         source = Source.of(*sources("cuda", file), dict(defines))
-        build = nvrtc.build(source, f"sm_{capability}")
+        build = nvrtc.build(source, nvrtc.target_for(capability))
         assert build.cubin and build.usages
+        # The compiler may move such a load above the wait for the kernel that writes its data.
+        assert not ("griddepcontrol" in build.ptx and "ld.global.nc" in build.ptx)
         for name, usage in build.usages.items():
             if usage.spilled_bytes or usage.local_bytes:
                 spills[name, defines] = usage

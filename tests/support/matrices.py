@@ -138,4 +138,6 @@ def rms_normalized(x, weight, epsilon):
 def assert_close(got, wanted, tolerance):
     """Every element, against the size of the largest, so that one wrong element shows."""
     assert got.shape == wanted.shape
-    assert np.abs(got - wanted).max() <= tolerance * np.abs(wanted).max()
+    np.testing.assert_allclose(
+        got, wanted, rtol=0, atol=tolerance * np.abs(wanted).max(), equal_nan=False
+    )

@@ -30,6 +30,8 @@ class Tile:
     resident: int = 1
     # Whether it is only for packed weights, or only for dense ones.
     packed: bool | None = None
+    # Whether its warps multiply in groups of four, which only Hopper can.
+    warpgroups: bool = False
 
     @property
     def threads(self) -> int:
@@ -37,14 +39,20 @@ class Tile:
 
     def kernel(self, layout: Defines) -> KernelName:
         name = "gemm" if self.stages else "plain_gemm"
-        sizes = "tokens", "lines", "threads", "parts", "stages", "resident"
-        defines = tuple((size.upper(), getattr(self, size)) for size in sizes)
+        sizes = "tokens", "lines", "threads", "parts", "stages", "resident", "warpgroups"
+        defines = tuple((size.upper(), int(getattr(self, size))) for size in sizes)
         return KernelName(name, name, layout + defines)
+
+    @property
+    def ahead(self) -> int:
+        """The steps that are on their way while one is multiplied."""
+        return self.stages - 1 - self.warpgroups
 
     def stage_bytes(self, layout: Layout) -> int:
         step = step_cols(layout, True)
         size = 2 * self.tokens * step + self.lines * layout.row_bytes(step)
-        return -(-size // 128) * 128
+        align = 1024 if self.warpgroups else 128
+        return -(-size // align) * align
 
     def shared_bytes(self, layout: Layout) -> int:
         """For the rings, or for the sums that take their place at the end."""
@@ -65,13 +73,16 @@ class Cut(NamedTuple):
 
 
 PLAIN = Tile(1, 16, 8, 8, stages=0), Tile(8, 32, 4, 4, stages=0)
-TILES = (
+FEW_TOKENS = (
     Tile(1, 32, 8, 8, resident=2, packed=False),
     Tile(8, 32, 8, 8, resident=2, packed=False),
     # Packed weights need more lines to a warp, to spread the cost of a step over enough bytes.
     Tile(1, 64, 4, 4, resident=2, packed=True),
     Tile(8, 64, 4, 4, resident=2, packed=True),
-    Tile(16, 64, 8, 4),
+    Tile(16, 32, 4, 4, resident=2, packed=False),
+    Tile(16, 64, 4, 4, resident=2, packed=True),
+)
+BY_WARPS = (
     Tile(32, 128, 8, 2, packed=False),
     Tile(32, 128, 8, 4, packed=True),
     Tile(64, 128, 4, 1, resident=2),
@@ -79,13 +90,21 @@ TILES = (
     Tile(128, 128, 4, 1, resident=2, packed=False),
     Tile(128, 256, 8, 1, packed=False),
 )
+BY_WARPGROUPS = (
+    Tile(32, 128, 8, 2, warpgroups=True),
+    Tile(64, 128, 8, 1, stages=8, warpgroups=True),
+    Tile(128, 128, 8, 1, stages=6, warpgroups=True),
+    Tile(256, 128, 8, 1, warpgroups=True),
+)
 
 
 def _fitted(tile: Tile, gpu: Gpu, layout: Layout) -> Tile | None:
     """To fit the shared memory, a tile gives up stages, then its neighbour, and then teams."""
-    for stages, blocks in (4, tile.resident), (3, tile.resident), (4, 1), (3, 1), (2, 1):
-        if (smaller := replace(tile, stages=stages)).fits(gpu, layout, blocks):
-            return smaller
+    for blocks, least_ahead in (tile.resident, 2), (1, 1):
+        for stages in range(tile.stages, 0, -1):
+            smaller = replace(tile, stages=stages, resident=blocks)
+            if smaller.ahead >= least_ahead and smaller.fits(gpu, layout, blocks):
+                return smaller
     if tile.parts == 1:
         return None
     return _fitted(replace(tile, warps=tile.warps // 2, parts=tile.parts // 2), gpu, layout)
@@ -95,7 +114,8 @@ def _fitted(tile: Tile, gpu: Gpu, layout: Layout) -> Tile | None:
 def tiles(gpu: Gpu, layout: Layout) -> list[Tile]:
     if units(gpu.capability, layout) == "plain":
         return list(PLAIN)
-    suited = (tile for tile in TILES if tile.packed in (None, layout.packed))
+    offered = FEW_TOKENS + (BY_WARPGROUPS if gpu.capability == 90 else BY_WARPS)
+    suited = (tile for tile in offered if tile.packed in (None, layout.packed))
     return [fitted for tile in suited if (fitted := _fitted(tile, gpu, layout))]
 
 
@@ -109,21 +129,22 @@ def cut(gpu: Gpu, layout: Layout, rows: int, cols: int, tokens: int, segments: i
 
     def waves(tile: Tile, splits: int) -> int:
         blocks = -(-rows // tile.lines) * -(-tokens // tile.tokens) * segments * splits
-        return -(-blocks // gpu.multiprocessors)
+        return -(-blocks // (gpu.multiprocessors * tile.resident))
 
     def cycles(tile: Tile, splits: int) -> float:
-        # In a cycle, a multiprocessor does about 1,024 multiply-adds or gets 32 bytes.
-        sums = tile.tokens * tile.lines
-        step = sums * step_cols(layout, True) / 1024 + tile.stage_bytes(layout) / 32
+        # In a cycle, a multiprocessor does about so many multiply-adds, or gets 32 bytes.
+        sums, rate = tile.tokens * tile.lines, 2048 if tile.warpgroups else 1024
+        step = sums * step_cols(layout, True) / rate + tile.stage_bytes(layout) / 32
         # Split blocks meet in memory, which takes several trips there.
         finishing = sums / 8 + (splits > 1) * (2000 + splits * sums / 4)
-        return waves(tile, splits) * (-(-steps // splits) * step + finishing)
+        return waves(tile, splits) * (-(-steps // splits) * step * tile.resident + finishing)
 
     # Up to 64 tokens, the weights set the pace. One block then takes all, and reads them once.
+    least = fewest.tokens if fewest.tokens <= 64 else fewest.tokens // 2
     choices = [
         Cut(tile, splits)
         for tile in some
-        if min(fewest.tokens, 64) <= tile.tokens <= fewest.tokens
+        if least <= tile.tokens <= fewest.tokens
         for splits in range(1, min(MAX_SPLITS, steps) + 1)
         if splits == 1 or waves(tile, splits) == 1
     ]

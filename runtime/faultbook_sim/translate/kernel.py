@@ -6,7 +6,16 @@ from dataclasses import dataclass
 
 from ..errors import InvalidPtx, Unsupported
 from ..ptx.syntax import Function, Instruction, Module
-from . import asynchronous, collectives, comparisons, control, conversions, liveness, wmma  # noqa: F401
+from . import (  # noqa: F401
+    asynchronous,
+    collectives,
+    comparisons,
+    control,
+    conversions,
+    liveness,
+    wgmma,
+    wmma,
+)
 from .flatten import flatten
 from .operands import Address, Group, Negated, Operand, Register, Sum, Target
 from .program import FlatInstruction, Program
@@ -34,7 +43,7 @@ def translate(module: Module, kernel: Function) -> Translation:
         if isinstance(item, Target):
             labels[item.label] = len(steps)
         else:
-            steps += wmma.expand(item)
+            steps += [step for part in wmma.expand(item) for step in wgmma.expand(part)]
     statements = _translate_steps(steps, labels)
 
     registers = {register for s in statements for register in s.reads | s.writes}

@@ -79,7 +79,7 @@ class CudaBackend(Backend):
                 *(".".join(map(str, v)) for v in (self.version, nvrtc.version()))
             )
         if capability in known:
-            return f"sm_{capability}"
+            return nvrtc.target_for(capability)
         return f"compute_{max(c for c in known if c < capability)}"
 
     @property
@@ -193,21 +193,31 @@ class CudaBackend(Backend):
             with launching(kernel=launch.entry.name):
                 self._wait()
 
-    def _enqueue(self, launch: Launch) -> None:
+    def _enqueue(self, launch: Launch, overlaps: bool = False) -> None:
+        entry = cast(CudaEntry, launch.entry)
         data = ctypes.create_string_buffer(launch.arguments.data)
         addresses = [ctypes.addressof(data) + offset for offset in launch.arguments.offsets]
         pointers = (ctypes.c_void_p * len(addresses))(*addresses)
-        with launching(kernel=launch.entry.name):
-            self.driver(
-                "cuLaunchKernel",
-                cast(CudaEntry, launch.entry).function,
-                *launch.grid,
-                *launch.block,
-                launch.shared,
-                self._stream,
-                ctypes.addressof(pointers) if addresses else 0,
-                0,
-            )
+        values = ctypes.addressof(pointers) if addresses else 0
+        with launching(kernel=entry.name):
+            if overlaps and entry.starts_early:
+                self.driver(
+                    "cuLaunchKernelEx", self._overlapping(launch), entry.function, values, 0
+                )
+            else:
+                shape = *launch.grid, *launch.block, launch.shared
+                self.driver("cuLaunchKernel", entry.function, *shape, self._stream, values, 0)
+
+    def _overlapping(self, launch: Launch) -> object:
+        """The settings of a programmatic dependent launch."""
+        config, attribute = api.CUlaunchConfig(), api.CUlaunchAttribute()
+        attribute.id = api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        attribute.value.programmaticStreamSerializationAllowed = 1
+        config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
+        config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
+        config.sharedMemBytes, config.hStream = launch.shared, self._stream
+        config.attrs, config.numAttrs = [attribute], 1
+        return config
 
     def record(self, launches: Sequence[Launch]) -> Recording:
         if self._sync_launches:
@@ -235,7 +245,7 @@ class CudaBackend(Backend):
             self.driver("cuStreamBeginCapture", self._stream, mode)
             try:
                 for launch in launches:
-                    self._enqueue(launch)
+                    self._enqueue(launch, overlaps=True)
                 graph = self.own("cuGraphDestroy", self.driver("cuStreamEndCapture", self._stream))
             except BaseException as error:
                 self._clean_up([self._abandon_capture], error)

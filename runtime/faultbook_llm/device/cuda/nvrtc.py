@@ -67,6 +67,11 @@ def _include_options() -> list[str]:
     return [f"-I{folder}" for folder in folders if folder]
 
 
+def target_for(capability: int) -> str:
+    """Hopper's own instructions need the `a`, whose code runs on no other GPU."""
+    return "sm_90a" if capability == 90 else f"sm_{capability}"
+
+
 def build(source: Source, target: str, *, rebuild: bool = False) -> Build:
     """`target` is `sm_90` for a CUBIN with its PTX, or `compute_90` for PTX alone."""
     options = [f"-arch={target}", "-std=c++17", "-lineinfo", "--ptxas-options=-v"]

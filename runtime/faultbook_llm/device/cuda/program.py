@@ -51,19 +51,22 @@ class Signature:
     # A kind is empty where the PTX gives only a size.
     parameters: list[Parameter]
     threads: int | None
+    # Whether it waits for earlier kernels itself, and so may start before they end.
+    starts_early: bool
 
 
 def read_signatures(ptx: str) -> dict[str, Signature]:
     kinds = {"u": "integer", "s": "integer", "f": "float", "b": ""}
     signatures = {}
-    for name, declared, directives in _ENTRY.findall(ptx):
+    _, *parts = _ENTRY.split(ptx)
+    for name, declared, directives, body in zip(*[iter(parts)] * 4, strict=True):
         parameters = [
             Parameter(int(bits) // 8 * int(count or 1), kinds[kind])
             for kind, bits, count in _PARAMETER.findall(declared)
         ]
         bounds = _BOUNDS.search(directives)
         threads = math.prod(map(int, bounds[1].split(","))) if bounds else None
-        signatures[name] = Signature(parameters, threads)
+        signatures[name] = Signature(parameters, threads, "griddepcontrol.wait" in body)
     return signatures
 
 
@@ -78,6 +81,7 @@ class CudaEntry(Entry):
     ) -> None:
         self.name = name
         self.function = function
+        self.starts_early = signature.starts_early
         self._backend = backend
         self._signature = signature
         self._usage = usage
@@ -172,5 +176,6 @@ class CudaProgram(Program):
     def usage(self, name: str, capability: int | None) -> KernelUsage:
         capability = capability or self._backend.limits.capability
         if capability not in self._registry and capability in nvrtc.capabilities():
-            self._registry.add(capability, nvrtc.build(self._source, f"sm_{capability}").usages)
+            build = nvrtc.build(self._source, nvrtc.target_for(capability))
+            self._registry.add(capability, build.usages)
         return self._registry.usage(name, capability)

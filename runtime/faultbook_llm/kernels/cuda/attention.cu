@@ -39,6 +39,7 @@ INLINE void merge(const Part* parts, int stride, int count, Read read, Write wri
 
 KERNEL(THREADS) attention(const AttentionArgs a) {
   __shared__ Part staged[WARPS][HEADS];
+  let_next_start();
   const PagedCache& c = a.cache;
   int lane = threadIdx.x % 32, warp = warp_index();
   int token = blockIdx.x, first_head = blockIdx.y * HEADS;
@@ -58,6 +59,7 @@ KERNEL(THREADS) attention(const AttentionArgs a) {
 #pragma unroll 1
   for (int i = index + lane * WARPS; i < end_page; i += THREADS) sound &= is_page(&c, table[i]);
   if (!__all_sync(ALL_LANES, sound)) index = end_page;
+  wait_for_earlier();
   Softmax<1> softmax(a, [&](int h) { return query_of(a, token, first_head + min(h, HEADS - 1)); });
 #pragma unroll 1
   for (; index < end_page; index += WARPS) {

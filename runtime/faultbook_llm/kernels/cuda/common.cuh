@@ -31,6 +31,24 @@ INLINE const char* kept(const char* pointer) {
 
 INLINE int warp_index() { return uniform(threadIdx.x / 32); }
 
+// From sm_90 on, a graph starts a kernel that calls `wait_for_earlier` as soon as the one before it
+// has called `let_next_start`. Until its wait, it may read only what no kernel of the graph writes.
+// At least one block must wait, as the next kernel's wait relies on this one's.
+INLINE void let_next_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+INLINE void wait_for_earlier() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// For the first line of a kernel that has nothing to do before its wait.
+INLINE void take_turn() { let_next_start(), wait_for_earlier(); }
+
 // The compiler moves no load across this, and so can neither put one off nor hoard them.
 INLINE void keep_loads_apart() { __syncwarp(); }
 

@@ -4,12 +4,18 @@
 // A team copies weights and x into its own ring of STAGES steps in shared memory, so that the next
 // steps are on their way while it multiplies one.
 #include "epilogue.cuh"
+#if WARPGROUPS
+#include "multiply_by_warpgroup.cuh"
+#else
 #include "multiply.cuh"
+#endif
 
 constexpr int TEAM = THREADS / PARTS;
 // A stage is a step of x, and then a step of each tile of weights.
 constexpr int X_BYTES = STEP / 64 * SLAB_BYTES;
-constexpr int STAGE_BYTES = (X_BYTES + LINES / 16 * STEP_BYTES + 127) / 128 * 128;
+constexpr int STAGE_BYTES = (X_BYTES + LINES / 16 * STEP_BYTES + ALIGN - 1) / ALIGN * ALIGN;
+// The steps that are on their way while one is multiplied.
+constexpr int AHEAD = STAGES - BUSY_STAGES;
 
 INLINE void wait_for_team(int part) {
   if (TEAM == 32) {
@@ -42,27 +48,32 @@ struct Loader {
     }
   }
 
-  __device__ void copy_next(unsigned stage) {
+  __device__ void copy_weights(unsigned stage) {
 #pragma unroll
     for (int i = 0; i < STEP_BYTES; i += 16 * SHARERS) {
       if (i + 16 * (thread % SHARERS) >= STEP_BYTES) continue;
       copy_async(weights_to + stage + i, weights + i);
     }
+    weights += PARTS * STEP_BYTES;
+  }
+
+  __device__ void copy_x(unsigned stage) {
 #pragma unroll
     for (int row = 0; row < X_ROWS; row += ROWS) {
       if (row + thread / 8 >= X_ROWS) continue;
       copy_async((x_to ^ row % TOKENS % 8 * 16) + stage + row * 128,
                  rows[row / ROWS % OWN_ROWS] + row / TOKENS * 128);
     }
-    weights += PARTS * STEP_BYTES;
 #pragma unroll
     for (int i = 0; i < OWN_ROWS; i++) rows[i] += PARTS * STEP * 2;
   }
 };
 
 extern "C" __global__ __launch_bounds__(THREADS, RESIDENT) void gemm(const CudaProductArgs a) {
-  extern __shared__ __align__(128) char memory[];
+  extern __shared__ __align__(ALIGN) char memory[];
   __shared__ Factors factors;
+  let_next_start();
+  if (a.order || a.experts) wait_for_earlier();
   Slots slots(a);
   if (slots.count() <= 0) return;
   int warp = warp_index(), part = PARTS == 1 ? 0 : warp / (TEAM / 32);
@@ -74,26 +85,34 @@ extern "C" __global__ __launch_bounds__(THREADS, RESIDENT) void gemm(const CudaP
   unsigned ring = shared_address(memory) + part * STAGES * STAGE_BYTES;
 
   Loader loader(slots, ring, first + part);
+  // The weights depend on no earlier kernel, so they set out while those finish.
 #pragma unroll 1
-  for (int i = 0; i < STAGES - 1; i++) {
-    if (i < left) loader.copy_next(i * STAGE_BYTES);
+  for (int i = 0; i < min(AHEAD, left); i++) loader.copy_weights(i * STAGE_BYTES);
+  load_line_factors(slots, factors);
+  wait_for_earlier();
+#pragma unroll 1
+  for (int i = 0; i < AHEAD; i++) {
+    if (i < left) loader.copy_x(i * STAGE_BYTES);
     commit_copies();
   }
-  load_factors(slots, factors);
+  load_slot_factors(slots, factors);
 
   Multiplier multiplier(ring + X_BYTES + tile * STEP_BYTES, ring + slot * 128);
   Sums sums = {};
-  unsigned stage = 0, spare = (STAGES - 1) * STAGE_BYTES;
+  auto after = [](unsigned at) { return at == (STAGES - 1) * STAGE_BYTES ? 0 : at + STAGE_BYTES; };
+  unsigned stage = 0, spare = AHEAD * STAGE_BYTES;
 #pragma unroll 1
   for (; left > 0; left--) {
-    wait_for_copies<STAGES - 2>();
+    wait_for_copies<AHEAD - 1>();
+    multiplier.publish_copies();
     // This step's stage is now whole, and the team has left the one that is about to be refilled.
     wait_for_team(part);
-    if (left >= STAGES) loader.copy_next(spare);
+    if (left > AHEAD) loader.copy_weights(spare), loader.copy_x(spare);
     commit_copies();
     multiplier.add(stage, sums);
-    spare = stage, stage = stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
+    spare = BUSY_STAGES == 1 ? stage : after(spare), stage = after(stage);
   }
+  multiplier.finish(sums);
 
   // The sums are staged in what was the ring.
   __syncthreads();

@@ -1,46 +1,35 @@
 // A warp's part of one step of gemm.cu: TILES tiles of weights times WARP_TOKENS slots of x.
 //
 // Weights are the MMA's rows and slots its columns, so eight slots cost the same as one. Both are
-// in shared memory. x lies in slabs of 64 columns, as [slot][16 bytes], and the place of each 16
-// bytes is XOR-ed with slot % 8. That keeps ldmatrix free of bank conflicts.
+// in shared memory.
 #pragma once
 
+#include "staged_weights.cuh"
 #include "tensor_cores.cuh"
-#include "weights.cuh"
 
 // A share of 64 by 64 takes the fewest reads that the registers allow.
 constexpr int WARP_TOKENS = TOKENS < 64 ? TOKENS : 64;
 constexpr int TILES = LINES / 16 * (TOKENS / WARP_TOKENS) / (WARPS / PARTS);
 constexpr int OCTETS = (WARP_TOKENS + 7) / 8;
-constexpr int SLAB_BYTES = TOKENS * 128;
+// A stage's alignment, and how many stages are being read at once.
+constexpr int ALIGN = 128, BUSY_STAGES = 1;
 
 using Sums = float[TILES][OCTETS][4];
 
 struct Multiplier {
-  unsigned lane = threadIdx.x % 32;
-  // Where the lane's operands are in the ring's first stage. x has even blocks and odd ones.
-  unsigned codes, scales, x, odd_x;
-  LaneShare shares[TILES];
+  StagedWeights<TILES> weights;
+  // Where the lane's row of x is in the ring's first stage, for even blocks and for odd ones.
+  unsigned x, odd_x;
 
-  __device__ Multiplier(unsigned weights, unsigned first_slot) {
-    unsigned slot = lane % min(TOKENS, 8);
-    codes = kept(weights + code_offset(lane, 0)), scales = kept(weights + scale_offset(lane, 0));
+  __device__ Multiplier(unsigned first_tile, unsigned first_slot) : weights(first_tile) {
+    unsigned lane = threadIdx.x % 32, slot = lane % min(TOKENS, 8);
     x = kept(first_slot + slot * 128 + (lane / 8 ^ slot) * 16);
     odd_x = kept(x ^ 64);
   }
 
-  // Dense weights are loaded a block of 32 columns at a time, which takes fewer registers.
-  __device__ void load_weights(unsigned stage, int block) {
-    if (QUANTIZED && block) return;
-#pragma unroll
-    for (int m = 0; m < TILES; m++, stage += STEP_BYTES) {
-#pragma unroll
-      for (int i = 8 * block; i < (QUANTIZED ? CODE_WORDS : 8 * block + 8); i += 4) {
-        *(uint4*)(shares[m].codes + i) = load_shared_unit(codes + stage + code_offset(0, i));
-      }
-      load_scales((const char*)__cvta_shared_to_generic(scales + stage), shares[m]);
-    }
-  }
+  // A warp's own MMAs see its copies, and finish in order, so these two have nothing to do.
+  __device__ void publish_copies() const {}
+  __device__ void finish(Sums&) const {}
 
   // The B operands of a block's two MMAs, for eight slots.
   __device__ void load_x(unsigned stage, int block, int octet, unsigned* out) const {
@@ -57,7 +46,7 @@ struct Multiplier {
   // bias.
   __device__ void add(unsigned stage, Sums& sums) {
     unsigned inputs[(GROUP + 31) / 32][OCTETS][4];
-    load_weights(stage, 0);
+    weights.load(stage, 0);
 #pragma unroll
     for (int group = 0; group < STEP_GROUPS; group++) {
       constexpr int DEPTH = GROUP / 16;
@@ -77,7 +66,7 @@ struct Multiplier {
 #pragma unroll
       for (int i = 0; i < DEPTH * PLANES * TILES; i++) {
         int m = i % TILES, plane = i / TILES % PLANES, k = group * DEPTH + i / TILES / PLANES;
-        const LaneShare& s = shares[m];
+        const LaneShare& s = weights.shares[m];
         uint4 codes = {levels(s, 0, 2 * k, plane), levels(s, 1, 2 * k, plane),
                        levels(s, 0, 2 * k + 1, plane), levels(s, 1, 2 * k + 1, plane)};
 #pragma unroll
@@ -87,7 +76,7 @@ struct Multiplier {
       for (int i = 0; i < TILES * OCTETS * 4; i++) {
         int m = i / 4 / OCTETS, n = i / 4 % OCTETS, j = i % 4;
         if (j % 2 >= TOKENS) continue;
-        float2 factors = scale_and_bias(shares[m], j / 2, group, BIASES ? -1 / OFFSET : 1);
+        float2 factors = scale_and_bias(weights.shares[m], j / 2, group, BIASES ? -1 / OFFSET : 1);
         if (BIASES) sums[m][n][j] = fmaf(totals[n][j], factors.y, sums[m][n][j]);
         sums[m][n][j] = fmaf(dots[m][n][j], factors.x, sums[m][n][j]);
       }
@@ -99,12 +88,8 @@ struct Multiplier {
   __device__ void add(unsigned stage, Sums& sums) {
 #pragma unroll
     for (int block = 0; block < BLOCKS; block++) {
-      load_weights(stage, block);
       uint4 fragments[2 * TILES];
-#pragma unroll
-      for (int i = 0; i < 2 * TILES; i++) {
-        fragments[i] = fragment(shares[i % TILES], 2 * block + i / TILES);
-      }
+      weights.load_fragments(stage, block, fragments);
 #pragma unroll
       for (int n = 0; n < OCTETS; n++) {
         unsigned inputs[4];

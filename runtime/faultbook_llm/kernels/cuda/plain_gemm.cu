@@ -17,7 +17,8 @@ KERNEL(THREADS) plain_gemm(const CudaProductArgs a) {
   for (int n = 0; n < TOKENS; n++) {
     x[n] = (const float2*)a.x.data + (size_t)slots.x_row(n) * a.x.stride / 2 + lane % 4;
   }
-  load_factors(slots, factors);
+  load_line_factors(slots, factors);
+  load_slot_factors(slots, factors);
 
   float sums[TOKENS][2 * TILES] = {};
 #pragma unroll 1

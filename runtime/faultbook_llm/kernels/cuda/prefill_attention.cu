@@ -87,6 +87,7 @@ INLINE void attend(const AttentionArgs& a, int tile, int first, int last) {
 }
 
 KERNEL(THREADS) prefill_attention(const AttentionArgs a) {
+  take_turn();
   const int* sequences = a.cache.sequences;
   // Late tokens have the most keys, so they go first.
   int tile = a.first_token + (gridDim.x - 1 - blockIdx.x) * TOKENS;

@@ -60,7 +60,7 @@ struct Factors {
   int count;
 };
 
-INLINE void load_factors(const Slots& slots, Factors& f) {
+INLINE void load_line_factors(const Slots& slots, Factors& f) {
   const CudaProductArgs& a = slots.a;
 #pragma unroll 1
   for (int i = threadIdx.x; i < LINES; i += THREADS) {
@@ -69,7 +69,10 @@ INLINE void load_factors(const Slots& slots, Factors& f) {
     f.biases[i] = a.w.bias ? a.w.bias[row] : 0;
     f.weights[i] = a.next.weight ? a.next.weight[min(blockIdx.y * LINES + i, a.w.rows - 1)] : 1;
   }
-  const Operand& x = a.x;
+}
+
+INLINE void load_slot_factors(const Slots& slots, Factors& f) {
+  const Operand& x = slots.a.x;
   if (threadIdx.x == 0) f.count = slots.count();
 #pragma unroll 1
   for (int i = threadIdx.x; i < TOKENS; i += THREADS) {
@@ -93,7 +96,7 @@ INLINE void load_factors(const Slots& slots, Factors& f) {
   }
 }
 
-// A barrier must lie between this and `load_factors`.
+// A barrier must lie between this and `load_slot_factors`.
 INLINE void find_norms(const Operand& x, Factors& f) {
   if (!x.weight || x.factors) return;
 #pragma unroll 1

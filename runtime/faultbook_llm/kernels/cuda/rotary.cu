@@ -25,15 +25,17 @@ KERNEL(128) rotate_and_store(const RotateAndStoreArgs a) {
   int token = blockIdx.x, lane = threadIdx.x % 32, size = c.head_size, half = size / 2;
   int h = blockIdx.y * (blockDim.x / 32) + threadIdx.x / 32;
   int position = c.positions[token], place = position % PAGE;
-  if (h >= c.heads + (a.qkv.keys_at ? 2 * c.kv_heads : 0) || position < 0) return;
   bool query = h < c.heads, value = h >= c.heads + c.kv_heads;
+  let_next_start();
+  int page = query || position < 0 ? 0 : pages_of(c, token)[position / PAGE];
+  wait_for_earlier();
+  if (h >= c.heads + (a.qkv.keys_at ? 2 * c.kv_heads : 0) || position < 0) return;
   float* row = a.qkv.data + (size_t)token * a.qkv.stride;
   int kv_at = (h - c.heads - value * c.kv_heads) * size;
   float* values = row + a.qkv.values_at + kv_at;
   float* head = query ? row + h * a.qkv.query_stride : value ? values : row + a.qkv.keys_at + kv_at;
   const float* angles = a.angles + (size_t)token * 2 * a.pairs;
   const float* weight = query ? a.q_norm : value ? nullptr : a.k_norm;
-  int page = query ? 0 : pages_of(c, token)[position / PAGE];
   if (!is_page(&c, page)) return;
   unsigned short* share = head_share(c, page, h - c.heads);
 

@@ -2,6 +2,7 @@
 #include "operand.cuh"
 
 KERNEL(128) rms_norm(const RmsNormArgs a) {
+  take_turn();
   size_t first = (size_t)blockIdx.x * a.cols;
   float squares = 0;
   for (int i = threadIdx.x; i < a.cols; i += blockDim.x) {
@@ -17,6 +18,7 @@ KERNEL(128) rms_norm(const RmsNormArgs a) {
 }
 
 KERNEL(128) layer_norm(const LayerNormArgs a) {
+  take_turn();
   const float* x = a.x + (size_t)blockIdx.x * a.cols;
   float sum = 0, squares = 0;
   for (int i = threadIdx.x; i < a.cols; i += blockDim.x) sum += x[i];
@@ -40,6 +42,7 @@ KERNEL(128) pool(const PoolArgs a) {
 
 // A thread takes four columns.
 KERNEL(128) multiply(const MultiplyArgs a) {
+  take_turn();
   size_t row = blockIdx.x;
   const float* by = a.by + (a.rows ? a.rows[row] : row) * a.by_stride;
   store_four(a.x, a.next, row, a.cols, 4 * (blockIdx.y * blockDim.x + threadIdx.x),
@@ -47,6 +50,7 @@ KERNEL(128) multiply(const MultiplyArgs a) {
 }
 
 KERNEL(128) soft_cap(const SoftCapArgs a) {
+  take_turn();
   int first = blockIdx.x * CAST_ROW, count = min(CAST_ROW, a.count - first);
   for (int i = first + threadIdx.x; i < first + count; i += blockDim.x) {
     // Adding zero times x keeps an overflow from being capped, and so hidden.
@@ -56,6 +60,7 @@ KERNEL(128) soft_cap(const SoftCapArgs a) {
 
 // For rows whose maker did not write the operand itself. A thread takes four columns.
 KERNEL(128) narrow_rows(const NarrowRowsArgs a) {
+  take_turn();
   int cols = a.out.cols, col = 4 * (blockIdx.y * blockDim.x + threadIdx.x);
   const float* x = a.x + (size_t)blockIdx.x * cols;
   store_four(nullptr, a.out, blockIdx.x, cols, col, [&](int i) { return x[i]; });
@@ -65,6 +70,7 @@ KERNEL(128) narrow_rows(const NarrowRowsArgs a) {
 // float16 has too little range for a model's activations. So a block scales its row by a power of
 // two, until the largest value is near 2^14, and leaves the product a factor that undoes that.
 KERNEL(256) scale_rows(const ScaleRowsArgs a) {
+  take_turn();
   const Operand& o = a.out;
   const float* x = a.x + (size_t)blockIdx.x * o.cols;
   auto weighted = [&](int i) { return i >= o.cols ? 0 : o.weight ? x[i] * o.weight[i] : x[i]; };
@@ -86,6 +92,7 @@ KERNEL(256) scale_rows(const ScaleRowsArgs a) {
 #endif
 
 KERNEL(128) gather(const GatherArgs a) {
+  take_turn();
   const float* x = a.x + (size_t)a.rows[blockIdx.x] * a.cols;
   for (int i = threadIdx.x; i < a.cols; i += blockDim.x) {
     a.out[(size_t)blockIdx.x * a.cols + i] = x[i];

@@ -23,6 +23,7 @@ INLINE int choose(const Row& row) {
 }
 
 KERNEL(1024) sample(const SampleArgs a) {
+  take_turn();
   Row row(a.logits, a.vocab, a.meeting, a.policies[blockIdx.x]);
   if (!row.meet(a.meeting.arrivals, true)) return;
   int token = choose(row);
@@ -32,6 +33,7 @@ KERNEL(1024) sample(const SampleArgs a) {
 }
 
 KERNEL(1024) log_probabilities(const LogProbabilitiesArgs a) {
+  take_turn();
   Row row(a.logits, a.vocab, a.meeting, {1.0f});
   Ranked* out = a.out + blockIdx.x * a.out_stride;
   int token = a.tokens[blockIdx.x], top = a.tops[blockIdx.x];
@@ -56,11 +58,13 @@ KERNEL(1024) log_probabilities(const LogProbabilitiesArgs a) {
 }
 
 KERNEL(128) remember(const RememberArgs a) {
+  take_turn();
   for (int i = threadIdx.x; i < a.count; i += blockDim.x) remember_token(&a, i);
 }
 
 // blockIdx.x is the row, and blockIdx.y the slice.
 KERNEL(256) adjust(const AdjustArgs a) {
+  take_turn();
   __shared__ int counts[ADJUST_SLICE];
   Adjustment own = adjustment_of(&a, blockIdx.x);
   int first = blockIdx.y * ADJUST_SLICE, size = min(ADJUST_SLICE, a.vocab - first);
