@@ -45,6 +45,19 @@ def test_prefill_then_decode_of_two_sequences(library, heads, length, window, no
         assert_close(got, reference(qkv, heads, window, norms), limit)
 
 
+@pytest.mark.parametrize(
+    ("window", "span"),
+    [(None, range(21, 200)), (12, range(21, 200)), (100, range(90, 200)), (127, range(254, 257))],
+)
+def test_a_span_attends_both_ways_but_its_window_starts_as_usual(library, window, span):
+    heads = Heads(2, 1, 16)
+    qkv = normal(np.random.default_rng(0), span.stop + 2, heads.qkv_width)
+    steps = [(span.start,), (len(span),), (2,)]
+    (got,) = attend(library, heads, [qkv], steps, window, span=span)
+    limit = 2e-3 if library.device.capability >= 80 else 3e-4
+    assert_close(got, reference(qkv, heads, window, span=span), limit)
+
+
 def test_angles_stay_accurate_at_late_positions(library):
     device, positions = library.device, np.int32([0, 1, 131071, 9_999_999])
     angles = Angles(library, frequencies(6), 1.0, 4)

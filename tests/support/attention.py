@@ -22,7 +22,11 @@ def rotated(x, positions, magnitude):
     return np.concatenate([low * cos - high * sin, high * cos + low * sin], axis=-1)
 
 
-def reference(qkv, heads, window=None, norms=None, queries=slice(None)):
+def horizons(positions, span):
+    return np.where(np.isin(positions, span), np.int32(span.stop - 1), positions)
+
+
+def reference(qkv, heads, window=None, norms=None, queries=slice(None), span=range(0)):
     """Attention over one whole sequence, with keys and values rounded as the cache holds them."""
     positions = np.arange(len(qkv))
     split = [heads.queries, heads.queries + heads.keys]
@@ -33,15 +37,15 @@ def reference(qkv, heads, window=None, norms=None, queries=slice(None)):
     group = heads.queries // heads.keys
     k, v = (np.repeat(x.astype(np.float16).astype(np.float64), group, axis=1) for x in (k, v))
     q, behind = q[queries], positions[queries, None] - positions
-    seen = (behind >= 0) & (behind < (window or len(qkv)))
+    seen = (positions <= horizons(positions[queries, None], span)) & (behind < (window or len(qkv)))
     scores = np.where(seen, q.transpose(1, 0, 2) @ k.transpose(1, 2, 0) * SCALE, -np.inf)
     weights = np.exp(scores - scores.max(-1, keepdims=True))
     out = weights / weights.sum(-1, keepdims=True) @ v.transpose(1, 0, 2)
     return out.transpose(1, 0, 2).reshape(len(q), -1)
 
 
-def attend(library, heads, sequences, steps, window=None, norms=None, context=320):
-    """Each step lists how many tokens it takes from each sequence."""
+def attend(library, heads, sequences, steps, window=None, norms=None, context=320, span=range(0)):
+    """Each step lists how many tokens it takes from each sequence. A `span` attends both ways."""
     device, pages = library.device, [len(qkv) // 16 + 2 for qkv in sequences]
     cache = KvCache(library, [heads] * 2, sum(pages), len(sequences), context, window)
     # Stale pages may hold anything.
@@ -62,6 +66,7 @@ def attend(library, heads, sequences, steps, window=None, norms=None, context=32
             device.upload(positions),
             device.upload(owners),
             len(step) if set(step) == {1} else int(step[0] == 1),
+            horizons=device.upload(horizons(positions, span)) if span else None,
         )
         qkv = device.upload(
             np.stack([sequences[s][p] for s, p in zip(owners, positions, strict=True)])

@@ -23,6 +23,8 @@ from .declare import (
 PAGE = 16
 MAX_EXPERTS = 1024
 MAX_HEAD = 512
+# Of a token's place in a picture: time, row and column.
+AXES = 3
 # Elements that one task of `cast` takes.
 CAST_ROW = 4096
 # The fewest columns that share one of an operand's sums of squares.
@@ -287,6 +289,8 @@ class SequenceInput:
 @kernel("rotary")
 class Angles:
     positions: In[int32]
+    # With this, a token has AXES positions, and it says which of them each pair turns by.
+    axes: In[int32] | None
     sequences: In[int32]
     # With these, a sequence that is longer than `short_context` takes a second set of `turns`.
     inputs: In[SequenceInput] | None
@@ -356,6 +360,8 @@ class RotateAndStore:
     # The first 2 * `pairs` dimensions of a head turn.
     angles: In[float32] | None
     pairs: int32
+    # How far apart a pair's dimensions are: `pairs`, or half of that if each half turns by itself.
+    apart: int32
     q_norm: In[float32] | None
     k_norm: In[float32] | None
     # Whether the values go through a norm without weights.
@@ -373,8 +379,10 @@ class Attention:
     next: Operand | None
     first_token: int32 = 0
     tokens: int32
-    # Keys that a token sees, itself included.
+    # Keys that a token sees up to its own, which is included.
     window: int32
+    # The last position that each token sees: its own, unless it attends both ways.
+    horizons: In[int32]
     scale: float32
     splits: int32 = 1
     # The results of the parts of a split sequence, with room for `max_parts` for each head.

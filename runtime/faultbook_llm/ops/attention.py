@@ -49,13 +49,14 @@ def attention(
     """
     library, heads, count = layer.cache.library, layer.heads, tokens.count
     whole = Attention(
-        cache=layer.argument(replace(tokens, positions=tokens.horizons or tokens.positions)),
+        cache=layer.argument(tokens),
         qkv=heads.qkv(qkv, count),
         sinks=sinks and need(sinks, heads.queries),
         out=None if library.passes_on(next) else need(out, count * heads.queries * heads.size),
         next=next,
         tokens=count,
         window=layer.cache.window,
+        horizons=need(tokens.horizons or tokens.positions, count),
         scale=scale / layer.scales[0],
     )
     capability = library.device.capability
@@ -75,15 +76,18 @@ def attention(
         library.launch(later, grid, kernel(prefill, heads), prefill.threads, shared)
         whole.tokens = tokens.singles
     if whole.tokens:
-        _token_by_token(library, heads, whole, variants.attention(capability, heads.padded, 1))
+        # A horizon lies within the step.
+        keys = whole.window + (count if tokens.horizons else 0)
+        _token_by_token(library, heads, whole, keys)
 
 
-def _token_by_token(library: Library, heads: Heads, arguments: Attention, variant: Variant) -> None:
+def _token_by_token(library: Library, heads: Heads, arguments: Attention, keys: int) -> None:
+    variant = variants.attention(library.device.capability, heads.padded, 1)
     count, workers = arguments.tokens, library.device.parallelism
     groups = heads.queries // _heads_per_block(variant, heads) if library.cuda else heads.keys
     # A few tokens cannot occupy the device, so their keys are split. The lengths are known only
     # on the device, where parts that a short sequence does not need return at once.
-    parts = ceil_div(arguments.window, _PART[library.device.kind]) + 1
+    parts = ceil_div(keys, _PART[library.device.kind]) + 1
     splits = min(ceil_div(2 * workers, count * groups), parts)
     if library.cuda:
         splits = parts = min(splits, _MOST_SPLITS)

@@ -74,6 +74,8 @@ class Tokens:
     inputs: Buffer | None = None
     # The last position that each token sees, if any of them attend both ways.
     horizons: Buffer | None = None
+    # Each token's position on each axis, for a RoPE that has several.
+    places: Buffer | None = None
 
 
 class KvCache:

@@ -1,5 +1,7 @@
 """Rotary position embedding, and filing keys and values in the cache."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +16,8 @@ class Angles:
     """The cosines and sines of a step's tokens, worked out once for all the layers.
 
     With `short_context`, the second row of `frequencies` is for sequences that are longer.
+    With `axes`, each pair turns by one of the tokens' `places`. With `halves`, a pair's dimensions
+    lie in the same half of the head.
     """
 
     def __init__(
@@ -23,16 +27,22 @@ class Angles:
         magnitude: float,
         max_tokens: int,
         short_context: int = 0,
+        axes: Sequence[int] = (),
+        halves: bool = False,
     ) -> None:
         self._library = library
         self._magnitude, self._short_context = magnitude, short_context
         self._turns = library.device.upload(frequencies / (2 * np.pi))
         self.pairs: int = frequencies.shape[-1]
+        self.apart = self.pairs // 2 if halves else self.pairs
+        self._axes = library.device.upload(np.array(axes, np.int32)) if axes else None
         self.values = library.device.buffer((max_tokens, 2 * self.pairs))
 
     def compute(self, tokens: Tokens) -> None:
+        places = self._axes and tokens.places and need(tokens.places, tokens.count * arguments.AXES)
         angles = arguments.Angles(
-            positions=need(tokens.positions, tokens.count),
+            positions=places or need(tokens.positions, tokens.count),
+            axes=places and self._axes and need(self._axes, self.pairs),
             sequences=need(tokens.sequences, tokens.count),
             inputs=tokens.inputs if self._short_context else None,
             short_context=self._short_context,
@@ -63,6 +73,7 @@ def rotate_and_store(
         qkv=heads.qkv(qkv, tokens.count),
         angles=need(angles.values, tokens.count * 2 * angles.pairs) if angles else None,
         pairs=angles.pairs if angles else 0,
+        apart=angles.apart if angles else 0,
         q_norm=q_norm.weight_for(heads.size) if q_norm else None,
         k_norm=k_norm.weight_for(heads.size) if k_norm else None,
         v_norm=v_norm,

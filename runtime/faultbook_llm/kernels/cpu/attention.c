@@ -157,8 +157,8 @@ static Queries take_queries(const AttentionArgs* a, int kv_head, int first, int 
   for (; qs.count < QUERIES && first + qs.count < last; qs.count++) {
     int q = qs.count, token = (first + q) / group, head = kv_head * group + (first + q) % group;
     if (c->sequences[token] != c->sequences[qs.token]) break;
-    qs.ends[q] = c->positions[token] + 1;
-    qs.starts[q] = max(qs.ends[q] - a->window, 0);
+    qs.ends[q] = a->horizons[token] + 1;
+    qs.starts[q] = max(c->positions[token] + 1 - a->window, 0);
     qs.start = min(qs.start, qs.starts[q]), qs.end = max(qs.end, qs.ends[q]);
     qs.heads[q] = (size_t)token * c->heads + head;
     qs.vectors[q] = query_of(a, qs.heads[q]);
@@ -199,8 +199,9 @@ INLINE Softmax* stored_part(const AttentionArgs* a, size_t head, int chunk) {
 
 static void attend_split(const AttentionArgs* a, int kv_head, int token, int split) {
   const PagedCache* c = &a->cache;
-  int group = c->heads / c->kv_heads, width = padded_head(c), end = c->positions[token] + 1;
-  int base = max(end - a->window, 0) / CHUNK, chunks = ceil_div(end, CHUNK) - base;
+  int group = c->heads / c->kv_heads, width = padded_head(c), end = a->horizons[token] + 1;
+  int base = max(c->positions[token] + 1 - a->window, 0) / CHUNK;
+  int chunks = ceil_div(end, CHUNK) - base;
   int splits = min(a->splits, chunks);
   if (split >= splits) return;
   if (splits == 1) {

@@ -5,8 +5,9 @@ KERNEL(angles, AnglesArgs) {
   float* out = args->out + (size_t)task * 2 * args->pairs;
   int late = args->inputs && args->inputs[args->sequences[task]].length > args->short_context;
   for (int i = 0; i < args->pairs; i++) {
+    int position = args->positions[args->axes ? task * AXES + args->axes[i] : task];
     // Whole turns are dropped in double precision, so that late positions lose no accuracy.
-    double turns = args->positions[task] * args->turns[late * args->pairs + i];
+    double turns = position * args->turns[late * args->pairs + i];
     float angle = (float)(6.283185307179586 * (turns - rint(turns)));
     out[i] = cosf(angle) * args->magnitude;
     out[args->pairs + i] = sinf(angle) * args->magnitude;
@@ -22,15 +23,17 @@ static void normalize(float* head, int size, const float* weight, float epsilon)
 }
 
 static void rotate(const RotateAndStoreArgs* a, int token, float* head, const float* weight) {
-  int pairs = a->pairs;
+  int pairs = a->pairs, apart = a->apart;
   if (weight) normalize(head, a->cache.head_size, weight, a->epsilon);
-  for (int i = 0; i < pairs; i += LANES) {
-    int n = pairs - i;
-    const float* angles = a->angles + (size_t)token * 2 * pairs + i;
-    Floats low = load_some(head + i, n), high = load_some(head + pairs + i, n);
-    Floats cosine = load_some(angles, n), sine = load_some(angles + pairs, n);
-    store_some(head + i, low * cosine - high * sine, n);
-    store_some(head + pairs + i, high * cosine + low * sine, n);
+  for (int first = 0; first < pairs; first += apart, head += 2 * apart) {
+    for (int i = 0; i < apart; i += LANES) {
+      int n = apart - i;
+      const float* angles = a->angles + (size_t)token * 2 * pairs + first + i;
+      Floats low = load_some(head + i, n), high = load_some(head + apart + i, n);
+      Floats cosine = load_some(angles, n), sine = load_some(angles + pairs, n);
+      store_some(head + i, low * cosine - high * sine, n);
+      store_some(head + apart + i, high * cosine + low * sine, n);
+    }
   }
 }
 

@@ -43,7 +43,7 @@ KERNEL(THREADS) attention(const AttentionArgs a) {
   const PagedCache& c = a.cache;
   int lane = threadIdx.x % 32, warp = warp_index();
   int token = blockIdx.x, first_head = blockIdx.y * HEADS;
-  int end = c.positions[token] + 1, start = max(end - a.window, 0);
+  int end = a.horizons[token] + 1, start = max(c.positions[token] + 1 - a.window, 0);
   int first_page = start / PAGE, pages = ceil_div(end, PAGE) - first_page;
   int length = max(FEWEST_PAGES, ceil_div(pages, a.splits));
   int parts = max(ceil_div(pages, length), 1);

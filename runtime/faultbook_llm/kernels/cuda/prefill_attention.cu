@@ -19,14 +19,15 @@ INLINE void attend(const AttentionArgs& a, int tile, int first, int last) {
   int lane = threadIdx.x % 32, warp = warp_index();
   // Rows of the tile that are not of this sequence repeat one that is, and are not written.
   auto token_of = [&](int i) { return min(max(tile + warp * OWN + i, first), last - 1); };
-  int start = max(c.positions[first] + 1 - a.window, 0), end = c.positions[last - 1] + 1;
+  int start = max(c.positions[first] + 1 - a.window, 0), end = a.horizons[last - 1] + 1;
   // The keys that all of the warp's tokens see, and the end of those that any of them sees.
-  int own_end = c.positions[token_of(OWN - 1)] + 1;
-  int common_start = own_end - a.window, common_end = c.positions[token_of(0)] + 1;
-  int ends[OWN / 4];
+  int own_end = a.horizons[token_of(OWN - 1)] + 1, common_end = a.horizons[token_of(0)] + 1;
+  int common_start = c.positions[token_of(OWN - 1)] + 1 - a.window;
+  int ends[OWN / 4], lengths[OWN / 4];
 #pragma unroll
   for (int i = 0; i < OWN / 4; i++) {
-    ends[i] = c.positions[token_of(i / 2 * 8 + lane % 4 * 2 + i % 2)] + 1;
+    int token = token_of(i / 2 * 8 + lane % 4 * 2 + i % 2);
+    ends[i] = a.horizons[token] + 1, lengths[i] = a.horizons[token] - c.positions[token] + a.window;
   }
 
   // A warp always copies the same page of a stage. Pages past the end repeat the last.
@@ -68,7 +69,7 @@ INLINE void attend(const AttentionArgs& a, int tile, int first, int last) {
         },
         base < common_start || base + KEYS > common_end,
         [&](int n, int column, int key) {
-          return (unsigned)(ends[2 * n + column] - 1 - base - key) < a.window;
+          return (unsigned)(ends[2 * n + column] - 1 - base - key) < lengths[2 * n + column];
         });
   }
 

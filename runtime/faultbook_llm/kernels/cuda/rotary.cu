@@ -6,8 +6,9 @@ KERNEL(128) angles(const AnglesArgs a) {
   float* out = a.out + (size_t)blockIdx.x * 2 * a.pairs;
   bool late = a.inputs && a.inputs[max(a.sequences[blockIdx.x], 0)].length > a.short_context;
   for (int i = threadIdx.x; i < a.pairs; i += blockDim.x) {
+    int position = a.positions[a.axes ? blockIdx.x * AXES + a.axes[i] : blockIdx.x];
     // Whole turns are dropped in double precision, so that late positions lose no accuracy.
-    double turns = a.positions[blockIdx.x] * a.turns[late * a.pairs + i];
+    double turns = position * a.turns[late * a.pairs + i];
     float sine, cosine;
     sincospif(2.0f * (float)(turns - rint(turns)), &sine, &cosine);
     out[i] = cosine * a.magnitude;
@@ -46,9 +47,9 @@ KERNEL(128) rotate_and_store(const RotateAndStoreArgs a) {
 #pragma unroll
   for (int r = 0; r < ROUNDS; r++) {
     // A pair that turns, or two of the dimensions after those.
-    int i = 32 * r + lane;
-    int2 d = dims[r] = i < a.pairs ? int2{i, a.pairs + i} : int2{a.pairs + i, half + i};
-    turn[r] = !value && i < a.pairs ? float2{angles[d.x], angles[d.y]} : float2{1, 0};
+    int i = 32 * r + lane, first = i < a.apart ? i : a.apart + i;
+    int2 d = dims[r] = i < a.pairs ? int2{first, first + a.apart} : int2{a.pairs + i, half + i};
+    turn[r] = !value && i < a.pairs ? float2{angles[i], angles[a.pairs + i]} : float2{1, 0};
     if (i < half) own[r] = {head[d.x], head[d.y]};
     if (i < half && !query && !value) its_value[r] = {values[d.x], values[d.y]};
     squares += own[r].x * own[r].x + own[r].y * own[r].y;
