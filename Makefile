@@ -86,7 +86,8 @@ test-lowest:
 	$(MAKE) test BIN=build/lowest/bin INSTALLED=
 
 sweep: $(INSTALLED)
-	$(PYTEST) --whole-sweep tests/device/test_sweep.py tests/ops tests/models/test_fixtures.py
+	$(PYTEST) --whole-sweep tests/device/test_sweep.py tests/ops tests/models/test_fixtures.py \
+		tests/models/test_towers.py tests/engine/test_spans.py
 
 gpu-check:
 	PYTHONPATH=generated:runtime $(GPU_PYTHON) scripts/gpu_check.py $(if $(MODEL),--model "$(MODEL)")

@@ -1546,7 +1546,7 @@ errors:
     cases:
       PictureCount:
         message: "the number of pictures is {pictures}, but the prompt has room for {places}"
-        help: In a plain prompt, write `<image>` once for each picture. In a conversation, give each picture as a part of a message.
+        help: In a plain prompt, write the model's placeholder once for each picture (`<image>`, `<start_of_image>`, `<|image|>` or `<|image_pad|>`). In a conversation, give each picture as a part of a message.
         fields: {pictures: int, places: int}
         example: {pictures: 1, places: 2}
       ImageTokens:
@@ -2054,14 +2054,30 @@ errors:
     parents: PlanningError
     doc: A vision tower is present, but the runtime has no complete path for it.
     message: "this model has no usable vision tower: {reason}"
-    help: Prompt without an image, or use an Idefics3 model such as HuggingFaceTB/SmolVLM-256M-Instruct.
+    help: Prompt without an image, or use a Gemma 3, Gemma 4, Qwen3.5 or Idefics3 model, such as HuggingFaceTB/SmolVLM-256M-Instruct.
     fields: {reason: str}
     http: 400
     example: {reason: its config has no vision_config}
     cases:
       NoTower: its config has no vision_config
+      Gguf:
+        message: a GGUF file holds only the text model, so pictures need the model's folder
+        help: Load the folder or the Hugging Face repository that has the model's safetensors files. An `mmproj` file is not read.
+      NoProcessor:
+        message: it has no preprocessor_config.json, which says how pictures are resized and normalized
+        help: Copy that file into the folder from the model that this one was made from.
+      Setting:
+        message: "{key} is {value}, which pictures do not support here"
+        help: Check the key in config.json or the processor's config against the model's published one. Text works as it is.
+        fields: {key: str, value: str}
+        example: {key: do_pan_and_scan, value: "True"}
+      LargeTile:
+        message: "it makes {tokens:,} tokens of one tile, and the limit is {limit:,}"
+        help: For Gemma 4, lower `max_soft_tokens` in the processor's config. Text works as it is.
+        fields: {tokens: int, limit: int}
+        example: {tokens: 1500, limit: 1152}
       Family:
-        message: "there is no encoder, connector or preprocessing for {model_type}, only for 'idefics3'"
+        message: "there is no encoder, connector or preprocessing for {model_type}"
         fields: {model_type: str}
         example: {model_type: "'llava'"}
       Channels:

@@ -4560,8 +4560,9 @@ class InvalidVisionKernel(OperationError):
 class _InvalidVisionKernel_PictureCount(InvalidVisionKernel):
     reason = _derived("the number of pictures is {pictures}, but the prompt has room for {places}")
     __fault_help__ = (
-        "In a plain prompt, write `<image>` once for each picture. In a conversation, give each "
-        "picture as a part of a message."
+        "In a plain prompt, write the model's placeholder once for each picture (`<image>`, "
+        "`<start_of_image>`, `<|image|>` or `<|image_pad|>`). In a conversation, give each picture "
+        "as a part of a message."
     )
     __fault_fields__ = ("pictures", "places", "reason")
     __fault_readers__ = (_int, _int, _str)
@@ -5992,6 +5993,10 @@ class UnsupportedVisionContract(PlanningError):
     code: str = "FB0503"
     case: typing.ClassVar[str | None] = None
     NoTower: typing.ClassVar[type[_UnsupportedVisionContract_NoTower]]
+    Gguf: typing.ClassVar[type[_UnsupportedVisionContract_Gguf]]
+    NoProcessor: typing.ClassVar[type[_UnsupportedVisionContract_NoProcessor]]
+    Setting: typing.ClassVar[type[_UnsupportedVisionContract_Setting]]
+    LargeTile: typing.ClassVar[type[_UnsupportedVisionContract_LargeTile]]
     Family: typing.ClassVar[type[_UnsupportedVisionContract_Family]]
     Channels: typing.ClassVar[type[_UnsupportedVisionContract_Channels]]
     Activation: typing.ClassVar[type[_UnsupportedVisionContract_Activation]]
@@ -5999,7 +6004,7 @@ class UnsupportedVisionContract(PlanningError):
     SpareTensor: typing.ClassVar[type[_UnsupportedVisionContract_SpareTensor]]
     __fault_message__: str | None = "this model has no usable vision tower: {reason}"
     __fault_help__: str | None = (
-        "Prompt without an image, or use an Idefics3 model such as "
+        "Prompt without an image, or use a Gemma 3, Gemma 4, Qwen3.5 or Idefics3 model, such as "
         "HuggingFaceTB/SmolVLM-256M-Instruct."
     )
     __fault_http__ = 400
@@ -6020,11 +6025,65 @@ class _UnsupportedVisionContract_NoTower(UnsupportedVisionContract):
         pass
 
 
+@_case_of(UnsupportedVisionContract, "Gguf")
+class _UnsupportedVisionContract_Gguf(UnsupportedVisionContract):
+    reason = _derived("a GGUF file holds only the text model, so pictures need the model's folder")
+    __fault_help__ = (
+        "Load the folder or the Hugging Face repository that has the model's safetensors files. An "
+        "`mmproj` file is not read."
+    )
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        pass
+
+
+@_case_of(UnsupportedVisionContract, "NoProcessor")
+class _UnsupportedVisionContract_NoProcessor(UnsupportedVisionContract):
+    reason = _derived(
+        "it has no preprocessor_config.json, which says how pictures are resized and normalized",
+    )
+    __fault_help__ = "Copy that file into the folder from the model that this one was made from."
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        pass
+
+
+@_case_of(UnsupportedVisionContract, "Setting")
+class _UnsupportedVisionContract_Setting(UnsupportedVisionContract):
+    reason = _derived("{key} is {value}, which pictures do not support here")
+    __fault_help__ = (
+        "Check the key in config.json or the processor's config against the model's published one. "
+        "Text works as it is."
+    )
+    __fault_fields__ = ("key", "value", "reason")
+    __fault_readers__ = (_str, _str, _str)
+    __match_args__ = ("key", "value")
+
+    def __init__(self, key: str, value: str) -> None:
+        self.key = key
+        self.value = value
+
+
+@_case_of(UnsupportedVisionContract, "LargeTile")
+class _UnsupportedVisionContract_LargeTile(UnsupportedVisionContract):
+    reason = _derived("it makes {tokens:,} tokens of one tile, and the limit is {limit:,}")
+    __fault_help__ = (
+        "For Gemma 4, lower `max_soft_tokens` in the processor's config. Text works as it is."
+    )
+    __fault_fields__ = ("tokens", "limit", "reason")
+    __fault_readers__ = (_int, _int, _str)
+    __match_args__ = ("tokens", "limit")
+
+    def __init__(self, tokens: int, limit: int) -> None:
+        self.tokens = tokens
+        self.limit = limit
+
+
 @_case_of(UnsupportedVisionContract, "Family")
 class _UnsupportedVisionContract_Family(UnsupportedVisionContract):
-    reason = _derived(
-        "there is no encoder, connector or preprocessing for {model_type}, only for 'idefics3'",
-    )
+    reason = _derived("there is no encoder, connector or preprocessing for {model_type}")
     __fault_fields__ = ("model_type", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("model_type",)

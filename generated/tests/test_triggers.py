@@ -977,6 +977,22 @@ test_unsupported_vision_contract__no_tower = stub(
     "UnsupportedVisionContract.NoTower",
     "trigger_unsupported_vision_contract__no_tower",
 )
+test_unsupported_vision_contract__gguf = stub(
+    "UnsupportedVisionContract.Gguf",
+    "trigger_unsupported_vision_contract__gguf",
+)
+test_unsupported_vision_contract__no_processor = stub(
+    "UnsupportedVisionContract.NoProcessor",
+    "trigger_unsupported_vision_contract__no_processor",
+)
+test_unsupported_vision_contract__setting = stub(
+    "UnsupportedVisionContract.Setting",
+    "trigger_unsupported_vision_contract__setting",
+)
+test_unsupported_vision_contract__large_tile = stub(
+    "UnsupportedVisionContract.LargeTile",
+    "trigger_unsupported_vision_contract__large_tile",
+)
 test_unsupported_vision_contract__family = stub(
     "UnsupportedVisionContract.Family",
     "trigger_unsupported_vision_contract__family",

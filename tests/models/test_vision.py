@@ -24,6 +24,7 @@ from support.checkpoints import (
     logit_limit,
 )
 from support.devices import command
+from support.pictures import asking, noise
 
 IDEFICS = FIXTURES / "idefics3"
 RED, WHITE, GREY = (255, 0, 0), (255, 255, 255), (128, 128, 128)
@@ -32,17 +33,6 @@ RED, WHITE, GREY = (255, 0, 0), (255, 255, 255), (128, 128, 128)
 def saved(picture, kind="PNG", **options):
     picture.save(file := io.BytesIO(), kind, **options)
     return file.getvalue()
-
-
-def noise(width, height, seed=0):
-    return Image.fromarray(
-        np.random.default_rng(seed).integers(256, size=(height, width, 3), dtype="u1")
-    )
-
-
-def asking(*pictures, text="What is this?"):
-    parts = [{"type": "image", "image": picture} for picture in pictures]
-    return [{"role": "user", "content": [*parts, {"type": "text", "text": text}]}]
 
 
 @pytest.fixture

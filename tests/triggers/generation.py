@@ -16,7 +16,8 @@ from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.matrix import Matrix
 from faultbook_llm.ops.rows import cast
 from faultbook_llm.request.encoded import Encoded
-from support.checkpoints import LLAMA, byte_tokenizer
+from support.checkpoints import FIXTURES, LLAMA, byte_tokenizer, model_path
+from support.pictures import Pictured
 
 WEATHER = [{"type": "function", "function": {"name": "weather"}}]
 ASKING = [{"role": "user", "content": "Is it raining?"}]
@@ -32,11 +33,11 @@ def chat(folder, messages, **options):
         model.chat(messages, **options)
 
 
-def ask(folder, images=None):
+def ask(folder, images=None, prompt="<image>What is this?"):
     """About one small picture, unless others are given."""
     with load(folder, "cpu") as model:
         pictures = [Image.new("RGB", (8, 8))] if images is None else images
-        model.generate("<image>What is this?", images=pictures)
+        model.generate(prompt, images=pictures)
 
 
 def with_tower(checkpoint, **changes):
@@ -319,6 +320,24 @@ def trigger_unsupported_vision_contract__family(checkpoint):
 
 def trigger_unsupported_vision_contract__no_tower(checkpoint):
     ask(checkpoint().with_tokenizer())
+
+
+def trigger_unsupported_vision_contract__gguf():
+    ask(model_path(FIXTURES / "gguf-gemma3"), prompt=[1])
+
+
+def trigger_unsupported_vision_contract__no_processor(tmp_path):
+    ask(Pictured.of("qwen3.5", tmp_path).write("processor_config.json", {}))
+
+
+def trigger_unsupported_vision_contract__setting(tmp_path):
+    folder = Pictured.of("gemma3", tmp_path)
+    settings = {"do_pan_and_scan": True}
+    ask(folder.write("processor_config.json", {}).write("preprocessor_config.json", settings))
+
+
+def trigger_unsupported_vision_contract__large_tile(tmp_path):
+    ask(Pictured.of("gemma4-both-ways", tmp_path).processor(max_soft_tokens=1500))
 
 
 def trigger_unsupported_vision_contract__channels(checkpoint):

@@ -113,7 +113,7 @@ def _vision(plan: Plan) -> str | None:
     tower = plan.contents.vision
     if isinstance(tower, FaultbookError):
         return terminal.printable(f"text only: {tower}")
-    return f"{len(tower.stack.layers)} layers; {tower.spec.tile_tokens} tokens for each tile"
+    return f"{len(tower.stack.layers)} layers; up to {tower.spec.tile_tokens} tokens for each tile"
 
 
 def _format(report: dict[str, Any]) -> str:

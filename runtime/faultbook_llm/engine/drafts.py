@@ -174,7 +174,7 @@ class Speculation:
         # A batch shares the reading of the weights already, and so has less to gain.
         tokens, lengths = sum(len(chunk.ids) for chunk in chunks), {}
         share = (1 + self._token_cost * (tokens - 1)) / tokens
-        for sequence, _, ids, outputs, _ in chunks:
+        for sequence, _, ids, outputs, *_ in chunks:
             if outputs and len(ids) <= MAX_DRAFT + 1 and not sequence.scores_prompt:
                 most = min(MAX_DRAFT, sequence.limit - len(sequence.tokens) - 1)
                 if length := self._best_length(sequence, share, most):

@@ -139,7 +139,7 @@ class Engine:
                 if sequence.logits is not None:
                     logits = runner.logits(row, chunk.outputs)
                 if -1 in tokens[own] and not sequence.done:
-                    position = chunk.end - chunk.outputs + tokens[own].index(-1)
+                    position = chunk.wanted[tokens[own].index(-1)]
                     fault = runner.explain(sequence, position)
                 results.append((chunk, own, logits, fault))
                 row += chunk.outputs
@@ -195,7 +195,7 @@ class Engine:
     ) -> None:
         """Take a chunk's outputs for as long as they follow its draft, and commit that much."""
         sequence, length = chunk.sequence, chunk.end
-        for position, token in enumerate(tokens, chunk.end - chunk.outputs):
+        for position, token, its_logprobs in zip(chunk.wanted, tokens, logprobs, strict=True):
             if token < 0:
                 sequence.error, sequence.done = fault, True
                 return
@@ -203,7 +203,7 @@ class Engine:
             if generates and sequence.constraint and sequence.constraint.declines(token):
                 length = position
                 break
-            self._accept(sequence, position, token, logprobs[position - chunk.end])
+            self._accept(sequence, position, token, its_logprobs)
             draft = chunk.ids[position + 1 - chunk.start :][:1]
             if sequence.done or (generates and draft != [token]):
                 length = position + 1

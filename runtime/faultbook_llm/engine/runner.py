@@ -1,6 +1,6 @@
 """Starts scheduled steps on the device, and collects what they chose."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
@@ -13,7 +13,8 @@ from faultbook_errors import NonFiniteLogits
 
 from ..models.forward import LoadedDecoder
 from ..models.step import SEQUENCE_INPUT, Shape, Step
-from ..models.tower import Tile, Tower
+from ..models.tower import Tower
+from . import spans
 from .graphs import Graphs
 from .holdings import KvPages, Slots
 from .sampler import (
@@ -26,25 +27,6 @@ from .sampler import (
 )
 from .scheduler import Chunk
 from .sequence import Sequence, TokenLogprobs
-
-
-class _Splice(NamedTuple):
-    """`size` of a tile's embeddings, from `first` on, replace the step's tokens from `row` on."""
-
-    tile: Tile
-    first: int
-    size: int
-    row: int
-
-
-def _splices(chunks: list[Chunk]) -> Iterator[_Splice]:
-    row = 0
-    for chunk in chunks:
-        for span in chunk.sequence.spans:
-            start, end = max(span.start, chunk.start), min(span.end, chunk.end)
-            if start < end:
-                yield _Splice(span.tile, start - span.start, end - start, row + start - chunk.start)
-        row += len(chunk.ids)
 
 
 class QueuedStep(NamedTuple):
@@ -123,14 +105,14 @@ class Runner:
         at = singles = 0
         adjusts = ranks = masks = False
         for chunk in chunks:
-            sequence, end = chunk.sequence, chunk.end
+            sequence, scored = chunk.sequence, chunk.wanted
             self._stage_state(chunk)
             adjusts |= sequence.sampling._adjusts
             if singles == at and len(chunk.ids) == chunk.drafted + 1:
                 singles += len(chunk.ids)
             for position, ids[at] in enumerate(chunk.ids, chunk.start):
                 positions[at], owners[at] = position, sequence.row
-                if position >= end - chunk.outputs:
+                if position in scored:
                     row, top = len(outputs), sequence.sampling.logprobs
                     wanted.append(top := top and min(top, self._decoder.spec.vocab))
                     rows[row], tops[row] = at, -1 if top is None else top
@@ -151,6 +133,7 @@ class Runner:
                 ids[token], positions[token], owners[token] = 0, -1, -1
             for row in range(len(outputs), shape.outputs):
                 rows[row], tops[row] = 0, -1
+        spans.stage(self._decoder.spec, chunks, shape.tokens, host)
         return shape, wanted, outputs
 
     def _stage_state(self, chunk: Chunk) -> None:
@@ -170,11 +153,8 @@ class Runner:
 
     def _embed_pictures(self, chunks: list[Chunk], shape: Shape) -> bool:
         """Whether the step has any. Their places differ each time, so no graph holds this part."""
-        if not (self._tower and (splices := list(_splices(chunks)))):
+        if not (self._tower and spans.has_pictures(chunks)):
             return False
         self._step.embed(shape)
-        hidden, width = self._decoder.hidden, self._decoder.spec.hidden
-        for tile, first, size, row in splices:
-            self._tower.show(tile)
-            self._tower.splice(first, size, hidden.view(row * width, size * width))
+        spans.splice(self._tower, chunks, self._decoder.hidden)
         return True

@@ -17,7 +17,7 @@ _MOST_PROMPTS = 8
 
 
 class Chunk(NamedTuple):
-    """Tokens of a sequence from `start` on, of which the last `outputs` need logits."""
+    """Tokens of a sequence from `start` on. The last `outputs` before its `tail` need logits."""
 
     sequence: Sequence
     start: int
@@ -25,10 +25,17 @@ class Chunk(NamedTuple):
     outputs: int
     # How many of the last ids are only a draft.
     drafted: int = 0
+    # The rest of a span that is too long to get all its logits at once, and so runs several times.
+    tail: int = 0
 
     @property
     def end(self) -> int:
         return self.start + len(self.ids)
+
+    @property
+    def wanted(self) -> range:
+        """The positions of the outputs."""
+        return range(self.end - self.tail - self.outputs, self.end - self.tail)
 
 
 class Scheduler:
@@ -62,18 +69,32 @@ class Scheduler:
         # prompt still gets a quarter of the step, or short ones could put it off for ever.
         ready = [s for s in self.running if not s.constraint or s.constraint.ready]
         oldest = next((s for s in ready if _left(s) > PAGE), None)
-        kept = min(_left(oldest), self.max_tokens // 4) if oldest else 0
+        kept = 0
+        if oldest:
+            share = min(_left(oldest), self.max_tokens // 4)
+            kept = oldest.uncut(oldest.computed + share)[1] - oldest.computed
         for sequence in sorted(ready, key=_left):
             if sequence is oldest:
                 kept = 0
-            start, scores = sequence.computed, sequence.scores_prompt
             room = tokens if _left(sequence) == 1 else tokens - kept
-            end = min(len(sequence.tokens), start + (min(room, outputs) if scores else room))
-            if end > start and outputs and (end := self._reserve(sequence, end)):
-                wanted = end - start if scores else int(end == len(sequence.tokens))
-                chunks.append(Chunk(sequence, start, sequence.tokens[start:end], wanted))
-                tokens, outputs = tokens - (end - start), outputs - wanted
+            if outputs and (chunk := self._chunk(sequence, room, outputs)):
+                chunks.append(chunk)
+                tokens, outputs = tokens - len(chunk.ids), outputs - chunk.outputs
         return [chunk for chunk in chunks if chunk.sequence.row >= 0]
+
+    def _chunk(self, sequence: Sequence, room: int, outputs: int) -> Chunk | None:
+        """As many of its next tokens as fit in so many tokens and outputs."""
+        start, length = sequence.computed, len(sequence.tokens)
+        end, first = sequence.uncut(min(length, start + room))[0], max(start, sequence.scored)
+        if sequence.scores_prompt:
+            end = min(end, sequence.uncut(first + outputs)[1])
+        if end <= start or not (end := self._reserve(sequence, end)):
+            return None
+        ids = sequence.tokens[start:end]
+        if not sequence.scores_prompt:
+            return Chunk(sequence, start, ids, int(end == length))
+        outputs = min(outputs, end - first)
+        return Chunk(sequence, start, ids, outputs, tail=end - first - outputs)
 
     def extend(self, chunks: list[Chunk], drafts: Mapping[Sequence, list[int]]) -> list[Chunk]:
         """Append as much of each draft as there is room for. No one is preempted for a draft."""
@@ -82,11 +103,12 @@ class Scheduler:
             self._max_outputs - sum(chunk.outputs for chunk in chunks),
         )
         extended = []
-        for sequence, start, ids, outputs, _ in chunks:
+        for sequence, start, ids, outputs, _, tail in chunks:
             end, draft = start + len(ids), drafts.get(sequence, [])[: room * (outputs == 1)]
             if draft:
                 draft = draft[: self.states.reserve(sequence, start, end + len(draft)) - end]
-            extended.append(Chunk(sequence, start, ids + draft, outputs + len(draft), len(draft)))
+            outputs += len(draft)
+            extended.append(Chunk(sequence, start, ids + draft, outputs, len(draft), tail))
             room -= len(draft)
         return extended
 
@@ -101,7 +123,7 @@ class Scheduler:
         """The next step, without its ids, if each of these will most likely decode in it."""
         if self.waiting or len(chunks) != len(self.running):
             return None
-        for sequence, _, ids, outputs, _ in chunks:
+        for sequence, _, ids, outputs, *_ in chunks:
             decodes = len(ids) == outputs == 1 and not sequence.scores_prompt
             if sequence.done or not decodes or len(sequence.tokens) + 1 >= sequence.limit:
                 return None
@@ -109,6 +131,9 @@ class Scheduler:
         return later if len(later) == len(chunks) else None
 
     def commit(self, chunk: Chunk, length: int) -> None:
+        if chunk.tail:
+            chunk.sequence.scored = chunk.wanted.stop
+            length = chunk.sequence.uncut(chunk.wanted.stop)[0]
         self.states.commit(chunk.sequence, length, chunk.end - chunk.drafted)
 
     def _reserve(self, sequence: Sequence, end: int) -> int:

@@ -65,6 +65,17 @@ class Sequence:
         self.short = False
         # Prompt tokens that the prefix cache spared it.
         self.reused = 0
+        # If it scores its prompt: the tokens that have had their logits, committed or not.
+        self.scored = 0
+        # The embeddings of a tile that a step has cut, by its digest, for the steps that follow.
+        self.embeddings: dict[bytes, NDArray[np.float32]] = {}
+
+    def uncut(self, end: int) -> tuple[int, int]:
+        """The nearest positions at or before this one, and at or after it, where a step may end."""
+        for span in self.spans:
+            if span.both_ways and span.start < end < span.end:
+                return span.start, span.end
+        return end, end
 
     @property
     def scores_prompt(self) -> bool:

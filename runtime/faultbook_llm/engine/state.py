@@ -71,6 +71,7 @@ class SequenceStates:
         if self.slots and len(sequence.tokens) - start > PAGE:
             aligned = min(end, len(sequence.tokens) - 1) // PAGE * PAGE
             end = aligned if aligned > start else end
+        end = sequence.uncut(end)[0]
         if end > start:
             for holding in sequence.holdings:
                 holding.reserve(start, end)
@@ -92,7 +93,8 @@ class SequenceStates:
     def release(self, sequence: Sequence) -> None:
         for holding in sequence.holdings:
             holding.pool.release(holding.held)
-        sequence.holdings, sequence.computed = [], 0
+        sequence.holdings, sequence.embeddings = [], {}
+        sequence.computed = sequence.scored = 0
 
 
 def _digests(sequence: Sequence, pages: int) -> list[bytes]:

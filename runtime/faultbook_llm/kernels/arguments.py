@@ -584,9 +584,35 @@ class LogProbabilities:
 
 
 @kernel("vision")
-class CutPatches:
-    image: In[float32]
+class Clip:
+    """out = x within its bounds, times GELU of `gate` if there is one."""
+
+    x: In[float32]
+    # One number each.
+    low: In[float32] | None
+    high: In[float32] | None
+    gate: In[float32] | None
     out: Out[float32]
-    channels: int32
-    side: int32
-    patch: int32
+    cols: int32
+    out_stride: int32
+
+
+@kernel("vision")
+class Blend:
+    """out += x, with a weight for each row."""
+
+    x: In[float32]
+    weights: In[float32]
+    out: Out[float32]
+    cols: int32
+
+
+@kernel("vision")
+class Standardize:
+    """x = (x * multiplier - bias) * scale"""
+
+    x: Out[float32]
+    bias: In[float32]
+    scale: In[float32]
+    cols: int32
+    multiplier: float32

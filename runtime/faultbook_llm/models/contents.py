@@ -18,7 +18,8 @@ from .families import ENCODERS, FAMILIES
 from .finder import Finder, Scope
 from .leftovers import refuse_unread, refuse_unused
 from .problems import Problems
-from .vision import Vision, find_vision
+from .towers import find_vision
+from .vision import Vision
 from .weights import Projection, Stored, Weights
 
 
@@ -75,7 +76,9 @@ def read_contents(container: Container, problems: Problems) -> Contents:
     for missing in [error for error in problems if isinstance(error, MissingTensor)][:3]:
         suggest(missing, missing.name, [tensor.name for tensor in tensors.left()[:2000]])
     problems.stop()
-    vision = find_vision(config, finder, spec.hidden)
+    vision = find_vision(container, config, finder, spec)
+    if isinstance(vision, Vision) and isinstance(spec, Decoder):
+        spec = vision.spec.fit(spec)
     # What is left of an unsupported tower lies outside the decoder's prefix.
     towered, discarded = "vision_config" in config or "audio_config" in config, (*finder.discarded,)
     unused = [t for t in tensors.left() if t.name.startswith(prefix) or not towered]

@@ -28,6 +28,10 @@ class Decoder(Stack):
     embedding_multiplier: float = 1.0
     logit_multiplier: float = 1.0
     logit_cap: float | None = None
+    # The most tokens in a span that attends both ways, which one step must hold whole.
+    longest_span: int = 0
+    # The token whose per-layer inputs a picture's tokens take, if not their own.
+    filler: int | None = None
 
     # The module of its table of tokens.
     embedding = "embed_tokens"

@@ -4,6 +4,7 @@ from ..device import Buffer
 from ..kernels.arguments import Watch
 from ..ops.faults import Faults
 from ..ops.kv_cache import Tokens
+from ..ops.library import ceil_div
 from ..ops.linear import Output, operand
 from ..ops.rows import gather, soft_cap
 from .blocks.block import Residual
@@ -17,6 +18,8 @@ from .weights import Weights
 # The most tokens in one step. A GPU needs many to hide the cost of launching; on the CPU a long
 # step would only keep decoding sequences waiting.
 STEP_TOKENS = {"cpu": 256, "cuda": 1024}
+# A step also holds any span that attends both ways, up to this long, and others' tokens beside it.
+LONGEST_SPAN, _BESIDE_SPAN = 1152, 128
 # The fewest of them that can get logits. Drafts and scored prompts need several for one sequence.
 LEAST_OUTPUTS = 32
 
@@ -28,7 +31,8 @@ class LoadedDecoder:
         self.spec, self.states = spec, states
         self.library = library = source.library
         self.faults = Faults(library, states.size.sequences)
-        self.step_tokens = tokens = STEP_TOKENS[library.device.kind]
+        room = (ceil_div(spec.longest_span, _BESIDE_SPAN) + 1) * _BESIDE_SPAN
+        self.step_tokens = tokens = max(STEP_TOKENS[library.device.kind], room)
         # A GPU pads a step to a power of two.
         self.max_outputs = max(1 << (states.size.sequences - 1).bit_length(), LEAST_OUTPUTS)
         self._layer_inputs = spec.blocks(LayerInput)

@@ -42,10 +42,13 @@ def refuse_unused(spec: Decoder | Encoder, tensors: list[Tensor], problems: Prob
                 raise tensor.blame(UnusedTensor(tensor.name))
 
 
+def is_suspect(key: str) -> bool:
+    return bool(_ARITHMETIC.search(key)) and not _HARMLESS.search(key)
+
+
 def refuse_unread(config: StackConfig, spec: Decoder | Encoder) -> None:
     for key, value in config.unread().items():
-        suspect = _ARITHMETIC.search(key) and not _HARMLESS.search(key)
-        if suspect and not _changes_nothing(key, value, spec):
+        if is_suspect(key) and not _changes_nothing(key, value, spec):
             config.problems.add(UnsupportedDecoderLayer.Setting(config.name(key), repr(value)))
 
 

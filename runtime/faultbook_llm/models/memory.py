@@ -69,8 +69,12 @@ def fit(
     sequences = budget.sequences(device)
     entry_bytes = 4 * sequences * (len(layout.paged) + PAGE)
 
+    def own_pages(length: int) -> dict[int | None, int]:
+        # A span that is never cut needs its pages beside the window of its first token.
+        return {w: pages_needed(w and w + spec.longest_span, length) for w in layout.paged}
+
     def one_sequence(length: int) -> int:
-        return layout.nbytes({w: pages_needed(w, length) for w in layout.paged}, slots)
+        return layout.nbytes(own_pages(length), slots)
 
     if budget.kv_memory and budget.kv_memory < one_sequence(1):
         raise InvalidExecutionPlan.SmallCache(budget.kv_memory, one_sequence(1))
@@ -93,7 +97,7 @@ def fit(
     extra = left // page_bytes
     enough = ceil_div(max(context, sequences * _ENOUGH_TOKENS), PAGE)
     enough = (1 << 31) - 1 if budget.kv_memory else enough
-    pages = {w: min(pages_needed(w, length) + extra, enough) for w in layout.paged}
+    pages = {w: min(n + extra, enough) for w, n in own_pages(length).items()}
     longest = length + PAGE * min(extra, enough - length // PAGE)
     context = budget.max_context or min(context, longest)
     pools = [*(layout.page_bytes[w] * n for w, n in pages.items()), layout.slot_bytes * slots]

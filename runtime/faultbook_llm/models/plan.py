@@ -75,8 +75,8 @@ def _trace(
     if vision:
         tower = Tower(vision, Placeholders(trace))
         trace.part = "vision "
-        tower.encode()
-        tower.splice(0, 1, step.decoder.hidden)
+        # No tile has more tokens, and only their number counts here.
+        tower.encode(1, vision.spec.tile_tokens)
         trace.part = ""
         projections += vision.weights.projections()
     times = trace.times.copy()

@@ -1,7 +1,7 @@
 """Layers of blocks over one residual stream. Decoders, encoders and picture towers are stacks."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
@@ -32,6 +32,8 @@ class Stack:
     layers: tuple[Layer, ...]
     # The norm after the last layer, which whatever reads the stack applies.
     norm: RmsNorm | LayerNorm | None
+    # If tokens have places on several axes: the one by which each of RoPE's pairs turns.
+    axes: tuple[int, ...] = field(default=(), kw_only=True)
 
     def blocks(self, kind: type[Kind]) -> list[Kind]:
         """Each different block of that kind."""
@@ -80,7 +82,15 @@ class LoadedStack:
         ]
         self._ropes = spec.ropes
         self._angles: dict[Hashable, Angles] = {
-            r: Angles(self.library, np.array(r.frequencies), r.magnitude, tokens, r.short_context)
+            r: Angles(
+                self.library,
+                np.array(r.frequencies),
+                r.magnitude,
+                tokens,
+                r.short_context,
+                spec.axes,
+                r.halves,
+            )
             for r in self._ropes
         }
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..device import Buffer
 from ..device.mirror import Mirror
-from ..kernels.arguments import SequenceInput
+from ..kernels.arguments import AXES, SequenceInput
 from ..kernels.declare import packer
 from ..ops import sampling
 from ..ops.kv_cache import Tokens
@@ -16,7 +16,7 @@ from ..ops.library import ceil_div
 from .forward import LoadedDecoder
 
 # A GPU pads a step to the next of these sizes, so that a few recorded graphs serve every step.
-_TOKENS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 384, 512, 640, 768, 896, 1024)
+_TOKENS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 384, 512, 640, 768, 896, 1024, 1152, 1280)
 _ROWS = (0, 1, 8, 32, 64, 128, 256)
 SEQUENCE_INPUT = packer(SequenceInput)
 RANKED_WORDS = (1 + sampling.MAX_LOGPROBS) * sampling.RANKED.itemsize // 4
@@ -51,8 +51,8 @@ class Shape(NamedTuple):
 def shapes(decoder: LoadedDecoder) -> Iterator[Shape]:
     """Steps that between them launch every kernel, and need the most of each scratch."""
     yield Shape(1, 1, 1, gathers=False)
-    cuda, most = decoder.library.cuda, decoder.max_outputs
-    for tokens in _TOKENS[1:] if cuda else [decoder.step_tokens]:
+    cuda, most, longest = decoder.library.cuda, decoder.max_outputs, decoder.step_tokens
+    for tokens in _TOKENS[1 : _TOKENS.index(longest) + 1] if cuda else [longest]:
         if tokens <= most:
             yield Shape(tokens, tokens, tokens, gathers=False)
         if tokens >= 16:
@@ -70,6 +70,10 @@ class Step:
         sizes = {"policies": outputs * sampling.POLICY.size // 4}
         sizes |= dict.fromkeys(("rows", "targets", "tops"), outputs)
         sizes |= dict.fromkeys(("ids", "positions", "sequences"), decoder.step_tokens)
+        if decoder.spec.longest_span:
+            sizes["horizons"] = decoder.step_tokens
+        if decoder.spec.axes:
+            sizes["places"] = decoder.step_tokens * AXES
         sizes["inputs"] = sequences * SEQUENCE_INPUT.size // 4
         sizes["penalties"] = sequences * sampling.PENALTIES.size // 4
         self.inputs = Mirror(device, sum(sizes.values()))
@@ -132,5 +136,6 @@ class Step:
         """The step's tokens, and which of them are outputs unless all are."""
         buffers = self._buffers
         positions, sequences, inputs = buffers["positions"], buffers["sequences"], buffers["inputs"]
-        tokens = Tokens(shape.tokens, positions, sequences, shape.singles, inputs)
+        horizons, places = buffers.get("horizons"), buffers.get("places")
+        tokens = Tokens(shape.tokens, positions, sequences, shape.singles, inputs, horizons, places)
         return tokens, buffers["rows"] if shape.gathers else None

@@ -1,22 +1,19 @@
-"""A vision tower on a device. It turns one square tile into embeddings for the decoder."""
+"""A vision tower on a device. It turns one tile of a picture into embeddings for the decoder."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from faultbook_errors import InvalidVisionKernel
-
 from ..device import Buffer
-from ..kernels.arguments import Epilogue
+from ..kernels.arguments import AXES
 from ..ops.kv_cache import Tokens
 from ..ops.linear import Output
-from ..ops.rows import gather
-from ..ops.vision import cut_patches, shuffle_order
+from ..ops.vision import blend
 from .stack import LoadedStack
 from .state import States
 from .upload import Placeholders
-from .vision import CHANNELS, Vision
+from .vision import CHANNELS, COLUMN, ROW, Vision
 
 
 @dataclass(frozen=True)
@@ -36,46 +33,53 @@ class Tile:
 
 class Tower:
     def __init__(self, vision: Vision, source: Placeholders) -> None:
-        self.spec, self._norm = vision.spec, vision.stack.norm
+        self.spec, self._family = spec, family = vision.spec, vision.stack
         self._library = library = source.library
-        spec, device, count = vision.spec, library.device, vision.spec.patches
-        states = States.for_one_pass(library, vision.stack.layer_states, count, 1)
-        self.stack = LoadedStack(vision.stack, vision.weights, source, states, count)
-        self._image = device.buffer((CHANNELS, spec.side, spec.side))
-        self._out = device.buffer(
-            (spec.tile_tokens, self.stack.outer.matrices["projector"][0].rows)
-        )
+        most = spec.tile_tokens * spec.merge**2
+        states = States.for_one_pass(library, family.layer_states, most, 1)
+        self.stack = LoadedStack(family, vision.weights, source, states, most)
+        (self._first,), (last,) = (self.stack.outer.matrices[x] for x in ("patches", "projector"))
+        self._patches = library.device.buffer((most, self._first.cols))
+        self._out = library.device.buffer((spec.tile_tokens, last.rows))
         self._encoded: bytes | None = None
-        self._shuffle = device.upload(shuffle_order(spec.side // spec.patch, spec.shuffle))
-        self._counting = device.upload(np.arange(count, dtype=np.int32))
-        first, last = (device.upload(np.full(count, at, np.int32)) for at in (0, count - 1))
-        self._tokens = Tokens(count, self._counting, first, horizons=last)
 
-    def show(self, tile: Tile) -> None:
-        """Encode a tile, unless it is the last one again, as when it straddles two steps."""
-        if tile.pixels.shape != self._image.shape:
-            raise InvalidVisionKernel.TileShape(tile.pixels.shape, self._image.shape)
+    def embeddings(self, tile: Tile) -> Buffer:
+        """A row for each token, until the next call. The last tile is not encoded again."""
+        rows, columns = self.spec.grid(tile.pixels.shape)
         if tile.digest != self._encoded:
-            self._encoded = None
-            self._image.write(tile.values())
-            self.encode()
+            self._encoded, patches = None, self._cut(tile, rows, columns)
+            self._patches.view(0, patches.shape).write(patches)
+            self.encode(rows, columns)
             self._encoded = tile.digest
+        return self._out.view(0, (rows * columns, self._out.shape[1]))
 
-    def splice(self, first: int, count: int, into: Buffer) -> None:
-        """Write `count` of the tile's embeddings, from `first` on, over the rows of `into`."""
-        gather(self._library, self._out, self._counting.view(first, count), into, count)
+    def encode(self, rows: int, columns: int) -> None:
+        """The patches that have been written, for so many rows and columns of tokens."""
+        library, family, stack, merge = self._library, self._family, self.stack, self.spec.merge
+        row, column, down, across = np.indices((rows, columns, merge, merge), np.int32)
+        y, x, count = (row * merge + down).ravel(), (column * merge + across).ravel(), row.size
+        hidden, upload = stack.hidden.view(0, (count, family.hidden)), library.device.upload
 
-    def encode(self) -> None:
-        spec, library, count = self.spec, self._library, self.spec.patches
-        hidden, outer = self.stack.hidden, self.stack.outer
+        stack.project("patches", self._patches, Output(hidden), count)
+        (table,), looked_up = stack.outer.matrices["embedding"], library.work("tap", hidden.shape)
+        library.begin("embedding", table.layout, table.geometry)
+        for tap in family.taps(y, x):
+            table.embed(upload(tap.rows), looked_up, count)
+            blend(library, looked_up, upload(np.full(count, tap.weights, np.float32)), hidden)
+        places = np.zeros((count, AXES), np.int32)
+        places[:, ROW], places[:, COLUMN] = y, x
+        first, last = (upload(np.full(count, at, np.int32)) for at in (0, count - 1))
+        positions = upload(np.arange(count, dtype=np.int32))
+        stack.run(stack.begin(Tokens(count, positions, first, 0, None, last, upload(places))))
+        if family.norm:
+            family.norm.apply(library, stack.outer, hidden, hidden, count)
+        family.head(stack, hidden, self._out.view(0, (rows * columns, self._out.shape[1])))
 
-        library.begin("tiles", "F32", f"{spec.side} x {spec.side}")
-        rows = library.work("tile", max(self._image.size, hidden.size))
-        cut_patches(library, self._image, rows, spec.patch)
-        outer.matrices["embedding"][0].embed(self._counting, hidden, count)
-        self.stack.project("patches", rows, Output(hidden, Epilogue.ADD), count)
-        self.stack.run(self.stack.begin(self._tokens))
-        if self._norm:
-            self._norm.apply(library, outer, hidden, hidden, count)
-        gather(library, hidden, self._shuffle, rows, count)
-        self.stack.project("projector", rows, Output(self._out), spec.tile_tokens)
+    def _cut(self, tile: Tile, rows: int, columns: int) -> NDArray[np.float32]:
+        """A row for each patch. A tower that also takes video sees the picture in every frame."""
+        patch, merge = self.spec.patch, self.spec.merge
+        values = tile.values().reshape(CHANNELS, 1, rows, merge, patch, columns, merge, patch)
+        frames = self._first.cols // (CHANNELS * patch**2)
+        values = np.broadcast_to(values, (CHANNELS, frames, *values.shape[2:]))
+        within = (1, 4, 7, 0) if self._family.channels_last else (0, 1, 4, 7)
+        return values.transpose(2, 5, 3, 6, *within).reshape(-1, self._first.cols)

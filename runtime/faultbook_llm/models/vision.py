@@ -1,121 +1,121 @@
-"""Discovers a vision tower from the config and the tensor names. Only Idefics3's is supported."""
+"""What a family of towers must provide: a stack between patches and a decoder's embeddings."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from faultbook_errors import (
-    FaultbookError,
-    InvalidVisionKernel,
-    UnsupportedVisionContract,
-)
+import numpy as np
+from numpy.typing import NDArray
+
+from faultbook_errors import InvalidVisionKernel
 
 from ..checkpoint.config import Config
-from ..formats.layouts import Dense
-from ..formats.stored import StoredMatrix
-from ..ops.vision import check_grid
-from .blocks.attention import Attention
-from .blocks.block import LayerNorm
-from .blocks.layer import Branch
-from .blocks.mlp import Mlp
-from .config import ACTIVATIONS, MAX_LAYERS
-from .finder import Finder, Scope
-from .problems import Problems
-from .stack import Stack
-from .weights import Projection, Stored, Weights
+from ..checkpoint.container import Container
+from ..device import Buffer
+from ..ops.rows import pool
+from .decoder import Decoder
+from .stack import LoadedStack, Stack
+from .weights import Weights
 
 CHANNELS = 3
-_TOWER, _CONNECTOR = "model.vision_model.", "model.connector."
-_ATTENTION = tuple(f"self_attn.{x}_proj" for x in ("q", "k", "v", "out"))
+# In one tile. Attention's time grows with the square of this.
+MAX_PATCHES = 16_384
+# The axes of a token's place.
+TIME, ROW, COLUMN = range(3)
+
+Indices = NDArray[np.int32]
 
 
 @dataclass(frozen=True)
 class VisionSpec:
-    side: int
+    """What a prompt and a step must know of a tower, which takes a picture a tile at a time."""
+
+    family: str
     patch: int
-    shuffle: int
+    # A token stands for a square of patches with this side.
+    merge: int
+    # The most tokens in a tile, and along one side of it.
+    tile_tokens: int
+    widest: int
     image_token: int
+    # The tokens before and after a picture's own, unless the prompt has them already.
+    marks: tuple[int, ...] = ()
+    # Whether a tile's tokens see each other in the decoder.
+    both_ways: bool = False
+    # The decoder's, if a tile's tokens have a row and a column there.
+    axes: tuple[int, ...] = ()
+    # The token whose per-layer inputs they take, if not their own.
+    filler: int | None = None
 
     @property
-    def patches(self) -> int:
-        return (self.side // self.patch) ** 2
+    def unit(self) -> int:
+        """The side of a token's square, in pixels."""
+        return self.patch * self.merge
 
     @property
-    def tile_tokens(self) -> int:
-        return self.patches // self.shuffle**2
+    def side(self) -> int:
+        return self.widest * self.unit
+
+    def fit(self, decoder: Decoder) -> Decoder:
+        """The decoder, with what it needs to take this tower's tokens."""
+        longest = self.tile_tokens if self.both_ways else 0
+        return replace(decoder, axes=self.axes, longest_span=longest, filler=self.filler)
+
+    def grid(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        """The rows and the columns of tokens that a tile of this shape becomes."""
+        rows, columns = (side // self.unit for side in shape[-2:])
+        fits = 0 < rows * columns <= self.tile_tokens and max(rows, columns) <= self.widest
+        if not fits or shape != (CHANNELS, rows * self.unit, columns * self.unit):
+            raise InvalidVisionKernel.TileShape(shape, (CHANNELS, self.side, self.side))
+        return rows, columns
+
+
+class Tap(NamedTuple):
+    """For each patch, a row of the table of positions that is added to it, and its weight."""
+
+    rows: Indices
+    weights: NDArray[np.floating] | float = 1.0
+
+
+@dataclass(frozen=True)
+class PatchStack(Stack, ABC):
+    """Outside its layers it has the matrices `patches`, `embedding` and `projector`, at least.
+
+    The patches of one token follow each other, so merging them moves no rows.
+    """
+
+    # A patch's values are [channel, frame, y, x], or else [frame, y, x, channel].
+    channels_last: bool
+
+    @abstractmethod
+    def taps(self, y: Indices, x: Indices) -> list[Tap]:
+        """Given each patch's row and column."""
+
+    @abstractmethod
+    def head(self, stack: LoadedStack, hidden: Buffer, out: Buffer) -> None:
+        """From the normalized rows of the patches to those of the tokens."""
 
 
 @dataclass(frozen=True)
 class Vision:
     spec: VisionSpec
-    stack: Stack
+    stack: PatchStack
     weights: Weights
 
 
-def find_vision(config: Config, finder: Finder, text_width: int) -> Vision | FaultbookError:
-    """The tower, or the error that a picture will get. Text runs either way."""
-    if "vision_config" not in config:
-        return UnsupportedVisionContract.NoTower()
-    if config.get("model_type") != "idefics3":
-        return UnsupportedVisionContract.Family(repr(config.get("model_type")))
-    try:
-        return _find_weights(*_describe(config), finder, text_width)
-    except (InvalidVisionKernel, UnsupportedVisionContract) as error:
-        return error
-    except FaultbookError as error:
-        unsupported = UnsupportedVisionContract(str(error))
-        unsupported.__cause__ = error
-        return unsupported
+def picture_settings(container: Container) -> Config:
+    """transformers 5 keeps them inside the processor's config, and 4 beside it."""
+    inner = container.document("processor_config.json").section("image_processor")
+    return inner if inner.values else container.document("preprocessor_config.json")
 
 
-def _describe(whole: Config) -> tuple[VisionSpec, Stack]:
-    config = whole.section("vision_config")
-    hidden, count = config.integer("hidden_size", 1152), config.integer("num_attention_heads", 16)
-    if hidden % count:
-        raise InvalidVisionKernel.UnevenHeads(hidden, count)
-    if (channels := config.integer("num_channels", CHANNELS)) != CHANNELS:
-        raise UnsupportedVisionContract.Channels(channels)
-    if (activation := config.text("hidden_act", "gelu_pytorch_tanh")) not in ACTIVATIONS:
-        raise UnsupportedVisionContract.Activation(activation)
-    spec = VisionSpec(
-        side=config.integer("image_size", 224),
-        patch=config.integer("patch_size", 32),
-        shuffle=whole.integer("scale_factor", 2),
-        image_token=whole.integer("image_token_id", 128257, least=0),
+def averaged(stack: LoadedStack, hidden: Buffer, tokens: int) -> Buffer:
+    """The mean of each token's patches."""
+    library, (patches, width) = stack.library, hidden.shape
+    spans = (np.arange(tokens, dtype=np.int32)[:, None] + np.arange(2, dtype=np.int32)) * (
+        patches // tokens
     )
-    check_grid(spec.side, spec.patch, spec.shuffle)
-    epsilon, inner = (
-        config.number("layer_norm_eps", 1e-6),
-        config.integer("intermediate_size", 3072),
-    )
-    mlp = Mlp(hidden, inner, ACTIVATIONS[activation], "mlp.fc1", "mlp.fc2")
-    layer = (
-        Branch(
-            LayerNorm("layer_norm1", hidden, epsilon), Attention.plain(hidden, count, _ATTENTION)
-        ),
-        Branch(LayerNorm("layer_norm2", hidden, epsilon), mlp),
-    )
-    layers = min(config.integer("num_hidden_layers", 12), MAX_LAYERS)
-    return spec, Stack(hidden, (layer,) * layers, LayerNorm("post_layernorm", hidden, epsilon))
-
-
-def _find_weights(spec: VisionSpec, stack: Stack, finder: Finder, text_width: int) -> Vision:
-    hidden, outer = stack.hidden, Scope(finder, Stored(_TOWER), Problems())
-    # A convolution whose stride is its size is a matrix over flattened patches.
-    module, cols = outer.name("embeddings.patch_embedding"), CHANNELS * spec.patch**2
-    kernel = finder.vector(f"{module}.weight", hidden, CHANNELS, spec.patch, spec.patch)
-    flat = StoredMatrix(
-        module, Dense(kernel.dtype), hidden, cols, replace(kernel, shape=(hidden, cols))
-    )
-    found = outer.found.projections
-    found["patches"] = [Projection((flat,), (finder.vector(f"{module}.bias", hidden),))]
-    outer.projection("embedding", {"embeddings.position_embedding": spec.patches}, hidden)
-    layers = stack.find_layers(outer, "encoder.layers")
-    outer.problems.stop()
-    for qkv in (layer.projections["qkv"] for layer in layers):
-        if len(qkv) > 1:
-            raise UnsupportedVisionContract.MixedStorage(", ".join(part.name for part in qkv))
-    projector = f"{_CONNECTOR}modality_projection.proj"
-    found["projector"] = finder.fused({projector: text_width}, hidden * spec.shuffle**2)
-    for tensor in finder.tensors.left():
-        if tensor.name.startswith((_TOWER, _CONNECTOR)):
-            raise UnsupportedVisionContract.SpareTensor(tensor.name)
-    return Vision(spec, stack, Weights(outer.found, layers))
+    out = library.work("pooled", (tokens, width))
+    library.begin("pooling", "F32", width)
+    pool(library, hidden, library.device.upload(spans), out, tokens)
+    return out

@@ -1,33 +1,44 @@
-"""What a vision tower needs beyond a decoder's operations."""
-
-import numpy as np
-from numpy.typing import NDArray
-
-from faultbook_errors import InvalidVisionKernel
+"""What vision towers need beyond a decoder's operations. Each takes `x` as [rows, cols]."""
 
 from ..device import Buffer
-from ..kernels.arguments import CutPatches
+from ..kernels.arguments import Blend, Clip, Standardize
 from .library import Library, need
 
 
-def check_grid(side: int, patch: int, shuffle: int = 1) -> None:
-    if side % patch:
-        raise InvalidVisionKernel.UnevenPatches(side, patch)
-    if side // patch % shuffle:
-        raise InvalidVisionKernel.UnevenShuffle(side // patch, shuffle)
+def clip(
+    library: Library,
+    x: Buffer,
+    low: Buffer | None,
+    high: Buffer | None,
+    out: Buffer,
+    stride: int | None = None,
+    gate: Buffer | None = None,
+) -> None:
+    """out = x within its bounds, times GELU of any `gate`. `stride` is that of out's rows."""
+    rows, cols = x.shape
+    stride = stride or cols
+    arguments = Clip(
+        x=x,
+        low=low and need(low, 1),
+        high=high and need(high, 1),
+        gate=gate and need(gate, x.size),
+        out=need(out, (rows - 1) * stride + cols),
+        cols=cols,
+        out_stride=stride,
+    )
+    library.launch(arguments, rows)
 
 
-def cut_patches(library: Library, image: Buffer, out: Buffer, patch: int) -> None:
-    """[channels, side, side] becomes a row of [channel, y, x] for each patch, ready for a GEMM."""
-    channels, side, _ = image.shape
-    check_grid(side, patch)
-    need(out, image.size)
-    arguments = CutPatches(image=image, out=out, channels=channels, side=side, patch=patch)
-    library.launch(arguments, (side // patch) ** 2)
+def blend(library: Library, x: Buffer, weights: Buffer, out: Buffer) -> None:
+    """out[i] += weights[i] * x[i]"""
+    rows, cols = x.shape
+    library.launch(Blend(x=x, weights=need(weights, rows), out=need(out, x.size), cols=cols), rows)
 
 
-def shuffle_order(grid: int, factor: int) -> NDArray[np.int32]:
-    """A pixel shuffle as a gather: each square of factor x factor patches becomes adjacent."""
-    blocks = grid // factor
-    patches = np.arange(grid * grid, dtype=np.int32).reshape(blocks, factor, blocks, factor)
-    return patches.transpose(0, 2, 1, 3).ravel()
+def standardize(
+    library: Library, x: Buffer, multiplier: float, bias: Buffer, scale: Buffer
+) -> None:
+    """x = (x * multiplier - bias) * scale"""
+    rows, cols = x.shape
+    need(bias, cols), need(scale, cols)
+    library.launch(Standardize(x=x, bias=bias, scale=scale, cols=cols, multiplier=multiplier), rows)

@@ -10,11 +10,14 @@ from ..models.vision import VisionSpec
 
 
 class Span(NamedTuple):
-    """Positions whose embeddings come from a tile of a picture."""
+    """Positions whose embeddings come from a tile of a picture, a row of tokens after another."""
 
     start: int
     end: int
     tile: Tile
+    columns: int
+    # If its tokens all see each other, no step may end inside it.
+    both_ways: bool
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,16 @@ class Encoded:
     @classmethod
     def with_tiles(cls, ids: list[int], tiles: list[Tile], spec: VisionSpec) -> "Encoded":
         """Each tile takes the next run of image tokens."""
-        places, size = [i for i, t in enumerate(ids) if t == spec.image_token], spec.tile_tokens
-        starts = places[::size]
-        if len(starts) != len(tiles) or places != [s + i for s in starts for i in range(size)]:
-            raise InvalidVisionKernel.ImageTokens(len(places), len(tiles), size)
-        return cls(ids, tuple(Span(s, s + size, t) for s, t in zip(starts, tiles, strict=True)))
+        places = [i for i, token in enumerate(ids) if token == spec.image_token]
+        spans, taken = [], list[int]()
+        for tile in tiles:
+            rows, columns = spec.grid(tile.pixels.shape)
+            start = places[len(taken)] if len(taken) < len(places) else len(ids)
+            spans.append(Span(start, start + rows * columns, tile, columns, spec.both_ways))
+            taken += range(start, spans[-1].end)
+        if places != taken:
+            raise InvalidVisionKernel.ImageTokens(len(places), len(tiles), spec.tile_tokens)
+        return cls(ids, tuple(spans))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -90,7 +90,7 @@ class Processor:
             length *= 2
 
     def encode(self, prompt: Prompt, pictures: Sequence[object] = ()) -> Encoded:
-        """The prompt has one image token for each picture, which becomes that picture's tokens."""
+        """The prompt has a placeholder for each picture, which becomes that picture's tokens."""
         if not isinstance(pictures, list | tuple):
             raise InvalidPrompt.ImagesNotList()
         if pictures:
@@ -133,9 +133,10 @@ class Processor:
 
     @cached_property
     def _tiler(self) -> "Tiler":
-        from .tiling import Tiler
+        from .tiling import TILERS
 
-        return Tiler(self._container, self._tower())
+        spec = self._tower()
+        return TILERS[spec.family](self._container, spec)
 
     def _with_pictures(
         self, spec: VisionSpec, ids: list[int], pictures: Sequence[object]
@@ -143,21 +144,48 @@ class Processor:
         with needs_extra("vision"):
             from .pictures import open_picture
 
-        if (places := ids.count(spec.image_token)) != len(pictures):
+        tiler = self._tiler
+        if (places := ids.count(tiler.placeholder)) != len(pictures):
             raise InvalidVisionKernel.PictureCount(len(pictures), places)
-        tiler, tokenizer = self._tiler, self.required_tokenizer()
+        if tiler.margin and self.tokenizer:
+            ids = _with_margins(ids, tiler.placeholder, tiler.margin, self.tokenizer)
         remaining = enumerate(pictures, 1)
         expanded: list[int] = []
         tiles: list[Tile] = []
         for token in ids:
-            if token != spec.image_token:
+            if token != tiler.placeholder:
                 expanded.append(token)
                 continue
             # Checked as it grows, so that a flood of pictures is not decoded to no purpose.
             if len(expanded) > self._context:
                 raise ContextOverflow(len(expanded), self._context)
             number, source = next(remaining)
-            cut, text = tiler.cut(open_picture(source, number))
+            cut, tokens = tiler.cut(open_picture(source, number))
+            if isinstance(tokens, str):
+                tokens = self.required_tokenizer().encode(tokens, framed=False)
             tiles += cut
-            expanded += tokenizer.encode(text, framed=False)
+            expanded += tokens
         return Encoded.with_tiles(expanded, tiles, spec)
+
+
+def _with_margins(ids: list[int], placeholder: int, margin: str, tokenizer: Tokenizer) -> list[int]:
+    """Put line breaks around each placeholder. They make one token with any that are there."""
+
+    def breaks(token: int) -> str:
+        spelt = (tokenizer.token_bytes(token) if 0 <= token < 1 << 31 else None) or b""
+        return "" if spelt.strip(b"\n") else spelt.decode()
+
+    result: list[int] = []
+    pending = ""
+    for token in ids:
+        if pending and (more := breaks(token)):
+            pending += more
+            continue
+        if token == placeholder:
+            while result and (more := breaks(result[-1])):
+                pending += more
+                result.pop()
+            pending += margin
+        result += [*(tokenizer.encode(pending, framed=False) if pending else ()), token]
+        pending = margin if token == placeholder else ""
+    return result + (tokenizer.encode(pending, framed=False) if pending else [])

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from ...device import Buffer
+from ...kernels.arguments import Operand
 from ...ops.attention import attention
 from ...ops.kv_cache import Heads
 from ...ops.ranges import cache_scales
@@ -37,7 +39,9 @@ class Attention(Block):
     sinks: bool = False
     # The earlier layer whose keys and values it reads, if it has none of its own.
     source: int | None = None
-    # Those of the queries, the keys, the values and the output.
+    # Whether it stays causal even within a span that attends both ways.
+    always_causal: bool = False
+    # Those of the queries, the keys, the values and the output. One may serve for the first three.
     modules: tuple[str, ...] = tuple(f"self_attn.{x}_proj" for x in "qkvo")
 
     reads = "qkv"
@@ -91,8 +95,8 @@ class Attention(Block):
         width, keys = heads.queries * heads.size, heads.keys * heads.size
         query, *cached, output = self.modules
         rows = {query: width * (1 + heads.gated)} | dict.fromkeys(cached[: heads.projected], keys)
-        if scope.has("self_attn.qkv_proj"):
-            rows = {"self_attn.qkv_proj": heads.qkv_width}
+        if not cached or scope.has("self_attn.qkv_proj"):
+            rows = {"self_attn.qkv_proj" if cached else query: heads.qkv_width}
         scope.projection("qkv", rows, self.hidden, self.qkv_bias)
         scope.projection("output", {output: self.hidden}, width, self.output_bias)
         for norm in filter(None, (self.q_norm, self.k_norm)):
@@ -106,12 +110,19 @@ class Attention(Block):
     def measure(self, x: Residual) -> None:
         if self.source is None:
             k_norm, cached = self.k_norm and self.k_norm.loaded(x.weights), x.step.states.cached
-            qkv = x.project("qkv").read()
+            qkv = self.project(x).read()
             scales = cache_scales(self.heads, qkv, self.hidden, k_norm, self.v_norm)
             cached[x.step.layer] = replace(cached[x.step.layer], scales=scales)
 
     def forward(self, x: Residual) -> None:
-        step, qkv = x.step, x.project("qkv")
+        ready = x.operand("output")
+        x.finish("output", self.attend(x, self.project(x), ready), ready)
+
+    def project(self, x: Residual) -> Buffer:
+        return x.project("qkv")
+
+    def attend(self, x: Residual, qkv: Buffer, ready: Operand | None) -> Buffer:
+        step = x.step
         cached = step.states.cached[step.layer if self.source is None else self.source]
         cached = replace(cached, heads=self.heads)
         step.library.begin("attention", "F16 pages", self)
@@ -125,6 +136,7 @@ class Attention(Block):
             v_norm=self.v_norm,
             watch=step.watch,
         )
-        out, ready = x.rows("attended", self.heads.queries * self.heads.size), x.operand("output")
-        attention(cached, step.tokens, qkv, out, self.scale, x.weights.vectors.get(_SINKS), ready)
-        x.finish("output", out, ready)
+        out = x.rows("attended", self.heads.queries * self.heads.size)
+        tokens = replace(step.tokens, horizons=None) if self.always_causal else step.tokens
+        attention(cached, tokens, qkv, out, self.scale, x.weights.vectors.get(_SINKS), ready)
+        return out

@@ -45,6 +45,14 @@ class Rope:
     context: int = 0
     # A longer sequence takes the second row, for all of its tokens.
     short_context: int = 0
+    # Whether each half of a head has its own pairs.
+    halves: bool = False
+
+    @classmethod
+    def axial(cls, theta: float, head_size: int, halves: bool = False) -> "Rope":
+        """For patches. Half of the pairs turn by one axis, and half by the other."""
+        each = theta ** -(np.arange(0, head_size, 4) / head_size)
+        return cls("axial", theta, (tuple(each.tolist()) * 2,), halves=halves)
 
     @classmethod
     def read(cls, config: Config, head_size: int, layer_type: str, dialect: Dialect) -> "Rope":

@@ -78,7 +78,8 @@ def _gemma4_attention(config: StackConfig, index: int, kind: str) -> Attention:
     elif kind == FULL:
         heads = replace(heads, size=size, keys=keys if same else heads.keys)
     heads = replace(heads, projected=1 if same else 2)
-    return replace(Attention.read(config, kind, qk_norm=True, heads=heads), scale=1.0, v_norm=True)
+    attention = Attention.read(config, kind, qk_norm=True, heads=heads)
+    return replace(attention, scale=1.0, v_norm=True, always_causal=kind == FULL)
 
 
 def _feeding(config: StackConfig, mlp: Block) -> Branch:

@@ -33,7 +33,7 @@ def _decoder(config: StackConfig, mlp: Block) -> Decoder:
     config.norm_offset = 1.0
     config.require("attn_output_gate", True)
     config.require("output_gate_type", "silu", "swish")
-    # Text has the same position on each of the three axes that pictures use.
+    # The tower reads these, as text has the same position on all three axes.
     dialect = Dialect(partial=True, ignored=("mrope_section", "mrope_interleaved"))
     heads = replace(read_heads(config), gated=True)
     attention = Attention.read(config, qk_norm=True, dialect=dialect, heads=heads)
