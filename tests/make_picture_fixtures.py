@@ -28,9 +28,10 @@ PICTURES = {"wide.png": (131, 47), "tall.png": (19, 33)}
 # Line breaks stand beside the pictures, since Gemma 3's processor adds its own to them.
 PROMPT = "<s>Look:\n{0}\nand then{0}What differs between the two of them?"
 TEMPLATE = (
-    "{% for m in messages %}<s>{% if m.content is string %}{{ m.content }}{% else %}"
+    "{% for m in messages %}<s>{{ m.role[0] }}:"
+    "{% if m.content is string %}{{ m.content }}{% else %}"
     "{% for part in m.content %}{{ part.text if part.type == 'text' else 'PLACE' }}{% endfor %}"
-    "{% endif %}</s>{% endfor %}"
+    "{% endif %}</s>{% endfor %}{% if add_generation_prompt %}<s>a:{% endif %}"
 )
 PLACES = {
     "gemma3": "<start_of_image>",

@@ -82,7 +82,7 @@ class Model:
     def generate(
         self, prompt: Prompt, sampling: Sampling | None = None, *, images: Sequence[object] = ()
     ) -> Completion:
-        """Continue a text, or a list of token ids. Each image takes the place of an `<image>`."""
+        """Continue a text, or a list of token ids. Each image replaces one placeholder."""
         return self.stream(prompt, sampling, images=images).result()
 
     def chat(

@@ -3,7 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from faultbook_errors import FaultbookError, MissingTensor, UnsupportedDecoderLayer
+from faultbook_errors import (
+    FaultbookError,
+    MissingTensor,
+    UnsupportedDecoderLayer,
+    UnsupportedVisionContract,
+)
 
 from .._names import suggest
 from ..checkpoint.config import Config
@@ -65,7 +70,7 @@ def _describe(config: StackConfig, container: Container) -> Decoder | Encoder:
     return spec
 
 
-def read_contents(container: Container, problems: Problems) -> Contents:
+def read_contents(container: Container, problems: Problems, pictures: bool = True) -> Contents:
     config, spec, formats = read_config(container, problems)
     tensors = container.tensors()
     finder = Finder(tensors, formats)
@@ -76,7 +81,9 @@ def read_contents(container: Container, problems: Problems) -> Contents:
     for missing in [error for error in problems if isinstance(error, MissingTensor)][:3]:
         suggest(missing, missing.name, [tensor.name for tensor in tensors.left()[:2000]])
     problems.stop()
-    vision = find_vision(container, config, finder, spec)
+    vision: Vision | FaultbookError = UnsupportedVisionContract.NoTower()
+    if pictures:
+        vision = find_vision(container, config, finder, spec)
     if isinstance(vision, Vision) and isinstance(spec, Decoder):
         spec = vision.spec.fit(spec)
     # What is left of an unsupported tower lies outside the decoder's prefix.

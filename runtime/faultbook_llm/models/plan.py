@@ -53,8 +53,11 @@ def plan_from_config(
     return Plan(spec, traced.parameters, traced.footprint)
 
 
-def plan_from_files(location: Location, device: Device, budget: Budget, problems: Problems) -> Plan:
-    contents = read_contents(location.container, problems)
+def plan_from_files(
+    location: Location, device: Device, budget: Budget, problems: Problems, pictures: bool = True
+) -> Plan:
+    """Without `pictures`, as for a draft model, any tower is left in its files."""
+    contents = read_contents(location.container, problems, pictures)
     plan = _trace(contents.spec, contents.weights, contents.tower, device, budget)
     return replace(plan, contents=contents)
 
