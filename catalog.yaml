@@ -1551,9 +1551,9 @@ errors:
         example: {pictures: 1, places: 2}
       ImageTokens:
         message: "the prompt has {tokens} image tokens, but its {tiles} tiles need a run of {run} each"
-        help: Pass the pictures with the prompt, and give the prompt as text, so that the runtime writes the image tokens.
+        help: Write one placeholder for each picture, and pass the pictures with the prompt. The runtime writes the image tokens.
         fields: {tokens: int, tiles: int, run: int}
-        example: {tokens: 1, tiles: 0, run: 4}
+        example: {tokens: 1, tiles: 0, run: 49}
       OtherTiles:
         message: "the processor makes tiles of {side} pixels and {tokens} tokens, but the tower's have {tower_side} and {tower_tokens}"
         help: Copy config.json, preprocessor_config.json and processor_config.json from one and the same model.

@@ -4579,8 +4579,8 @@ class _InvalidVisionKernel_ImageTokens(InvalidVisionKernel):
         "the prompt has {tokens} image tokens, but its {tiles} tiles need a run of {run} each",
     )
     __fault_help__ = (
-        "Pass the pictures with the prompt, and give the prompt as text, so that the runtime "
-        "writes the image tokens."
+        "Write one placeholder for each picture, and pass the pictures with the prompt. The "
+        "runtime writes the image tokens."
     )
     __fault_fields__ = ("tokens", "tiles", "run", "reason")
     __fault_readers__ = (_int, _int, _int, _str)

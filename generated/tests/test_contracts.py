@@ -1693,9 +1693,9 @@ CONTRACTS: dict[str, Contract] = {
         names=("pictures", "places", "reason"), order=("pictures", "places"),
     ),
     "InvalidVisionKernel.ImageTokens": Contract(
-        fields={"tokens": 1, "tiles": 0, "run": 4},
-        message="invalid image input: the prompt has 1 image tokens, but its 0 tiles need a run of 4 each",
-        help="Pass the pictures with the prompt, and give the prompt as text, so that the runtime writes the image tokens.",
+        fields={"tokens": 1, "tiles": 0, "run": 49},
+        message="invalid image input: the prompt has 1 image tokens, but its 0 tiles need a run of 49 each",
+        help="Write one placeholder for each picture, and pass the pictures with the prompt. The runtime writes the image tokens.",
         slug="invalid_vision_kernel__image_tokens", code="FB0408", bases=("InvalidVisionKernel", "OperationError", "FaultbookError", "builtins.Exception"), policy={"exit": 65, "http": 400, "retryable": False, "poison": False},
         names=("tokens", "tiles", "run", "reason"), order=("tokens", "tiles", "run"),
     ),

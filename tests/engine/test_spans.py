@@ -6,6 +6,8 @@ from unittest import mock
 import pytest
 
 from faultbook_llm import Sampling, load
+from faultbook_llm.api.chat import Request
+from faultbook_llm.models import tower
 from faultbook_llm.models.tower import Tower
 from support.checkpoints import expected, greedy
 from support.pictures import PICTURED, PICTURES, Pictured, asking, noise, text_of
@@ -15,6 +17,12 @@ SAMPLED = Sampling(temperature=1, seed=3, max_tokens=30, ignore_eos=True, logpro
 CHATS = [asking(noise(90, 40, i), noise(30, 70, 9 + i), text="And? " * i) for i in range(4)]
 
 each_family = pytest.mark.parametrize("name", ["gemma3", "gemma4-both-ways", "qwen3.5"])
+
+
+@pytest.fixture
+def encode():
+    with mock.patch.object(Tower, "encode", autospec=True, side_effect=Tower.encode) as counted:
+        yield counted
 
 
 def alone(cpu, folder, sampling=SAMPLED, chats=CHATS):
@@ -27,14 +35,15 @@ def together(model, sampling=SAMPLED, chats=CHATS):
 
 
 @each_family
-def test_in_company_and_in_short_steps(cpu, name):
+def test_in_company_and_in_short_steps(cpu, monkeypatch, encode, name):
+    wanted = alone(cpu, PICTURED / name)
+    monkeypatch.setattr(tower, "_KEPT_BYTES", 0)
     with load(PICTURED / name, cpu) as model:
         model._engine._scheduler.max_tokens = 13 + (
             model._engine._runner._decoder.spec.longest_span
         )
-        with mock.patch.object(Tower, "encode", autospec=True, side_effect=Tower.encode) as encode:
-            results = together(model)
-    assert results == alone(cpu, PICTURED / name)
+        encode.reset_mock()
+        assert together(model) == wanted
     # Though the sequences take turns, no picture goes through the tower twice.
     assert encode.call_count == 2 * len(CHATS)
 
@@ -66,22 +75,40 @@ def test_a_session_reuses_its_pictures(cpu, name):
         assert [second] == alone(cpu, PICTURED / name, chats=[session.messages[:-1]])
 
 
-def test_a_prefix_may_end_inside_a_span(cpu):
-    first, second = (asking(noise(9, 9), text=text) for text in ("One?", "Two?"))
-    with load(PICTURED / "gemma4-both-ways", cpu) as model:
-        model.chat(first, SAMPLED)
-        (span,), result = model._processor.encode_chat(second).spans, model.chat(second, SAMPLED)
-    assert span.start < result.cached_tokens < span.end
-    assert [result] == alone(cpu, PICTURED / "gemma4-both-ways", chats=[second])
+@each_family
+def test_another_question_resumes_inside_the_span_and_skips_the_tower(cpu, encode, name):
+    first, second = (asking(noise(40, 45), text=text * 9) for text in ("One?", "Two?"))
+    with load(PICTURED / name, cpu) as model:
+        model.chat(first, SAMPLED), model.chat(CHATS[0], SAMPLED)
+        encode.reset_mock()
+        prompt, result = model._processor.encode_chat(second), model.chat(second, SAMPLED)
+        assert prompt.spans[0].end - 16 < result.cached_tokens < prompt.spans[0].end
+        assert encode.call_count == 0
+        # Whether a picture has been seen must not show in another scope.
+        model._frontend.start(Request(replace(prompt, scope=b"other"), SAMPLED)).result()
+        assert encode.call_count == 1
+    assert [result] == alone(cpu, PICTURED / name, chats=[second])
 
 
 @pytest.mark.parametrize("name", ["gemma3", "qwen3.5"])
-def test_with_drafts(cpu, name):
+def test_with_a_draft_model(cpu, name):
     with load(PICTURED / name, cpu, draft=PICTURED / name) as model:
         # The draft is the model itself without the pictures, which would not be worth its cost.
         model._engine._speculation.drafter.cost = 0.01
         assert together(model) == alone(cpu, PICTURED / name)
-        assert 0 < model._engine.occupancy().accepted < model._engine.occupancy().drafted
+        assert model._engine.occupancy().drafted
+
+
+def test_accepted_guesses_take_the_places_after_a_picture(cpu):
+    (wanted,) = alone(cpu, PICTURED / "qwen3.5", chats=CHATS[:1])
+
+    def two_right_and_one_wrong(lengths):
+        return {s: [*wanted.token_ids[len(s.tokens) - s.prompt_length :][:2], 7] for s in lengths}
+
+    with load(PICTURED / "qwen3.5", cpu, draft="ngram") as model:
+        model._engine._speculation.drafter.propose = two_right_and_one_wrong
+        assert model.chat(CHATS[0], SAMPLED) == wanted
+        assert 10 < model._engine.occupancy().accepted < model._engine.occupancy().drafted
 
 
 def test_a_span_with_more_logits_than_a_step_has_room_for(cpu):

@@ -17,7 +17,7 @@ from faultbook_llm.ops.matrix import Matrix
 from faultbook_llm.ops.rows import cast
 from faultbook_llm.request.encoded import Encoded
 from support.checkpoints import FIXTURES, LLAMA, byte_tokenizer, model_path
-from support.pictures import Pictured
+from support.pictures import PICTURED, Pictured
 
 WEATHER = [{"type": "function", "function": {"name": "weather"}}]
 ASKING = [{"role": "user", "content": "Is it raining?"}]
@@ -286,8 +286,8 @@ def trigger_invalid_vision_kernel__picture_count(checkpoint):
         model.generate("<image><image>What differs?", images=["only-one.png"])
 
 
-def trigger_invalid_vision_kernel__image_tokens(checkpoint):
-    ask(checkpoint("idefics3").with_eyes(), images=[])
+def trigger_invalid_vision_kernel__image_tokens():
+    ask(PICTURED / "gemma3", images=[], prompt="<image_soft_token>")
 
 
 def trigger_invalid_vision_kernel__other_tiles(checkpoint):

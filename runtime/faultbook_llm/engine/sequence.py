@@ -67,8 +67,8 @@ class Sequence:
         self.reused = 0
         # If it scores its prompt: the tokens that have had their logits, committed or not.
         self.scored = 0
-        # The embeddings of a tile that a step has cut, by its digest, for the steps that follow.
-        self.embeddings: dict[bytes, NDArray[np.float32]] = {}
+        # The embeddings of a span that a step has cut, by its start, for the steps that follow.
+        self.embeddings: dict[int, NDArray[np.float32]] = {}
 
     def uncut(self, end: int) -> tuple[int, int]:
         """The nearest positions at or before this one, and at or after it, where a step may end."""

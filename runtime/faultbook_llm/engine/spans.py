@@ -72,14 +72,9 @@ def splice(tower: Tower, chunks: list[Chunk], hidden: Buffer) -> None:
             own, at = _overlap(span, chunk, rows)
             if not own:
                 continue
-            into, digest = hidden.view(at.start * width, (len(own), width)), span.tile.digest
-            if digest in sequence.embeddings:
-                into.write(sequence.embeddings[digest][own.start : own.stop])
-            else:
-                embeddings = tower.embeddings(span.tile)
-                into.copy_from(embeddings.view(own.start * width, into.shape))
-                # Other sequences may use the tower before this one's next step.
-                if span.end > chunk.wanted.stop:
-                    sequence.embeddings = {digest: embeddings.read()}
-            if span.end <= chunk.wanted.stop:
-                sequence.embeddings = {}
+            if (embeddings := sequence.embeddings.get(span.start)) is None:
+                embeddings = tower.embeddings(span.tile, sequence.scope)
+            into = hidden.view(at.start * width, (len(own), width))
+            into.write(embeddings[own.start : own.stop])
+            # Other sequences' pictures may push these out of the tower before the next step.
+            sequence.embeddings = {span.start: embeddings} if span.end > chunk.wanted.stop else {}

@@ -70,6 +70,9 @@ class SequenceStates:
         # Recurrent state can be cached only where a step ends, so a prompt's steps end on pages.
         if self.slots and len(sequence.tokens) - start > PAGE:
             aligned = min(end, len(sequence.tokens) - 1) // PAGE * PAGE
+            # One ends at the last picture, for other questions about it.
+            shown = sequence.spans[-1].end // PAGE * PAGE if sequence.spans else 0
+            aligned = shown if start < shown < aligned else aligned
             end = aligned if aligned > start else end
         end = sequence.uncut(end)[0]
         if end > start:

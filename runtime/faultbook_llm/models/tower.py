@@ -1,5 +1,6 @@
 """A vision tower on a device. It turns one tile of a picture into embeddings for the decoder."""
 
+from collections import OrderedDict
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,9 @@ from .stack import LoadedStack
 from .state import States
 from .upload import Placeholders
 from .vision import CHANNELS, COLUMN, ROW, Vision
+
+# Of embeddings on the host. A cached prefix ends on a page, and so mostly before a picture's end.
+_KEPT_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -41,19 +45,22 @@ class Tower:
         (self._first,), (last,) = (self.stack.outer.matrices[x] for x in ("patches", "projector"))
         self._patches = library.device.buffer((most, self._first.cols))
         self._out = library.device.buffer((spec.tile_tokens, last.rows))
-        self._encoded: bytes | None = None
+        self._kept: OrderedDict[tuple[bytes, bytes], NDArray[np.float32]] = OrderedDict()
 
-    def embeddings(self, tile: Tile) -> Buffer:
-        """A row for each token, until the next call. The last tile is not encoded again."""
-        rows, columns = self.spec.grid(tile.pixels.shape)
-        if tile.digest != self._encoded:
-            self._encoded, patches = None, self._cut(tile, rows, columns)
+    def embeddings(self, tile: Tile, scope: bytes) -> NDArray[np.float32]:
+        """A row for each token. The latest tiles are remembered, each for its own scope alone."""
+        key, kept = (scope, tile.digest), self._kept
+        if key not in kept:
+            rows, columns = self.spec.grid(tile.pixels.shape)
+            patches = self._cut(tile, rows, columns)
             self._patches.view(0, patches.shape).write(patches)
-            self.encode(rows, columns)
-            self._encoded = tile.digest
-        return self._out.view(0, (rows * columns, self._out.shape[1]))
+            kept[key] = self.encode(rows, columns).read()
+            while len(kept) > 1 and sum(each.nbytes for each in kept.values()) > _KEPT_BYTES:
+                kept.popitem(last=False)
+        kept.move_to_end(key)
+        return kept[key]
 
-    def encode(self, rows: int, columns: int) -> None:
+    def encode(self, rows: int, columns: int) -> Buffer:
         """The patches that have been written, for so many rows and columns of tokens."""
         library, family, stack, merge = self._library, self._family, self.stack, self.spec.merge
         row, column, down, across = np.indices((rows, columns, merge, merge), np.int32)
@@ -73,7 +80,9 @@ class Tower:
         stack.run(stack.begin(Tokens(count, positions, first, 0, None, last, upload(places))))
         if family.norm:
             family.norm.apply(library, stack.outer, hidden, hidden, count)
-        family.head(stack, hidden, self._out.view(0, (rows * columns, self._out.shape[1])))
+        out = self._out.view(0, (rows * columns, self._out.shape[1]))
+        family.head(stack, hidden, out)
+        return out
 
     def _cut(self, tile: Tile, rows: int, columns: int) -> NDArray[np.float32]:
         """A row for each patch. A tower that also takes video sees the picture in every frame."""

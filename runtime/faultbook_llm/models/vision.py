@@ -48,6 +48,11 @@ class VisionSpec:
     filler: int | None = None
 
     @property
+    def placeholder(self) -> int:
+        """The token that stands for a picture in a prompt."""
+        return self.marks[0] if self.family == "gemma3" else self.image_token
+
+    @property
     def unit(self) -> int:
         """The side of a token's square, in pixels."""
         return self.patch * self.merge

@@ -93,11 +93,15 @@ class Processor:
         """The prompt has a placeholder for each picture, which becomes that picture's tokens."""
         if not isinstance(pictures, list | tuple):
             raise InvalidPrompt.ImagesNotList()
-        if pictures:
-            return self._with_pictures(self._tower(), self.ids(prompt), pictures)
-        if isinstance(self._vision, VisionSpec):
-            return Encoded.with_tiles(self.ids(prompt), [], self._vision)
-        return Encoded(self.ids(prompt))
+        if not (pictures or isinstance(self._vision, VisionSpec)):
+            return Encoded(self.ids(prompt))
+        spec, ids = self._tower(), self.ids(prompt)
+        # A fault in the processor's settings comes first, as no prompt could mend it.
+        tiler = self._tiler if pictures else None
+        if (places := ids.count(spec.placeholder)) != len(pictures):
+            raise InvalidVisionKernel.PictureCount(len(pictures), places)
+        ids, tiles = self._expanded(tiler, ids, pictures) if tiler else (ids, [])
+        return Encoded.with_tiles(ids, tiles, spec)
 
     @cached_property
     def response_template(self) -> ResponseTemplate:
@@ -133,27 +137,25 @@ class Processor:
 
     @cached_property
     def _tiler(self) -> "Tiler":
-        from .tiling import TILERS
+        with needs_extra("vision"):
+            from .tiling import TILERS
 
         spec = self._tower()
         return TILERS[spec.family](self._container, spec)
 
-    def _with_pictures(
-        self, spec: VisionSpec, ids: list[int], pictures: Sequence[object]
-    ) -> Encoded:
-        with needs_extra("vision"):
-            from .pictures import open_picture
+    def _expanded(
+        self, tiler: "Tiler", ids: list[int], pictures: Sequence[object]
+    ) -> tuple[list[int], list[Tile]]:
+        from .pictures import open_picture
 
-        tiler = self._tiler
-        if (places := ids.count(tiler.placeholder)) != len(pictures):
-            raise InvalidVisionKernel.PictureCount(len(pictures), places)
+        placeholder = tiler.spec.placeholder
         if tiler.margin and self.tokenizer:
-            ids = _with_margins(ids, tiler.placeholder, tiler.margin, self.tokenizer)
+            ids = _with_margins(ids, placeholder, tiler.margin, self.tokenizer)
         remaining = enumerate(pictures, 1)
         expanded: list[int] = []
         tiles: list[Tile] = []
         for token in ids:
-            if token != tiler.placeholder:
+            if token != placeholder:
                 expanded.append(token)
                 continue
             # Checked as it grows, so that a flood of pictures is not decoded to no purpose.
@@ -165,7 +167,7 @@ class Processor:
                 tokens = self.required_tokenizer().encode(tokens, framed=False)
             tiles += cut
             expanded += tokens
-        return Encoded.with_tiles(expanded, tiles, spec)
+        return expanded, tiles
 
 
 def _with_margins(ids: list[int], placeholder: int, margin: str, tokenizer: Tokenizer) -> list[int]:

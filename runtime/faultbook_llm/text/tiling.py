@@ -32,7 +32,7 @@ class Tiler(ABC):
     margin = ""
 
     def __init__(self, container: Container, spec: VisionSpec) -> None:
-        self.spec, self.placeholder = spec, spec.image_token
+        self.spec = spec
         config = picture_settings(container)
         config.values = self.defaults | {k: v for k, v in config.values.items() if v is not None}
         if (resample := config.integer("resample", least=0)) > 5:
@@ -143,7 +143,6 @@ class Gemma3(OneTile):
 
     def read(self, config: Config, processor: Config) -> None:
         _require(config, do_resize=True, do_pan_and_scan=False)
-        self.placeholder = self.spec.marks[0]
         tokens = processor.integer("image_seq_length", self.spec.tile_tokens)
         if type(side := config.get("size")) is int:
             self.check_square(side, tokens)

@@ -45,7 +45,8 @@ def gemma4(source: Source) -> Vision:
     config, outer = source.config, source.outer
     hidden, patch = config.integer("hidden_size", 768), config.integer("patch_size", 16)
     epsilon, size = config.number("rms_norm_eps", 1e-6), config.integer("head_dim", 64)
-    positions = config.integer("position_embedding_size", 10240)
+    merge = config.integer("pooling_kernel_size", 3)
+    positions = config.integer("position_embedding_size", 10240, least=merge)
     layers = (_layer(source, hidden, size, epsilon),) * source.layers("num_hidden_layers", 16)
 
     prefix = source.prefix("patch_embedder", "model.vision_tower.")
@@ -61,11 +62,10 @@ def gemma4(source: Source) -> Vision:
 
     axes = (COLUMN,) * (size // 4) + (ROW,) * (size // 4)
     stack = Gemma4Tower(hidden, layers, None, True, positions, epsilon, standard, axes=axes)
-    return source.finish(_spec(source, patch, positions), stack, f"{prefix}encoder.layers")
+    return source.finish(_spec(source, patch, merge, positions), stack, f"{prefix}encoder.layers")
 
 
-def _spec(source: Source, patch: int, positions: int) -> VisionSpec:
-    merge = source.config.integer("pooling_kernel_size", 3)
+def _spec(source: Source, patch: int, merge: int, positions: int) -> VisionSpec:
     tokens, text = (
         source.processor.integer("max_soft_tokens", 280),
         source.whole.section("text_config"),
