@@ -13,11 +13,16 @@ from faultbook_llm import Sampling, load
 from faultbook_llm.checkpoint.gguf.container import Gguf
 from faultbook_llm.checkpoint.gguf.tensor import BLOCKS
 from faultbook_llm.formats.recognize import Formats
+from faultbook_llm.models.upload import Placeholders
+from faultbook_llm.models.weights import Projection
+from faultbook_llm.ops.library import Library
 from faultbook_llm.text.processor import Processor
 from support.checkpoints import FIXTURES, expected, greedy
 from support.devices import command
 from support.gguf import GgufFile
+from support.matrices import activations, assert_close, normal, product
 
+sweep = pytest.mark.sweep
 HELLO = [{"role": "user", "content": "héllo </s>"}]
 
 
@@ -30,18 +35,27 @@ def processor(file, path):
     return Processor(Gguf(file.write(path)), errors.UnsupportedVisionContract.NoTower(), 64)
 
 
-def test_every_type_decodes_as_in_the_gguf_package():
+@pytest.mark.parametrize("kind", ["cpu", *(pytest.param(x, marks=sweep) for x in ("portable", "cuda"))])
+def test_every_type_decodes_as_in_the_gguf_package(request, kind):
+    library, rng = Library(request.getfixturevalue(kind)), np.random.default_rng(0)
     container = Gguf(FIXTURES / "gguf-types/model.gguf")
     formats, tensors = Formats(container.document("config.json"), container), container.tensors()
     assert {tensor.dtype for tensor in tensors} == set(BLOCKS)
     with np.load(FIXTURES / "gguf-types/expected-rows.npz") as rows:
         for tensor in [tensor for tensor in tensors if len(tensor.shape) == 2]:
-            matrix = formats.matrix(tensors, tensor.name.removesuffix(".weight"), *tensor.shape)
-            got, wanted = matrix.layout.decode(matrix.part(0, 1).map()), rows[tensor.stored_name]
-            # Scales of two levels are multiplied out into F16, whose rounding is 2^-11.
-            rounded = tensor.dtype.endswith(("_K", "_XS"))
-            limit = np.abs(wanted).max() * (3 * 2**-11 if rounded else 2**-22)
-            assert np.abs(got - wanted).max() <= limit, tensor.dtype
+            stored = formats.matrix(tensors, tensor.name.removesuffix(".weight"), *tensor.shape)
+            matrix = Placeholders(library).matrix(Projection((stored,)))
+            matrix.fill(stored.map())
+            ids = library.device.upload(np.arange(stored.rows, dtype=np.int32))
+            matrix.embed(ids, out := library.device.buffer(tensor.shape), stored.rows)
+            got, wanted = out.read(), rows[tensor.stored_name]
+            # A GPU multiplies scales of two levels out into F16, whose rounding is 2^-11.
+            rounded = library.cuda and stored.layout.factor_bits
+            assert_close(got[:1], wanted, 3 * 2**-11 if rounded else 2**-22)
+            if not library.cuda:
+                assert matrix._data.nbytes == tensor.nbytes or tensor.dtype == "IQ4_XS"
+                x = normal(rng, 9, stored.cols)
+                assert_close(product(matrix, x), activations(matrix, x) @ got.T, 1e-5)
 
 
 def test_it_chats_as_the_same_tokenizer_in_a_folder_does(cpu, checkpoint, path):

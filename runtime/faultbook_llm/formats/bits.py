@@ -9,21 +9,16 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 
 
-def unpack(data: NDArray[Any], bits: int, run: int = 1) -> Bytes:
-    """A byte for each code in the little-endian bit streams along the last axis.
-
-    Or the lowest bits of `run` bytes hold `run` codes, and the bits above them the next `run`.
-    """
+def unpack(data: NDArray[Any], bits: int) -> Bytes:
+    """A byte for each code in the little-endian bit streams along the last axis."""
     whole = np.ascontiguousarray(data).view(np.uint8)
-    if 8 % bits or bits == run == 1:
+    if 8 % bits:
         count = 8 * whole.shape[-1] // bits * bits
         stream = np.unpackbits(whole, axis=-1, count=count, bitorder="little")
         planes: list[Any] = [stream[..., bit::bits] << bit for bit in range(bits)]
         return np.asarray(reduce(np.bitwise_or, planes))
-    # As single elements, runs are moved many times faster.
-    element = np.uint8 if run == 1 else np.dtype((np.void, run))
-    planes = [(whole >> shift & (1 << bits) - 1).view(element) for shift in range(0, 8, bits)]
-    return np.stack(planes, axis=-1).view(np.uint8).reshape(*whole.shape[:-1], -1)
+    planes = [whole >> shift & (1 << bits) - 1 for shift in range(0, 8, bits)]
+    return np.stack(planes, axis=-1).reshape(*whole.shape[:-1], -1)
 
 
 def pack(codes: Bytes, bits: int) -> Bytes:

@@ -15,6 +15,8 @@ AFFINE_BITS = (2, 3, 4, 5, 6, 8)
 GROUPS = (16, 32, 64, 128)
 # Those that MLX reads, and so that `quantize` writes.
 AFFINE_GROUPS = GROUPS[1:]
+# The columns that share a scale, where each group has only a factor of its own.
+FACTORED_COLS = 256
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,15 @@ class HostMatrix:
     bits the even column is in the low nibble. `scales` and `biases` are [rows, cols / group]
     elements of the layout's `dtype`, where it has them. `global_scale` is one number, or one for
     each row, and counts only where the layout `has_global_scale`.
+
+    If `blocks` names a GGUF type, `codes` is rows of such blocks instead, with their scales inside.
     """
 
     codes: NDArray[Any]
     scales: NDArray[Any] | None = None
     biases: NDArray[Any] | None = None
     global_scale: float | NDArray[np.float32] = 1.0
+    blocks: str = ""
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,9 @@ class Layout(ABC):
     group: int
     # See `reordered`. It is here so that only matrices that share it compare equal, and are fused.
     order: bytes = field(default=b"", kw_only=True, repr=False)
+    # If not zero, a group's scale is an integer of so many bits times a scale that FACTORED_COLS
+    # columns share, and its bias likewise. The integers are signed if there are no biases.
+    factor_bits: int = field(default=0, kw_only=True)
 
     packed = True
     has_global_scale = False
@@ -88,7 +96,10 @@ class Layout(ABC):
 
     def scale_bytes(self, cols: int) -> int:
         """Of one row's scales, and as many again of its biases if it has any."""
-        return cols // self.group * item_size(self.dtype) * self.has_scales
+        groups, size = cols // self.group, item_size(self.dtype)
+        if self.factor_bits:
+            return groups * self.factor_bits // 8 + cols // FACTORED_COLS * size
+        return groups * size * self.has_scales
 
     def row_bytes(self, cols: int) -> int:
         return self.code_bytes(cols) + self.scale_bytes(cols) * (1 + self.has_biases)
@@ -137,7 +148,10 @@ class Affine(Layout):
 
     def __str__(self) -> str:
         kind = "symmetric" if self.symmetric else "affine"
-        return f"{kind} {self.bits}-bit, group {self.group}" + ", reordered" * bool(self.order)
+        factors = f", {self.factor_bits}-bit scales" * bool(self.factor_bits)
+        return f"{kind} {self.bits}-bit, group {self.group}{factors}" + ", reordered" * bool(
+            self.order
+        )
 
     @property
     def has_biases(self) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..formats.layouts import Dense, Fp8, Layout, Table
+from ..formats.layouts import FACTORED_COLS, Dense, Fp8, Layout, Table
 
 Defines = tuple[tuple[str, object], ...]
 # What multiplies: the CPU, a GPU's plain float32 units, or its tensor cores.
@@ -54,6 +54,8 @@ def units(capability: int, layout: Layout | None = None) -> Units:
 
 def step_cols(layout: Layout, cuda: bool) -> int:
     """Rows are padded to a multiple of this. On a GPU it gives each lane several 16-byte loads."""
+    if layout.factor_bits:
+        return FACTORED_COLS
     if not cuda:
         # bfloat16 columns may be multiplied in pairs, and integer codes lie in blocks of 32.
         least = 2 if layout == Dense("BF16") else 1 if isinstance(layout, Dense | Fp8) else 32
@@ -71,6 +73,8 @@ def layout_defines(layout: Layout, cuda: bool) -> Defines:
         ("BIASES", int(layout.has_biases)),
         ("STEP", step_cols(layout, cuda)),
     )
+    if layout.factor_bits:
+        defines += (("FACTOR_BITS", layout.factor_bits),)
     if not isinstance(layout, Table):
         return defines
     factor = 2 if layout.code_type == "E2M1" else 1

@@ -1,5 +1,6 @@
 """Weights on a device. They stay packed as they were stored, in the order that it reads best."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from faultbook_errors import InvalidMatrixIndex, InvalidView, SizeMismatch
 
+from ..checkpoint.gguf.tensor import BLOCKS
 from ..device import Buffer
 from ..formats.layouts import Dense, HostMatrix, Layout
 from ..kernels import arguments
@@ -35,6 +37,9 @@ class Matrix:
         gated: bool = False,
     ) -> None:
         layout.check("Matrix", cols)
+        if library.cuda:
+            # Its kernels have no arithmetic to spare, so factors are multiplied out into float16.
+            layout = replace(layout, factor_bits=0)
         self.library = library
         self.layout = layout
         self.rows, self.cols, self.count, self.gated = rows, cols, count, gated
@@ -78,7 +83,12 @@ class Matrix:
             raise InvalidMatrixIndex(index, self.count)
         if first_row < 0 or first_row + rows > self.rows:
             raise InvalidView(first_row, rows, self.rows)
-        borrow, scale_bytes = self.library.device.borrow, rows * layout.scale_bytes(self.cols)
+        borrow, defines = self.library.device.borrow, self.defines
+        code_bytes, scale_bytes = layout.code_bytes(self.cols), layout.scale_bytes(self.cols)
+        if host.blocks:
+            cols, size = BLOCKS[host.blocks]
+            code_bytes, scale_bytes = self.cols // cols * size, 0
+            defines += (host.blocks, 1), ("STORED_BYTES", size)
         if self._row_scales is not None:
             own = self._row_scales.view(index * self.rows + first_row, rows)
             own.write(np.full(rows, host.global_scale, np.float32))
@@ -87,16 +97,18 @@ class Matrix:
         self._data.allocate()
         pack = arguments.Pack(
             w=self.argument,
-            data=borrow(_bytes(host.codes, rows * layout.code_bytes(self.cols))),
-            scales=borrow(_bytes(host.scales, scale_bytes)) if layout.has_scales else None,
-            biases=borrow(_bytes(host.biases, scale_bytes)) if layout.has_biases else None,
+            data=borrow(_bytes(host.codes, rows * code_bytes)),
+            scales=borrow(_bytes(host.scales, rows * scale_bytes)) if scale_bytes else None,
+            biases=borrow(_bytes(host.biases, rows * scale_bytes))
+            if scale_bytes and layout.has_biases
+            else None,
             expert=index,
             first_row=first_row,
             rows=rows,
             task_rows=_PACK_ROWS,
         )
         grid = rows if self.library.cuda else ceil_div(rows, _PACK_ROWS)
-        self.library.launch(pack, grid, name_of(arguments.Pack, self.defines))
+        self.library.launch(pack, grid, name_of(arguments.Pack, defines))
 
     def embed(
         self, ids: Buffer, out: Buffer, tokens: int, multiplier: float = 1.0, *, add: bool = False

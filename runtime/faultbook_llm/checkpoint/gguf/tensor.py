@@ -75,7 +75,7 @@ class GgufTensor(Tensor):
         return replace(self, shape=shape, index=self.index[first : first + count])
 
     def map_bits(self) -> NDArray[Any]:
-        """Quantized rows come as bytes, and still need `order_columns` once they are unpacked."""
+        """Quantized rows come as bytes, with their columns still in the stored order."""
         if self.index is None:
             rows = self._stored(0, self.height)
         else:

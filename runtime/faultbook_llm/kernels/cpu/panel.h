@@ -9,6 +9,9 @@
 // - integer codes are a block for each 32 columns, which is BITS vectors for each half, in turn.
 //   Their bytes stand for (row, column % 4), and read across the vectors as a stream of eight
 //   codes.
+//
+// With FACTOR_BITS, a step has only one strip of scales and one of biases. Strips of 32-bit words
+// follow them, which give each row a bit stream of its groups' factors: a scale's, then a bias's.
 #pragma once
 
 #define WIDEST_VECTORS
@@ -23,9 +26,15 @@
 #define PAIRED 0
 #endif
 
-#define GROUPS (SCALED ? STEP / GROUP : 0)
+#ifndef FACTOR_BITS
+#define FACTOR_BITS 0
+#endif
+
+// A step's scales and biases for one row.
+#define FACTORS ((SCALED ? STEP / GROUP : 0) * (1 + BIASES))
 #define SCALE_BYTES (PANEL * element_bytes(SCALES))
-#define HEADER_BYTES (GROUPS * (1 + BIASES) * SCALE_BYTES)
+#define STRIPS_BYTES ((FACTOR_BITS ? 1 + BIASES : FACTORS) * SCALE_BYTES)
+#define HEADER_BYTES (STRIPS_BYTES + FACTORS * FACTOR_BITS * PANEL / 8)
 #define STEP_BYTES (HEADER_BYTES + STEP * BITS * PANEL / 8)
 
 INLINE int element_bytes(int type) { return type == F32 ? 4 : type == BF16 || type == F16 ? 2 : 1; }
@@ -89,12 +98,40 @@ INLINE Floats load_strip(int type, const char* strip, int half) {
   return widen_f16(FORMAT == FP8 ? bits + (bits & 0x4000) : bits);
 }
 
-INLINE Floats load_scales(const char* step, int group, int half) {
-  return load_strip(SCALES, step + group * (1 + BIASES) * SCALE_BYTES, half);
+// Room for a step's scales and biases, with their factors multiplied out.
+typedef Floats Multiplied[FACTOR_BITS ? FACTORS : 1][2];
+
+// Gives the strips that `load_scales` and `load_biases` take.
+INLINE const char* strips_of(const char* step, Multiplied room) {
+#if FACTOR_BITS
+  UNROLL for (int i = 0; i < 2 * FACTORS; i++) {
+    int half = i % 2, bit = i / 2 * FACTOR_BITS, above = 32 - FACTOR_BITS - bit % 32;
+    const char* at = step + STRIPS_BYTES + (bit / 32 * 2 + half) * VECTOR_BYTES;
+    // The factor goes to the top of the word, and comes down with or without its sign.
+    Words top = above >= 0 ? (Words)load(at) << max(above, 0)
+                           : (Words)load(at) >> max(-above, 0) | (Words)load(at + 2 * VECTOR_BYTES)
+                                                                     << (32 + above) % 32;
+    Ints factor = BIASES ? (Ints)(top >> (32 - FACTOR_BITS)) : (Ints)top >> (32 - FACTOR_BITS);
+    Floats shared = load_strip(SCALES, step + i / 2 % (1 + BIASES) * SCALE_BYTES, half);
+    room[i / 2][half] = __builtin_convertvector(factor, Floats) * shared;
+  }
+  return (const char*)room;
+#else
+  return step;
+#endif
 }
 
-INLINE Floats load_biases(const char* step, int group, int half) {
-  return load_strip(SCALES, step + (2 * group + 1) * SCALE_BYTES, half);
+INLINE Floats load_factor(const char* strips, int index, int half) {
+  int type = FACTOR_BITS ? F32 : SCALES;
+  return load_strip(type, strips + index * PANEL * element_bytes(type), half);
+}
+
+INLINE Floats load_scales(const char* strips, int group, int half) {
+  return load_factor(strips, group * (1 + BIASES), half);
+}
+
+INLINE Floats load_biases(const char* strips, int group, int half) {
+  return load_factor(strips, 2 * group + 1, half);
 }
 
 // What a row's sums still lack. E2M1's levels are doubled, to make them integers.

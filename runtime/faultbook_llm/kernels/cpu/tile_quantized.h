@@ -9,6 +9,8 @@
 // Columns whose activations share a scale: a group, but no more than keeps the rounding small.
 #define SPAN_COLS (GROUP < 64 ? GROUP : 64)
 #define SPANS (STEP / SPAN_COLS)
+// The spans that one pass of the loop over a step takes: a whole block, and whole groups.
+#define PASS_SPANS ((GROUP < 32 ? 32 : GROUP) / SPAN_COLS)
 
 typedef struct {
   int8_t codes[SPAN_COLS];
@@ -50,9 +52,10 @@ INLINE void multiply_run(const char* codes, int first, int quads, const char* co
   }
 }
 
-// `at` is where the step's Span number `index` is in each row of x.
-INLINE void multiply_span(const char* step, int index, const char* const x[], size_t at, int n,
-                          Floats sums[][2]) {
+// Takes Span number `index` of a pass that starts with these blocks, and with this group of the
+// strips. `at` is where the Span is in each row of x.
+INLINE void multiply_span(const char* blocks, const char* strips, int group, int index,
+                          const char* const x[], size_t at, int n, Floats sums[][2]) {
   // A pass of the loop takes whole bytes of codes, and whole runs.
   enum { WHOLE = BITS % 2 ? 8 : 4, WANTED = WHOLE > DOT_RUN ? WHOLE : DOT_RUN };
   enum {
@@ -65,7 +68,7 @@ INLINE void multiply_span(const char* step, int index, const char* const x[], si
     dots[t][0] = dots[t][1] = ZERO ? splat_word(x[t] + at + offsetof(Span, start)) : (Ints){0};
   }
   ROLLED for (size_t pass = 0; pass < SPAN_COLS / 4 / QUADS; pass++) {
-    const char* codes = step + HEADER_BYTES + pass * PASS_BYTES;
+    const char* codes = blocks + pass * PASS_BYTES;
     prefetch(codes + index * SPAN_COLS * BITS * PANEL / 8, PASS_BYTES, n);
     UNROLL for (int quad = 0; quad < QUADS; quad += RUN) {
       size_t from = at + 4 * (pass * QUADS + quad);
@@ -79,8 +82,8 @@ INLINE void multiply_span(const char* step, int index, const char* const x[], si
     }
   }
   UNROLL for (int h = 0; h < 2; h++) {
-    Floats scales = load_scales(step, index * SPAN_COLS / GROUP, h);
-    Floats biases = BIASES ? load_biases(step, index * SPAN_COLS / GROUP, h) : splat(0);
+    Floats scales = load_scales(strips, group + index * SPAN_COLS / GROUP, h);
+    Floats biases = BIASES ? load_biases(strips, group + index * SPAN_COLS / GROUP, h) : splat(0);
     UNROLL for (int t = 0; t < n; t++) {
       const Span* span = (const Span*)(x[t] + at);
       Floats sum = BIASES ? mul_add(biases, splat(span->sum), sums[t][h]) : sums[t][h];
@@ -98,8 +101,14 @@ INLINE void multiply_tile(Panels w, const char* const x[], int cols, int n, Floa
     ROLLED for (int p = 0; p < w.count; p++) {
       const char* step = w.at + p * w.stride;
       touch_header(step, n);
-      UNROLL for (int index = 0; index < SPANS; index++) {
-        multiply_span(step, index, x, at + index * sizeof(Span), n, out + p);
+      Multiplied room;
+      const char* strips = strips_of(step, room);
+      ROLLED for (size_t first = 0; first < SPANS; first += PASS_SPANS) {
+        const char* blocks = step + HEADER_BYTES + first * (SPAN_COLS * BITS * PANEL / 8);
+        UNROLL for (int i = 0; i < PASS_SPANS; i++) {
+          multiply_span(blocks, strips, first * SPAN_COLS / GROUP, i, x,
+                        at + (first + i) * sizeof(Span), n, out + p);
+        }
       }
     }
   }

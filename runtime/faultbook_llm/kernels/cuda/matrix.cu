@@ -1,6 +1,9 @@
 // Moves rows into and out of the order of weights.cuh. A block is a row. Its threads take the
 // steps in turn, four to a step, each as one of the four lanes that share the row.
 #include "weights.cuh"
+#ifdef STORED_BYTES
+#include "ggml.h"
+#endif
 
 INLINE int column(const Matrix& w, int stored) {
   return w.columns && stored < w.cols ? w.columns[stored] : stored;
@@ -47,15 +50,39 @@ INLINE unsigned element(const char* rows, int cols, int col) {
   return BYTES == 4 ? ((const unsigned*)rows)[at] : ((const unsigned short*)rows)[at];
 }
 
-#if QUANTIZED
-// The code of column `col` of this block's row, or zero past its end.
+// `code_at` gives the code of a column of this block's row, and `scale_at` the bits of a group's
+// scale or bias. Both give zero past the row's end.
+#ifdef STORED_BYTES
+
+INLINE unsigned code_at(const PackArgs& a, int col) {
+  if (col >= a.w.cols) return 0;
+  return block_codes(block_of(&a, blockIdx.x, col), col % BLOCK_COLS / 4 * 4) >> col % 4 * 8 & 255;
+}
+
+INLINE unsigned scale_at(const PackArgs& a, int group, int bias) {
+  if (group * GROUP >= a.w.cols) return 0;
+  Block block = block_of(&a, blockIdx.x, group * GROUP);
+  unsigned bits = block_scale(block, bias);
+#ifdef FACTOR
+  bits = narrow_f16(widen_f16(bits) * block_factor(block, group % (BLOCK_COLS / GROUP), bias));
+#endif
+  return bits;
+}
+
+#else
+
 INLINE unsigned code_at(const PackArgs& a, int col) {
   size_t index = (size_t)blockIdx.x * a.w.cols + col, bit = index * BITS;
   // NVFP4's stored scales have no zero, so the codes stand in for it.
   if (col >= a.w.cols || (NVFP4 && !a.scales[index / 16])) return 0;
   const unsigned char* bytes = (const unsigned char*)a.data + bit / 8;
-  return (bytes[0] | (bit % 8 + BITS > 8 ? bytes[1] << 8 : 0)) >> bit % 8 & (1 << BITS) - 1;
+  return (bytes[0] | (bit % 8 + BITS > 8 ? bytes[1] << 8 : 0)) >> bit % 8 & (1ull << BITS) - 1;
 }
+
+INLINE unsigned scale_at(const PackArgs& a, int group, int bias) {
+  return element<SCALE_BYTES>(bias ? a.biases : a.scales, a.w.cols / GROUP, group);
+}
+
 #endif
 
 // Adds a half's value `i`, which is that of column `col`, to the half's words.
@@ -87,11 +114,10 @@ INLINE void store_scale(char* step, int lane, int index, unsigned bits) {
 
 // Stores the scale and the bias of the row's group `group`, as the lane's number `index`.
 INLINE void pack_group(const PackArgs& a, int group, char* step, int lane, int index) {
-  int groups = a.w.cols / GROUP;
-  unsigned scale = element<SCALE_BYTES>(a.scales, groups, group);
+  unsigned scale = scale_at(a, group, 0);
   // Shifted into a float16, an E4M3 value is 2^8 times too small.
   if (NVFP4) scale = __float_as_uint(widen_f16(scale << 7) * 0x1p127f) >> 20;
-  if (BIASES) store_scale(step, lane, 2 * index, element<SCALE_BYTES>(a.biases, groups, group));
+  if (BIASES) store_scale(step, lane, 2 * index, scale_at(a, group, 1));
   store_scale(step, lane, BIASES ? 2 * index + 1 : index, scale);
 }
 
