@@ -35,7 +35,9 @@ def processor(file, path):
     return Processor(Gguf(file.write(path)), errors.UnsupportedVisionContract.NoTower(), 64)
 
 
-@pytest.mark.parametrize("kind", ["cpu", *(pytest.param(x, marks=sweep) for x in ("portable", "cuda"))])
+@pytest.mark.parametrize(
+    "kind", ["cpu", *(pytest.param(x, marks=sweep) for x in ("portable", "cuda"))]
+)
 def test_every_type_decodes_as_in_the_gguf_package(request, kind):
     library, rng = Library(request.getfixturevalue(kind)), np.random.default_rng(0)
     container = Gguf(FIXTURES / "gguf-types/model.gguf")

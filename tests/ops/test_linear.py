@@ -123,6 +123,23 @@ def test_a_layout_decodes_to_the_values_that_its_rows_were_made_from(rng, layout
     assert np.array_equal(layout.decode(host), exact)
 
 
+@pytest.mark.parametrize("kind", ["cpu", pytest.param("portable", marks=slow)])
+@pytest.mark.parametrize(
+    "layout", [Affine(8, 64), Affine(8, 32, dtype="F16", symmetric=True)], ids=str
+)
+def test_large_activations_cost_their_neighbours_no_precision(request, rng, kind, layout):
+    matrix, (w,) = random_matrix(rng, Library(request.getfixturevalue(kind)), layout, 147, 1280)
+    x = normal(rng, 11, 1280)
+    # The last row has nearly as many outliers as a row can have.
+    x[:-1, rng.integers(1280, size=5)] *= 300
+    x[-1] = np.where(np.arange(1280) % 25 < 3, 1e4, x[-1])
+    got = product(matrix, x)
+    assert_close(got, activations(matrix, x) @ w.T, TOLERANCE)
+    assert np.abs(got - x @ w.T).max() < 0.1
+    for row in (0, 10):
+        assert np.array_equal(product(matrix, x[row:][:1])[0], got[row])
+
+
 @pytest.mark.parametrize("layout", [BF16, FOUR_BIT], ids=str)
 def test_rows_longer_than_a_staged_tile(library, rng, layout):
     matrix, (w,) = random_matrix(rng, library, layout, 5, 8192 + 192)

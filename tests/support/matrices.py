@@ -5,7 +5,7 @@ import numpy as np
 
 from faultbook_llm.checkpoint.tensor import numpy_dtype
 from faultbook_llm.formats.layouts import Affine, Dense, Fp4, Fp8, HostMatrix, Iq4, MxFp4, Table
-from faultbook_llm.kernels.arguments import Activation
+from faultbook_llm.kernels.arguments import OUTLIER_RATIO, Activation
 from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.matrix import Matrix
 
@@ -107,10 +107,12 @@ def activations(matrix, x):
         return operand(x, layout)
     if not isa or not isinstance(layout, Affine | Table):
         return x
-    groups = stored(x, layout).astype(np.float32).reshape(*x.shape[:-1], -1, min(layout.group, 64))
+    outliers = (np.abs(x) > OUTLIER_RATIO * np.abs(x).mean(-1, keepdims=True)) & (layout.bits == 8)
+    rest = stored(np.where(outliers, 0, x), layout).astype(np.float32)
+    groups = rest.reshape(*x.shape[:-1], -1, min(layout.group, 64))
     scales = np.abs(groups).max(-1, keepdims=True) / np.float32(127)
     rounded = np.rint(groups * (1 / scales)) * scales.astype(np.float64)
-    return unstored(rounded.reshape(x.shape), layout)
+    return np.where(outliers, x, unstored(rounded.reshape(x.shape), layout))
 
 
 def rounded_weights(w, layout, tokens):

@@ -31,6 +31,8 @@ CAST_ROW = 4096
 SQUARES_SPAN = 16
 # The most blocks of a GPU that share the columns of one tile of a product.
 MAX_SPLITS = 4
+# An activation that is over so many times its row's mean magnitude is an outlier: see outliers.h.
+OUTLIER_RATIO = 8
 CHUNK_TOKENS, ADJUST_SLICE = 128, 4096
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from faultbook_errors import QuantizedGemvLengthMismatch
 
 from ..device import Buffer
-from ..formats.layouts import Dense, Fp8
+from ..formats.layouts import Affine, Dense, Fp8
 from ..kernels import tiles
 from ..kernels.arguments import (
+    OUTLIER_RATIO,
     SQUARES_SPAN,
     Activation,
     CpuProduct,
@@ -174,13 +175,18 @@ def _launch_cuda(w: Matrix, product: CudaProduct, segments: int) -> None:
     library.launch(product, grid, tile.kernel(w.defines), tile.threads, tile.shared_bytes(w.layout))
 
 
-def _x_stride(w: Matrix) -> int:
-    """Bytes for a row of x on the CPU: floats, or int8 with three words for each span.
-
-    They make an odd number of cache lines, so that a tile's rows do not compete for the same sets.
-    """
+def _x_bytes(w: Matrix) -> int:
+    """Of a row of x on the CPU: floats, or int8 with three words for each span."""
     cols, floats = w.padded_cols, isinstance(w.layout, Dense | Fp8)
-    size = 4 * cols if floats else cols + 12 * (cols // min(w.layout.group, 64))
+    return 4 * cols if floats else cols + 12 * (cols // min(w.layout.group, 64))
+
+
+def _x_stride(w: Matrix) -> int:
+    """An odd number of cache lines, so that a tile's rows do not compete for the same sets."""
+    size = _x_bytes(w)
+    if isinstance(w.layout, Affine) and w.layout.bits == 8:
+        # Two words for each outlier. No row has this many, even if its mean is rounded down.
+        size += 8 * (w.cols // (OUTLIER_RATIO - 1) + 1)
     return (ceil_div(size, 64) | 1) * 64
 
 
@@ -203,7 +209,7 @@ def _launch_cpu(
 ) -> None:
     # A block's activations stay in the second-level cache while the panels pass by. 24 slots are a
     # whole number of any register tile.
-    blocks = ceil_div(slots, max((256 << 10) // stride, 24))
+    blocks = ceil_div(slots, max((256 << 10) // _x_bytes(w), 24))
     task_slots = ceil_div(slots, 24 * blocks) * 24
     blocks = ceil_div(slots, task_slots)
     # Enough tasks to even out the threads. A GEMV gets few, as each starts a new memory stream.

@@ -11,6 +11,13 @@
 #include "tile_dense.h"
 #endif
 
+#define HAS_OUTLIERS (FORMAT == AFFINE && BITS == 8)
+#if HAS_OUTLIERS
+#include "outliers.h"
+#endif
+
+INLINE size_t spans_bytes(int cols) { return step_count(cols) * (STEP / SPAN_COLS) * sizeof(Span); }
+
 INLINE Floats sigmoid(Floats x) { return 1.0f / (1.0f + exponential(-x)); }
 
 // The normal distribution, as a ratio of polynomials that we fitted. Its error is below 2e-7.
@@ -117,7 +124,12 @@ KERNEL(linear, CpuProductArgs) {
       Floats sums[TILE_SLOTS][2];
       multiply(w, x, cols, n, sums);
       for (int p = 0; p < count; p++) {
-        for (int t = 0; t < n; t++) finish(args, expert, panel + p * apart, slots[t], sums[p + t]);
+        for (int t = 0; t < n; t++) {
+#if HAS_OUTLIERS
+          add_outliers(w.at + p * w.stride, (Outliers*)(x[t] + spans_bytes(cols)), sums[p + t]);
+#endif
+          finish(args, expert, panel + p * apart, slots[t], sums[p + t]);
+        }
       }
     }
   }
@@ -131,17 +143,32 @@ INLINE Floats load_columns(const float* row, const Matrix* w, int col) {
   return load(lanes);
 }
 
+INLINE Floats normalized(const PrepareRowsArgs* a, const float* x, int col, float norm) {
+  Floats values = load_columns(x, &a->w, col) * norm;
+  return a->weight ? values * load_columns(a->weight, &a->w, col) : values;
+}
+
 // Writes one row of x as the tiles read it, after RMSNorm if there are weights. A task is a row.
 KERNEL(prepare_rows, PrepareRowsArgs) {
   const Matrix* w = &args->w;
   const float* x = args->x + (size_t)task * w->cols;
   Span* span = (Span*)(args->out + (size_t)task * args->stride);
   float norm = args->weight ? inverse_rms(x, w->cols, args->epsilon) : 1.0f;
+#if HAS_OUTLIERS
+  Outliers* outliers = (Outliers*)((char*)span + spans_bytes(w->cols));
+  Floats total = {0};
+  for (int col = 0; col < w->cols; col += LANES) total += magnitude(normalized(args, x, col, norm));
+  // The floor keeps a mean that rounds down to zero from making outliers of all.
+  float limit = sum_lanes(total) / w->cols * OUTLIER_RATIO + 1e-30f;
+  outliers->count = 0;
+#endif
   for (int col = 0; col < step_count(w->cols) * STEP; col += SPAN_COLS) {
     Floats values[SPAN_COLS / LANES];
     ROLLED for (int i = 0; i < SPAN_COLS / LANES; i++) {
-      values[i] = load_columns(x, w, col + LANES * i) * norm;
-      if (args->weight) values[i] *= load_columns(args->weight, w, col + LANES * i);
+      values[i] = normalized(args, x, col + LANES * i, norm);
+#if HAS_OUTLIERS
+      values[i] = take_outliers(outliers, values[i], col + LANES * i, limit);
+#endif
     }
     store_span(span++, values);
   }

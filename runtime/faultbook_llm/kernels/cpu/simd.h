@@ -115,6 +115,17 @@ INLINE Floats larger(Floats a, Floats b) {
 
 INLINE Floats magnitude(Floats x) { return (Floats)((Words)x & 0x7fffffffu); }
 
+// A bit for each lane of a mask.
+INLINE unsigned set_lanes(Ints mask) {
+#if LANES == 16
+  return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
+#elif LANES == 8
+  return _mm256_movemask_ps((Floats)mask);
+#else
+  return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8);
+#endif
+}
+
 INLINE float sum_lanes(Floats v) {
 #if LANES == 16
   return _mm512_reduce_add_ps(v);
