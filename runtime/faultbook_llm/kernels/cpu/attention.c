@@ -4,6 +4,7 @@
 // Keys are cut into chunks at fixed positions. Each chunk gets a softmax of its own and the
 // chunks are merged in order, so the result is the same however tokens are batched, and whether
 // or not a long sequence is split among threads.
+#define WIDEST_VECTORS
 #include "pages.h"
 
 #define CHUNK 128
@@ -26,11 +27,11 @@ typedef struct {
   const float* vectors[QUERIES];
 } Queries;
 
-// sums[q] += the sum over i of factors[q][i] * (the two vectors at from + i * stride)
-INLINE void accumulate(const uint16_t* from, int stride, int count, const float* const factors[],
-                       int offset, int n, Floats sums[][2]) {
+// sums[q] += the sum over i of factors[q][i] * (the vectors at from + i * stride and `apart` on)
+INLINE void accumulate(const uint16_t* from, ptrdiff_t apart, int stride, int count,
+                       const float* const factors[], int offset, int n, Floats sums[][2]) {
   for (ptrdiff_t i = offset; i < offset + count; i++, from += stride) {
-    Floats low = load_f16(from), high = load_f16(from + LANES);
+    Floats low = load_f16(from), high = load_f16(from + apart);
     UNROLL for (int q = 0; q < n; q++) {
       Floats factor = splat(factors[q][i]);
       sums[q][0] = mul_add(low, factor, sums[q][0]);
@@ -66,25 +67,31 @@ INLINE void attend_chunk_n(const AttentionArgs* a, const Queries* qs, int chunk,
   int from = start / PAGE * PAGE, to = ceil_div(end, PAGE) * PAGE;
   float scores[QUERIES][CHUNK];
   const float* weights[QUERIES];
-  const uint16_t* values[CHUNK / PAGE];
+  // The last two are the next chunk's, or repeat the last page.
+  const uint16_t* pages[CHUNK / PAGE + 2];
+  ptrdiff_t to_values = c->kv_heads * PAGE * width;
   Floats sums[QUERIES][2];
 
-  for (int i = from; i < to; i += PAGE) {
-    const uint16_t* keys = head_page(c, qs->token, base + i, qs->kv_head);
-    values[i / PAGE] = keys + c->kv_heads * PAGE * width;
+  for (int i = from; i < to + 2 * PAGE; i += PAGE) {
+    pages[i / PAGE] = head_page(c, qs->token, min(base + i, qs->end - 1), qs->kv_head);
+  }
+  // Two vectors go at once. Where one is left over, it is taken twice.
+  for (int i = from; i < to; i += 2 * LANES) {
+    int other = min(i + LANES, to - LANES);
     // Pages are scattered, which defeats the processor's own prefetcher.
-    const uint16_t* next = head_page(c, qs->token, min(base + i + PAGE, qs->end - 1), qs->kv_head);
-    for (int line = 0; qs->prefetches && line < PAGE * width; line += 32) {
-      __builtin_prefetch(next + line);
-      __builtin_prefetch(values[i / PAGE] + line);
-    }
-    for (int key = 0; key < PAGE; key += 2 * LANES) {
-      UNROLL for (int q = 0; q < n; q++) sums[q][0] = sums[q][1] = splat(0);
-      accumulate(keys + key, PAGE, c->head_size, qs->vectors, 0, n, sums);
-      UNROLL for (int q = 0; q < n; q++) {
-        store(scores[q] + i + key, sums[q][0] * a->scale);
-        store(scores[q] + i + key + LANES, sums[q][1] * a->scale);
+    for (int page = ceil_div(i, PAGE); qs->prefetches && page * PAGE < other + LANES; page++) {
+      for (int line = 0; line < PAGE * width; line += 32) {
+        __builtin_prefetch(pages[page + ceil_div(2 * LANES, PAGE)] + line);
+        __builtin_prefetch(pages[page] + to_values + line);
       }
+    }
+    const uint16_t* keys = pages[i / PAGE] + i % PAGE;
+    ptrdiff_t apart = pages[other / PAGE] + other % PAGE - keys;
+    UNROLL for (int q = 0; q < n; q++) sums[q][0] = sums[q][1] = splat(0);
+    accumulate(keys, apart, PAGE, c->head_size, qs->vectors, 0, n, sums);
+    UNROLL for (int q = 0; q < n; q++) {
+      store(scores[q] + i, sums[q][0] * a->scale);
+      store(scores[q] + other, sums[q][1] * a->scale);
     }
   }
   for (int q = 0; q < n; q++) {
@@ -92,15 +99,16 @@ INLINE void attend_chunk_n(const AttentionArgs* a, const Queries* qs, int chunk,
     weights[q] = scores[q];
   }
   for (int d = 0; d < width; d += 2 * LANES) {
+    int apart = min(LANES, width - LANES - d);
     UNROLL for (int q = 0; q < n; q++) sums[q][0] = sums[q][1] = splat(0);
     // Values past `end` are stale, and even a zero weight would let a NaN through.
     for (int i = start; i < end; i += PAGE - i % PAGE) {
-      accumulate(values[i / PAGE] + i % PAGE * width + d, width, min(PAGE - i % PAGE, end - i),
-                 weights, i, n, sums);
+      accumulate(pages[i / PAGE] + to_values + i % PAGE * width + d, apart, width,
+                 min(PAGE - i % PAGE, end - i), weights, i, n, sums);
     }
     UNROLL for (int q = 0; q < n; q++) {
       store(out[q].sums + d, sums[q][0]);
-      store(out[q].sums + d + LANES, sums[q][1]);
+      store(out[q].sums + d + apart, sums[q][1]);
     }
   }
 }
