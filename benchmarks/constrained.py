@@ -39,7 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     name = parser.parse_args().model
-    with load(name) as one, load(name, one.device) as other:
+    with load(name, draft=None) as one, load(name, one.device, draft=None) as other:
         ratios = sorted(ratio([one, other][:: (-1) ** turn]) for turn in range(ROUNDS))
     print(f"{statistics.median(ratios):.3f}x ({ratios[0]:.3f} to {ratios[-1]:.3f})")
     print(one.device.description)

@@ -68,7 +68,7 @@ def rates(model: Path, threads: int, depth: int) -> dict[str, float]:
 
 def batched_rate(model: Path, threads: int) -> float:
     prompts = [[100 + index] for index in range(SEQUENCES)]
-    with load(model, "cpu", threads=threads) as llm:
+    with load(model, "cpu", threads=threads, draft=None) as llm:
         for count in (2, DECODE):
             start = time.perf_counter()
             llm.generate_batch(prompts, Sampling(temperature=0, max_tokens=count, ignore_eos=True))

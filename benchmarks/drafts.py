@@ -67,7 +67,7 @@ def main() -> None:
     args = parser.parse_args()
     print("| Draft | Prompts | Tokens/s | Against none | Each prompt | Accepted |")
     print("|---|---|---:|---:|---:|---:|")
-    with load(args.model, "cpu", threads=args.threads) as plain:
+    with load(args.model, "cpu", threads=args.threads, draft=None) as plain:
         for draft, kind in ROWS:
             with load(args.model, "cpu", threads=args.threads, draft=draft) as model:
                 runs = [compare(plain, model, prompt, args.tokens) for prompt in PROMPTS[kind]]

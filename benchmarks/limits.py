@@ -69,7 +69,7 @@ def share_of_reading(path: Path, threads: int, steps: int, depth: int) -> tuple[
 
     They take turns, because the speed of a shared machine's memory changes within seconds.
     """
-    with load(path, "cpu", threads=threads) as model:
+    with load(path, "cpu", threads=threads, draft=None) as model:
         device, count = model.device, model._bytes_per_token // (256 * TASKS) * 64
         data, out = device.buffer(TASKS * count).zero(), device.buffer(TASKS).allocate()
         read = partial(_kernel(device, "read_all", Dense("BF16")).launch, data, out, count)

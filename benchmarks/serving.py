@@ -38,7 +38,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     dice = random.Random(0)
-    with load(options.model, options.device, supervised=True) as model:
+    with load(options.model, options.device, supervised=True, draft=None) as model:
 
         def fresh(length):
             return dice.choices(range(model.vocab_size // 2), k=length)

@@ -44,7 +44,7 @@ def test_the_same_tokens_and_logprobs(cpu, checkpoint, name, kind, temperature):
     prompts = [PROMPT, PROMPT[:3], [1]]
     bias = FEW if kind == "ngram" else {}
     policies = [policy(temperature, i, logit_bias=bias, presence_penalty=i / 9) for i in range(3)]
-    with load(FIXTURES / name, cpu) as model:
+    with load(FIXTURES / name, cpu, draft=None) as model:
         wanted = model.generate_batch(prompts, policies)
     draft = similar(checkpoint(name)) if kind == "model" else kind
     with drafting(FIXTURES / name, cpu, draft) as model:
@@ -60,6 +60,13 @@ def test_a_draft_that_is_the_model_is_always_right(cpu, temperature, least):
         model.generate(PROMPT, policy(temperature, top_k=50))
         counts = model._engine.occupancy()
     assert counts.accepted == counts.drafted > least
+
+
+def test_only_the_cpu_drafts_unasked(device):
+    for options, drafts in ({}, device.kind == "cpu"), ({"draft": None}, False):
+        with load(LLAMA, device, **options) as model:
+            model.generate([5, 6, 7] * 4, Sampling(temperature=0, max_tokens=6, logit_bias={5: 99}))
+            assert bool(model._engine.occupancy().drafted) == drafts
 
 
 def test_a_poor_draft_is_seldom_asked(cpu):
@@ -83,7 +90,7 @@ def test_under_a_grammar_and_up_to_a_stop(cpu, checkpoint, kind):
         policy(1, seed, logit_bias=FEW, regex="([ab]{4}, [0-2]\\.){9}") for seed in range(3)
     ]
     policies += [policy(1, 1, logit_bias=FEW, stop=["abab", "dcd"])]
-    with load(folder, cpu) as model:
+    with load(folder, cpu, draft=None) as model:
         wanted = [model.generate("a", one) for one in policies]
     with drafting(folder, cpu, folder if kind == "model" else kind) as model:
         assert [model.generate("a", one) for one in policies] == wanted
@@ -93,7 +100,7 @@ def test_under_a_grammar_and_up_to_a_stop(cpu, checkpoint, kind):
 
 def test_with_too_few_pages_for_all(cpu):
     prompts, policies = [PROMPT[:n] for n in (1, 9, 17, 30)], [policy(1, i) for i in range(4)]
-    with load(LLAMA, cpu) as model:
+    with load(LLAMA, cpu, draft=None) as model:
         wanted = model.generate_batch(prompts, policies)
     with drafting(LLAMA, cpu, LLAMA, kv_memory=10 * 9216) as model:
         assert model.generate_batch(prompts, policies) == wanted
@@ -103,7 +110,7 @@ def test_with_too_few_pages_for_all(cpu):
 
 def test_through_the_death_of_a_worker(cpu):
     long = policy(0.3, max_tokens=1900, logit_bias=FEW)
-    with load(LLAMA, cpu) as model:
+    with load(LLAMA, cpu, draft=None) as model:
         wanted = model.generate(PROMPT, long)
     with load(LLAMA, "cpu", draft="ngram", supervised=True) as model:
         stream = model.stream(PROMPT, long)
@@ -137,5 +144,5 @@ def test_an_error_says_that_it_is_about_the_draft(cpu):
 
 def test_the_command(checkpoint):
     run = "run", checkpoint().with_tokenizer(), "abcabcabc", "--device", "cpu", "--max-tokens", "9"
-    plain, drafted = command(*run), command(*run, "--draft", "ngram")
+    plain, drafted = command(*run, "--draft", "none"), command(*run, "--draft", "ngram")
     assert (drafted.returncode, drafted.stdout) == (0, plain.stdout)

@@ -59,6 +59,7 @@ def test_a_seed_repeats_and_no_seed_varies(model):
 def test_penalties_bias_and_logprobs_follow_their_definitions(model, monkeypatch):
     # A step that is queued ahead would replace the logits before they are read.
     monkeypatch.setattr(model._engine, "_start_ahead", lambda *_: None)
+    monkeypatch.setattr(model._engine, "_speculation", None)
     bias = {5: 3.0, PROMPT[1]: 6.0, ANSWER[0]: -100}
     policy = greedy(
         repetition_penalty=1.3,

@@ -32,7 +32,7 @@ def load(
     progress: bool | None = None,
     supervised: bool = False,
     step_timeout: float | None = None,
-    draft: str | os.PathLike[str] | None = None,
+    draft: str | os.PathLike[str] | None = "auto",
 ) -> Model:
     """Load a checkpoint folder, a GGUF file, or a model from the Hugging Face hub.
 
@@ -46,6 +46,7 @@ def load(
 
     `draft` guesses tokens for the model to check several at a time, which changes none of them:
     "ngram" looks for them in the context, and a smaller model of the same vocabulary writes them.
+    None turns that off, and "auto" is "ngram" on the CPU and None on a GPU.
     """
     _check_step_timeout(step_timeout, supervised)
     budget = Budget(max_context, kv_memory, max_sequences)
@@ -66,9 +67,10 @@ def load_together(
     step_timeout: float | None,
     draft: str | None,
 ) -> Iterator[list[Model]]:
-    """Supervised models that share one device's memory and threads. The draft is the first's.
+    """Supervised models that share one device's memory and threads.
 
     The first worker plans them all, so a set that does not fit is refused before any is loaded.
+    A draft that is named is the first model's, and None turns drafts off for all.
     """
     _check_step_timeout(step_timeout, supervised=True)
     first, *others = models
@@ -76,6 +78,7 @@ def load_together(
         turns = stack.enter_context(tempfile.TemporaryDirectory()) if others else None
         options = LoadOptions(first, device, threads, budget, _on_terminal(), turns=turns)
         model, info = _supervised(replace(options, draft=draft, beside=tuple(others)), step_timeout)
+        options = replace(options, draft=draft and "auto")
         loaded = [stack.enter_context(model)]
         for name, share in zip(others, info.beside, strict=True):
             its = replace(options, model=name, device=model.device.name, budget=share)

@@ -48,7 +48,7 @@ def chat(
     max_context: options.MaxContext = None,
     kv_memory: options.KvMemory = None,
     max_sequences: options.MaxSequences = None,
-    draft: options.Draft = None,
+    draft: options.Draft = "auto",
 ) -> None:
     """Talk with a model in the terminal."""
     sampling = faultbook_llm.Sampling(

@@ -43,7 +43,11 @@ MaxSequences = Annotated[
 ]
 Draft = Annotated[
     str | None,
-    typer.Option(metavar="ngram|MODEL", help="Guess tokens ahead, for the same answer sooner."),
+    typer.Option(
+        metavar="auto|none|ngram|MODEL",
+        help="Guess tokens ahead, for the same answer sooner. auto is ngram on the CPU alone.",
+        callback=lambda name: None if name == "none" else name,
+    ),
 ]
 TopP = Annotated[
     float, typer.Option(metavar="X", help="Keep the likeliest tokens up to this probability.")

@@ -68,7 +68,7 @@ def run(
     json_schema: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Hold the answer to this JSON schema.")
     ] = None,
-    draft: options.Draft = None,
+    draft: options.Draft = "auto",
 ) -> None:
     """Answer one prompt."""
     if raw and system is not None:

@@ -84,7 +84,7 @@ def serve(
         list[str] | None,
         typer.Option(metavar="NAME", help="A name it is reached by with no key, or *. Repeatable."),
     ] = None,
-    draft: options.Draft = None,
+    draft: options.Draft = "auto",
 ) -> None:
     """Serve OpenAI's and Anthropic's APIs over HTTP."""
     with needs_extra("serve"):

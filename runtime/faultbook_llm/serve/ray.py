@@ -69,7 +69,7 @@ def application(
     max_store: int = Settings.max_store,
     client_timeout: float = Settings.client_timeout,
     generation_config: str = Settings.generation_config,
-    draft: str | None = None,
+    draft: str | None = "auto",
     max_sequences: int | None = None,
 ) -> serve.Application:
     """What to give `ray.serve.run`. A replica reserves one GPU, or `threads` CPUs (default 1)."""

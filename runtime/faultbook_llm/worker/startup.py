@@ -75,7 +75,7 @@ def start(options: LoadOptions, resources: ExitStack) -> Running:
     if not isinstance(device, Device):
         device = resources.enter_context(open_device(device, threads=options.threads))
     small = None
-    if options.draft is not None and options.draft != "ngram":
+    if options.draft is not None and options.draft not in ("auto", "ngram"):
         # It goes first, as the model's cache takes most of what is left.
         its_budget = Budget(max_sequences=budget.max_sequences, part=_DRAFT_PART)
         try:
@@ -96,9 +96,12 @@ def start(options: LoadOptions, resources: ExitStack) -> Running:
     contents = cast(Contents, plan.contents)
     vision = contents.vision.spec if isinstance(contents.vision, Vision) else contents.vision
     processor = Processor(location.container, vision, plan.footprint.state.context)
-    drafter: Drafter | None = NgramDrafter() if options.draft == "ngram" else None
-    recipe = plan.spec.recipe if isinstance(plan.spec, Encoder) else None
-    for spec in (p.spec for p in (plan, small) if p and options.draft):
+    recipe, draft = plan.spec.recipe if isinstance(plan.spec, Encoder) else None, options.draft
+    if draft == "auto":
+        # On a GPU a draft can change a token at a near tie, and stops steps from being queued.
+        draft = "ngram" if device.kind == "cpu" and not recipe else None
+    drafter: Drafter | None = NgramDrafter() if draft == "ngram" else None
+    for spec in (p.spec for p in (plan, small) if p and draft):
         if isinstance(spec, Encoder):
             raise wrong_kind(spec.recipe, "speculate")
     if small:
@@ -120,7 +123,7 @@ def start(options: LoadOptions, resources: ExitStack) -> Running:
     resources.callback(engine.close)
     check_unchanged(files, fingerprint(location.container))
     per_token = contents.weights.bytes_per_token
-    draft = its_location.container.path.absolute() if small else options.draft
+    draft = its_location.container.path.absolute() if small else draft
     path = location.container.path.absolute()
     width = min((recipe and recipe.width) or plan.spec.hidden, plan.spec.hidden)
     info = ModelInfo(path, vision, plan.footprint, per_token, files, draft, recipe, width, beside)
