@@ -123,4 +123,7 @@ def quantize_affine(rows: Floats, layout: Affine, inputs: Inputs | None = None) 
     groups = (inputs.compensate(rows, nearest) if inputs else rows).reshape(*scales.shape, -1)
     codes = nearest_codes(groups, scales[..., None], biases[..., None], layout.bits)
     words = pack(codes.astype(np.uint8).reshape(rows.shape), layout.bits).view("<u4")
-    return HostMatrix(words, *(x.astype(numpy_dtype(layout.dtype), "C") for x in (scales, biases)))
+    stored_scales, stored_biases = (
+        x.astype(numpy_dtype(layout.dtype), "C") for x in (scales, biases)
+    )
+    return HostMatrix(words, stored_scales, stored_biases)
