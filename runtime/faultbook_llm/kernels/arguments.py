@@ -62,6 +62,7 @@ class Activation(IntEnum):
     GELU = 2
     # gpt-oss's, with gate = min(gate, 7): gate * sigmoid(1.702 * gate) * (clamp(up, -7, 7) + 1)
     CLAMPED_SILU = 3
+    SQUARED_RELU = 4
 
 
 def header() -> str:
@@ -369,6 +370,9 @@ class RotateAndStore:
     # Whether the values go through a norm without weights.
     v_norm: int32
     epsilon: float32
+    # Queries are multiplied by 1 + growth * log(1 + position // growth_span).
+    growth: float32
+    growth_span: int32
 
 
 @kernel()

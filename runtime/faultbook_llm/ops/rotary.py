@@ -64,6 +64,7 @@ def rotate_and_store(
     *,
     v_norm: bool = False,
     watch: arguments.Watch | None = None,
+    growth: tuple[float, int] = (0.0, 1),
 ) -> None:
     """Rotate the queries of `qkv` in place and cache its keys and values. The norms go first."""
     library, heads = layer.cache.library, layer.heads
@@ -78,6 +79,8 @@ def rotate_and_store(
         k_norm=k_norm.weight_for(heads.size) if k_norm else None,
         v_norm=v_norm,
         epsilon=q_norm.epsilon if q_norm else 0.0,
+        growth=growth[0],
+        growth_span=growth[1],
     )
     if library.cuda:
         grid = tokens.count, ceil_div(heads.queries + 2 * heads.keys, 4)

@@ -37,6 +37,7 @@ INLINE Floats activate(int activation, Floats x) {
   if (activation == SILU) return x * sigmoid(x);
   if (activation == GELU_TANH) return x * sigmoid(1.59576912f * (x + 0.044715f * x * x * x));
   if (activation == GELU) return x * normal_cdf(x);
+  if (activation == SQUARED_RELU) return larger(splat(0), x) * x;
   x = pick(x > 7.0f, splat(7), x);
   return x * sigmoid(1.702f * x);
 }

@@ -46,6 +46,10 @@ KERNEL(rotate_and_store, RotateAndStoreArgs) {
   for (int h = 0; (args->pairs || args->q_norm) && h < c->heads; h++) {
     rotate(args, task, row + h * args->qkv.query_stride, args->q_norm);
   }
+  if (args->growth) {
+    float factor = 1 + args->growth * log1pf(position / args->growth_span);
+    for (int i = 0; i < c->heads * args->qkv.query_stride; i++) row[i] *= factor;
+  }
   if (!is_page(c, page_of(c, task, position))) return;
   uint16_t* page = head_page(c, task, position, 0);
   for (int h = 0; args->qkv.keys_at && h < c->kv_heads; h++) {

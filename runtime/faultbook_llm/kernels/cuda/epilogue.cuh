@@ -28,6 +28,7 @@ INLINE float activate(int activation, float x, bool gated, float up) {
   }
   float y = activation == GELU ? 0.5f * x * (1.0f + erff(0.70710678f * x))
                                : __fdividef(x, 1.0f + power_of_two(-1.44269504f * z));
+  if (activation == SQUARED_RELU) y = fmaxf(x, 0) * x;
   return gated ? y * up : y;
 }
 

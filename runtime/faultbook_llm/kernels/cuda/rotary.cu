@@ -57,6 +57,7 @@ KERNEL(128) rotate_and_store(const RotateAndStoreArgs a) {
   if (h == 0 && lane == 0 && !(fabsf(own[0].x) < INFINITY)) blame(&a.watch, token);
   float norm = query ? 1 : value ? c.value_scale : c.key_scale;
   if (weight || (value && a.v_norm)) norm *= inverse_rms(warp_sum(squares), size, a.epsilon);
+  if (query && a.growth) norm *= 1 + a.growth * log1pf(position / a.growth_span);
   float most = a.v_norm ? INFINITY : 65520 / c.value_scale;
 #pragma unroll
   for (int r = 0; r < ROUNDS; r++) {

@@ -37,6 +37,8 @@ class Attention(Block):
     # Whether the values go through a norm without weights.
     v_norm: bool = False
     sinks: bool = False
+    # As in Ministral 3: how fast queries grow with their position, and how many positions a step.
+    growth: tuple[float, int] = (0.0, 1)
     # The earlier layer whose keys and values it reads, if it has none of its own.
     source: int | None = None
     # Whether it stays causal even within a span that attends both ways.
@@ -135,6 +137,7 @@ class Attention(Block):
             self.k_norm and self.k_norm.loaded(x.weights),
             v_norm=self.v_norm,
             watch=step.watch,
+            growth=self.growth,
         )
         out = x.rows("attended", self.heads.queries * self.heads.size)
         tokens = replace(step.tokens, horizons=None) if self.always_causal else step.tokens
