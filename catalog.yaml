@@ -1009,6 +1009,9 @@ errors:
         fix: {expected: "a list of {count} numbers above zero"}
         fields: {count: int}
         example: {key: rope_parameters.short_factor, found: "[1.0]", count: 16}
+      Bounds:
+        fix: {expected: "two numbers from zero up, the lower first"}
+        example: {key: time_step_limit, found: "[1, 0]"}
       Multiple:
         fix: {expected: "a multiple of {other}"}
         fields: {other: str}
@@ -1631,6 +1634,11 @@ errors:
         help: Check `num_experts_per_tok` against the model's published config.
         fields: {top_k: int, count: int}
         example: {top_k: 5, count: 4}
+      Groups:
+        message: "{top_k} of {count} experts cannot come from the best {top_groups} of {groups} groups. There may be up to {limit} equal groups, of two or more"
+        help: Check `n_group` and `topk_group` against the model's published config.
+        fields: {top_k: int, count: int, top_groups: int, groups: int, limit: int}
+        example: {top_k: 3, count: 12, top_groups: 2, groups: 5, limit: 32}
       OtherBank:
         message: "the router picks among {count} experts, not {matrices}"
         fields: {count: int, matrices: int}
@@ -2030,9 +2038,9 @@ errors:
         fields: {path: str, architecture: str, known: str}
         example: {path: models/model.gguf, architecture: mamba, known: "llama, qwen2, qwen3, qwen3moe, qwen35, qwen35moe, gemma3, gemma4, granite, granitemoe, phi3, smollm3, gpt-oss"}
       Positions:
-        message: "position_embedding_type is {kind}, not 'rope'"
+        message: "position_embedding_type is {kind}, not 'rope' or 'nope'"
         fields: {kind: str}
-        example: {kind: None}
+        example: {kind: "'alibi'"}
       LayerType:
         message: "layer_types has {kind!r}, which this family lacks"
         fields: {kind: str}

@@ -25,11 +25,12 @@ from faultbook_llm.kernels import tiles
 from faultbook_llm.kernels.arguments import Epilogue
 from faultbook_llm.models.memory import Budget
 from faultbook_llm.ops import sampling
-from faultbook_llm.ops.delta import DeltaHeads, RecurrentLayer, gated_delta
+from faultbook_llm.ops.delta import DeltaHeads, gated_delta
 from faultbook_llm.ops.kv_cache import Tokens
 from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.linear import Output, linear, operand
 from faultbook_llm.ops.matrix import Matrix
+from faultbook_llm.ops.recurrent import RecurrentLayer
 from faultbook_llm.ops.rows import Norm
 from faultbook_sim import Launch, SimulatedGpu, simulated_gpu
 
@@ -117,11 +118,12 @@ def delta_rule(gpu: SimulatedGpu, device: Device) -> Iterator[Row]:
     zeros = device.buffer(1 << 17).zero()
     positions = device.upload(np.arange(count, dtype=np.int32))
     sequences, inputs = device.buffer(count, np.int32).zero(), device.buffer(64, np.int32).zero()
-    layer = RecurrentLayer(device.buffer((1, heads.state_size)).zero(), 0, heads)
+    layer = RecurrentLayer(device.buffer((1, heads.state.size)).zero(), 0, heads.state)
     weights = {"convolution": zeros, "a_log": zeros, "dt_bias": zeros}
     tokens, out = Tokens(count, positions, sequences, inputs=inputs), device.buffer(1 << 15)
     norm = Norm(zeros.view(0, heads.value_size), 1e-6)
-    gated_delta(Library(device), layer, tokens, zeros, out, norm=norm, **weights)
+    rows = zeros.view(0, (count, heads.channels + heads.width + 2 * heads.values))
+    gated_delta(Library(device), heads, layer, tokens, rows, out, norm=norm, **weights)
     device.synchronize()
     launch = next(launch for launch in reversed(gpu.launches) if launch.kernel == "delta_rule")
     yield Row(

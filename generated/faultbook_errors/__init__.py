@@ -2765,6 +2765,7 @@ class InvalidValue(CheckpointError, ValueError):
     List: typing.ClassVar[type[_InvalidValue_List]]
     Length: typing.ClassVar[type[_InvalidValue_Length]]
     PositiveList: typing.ClassVar[type[_InvalidValue_PositiveList]]
+    Bounds: typing.ClassVar[type[_InvalidValue_Bounds]]
     Multiple: typing.ClassVar[type[_InvalidValue_Multiple]]
     PromptName: typing.ClassVar[type[_InvalidValue_PromptName]]
     SharedLayers: typing.ClassVar[type[_InvalidValue_SharedLayers]]
@@ -2943,6 +2944,16 @@ class _InvalidValue_PositiveList(InvalidValue):
         self.key = key
         self.found = found
         self.count = count
+
+
+@_case_of(InvalidValue, "Bounds")
+class _InvalidValue_Bounds(InvalidValue):
+    __match_args__ = ("key", "found")
+
+    def __init__(self, key: str, found: str) -> None:
+        self.key = key
+        self.found = found
+        self.expected = "two numbers from zero up, the lower first"
 
 
 @_case_of(InvalidValue, "Multiple")
@@ -4762,6 +4773,7 @@ class InvalidRouter(OperationError):
     TwoCounts: typing.ClassVar[type[_InvalidRouter_TwoCounts]]
     ExpertCount: typing.ClassVar[type[_InvalidRouter_ExpertCount]]
     TopK: typing.ClassVar[type[_InvalidRouter_TopK]]
+    Groups: typing.ClassVar[type[_InvalidRouter_Groups]]
     OtherBank: typing.ClassVar[type[_InvalidRouter_OtherBank]]
     __fault_message__: str | None = "invalid expert router: {reason}"
     __fault_help__: str | None = (
@@ -4811,6 +4823,27 @@ class _InvalidRouter_TopK(InvalidRouter):
     def __init__(self, top_k: int, count: int) -> None:
         self.top_k = top_k
         self.count = count
+
+
+@_case_of(InvalidRouter, "Groups")
+class _InvalidRouter_Groups(InvalidRouter):
+    reason = _derived(
+        (
+            "{top_k} of {count} experts cannot come from the best {top_groups} of {groups} groups. "
+            "There may be up to {limit} equal groups, of two or more"
+        ),
+    )
+    __fault_help__ = "Check `n_group` and `topk_group` against the model's published config."
+    __fault_fields__ = ("top_k", "count", "top_groups", "groups", "limit", "reason")
+    __fault_readers__ = (_int, _int, _int, _int, _int, _str)
+    __match_args__ = ("top_k", "count", "top_groups", "groups", "limit")
+
+    def __init__(self, top_k: int, count: int, top_groups: int, groups: int, limit: int) -> None:
+        self.top_k = top_k
+        self.count = count
+        self.top_groups = top_groups
+        self.groups = groups
+        self.limit = limit
 
 
 @_case_of(InvalidRouter, "OtherBank")
@@ -5928,7 +5961,7 @@ class _UnsupportedDecoderLayer_Architecture(UnsupportedDecoderLayer):
 
 @_case_of(UnsupportedDecoderLayer, "Positions")
 class _UnsupportedDecoderLayer_Positions(UnsupportedDecoderLayer):
-    reason = _derived("position_embedding_type is {kind}, not 'rope'")
+    reason = _derived("position_embedding_type is {kind}, not 'rope' or 'nope'")
     __fault_fields__ = ("kind", "reason")
     __fault_readers__ = (_str, _str)
     __match_args__ = ("kind",)

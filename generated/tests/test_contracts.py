@@ -1055,6 +1055,13 @@ CONTRACTS: dict[str, Contract] = {
         slug="invalid_value__positive_list", code="FB0233", bases=("InvalidValue", "CheckpointError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 500, "retryable": False, "poison": False},
         names=("key", "found", "count", "expected"), order=("key", "found", "count"),
     ),
+    "InvalidValue.Bounds": Contract(
+        fields={"key": "time_step_limit", "found": "[1, 0]"},
+        message="time_step_limit must be two numbers from zero up, the lower first, but is [1, 0]",
+        help="Correct time_step_limit in that file. The model's published files show what it should be.",
+        slug="invalid_value__bounds", code="FB0233", bases=("InvalidValue", "CheckpointError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 500, "retryable": False, "poison": False},
+        names=("key", "found", "expected"), order=("key", "found"),
+    ),
     "InvalidValue.Multiple": Contract(
         fields={"key": "hidden_size", "found": "64", "other": "num_attention_heads"},
         message="hidden_size must be a multiple of num_attention_heads, but is 64",
@@ -1804,6 +1811,13 @@ CONTRACTS: dict[str, Contract] = {
         slug="invalid_router__top_k", code="FB0410", bases=("InvalidRouter", "OperationError", "FaultbookError", "builtins.Exception"), policy={"exit": 65, "http": 500, "retryable": False, "poison": False},
         names=("top_k", "count", "reason"), order=("top_k", "count"),
     ),
+    "InvalidRouter.Groups": Contract(
+        fields={"top_k": 3, "count": 12, "top_groups": 2, "groups": 5, "limit": 32},
+        message="invalid expert router: 3 of 12 experts cannot come from the best 2 of 5 groups. There may be up to 32 equal groups, of two or more",
+        help="Check `n_group` and `topk_group` against the model's published config.",
+        slug="invalid_router__groups", code="FB0410", bases=("InvalidRouter", "OperationError", "FaultbookError", "builtins.Exception"), policy={"exit": 65, "http": 500, "retryable": False, "poison": False},
+        names=("top_k", "count", "top_groups", "groups", "limit", "reason"), order=("top_k", "count", "top_groups", "groups", "limit"),
+    ),
     "InvalidRouter.OtherBank": Contract(
         fields={"count": 4, "matrices": 8},
         message="invalid expert router: the router picks among 4 experts, not 8",
@@ -2270,8 +2284,8 @@ CONTRACTS: dict[str, Contract] = {
         names=("path", "architecture", "known", "reason"), order=("path", "architecture", "known"),
     ),
     "UnsupportedDecoderLayer.Positions": Contract(
-        fields={"kind": "None"},
-        message="this model is not supported: position_embedding_type is None, not 'rope'",
+        fields={"kind": "'alibi'"},
+        message="this model is not supported: position_embedding_type is 'alibi', not 'rope' or 'nope'",
         help="Use another model. Do not remove the setting from its config, as the answers would be wrong. `faultbook-llm inspect` lists every obstacle.",
         slug="unsupported_decoder_layer__positions", code="FB0502", bases=("UnsupportedDecoderLayer", "PlanningError", "FaultbookError", "builtins.Exception"), policy={"exit": 65, "http": 500, "retryable": False, "poison": False},
         names=("kind", "reason"), order=("kind",),

@@ -408,6 +408,7 @@ test_invalid_value__positive_list = stub(
     "InvalidValue.PositiveList",
     "trigger_invalid_value__positive_list",
 )
+test_invalid_value__bounds = stub("InvalidValue.Bounds", "trigger_invalid_value__bounds")
 test_invalid_value__multiple = stub("InvalidValue.Multiple", "trigger_invalid_value__multiple")
 test_invalid_value__prompt_name = stub(
     "InvalidValue.PromptName",
@@ -737,6 +738,7 @@ test_invalid_router__expert_count = stub(
     "trigger_invalid_router__expert_count",
 )
 test_invalid_router__top_k = stub("InvalidRouter.TopK", "trigger_invalid_router__top_k")
+test_invalid_router__groups = stub("InvalidRouter.Groups", "trigger_invalid_router__groups")
 test_invalid_router__other_bank = stub(
     "InvalidRouter.OtherBank",
     "trigger_invalid_router__other_bank",

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import faultbook_errors as errors
 from faultbook_llm import load
 from faultbook_llm.checkpoint.safetensors import read_header
 from support.checkpoints import FIXTURES, expected, greedy, logit_error, logit_limit, model_path
@@ -153,8 +152,6 @@ def test_granite_4_with_attention_layers_only(device, checkpoint):
         mamba_conv_bias=True,
     )
     check(folder, device)
-    with pytest.raises(errors.UnsupportedDecoderLayer, match="mamba"):
-        load(folder.configure(layer_types=["attention", "mamba"]), device)
 
 
 def test_harmless_extra_tensors(cpu, checkpoint, caplog):

@@ -10,6 +10,7 @@ from faultbook_llm.ops import attention
 from faultbook_llm.ops.delta import DeltaHeads
 from faultbook_llm.ops.kv_cache import Heads
 from faultbook_llm.ops.library import KERNELS, sources
+from faultbook_llm.ops.mamba import MambaHeads
 from faultbook_sim.architectures import ARCHITECTURES
 
 nvrtc = pytest.importorskip("faultbook_llm.device.cuda.nvrtc")
@@ -40,8 +41,9 @@ def modules(capability, layouts=LAYOUTS):
             yield variant.name, attention.kernel(variant, heads).defines
         yield "rotary", (("ROUNDS", -(-heads.size // 64)),)
     yield "delta", DeltaHeads(16, 32, 128, 128, 4).defines
+    yield from (("mamba", MambaHeads(8, 128, size, 64, 4).defines) for size in (128, 256))
     files = (file for file, _ in ENTRIES.values())
-    yield from ((file, ()) for file in files if file not in ("matrix", "linear", "delta"))
+    yield from ((file, ()) for file in files if file not in ("matrix", "linear", "delta", "mamba"))
 
 
 def test_no_kernel_file_is_left_out():

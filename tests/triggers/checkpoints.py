@@ -304,6 +304,10 @@ def trigger_invalid_router__expert_count(checkpoint):
     load(checkpoint("mixtral", num_local_experts=0), "cpu")
 
 
+def trigger_invalid_router__groups(checkpoint):
+    load(checkpoint("glm4-moe", n_group=5), "cpu")
+
+
 def trigger_invalid_router__other_bank(cpu):
     routing = Routing(Library(cpu), count=4, top_k=2, max_tokens=1, normalize=True)
     routing.arguments(tokens=1, matrices=8)
@@ -322,7 +326,7 @@ def trigger_unsupported_decoder_layer__family(checkpoint):
 
 
 def trigger_unsupported_decoder_layer__positions(checkpoint):
-    load(checkpoint("granite-moe", model_type="granitemoehybrid"), "cpu")
+    load(checkpoint("granite-hybrid", position_embedding_type="alibi"), "cpu")
 
 
 def trigger_unsupported_decoder_layer__layer_type(checkpoint):

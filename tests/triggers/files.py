@@ -91,6 +91,10 @@ def trigger_invalid_value__list(checkpoint):
     run(checkpoint("qwen3", layer_types=[0, 1]))
 
 
+def trigger_invalid_value__bounds(checkpoint):
+    run(checkpoint("granite-hybrid", time_step_limit=[1, 0]))
+
+
 def trigger_invalid_value__length(checkpoint):
     run(checkpoint("qwen3", layer_types=["full_attention"] * 5))
 

@@ -1,4 +1,4 @@
-"""Undoes the changes that mlx-lm makes to Qwen3.5's tensors when it saves them."""
+"""Undoes the changes that mlx-lm makes to recurrent models' tensors when it saves them."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .shards import Tensors
 from .tensor import FLOATS, Tensor
 
-_CONVOLUTION = "linear_attn.conv1d.weight"
+_CONVOLUTIONS = "conv1d.weight", "conv.conv.weight"
 _NORMS = ("input_layernorm", "post_attention_layernorm", "model.norm", "q_norm", "k_norm")
 
 
@@ -24,19 +24,20 @@ class _LessOne(Tensor):
 
 
 def undo_mlx(tensors: Tensors) -> Tensors:
-    """A convolution of [channels, taps, 1] is mlx-lm's own sign that the norms have 1 added."""
-    if not any(map(_is_transposed, tensors)):
+    """A convolution of [channels, taps, 1] is mlx-lm's. In Qwen's, the norms then have 1 added."""
+    if not (transposed := [tensor.name for tensor in tensors if _is_transposed(tensor)]):
         return tensors
-    return Tensors(tensors.folder, map(_restored, tensors))
+    plus_one = any("linear_attn." in name for name in transposed)
+    return Tensors(tensors.folder, (_restored(tensor, plus_one) for tensor in tensors))
 
 
 def _is_transposed(tensor: Tensor) -> bool:
-    return tensor.name.endswith(_CONVOLUTION) and tensor.shape[2:] == (1,)
+    return tensor.name.endswith(_CONVOLUTIONS) and tensor.shape[2:] == (1,)
 
 
-def _restored(tensor: Tensor) -> Tensor:
+def _restored(tensor: Tensor, plus_one: bool) -> Tensor:
     if _is_transposed(tensor):
         return replace(tensor, shape=(tensor.shape[0], 1, tensor.shape[1]))
-    if tensor.name.removesuffix(".weight").endswith(_NORMS) and tensor.dtype in FLOATS:
+    if plus_one and tensor.name.removesuffix(".weight").endswith(_NORMS) and tensor.dtype in FLOATS:
         return _LessOne(tensor.name, "F32", tensor.shape, tensor.path, tensor.offset, tensor)
     return tensor

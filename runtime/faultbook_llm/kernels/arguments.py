@@ -21,7 +21,7 @@ from .declare import (
 
 # Tokens in one page of the K/V cache.
 PAGE = 16
-MAX_EXPERTS = 1024
+MAX_EXPERTS, MAX_GROUPS = 1024, 32
 MAX_HEAD = 512
 # Of a token's place in a picture: time, row and column.
 AXES = 3
@@ -34,6 +34,8 @@ MAX_SPLITS = 4
 # An activation that is over so many times its row's mean magnitude is an outlier: see outliers.h.
 OUTLIER_RATIO = 8
 CHUNK_TOKENS, ADJUST_SLICE = 128, 4096
+# What one task of the CPU's `convolve` takes.
+CONVOLVED_TOKENS, CONVOLVED_CHANNELS = 16, 256
 
 
 class Type(IntEnum):
@@ -411,30 +413,38 @@ class RecurrentState:
     tokens: int32
 
 
-@kernel("delta")
+@kernel("convolution")
 class Convolve:
-    """SiLU of a causal convolution of each channel. The state is the last `taps` - 1 rows of x."""
+    """A causal convolution of each channel. The state is the last `taps` - 1 inputs."""
 
     state: RecurrentState
     watch: Watch | None
     x: In[float32]
+    # Rows like x. The first multiplies the input, and the second the result, in place of SiLU.
+    by: In[float32] | None
+    gate: In[float32] | None
     # [channels, taps]
     weight: In[float32]
+    bias: In[float32] | None
     out: Out[float32]
+    next: Operand | None
     x_stride: int32
     channels: int32
     taps: int32
 
 
-@kernel("delta")
-class DeltaRule:
-    """The gated delta rule, and the gated norm of its result."""
+@struct
+class Scan:
+    """Heads whose matrices decay, take in values under keys, and are read by queries."""
 
     state: RecurrentState
-    # Per token: the query heads, the key heads, the value heads.
-    qkv: In[float32]
-    # Per token: the gates of the result, and then for each head its beta and its time step.
+    # Each token's are `stride` after the last one's.
+    queries: In[float32]
+    keys: In[float32]
+    values: In[float32]
+    # The same with `gates_stride`: a gate for each number of the result, and a step for each head.
     gates: In[float32]
+    time_steps: In[float32]
     a_log: In[float32]
     dt_bias: In[float32]
     norm: In[float32]
@@ -442,10 +452,31 @@ class DeltaRule:
     next: Operand | None
     # How many of the first tokens are most likely alone in their sequences.
     singles: int32
+    stride: int32
     gates_stride: int32
     key_heads: int32
     value_heads: int32
     epsilon: float32
+
+
+@kernel("delta")
+class DeltaRule:
+    """The gated delta rule. Each head's result is normalized, and then gated."""
+
+    scan: Scan
+    # Like the time steps.
+    betas: In[float32]
+
+
+@kernel("mamba")
+class Mamba:
+    """Mamba-2's scan. The result is gated, and then normalized over the heads that share keys."""
+
+    scan: Scan
+    # For each head, the share of its values that goes straight to the result.
+    skip: In[float32]
+    least_step: float32
+    most_step: float32
 
 
 @kernel("experts")
@@ -453,6 +484,8 @@ class Route:
     logits: In[float32]
     # For each expert, a factor of its weight.
     scales: In[float32] | None
+    # With these, the weights are sigmoids, and they are added to those only to make the choice.
+    corrections: In[float32] | None
     experts: Out[int32]
     weights: Out[float32]
     # With these, the slots are also sorted by expert.
@@ -463,13 +496,17 @@ class Route:
     count: int32
     top_k: int32
     normalize: int32
+    # A sigmoid router chooses within the `top_groups` groups whose two best experts sum highest.
+    groups: int32
+    top_groups: int32
+    factor: float32
 
 
 @kernel("experts")
 class Combine:
     y: In[float32]
     weights: In[float32]
-    # A shared expert's rows, and the logit of its weight for each.
+    # A shared expert's rows, and for each the logit of its weight, unless that is one.
     shared: In[float32] | None
     shared_gate: In[float32] | None
     out: Out[float32]

@@ -4,6 +4,8 @@
 // the one after the last token that is not a draft.
 #pragma once
 
+#include "faults.h"
+
 INLINE bool same_sequence(const RecurrentState* s, int token, int other) {
   return other >= 0 && other < s->tokens && s->sequences[other] == s->sequences[token];
 }
@@ -26,19 +28,45 @@ INLINE bool leaves_state(const RecurrentState* s, int token) {
   return !is_draft(s, token) && (!same_sequence(s, token, token + 1) || is_draft(s, token + 1));
 }
 
-// The convolution's input from `back` tokens before this one, or null before the sequence began.
-INLINE const float* earlier_row(const ConvolveArgs* a, int token, int back) {
+// A row of the convolution's input, which is still to be multiplied `by` another if it has one.
+typedef struct {
+  const float *x, *by;
+} Input;
+
+// The one from `back` tokens before this token. Before the sequence began, its x is null.
+INLINE Input earlier_input(const ConvolveArgs* a, int token, int back) {
+  Input in = {0, 0};
   int within = 0;
   while (within < back && same_sequence(&a->state, token, token - within - 1)) within++;
-  if (within == back) return a->x + (size_t)(token - back) * a->x_stride;
-  const float* kept = state_before(&a->state, token);
-  return kept ? kept + (size_t)(a->taps - 1 - back + within) * a->channels : 0;
+  if (within == back) {
+    size_t row = (size_t)(token - back) * a->x_stride;
+    in.x = a->x + row, in.by = a->by ? a->by + row : 0;
+  } else if ((in.x = state_before(&a->state, token))) {
+    in.x += (size_t)(a->taps - 1 - back + within) * a->channels;
+  }
+  return in;
+}
+
+// Where the input that meets this tap is kept for the next step, if it is.
+INLINE float* kept_input(const ConvolveArgs* a, int token, int tap) {
+  if (!tap || !leaves_state(&a->state, token)) return 0;
+  return state_after(&a->state, token) + (size_t)(tap - 1) * a->channels;
 }
 
 INLINE float logistic(float x) { return 1 / (1 + expf(-x)); }
 
+INLINE float time_step(const Scan* s, size_t token, int head) {
+  float x = s->time_steps[token * s->gates_stride + head] + s->dt_bias[head];
+  return x > 20 ? x : log1pf(expf(x));
+}
+
+// Clamping by comparison lets a NaN through.
+INLINE float mamba_step(const MambaArgs* a, size_t token, int head) {
+  float step = time_step(&a->scan, token, head);
+  return step < a->least_step ? a->least_step : step > a->most_step ? a->most_step : step;
+}
+
 // What a head's state is multiplied by before a token is written to it.
-INLINE float decay_of(const DeltaRuleArgs* a, int head, float time_step) {
-  float x = time_step + a->dt_bias[head];
-  return expf(-expf(a->a_log[head]) * (x > 20 ? x : log1pf(expf(x))));
+INLINE float decay_of(const Scan* s, int head, float step) {
+  return expf(-expf(s->a_log[head]) * step);
 }

@@ -11,6 +11,7 @@ from .problems import Problems
 
 MAX_LAYERS = 4096
 FULL, SLIDING, LINEAR = "full_attention", "sliding_attention", "linear_attention"
+_OLDER_TYPES = {"attention": FULL, "mamba": LINEAR}
 
 ACTIVATIONS = {
     "silu": Activation.SILU,
@@ -32,6 +33,7 @@ class StackConfig(Config):
         self.whole, self.problems = whole, problems
         # Some families store each norm's weights as their difference from one.
         self.norm_offset = 0.0
+        self.epsilon_key = "rms_norm_eps"
 
     def assume(self, **defaults: object) -> None:
         """What transformers takes for keys that the config leaves out."""
@@ -40,6 +42,10 @@ class StackConfig(Config):
     def skip(self, *prefixes: str) -> None:
         """Keys that are known, even where the rest of the config leaves them without effect."""
         self._read.update(key for key in self.values if key.startswith(prefixes))
+
+    def spelling(self, *keys: str) -> str:
+        """The first of a key's names that is there, or else the last."""
+        return [*(key for key in keys if key in self), keys[-1]][0]
 
     def optional(self, key: str) -> int | None:
         return self.integer(key) if key in self else None
@@ -61,7 +67,7 @@ class StackConfig(Config):
 
     @cached_property
     def epsilon(self) -> float:
-        epsilon = self.number("rms_norm_eps", 1e-6, positive=False)
+        epsilon = self.number(self.epsilon_key, 1e-6, positive=False)
         with self.problems.collect():
             check_epsilon(epsilon)
         return epsilon
@@ -80,6 +86,7 @@ class StackConfig(Config):
         types: list[str] = self.items("layer_types", str) or usual
         if len(types) != self.layers:
             raise self.invalid("layer_types", InvalidValue.Length, self.layers)
-        for kind in set(types) - {FULL, *known}:
-            self.problems.add(UnsupportedDecoderLayer.LayerType(kind))
-        return types
+        for kind in dict.fromkeys(types):
+            if _OLDER_TYPES.get(kind, kind) not in (FULL, *known):
+                self.problems.add(UnsupportedDecoderLayer.LayerType(kind))
+        return [_OLDER_TYPES.get(kind, kind) for kind in types]

@@ -10,7 +10,7 @@ from ..formats.stored import StoredMatrix
 from .blocks.block import RmsNorm
 from .blocks.layer import Layer
 from .blocks.layer_input import LayerInput
-from .config import StackConfig
+from .config import MAX_LAYERS, StackConfig
 from .finder import Scope
 from .stack import Stack
 from .weights import Weights
@@ -34,14 +34,16 @@ class Decoder(Stack):
     filler: int | None = None
 
     # The module of its table of tokens.
-    embedding = "embed_tokens"
+    embedding: str = "embed_tokens"
+    # Layers that a checkpoint may hold after the last. They only predict further tokens.
+    predicting_layers: int = 0
 
     @classmethod
-    def read(cls, config: StackConfig, layers: Iterable[Layer]) -> "Decoder":
+    def read(cls, config: StackConfig, layers: Iterable[Layer], norm: str = "norm") -> "Decoder":
         return cls(
             config.hidden,
             tuple(layers),
-            RmsNorm.read(config, "norm"),
+            RmsNorm.read(config, norm),
             config.text("model_type"),
             config.integer("vocab_size"),
             config.flag("tie_word_embeddings") or config.whole.flag("tie_word_embeddings"),
@@ -54,6 +56,8 @@ class Decoder(Stack):
 
     def find(self, outer: Scope) -> Weights:
         layers = self.find_layers(outer, "layers")
+        spare = range(len(layers), min(len(layers) + self.predicting_layers, MAX_LAYERS))
+        outer.discard(*(f"layers.{index}." for index in spare))
         self._find_tables(outer)
         for block in self.blocks(LayerInput):
             block.find_table(outer)

@@ -69,6 +69,8 @@ class LoadedDecoder:
             gather(library, self.hidden, rows, self._kept, outputs)
             step.hidden, step.count, step.outputs = self._kept, outputs, rows
         ready = operand(self._outer.matrices["head"][0], step.count, norm)
+        # If the last layer has no second branch, none is left to make the head's input ready.
+        ready = ready if cut < len(self._stack.branches) else None
         self._stack.run(step, slice(cut, None), ready, self.faults)
         last = Residual(step, self._outer, norm, ready, logits)
         (head,) = last.matrices("head")

@@ -8,9 +8,9 @@ import numpy as np
 
 from ..device import Buffer
 from ..kernels.arguments import PAGE
-from ..ops.delta import DeltaHeads, RecurrentLayer
 from ..ops.kv_cache import CachedLayer, Heads, KvCache, page_elements
 from ..ops.library import Library, ceil_div
+from ..ops.recurrent import Recurrence, RecurrentLayer
 
 
 class Pages(NamedTuple):
@@ -20,7 +20,7 @@ class Pages(NamedTuple):
     window: int | None
 
 
-State = Pages | DeltaHeads
+State = Pages | Recurrence
 
 
 def pages_needed(window: int | None, length: int) -> int:
@@ -46,12 +46,12 @@ class StateLayout:
 
     def __init__(self, layers: Sequence[State | None]) -> None:
         self.paged: dict[int | None, dict[int, Heads]] = {}
-        self.recurrent = {i: s for i, s in enumerate(layers) if isinstance(s, DeltaHeads)}
+        self.recurrent = {i: s for i, s in enumerate(layers) if isinstance(s, Recurrence)}
         for index, state in enumerate(layers):
             if isinstance(state, Pages):
                 self.paged.setdefault(state.window, {})[index] = state.heads
         self.page_bytes = {w: 2 * page_elements([*some.values()]) for w, some in self.paged.items()}
-        self.slot_bytes = 4 * sum(heads.state_size for heads in self.recurrent.values())
+        self.slot_bytes = 4 * sum(state.size for state in self.recurrent.values())
 
     def nbytes(self, pages: Mapping[int | None, int], slots: int) -> int:
         return sum(self.page_bytes[w] * n for w, n in pages.items()) + self.slot_bytes * slots
@@ -74,9 +74,9 @@ class States:
         self.history = library.device.buffer((size.sequences, size.context), np.int32)
         self.recurrent: dict[int, RecurrentLayer] = {}
         offset = 0
-        for index, delta in layout.recurrent.items():
-            self.recurrent[index] = RecurrentLayer(self._slots, offset, delta)
-            offset += delta.state_size
+        for index, state in layout.recurrent.items():
+            self.recurrent[index] = RecurrentLayer(self._slots, offset, state)
+            offset += state.size
 
     @classmethod
     def for_one_pass(

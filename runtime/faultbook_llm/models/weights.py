@@ -21,6 +21,8 @@ class Projection:
     gated: bool = False
     # How many of a bank's matrices one token reads.
     chosen: int = 1
+    # The checkpoint's own matrices, if the parts take their rows in another order.
+    sources: tuple[StoredMatrix, ...] = ()
 
     @property
     def name(self) -> str:

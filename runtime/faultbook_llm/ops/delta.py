@@ -1,76 +1,20 @@
 """The recurrent part of a gated delta layer: a short convolution, and then the delta rule."""
 
-from dataclasses import dataclass
-
-from faultbook_errors import InvalidPagedKv, MissingCapability
-
 from ..device import Buffer
-from ..kernels.arguments import Convolve, DeltaRule, Operand, RecurrentState, Watch
-from ..kernels.variants import Defines
+from ..kernels.arguments import DeltaRule, Operand, Scan, Watch
 from .kv_cache import Tokens
-from .library import THREADS, Library, ceil_div, name_of, need
+from .library import Library, ceil_div, name_of, need
+from .recurrent import RecurrentLayer, ScanHeads, convolve, from_column
 from .rows import Norm
 
-# A GPU keeps a row of a head's state in the registers of eight lanes.
-MAX_SIZE = 128
-_PROMPTS_AT_ONCE = 4
 
-
-@dataclass(frozen=True)
-class DeltaHeads:
-    keys: int
-    values: int
-    key_size: int
-    value_size: int
-    taps: int
-
-    def __str__(self) -> str:
-        return f"{self.values} delta heads of {self.key_size} x {self.value_size}"
-
-    def check(self) -> None:
-        if self.values % self.keys:
-            raise InvalidPagedKv.UnevenHeads(self.values, self.keys)
-        if max(self.key_size, self.value_size) > MAX_SIZE:
-            raise MissingCapability.HeadSize(str(self), MAX_SIZE)
-
-    @property
-    def defines(self) -> Defines:
-        return ("KEY", self.key_size), ("VALUE", self.value_size)
-
-    @property
-    def width(self) -> int:
-        return self.values * self.value_size
-
-    @property
-    def channels(self) -> int:
-        return 2 * self.keys * self.key_size + self.width
-
-    @property
-    def state_size(self) -> int:
-        return self.width * self.key_size + (self.taps - 1) * self.channels
-
-
-@dataclass(frozen=True)
-class RecurrentLayer:
-    """One layer's share of `slots`, each of whose rows is one state of all the layers."""
-
-    slots: Buffer
-    offset: int
-    heads: DeltaHeads
-
-    def argument(self, tokens: Tokens, offset: int) -> RecurrentState:
-        return RecurrentState(
-            data=self.slots.view(self.offset + offset, self.heads.state_size - offset),
-            positions=need(tokens.positions, tokens.count),
-            sequences=need(tokens.sequences, tokens.count),
-            inputs=tokens.inputs,  # type: ignore[arg-type]  # The launch refuses None.
-            slot_stride=self.slots.shape[1],
-            tokens=tokens.count,
-        )
+class DeltaHeads(ScanHeads):
+    name, max_size = "delta", 128
 
 
 def gated_delta(
     library: Library,
+    heads: DeltaHeads,
     layer: RecurrentLayer,
     tokens: Tokens,
     x: Buffer,
@@ -83,41 +27,31 @@ def gated_delta(
     watch: Watch | None = None,
     next: Operand | None = None,
 ) -> None:
-    """A row of x is the channels of queries, keys and values, and then DeltaRule's `gates`."""
-    heads, count = layer.heads, tokens.count
-    stride = heads.channels + heads.width + 2 * heads.values
-    convolved = library.work("convolved", (count, heads.channels))
-    convolve = Convolve(
-        state=layer.argument(tokens, heads.width * heads.key_size),
-        watch=watch,
-        x=need(x, count * stride),
-        weight=need(convolution, heads.channels * heads.taps),
-        out=convolved,
-        x_stride=stride,
-        channels=heads.channels,
-        taps=heads.taps,
-    )
-    grid = (count, ceil_div(heads.channels, THREADS)) if library.cuda else count
-    library.launch(convolve, grid, name_of(Convolve, heads.defines))
-    rule = DeltaRule(
-        state=layer.argument(tokens, 0),
-        qkv=convolved,
-        gates=x.view(heads.channels, x.size - heads.channels),
+    """A row of x is queries, keys, values and gates, and then the betas and the time steps."""
+    betas, stride = heads.channels + heads.width, x.shape[1]
+    need(x, (tokens.count - 1) * stride + betas + 2 * heads.values)
+    convolved = convolve(library, layer, tokens, x, convolution, watch=watch)
+    scan = Scan(
+        state=layer.argument(tokens),
+        queries=convolved,
+        keys=from_column(convolved, heads.key_width),
+        values=from_column(convolved, 2 * heads.key_width),
+        gates=from_column(x, heads.channels),
+        time_steps=from_column(x, betas + heads.values),
         a_log=need(a_log, heads.values),
         dt_bias=need(dt_bias, heads.values),
         norm=norm.weight_for(heads.value_size),
-        out=need(out, count * heads.width),
+        out=need(out, tokens.count * heads.width),
         next=next,
         singles=tokens.singles,
+        stride=heads.channels,
         gates_stride=stride,
         key_heads=heads.keys,
         value_heads=heads.values,
         epsilon=norm.epsilon,
     )
-    name = name_of(DeltaRule, heads.defines)
-    if not library.cuda:
-        library.launch(rule, (count, heads.values), name)
-        return
-    runs = min(count, tokens.singles + _PROMPTS_AT_ONCE)
-    library.launch(rule, (runs, heads.values, ceil_div(heads.value_size, 8)), name, threads=64)
-    library.launch(rule, (count, ceil_div(heads.values, 4)), name._replace(entry="gated_norm"))
+    rule = DeltaRule(scan=scan, betas=from_column(x, betas))
+    heads.scan(library, tokens, rule)
+    if library.cuda:
+        name = name_of(DeltaRule, heads.defines)._replace(entry="gated_norm")
+        library.launch(rule, (tokens.count, ceil_div(heads.values, 4)), name)

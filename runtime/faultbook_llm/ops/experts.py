@@ -1,11 +1,13 @@
 """Routes tokens to experts and sums their results, with no read-back."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from faultbook_errors import InvalidRouter
 
 from ..device import Buffer
-from ..kernels.arguments import MAX_EXPERTS, Combine, Operand, Route
+from ..kernels.arguments import MAX_EXPERTS, MAX_GROUPS, Combine, Operand, Route
 from .library import THREADS, Library, ceil_div, need
 
 
@@ -14,6 +16,22 @@ def check(count: int, top_k: int) -> None:
         raise InvalidRouter.ExpertCount(count, MAX_EXPERTS)
     if not 1 <= top_k <= count:
         raise InvalidRouter.TopK(top_k, count)
+
+
+class Sigmoid(NamedTuple):
+    """A router whose weights are sigmoids, times a factor. It chooses within its best groups."""
+
+    groups: int = 1
+    top_groups: int = 1
+    factor: float = 1.0
+
+    def check(self, count: int, top_k: int) -> None:
+        size, rest = divmod(count, self.groups)
+        narrows = self.top_groups < self.groups
+        if narrows and (
+            rest or size < 2 or self.groups > MAX_GROUPS or size * self.top_groups < top_k
+        ):
+            raise InvalidRouter.Groups(top_k, count, self.top_groups, self.groups, MAX_GROUPS)
 
 
 class Routing:
@@ -34,11 +52,20 @@ class Routing:
         """Whether tokens share experts often enough that sorting them by expert pays."""
         return tokens > (max(4, self.count // self.top_k) if self._library.cuda else 1)
 
-    def choose(self, logits: Buffer, tokens: int, scales: Buffer | None = None) -> None:
-        grouped = self.grouped(tokens)
+    def choose(
+        self,
+        logits: Buffer,
+        tokens: int,
+        scales: Buffer | None = None,
+        sigmoid: tuple[Sigmoid, Buffer] | None = None,
+    ) -> None:
+        """By a softmax, unless there is a `sigmoid` with each expert's correction."""
+        grouped, (rule, corrections) = self.grouped(tokens), sigmoid or (Sigmoid(), None)
+        rule.check(self.count, self.top_k)
         route = Route(
             logits=need(logits, tokens * self.count),
             scales=scales and need(scales, self.count),
+            corrections=corrections and need(corrections, self.count),
             experts=need(self.experts, tokens * self.top_k),
             weights=self.weights,
             order=self._order if grouped else None,
@@ -48,6 +75,9 @@ class Routing:
             count=self.count,
             top_k=self.top_k,
             normalize=self._normalize,
+            groups=rule.groups,
+            top_groups=rule.top_groups,
+            factor=rule.factor,
         )
         self._library.launch(
             route, ceil_div(tokens, THREADS // 32) if self._library.cuda else tokens
@@ -70,15 +100,16 @@ class Routing:
         next: Operand | None = None,
         *,
         accumulate: bool = True,
-        shared: tuple[Buffer, Buffer] | None = None,
+        shared: Buffer | None = None,
+        shared_gate: Buffer | None = None,
     ) -> None:
-        """The weighted sum of each token's rows of `y`, and of a `shared` expert's row and gate."""
+        """The weighted sum of each token's rows of `y`, and of a `shared` expert's row."""
         cols, slots = out.shape[-1], tokens * self.top_k
         combine = Combine(
             y=need(y, slots * cols),
             weights=need(self.weights, slots),
-            shared=shared and need(shared[0], tokens * cols),
-            shared_gate=shared and need(shared[1], tokens),
+            shared=shared and need(shared, tokens * cols),
+            shared_gate=shared_gate and need(shared_gate, tokens),
             accumulate=accumulate,
             out=need(out, tokens * cols),
             next=next,

@@ -66,7 +66,8 @@ def layer_groups(contents: Contents, encoder: Encoder) -> Iterator[list[Target]]
         for role, some in layer.projections.items():
             if role not in _DENSE_ROLES and not role.startswith("experts"):
                 bits = extra.get(role, 0)
-                yield [Target(part.name, (part,), one, bits) for one in some for part in one.parts]
+                stored = ((one, part) for one in some for part in one.sources or one.parts)
+                yield [Target(part.name, (part,), one, bits) for one, part in stored]
         if "router" in layer.projections:
             banks = _BANKS.get(contents.spec.family, "switch_mlp")
             yield from _experts(layer, banks if encoder.experts_in_banks else None, extra["down"])
@@ -76,7 +77,7 @@ def _experts(layer: Stored, banks: str | None, down_bits: int) -> Iterator[list[
     (down,), gate_up = (layer.projections[f"experts_{role}"] for role in ("down", "gate_up"))
     block = re.split(r"experts\.|switch_mlp\.|output_linear", down.parts[0].name)[0]
     # Gate and up take turns in one projection, unless they are stored in different ways.
-    turns = 3 - len(gate_up)
+    turns = 1 + gate_up[0].gated
 
     def target(name: str, product: Projection, rows: slice, expert: int, bits: int = 0) -> Target:
         parts, biases = product.parts[rows], product.biases[rows]
@@ -87,6 +88,12 @@ def _experts(layer: Stored, banks: str | None, down_bits: int) -> Iterator[list[
         return Target(module, (part,), product, bits, False, expert, biases[expert : expert + 1])
 
     for expert in range(1 if banks else down.count):
+        if turns == len(gate_up) == 1:
+            # These experts have no gate, and mlx-lm has names of its own for their banks.
+            up, last = ("fc1", "fc2") if banks else ("up_proj", "down_proj")
+            yield [target(up, gate_up[0], slice(None), expert)]
+            yield [target(last, down, slice(None), expert, down_bits)]
+            continue
         yield [
             target("gate_proj", gate_up[0], slice(0, None, turns), expert),
             target("up_proj", gate_up[-1], slice(turns - 1, None, turns), expert),

@@ -3,38 +3,19 @@
 // A head's state is [KEY, VALUE].
 #include "simd.h"
 // After simd.h, which defines INLINE.
-#include "faults.h"
 #include "recurrent.h"
 
 #define VECTORS ((VALUE + LANES - 1) / LANES)
 
-INLINE Floats silu(Floats x) { return x / (1.0f + exponential(-x)); }
-
-// A task is a token.
-KERNEL(convolve, ConvolveArgs) {
-  int channels = args->channels, taps = args->taps;
-  if (!isfinite(args->x[(size_t)task * args->x_stride])) blame(&args->watch, task);
-  float* out = args->out + (size_t)task * channels;
-  memset(out, 0, channels * sizeof(float));
-  for (int tap = 0; tap < taps; tap++) {
-    const float* row = earlier_row(args, task, taps - 1 - tap);
-    for (int c = 0; row && c < channels; c++) out[c] += row[c] * args->weight[c * taps + tap];
-    if (!tap || !leaves_state(&args->state, task)) continue;
-    float* kept = state_after(&args->state, task) + (size_t)(tap - 1) * channels;
-    row ? memcpy(kept, row, channels * sizeof(float)) : memset(kept, 0, channels * sizeof(float));
-  }
-  for (int c = 0; c < channels; c += LANES) {
-    store_some(out + c, silu(load_some(out + c, channels - c)), channels - c);
-  }
-}
-
-static void advance(const DeltaRuleArgs* a, int token, int head, const float* from, float* to) {
-  int keys = a->key_heads * KEY, values = a->value_heads * VALUE;
-  const float* row = a->qkv + (size_t)token * (2 * keys + values);
-  const float *query = row + head / (a->value_heads / a->key_heads) * KEY, *key = query + keys;
-  const float* gates = a->gates + (size_t)token * a->gates_stride;
-  float beta = logistic(gates[values + head]);
-  float decay = decay_of(a, head, gates[values + a->value_heads + head]);
+static void advance(const DeltaRuleArgs* rule, size_t token, int head, const float* from,
+                    float* to) {
+  const Scan* a = &rule->scan;
+  size_t shared = token * a->stride + head / (a->value_heads / a->key_heads) * KEY;
+  const float *query = a->queries + shared, *key = a->keys + shared;
+  const float* values = a->values + token * a->stride + head * VALUE;
+  const float* gates = a->gates + token * a->gates_stride;
+  float beta = logistic(rule->betas[token * a->gates_stride + head]);
+  float decay = decay_of(a, head, time_step(a, token, head));
   float key_norm = inverse_rms(key, KEY, 1e-6f / KEY) / sqrtf(KEY);
   float query_norm = inverse_rms(query, KEY, 1e-6f / KEY) / KEY;
 
@@ -46,7 +27,7 @@ static void advance(const DeltaRuleArgs* a, int token, int head, const float* fr
     }
   }
   UNROLL for (int i = 0; i < VECTORS; i++) {
-    Floats value = load_some(row + 2 * keys + head * VALUE + i * LANES, VALUE - i * LANES);
+    Floats value = load_some(values + i * LANES, VALUE - i * LANES);
     change[i] = (value - change[i] * (key_norm * decay)) * (beta * key_norm);
   }
   for (int k = 0; k < KEY; k++) {
@@ -57,7 +38,7 @@ static void advance(const DeltaRuleArgs* a, int token, int head, const float* fr
       result[i] = mul_add(held, splat(query[k] * query_norm), result[i]);
     }
   }
-  float* out = a->out + (size_t)token * values + head * VALUE;
+  float* out = a->out + (token * a->value_heads + head) * VALUE;
   memcpy(out, result, VALUE * sizeof(float));
   float norm = inverse_rms(out, VALUE, a->epsilon);
   for (int i = 0; i < VALUE; i += LANES) {
@@ -69,8 +50,8 @@ static void advance(const DeltaRuleArgs* a, int token, int head, const float* fr
 
 // A task is a head of a token. That of a sequence's first token goes on through all the others.
 KERNEL(delta_rule, DeltaRuleArgs) {
-  const RecurrentState* s = &args->state;
-  int first = task / args->value_heads, head = task % args->value_heads;
+  const RecurrentState* s = &args->scan.state;
+  int first = task / args->scan.value_heads, head = task % args->scan.value_heads;
   if (same_sequence(s, first, first - 1)) return;
   float own[KEY * VALUE];
   const float* from = state_before(s, first);

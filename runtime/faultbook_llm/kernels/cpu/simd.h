@@ -164,6 +164,8 @@ INLINE Floats exponential(Floats x) {
   return pick(vanishes, splat(0), series * power);
 }
 
+INLINE Floats silu(Floats x) { return x / (1.0f + exponential(-x)); }
+
 INLINE Floats widen_f16(Halves halves) {
 #if LANES == 16
   return _mm512_cvtph_ps((__m256i)halves);

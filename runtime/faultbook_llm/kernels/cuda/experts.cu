@@ -1,5 +1,21 @@
 // Routing tokens to experts, and summing what the experts give back.
 #include "operand.cuh"
+#include "routing.h"
+
+// A bit for each of this lane's experts whose group is not among the best. Lane g ranks group g.
+INLINE unsigned closed_experts(const RouteArgs& a, const float* logits) {
+  int lane = threadIdx.x % 32;
+  float rank = lane < a.groups ? rank_of_group(&a, logits, lane) : -INFINITY;
+  unsigned chosen = 0, closed = 0;
+  for (int k = 0; k < a.top_groups; k++) {
+    bool open = lane < a.groups && !(chosen >> lane & 1);
+    chosen |= 1u << warp_best(open ? Best{rank, lane} : Best{-INFINITY, MAX_GROUPS}).index;
+  }
+  for (int e = lane; e < a.count; e += 32) {
+    closed |= (~chosen >> e / (a.count / a.groups) & 1) << e / 32;
+  }
+  return closed;
+}
 
 // Picks a token's top_k experts, the lower index on a tie. Lane l of the token's warp
 // looks after experts l, l + 32 and so on.
@@ -7,13 +23,12 @@ INLINE void choose(const RouteArgs& a, int token) {
   int lane = threadIdx.x % 32;
   const float* logits = a.logits + (size_t)token * a.count;
   int* experts = a.experts + token * a.top_k;
-  unsigned taken = 0;
+  unsigned taken = 0, closed = a.top_groups < a.groups ? closed_experts(a, logits) : 0;
   float top = 0;
   for (int k = 0; k < a.top_k; k++) {
     Best best = {-INFINITY, MAX_EXPERTS};
     for (int e = lane; e < a.count; e += 32) {
-      // fmaxf drops a NaN, so that the choice is always a real expert.
-      if (!(taken >> e / 32 & 1)) best = better(best, {fmaxf(logits[e], -INFINITY), e});
+      if (!((taken | closed) >> e / 32 & 1)) best = better(best, {rank_of(&a, logits, e), e});
     }
     best = warp_best(best);
     if (k == 0) top = best.value;
@@ -22,13 +37,11 @@ INLINE void choose(const RouteArgs& a, int token) {
   }
   float total = 0;
   for (int e = lane; e < a.count; e += 32) {
-    // Multiplying by zero lets a NaN logit through to the output, where it is reported.
-    total += taken >> e / 32 & 1 || !a.normalize ? expf(logits[e] - top) : 0 * logits[e];
+    total += share_of_total(&a, logits, e, taken >> e / 32 & 1, top);
   }
   total = warp_sum(total);
   for (int k = lane; k < a.top_k; k += 32) {
-    float scale = a.scales ? a.scales[experts[k]] : 1;
-    a.weights[token * a.top_k + k] = expf(logits[experts[k]] - top) / total * scale;
+    a.weights[token * a.top_k + k] = final_weight(&a, logits, experts[k], top, total);
   }
 }
 
@@ -68,7 +81,8 @@ KERNEL(128) route(const RouteArgs a) {
 KERNEL(128) combine(const CombineArgs a) {
   size_t token = blockIdx.x;
   store_four(a.out, a.next, token, a.cols, 4 * (blockIdx.y * blockDim.x + threadIdx.x), [&](int i) {
-    float sum = a.shared ? a.shared[token * a.cols + i] / (1 + expf(-a.shared_gate[token])) : 0;
+    float sum = a.shared ? a.shared[token * a.cols + i] : 0;
+    if (a.shared_gate) sum /= 1 + expf(-a.shared_gate[token]);
     for (size_t slot = token * a.top_k; slot < (token + 1) * a.top_k; slot++) {
       sum = fmaf(a.y[slot * a.cols + i], a.weights[slot], sum);
     }

@@ -1,8 +1,11 @@
 """Gated DeltaNet, whose state is a matrix for each head, however long the sequence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
+from ...formats.stored import StoredMatrix
 from ...ops.delta import DeltaHeads, gated_delta
+from ...ops.recurrent import Recurrence
 from ..config import StackConfig
 from ..finder import Scope
 from .block import Block, Residual, RmsNorm
@@ -37,19 +40,36 @@ class GatedDelta(Block):
         return str(self.heads)
 
     @property
-    def state(self) -> DeltaHeads:
-        return self.heads
+    def state(self) -> Recurrence:
+        return self.heads.state
 
     def find(self, scope: Scope) -> None:
         heads = self.heads
         sizes = {"qkv": heads.channels, "z": heads.width, "b": heads.values, "a": heads.values}
+        if by_key_head := scope.has("linear_attn.in_proj_qkvz"):
+            sizes = {"qkvz": heads.channels + heads.width, "ba": 2 * heads.values}
         rows = {f"linear_attn.in_proj_{name}": size for name, size in sizes.items()}
         scope.projection("delta_input", rows, self.hidden)
+        found = scope.found.projections.get("delta_input", [])
+        for index, one in enumerate(found if by_key_head else ()):
+            parts = tuple(part for whole in one.parts for part in self._regrouped(whole))
+            found[index] = replace(one, parts=parts, sources=one.parts)
         scope.projection("output", {"linear_attn.out_proj": self.hidden}, heads.width)
         scope.vector(_CONVOLUTION, heads.channels, 1, heads.taps)
         scope.vector(_A_LOG, heads.values)
         scope.vector(_DT_BIAS, heads.values)
         self.norm.find(scope)
+
+    def _regrouped(self, whole: StoredMatrix) -> list[StoredMatrix]:
+        """Qwen3-Next keeps each key head's rows together. This takes them kind by kind."""
+        heads, each = self.heads, self.heads.values // self.heads.keys
+        sizes = [heads.key_size] * 2 + [each * heads.value_size] * 2
+        sizes = [each] * 2 if whole.name.endswith("_ba") else sizes
+        return [
+            whole.part(head * sum(sizes) + end - size, size)
+            for size, end in zip(sizes, accumulate(sizes), strict=True)
+            for head in range(heads.keys)
+        ]
 
     def forward(self, x: Residual) -> None:
         step, vectors = x.step, x.weights.vectors
@@ -58,6 +78,7 @@ class GatedDelta(Block):
         step.library.begin("delta rule", "F32 state", self)
         gated_delta(
             step.library,
+            self.heads,
             step.states.recurrent[step.layer],
             step.tokens,
             projected,

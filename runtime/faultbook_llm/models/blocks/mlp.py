@@ -16,20 +16,19 @@ class Mlp(Block):
     hidden: int
     inner: int
     activation: Activation
-    # The modules, which both have a bias.
+    # The modules.
     up: str
     down: str
+    biased: bool = True
 
     reads = "up"
 
     def find(self, scope: Scope) -> None:
-        scope.projection("up", {self.up: self.inner}, self.hidden, biased=True)
-        scope.projection("down", {self.down: self.hidden}, self.inner, biased=True)
+        scope.projection("up", {self.up: self.inner}, self.hidden, self.biased)
+        scope.projection("down", {self.down: self.hidden}, self.inner, self.biased)
 
     def forward(self, x: Residual) -> None:
-        (w,), inner, ready = x.matrices("up"), x.rows("inner", self.inner), x.operand("down")
-        x.multiply(w, Output(inner, Epilogue.ACTIVATE, self.activation, next=ready, passing=True))
-        x.finish("down", inner, ready)
+        x.finish("down", *activated(x, "up", "down", self.activation))
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class GatedMlp(Block):
     activation: Activation
     biased: bool = False
     module: str = "mlp"
+    names: tuple[str, str, str] = ("gate_proj", "up_proj", "down_proj")
 
     reads = "gate_up"
 
@@ -49,23 +49,26 @@ class GatedMlp(Block):
         return cls(config.hidden, config.integer(size), config.activation(activation))
 
     def find(self, scope: Scope) -> None:
-        rows = {f"{self.module}.{name}_proj": self.inner for name in ("gate", "up")}
-        down = scope.first(f"{self.module}.down_proj", "shared_mlp.output_linear")
+        gate, up, down = (f"{self.module}.{name}" for name in self.names)
+        rows = {gate: self.inner, up: self.inner}
+        down = scope.first(down, "shared_mlp.output_linear")
         if scope.has(both := scope.first(f"{self.module}.gate_up_proj", "shared_mlp.input_linear")):
             rows = {both: 2 * self.inner}
         scope.projection("gate_up", rows, self.hidden, self.biased, gated=True)
         scope.projection("down", {down: self.hidden}, self.inner, self.biased)
 
     def forward(self, x: Residual) -> None:
-        x.finish("down", *gated(x, "gate_up", "down", self.activation))
+        x.finish("down", *activated(x, "gate_up", "down", self.activation))
 
 
-def gated(
+def activated(
     x: Residual, role: str, down: str, activation: Activation, routing: Routing | None = None
 ) -> tuple[Buffer, Operand | None]:
-    """The input of `down`. Gate and up are one matrix, unless they are stored in different ways."""
+    """The input of `down`. The role has an up matrix, with any gate in it or before it."""
     each = routing.top_k if routing else 1
     inner, ready = x.rows("inner", x.weights.matrices[down][0].cols, each), x.operand(down, each)
-    for w, epilogue in zip(x.matrices(role), (Epilogue.STORE, Epilogue.GATE), strict=False):
-        x.multiply(w, Output(inner, epilogue, activation, next=ready, passing=w.gated), routing)
+    first, *others = x.weights.matrices[role]
+    epilogues = [Epilogue.STORE, Epilogue.GATE] if first.gated or others else [Epilogue.ACTIVATE]
+    for w, epilogue in zip(x.matrices(role), epilogues, strict=False):
+        x.multiply(w, Output(inner, epilogue, activation, next=ready, passing=not others), routing)
     return inner, ready

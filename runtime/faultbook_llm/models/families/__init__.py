@@ -6,7 +6,22 @@ from ...checkpoint.recipe import Recipe
 from ..config import StackConfig
 from ..decoder import Decoder
 from ..encoder import Encoder
-from . import bert, gemma, gpt_oss, granite, llama, phi3, qwen, qwen3_5, smollm3
+from . import (
+    bert,
+    gemma,
+    gemma4_unified,
+    glm4_moe,
+    gpt_oss,
+    granite,
+    lfm2,
+    llama,
+    nemotron_h,
+    phi3,
+    qwen,
+    qwen3_5,
+    qwen3_next,
+    smollm3,
+)
 
 FAMILIES: dict[str, Callable[[StackConfig], Decoder]] = {
     "llama": llama.llama,
@@ -25,6 +40,12 @@ FAMILIES: dict[str, Callable[[StackConfig], Decoder]] = {
     "gpt_oss": gpt_oss.gpt_oss,
     "phi3": phi3.phi3,
     "smollm3": smollm3.smollm3,
+    "ministral3": llama.ministral3,
+    "gemma4_unified_text": gemma4_unified.gemma4_unified,
+    "qwen3_next": qwen3_next.qwen3_next,
+    "glm4_moe": glm4_moe.glm4_moe,
+    "nemotron_h": nemotron_h.nemotron_h,
+    "lfm2": lfm2.lfm2,
 }
 ENCODERS: dict[str, Callable[[StackConfig, Recipe], Encoder]] = {
     **dict.fromkeys(("bert", "roberta", "xlm-roberta"), bert.bert),
