@@ -12,6 +12,10 @@ from support.server import worker_of
 PROMPT, ANSWER, _ = expected(LLAMA)
 # Few tokens are likely, so that the context repeats itself.
 FEW = dict.fromkeys(range(100, 104), 30.0)
+HYBRIDS = [
+    pytest.param(name, marks=pytest.mark.slow)
+    for name in ("granite-hybrid", "lfm2", "nemotron-h", "qwen3-next")
+]
 
 
 def policy(temperature, seed=7, **settings):
@@ -38,7 +42,7 @@ def some_right_and_some_wrong(model):
 
 
 @pytest.mark.parametrize("temperature", [0, 1])
-@pytest.mark.parametrize("name", ["llama", "gemma4", "qwen3.5", "phi3"])
+@pytest.mark.parametrize("name", ["llama", "gemma4", "qwen3.5", "phi3", *HYBRIDS])
 @pytest.mark.parametrize("kind", ["ngram", "model"])
 def test_the_same_tokens_and_logprobs(cpu, checkpoint, name, kind, temperature):
     prompts = [PROMPT, PROMPT[:3], [1]]
@@ -75,7 +79,7 @@ def test_a_poor_draft_is_seldom_asked(cpu):
         assert 0 < model._engine.occupancy().drafted < 30
 
 
-@pytest.mark.parametrize("name", ["llama", "qwen3.5"])
+@pytest.mark.parametrize("name", ["llama", "qwen3.5", *HYBRIDS[:2]])
 def test_on_cuda(cuda, checkpoint, name):
     prompt, answer, _ = expected(FIXTURES / name)
     with drafting(FIXTURES / name, cuda, similar(checkpoint(name), noise=0.1)) as model:

@@ -1,6 +1,12 @@
+import numpy as np
 import pytest
 
 from support.allocations import separate_allocations
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.fixture

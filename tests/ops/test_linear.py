@@ -7,7 +7,7 @@ from faultbook_llm import open_device
 from faultbook_llm.formats.layouts import Affine, Dense, Fp4, Fp8, Iq4, MxFp4
 from faultbook_llm.kernels import tiles, variants
 from faultbook_llm.kernels.arguments import Activation, Epilogue
-from faultbook_llm.ops.experts import Routing
+from faultbook_llm.ops.experts import Routing, Sigmoid
 from faultbook_llm.ops.library import Library
 from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.linear import operand as operand_for
@@ -97,11 +97,6 @@ def gated(activation, gate, up):
 def library(request):
     """Tensor cores have tests of their own."""
     return Library(request.getfixturevalue(request.param))
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 @pytest.mark.parametrize(("layout", "cols"), LAYOUTS, ids=str)
@@ -243,6 +238,36 @@ def test_the_router(library, rng, count, top_k, normalize):
     weights /= (weights if normalize else every).sum(1, keepdims=True)
     assert np.array_equal(routing.experts.read(), chosen.ravel())
     assert_close(routing.weights.read(), weights.ravel(), 2e-6)
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize(
+    ("count", "top_k", "groups", "top_groups"), [(5, 2, 1, 1), (70, 14, 5, 1), (256, 8, 32, 5)]
+)
+def test_the_sigmoid_router(library, rng, count, top_k, groups, top_groups, normalize):
+    scores, corrections, upload = normal(rng, 3, count), normal(rng, count), library.device.upload
+    routing = Routing(library, count, top_k, 3, normalize=normalize)
+    routing.choose(upload(scores), 3, None, (Sigmoid(groups, top_groups, 2.5), upload(corrections)))
+    every = 1 / (1 + np.exp(-scores.astype(np.float64)))
+    ranks = (every + corrections).reshape(3, groups, -1)
+    closed = np.argsort(-np.sort(ranks)[..., -2:].sum(2))[:, top_groups:]
+    np.put_along_axis(ranks, closed[..., None], -np.inf, 1)
+    chosen = np.argsort(-ranks.reshape(3, count))[:, :top_k]
+    weights = np.take_along_axis(every, chosen, 1)
+    weights *= 2.5 / (weights.sum(1, keepdims=True) if normalize else 1)
+    assert np.array_equal(routing.experts.read(), chosen.ravel())
+    assert_close(routing.weights.read(), weights.ravel(), 2e-6)
+
+
+@pytest.mark.parametrize("damaged", [0, 1], ids=["score", "correction"])
+def test_a_sigmoid_router_hides_no_nan(library, damaged):
+    inputs = np.float32([[4, 3, 2, 1], [0, 0, 0, 0]])
+    inputs[damaged, 3] = np.nan
+    scores, corrections = map(library.device.upload, inputs)
+    routing = Routing(library, 4, 2, 1, normalize=False)
+    routing.choose(scores, 1, None, (Sigmoid(2, 1), corrections))
+    assert routing.experts.read().tolist() == [0, 1]
+    assert np.isnan(routing.weights.read()).all()
 
 
 def test_a_nan_score_picks_real_experts_and_is_not_hidden(library):

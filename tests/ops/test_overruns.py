@@ -39,7 +39,9 @@ def test_an_overrun_shows_only_in_an_allocation_of_its_own(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["gemma4", "mlx-affine-moe-4bit", "qwen3.5-moe"])
+@pytest.mark.parametrize(
+    "name", ["gemma4", "mlx-affine-moe-4bit", "qwen3.5-moe", "nemotron-h", "lfm2"]
+)
 def test_whole_steps_that_fill_the_workspace(cuda, monkeypatch, name):
     prompt, answer, _ = expected(FIXTURES / name)
     monkeypatch.setitem(forward.STEP_TOKENS, "cuda", 32)

@@ -83,6 +83,7 @@ class Experts(Block):
     @classmethod
     def read_sigmoid(cls, config: StackConfig, shared: GatedMlp | Mlp) -> "Experts":
         experts = cls.read(config, "moe_intermediate_size")
+        config.require("scoring_func", "sigmoid")
         groups = config.integer("n_group", 1), config.integer("topk_group", 1)
         sigmoid = Sigmoid(*groups, config.number("routed_scaling_factor", 1.0))
         with config.problems.collect():
