@@ -6,6 +6,7 @@ PYTHONPATH must hold llama-cpp-python's source, the llama.cpp in it, and that on
 LLAMA_CPP_LIB_PATH is the folder with llama.cpp's built programs and libraries.
 """
 
+import json
 import os
 import subprocess
 import tempfile
@@ -20,7 +21,7 @@ from conversion import get_model_class
 from llama_cpp import Llama
 
 from make_fixtures import CASES as FAMILIES
-from make_fixtures import MIN_MARGIN, YARN, Case, Forward, main, text
+from make_fixtures import MIN_MARGIN, YARN, Case, Forward, main, text, without
 
 # One for each of the fourteen projections. The embedding is Q8_0.
 TYPES = "q2_k q3_k q4_k q5_k q6_k iq4_xs iq4_nl q4_0 q4_1 q5_0 q5_1 mxfp4 f16 bf16"
@@ -32,13 +33,28 @@ def quantize(*arguments: object) -> None:
     subprocess.run([program, "--pure", *map(str, arguments), "1"], check=True, capture_output=True)
 
 
+def as_published(config: dict) -> dict:
+    """The converter knows these two families by their older spellings."""
+    if config["model_type"] == "granitemoehybrid":
+        older = {"linear_attention": "mamba", "full_attention": "attention"}
+        return config | {"layer_types": [older[kind] for kind in config["layer_types"]]}
+    letters = {"linear_attention": "M", "full_attention": "*", "mlp": "-", "moe": "E"}
+    pattern = "".join(letters[kind] for kind in config.pop("layers_block_type"))
+    if "E" not in pattern:
+        config = without(config, "num_experts_per_tok", "n_routed_experts", "n_group", "topk_group")
+    return config | {"hybrid_override_pattern": pattern, "num_hidden_layers": len(pattern)}
+
+
 def convert(model: Any, scratch: Path, **options: Any) -> Path:
     """To float32, and with no vocabulary. Returns the first file."""
     model.save_pretrained(scratch)
+    if model.config.model_type in ("granitemoehybrid", "nemotron_h"):
+        options["hparams"] = as_published(json.loads((scratch / "config.json").read_text()))
     kind = get_model_class(type(model).__name__)
     # These models have no layers that predict further tokens.
     kind.no_mtp = True
     converter = kind(scratch, gguf.LlamaFileType.ALL_F32, scratch / "dense.gguf", **options)
+    converter = getattr(converter, "impl", converter)
     writer, vocab = converter.gguf_writer, model.config.vocab_size
     converter.set_vocab = lambda: (writer.add_tokenizer_model("none"), writer.add_vocab_size(vocab))
     # Gemma's converter cuts the embedding to the size of the tokenizer.
@@ -104,6 +120,14 @@ GEMMA3 = {
     "query_pre_attn_scalar": 32,
     "layer_types": ["sliding_attention"] * 5 + ["full_attention"],
 }
+# llama.cpp has none of what these leave out.
+GRANITE_HYBRID = {
+    "mamba_proj_bias": False,
+    "time_step_limit": (0.0, float("inf")),
+    "position_embedding_type": "nope",
+}
+QWEN3_NEXT = {"mlp_only_layers": [], "linear_key_head_dim": 32}
+NEMOTRON_H = {"layers_block_type": ["linear_attention", "mlp", "full_attention"]}
 CASES = {
     "gguf-types": Case(
         text("llama", tie_word_embeddings=True, **WIDE), partial(save_gguf, types=every_type())
@@ -130,6 +154,16 @@ CASES = {
     "gguf-gemma4-moe": like("gemma4-moe"),
     "gguf-granite": like("granite", {"head_dim": 16}),
     "gguf-granite-moe": like("granite-moe", ONE_LAYER),
+    "gguf-granite-hybrid": like(
+        "granite-hybrid", GRANITE_HYBRID | {"intermediate_size": 64}, margin=0.3
+    ),
+    "gguf-granite-hybrid-moe": like("granite-hybrid-moe", GRANITE_HYBRID, margin=0.3),
+    "gguf-nemotron-h": like("nemotron-h-moe", NEMOTRON_H, margin=0.3),
+    "gguf-nemotron-h-moe": like("nemotron-h-moe", {"moe_latent_size": 32}, margin=0.45),
+    "gguf-lfm2": like("lfm2", {"conv_bias": False}, margin=0.3),
+    "gguf-glm4-moe": like("glm4-moe", margin=0.3),
+    "gguf-qwen3-next": like("qwen3-next", QWEN3_NEXT, margin=0.3),
+    "gguf-ministral3": like("ministral3", ONE_LAYER),
 }
 
 if __name__ == "__main__":

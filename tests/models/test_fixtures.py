@@ -29,7 +29,7 @@ def check(folder, device):
 # Most of the others cost a compilation of their own.
 QUICK = "llama", "gemma4", "gpt-oss", "mlx-affine-4bit", "qwen3.5-moe"
 # A GGUF file's family is undone on the host, so a GPU has little to add but its types.
-GGUF_ON_CUDA = "gguf-types", "gguf-gpt-oss", "gguf-qwen3.5"
+GGUF_ON_CUDA = "gguf-types", "gguf-gpt-oss", "gguf-qwen3.5", "gguf-nemotron-h-moe"
 
 
 def marked(name, cuda):

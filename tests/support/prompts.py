@@ -183,6 +183,8 @@ MODEL_TYPES = [
     *("qwen2", "qwen3", "qwen3_moe", "qwen3_5", "qwen3_5_text", "qwen3_5_moe", "qwen3_5_moe_text"),
     *("gemma3", "gemma3_text", "gemma4", "gemma4_text", "idefics3", "smolvlm", "llava"),
     *("granite", "granitemoe", "granitemoehybrid"),
+    *("nemotron_h", "lfm2", "glm4_moe", "qwen3_next", "ministral3"),
+    *("gemma4_unified", "gemma4_unified_text"),
 ]
 # Whether each class is for byte-level vocabularies. The last two take any.
 CLASSES = {

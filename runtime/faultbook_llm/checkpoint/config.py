@@ -46,6 +46,10 @@ class Config:
     def unread(self) -> dict[str, Any]:
         return {k: v for k, v in self.values.items() if k not in self._read and v is not None}
 
+    def spelling(self, *keys: str) -> str:
+        """The first of a key's names that is there, or else the last. All count as read."""
+        return [*(key for key in keys if key in self), keys[-1]][0]
+
     def name(self, key: str) -> str:
         return self._prefix + key
 

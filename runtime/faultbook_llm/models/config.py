@@ -43,10 +43,6 @@ class StackConfig(Config):
         """Keys that are known, even where the rest of the config leaves them without effect."""
         self._read.update(key for key in self.values if key.startswith(prefixes))
 
-    def spelling(self, *keys: str) -> str:
-        """The first of a key's names that is there, or else the last."""
-        return [*(key for key in keys if key in self), keys[-1]][0]
-
     def optional(self, key: str) -> int | None:
         return self.integer(key) if key in self else None
 

@@ -102,14 +102,16 @@ _CLASSES = {
 _AS_SAVED = "TokenizersBackend"
 # The class that transformers has for a model type, which it assumes where the folder names none.
 _USUAL = {
-    **dict.fromkeys(("qwen2", "qwen3", "qwen3_moe"), "Qwen2Tokenizer"),
+    **dict.fromkeys(("qwen2", "qwen3", "qwen3_moe", "qwen3_next"), "Qwen2Tokenizer"),
     **dict.fromkeys(
         ("qwen3_5", "qwen3_5_text", "qwen3_5_moe", "qwen3_5_moe_text"), "Qwen3_5Tokenizer"
     ),
     "roberta": "RobertaTokenizer",
     **dict.fromkeys(("gemma3", "gemma3_text"), "GemmaTokenizer"),
-    **dict.fromkeys(("granite", "granitemoe", "granitemoehybrid", "phi3"), _AS_SAVED),
-    **dict.fromkeys(("mistral", "mistral3", "mixtral", "llava", "smolvlm"), _AS_SAVED),
+    **dict.fromkeys(("granite", "granitemoe", "granitemoehybrid", "phi3", "glm4_moe"), _AS_SAVED),
+    **dict.fromkeys(
+        ("mistral", "mistral3", "ministral3", "mixtral", "llava", "smolvlm"), _AS_SAVED
+    ),
 }
 # Published folders of these types name a wrong class, so it takes the usual one all the same.
 _MISNAMED = ("qwen2", "qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text")

@@ -17,8 +17,9 @@ from ..config import Config
 from ..container import Container
 from ..shards import Tensors
 from ..tensor import FLOATS
-from .config import Json, Source, model_config
+from .config import model_config
 from .header import Header, read_header
+from .source import Json, Source
 from .tensor import GgufTensor
 from .vocabulary import Vocabulary
 from .weights import restore

@@ -6,7 +6,7 @@ from functools import cached_property
 from faultbook_errors import InvalidGguf, InvalidValue, UnsupportedTokenizer
 
 from ..config import Config
-from .config import Json
+from .source import Json
 
 _SPACE = "▁"
 
@@ -31,10 +31,10 @@ def _cased_words(digits: str, tail: str = "") -> str:
     return rf"{words}|\p{{N}}{digits}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}"
 
 
-_LLAMA3, _TEKKEN = ("llama3", "llama-v3", "llama-bpe", "falcon3"), ("tekken", "pixtral")
+_LLAMA3, _TEKKEN = ("llama3", "llama-v3", "llama-bpe", "falcon3", "lfm2"), ("tekken", "pixtral")
 # The file only names the patterns that cut a text into words.
 PATTERNS = {
-    **dict.fromkeys((*_LLAMA3, "dbrx", "smaug-bpe"), (_words("{1,3}"),)),
+    **dict.fromkeys((*_LLAMA3, "dbrx", "smaug-bpe", "glm4"), (_words("{1,3}"),)),
     **dict.fromkeys(("qwen2", "deepseek-r1-qwen"), (_words(""),)),
     **dict.fromkeys(_TEKKEN, (_cased_words(""),)),
     **dict.fromkeys(("smollm", "starcoder", "refact"), (r"\p{N}", _GPT2)),
@@ -127,7 +127,7 @@ class Vocabulary:
             "type": "BPE",
             "vocab": vocab,
             "merges": self._merges(vocab),
-            "ignore_merges": whole_words,
+            "ignore_merges": whole_words or pre == "glm4",
             "byte_fallback": "<0x80>" in vocab and not byte_level,
             "unk_token": None if byte_level else self.named.get("unk_token"),
         }

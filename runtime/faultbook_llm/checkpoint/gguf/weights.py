@@ -9,7 +9,7 @@ import numpy as np
 
 from faultbook_errors import InvalidGguf
 
-from .config import FULL, Json
+from .source import FULL, LINEAR, Json
 from .tensor import GgufTensor, Index
 
 _OUTSIDE_LAYERS = {
@@ -19,6 +19,10 @@ _OUTSIDE_LAYERS = {
     "per_layer_token_embd": "model.embed_tokens_per_layer",
     "per_layer_model_proj": "model.per_layer_model_projection",
     "per_layer_proj_norm": "model.per_layer_projection_norm",
+}
+_OWN_OUTSIDE_LAYERS = {
+    "nemotron_h": {"token_embd": "model.embeddings", "output_norm": "model.norm_f"},
+    "lfm2": {"token_embd_norm": "model.embedding_norm"},
 }
 # A key with no ending stands for both `.weight` and `.bias`.
 _IN_LAYERS = {
@@ -31,7 +35,6 @@ _IN_LAYERS = {
     "ffn_norm": "post_attention_layernorm",
     "ffn_gate_inp": "mlp.gate",
     **{f"ffn_{x}": f"mlp.{x}_proj" for x in ("gate", "up", "down")},
-    **{f"ffn_{x}_shexp": f"mlp.shared_expert.{x}_proj" for x in ("gate", "up", "down")},
     "ffn_gate_inp_shexp": "mlp.shared_expert_gate",
 }
 _GEMMA = {"ffn_norm": "pre_feedforward_layernorm", "post_ffw_norm": "post_feedforward_layernorm"}
@@ -40,19 +43,51 @@ _GATED_DELTA = {
     "attn_gate": "linear_attn.in_proj_z",
     "ssm_alpha": "linear_attn.in_proj_a",
     "ssm_beta": "linear_attn.in_proj_b",
-    "ssm_a": "linear_attn.A_log",
-    "ssm_dt.bias": "linear_attn.dt_bias",
-    "ssm_conv1d": "linear_attn.conv1d",
-    "ssm_norm": "linear_attn.norm",
-    "ssm_out": "linear_attn.out_proj",
+    "ssm_in": "linear_attn.in_proj_qkvz",
+    "ssm_ba": "linear_attn.in_proj_ba",
 }
+_SCAN = {"ssm_a": "A_log", "ssm_dt.bias": "dt_bias", "ssm_d": "D", "ssm_in": "in_proj"}
+_SCAN |= {"ssm_conv1d": "conv1d", "ssm_norm": "norm", "ssm_out": "out_proj"}
 
 
 def _banks(block: str) -> dict[str, str]:
     return {f"ffn_{x}_exps": f"{block}switch_mlp.{x}_proj" for x in ("gate", "up", "down")}
 
 
+def _scan(module: str) -> dict[str, str]:
+    return {kind: f"{module}.{name}" for kind, name in _SCAN.items()}
+
+
+def _shared(module: str) -> dict[str, str]:
+    return {f"ffn_{x}_shexp": f"{module}.{x}_proj" for x in ("gate", "up", "down")}
+
+
 _BY_FAMILY = {
+    "granitemoehybrid": _scan("mamba") | _shared("mlp"),
+    "nemotron_h": {
+        **_scan("mixer"),
+        **_banks("mixer."),
+        **_shared("mixer.shared_experts"),
+        **{f"attn_{x}": f"mixer.{x[0]}_proj" for x in ("q", "k", "v", "output")},
+        **{f"ffn_{x}": f"mixer.{x}_proj" for x in ("up", "down")},
+        "attn_norm": "norm",
+        "ffn_gate_inp": "mixer.gate",
+        "exp_probs_b.bias": "mixer.gate.e_score_correction_bias",
+        "ffn_latent_down": "mixer.fc1_latent_proj",
+        "ffn_latent_up": "mixer.fc2_latent_proj",
+    },
+    "lfm2": {
+        **{f"shortconv.{x}": f"conv.{x}" for x in ("conv", "in_proj", "out_proj")},
+        **{f"ffn_{x}": f"feed_forward.w{i}" for i, x in enumerate(("gate", "down", "up"), 1)},
+        **{f"attn_{x}_norm": f"self_attn.{x}_layernorm" for x in "qk"},
+        "attn_output": "self_attn.out_proj",
+        "attn_norm": "operator_norm",
+        "ffn_norm": "ffn_norm",
+    },
+    "glm4_moe": {
+        **_shared("mlp.shared_experts"),
+        "exp_probs_b.bias": "mlp.gate.e_score_correction_bias",
+    },
     "mixtral": {"ffn_gate_inp": "block_sparse_moe.gate", **_banks("block_sparse_moe.")},
     "granitemoe": {"ffn_gate_inp": "block_sparse_moe.router.layer", **_banks("block_sparse_moe.")},
     "gpt_oss": {"ffn_gate_inp": "mlp.router"},
@@ -74,8 +109,16 @@ _BY_FAMILY = {
     },
 }
 # llama.cpp rotates neighbouring pairs in these, where transformers pairs a head's two halves.
-_INTERLEAVED = ("llama", "mixtral", "granite", "granitemoe", "smollm3")
-_NORMS_PLUS_ONE = ("gemma3_text", "qwen3_5_text", "qwen3_5_moe_text")
+_INTERLEAVED = (
+    "llama",
+    "mixtral",
+    "granite",
+    "granitemoe",
+    "granitemoehybrid",
+    "smollm3",
+    "ministral3",
+)
+_NORMS_PLUS_ONE = ("gemma3_text", "qwen3_5_text", "qwen3_5_moe_text", "qwen3_next")
 # These went into the config.
 _ROPE_TABLES = ("rope_freqs.weight", "rope_factors_long.weight", "rope_factors_short.weight")
 _NAME = re.compile(r"(?:blk\.(\d{1,9})\.)?(.*?)(\.weight|\.bias|)", re.DOTALL)
@@ -83,11 +126,12 @@ _NAME = re.compile(r"(?:blk\.(\d{1,9})\.)?(.*?)(\.weight|\.bias|)", re.DOTALL)
 
 def restore(stored: Iterable[GgufTensor], config: Json, blocks: int) -> Iterator[GgufTensor]:
     """An unknown tensor keeps its name, and is then refused as unused."""
+    outside = _OUTSIDE_LAYERS | _OWN_OUTSIDE_LAYERS.get(config["model_type"], {})
     for tensor in stored:
         number, kind, ending = _NAME.fullmatch(tensor.name).groups()  # type: ignore[union-attr]
         if number is None:
             if tensor.name not in _ROPE_TABLES:
-                name = _OUTSIDE_LAYERS.get(kind, kind) + ending
+                name = outside.get(kind, kind) + ending
                 yield _restore_norm(replace(tensor, name=name), kind, config)
         elif int(number) < config["num_hidden_layers"]:
             yield from _Layer(int(number), config).restore(tensor, kind, ending)
@@ -102,13 +146,23 @@ def _restore_norm(tensor: GgufTensor, kind: str, config: Json) -> GgufTensor:
     return tensor
 
 
+def _restore_recurrent(tensor: GgufTensor, kind: str) -> GgufTensor:
+    if kind in ("ssm_conv1d", "shortconv.conv") and len(tensor.shape) == 2:
+        return replace(tensor, shape=(tensor.height, 1, tensor.width))
+    if kind in ("ssm_a", "ssm_d", "ssm_norm"):
+        tensor = replace(tensor, shape=(tensor.height * tensor.width,))
+    return replace(tensor, convert=lambda a: np.log(-a)) if kind == "ssm_a" else tensor
+
+
 class _Layer:
     def __init__(self, number: int, config: Json) -> None:
         self._number, self._config, self._family = number, config, config["model_type"]
         self._type = config["layer_types"][number] if "layer_types" in config else FULL
-        self._linear = self._type == "linear_attention"
-        own = _GATED_DELTA if self._linear else _BY_FAMILY.get(self._family, {})
-        self._names = _IN_LAYERS | _banks("mlp.") | own
+        self._delta = self._type == LINEAR and "linear_key_head_dim" in config
+        own = (
+            _scan("linear_attn") | _GATED_DELTA if self._delta else _BY_FAMILY.get(self._family, {})
+        )
+        self._names = _IN_LAYERS | _banks("mlp.") | _shared("mlp.shared_expert") | own
 
     def restore(self, whole: GgufTensor, whole_kind: str, ending: str) -> Iterator[GgufTensor]:
         for kind, tensor in self._split(whole, whole_kind).items():
@@ -122,9 +176,9 @@ class _Layer:
                 tensor = tensor.select(_transposed(tensor.height // size, size // 2, 2))
             elif kind == "ffn_gate_inp_shexp" and len(tensor.shape) == 1:
                 tensor = replace(tensor, shape=(1, *tensor.shape), width=tensor.shape[0])
-            elif self._linear:
-                tensor = self._restore_gated_delta(tensor, kind)
-            yield _restore_norm(tensor, kind, self._config)
+            elif self._delta and self._family != "qwen3_next":
+                tensor = self._gather_value_heads(tensor, kind)
+            yield _restore_norm(_restore_recurrent(tensor, kind), kind, self._config)
 
     def _split(self, tensor: GgufTensor, kind: str) -> dict[str, GgufTensor]:
         """Take apart what the converter fused."""
@@ -135,17 +189,17 @@ class _Layer:
             halves = _transposed(1, count, 2, shape[1]).reshape(2, -1)
             gate, up = (replace(tensor, shape=shape, index=rows) for rows in halves)
             return {"ffn_gate_exps": gate, "ffn_up_exps": up}
-        if kind == "attn_qkv" and not self._linear:
+        if kind == "attn_qkv" and not self._delta:
             size = config["head_dim"]
             size = config.get("global_head_dim", size) if self._type == FULL else size
             # In Qwen3.5, each query has a gate beside it.
             queries = config["num_attention_heads"] * size << ("linear_key_head_dim" in config)
             keys = (tensor.height - queries) // 2
             sizes = {"attn_q": queries, "attn_k": keys, "attn_v": keys}
-        elif kind == "attn_qkv_gate" and self._linear:
+        elif kind == "attn_qkv_gate" and self._delta:
             values = config["linear_num_value_heads"] * config["linear_value_head_dim"]
             sizes = {"attn_qkv": tensor.height - values, "attn_gate": values}
-        elif kind == "ssm_beta_alpha" and self._linear:
+        elif kind == "ssm_beta_alpha" and self._delta:
             sizes = dict.fromkeys(("ssm_beta", "ssm_alpha"), config["linear_num_value_heads"])
         else:
             return {kind: tensor}
@@ -153,7 +207,7 @@ class _Layer:
         parts = np.split(np.arange(tensor.height), np.cumsum(list(sizes.values()))[:-1])
         return dict(zip(sizes, map(tensor.select, parts), strict=True))
 
-    def _restore_gated_delta(self, tensor: GgufTensor, kind: str) -> GgufTensor:
+    def _gather_value_heads(self, tensor: GgufTensor, kind: str) -> GgufTensor:
         """transformers keeps the value heads of a key head together, where llama.cpp deals them."""
         keys, values = (self._config[f"linear_num_{x}_heads"] for x in ("key", "value"))
         size = self._config["linear_value_head_dim"]
@@ -168,10 +222,7 @@ class _Layer:
         first = tensor.height - values * size
         _check(tensor, values % keys == 0 and first >= 0)
         dealt = first + _transposed(1, values // keys, keys, size)
-        tensor = tensor.select(np.concatenate([np.arange(first), dealt]))
-        if kind == "ssm_conv1d":
-            return replace(tensor, shape=(tensor.height, 1, tensor.width))
-        return replace(tensor, convert=lambda a: np.log(-a)) if kind == "ssm_a" else tensor
+        return tensor.select(np.concatenate([np.arange(first), dealt]))
 
 
 @lru_cache(maxsize=8)

@@ -10,6 +10,7 @@ from ..config import StackConfig
 from ..finder import Scope
 from .block import Block, Residual, RmsNorm
 
+_INPUT = "linear_attn.in_proj_"
 _CONVOLUTION, _A_LOG, _DT_BIAS = (f"linear_attn.{x}" for x in ("conv1d.weight", "A_log", "dt_bias"))
 
 
@@ -46,12 +47,15 @@ class GatedDelta(Block):
     def find(self, scope: Scope) -> None:
         heads = self.heads
         sizes = {"qkv": heads.channels, "z": heads.width, "b": heads.values, "a": heads.values}
-        if by_key_head := scope.has("linear_attn.in_proj_qkvz"):
-            sizes = {"qkvz": heads.channels + heads.width, "ba": 2 * heads.values}
-        rows = {f"linear_attn.in_proj_{name}": size for name, size in sizes.items()}
+        rows = {}
+        for pair in ("qkv", "z"), ("b", "a"):
+            if scope.has(both := _INPUT + "".join(pair)):
+                rows[both] = sum(sizes[name] for name in pair)
+            else:
+                rows |= {_INPUT + name: sizes[name] for name in pair}
         scope.projection("delta_input", rows, self.hidden)
         found = scope.found.projections.get("delta_input", [])
-        for index, one in enumerate(found if by_key_head else ()):
+        for index, one in enumerate(found):
             parts = tuple(part for whole in one.parts for part in self._regrouped(whole))
             found[index] = replace(one, parts=parts, sources=one.parts)
         scope.projection("output", {"linear_attn.out_proj": self.hidden}, heads.width)
@@ -62,6 +66,8 @@ class GatedDelta(Block):
 
     def _regrouped(self, whole: StoredMatrix) -> list[StoredMatrix]:
         """Qwen3-Next keeps each key head's rows together. This takes them kind by kind."""
+        if not whole.name.endswith(("_qkvz", "_ba")):
+            return [whole]
         heads, each = self.heads, self.heads.values // self.heads.keys
         sizes = [heads.key_size] * 2 + [each * heads.value_size] * 2
         sizes = [each] * 2 if whole.name.endswith("_ba") else sizes
