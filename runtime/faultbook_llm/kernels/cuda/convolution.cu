@@ -4,6 +4,7 @@
 
 // blockIdx.x is the token, and a thread takes four channels.
 KERNEL(128) convolve(const ConvolveArgs a) {
+  take_turn();
   size_t token = blockIdx.x, row = token * a.x_stride;
   int c = 4 * (blockIdx.y * blockDim.x + threadIdx.x), count = min(4, a.channels - c);
   // A step's padding gives zeros.

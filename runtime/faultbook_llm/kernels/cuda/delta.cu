@@ -2,6 +2,7 @@
 #include "scan.cuh"
 
 KERNEL(64) delta_rule(const DeltaRuleArgs a) {
+  take_turn();
   int head = blockIdx.y;
   auto gates = [&](size_t token) {
     float decay = decay_of(&a.scan, head, time_step(&a.scan, token, head));
@@ -17,6 +18,7 @@ KERNEL(64) delta_rule(const DeltaRuleArgs a) {
 
 // Normalizes and gates the rule's result in place. blockIdx.x is the token, and a warp a head.
 KERNEL(128) gated_norm(const DeltaRuleArgs args) {
+  take_turn();
   const Scan& a = args.scan;
   size_t token = blockIdx.x;
   int head = blockIdx.y * 4 + threadIdx.x / 32, dim = threadIdx.x % 32 * 4;

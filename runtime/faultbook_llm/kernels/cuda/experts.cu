@@ -71,6 +71,7 @@ INLINE void group(const RouteArgs& a) {
 }
 
 KERNEL(128) route(const RouteArgs a) {
+  take_turn();
   int token = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
   if (token < a.tokens) choose(a, token);
   if (a.order && arrives_last(a.arrivals, gridDim.x)) group(a);
@@ -79,6 +80,7 @@ KERNEL(128) route(const RouteArgs a) {
 // Adds the weighted sum of a token's slots to its row. blockIdx.x is the token, and a thread takes
 // four columns.
 KERNEL(128) combine(const CombineArgs a) {
+  take_turn();
   size_t token = blockIdx.x;
   store_four(a.out, a.next, token, a.cols, 4 * (blockIdx.y * blockDim.x + threadIdx.x), [&](int i) {
     float sum = a.shared ? a.shared[token * a.cols + i] : 0;

@@ -2,6 +2,7 @@
 #include "scan.cuh"
 
 KERNEL(64) mamba(const MambaArgs a) {
+  take_turn();
   int head = blockIdx.y;
   float skip = a.skip[head];
   auto gates = [&](int token) {
@@ -17,6 +18,7 @@ KERNEL(64) mamba(const MambaArgs a) {
 // Gates the result and normalizes it, in place. blockIdx.x is the token, and blockIdx.y its heads
 // that share their keys. A thread takes four columns at a time.
 KERNEL(512) gated_norm(const MambaArgs args) {
+  take_turn();
   const Scan& a = args.scan;
   size_t token = blockIdx.x;
   int cols = a.value_heads / a.key_heads * VALUE, end = (blockIdx.y + 1) * cols;
