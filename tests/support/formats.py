@@ -39,6 +39,26 @@ _BARE = (
 )
 _THINKS = "{{ '<think>\\n' if enable_thinking }}{# </think> #}"
 _BREAK = "{{ '\\n' if not loop.first }}"
+_PAIR_TAGS = [
+    f"<{end}{x}>" for x in ("tool_call", "arg_key", "arg_value", "think") for end in ("", "/")
+]
+
+
+def _pairs(gap):
+    line = "{{ '\\n' }}" * len(gap)
+    return template(
+        "{% for f in fs %}"
+        + _BREAK * len(gap)
+        + "<tool_call>{{ f.name }}"
+        + line
+        + "{% for k, v in f.arguments | items %}<arg_key>{{ k }}</arg_key>"
+        + line
+        + "<arg_value>{{ v if v is string else v | tojson }}</arg_value>"
+        + line
+        + "{% endfor %}</tool_call>{% endfor %}",
+    )
+
+
 # Each format's template, its special tokens, and its other added tokens.
 FORMATS = {
     "Hermes": (
@@ -83,6 +103,25 @@ FORMATS = {
         "{% endif %}{% endfor %}{{ '<|start|>assistant' if add_generation_prompt }}",
         [f"<|{name}|>" for name in ("start", "end", "channel", "message", "call", "constrain")],
         [],
+    ),
+    "GLM-4.5": (_pairs("\n"), [], _PAIR_TAGS),
+    # Here the arguments' tags are special tokens, so that both kinds are tried.
+    "GLM-4.7": (_pairs(""), _PAIR_TAGS[2:6], _PAIR_TAGS[:2] + _PAIR_TAGS[6:]),
+    "LFM2": (
+        template(
+            "<|tool_call_start|>[{% for f in fs %}{{ ', ' if not loop.first }}{{ f.name }}("
+            "{% for k, v in f.arguments | items %}{{ ', ' if not loop.first }}{{ k }}="
+            "{{ v | tojson if v is mapping else '%r' % (v,) }}"
+            "{% endfor %}){% endfor %}]<|tool_call_end|>",
+            before="{# <|im_start|> List of tools: #}",
+        ),
+        ["<|tool_call_start|>", "<|tool_call_end|>"],
+        [],
+    ),
+    "Nemotron": (
+        template("<TOOLCALL>{{ fs | tojson }}</TOOLCALL>", opening=_THINKS),
+        [],
+        ["<TOOLCALL>", "</TOOLCALL>", "<think>", "</think>"],
     ),
     "Granite 3": (template("<|tool_call|>{{ fs | tojson }}"), ["<|tool_call|>"], []),
     "Mistral": (template("[TOOL_CALLS]{{ fs | tojson }}"), ["[TOOL_CALLS]"], []),
@@ -180,7 +219,7 @@ class Speaker:
     def babble(self, request, dice, most=400):
         """Random ids that the grammar allows up to its end, or None if they run on too long."""
         walker, ids = self.matcher(request), []
-        closers = self.tokenizer.encode('"}]>,\n', framed=False)
+        closers = self.tokenizer.encode("\"')}]>,\n", framed=False)
         phrases = [*self.marks, "\n</parameter>\n", "</function>", "<parameter=a>", '{"name": "']
         while len(ids) < most:
             bits = np.unpackbits(

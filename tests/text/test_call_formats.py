@@ -12,7 +12,7 @@ import faultbook_errors as errors
 from faultbook_llm import Sampling, ToolCall
 from faultbook_llm.text.replies.formats import CALL_FORMATS
 from support.agents import NOTHING
-from support.formats import FORMATS, Speaker, template, tool, with_schema
+from support.formats import ASKING, FORMATS, Speaker, template, tool, with_schema
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 SAVE = [tool("save", path=TEXT, body=TEXT, n=WHOLE)]
@@ -77,7 +77,7 @@ def heard(speaker, reply, tools=SAVE, ending="stop", sampling=None, **options):
 def arguments_for(speaker):
     """Tags and Gemma's quotes have no escapes, so a few runs of their marks can mean two things."""
     marks = [*speaker.marks, "</parameter>", "<parameter=text>", "</function>", "<parameter=x>"]
-    pieces = [*(f"{mark} x" for mark in marks), *' \n"\\{}[],:é🌞2', "null"]
+    pieces = [*(f"{mark} x" for mark in marks), *" \n\"'\\{}[]()=,:é🌞2", "null"]
     text = st.lists(st.sampled_from(pieces), max_size=5).map("".join)
     node = st.recursive(
         st.fixed_dictionaries({}, optional={"a: b": text}),
@@ -139,7 +139,7 @@ def test_whatever_the_grammar_allows_parses_to_valid_arguments(speaker, choice):
     assert choice == "auto" or set(names) == {"f", "f2"}
 
 
-@pytest.mark.parametrize("name", ["Hermes", "Qwen3-Coder", "Gemma 4", "Granite 3", "Mistral Small"])
+@pytest.mark.parametrize("name", [x for x in FORMATS if x not in ("gpt-oss", "Llama 3")])
 def test_the_grammar_allows_what_the_template_writes(speakers, name):
     speaker, optional = speakers[name], {"anyOf": [TEXT, {"type": "null"}]}
     listed = {"anyOf": [TEXT, {"type": "array", "items": TEXT}]}
@@ -174,7 +174,8 @@ def test_keywords_that_forbid_nothing_pass_and_a_constant_may_hold_a_mark(speake
     }
     schema = {"properties": properties, "required": list(properties), "additionalProperties": False}
     request = speaker.request(tools=[with_schema("f", schema)], tool_choice="f")
-    (call,) = speaker.hear(request, speaker.babble(request, random.Random(0))).tool_calls
+    replies = (speaker.babble(request, random.Random(seed)) for seed in range(5))
+    (call,) = speaker.hear(request, next(filter(None, replies))).tool_calls
     jsonschema.validate(call.arguments, schema)
 
 
@@ -228,6 +229,11 @@ def test_a_parameter_has_the_type_that_its_schema_allows(speakers, schema, text,
 CALL = '<tool_call>\n{"name": "save", "arguments": {"n": 1}}\n</tool_call>'
 MADE = [("save", {"n": 1})]
 ANALYSIS = "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant"
+PAIRS = "<tool_call>save\n<arg_key>n</arg_key>\n<arg_value>1</arg_value>\n</tool_call>"
+
+
+def pythonic(calls):
+    return f"<|tool_call_start|>[{calls}]<|tool_call_end|>"
 
 
 @pytest.mark.parametrize(
@@ -250,6 +256,24 @@ ANALYSIS = "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant"
             ("", "", [("save", {"body": "a\nb"})]),
         ),
         ("Qwen3-Coder", tags("<parameter=n>1</parameter>")[12:], ("", "", MADE)),
+        ("GLM-4.5", f"\n<think>hm.</think>\nSure.\n{PAIRS}", ("hm.", "Sure.", MADE)),
+        ("GLM-4.7", PAIRS, ("", "", MADE)),
+        ("GLM-4.5", t := PAIRS.replace("1</arg_value>", "1"), ("", t, [])),
+        (
+            "GLM-4.5",
+            t := PAIRS.replace("<arg_key>", "<arg_key>body</arg_key>\n<arg_value>a\n<arg_key>"),
+            ("", t, []),
+        ),
+        ("LFM2", pythonic("save( n = 1, ), save(n=1)") + "Done.", ("", "Done.", MADE * 2)),
+        (
+            "LFM2",
+            pythonic("save(body='it's\n(a), b', path=\"\\d\\t\")"),
+            ("", "", [("save", {"body": "it's\n(a), b", "path": "\\d\t"})]),
+        ),
+        *(
+            ("LFM2", pythonic(calls), ("", pythonic(calls), []))
+            for calls in ("save(1)", "save(n=1, n=2)", "save(n=x)", "save(n=1e999)", "save(n=1), 2")
+        ),
         ("Mistral Small", '[TOOL_CALLS]save[ARGS]{"n": 1} Done.', ("", "Done.", MADE)),
         ("Llama 3", '{"name": "save", "parameters": {"n": 1}}; ' * 2, ("", "", MADE * 2)),
         (
@@ -277,6 +301,39 @@ def test_a_mark_inside_a_string_closes_nothing(speaker):
 def test_a_string_stays_one_behind_a_reference_and_any_name_will_do(speaker):
     calls = [("f", {"level": "3.10", "max-age": 3})]
     assert heard(speaker, speaker.written(calls), [with_schema("f", SCHEMA)]) == ("", "", calls)
+
+
+def test_a_grammar_keeps_the_end_of_a_call_out_of_json_between_tags(speakers):
+    speaker = speakers["GLM-4.5"]
+    request = speaker.request(tools=[tool(x={"type": "array", "items": TEXT})], tool_choice="f")
+    assert speaker.allows(request, speaker.written([("f", {"x": ['"a"\n</tool_call>']})]))
+    assert not speaker.allows(
+        request, speaker.written([("f", {"x": ["</arg_value></tool_call>"]})])
+    )
+
+
+def test_past_calls_are_written_for_a_template_that_leaves_them_out(tmp_path):
+    """As the first templates of LFM2 do."""
+    speaker = Speaker(tmp_path, "LFM2", template("", before="{# <|im_start|> List of tools: #}"))
+    given = {"body": 'a "b"\n', "n": None, "a=b": [True]}
+    call = {"id": "1", "type": "function", "function": {"name": "save", "arguments": given}}
+    answered = [
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "Saved."},
+    ]
+    written = pythonic('save(body="a \\"b\\"\\n", n=None, "a=b"=[true])')
+    assert written in speaker.prompt([*ASKING, *answered], tools=SAVE)
+    assert heard(speaker, written) == ("", "", [("save", given)])
+
+
+@pytest.mark.parametrize(
+    ("name", "thought"), [("GLM-4.5", "\n<think>Hm.</think>\n"), ("GLM-4.7", "<think>Hm.</think>")]
+)
+def test_a_grammar_lets_reasoning_end_as_the_model_learnt_to(speakers, name, thought):
+    speaker = speakers[name]
+    request = speaker.request(tools=SAVE, tool_choice="required")
+    assert speaker.allows(request, thought + speaker.written(MADE))
+    assert speaker.hear(request, thought + speaker.written(MADE)).reasoning == "Hm."
 
 
 def test_a_call_ends_reasoning_that_the_prompt_began(speakers):

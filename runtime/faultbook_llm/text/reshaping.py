@@ -11,7 +11,6 @@ from .messages import REASONING, Message, as_parts, as_text, joined
 from .parameters import Parameters
 from .probes import Probes
 from .replies.formats import CallFormat
-from .replies.syntax import JsonSyntax
 from .spellings import SECRET
 from .tools import Tool
 
@@ -145,10 +144,10 @@ class Reshaped:
         style, form, text = self._probes.call_style, self._form, as_text(turn["content"])
         functions = [dict(call["function"]) for call in calls]
         if style is None:
-            if not (form and isinstance(form.syntax, JsonSyntax)):
+            if not (written := form and form.write(functions)):
                 return turn | {"tool_calls": calls}
             plain = {key: value for key, value in turn.items() if key != "tool_calls"}
-            return plain | {"content": text + form.write(functions)}
+            return plain | {"content": text + written}
         for function in functions if style.arguments_as_text else ():
             function["arguments"] = json.dumps(
                 function["arguments"], ensure_ascii=False, default=str

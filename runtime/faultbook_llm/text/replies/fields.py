@@ -53,9 +53,10 @@ class Field:
         self.kind, self.spec = kind, spec
         self.open, self.close = anchor(spec, "open"), anchor(spec, "close")
         self.opens, self.closes = _literals(spec, "open"), _literals(spec, "close")
-        self.after = (
+        usual = (
             AFTER_REASONING.get(self.closes[0], "") if self.closes and kind == "reasoning" else ""
         )
+        self.after: str = spec.get("after", usual)
 
     def mentions(self, spelling: str) -> bool:
         patterns = (

@@ -1,13 +1,14 @@
 """The built-in layouts of replies. One description gives a format's parser and its grammar."""
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import regex
 
-from .syntax import BareSyntax, JsonSyntax, Syntax, TagSyntax
+from .python import PythonSyntax
+from .syntax import BareSyntax, JsonSyntax, Syntax
+from .tags import PairSyntax, TagSyntax
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,10 @@ class CallFormat:
     opening: str
     closing: str = ""
     syntax: Syntax = field(default_factory=JsonSyntax)
-    # If the opening has no `$name`, a call is a JSON object with its name, and this key.
+    # If the opening has no `$name`, a call is a JSON object with its name, and this key. With no
+    # key, it is its name and then its arguments.
     arguments_key: str = "arguments"
-    # Whether those objects come as one list.
+    # Whether such calls come as one list.
     listed: bool = False
     # What lies between two calls. None means that a reply has room for only one.
     separator: str | None = ""
@@ -46,10 +48,11 @@ class CallFormat:
         if not self.is_enveloped:
             before, between = self.opening.split("$name")
             return "", before, between, self.closing, ""
-        before, between = '{"name": "', f'", "{self.arguments_key}": '
+        key = self.arguments_key
+        before, between, after = ('{"name": "', f'", "{key}": ', "}") if key else ("", "", "")
         if self.listed:
-            return f"{self.opening}[", before, between, "}", f"]{self.closing}"
-        return "", self.opening + before, between, f"}}{self.closing}", ""
+            return f"{self.opening}[", before, between, after, f"]{self.closing}"
+        return "", self.opening + before, between, after + self.closing, ""
 
     def pattern(self, tools: Collection[str], *, exact: bool) -> str:
         """What opens a call. With `exact`, only the text that a grammar enforces does."""
@@ -65,13 +68,13 @@ class CallFormat:
         )
         return f"(?:{opening})(?={self.syntax.begins})"
 
-    def write(self, calls: Sequence[Mapping[str, Any]]) -> str:
-        """Only for a format whose arguments are JSON."""
-        start, before, between, after, end = self.parts
-        pairs = (
-            (call["name"], json.dumps(call["arguments"], ensure_ascii=False)) for call in calls
-        )
-        texts = [before + name + between + arguments + after for name, arguments in pairs]
+    def write(self, calls: Sequence[Mapping[str, Any]]) -> str | None:
+        """None if its syntax cannot."""
+        (start, before, between, after, end), texts = self.parts, []
+        for call in calls:
+            if (arguments := self.syntax.write(call["arguments"])) is None:
+                return None
+            texts.append(before + call["name"] + between + arguments + after)
         return start + (self.separator or "").join(texts) + end
 
 
@@ -98,6 +101,24 @@ CALL_FORMATS = {
         separator="\n",
         variants=("<function=$tool>",),
     ),
+    "GLM-4.7": CallFormat(
+        ("</arg_key><arg_value>",), "<tool_call>$name", "</tool_call>", PairSyntax("")
+    ),
+    "GLM-4.5": CallFormat(
+        ("<arg_key>",), "<tool_call>$name\n", "</tool_call>", PairSyntax("\n"), separator="\n"
+    ),
+    "LFM2": CallFormat(
+        ("<|im_start|>", "List of tools: "),
+        "<|tool_call_start|>",
+        "<|tool_call_end|>",
+        PythonSyntax(),
+        arguments_key="",
+        listed=True,
+        separator=", ",
+    ),
+    "Nemotron": CallFormat(
+        ("<TOOLCALL>",), "<TOOLCALL>", "</TOOLCALL>", listed=True, separator=", "
+    ),
     "Granite 3": CallFormat(
         ("<|tool_call|>",), "<|tool_call|>", listed=True, separator=", ", variants=("<tool_call>",)
     ),
@@ -118,7 +139,9 @@ CALL_FORMATS = {
 }
 
 # Each of these is a field of a `response_template`, under the text that a chat template must hold.
-REASONING = {
+REASONING: dict[str, dict[str, Any]] = {
+    "</arg_key><arg_value>": {"open": "<think>", "close": "</think>", "after": ""},
+    "<arg_key>": {"open": ["\n<think>", "<think>"], "close": "</think>", "after": "\n"},
     "</think>": {"open": "<think>", "close": "</think>"},
     "[THINK]": {"open": "[THINK]", "close": "[/THINK]"},
     "<|channel>thought": {"open": "<|channel>thought\n", "close": "<channel|>"},
@@ -131,5 +154,6 @@ ANSWERS = {
         "close": "<|end|>",
     }
 }
-# What a model writes after the mark that ends its reasoning. It is no part of the answer.
+# What a model writes after the mark that ends its reasoning, unless its field has an `after`.
+# It is no part of the answer.
 AFTER_REASONING = {"</think>": "\n\n", "<|end|>": "<|start|>assistant"}

@@ -61,7 +61,8 @@ def call_format(source: str, sample: Sample | None) -> CallFormat | None:
             # Some templates describe the format, but write no past calls in it.
             if sample is None:
                 return form
-            has_key = not form.is_enveloped or f'"{form.arguments_key}"' in sample[1]
+            key = form.is_enveloped and form.arguments_key
+            has_key = not key or f'"{key}"' in sample[1]
             if has_key and _reads(CallField(form, [sample[0].name]), sample):
                 return form
     return None
@@ -91,7 +92,7 @@ def read_template(config: Config, source: str, sample: Sample | None = None) -> 
 
 def _sample_of(form: CallFormat) -> Sample:
     call = ToolCall("probe", {})
-    return call, form.write([{"name": call.name, "arguments": {}}])
+    return call, form.write([{"name": call.name, "arguments": {}}]) or ""
 
 
 def _own_template(config: Config) -> ResponseTemplate:

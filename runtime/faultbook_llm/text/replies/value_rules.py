@@ -4,6 +4,7 @@ It allows only valid values, though not always all of them. It refuses keywords 
 """
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ _NUMBER_KEYS = ("type", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaxi
 _STRING_KEYS = ("type", "minLength", "maxLength", "pattern", "format")
 # llguidance keeps these, and this module does not. It refuses the others that cannot be kept.
 _UNKEPT = {"object": ("patternProperties", "minProperties", "maxProperties")}
+_UNESCAPED = r'[^"\\\x00-\x1f]'
+_SINGLE_QUOTED = r"""/'([^'\\\x00-\x1f]|\\['"\\nrt])*'/"""
 
 _DAY = "(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
 _LEAP_YEAR = "[0-9]{2}(0[48]|[2468][048]|[13579][26])|2000"
@@ -45,6 +48,10 @@ class Notation(NamedTuple):
     quote: str = ""
     comma: str = ", "
     colon: str = ": "
+    # Whether Python's spellings of JSON's values are allowed too.
+    python: bool = False
+    # A pattern for JSON's strings that the text around the value could not hold.
+    ambiguous: str = ""
 
 
 def raw_string(option: Json) -> str:
@@ -65,6 +72,19 @@ def raw_string(option: Json) -> str:
         inner = (pattern[:-1] if ends else pattern).removeprefix("^")
         patterns.append(f"{'' if pattern.startswith('^') else rest}({inner}){'' if ends else rest}")
     return " & ".join(f"/{regex_to_lark(pattern, 'dw')}/" for pattern in patterns) or ANY_TEXT
+
+
+def _json_text(option: Json) -> str:
+    """A terminal for what lies between a JSON string's quotes."""
+    if "pattern" in option or "format" in option:
+        return f"{raw_string(option)} & /{_UNESCAPED}*/"
+    count = f"{option.get('minLength', 0)},{option.get('maxLength', '')}"
+    return rf'/({_UNESCAPED}|\\["\\bfnrt]){{{count}}}/'
+
+
+def keyword(key: str) -> str:
+    """A name before an equals sign, in quotes if it could not be read without."""
+    return key if re.fullmatch(r"[\w.-]+", key) else json.dumps(key, ensure_ascii=False)
 
 
 def _escaped(key: str) -> str:
@@ -108,9 +128,29 @@ class ValueRules:
             return f'"{{" {members} "}}"'
         if kind == "string" and quote:
             return f"{self.rules.marks(quote)} {self.rules.ended(raw_string(option), quote)}"
+        if kind == "string" and (ambiguous := self._notation.ambiguous):
+            return self.rules.terminal(f'/"/ ({_json_text(option)} & ~/{ambiguous}/) /"/')
         keys = _STRING_KEYS if kind == "string" else _NUMBER_KEYS
         leaf = of_schema({key: option[key] for key in keys if key in option})["json_schema"]
-        return self.rules.rule(f"%json {json.dumps(leaf)}")
+        rule = self.rules.rule(f"%json {json.dumps(leaf)}")
+        is_any_text = kind == "string" and option.keys() & _STRING_KEYS == {"type"}
+        return either([rule, _SINGLE_QUOTED]) if is_any_text and self._notation.python else rule
+
+    def keywords(self) -> str:
+        """The root's members as the arguments of a Python call."""
+
+        def pair(name: str, schema: Any) -> str:
+            return " ".join([self.rules.terminal(f'{name} "="'), self.value(schema)])
+
+        return f'"(" {self.members(self.only_object(), pair, ", ", keyword)} ")"'
+
+    def only_object(self) -> Json:
+        """The root, for a format whose arguments are not written as one value."""
+        objects = self.options(self.root)
+        if len(objects) != 1 or "enum" in objects[0]:
+            # The reader could not tell which of them gives an argument its type.
+            raise InvalidConstraint.SeveralObjects()
+        return objects[0]
 
     def members(
         self,
@@ -148,7 +188,7 @@ class ValueRules:
         return f"({first})?" if first and may_be_empty else first
 
     def _pair(self, name: str, schema: Any) -> str:
-        quote, _, colon = self._notation
+        quote, _, colon, *_ = self._notation
         if not quote:
             name = f" {name} ".join([plain('"')] * 2)
         return f"{self.rules.terminal(f'{name} {plain(colon)}')} {self.value(schema)}"
@@ -172,7 +212,7 @@ class ValueRules:
         return f'"[" {rule} "]"'
 
     def _literal(self, value: Any) -> str:
-        quote, comma, colon = self._notation
+        quote, comma, colon, python, _ = self._notation
         if quote and isinstance(value, str):
             return f"{self.rules.marks(quote)} {plain(value)} {self.rules.marks(quote)}"
         if quote and isinstance(value, list):
@@ -180,7 +220,8 @@ class ValueRules:
         if quote and isinstance(value, dict):
             pairs = (f"{plain(key + colon)} {self._literal(item)}" for key, item in value.items())
             return self._joined("{}", pairs)
-        return plain(json.dumps(value, ensure_ascii=False, separators=(comma, colon)))
+        text = json.dumps(value, ensure_ascii=False, separators=(comma, colon))
+        return either(map(plain, dict.fromkeys([text, repr(value)]))) if python else plain(text)
 
     def _joined(self, brackets: str, items: Iterable[str]) -> str:
         inside = f" {plain(self._notation.comma)} ".join(items)
