@@ -139,8 +139,11 @@ bench-simulator: $(INSTALLED)
 bench: $(INSTALLED)
 	$(PIP_INSTALL) --editable ".[bench]"
 	$(BIN)/python benchmarks/cpu.py $(OPTIONS)
+	$(BIN)/python benchmarks/loading.py
+	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/rounding.py
 	$(BIN)/python benchmarks/drafts.py
-	$(MAKE) bench-embeddings
+	$(MAKE) bench-serving bench-embeddings
 
 # The peers have an environment of their own, as they need other versions of our dependencies.
 bench-embeddings: $(INSTALLED)
@@ -153,4 +156,5 @@ test-ray: $(INSTALLED)
 	$(BIN)/faultbook-sim --fail cuGraphLaunch:700:5 -- $(BIN)/pytest -q tests/serve/on_ray.py
 
 bench-serving: $(INSTALLED)
+	$(PIP_INSTALL) --editable ".[bench]"
 	$(BIN)/python benchmarks/serving.py

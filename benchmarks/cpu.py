@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -22,6 +23,7 @@ FORMATS = {
     "bf16": ([], "BF16"),
     "8-bit": (["--bits", "8"], "Q8_0"),
     "4-bit": (["--bits", "4", "--group-size", "64", "--uniform"], "Q4_0"),
+    "Q4_0": ([], "Q4_0"),
     "Q4_K_M": ([], "Q4_K_M"),
     "NVFP4": (["--format", "nvfp4"], "Q4_0"),
 }
@@ -58,9 +60,9 @@ def multiplications(size: str) -> int:
     return config["num_hidden_layers"] * hidden * (2 * hidden + 2 * keys + 3 * inner)
 
 
-def rates(model: Path, threads: int, depth: int) -> dict[str, float]:
+def rates(model: Path, threads: int, prefill: int, decode: int, depth: int) -> dict[str, float]:
     options = "--device", "cpu", "--threads", threads, "--repeats", 1, "--depth", depth or 1
-    done = run(*OURS, "bench", model, *options, "--prefill", PREFILL, "--decode", DECODE, "--json")
+    done = run(*OURS, "bench", model, *options, "--prefill", prefill, "--decode", decode, "--json")
     result = json.loads(done.output)
     speeds = {phase: result[f"{phase}_tokens_per_s"] for phase in ("prefill", "decode")}
     return speeds | {"memory": done.memory}
@@ -75,12 +77,13 @@ def batched_rate(model: Path, threads: int) -> float:
         return SEQUENCES * DECODE / (time.perf_counter() - start)
 
 
-def cell(pairs: list[tuple[float, float]], unit: float = 1) -> str:
-    ratios = [ours / theirs for ours, theirs in pairs]
-    ours, theirs = (median(values) / unit for values in zip(*pairs, strict=True))
-    digits = int(theirs < 100)
-    spread = f"({min(ratios):.2f}-{max(ratios):.2f})"
-    return f"**{median(ratios):.2f}x** {spread}, {ours:.{digits}f} / {theirs:.{digits}f}"
+def cells(pairs: list[tuple[float, float]], unit: float = 1) -> tuple[str, str]:
+    """Our median, and the median of its ratios to theirs."""
+    value = median(ours for ours, _ in pairs) / unit
+    return (
+        f"{value:.{int(value < 100)}f}",
+        f"{median(ours / theirs for ours, theirs in pairs):.2f}x",
+    )
 
 
 def row(*cells: str) -> None:
@@ -103,38 +106,24 @@ def main() -> None:
     print(f"{most.description}.")
     print(f"It multiplies {most.dense / 1e9:.0f} G times a second by bf16 weights,", end=" ")
     print(f"or {most.packed / 1e9:.0f} G by packed ones.")
-    print("Each cell: median ratio (lowest-highest), then our tokens/s or MB, and theirs.\n")
-    phases = f"Prefill {PREFILL}", f"Decode {DECODE}" + f" at depth {depth}" * bool(depth)
-    row("Model", "Ours, theirs", *phases, "Share of multiplying", "Share of reading", "Peak memory")
-    print("|---|---|---|---|---:|---:|---|")
+    print("\n| Model | Ours, theirs | Prefill, tokens/s | Ratio | Share of multiplying", end=" ")
+    print("| Decode, tokens/s | Ratio | Share of reading | Read, GB/s | Peak memory, MB | Ratio |")
+    print(f"|---|---|{'---:|' * 9}")
     for (size, name), (model, gguf) in cases.items():
-        runs = [
-            (rates(model, threads, depth), llama_cpp.rates(gguf, threads, PREFILL, DECODE, depth))
-            for _ in rounds
-        ]
+        work = threads, PREFILL, DECODE, depth
+        runs = [(rates(model, *work), llama_cpp.rates(gguf, *work)) for _ in rounds]
         pairs = {key: [(ours[key], theirs[key]) for ours, theirs in runs] for key in runs[0][1]}
-        prefill = median(ours["prefill"] for ours, _ in runs)
+        fastest = (most.dense if name == "bf16" else most.packed) / multiplications(size)
+        multiplying = median(ours["prefill"] for ours, _ in runs) / fastest
         reading, bandwidth = apart(limits.share_of_reading, model, threads, DECODE, depth)
-        peak = most.dense if name == "bf16" else most.packed
-        shares = (
-            f"{prefill * multiplications(size) / peak:.0%}",
-            f"{reading:.0%} of {bandwidth / 1e9:.0f} GB/s",
-        )
-        label, speeds = (
-            f"{name}, {FORMATS[name][1]}",
-            map(cell, (pairs["prefill"], pairs["decode"])),
-        )
-        row(size, label, *speeds, *shares, cell(pairs["memory"], 1e6))
+        label = f"{name}, {FORMATS[name][1]}"
+        prefill = *cells(pairs["prefill"]), f"{multiplying:.0%}"
+        decode = *cells(pairs["decode"]), f"{reading:.0%}", f"{bandwidth / 1e9:.0f}"
+        row(size, label, *prefill, *decode, *cells(pairs["memory"], 1e6))
         if name == "4-bit" and not depth:
-            batches = [
-                (
-                    apart(batched_rate, model, threads),
-                    llama_cpp.batched_rate(gguf, threads, SEQUENCES, DECODE),
-                )
-                for _ in rounds
-            ]
-            share = median(ours for ours, _ in batches) * multiplications(size) / peak
-            row(size, f"{label}, {SEQUENCES} at once", "", cell(batches), f"{share:.0%}", "", "")
+            theirs = partial(llama_cpp.batched_rate, gguf, threads, SEQUENCES, DECODE)
+            batches = [(apart(batched_rate, model, threads), theirs()) for _ in rounds]
+            row(size, f"{label}, {SEQUENCES} at once", "", "", "", *cells(batches), "", "", "", "")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +19,7 @@ from pydoc_data.topics import topics
 from statistics import median
 
 import numpy as np
+from servers import post, running
 
 MODEL, ONNX = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
 QUERY, LIMIT, BATCH = "how do I sort a list by its second item?", 256, 32
@@ -86,35 +86,15 @@ def python(model: str, threads: int) -> Iterator[Embed]:
 @contextmanager
 def http(model: str, threads: int) -> Iterator[Embed]:
     options = "--port", "0", "--device", "cpu", "--threads", str(threads), "--name", "embedder"
-    with tempfile.NamedTemporaryFile("r") as log, open(log.name, "w") as written:  # noqa: PTH123
-        server = subprocess.Popen([*OURS, "serve", model, *options], stdout=written, stderr=written)
-        try:
-            while not (address := re.search(r"http://[\d.:]+", Path(log.name).read_text())):
-                if server.poll() is not None:
-                    sys.exit(log.read())
-                time.sleep(0.05)
+    with running(*OURS, "serve", model, *options) as address:
 
-            def embed(texts: list[str]) -> np.ndarray:
-                body = {
-                    "model": "embedder",
-                    "input": texts,
-                    "encoding_format": "base64",
-                    "truncate": True,
-                }
-                headers = {"Content-Type": "application/json"}
-                url = f"{address[0]}/v1/embeddings"
-                with urllib.request.urlopen(
-                    urllib.request.Request(url, json.dumps(body).encode(), headers)
-                ) as answer:
-                    rows = json.load(answer)["data"]
-                return np.array(
-                    [np.frombuffer(base64.b64decode(r["embedding"]), "<f4") for r in rows]
-                )
+        def embed(texts: list[str]) -> np.ndarray:
+            body = {"model": "embedder", "encoding_format": "base64", "truncate": True}
+            with post(f"{address}/v1/embeddings", input=texts, **body) as answer:
+                rows = json.load(answer)["data"]
+            return np.array([np.frombuffer(base64.b64decode(r["embedding"]), "<f4") for r in rows])
 
-            yield embed
-        finally:
-            server.terminate()
-            server.wait()
+        yield embed
 
 
 RUNNERS = {f.__name__: f for f in (sentence_transformers, onnxruntime, python, http)}

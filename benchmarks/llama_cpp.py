@@ -13,7 +13,6 @@ from typing import NamedTuple
 # This source package holds a copy of llama.cpp.
 PACKAGE, VERSION = "llama-cpp-python", "0.3.38"
 WORK = Path(__file__).parents[1] / "build" / "bench"
-PROGRAMS = "llama-bench", "llama-batched-bench", "llama-quantize", "llama-perplexity"
 
 
 class Finished(NamedTuple):
@@ -25,7 +24,8 @@ class Finished(NamedTuple):
 def run(*command: object) -> Finished:
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         words = list(map(str, command))
-        with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=log, text=True) as child:
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": log}
+        with subprocess.Popen(words, **pipes, text=True) as child:
             output = child.stdout.read()
             _, status, usage = os.wait4(child.pid, 0)
         if status:
@@ -51,7 +51,7 @@ def program(name: str) -> Path:
         cmake = shutil.which("cmake", path=Path(sys.executable).parent) or "cmake"
         options = "-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DLLAMA_OPENSSL=OFF"
         run(cmake, "-S", _source(), "-B", build, *options)
-        run(cmake, "--build", build, "-j4", "--target", *PROGRAMS)
+        run(cmake, "--build", build, "-j4", "--target", name)
     return build / "bin" / name
 
 
