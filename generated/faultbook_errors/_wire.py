@@ -45,13 +45,13 @@ def _is_a(value: object, module: str, name: str) -> bool:
 
 
 def _may_quote(value: object) -> bool:
-    """Whether an object of an unknown kind holds an exception, which it may show."""
+    """Whether an object may show what is private, or is too large to search."""
     from gc import get_referents, is_tracked
 
     found, seen = [value], {id(value)}
     for each in found:  # The list grows as it is walked.
-        # What is too large to search is taken to hold one.
-        if isinstance(each, BaseException) or len(found) > 10_000:
+        hides = hasattr(type(each), "__fault_internal__")
+        if hides or isinstance(each, BaseException) or len(found) > 10_000:
             return True
         for part in filter(is_tracked, get_referents(each)):
             is_code = callable(part) or isinstance(part, type(sys))
@@ -209,7 +209,7 @@ def _private(error: _Fault) -> set[str]:
             marks = _setting(error, "__fault_quoted__", ())
         marked.update(map(str, marks))
     names = _catalog_names(error) if marked else {}
-    return {names.get(each, each) for each in map(str, marked)}
+    return {names.get(each, each).partition(".")[0] for each in map(str, marked)}
 
 
 class _ErrorEncoder(_Encoder):
@@ -555,7 +555,7 @@ class _Public(_ErrorEncoder):
             quotes, fields[name] = self.quotes, self.value(value)
             shown[key] = getattr(error, key, None)
             if self.quotes > quotes:
-                shown[key] = _spoken(fields[name])
+                shown[key] = self.spoken(fields[name])
         self.open.pop()
         self.is_received, shown = outer, error.__fault_show__(shown)
         for key, template in derived.items():
@@ -581,6 +581,16 @@ class _Public(_ErrorEncoder):
     def quoted(self, text: str) -> str:
         return super().quoted(_REDACTED)
 
+    def spoken(self, data: Any) -> Any:
+        """What a text shows of public data: for each error in it, its own text."""
+        if data.__class__ is list:
+            return [*map(self.spoken, data)]
+        if data.__class__ is dict and not ("fields" in data and _is_wire_form(data)):
+            return {key: self.spoken(item) for key, item in data.items()}
+        if data.__class__ is dict or data == _REDACTED:
+            return _Verbatim(data if data == _REDACTED else data["message"])
+        return data
+
 
 def _passed(error: _Fault, private: set[str]) -> str:
     """The one string that the program itself gave to a freeform error."""
@@ -599,17 +609,6 @@ def _advice(error: _Fault, private: set[str], shown: dict[str, Any]) -> str | No
         return str(status.help)
     template = _setting(error, "__fault_help__")
     return None if template is None else _fill(template, shown)
-
-
-def _spoken(data: Any) -> Any:
-    """What a text shows of public data that holds errors: for each, its own text."""
-    if data.__class__ is list:
-        return [*map(_spoken, data)]
-    if data.__class__ is dict and not ("fields" in data and _is_wire_form(data)):
-        return {key: _spoken(item) for key, item in data.items()}
-    if data.__class__ is dict or data == _REDACTED:
-        return _Verbatim(data if data == _REDACTED else data["message"])
-    return data
 
 
 def http_headers(error: BaseException) -> dict[str, str]:

@@ -6,15 +6,24 @@ Exit statuses: 0 for success, 1 for what a command was asked to find, 2 if it co
 import json
 import shlex
 import sys
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
 from faultbook import __version__
 from faultbook.console import print_diagnostics, print_failure
-from faultbook.diagnostics import CatalogFailure, FaultbookFailure, Report
+from faultbook.diagnostics import (
+    CatalogFailure,
+    Diagnostic,
+    FaultbookFailure,
+    Report,
+    SourceFile,
+    Span,
+)
 
 if TYPE_CHECKING:
     from faultbook.catalog.model import Catalog
@@ -43,6 +52,16 @@ Version = Annotated[
 ]
 
 
+class Form(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    SARIF = "sarif"
+    GITHUB = "github"
+
+
+Format = Annotated[Form, typer.Option("--format", help="How findings are printed.")]
+
+
 @app.callback(epilog="New here? Run `faultbook init`, then `faultbook generate`.")
 def _options(version: Version = False) -> None:
     """Compile an error catalog into exception classes, a reference and tests."""
@@ -55,9 +74,9 @@ def init(
         list[str] | None,
         typer.Option(
             "--from",
-            metavar="MODULE",
-            help="Import this module or package, and draft its exception classes. "
-            "May be given more than once.",
+            metavar="MODULE|FILE.rs",
+            help="Draft the exception classes of this module or package, which is imported, "
+            "or the error enums of this Rust file. May be given more than once.",
         ),
     ] = None,
     version: Version = False,
@@ -85,6 +104,7 @@ def generate(
     check: Annotated[
         bool, typer.Option("--check", help="Write nothing; exit with 1 if the output is stale.")
     ] = False,
+    form: Format = Form.TEXT,
     version: Version = False,
 ) -> None:
     """Write the classes, the reference and the tests."""
@@ -97,9 +117,9 @@ def generate(
         model = load(catalog or _require_catalog("name one"))
         files = render(model, report, _raised_by(model))
     except CatalogFailure as failure:
-        print_diagnostics(failure.diagnostics, sys.stderr)
+        _report(failure.diagnostics, form, sys.stderr)
         raise typer.Exit(1) from None
-    print_diagnostics([*model.warnings, *report.diagnostics], sys.stderr)
+    findings = [*model.warnings, *report.diagnostics]
     folder = out or model.output.folder
     with nullcontext() if check else output.locked(folder):
         changes = output.plan(folder, model.package, files)
@@ -107,31 +127,51 @@ def generate(
         summary = f"{folder}: {len(changes.write)} written, {len(changes.remove)} removed."
         if touched and not check:
             output.apply(changes)
-    if touched and check:
-        for name in touched[:STALE_FILES_SHOWN]:
-            print(f"stale: {folder / name}")
-        print_failure(f"stale files: {len(touched)}; run `faultbook generate` without `--check`")
-        raise typer.Exit(1)
-    print(summary if touched else f"{folder} is up to date.")
+    stale, advice = touched if check else [], "run `faultbook generate` without `--check`"
+    for name in () if form == Form.TEXT else stale:
+        span = Span(SourceFile(str(folder / name), []), 0, 0, 0, 0)
+        findings.append(Diagnostic("error", span, "this file is stale", advice, rule="stale"))
+    _report(findings, form, sys.stderr)
+    if form == Form.TEXT and stale:
+        print(*(f"stale: {folder / name}" for name in stale[:STALE_FILES_SHOWN]), sep="\n")
+        print_failure(f"stale files: {len(stale)}; {advice}")
+    elif form == Form.TEXT:
+        print(summary if touched else f"{folder} is up to date.")
+    raise typer.Exit(1 if stale else 0)
 
 
 @app.command()
 def diff(
-    old: Annotated[Path, typer.Argument(help="The released catalog.")],
-    new: Annotated[Path, typer.Argument(help="The changed catalog.")],
+    old: Annotated[
+        Path | None, typer.Argument(help="The released catalog; with `--against`, your own.")
+    ] = None,
+    new: Annotated[Path | None, typer.Argument(help="The changed catalog.")] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="Compare one catalog with itself at this git commit."),
+    ] = None,
+    form: Format = Form.TEXT,
     version: Version = False,
 ) -> None:
     """Compare two catalogs; exit with 1 on a breaking change."""
     from faultbook.catalog.load import load
     from faultbook.tools.diff import compare
+    from faultbook.tools.history import load_at
 
-    changes = compare(load(old), load(new))
-    for change in changes:
-        print(change)
+    with _faults_as(form):
+        if against is not None and new is None:
+            current = load(old or _require_catalog("name one"))
+            changes = compare(load_at(current.path, against), current)
+        elif against is None and old and new:
+            changes = compare(load(old), load(new))
+        else:
+            raise FaultbookFailure("name two catalogs, or at most one with `--against REF`")
     breaking = sum(change.breaking for change in changes)
-    print(
-        f"{breaking} breaking, {len(changes) - breaking} compatible." if changes else "No changes."
-    )
+    totals = f"{breaking} breaking, {len(changes) - breaking} compatible."
+    if form == Form.TEXT:
+        print(*changes, totals if changes else "No changes.", sep="\n")
+    else:
+        _report([change.diagnostic for change in changes], form, sys.stdout)
     raise typer.Exit(1 if breaking else 0)
 
 
@@ -149,6 +189,7 @@ def lint(
         list[str] | None,
         typer.Option(metavar="RULE", help="Show a rule's findings, but do not fail on them."),
     ] = None,
+    form: Format = Form.TEXT,
     version: Version = False,
 ) -> None:
     """Check Python code against the catalog.
@@ -171,10 +212,11 @@ def lint(
     from faultbook.catalog.load import load
     from faultbook.tools.lint import lint_paths
 
-    model = load(catalog or _require_catalog("name one with `--catalog`"))
-    findings = lint_paths(model, paths or [Path()], ignore or [], warn or [])
-    print_diagnostics(findings, sys.stdout)
-    if not findings:
+    with _faults_as(form):
+        model = load(catalog or _require_catalog("name one with `--catalog`"))
+        findings = lint_paths(model, paths or [Path()], ignore or [], warn or [])
+    _report(findings, form, sys.stdout)
+    if not findings and form == Form.TEXT:
         print("No findings.")
     raise typer.Exit(1 if any(each.severity == "error" for each in findings) else 0)
 
@@ -250,6 +292,25 @@ def schema(version: Version = False) -> None:
     from faultbook.catalog.schema import schema_text
 
     print(schema_text(), end="")
+
+
+def _report(findings: Sequence[Diagnostic], form: Form, stream: TextIO) -> None:
+    """Text goes to `stream`. Any other form is all of the standard output."""
+    from faultbook.reports import formatted
+
+    if form == Form.TEXT:
+        print_diagnostics(findings, stream)
+    else:
+        print(formatted(findings, form), end="")
+
+
+@contextmanager
+def _faults_as(form: Form) -> Iterator[None]:
+    try:
+        yield
+    except CatalogFailure as failure:
+        _report(failure.diagnostics, form, sys.stderr)
+        raise typer.Exit(2) from None
 
 
 def _raised_by(catalog: "Catalog") -> dict[str, list[str]]:

@@ -19,8 +19,8 @@ from faultbook.catalog.model import (
 )
 from faultbook.catalog.names import short_name
 from faultbook.catalog.records import HEADER_BYTES, SIZES, c_names, record_size, slots_of
-from faultbook.catalog.types import Type
-from faultbook.catalog.values import sample, type_of
+from faultbook.catalog.types import Declared, Type
+from faultbook.catalog.values import RecordValue, parts_of, sample, type_of
 from faultbook.literals import literal
 from faultbook.shapes import Tree, json_shape, json_value, type_tree
 
@@ -102,6 +102,9 @@ class _Describer:
         entries = [self._class(cls) for cls in own if not cls.case_name]
         imported = {each: None for cls in own for each in reversed(cls.lineage) if each.imported}
         size = record_size(catalog)
+        # Beside its own types, it has those that fields bring from imported catalogs.
+        kinds = [*dict.fromkeys(field.type for field in catalog.fields)]
+        types = [*catalog.types.values(), *(d for kind in kinds for d in kind.declarations())]
         return {
             "format": FORMAT,
             "package": catalog.package,
@@ -114,6 +117,7 @@ class _Describer:
                 name: {"doc": each.doc, "requires": list(each.requires)}
                 for name, each in catalog.features.items()
             },
+            "types": [*map(self._declared, dict.fromkeys(types))],
             "errors": [entry for entry in entries if entry["kind"] == "error"],
             "categories": [entry for entry in entries if entry["kind"] != "error"],
             "imported": [*map(self._class, imported)],
@@ -142,6 +146,17 @@ class _Describer:
             },
         }
 
+    def _declared(self, declared: Declared) -> Entry:
+        return {
+            "name": declared.name,
+            "kind": "enum" if declared.values else "record",
+            "doc": declared.doc,
+            "values": [{"value": value, "name": name} for value, name in declared.values.items()],
+            "fields": [*map(self._field, declared.fields)],
+            "message": declared.message,
+            "message_parts": template_parts(declared.message) if declared.message else None,
+        }
+
     def _class(self, cls: ErrorClass) -> Entry:
         source, table, message, advice = cls.source, cls.table, cls.message, cls.help
         owner = cls.parents[0] if cls.case_name else cls
@@ -154,7 +169,9 @@ class _Describer:
             "number": cls.number,
             "title": cls.title,
             "doc": cls.doc,
+            "guide": cls.guide,
             "help": advice,
+            "detail": cls.detail,
             "parents": [parent.name for parent in cls.parents],
             "bases": [short_name(b) for b in cls.outside_ancestors if b != "builtins.Exception"],
             "fields": [*map(self._field, cls.fields)],
@@ -172,6 +189,7 @@ class _Describer:
             "transparent": cls.transparent,
             "message_parts": template_parts(message) if message else None,
             "help_parts": template_parts(advice) if advice else None,
+            "detail_parts": template_parts(cls.detail) if cls.detail else None,
             "ancestors": [each.name for each in cls.lineage[1:]],
             "members": [each.name for each in self._members.get(cls, ())],
             "declared": [key for key in _POLICIES if key in cls.settings],
@@ -189,7 +207,7 @@ class _Describer:
     def _example(self, cls: ErrorClass) -> Entry:
         specimen = cls.specimen
         text, advice = specimens.text_of(specimen), specimens.help_of(specimen)
-        hides = not all(field.public for field in cls.fields)
+        hides = cls.detail or any(not f.public or _holds_internal(f) for f in cls.fields)
         return {
             "message": text,
             "help": advice,
@@ -273,6 +291,7 @@ class _Describer:
             "internal": field.internal,
             "header": field.header,
             "public": field.public,
+            "holds_internal": _holds_internal(field),
             "attribute": field.attribute,
             "if_none": field.if_none,
             "parts": template_parts(field.default) if field.is_template else None,
@@ -303,6 +322,7 @@ class _Describer:
         target = rule.target
         hidden = {"source", *(field.name for field in target.error.fields if field.internal)}
         hidden |= {field.name for field in given if self._tree(field)["opaque"]}
+        hidden |= {field.name for field in given if _holds_internal(field)}
         return {
             "from": short_name(rule.source),
             "to": target.error.label,
@@ -315,8 +335,14 @@ class _Describer:
         }
 
 
+def _holds_internal(field: Field) -> bool:
+    return any(inner.internal for each in field.type.declarations() for inner in each.fields)
+
+
 def _literal(field: Field, value: object) -> str:
-    if not field.sensitive:
+    records = [each for each in parts_of(value) if isinstance(each, RecordValue)]
+    hidden = [f for each in records for f in each.declared.fields if f.sensitive or f.internal]
+    if not (field.sensitive or hidden):
         return literal(value)
     withheld = Withheld(REDACTED)
     withheld.literal = literal(value)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-Severity = Literal["error", "warning"]
+Severity = Literal["error", "warning", "note"]
 
 # Near-name search reads every candidate, so a catalog full of faults must not pay it for each.
 MAX_SUGGESTIONS = 50
@@ -61,10 +61,13 @@ class Diagnostic:
     message: str
     hint: str = ""
     related: tuple[Span, str] | None = None
+    # What found it: a rule of `lint`, a kind of change, or the checks of a catalog.
+    rule: str = "catalog"
 
     def lines(self) -> list[tuple[str, str]]:
         """Each line to print, after the name of its style."""
-        heading = printable(f"{self.span}: {self.severity}: {self.message}")
+        rule = "" if self.rule == "catalog" else f" [{self.rule}]"
+        heading = printable(f"{self.span}: {self.severity}: {self.message}{rule}")
         lines = [(str(self.severity), heading), *excerpt(self.span, self.severity)]
         if self.related:
             span, note = self.related
@@ -105,12 +108,12 @@ class Report:
     def error(
         self, span: Span, message: str, hint: str = "", related: tuple[Span, str] | None = None
     ) -> None:
-        self._add(Diagnostic("error", span, message, hint, related))
+        self.add(Diagnostic("error", span, message, hint, related))
 
     def warning(self, span: Span, message: str, hint: str = "") -> None:
-        self._add(Diagnostic("warning", span, message, hint))
+        self.add(Diagnostic("warning", span, message, hint))
 
-    def _add(self, found: Diagnostic) -> None:
+    def add(self, found: Diagnostic) -> None:
         count = self._counts[found.severity]
         if found in self._found or (self.limit is not None and count > self.limit):
             return

@@ -8,6 +8,8 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
+from faultbook.catalog.values import EnumValue, RecordValue
+
 
 class Code(str):
     """Python source, which stands for its value and so is not quoted."""
@@ -16,6 +18,11 @@ class Code(str):
 
 
 def literal(value: Any) -> str:
+    if isinstance(value, EnumValue):
+        return f"{value.declared.name}.{value.declared.values[value]}"
+    if isinstance(value, RecordValue):
+        given = [f"{f.python_name}={literal(value[f.name])}" for f in value.declared.fields]
+        return f"{value.declared.name}({', '.join(given)})"
     if isinstance(value, str):
         return value if type(value) is Code else quote(value)
     if value is None or isinstance(value, int):

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Mapping
+from functools import partial
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
@@ -13,7 +14,14 @@ from faultbook.catalog.outputs import USUAL_TARGETS
 from faultbook.catalog.tree import Text
 from faultbook.catalog.triggers import find_triggers
 from faultbook.describe import describe, entries_of, listing
-from faultbook.diagnostics import CatalogFailure, Diagnostic, FaultbookFailure, Report, did_you_mean
+from faultbook.diagnostics import (
+    MAX_SHOWN,
+    CatalogFailure,
+    Diagnostic,
+    FaultbookFailure,
+    Report,
+    did_you_mean,
+)
 from faultbook.manifest import FileRule, read_manifest
 from faultbook.output import MANIFEST, MARK
 from faultbook.parallel import at_once
@@ -46,13 +54,14 @@ def render(
         "listing": listing({"generated": MARK, **data}),
         "line_length": catalog.output.line_length,
         "mark": MARK,
+        "refuse": partial(_refuse, catalog, refusals := Report(MAX_SHOWN)),
     }
     overrides = catalog.output.templates
     if overrides is not None and not overrides.is_dir():
         raise FaultbookFailure(f"`output.templates` names no folder: {overrides}")
     built_in = Templates(overrides, shared)
     built_in.check_overrides()
-    runs = [_Run(place, shared, built_in) for place in catalog.output.placements]
+    runs = [_Run(place, shared, built_in, refusals) for place in catalog.output.placements]
     try:
         jobs = [run.files for run in runs]
         made = at_once(jobs) if len(classes) > _FORK_ABOVE and jobs else [job() for job in jobs]
@@ -72,7 +81,10 @@ def render(
 
 
 class _Run:
-    def __init__(self, placement: Placement, shared: dict[str, Any], built_in: Templates) -> None:
+    def __init__(
+        self, placement: Placement, shared: dict[str, Any], built_in: Templates, refusals: Report
+    ) -> None:
+        self._refusals = refusals
         self.target, self._folder, self._values = placement.target, placement.folder, shared
         self._templates = (
             Templates(self.target, shared) if isinstance(self.target, Path) else built_in
@@ -94,6 +106,7 @@ class _Run:
                     if not isinstance(target, Path):
                         self._templates.check_python(template, path, text)
                     files.append((path, text))
+        self._refusals.raise_if_failed()
         return files
 
     def _template(self, name: Text) -> str:
@@ -142,6 +155,17 @@ class _Run:
         ):
             raise _fault(pattern, f"`{path}` is not a file inside the target's folder")
         return posixpath.normpath("/".join([self._folder, *parts]))
+
+
+def _refuse(
+    catalog: Catalog, report: Report, message: str, name: str, field: str = "", hint: str = ""
+) -> str:
+    """For a template whose language cannot say what a class, a type or a field of one declares."""
+    owners: dict[str, Any] = {cls.label: cls for cls in catalog.classes.values()} | catalog.types
+    owner = owners.get(name, catalog.root)
+    span = next((each.span for each in owner.fields if each.name == field), owner.span)
+    report.error(span, message, hint)
+    return ""
 
 
 def _finished(text: str, rule: FileRule, width: int) -> str:

@@ -6,7 +6,9 @@ from collections.abc import Collection
 from datetime import date, time, timedelta
 from typing import Any
 
+from faultbook.catalog.model import REDACTED
 from faultbook.catalog.types import ELLIPSIS, LITERAL, PATH, UNION, Type
+from faultbook.catalog.values import EnumValue, RecordValue
 
 Tree = dict[str, Any]
 
@@ -40,11 +42,15 @@ _SHAPES: dict[str, dict[str, Any]] = {
 }
 # The generator cannot see into a value of these kinds, which may be or hold an exception.
 _OPAQUE = ("any", "outside", "error", "exception")
-_NEVER_TEXT = ("none", "bool", "int", "dict", "list", "set", "tuple")
+_NEVER_TEXT = ("none", "bool", "int", "dict", "list", "set", "tuple", "record")
 
 
 def type_tree(kind: Type, classes: Collection[str]) -> Tree:
     """A union's `tagged` lists the members whose text is tagged, to tell it from another's."""
+    if declared := kind.declared:
+        opaque = any(type_tree(field.type, classes)["opaque"] for field in declared.fields)
+        name = "enum" if declared.values else "record"
+        return {"kind": name, "name": kind.name, "args": [], "opaque": opaque}
     if kind.name == "tuple":
         name = "list" if ELLIPSIS in kind.args else "tuple"
     elif kind.name in classes:
@@ -77,6 +83,8 @@ def json_shape(tree: Tree) -> dict[str, Any]:
         case "union":
             tags = [{"type": "object", "additionalProperties": _TEXT}] if tree["tagged"] else []
             return {"anyOf": inside + tags} if all(inside) else {}
+        case "enum" | "record":
+            return {"$ref": f"#/components/schemas/{tree['name']}"}
         case "literal":
             return {"enum": tree["choices"]}
         case "dict":
@@ -90,9 +98,15 @@ def json_shape(tree: Tree) -> dict[str, Any]:
 
 
 def json_value(value: Any, tree: Tree | None = None) -> Any:
-    """A value that a catalog spells, as it travels."""
+    """A value that a catalog spells, as it travels to a client."""
     if value is None or isinstance(value, str | int):
-        return value
+        return str(value) if isinstance(value, EnumValue) else value
+    if isinstance(value, RecordValue):
+        return {
+            f.name: REDACTED if f.sensitive else json_value(value[f.name], type_tree(f.type, ()))
+            for f in value.declared.fields
+            if f.public
+        }
     options = [] if tree is None else tree["args"] if tree["kind"] == "union" else [tree]
     name = type(value).__name__
     inside: list[Tree | None] = next((each["args"] for each in options if each["name"] == name), [])

@@ -1,6 +1,7 @@
 """Loading and running templates, and saying where a user's one went wrong."""
 
 import ast
+import posixpath
 import re
 import traceback
 from collections.abc import Mapping, MutableMapping
@@ -20,7 +21,18 @@ from faultbook.targets.filters import FILTERS
 BUILT_IN = Path(__file__).parent / "targets"
 # The folder under which a target's templates are overridden, where that is not its name.
 _FOLDERS = {"python": "code", "markdown": "docs", "pytest": "tests"}
-_METHODS = ("get", "items", "join", "lstrip", "partition", "rstrip", "startswith", "strip")
+_METHODS = (
+    "get",
+    "items",
+    "join",
+    "lstrip",
+    "partition",
+    "rpartition",
+    "rstrip",
+    "split",
+    "startswith",
+    "strip",
+)
 _MUTATORS = {
     *("append", "clear", "extend", "insert", "pop", "popitem", "remove", "reverse", "setdefault"),
     *("sort", "update"),
@@ -34,7 +46,14 @@ class _Undefined(jinja2.StrictUndefined):
     __repr__ = jinja2.StrictUndefined.__str__
 
 
-class _Sandbox(SandboxedEnvironment):
+class _Relative(jinja2.Environment):
+    def join_path(self, template: str, parent: str) -> str:
+        """A name that starts with `./` is beside the template, so a target can be copied."""
+        is_relative = template.startswith("./")
+        return posixpath.join(posixpath.dirname(parent), template[2:]) if is_relative else template
+
+
+class _Sandbox(_Relative, SandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
         """The data is made of dicts, so `error.items` means a key before it means a method."""
         if type(obj) is dict and attribute in obj:
@@ -60,6 +79,11 @@ class _OwnLoader(jinja2.FileSystemLoader):
         return super().get_source(environment, template)
 
 
+class _PrefixLoader(jinja2.PrefixLoader):
+    # Jinja's own drops the prefix from a template's name, and `./` needs it.
+    load = jinja2.BaseLoader.load
+
+
 class _KeyCompiler(CodeGenerator):
     """Compiles `error.name` to `error["name"]`, and so saves a call for each value."""
 
@@ -76,7 +100,7 @@ class _KeyCompiler(CodeGenerator):
             self.write(f"[{node.attr!r}]")
 
 
-class _Trusted(jinja2.Environment):
+class _Trusted(_Relative):
     """For the built-in templates alone, which read only keys that are there."""
 
     code_generator_class = _KeyCompiler
@@ -102,14 +126,14 @@ class Templates:
 
     def __init__(self, folder: Path | None, shared: Mapping[str, Any]) -> None:
         self._folder = folder
-        self._built_in = jinja2.PrefixLoader(
+        self._built_in = _PrefixLoader(
             {
                 override_folder(manifest.parent.name): jinja2.FileSystemLoader(manifest.parent)
                 for manifest in BUILT_IN.glob("*/target.yaml")
             }
         )
         self._own = _OwnLoader([folder] if folder else [], encoding="utf-8-sig")
-        originals = jinja2.PrefixLoader({"faultbook": self._built_in})
+        originals = _PrefixLoader({"faultbook": self._built_in})
         # The sandbox is slower, and only other people's templates need it.
         self._environment = (_Trusted if folder is None else _Sandbox)(
             loader=jinja2.ChoiceLoader([self._own, self._built_in, originals]),

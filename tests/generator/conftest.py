@@ -1,10 +1,12 @@
 import importlib
 import os
+import runpy
 import shutil
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -16,6 +18,7 @@ from faultbook.diagnostics import Report
 from faultbook.render import render
 
 SHOP = Path(__file__).parent / "shop"
+WIRE = Path(__file__).parent / "wire"
 
 
 class Project:
@@ -128,3 +131,23 @@ def shop_project(request, tmp_path_factory):
 @pytest.fixture
 def shop(shop_project):
     return shop_project.errors
+
+
+@pytest.fixture(scope="module")
+def wire_project(tmp_path_factory):
+    """A catalog with types and wording, which every target can say."""
+    made = Project(tmp_path_factory.mktemp("wire"))
+    shutil.copy(WIRE / "catalog.yaml", made.folder)
+    made.errors = made.build()
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def wire(wire_project):
+    return wire_project.errors
+
+
+@pytest.fixture
+def wire_cases():
+    return SimpleNamespace(**runpy.run_path(str(WIRE / "cases.py")))

@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import openapi_spec_validator
-import pytest
 
 ROOT = Path(__file__).parents[2]
 TSC = ROOT / "examples/service/node_modules/.bin/tsc"
@@ -60,6 +59,17 @@ def test_pyright_in_strict_mode_finds_nothing(shop_project):
     assert result.returncode == 0, result.stdout
 
 
+def test_pyright_and_sphinx_take_types_and_guides(wire_project):
+    settings = {"typeCheckingMode": "strict", "include": ["generated/wire_errors"]}
+    wire_project.write("pyrightconfig.json", json.dumps(settings | {"pythonVersion": "3.10"}))
+    for command in (
+        ["pyright", "--warnings", "--pythonpath", sys.executable],
+        ["sphinx", "-W", "-q", "-C", "-D", "extensions=myst_parser", "generated/docs", "sphinx"],
+    ):
+        result = wire_project.run(*command, PYRIGHT_PYTHON_IGNORE_WARNINGS="1")
+        assert result.returncode == 0, result.stdout + result.stderr
+
+
 def test_sphinx_builds_the_reference_without_a_warning(shop_project):
     options = ["-W", "-q", "-C", "-D", "extensions=myst_parser"]
     # The layout makes no difference to pages, so one of the two runs takes this project's own.
@@ -75,8 +85,6 @@ def test_the_openapi_document_is_valid(shop_project):
 
 def typescript(project, source):
     """Compile `source` beside errors.ts. Returns the complaints, or what it prints."""
-    if not TSC.exists():
-        pytest.skip("Node is not installed")
     path = project.write("generated/web/main.ts", source)
     options = ["--strict", "--noUncheckedIndexedAccess", "--exactOptionalPropertyTypes"]
     options += ["--noUnusedLocals", "--target", "es2020", "--module", "nodenext"]
@@ -120,8 +128,8 @@ def test_a_switch_that_misses_an_error_does_not_compile(project):
     hostile = {"message": "m", "doc": "*/ oops /* \u2028 @ts-ignore"}
     project.generate(json.dumps(catalog | {"errors": dict.fromkeys(names, hostile)}))
     source = """
-        import {{ type CatalogError }} from "./errors.js";
-        export function known(e: CatalogError): boolean {{ switch (e.error) {{ {} return true; }} }}
+        import {{ type KnownError }} from "./errors.js";
+        export function known(e: KnownError): boolean {{ switch (e.error) {{ {} return true; }} }}
     """
     cases = [f'case "{name}":' for name in names]
     assert typescript(project, source.format(" ".join(cases))) == ""

@@ -93,7 +93,8 @@ def test_the_reference_is_whole(shop_project):
             assert (page.parent / target).is_file(), f"{page} links to {target}"
     listing = json.loads((docs / "errors.json").read_text())
     names = {entry["name"] for entry in (*listing["errors"], *listing["categories"])}
-    assert {page.stem for page in (docs / "errors").iterdir()} == names | {"SoldOut"}
+    codes = {entry["code"] for entry in listing["errors"] if entry["code"]}
+    assert {page.stem for page in (docs / "errors").iterdir()} == names | codes | {"SoldOut"}
     assert names <= {element.text for element in ElementTree.parse(docs / "hierarchy.svg").iter()}
     codes = re.findall(r"^\| `(\w+)`", (docs / "index.md").read_text(), re.MULTILINE)
     assert sorted(codes) == sorted(entry["code"] for entry in listing["errors"] if entry["code"])

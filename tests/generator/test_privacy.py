@@ -69,7 +69,8 @@ def wired(error, reader):
 def random_catalog(rng):
     def template(names):
         shown = rng.sample(names, rng.randint(1, len(names)))
-        return " ".join(f"{{{name}{rng.choice(['', '!r', '!s:>9'])}}}" for name in shown)
+        forms = {name: ["", "!r", "!s:>9", *[":and"] * 3 * ("notes" in name)] for name in shown}
+        return " ".join(f"{{{name}{rng.choice(forms[name])}}}" for name in shown)
 
     def fields(prefix):
         held = rng.choice(["Any", "object", "Exception", "Error", "list[Any]", "dict[str, Any]"])
@@ -79,8 +80,16 @@ def random_catalog(rng):
             f"{prefix}secret": {"type": "str", "sensitive": True},
             f"{prefix}inner": {"type": rng.choice(["str", "Any"]), "internal": True},
             f"{prefix}held": {"type": held, **({"header": "X-Held"} if header else {})},
+            f"{prefix}notes": {"type": rng.choice(["list[Note]", "list[Folder]"])},
         }
 
+    note = fields("")
+    del note["notes"]
+    note = {name: {k: v for k, v in each.items() if k != "header"} for name, each in note.items()}
+    types = {
+        "Note": {"fields": note, "message": template([*note])},
+        "Folder": {"fields": {"notes": "dict[str, Note]", "inner": note["inner"]}},
+    }
     errors, boundaries = {}, {}
     for n in range(6):
         body = errors[f"E{n}"] = {"fields": fields(""), "http": rng.choice([400, 500])}
@@ -90,6 +99,7 @@ def random_catalog(rng):
             if rng.random() < 0.6:
                 body[key] = value
                 names.append(key)
+        body |= {"detail": template(["public", "held", "notes"])} if rng.random() < 0.3 else {}
         body["help"], kind = template(names), rng.choice(["message"] * 3 + ["freeform", "wrapper"])
         if kind == "freeform":
             body |= {"freeform": True, "bases": [rng.choice(["OSError", "KeyError"])]}
@@ -104,24 +114,34 @@ def random_catalog(rng):
         text = template([*own, *names])
         body["cases"] = {"Case": {"message": text, "help": template([*own]), "fields": own}}
         errors[f"Child{n}"] = {"parents": f"E{n}", "fix": {"reason": template(names)}}
-        texts = {"public": rng.choice(["{source}", "{source!r}"]), "reason": "{inner} {held}"}
+        texts = {
+            "public": rng.choice(["{source}", "{source!r}"]),
+            "reason": rng.choice(["{inner} {held}", "{notes:or}"]),
+        }
         given = {"secret": "str", "inner": body["fields"]["inner"]["type"], "held": "object"}
+        given["notes"] = body["fields"]["notes"]["type"]
         target = {"error": f"E{n}", "with": texts}
         boundaries[f"into{n}"] = {"from": ["Exception", "Error"], "to": target, "fields": given}
     output = {"helpers": ["problem", "telemetry"], "docs": False, "tests": False}
-    return {"output": output, "errors": errors, "boundaries": boundaries}
+    return {"output": output, "types": types, "errors": errors, "boundaries": boundaries}
 
 
-def older(catalog):
+def older(catalog, has_types):
     """The catalog as it was before its cases and its children, and before `inner` was internal."""
-    errors = {}
+    errors, types = {}, {}
+    for name, body in catalog["types"].items() if has_types else ():
+        types[name] = body | {"fields": body["fields"] | {"inner": "Any"}}
     for name, body in catalog["errors"].items():
         if "fields" in body and name != "E5":
             kept = {key: body[key] for key in body.keys() & {"code", "http", "source"}}
-            fields = body["fields"] | {"inner": "Any"}
+            fields = (
+                body["fields"]
+                | {"inner": "Any"}
+                | ({} if has_types else {"notes": {"type": "Any"}})
+            )
             shown = " ".join(f"{{{key}}}" for key in sorted(fields))
             errors[name] = kept | {"fields": dict(sorted(fields.items())), "message": shown}
-    return {"output": catalog["output"], "errors": errors}
+    return {"output": catalog["output"], "types": types, "errors": errors}
 
 
 class Journey:
@@ -143,22 +163,38 @@ class Journey:
         values = {"public": PUBLIC, "reason": PUBLIC, "secret": SECRET, "inner": PRIVATE}
         values |= {"inner": PUBLIC} if package.__name__ == "old" else {}
         given = {n: values.get(n.removeprefix("own_")) or self.holder(inside) for n in names}
+        fields = declared["fields"] | body.get("cases", {"Case": {"fields": {}}})["Case"]["fields"]
+        given |= {n: self.notes(package, fields[n]["type"], inside) for n in names if "notes" in n}
         given |= {"source": inside} if "source" in declared else {}
         given |= {"location": package.Location(PRIVATE, 1)} if "location" in declared else {}
         args = rng.choice([(PUBLIC,), (2, "gone", PRIVATE), (inside,)]) * ("freeform" in body)
         self.steps.append(f"{package.__name__}.{cls.__qualname__}")
         return cls(*args, **given)
 
+    def notes(self, package, kind, inside):
+        package = package if hasattr(package, "Note") else __import__("new")
+        inner = PUBLIC if package.__name__ == "old" else PRIVATE
+        held = self.rng.choice([inside, (inside,), PUBLIC, PUBLIC])
+        note = package.Note(public=PUBLIC, secret=SECRET, inner=inner, held=held)
+        return [package.Folder(notes={"a": note}, inner=inner) if "Folder" in kind else note]
+
     def holder(self, inside):
-        plain = [inside, [inside], {"key": (inside,)}, {inside: 1}, Record(inside), Opaque(inside)]
+        key = inside
+        if self.rng.random() < 0.4:
+            package = self.rng.choice(list(self.catalogs))
+            [inside] = self.notes(package, self.rng.choice(["Note", "Folder"]), PUBLIC)
+            key = key if hasattr(inside, "notes") else inside
+        plain = [inside, [inside], {"key": (inside,)}, {key: 1}, Record(inside), Opaque(inside)]
         return self.rng.choice([*plain, [Model()], [inside, threading.Lock()], PUBLIC])
 
     def converted(self, error):
         package, catalog = self.rng.choice(list(self.catalogs.items()))
         if not catalog.get("boundaries"):
             return error
-        boundary = getattr(package, self.rng.choice(list(catalog["boundaries"])))
-        with pytest.raises(Exception) as caught, boundary(SECRET, PRIVATE, self.holder(error)):
+        name, body = self.rng.choice(list(catalog["boundaries"].items()))
+        notes = self.notes(package, body["fields"]["notes"], error)
+        boundary = getattr(package, name)(SECRET, PRIVATE, self.holder(error), notes)
+        with pytest.raises(Exception) as caught, boundary:
             raise error
         return caught.value
 
@@ -196,7 +232,7 @@ def for_operators(package, error):
 def test_no_canary_gets_out(project, seed):
     rng = random.Random(seed)
     catalog = random_catalog(rng)
-    versions = {"new": catalog, "old": older(catalog), "other": random_catalog(rng)}
+    versions = {"new": catalog, "old": older(catalog, seed % 2), "other": random_catalog(rng)}
     for name, each in versions.items():
         project.generate(yaml.safe_dump({"package": name, **each}, sort_keys=False))
     project.build()

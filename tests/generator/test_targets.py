@@ -1,10 +1,13 @@
 """Overriding the built-in templates, and targets of a user's own."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
 from faultbook import render
+from faultbook.templates import BUILT_IN
 
 CATALOG = """
 errors:
@@ -149,3 +152,15 @@ def test_two_processes_make_the_same_files_and_meet_the_same_faults(project, com
     assert command("generate", "--check")[0] == 0
     override(project, "{{ nothing }}")
     assert "class.py.jinja:1: the template failed" in command("generate")[2]
+
+
+def test_a_copy_of_the_rust_target_and_the_others_handles_types(project):
+    wire = (Path(__file__).parent / "wire/catalog.yaml").read_text(encoding="utf-8")
+    for name in ("rust", "typescript", "openapi"):
+        shutil.copytree(BUILT_IN / name, project.folder / name)
+    project.generate(
+        wire.replace("targets: {", "targets: {./rust: a, ./typescript: a, ./openapi: a, ")
+    )
+    files = project.files()
+    for name in ("rs/errors.rs", "web/errors.ts", "api/openapi.json"):
+        assert files[f"a/{name.partition('/')[2]}"] == files[name]

@@ -2,10 +2,13 @@
 
 import builtins
 import keyword
+import re
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, Literal
 
 from faultbook.catalog.cases import case_body, clear_of_case, settle_case
+from faultbook.catalog.encoding import MAX_BYTES, decode, read_bytes
 from faultbook.catalog.fields import check_members, constructor_fields, read_fields
 from faultbook.catalog.hierarchy import Ancestry, parents_first
 from faultbook.catalog.members import add_response_attributes, read_constants, read_extensions
@@ -149,10 +152,11 @@ class ClassReader:
                 case.case_name = str(name)
 
     def _read_identity(self, cls: ErrorClass, body: Table) -> None:
-        for key in ("message", "help", "doc"):
+        for key in ("message", "detail", "help", "guide", "doc"):
             if key in body:
                 warn_of_cut_text(body.get(key), self._report)
         cls.doc = body.prose("doc")
+        cls.guide = _read_guide(body.get("guide"), self._report) if "guide" in body else ""
         cls.number = body.get("number").integer if "number" in body else None
         cls.title = " ".join(body.prose("title").split()) or None
         cls.deprecated = body.prose("deprecated") or None
@@ -220,6 +224,8 @@ class ClassReader:
             own[str(key)] = body[key].integer if key in ("exit", "http") else body[key].truth
         if "help" in body:
             own["help"] = body.prose("help")
+        if "detail" in body:
+            own["detail"] = body.get("detail").meant
         if "args" in body:
             own["args"] = body.get("args")
         if "poison" in body:
@@ -280,6 +286,17 @@ class ClassReader:
             if not is_reported and not _is_orphan(cls, body):
                 hint = "add one; or `transparent: true` for a source's text, or `freeform: true`"
                 self._report.error(cls.span, f"`{cls.name}` needs a `message`", hint)
+
+
+def _read_guide(text: Text, report: Report) -> str:
+    """One word that ends in `.md`, and is no address, names a file."""
+    if not re.fullmatch(r"[^\s:]+\.md", text):
+        return text.strip()
+    path = Path(text.span.file.name).parent / text.replace("\\", "/")
+    if not text.isprintable() or not path.is_file():
+        report.error(text.span, f"there is no file `{text}`", "paths start from this file")
+        return ""
+    return (decode(str(path), read_bytes(path, MAX_BYTES), report) or "").strip()
 
 
 def _give_slugs(classes: Collection[ErrorClass]) -> None:

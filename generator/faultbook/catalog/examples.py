@@ -35,7 +35,7 @@ def _values(
         if field.role != "field":
             continue
         if field.extra and field.name not in example:
-            texts = (cls.message or "", cls.help or "")
+            texts = (cls.message or "", cls.detail or "", cls.help or "")
             shown = [name for text in texts for name in keywords(text) if not cls.field_named(name)]
             values[field.name] = {name: sample(field.type.args[1], name) for name in shown}
         elif field.name in example and not field.fixed:

@@ -66,6 +66,8 @@ def _read_field(name: Text, body: Table, types: TypeReader, report: Report) -> F
     header, stored_as = body.get("header"), body.get("attribute")
     if header is not None and (not _HEADER.fullmatch(header) or header.lower() in _FRAMING_HEADERS):
         report.error(header.span, f"a field cannot fill a header called `{header}`")
+    elif header is not None and any(each.fields for each in kind.declarations()):
+        report.error(header.span, "a header cannot hold a record")
     is_name = stored_as is not None and check_identifier(stored_as, "a field", report, private=True)
     if is_name and python_name(stored_as) != stored_as and stored_as not in ASSIGNABLE:
         report.error(stored_as.span, f"an error needs the name `{stored_as}` for itself")

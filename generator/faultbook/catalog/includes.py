@@ -14,7 +14,7 @@ from faultbook.diagnostics import Report, listed
 
 MAX_FILES = 1000
 
-_SECTIONS = ("features", "categories", "errors", "statuses", "boundaries")
+_SECTIONS = ("features", "types", "categories", "errors", "statuses", "boundaries")
 
 
 class DocumentReader:

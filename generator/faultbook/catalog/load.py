@@ -8,6 +8,7 @@ from pathlib import Path
 from faultbook.catalog.aliases import rewrite_aliases
 from faultbook.catalog.boundaries import BoundaryReader, read_conversions
 from faultbook.catalog.classes import ClassReader
+from faultbook.catalog.declarations import read_types
 from faultbook.catalog.examples import read_examples
 from faultbook.catalog.imports import as_imported
 from faultbook.catalog.includes import DocumentReader
@@ -41,6 +42,8 @@ def _load(path: Path, loaded: dict[Path, Catalog | None]) -> Catalog:
     names = Namespace(report)
     imported = _read_imports(path, document, loaded, report)
     classes = ClassReader(catalog, document, imported, names, report)
+    read_types(document.table("types"), classes.types, names, report)
+    catalog.types = classes.types.declared
     classes.read()
     read_tables(catalog, document, classes, names, report)
     classes.check()
@@ -127,8 +130,7 @@ def _read_features(features: Table, report: Report) -> dict[str, Feature]:
 
 def _check_imports(catalog: Catalog, names: Namespace, report: Report) -> None:
     """Annotations spell outside types in full, so their packages' names must stay free."""
-    types = {field.type for cls in catalog.classes.values() for field in cls.fields}
-    types |= {field.type for each in catalog.boundaries.values() for field in each.fields}
+    types = {field.type for field in catalog.fields}
     packages = {t.name.partition(".")[0] for kind in types for t in kind.walk() if "." in t.name}
     for package in packages & names.taken.keys():
         message = f"`{package}` would hide the module of that name, which a field's type needs"

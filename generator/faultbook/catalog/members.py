@@ -25,6 +25,8 @@ def read_constants(table: Table, types: TypeReader, report: Report) -> tuple[Con
             report.error(name.span, f"`{name}` cannot be a name in Python")
         elif "value" in body:
             kind = types.read(body.get("type")) if "type" in body else None
+            if kind and kind.declarations():
+                report.error(body.get("type").span, "only a field can hold an enum or a record")
             value = read_value(body.get("value"), kind or OBJECT, report, example=False)
             constants.append(Constant(str(name), value, kind, name.span))
     return tuple(constants)

@@ -7,9 +7,9 @@ from string import Formatter
 from typing import Any
 
 from faultbook.catalog.model import ErrorClass
-from faultbook.catalog.names import python_name
+from faultbook.catalog.names import python_name, short_name
 from faultbook.catalog.tree import Table, Text
-from faultbook.catalog.types import OBJECT, Type
+from faultbook.catalog.types import OBJECT, SEQUENCES, Type
 from faultbook.catalog.values import is_outside, sample
 from faultbook.diagnostics import Report, listed
 
@@ -39,8 +39,16 @@ def template_parts(template: str) -> list[dict[str, Any]]:
             parts.append({"text": text})
         if name is not None:
             form = _parsed_spec(spec) if spec else None
-            parts.append({"field": name, "conversion": conversion, "spec": spec, "format": form})
+            part = {"field": name, "conversion": conversion, "spec": spec, "format": form}
+            parts.append(part | _wording(spec) if spec else part)
     return parts
+
+
+def _wording(spec: str) -> dict[str, Any]:
+    """What a spec says if it is one of ours: the word that joins a list, or a plural's forms."""
+    if spec in ("and", "or"):
+        return {"join": spec}
+    return {"forms": spec.split("|")} if "|" in spec and not _parsed_spec(spec) else {}
 
 
 @lru_cache(maxsize=1024)
@@ -60,7 +68,7 @@ def check_texts(cls: ErrorClass, body: Table, report: Report) -> None:
         if isinstance(node, Text) and (field := cls.field_named(fixed)) and field.is_template:
             given = {f.name: types[f.name] for f in cls.fields if not f.is_template}
             check_template(node, given, f"`{cls.label}`", report)
-    for key in ("message", "help"):
+    for key in ("message", "detail", "help"):
         # A case's message has been checked as the `reason` that it fills.
         if key in body and body.get(key).span not in [node.span for node in cls.fixed.values()]:
             others = keywords(body.get(key)) if cls.extra else {}
@@ -71,6 +79,12 @@ def check_texts(cls: ErrorClass, body: Table, report: Report) -> None:
             for name in (keywords(cls.settings.get(key) or "").keys() & dropped) - types.keys():
                 message = f"the {key} that `{cls.label}` inherits shows the dropped `{name}`"
                 report.error(cls.span, message, f"give it a `{key}` of its own")
+    for name in keywords(cls.detail or ""):
+        field = cls.field_named("status" if cls.table and name == "status_name" else name)
+        if (field := field or cls.extra) and (field.sensitive or not field.public):
+            span = body.get("detail", cls).span.narrowed(f"{{{name}")
+            message = f"clients read the detail of `{cls.label}`, but `{name}` is private"
+            report.error(span, message, "show it in the `message`, which is for logs")
 
 
 def keywords(template: str) -> dict[str, Type]:
@@ -124,12 +138,28 @@ def _fault(
         return f"unknown conversion `!{conversion}`", "the conversions are `!r`, `!s` and `!a`"
     if "{" in spec:
         return "a format spec cannot hold a placeholder", ""
+    kind = Type("str") if conversion else types[name]
+    is_date = "%" in spec and any(each.name in _CALENDAR for each in kind.options)
+    if (wording := _wording(spec)) and not is_date:
+        return _wording_fault(name, wording, kind)
     if spec and any(len(run) > 9 or int(run) > MAX_WIDTH for run in re.findall(r"\d+", spec)):
         return f"this width or precision is past the limit of {MAX_WIDTH}", ""
-    kind = Type("str") if conversion else types[name]
     if spec and not _fits(spec, kind):
         hint = f"did you mean `{{{name}!s:{spec}}}`?" if _fits(spec, Type("str")) else ""
         return f"the format `{spec}` does not fit `{name}`, which is shown as `{kind}`", hint
+    return None
+
+
+def _wording_fault(name: str, wording: dict[str, Any], kind: Type) -> tuple[str, str] | None:
+    if len(wording.get("forms", ())) > 2:
+        return "a plural has two forms", f"for example `{{{name}:# file|# files}}`"
+    takes = SEQUENCES if "join" in wording else (*SEQUENCES, "dict", "int", "float")
+    for option in kind.options:
+        is_open = is_outside(option) and "." in short_name(option.name)
+        is_open &= option.name not in (*_CALENDAR, "uuid.UUID")
+        if not is_open and option.name not in (*takes, "None", "object", "typing.Any"):
+            needs = "a list" if "join" in wording else "a number or a collection"
+            return f"this format needs {needs}, but `{name}` is shown as `{kind}`", ""
     return None
 
 

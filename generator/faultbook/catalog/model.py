@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from faultbook.catalog.names import ASSIGNABLE, python_name
 from faultbook.catalog.tree import Node, Text
-from faultbook.catalog.types import Type
+from faultbook.catalog.types import Declared, Type
 from faultbook.diagnostics import Diagnostic, Span
 
 Kind = Literal["root", "category", "error", "case"]
@@ -94,6 +94,7 @@ class ErrorClass:
     kind: Kind
     span: Span
     doc: str = ""
+    guide: str = ""
     code: str | None = None
     title: str | None = None
     number: int | None = None
@@ -157,6 +158,11 @@ class ErrorClass:
     @property
     def help(self) -> str | None:
         template: str | None = self.settings.get("help")
+        return template
+
+    @property
+    def detail(self) -> str | None:
+        template: str | None = self.settings.get("detail")
         return template
 
     @property
@@ -352,6 +358,8 @@ class Catalog:
     sources: tuple[Path, ...]
     retired_codes: tuple[str, ...]
     features: dict[str, Feature]
+    # Each comes after those that it holds.
+    types: dict[str, Declared] = field(default_factory=dict)
     # Parents come before their children, so the root is first.
     classes: dict[str, ErrorClass] = field(default_factory=dict)
     tables: dict[str, StatusTable] = field(default_factory=dict)
@@ -369,6 +377,16 @@ class Catalog:
     @property
     def errors(self) -> list[ErrorClass]:
         return [cls for cls in self.classes.values() if cls.kind == "error"]
+
+    @property
+    def fields(self) -> list[Field]:
+        """Those of all its classes, boundaries and records."""
+        owners: list[Any] = [
+            *self.classes.values(),
+            *self.boundaries.values(),
+            *self.types.values(),
+        ]
+        return [field for owner in owners for field in owner.fields]
 
     @property
     def raisable(self) -> list[ErrorClass]:

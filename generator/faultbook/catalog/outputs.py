@@ -10,7 +10,7 @@ from faultbook.diagnostics import Report, listed
 
 # The targets that run unless they are switched off, with their usual folders.
 USUAL_TARGETS = {"python": ".", "markdown": "docs", "pytest": "tests"}
-TARGETS = (*USUAL_TARGETS, "openapi", "typescript", "c")
+TARGETS = (*USUAL_TARGETS, "openapi", "typescript", "rust", "c")
 
 _OUTSIDE = ("dir", "path", "templates")
 

@@ -14,7 +14,7 @@ from faultbook.diagnostics import Report, SourceFile, Span
 REPAIR_BYTES = 4 * 1024 * 1024
 MAX_REPAIRS = 50
 
-PROSE_KEYS = ("message", "help", "doc", "title", "deprecated")
+PROSE_KEYS = ("message", "detail", "help", "guide", "doc", "title", "deprecated")
 
 _PROSE = re.compile(rf"(\s*(?:- )?(?:{'|'.join(PROSE_KEYS)}): +)([^\s|>].*)")
 # A real comment has a space after its mark, and seldom opens with a number.

@@ -4,15 +4,17 @@ The text is worked out here with plain `str.format`, apart from the generated co
 contract test compares two independent answers.
 """
 
+from numbers import Number
 from string import Formatter
 from typing import Any
 
-from faultbook.catalog.model import REDACTED, Catalog, Specimen, Status
+from faultbook.catalog.model import REDACTED, Catalog, Field, Specimen, Status
 from faultbook.catalog.names import builtin_exception
-from faultbook.catalog.values import parts_of
+from faultbook.catalog.values import RecordValue, parts_of
 
 EXAMPLE_FILE, EXAMPLE_LINE = "app.py", 42
 MAX_SOURCE_DEPTH = 4
+MAX_LISTED = 10
 
 _FORMATTER = Formatter()
 _SOURCE_TEXT = "the underlying failure"
@@ -45,9 +47,9 @@ def text_of(specimen: Specimen, depth: int = 0) -> str | None:
 def detail_of(specimen: Specimen) -> str | None:
     """The `detail` of its problem details, or None if that is the title or is not known."""
     cls = specimen.error
-    if cls is None or not cls.message or cls.handwritten_constructor:
+    if cls is None or not (template := cls.detail or cls.message) or cls.handwritten_constructor:
         return None
-    text = None if cls.settings.get("post_init") else _render(cls.message, specimen, public=True)
+    text = None if cls.settings.get("post_init") else _render(template, specimen, public=True)
     return None if text in ("", REDACTED) else text
 
 
@@ -126,10 +128,65 @@ def _placeholder(
         return format(field.if_none, spec if conversion else "")
     if not isinstance(value, str | int) and _varies(value):
         return None
+    return _formatted(_shown(value, public), spec, conversion)
+
+
+class _Record:
+    """Shows as the generated class does."""
+
+    def __init__(self, value: RecordValue, public: bool) -> None:
+        self._declared, self._public = value.declared, public
+        self._values = {name: _shown(item, public) for name, item in value.items()}
+
+    def __str__(self) -> str:
+        if self._declared.message is None:
+            return repr(self)
+        fields, pieces = {field.name: field for field in self._declared.fields}, []
+        for text, name, spec, conversion in _FORMATTER.parse(self._declared.message):
+            pieces += [text, self._member(fields[name], spec or "", conversion) if name else ""]
+        return "".join(pieces)
+
+    def __repr__(self) -> str:
+        pairs = []
+        for field in self._declared.fields:
+            value = self._values[field.name]
+            value = REDACTED if field.sensitive and value is not None else value
+            if field.public or not self._public:
+                pairs.append(f"{field.attribute}={value!r}")
+        return f"{self._declared.name.rpartition('.')[2]}({', '.join(pairs)})"
+
+    def _member(self, field: Field, spec: str, conversion: str | None) -> str:
+        value = self._values[field.name]
+        stand_in = field.if_none if value is None else None
+        stand_in = REDACTED if field.sensitive or (self._public and field.internal) else stand_in
+        if stand_in is not None:
+            return format(stand_in, spec if conversion else "")
+        return _formatted(value, spec, conversion)
+
+
+def _shown(value: Any, public: bool) -> Any:
+    if isinstance(value, RecordValue):
+        return _Record(value, public)
+    if isinstance(value, dict):
+        return {key: _shown(item, public) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_shown(item, public) for item in value)
+    return value
+
+
+def _formatted(value: Any, spec: str, conversion: str | None) -> str:
     try:
         return format(_FORMATTER.convert_field(value, conversion), spec)
     except (TypeError, ValueError, OverflowError):
-        return str(value)
+        is_collection = isinstance(value, list | tuple | set | frozenset | dict)
+    if spec in ("and", "or") and is_collection:
+        items = [*map(str, value)] or ["none"]
+        items[MAX_LISTED:] = [f"{len(items) - MAX_LISTED} more"] if items[MAX_LISTED:] else []
+        return f"{', '.join(items[:-1])} {spec} {items[-1]}" if items[1:] else items[0]
+    if "|" in spec and (is_collection or isinstance(value, Number)):
+        count = len(value) if is_collection else value
+        return spec.split("|")[count != 1].replace("#", str(count))
+    return str(value)
 
 
 def _varies(value: object) -> bool:

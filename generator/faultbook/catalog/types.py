@@ -3,11 +3,12 @@
 import ast
 import warnings
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from faultbook.catalog.names import builtin_exception
 from faultbook.catalog.tree import Text
-from faultbook.diagnostics import Report
+from faultbook.diagnostics import Report, Span
 
 MAX_LENGTH = 1000
 MAX_NESTING = 8
@@ -31,10 +32,25 @@ _OTHER_SPELLINGS = {
 }
 
 
+@dataclass(eq=False)
+class Declared:
+    """An enum or a record of the catalog's `types`."""
+
+    name: str
+    span: Span
+    doc: str = ""
+    # An enum's values, each with the name of its member. A record has none.
+    values: dict[str, str] = field(default_factory=dict)
+    # A record's fields, each a `model.Field`.
+    fields: tuple[Any, ...] = ()
+    message: str | None = None
+
+
 class Type(NamedTuple):
     name: str
     args: tuple["Type", ...] = ()
     choices: tuple[Any, ...] = ()
+    declared: Declared | None = None
 
     @property
     def options(self) -> tuple["Type", ...]:
@@ -48,6 +64,17 @@ class Type(NamedTuple):
         yield self
         for arg in self.args:
             yield from arg.walk()
+
+    def declarations(self) -> list[Declared]:
+        """The enums and records that it holds, each after those that it holds in turn."""
+        if not (self.args or self.declared):
+            return []
+        found: dict[Declared, None] = {}
+        for declared in dict.fromkeys(each.declared for each in self.walk() if each.declared):
+            for kind in dict.fromkeys(each.type for each in declared.fields):
+                found |= dict.fromkeys(kind.declarations())
+            found[declared] = None
+        return list(found)
 
     def __str__(self) -> str:
         if not (self.args or self.choices or "." in self.name):
@@ -77,6 +104,9 @@ class _BadType(Exception):
 
 class TypeReader:
     def __init__(self, classes: Collection[str], report: Report) -> None:
+        self.declared: dict[str, Declared] = {}
+        # The declared types that had a fault, which has been reported.
+        self.refused: set[str] = set()
         self._classes = classes
         self._report = report
         self._known: dict[str, Type] = {}
@@ -107,6 +137,10 @@ class TypeReader:
             word = name.removeprefix("typing.")
             hint = f"for example `{word}[{filled.get(name, 'str')}]`"
             raise _BadType(word, f"`{word}` must say what it holds", hint)
+        if name in self.refused:
+            return OBJECT
+        if name in self.declared:
+            return Type(name, declared=self.declared[name])
         if name in (*SCALARS, "complex") or name in self._classes or "." in name:
             return Type(name)
         if builtin_exception(name):
@@ -128,15 +162,17 @@ class TypeReader:
         args = tuple(self._type(node, depth) for node in inside)
         if name in ("Optional", "Union"):
             return union([*args, NONE] if name == "Optional" else args)
+        if name == "dict" and any(each.fields for each in args[0].declarations()):
+            raise _BadType(name, "a record cannot be a key, since JSON's keys are text")
         return Type(name, args)
 
     def _unknown(self, name: str) -> _BadType:
-        if name in SCALARS or name in self._classes:
+        if name in SCALARS or name in self._classes or name in self.declared:
             return _BadType(name, f"`{name}` takes nothing between brackets")
         if name.lower() in _OTHER_SPELLINGS:
             hint = f"did you mean `{_OTHER_SPELLINGS[name.lower()]}`?"
         else:
-            known = (*SCALARS, *_ARITY, *_SHORT, "tuple", *self._classes)
+            known = (*SCALARS, *_ARITY, *_SHORT, "tuple", *self._classes, *self.declared)
             dotted = "an outside type goes by its dotted name, such as `decimal.Decimal`"
             hint = self._report.suggest(name, known, dotted)
         return _BadType(name, f"unknown type `{name}`", hint)

@@ -10,8 +10,18 @@ from typing import Any
 from uuid import UUID
 
 from faultbook.catalog.tree import Items, Node, Table, Text
-from faultbook.catalog.types import ELLIPSIS, LITERAL, OBJECT, PATH, SCALARS, SEQUENCES, Type, union
-from faultbook.diagnostics import Report
+from faultbook.catalog.types import (
+    ELLIPSIS,
+    LITERAL,
+    OBJECT,
+    PATH,
+    SCALARS,
+    SEQUENCES,
+    Declared,
+    Type,
+    union,
+)
+from faultbook.diagnostics import Report, listed
 
 _CONTAINERS: dict[str, Any] = {"list": list, "set": set, "frozenset": frozenset, "tuple": tuple}
 _ANYTHING = ("object", "typing.Any")
@@ -29,14 +39,25 @@ _WRITTEN: dict[str, tuple[Callable[[str], object], str]] = {
 _NO_NUMBER = re.compile(r"[-+]?(0[0-9_].*|[0-9]+e0[0-9]+|nan|inf|infinity)", re.IGNORECASE)
 
 
+class EnumValue(str):
+    declared: Declared
+
+
+class RecordValue(dict[str, Any]):
+    """The value of each field, with the defaults filled in."""
+
+    declared: Declared
+
+
 class _Mismatch(Exception):
-    def __init__(self, node: Node, expected: Type) -> None:
-        self.node, self.expected = node, expected
+    def __init__(self, node: Node, expected: Type, hint: str = "") -> None:
+        self.node, self.expected, self.hint = node, expected, hint
 
 
 def is_outside(kind: Type) -> bool:
     """Whether a catalog cannot spell a value of this type."""
-    return kind.name not in (*SCALARS, *SEQUENCES, *_ANYTHING, "dict", PATH, LITERAL, "|")
+    known = (*SCALARS, *SEQUENCES, *_ANYTHING, "dict", PATH, LITERAL, "|")
+    return kind.name not in known and not kind.declared
 
 
 def read_value(node: Node, kind: Type, report: Report, *, example: bool) -> Any:
@@ -44,8 +65,7 @@ def read_value(node: Node, kind: Type, report: Report, *, example: bool) -> Any:
     try:
         return _read(node, kind, example)
     except _Mismatch as mismatch:
-        found, expected = mismatch.node, mismatch.expected
-        hint = ""
+        found, expected, hint = mismatch.node, mismatch.expected, mismatch.hint
         if example and (written := _WRITTEN.get(expected.options[0].name)):
             message = f"this is not a value of type `{expected}`, so one is made up"
             report.warning(found.span, message, f"for example `{written[1]}`")
@@ -67,6 +87,11 @@ def sample(kind: Type, name: str) -> Any:
         return _SAMPLES[kind.name]
     if kind.choices:
         return kind.choices[0]
+    if declared := kind.declared:
+        values = {
+            f.name: sample(f.type, f.name) if f.required else f.default for f in declared.fields
+        }
+        return _instance(declared, next(iter(declared.values), values))
     if kind.name in _WRITTEN:
         read, text = _WRITTEN[kind.name]
         return read(text)
@@ -104,6 +129,12 @@ def type_of(value: object) -> Type:
     return Type(name, (of_all(value),) if isinstance(value, list | set | frozenset) else ())
 
 
+def _instance(declared: Declared, value: Any) -> EnumValue | RecordValue:
+    made = EnumValue(value) if declared.values else RecordValue(value)
+    made.declared = declared
+    return made
+
+
 def _hashable(value: object) -> bool:
     if isinstance(value, tuple):
         return all(map(_hashable, value))
@@ -127,6 +158,8 @@ def _read(node: Node, kind: Type, example: bool) -> Any:
             raise _Mismatch(node, kind) from None
     elif kind.name in _ANYTHING or (example and is_outside(kind)):
         return _read_untyped(node, example)
+    elif kind.declared:
+        return _instance(kind.declared, _read_declared(node, kind, kind.declared, example))
     elif isinstance(node, Text):
         return _read_scalar(node, kind)
     elif isinstance(node, Items) and kind.name in _CONTAINERS:
@@ -142,9 +175,29 @@ def _read(node: Node, kind: Type, example: bool) -> Any:
     raise _Mismatch(node, kind)
 
 
+def _read_declared(node: Node, kind: Type, declared: Declared, example: bool) -> Any:
+    if declared.values:
+        if isinstance(node, Text) and node in declared.values:
+            return node
+        raise _Mismatch(node, kind, f"its values are {listed(declared.values)}")
+    fields = {field.name: field for field in declared.fields}
+    if not isinstance(node, Table) or node.keys() - fields.keys():
+        raise _Mismatch(node, kind, f"its fields are {listed(fields)}" if fields else "")
+    values = {}
+    for name, field in fields.items():
+        if name in node:
+            values[name] = _read(node[name], field.type, example)
+        elif field.required and not example:
+            raise _Mismatch(node, kind, f"it needs `{name}`")
+        else:
+            values[name] = sample(field.type, name) if field.required else field.default
+    return values
+
+
 def _greed(kind: Type) -> int:
     order = ("None", LITERAL, "bool", "int", "float", *SEQUENCES, "dict", "str", PATH, "bytes")
-    return order.index(kind.name) if kind.name in order else len(order)
+    name = LITERAL if kind.declared else kind.name
+    return order.index(name) if name in order else len(order)
 
 
 def _read_untyped(node: Node, example: bool) -> Any:

@@ -10,6 +10,7 @@ from jinja2 import Environment, pass_environment
 from faultbook.catalog.names import snake_case
 from faultbook.diagnostics import printable
 from faultbook.targets.markdown import filters as markdown
+from faultbook.targets.markdown.guide import guide
 from faultbook.targets.python import filters as python
 
 _PAIR = re.compile(r"\\\\|(\\ud[89ab]..\\ud[c-f]..)")
@@ -28,6 +29,12 @@ def as_json(value: Any, **options: Any) -> str:
     return _PAIR.sub(lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], text)
 
 
+def rust_string(text: str) -> str:
+    """Rust refuses a character that reorders text, even within a string."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    return '"' + "".join(c if c.isprintable() else f"\\u{{{ord(c):x}}}" for c in escaped) + '"'
+
+
 @pass_environment
 def entry(environment: Environment, name: str) -> Any:
     entries: Any = environment.globals["entries"]
@@ -42,7 +49,9 @@ def _refuse(value: object) -> NoReturn:
 FILTERS: dict[str, Callable[..., Any]] = {
     "comment": comment,
     "entry": entry,
+    "guide": guide,
     "json": as_json,
+    "rust_string": rust_string,
     "snake_case": snake_case,
     **markdown.FILTERS,
     **python.FILTERS,

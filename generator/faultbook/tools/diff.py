@@ -15,9 +15,9 @@ from faultbook.catalog.model import (
 )
 from faultbook.catalog.names import builtin_exception, short_name
 from faultbook.catalog.records import c_names, slots_of
-from faultbook.catalog.types import UNION, Type
+from faultbook.catalog.types import UNION, Declared, Type
 from faultbook.describe import describe, page_names
-from faultbook.diagnostics import printable
+from faultbook.diagnostics import Diagnostic, Span, printable
 from faultbook.literals import Code, literal
 from faultbook.targets.python.needs import Needs
 
@@ -31,6 +31,15 @@ class Change:
     breaking: bool
     subject: str
     text: str
+    # Its subject in the new catalog, or the top of that file.
+    span: Span
+
+    @property
+    def diagnostic(self) -> Diagnostic:
+        message = f"{self.subject}: {self.text}"
+        if self.breaking:
+            return Diagnostic("error", self.span, message, rule="breaking")
+        return Diagnostic("note", self.span, message, rule="compatible")
 
     def __str__(self) -> str:
         kind = "breaking" if self.breaking else "compatible"
@@ -39,8 +48,11 @@ class Change:
 
 def compare(old: Catalog, new: Catalog) -> list[Change]:
     """Breaking changes come first."""
+    spans = {name: text.span for name, text in new.names.items()}
+    spans |= {cls.label: cls.span for cls in new.classes.values()}
+    top = Span(new.root.span.file, 0, 0, 0, 0)
     changes = [
-        Change(breaking, subject, text)
+        Change(breaking, subject, text, spans.get(subject.removesuffix("()"), top))
         for subject, found in _Comparison(old, new).subjects()
         for breaking, text in found
     ]
@@ -59,11 +71,17 @@ class _Comparison:
         self._pages = page_names(old), page_names(new)
         self._c_names = c_names(old), c_names(new)
         self._needs = Needs(describe(old)), Needs(describe(new))
+        helpers, targets = self._needs[0].helpers, {each.target for each in old.output.placements}
+        self._has_pages = bool(old.url) and "problem" in helpers
+        is_published = "fastapi" in helpers or bool(targets & {"openapi", "typescript"})
+        self._has_clients = self._has_pages or is_published
         self._new_codes = {cls.code: cls for cls in new.errors if cls.code}
 
     def subjects(self) -> Iterator[tuple[str, _Found]]:
         old, new = self._old, self._new
         yield "catalog", self._settings()
+        for name in {**old.types, **new.types}:
+            yield name, self._type(old.types.get(name), new.types.get(name))
         for cls in old.classes.values():
             yield cls.label, self._class(cls)
         kept = {self._now(name) for name in old.classes}
@@ -97,6 +115,27 @@ class _Comparison:
         for code in self._old.retired_codes:
             if code in self._new_codes:
                 yield BREAKING, f"the retired code {code} is used by {self._new_codes[code].name}"
+
+    def _type(self, old: Declared | None, new: Declared | None) -> _Found:
+        if old is None or new is None:
+            yield (COMPATIBLE, "added") if new else (BREAKING, "removed")
+            return
+        if bool(old.values) != bool(new.values):
+            yield BREAKING, f"is now {'an enum' if new.values else 'a record'}"
+            return
+        for value in old.values:
+            if value not in new.values:
+                yield BREAKING, f"value {value} removed; code that uses or sends it fails"
+            else:
+                yield from _changed(f"member of {value}", old.values[value], new.values[value])
+        for value in new.values:
+            if value not in old.values:
+                whom = "; older clients read an error that holds it as unknown" * self._has_clients
+                yield self._has_clients, f"value {value} added{whom}"
+        yield from self._fields(old.fields, new.fields, (), ())
+        for key in ("message", "doc"):
+            if getattr(old, key) != getattr(new, key):
+                yield COMPATIBLE, f"{key} reworded"
 
     def _class(self, old: ErrorClass) -> _Found:
         new = self._reachable.get(old.name)
@@ -142,19 +181,18 @@ class _Comparison:
         )
         if old.deprecated != new.deprecated:
             yield COMPATIBLE, "deprecated" if new.deprecated else "no longer deprecated"
-        for key in ("message", "help"):
+        for key in ("message", "detail", "help"):
             if old.own.get(key) != new.own.get(key):
                 yield COMPATIBLE, f"{key} reworded"
         if old.doc != new.doc:
             yield COMPATIBLE, "doc reworded"
+        if old.guide != new.guide:
+            yield COMPATIBLE, "guide reworded"
 
     def _renamed_on_the_wire(self, new: ErrorClass) -> _Found:
         """Python reads both names. A published schema, or a client of its own, knows only one."""
-        helpers = self._needs[0].helpers
-        targets = {each.target for each in self._old.output.placements}
-        has_pages = bool(self._old.url) and "problem" in helpers
-        has_clients = has_pages or "fastapi" in helpers or bool(targets & {"openapi", "typescript"})
-        if new.kind == "error" and (has_clients or "wire" in helpers):
+        has_clients, has_pages = self._has_clients, self._has_pages
+        if new.kind == "error" and (has_clients or "wire" in self._needs[0].helpers):
             address = f', and a `type` that ends in "{self._pages[1][new.name]}"' * has_pages
             yield has_clients, f'clients of the wire now get "error": "{new.name}"{address}'
 

@@ -87,6 +87,7 @@ def _error(entry: dict[str, Any], data: dict[str, Any]) -> Iterator[str]:
     yield from _row("Message", message)
     if example and example["message"] != entry["message"]:
         yield from _row("Example", example["message"])
+    yield from _row("Detail", entry.get("detail"))
     yield from _row("Help", example.get("help") or entry["help"])
     for n, field in enumerate(entry["fields"]):
         doc = f" - {field['doc']}" if field["doc"] else ""

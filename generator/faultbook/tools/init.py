@@ -3,6 +3,7 @@
 import re
 import tomllib
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 
 from faultbook.catalog.schema import schema_text
@@ -23,6 +24,12 @@ def start_catalog(path: Path, modules: list[str]) -> list[str]:
     if not modules:
         text = files("faultbook").joinpath("starter.yaml").read_text(encoding="utf-8")
         text = text.replace("my_errors", _package_name(path.parent))
+    elif any(name.endswith(".rs") for name in modules):
+        if not (find_spec("tree_sitter") and find_spec("tree_sitter_rust")):
+            raise FaultbookFailure("reading Rust needs an extra: pip install 'faultbook[rust]'")
+        from faultbook.tools.rust.draft import draft_from_rust
+
+        text, differences = draft_from_rust([*map(Path, modules)], _package_name(path.parent))
     else:
         from faultbook.tools.adopt import draft_catalog
 

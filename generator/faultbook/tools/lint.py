@@ -8,7 +8,7 @@ from pathlib import Path
 
 from faultbook.catalog.model import Catalog, ErrorClass, Field, Rule
 from faultbook.catalog.names import builtin_exception
-from faultbook.diagnostics import Diagnostic, FaultbookFailure, Report, Span, listed
+from faultbook.diagnostics import Diagnostic, FaultbookFailure, Report, Severity, Span, listed
 from faultbook.python_source import span_of
 from faultbook.tools.calls import bound, check_arguments
 from faultbook.tools.free_text import Sink, find_prose
@@ -83,8 +83,8 @@ class _Linter:
             above -= 1
         allowed = re.findall(r"[\w-]+", " ".join(_ALLOW.findall("\n".join(texts))))
         if rule not in allowed and rule not in self._ignored:
-            say = self.report.warning if rule in self._warned else self.report.error
-            say(span, f"{message} [{rule}]", hint)
+            severity: Severity = "warning" if rule in self._warned else "error"
+            self.report.add(Diagnostic(severity, span, message, hint, rule=rule))
 
     def report_unraised(self) -> None:
         reached = {ancestor for cls in self.raised for ancestor in cls.lineage}

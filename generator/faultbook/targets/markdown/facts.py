@@ -1,6 +1,7 @@
 """What the pages work out from the description: links, sections and the diagram."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
@@ -10,6 +11,8 @@ from faultbook.describe import Entry, entries_of
 from faultbook.targets.markdown import filters
 from faultbook.targets.markdown.diagram import lay_out
 from faultbook.targets.python.needs import helpers_of
+
+_PAGE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 
 
 def facts(data: Entry) -> dict[str, Any]:
@@ -47,12 +50,21 @@ def facts(data: Entry) -> dict[str, Any]:
             for entry in classes
             for name, stem in zip(entry["renamed_from"], entry["former_pages"], strict=True)
         ],
+        "code_pages": [{"error": entry, "link": link} for entry in _addressed(data, classes)],
         "errors": by_code,
         "sections": _sections(data["categories"], by_code),
         "uses": uses | helpers & {"convert"},
         "link": _linker(entries, "errors/"),
         "diagram": lay_out(classes, children),
     }
+
+
+def _addressed(data: Entry, classes: list[Entry]) -> list[Entry]:
+    """The errors of a published reference whose code can be the name of a page."""
+    coded = [entry for entry in classes if data["url"] and _PAGE.fullmatch(entry["code"] or "")]
+    names = [name for entry in classes for name in (entry["page"], *entry["former_pages"])]
+    taken = Counter(map(str.lower, ["index", "readme", *names, *(e["code"] for e in coded)]))
+    return [entry for entry in coded if taken[entry["code"].lower()] == 1]
 
 
 def _sections(categories: list[Entry], errors: list[Entry]) -> list[dict[str, Any]]:

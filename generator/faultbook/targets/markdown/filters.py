@@ -81,7 +81,10 @@ def summary(value: str) -> str:
 
 
 def hides(entry: Mapping[str, Any]) -> bool:
-    return any(field["internal"] for field in entry["fields"])
+    """Whether its page shows what a client reads, in place of the message."""
+    return bool(entry["detail"]) or any(
+        f["internal"] or f["holds_internal"] for f in entry["fields"]
+    )
 
 
 def public_fields(fields: list[Mapping[str, Any]]) -> tuple[list[Mapping[str, Any]], bool]:

@@ -8,6 +8,7 @@ from typing import Any
 from faultbook.catalog.names import builtin_exception, split_dotted
 from faultbook.describe import Entry, real
 from faultbook.literals import Code, literal
+from faultbook.targets.python.linking import respelt
 from faultbook.targets.python.needs import Needs, needs_of
 from faultbook.targets.python.settings import positional
 
@@ -47,6 +48,9 @@ class _Tests:
         self._needs = needs
         self._tables = {table["name"]: table for table in data["statuses"]}
         self._converted = {rule["to"] for rule in data["conversions"]}
+        names = [each["name"] for each in data["types"]]
+        self._types = {name: f"errors.{name}" for name in names if "." not in name}
+        self._imported = [name for name in names if "." in name]
         # What the examples' values need imported.
         self.modules: set[str] = set()
 
@@ -168,7 +172,8 @@ class _Tests:
             self.modules.update(filter(None, [found[1]]))
             return "pathlib.PurePosixPath" if found[2] else found[0]
 
-        text = real(text)
+        text = respelt(real(text), self._types)
+        self.modules.update(name.rpartition(".")[0] for name in self._imported if name in text)
         return Code(_MAKER.sub(note, text) if "(" in text else text)
 
     def _modules(self, entries: list[Entry]) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from faultbook.literals import literal
 from faultbook.targets.python.imports import Imports
 from faultbook.targets.python.linking import respelt
 from faultbook.targets.python.needs import Needs
-from faultbook.targets.python.settings import SETTINGS
+from faultbook.targets.python.settings import SETTINGS, record_settings
 
 _CALLED_BUILTINS = ("float", "set", "frozenset")
 
@@ -22,6 +22,7 @@ class ClassFacts:
 
     def __init__(self, data: Entry, needs: Needs, imports: Imports) -> None:
         self._module = data["python"]["module"]
+        self._types = [each["name"] for each in data["types"]]
         self._needs = needs
         self._imports = imports
         self._defined: set[str] = set()
@@ -78,6 +79,26 @@ class ClassFacts:
         self._defined.add(name)
         return facts
 
+    def declared(self, entry: Entry) -> dict[str, Any]:
+        """What `_types.py.jinja` needs to know of an enum or a record."""
+        self._imports.helpers.add("_Choice" if entry["values"] else "_Record")
+        settings = record_settings(entry)
+        if "wire" not in self._needs.helpers:
+            settings = {k: v for k, v in settings.items() if k not in ("readers", "writers")}
+        texts = {key: literal(value) for key, value in settings.items()}
+        for key in texts.keys() & {"readers", "writers"}:
+            self._imports.helpers.update(_helpers_in(texts[key]))
+        if entry["fields"]:
+            self._imports.need_later("typing")
+        return entry | {
+            "module": self._module,
+            "docs": [
+                (f["attribute"], " ".join(f["doc"].split())) for f in entry["fields"] if f["doc"]
+            ],
+            "settings": texts,
+            "parameters": self.parameters(entry["fields"]),
+        }
+
     def parameters(self, fields: Sequence[Entry], *, by_keyword: bool = False) -> list[Entry]:
         """A mutable default is made anew for each call, so it is not the parameter's own."""
         parameters, has_star = [], by_keyword
@@ -104,6 +125,9 @@ class ClassFacts:
 
     def _value(self, text: str, parameters: Sequence[Entry]) -> str:
         """A parameter called `set` hides the builtin that another's default may call."""
+        for name in self._types:
+            if name in real(text) and respelt(real(text), {name: ""}) != real(text):
+                self._imports.need_type(name)
         if "(" not in (text := real(text)):
             return text
         hidden = {field["python_name"] for field in parameters}.intersection(_CALLED_BUILTINS)

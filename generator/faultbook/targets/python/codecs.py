@@ -25,6 +25,8 @@ def reader(tree: Tree) -> str:
     if kind == "outside":
         # An object stays data if its class refuses it, as it does one that lost a hidden field.
         return _call("_union", _outside(tree), "_mapping(_any, _any)")
+    if kind in ("enum", "record"):
+        return _call("_declared_type", literal(name))
     if kind == "literal":
         return _call("_one_of", *map(literal, tree["choices"]))
     if kind in ("list", "set"):
@@ -44,6 +46,8 @@ def _outside(tree: Tree) -> str:
 def _key_reader(tree: Tree) -> str:
     if tree["kind"] in ("str", "any"):
         return "_any"
+    if tree["kind"] == "enum":
+        return reader(tree)
     # Bytes are spelt as in Python there, and the reader of literals tags them.
     options = tree["args"] if tree["kind"] == "union" else [tree]
     if any(each["kind"] == "bytes" for each in options):
@@ -54,7 +58,7 @@ def _key_reader(tree: Tree) -> str:
 def _greed(tree: Tree) -> int:
     if tree["kind"] in _LAST:
         return 2 + _LAST.index(tree["kind"])
-    return 0 if tree["kind"] in _FIRST else 1
+    return -1 if tree["kind"] in ("enum", "record") else 0 if tree["kind"] in _FIRST else 1
 
 
 def writer(tree: Tree) -> str | None:
@@ -67,7 +71,7 @@ def writer(tree: Tree) -> str | None:
         steps += [_call("_tag", *tree["tagged"])] if tree["tagged"] else []
     elif kind == "dict":
         steps += [_call("_each", "dict", inside[1])] if inside[1] else []
-        if args[0]["kind"] not in ("str", "int", "any"):
+        if args[0]["kind"] not in ("str", "int", "any", "enum"):
             steps.append(_call("_keys", f"mixed={args[0]['kind'] in ('union', 'literal')}"))
     elif any(inside) and kind != "outside":
         steps.append(_call("_each", tree["name"], *map(str, inside)))
@@ -82,6 +86,11 @@ def outside_writers(tree: Tree) -> set[str]:
         return {"_write_model", "_write_time"}
     own = {"_write_time"} if tree["kind"] in _TIMES else set()
     return own.union(*map(outside_writers, tree["args"]))
+
+
+def is_typed(tree: Tree) -> bool:
+    """Whether it holds an enum or a record."""
+    return tree["kind"] in ("enum", "record") or any(map(is_typed, tree["args"]))
 
 
 def _call(function: str, *arguments: str) -> str:

@@ -44,11 +44,11 @@ class _Package:
         used = {name for each in users for name in each.helpers}
         used.update(_FASTAPI_USES if has_fastapi else ())
         behaviours = needs.behaviours if needs.based else set()
-        linked = link(used | behaviours)
+        linked = link(used | behaviours, needs.options)
         registry = self._registry(linked.values()) if "_registry" in linked else None
         if registry is not None:
             imports.helpers |= {"_registry", *registry.get("writers", ())}
-        linked = folded(link(used | behaviours | imports.helpers))
+        linked = folded(link(used | behaviours | imports.helpers, needs.options))
         # A few helpers stand above the classes, which saves importing another file.
         is_small = all(each.module == "_state" for each in linked.values())
         joined = single_module or (is_small and not features and "_allocate" not in linked)
@@ -95,11 +95,14 @@ class _Package:
             imports.need(module, name, name)
         names = [*needs.exports, *(entry["python"]["class"] for entry in classes)]
         names += [each["name"] for each in (*data["boundaries"], *self._python["constants"])]
+        types = [each for each in data["types"] if "." not in each["name"]]
+        names += [each["name"] for each in types]
         names += [table["check"] for table in data["statuses"]]
         return {
             "exports": sorted((name for name in names if name[0] != "_"), key=import_order),
             "constants": [*map(writer.constant, self._python["constants"])],
             "tables": [table_facts(table, needs, imports) for table in data["statuses"]],
+            "types": [*map(writer.declared, types)],
             "definitions": [*map(writer.of, classes)],
             "boundaries": [boundary_facts(each, writer, imports) for each in boundaries],
             "contexts": context_facts(needs, writer, imports) if converts else None,
@@ -131,13 +134,17 @@ class _Package:
         """What the helpers that are there need to know of the catalog as a whole."""
         classes = [entry for entry in self._classes if "case" not in entry]
         fields = [field for entry in self._classes for field in entry["fields"]]
+        secrets = {field["name"] for field in fields if field["sensitive"]}
+        for each in self._data["types"]:
+            fields += each["fields"]
+            secrets |= {f"{each['name']}.{f['name']}" for f in each["fields"] if f["sensitive"]}
         trees = {id(field["tree"]): field["tree"] for field in fields if field["role"] != "source"}
         known = {
             "root": classes[0]["name"],
             "url": self._data["url"],
             "pages": {e["name"]: e["page"] for e in classes if e["page"] != e["name"]},
             "skip_frames": tuple(self._python["skip_frames"]),
-            "sensitive": tuple(sorted({field["name"] for field in fields if field["sensitive"]})),
+            "sensitive": tuple(sorted(secrets)),
             "encode": "wire" in self._needs.helpers and Code("_encode"),
             "writers": tuple(map(Code, sorted(set().union(*map(outside_writers, trees.values()))))),
             "codes": {entry["code"]: entry["name"] for entry in classes if entry["code"]},

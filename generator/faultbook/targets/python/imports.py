@@ -10,6 +10,8 @@ from faultbook.literals import Code, literal
 from faultbook.shapes import Tree
 from faultbook.targets.python.linking import respelt
 
+_OURS = ("error", "enum", "record")
+
 
 class Imports:
     def __init__(
@@ -40,6 +42,13 @@ class Imports:
         self.need(module, typing_only=True)
         self._later.setdefault(module.partition(".")[0], set()).add(module)
         self.helpers.add("_Later")
+
+    def need_type(self, name: str) -> None:
+        """For a default that is made of an enum or a record."""
+        if "." in name:
+            self.need(name.rpartition(".")[0])
+        elif self._module != ".":
+            self.need(".", name)
 
     def annotation(self, tree: Tree) -> str:
         if (known := self._annotations.get(id(tree))) is None:
@@ -104,7 +113,9 @@ class Imports:
             return " | ".join(inside)
         if name.startswith("builtins."):
             name = self._builtin(name)
-        elif tree["kind"] == "error" and self._homes.get(name, ".") != self._module:
+        elif (
+            "." not in name and tree["kind"] in _OURS and self._homes.get(name, ".") != self._module
+        ):
             self.need_later(self._package)
             name = f"{self._package}.{name}"
         elif "." in name:

@@ -15,7 +15,7 @@ MODULES = {
         "What an error holds and shows, and how it is copied.",
         (
             *("_fault", "_help", "_names", "_registry", "_display", "_poison", "_state"),
-            *("_copying", "_constructors"),
+            *("_copying", "_constructors", "_wording", "_types"),
         ),
     ),
     "_catalog": (
@@ -53,9 +53,9 @@ class Definition:
         return hasattr(self.node, "body")
 
 
-def link(roots: Iterable[str]) -> dict[str, Definition]:
+def link(roots: Iterable[str], options: frozenset[str]) -> dict[str, Definition]:
     """The roots and all that they use, in the order in which they can be defined."""
-    known, found, waiting = _definitions(), set(), list(roots)
+    known, found, waiting = _specialised(options), set(), list(roots)
     while waiting:
         if (name := waiting.pop()) not in found:
             found.add(name)
@@ -137,6 +137,33 @@ def respelt(source: str, spellings: Mapping[str, str]) -> str:
         if (spelling := spellings.get(line[start:end].decode(errors="replace"))) is not None:
             lines[node.lineno - 1] = line[:start] + spelling.encode() + line[end:]
     return b"\n".join(lines).decode()
+
+
+@cache
+def _specialised(options: frozenset[str]) -> dict[str, Definition]:
+    """The definitions, with each `if _WITH_X:` decided by whether `options` has that name."""
+    return {
+        name: _decided(each, options & each.names) if "_WITH_" in each.source else each
+        for name, each in _definitions().items()
+    }
+
+
+@cache
+def _decided(definition: Definition, options: frozenset[str]) -> Definition:
+    lines: list[str | None] = [*definition.source.split("\n")]
+    for node in ast.walk(ast.parse(definition.source)):
+        match node:
+            case ast.If(ast.Name(option), body) if option.startswith("_WITH_"):
+                start, middle, end = node.lineno, body[-1].end_lineno or 0, node.end_lineno or 0
+                kept = range(start, middle) if option in options else range(middle + 1, end)
+                for n in range(start - 1, end):
+                    line = lines[n]
+                    lines[n] = line.removeprefix("    ") if line is not None and n in kept else None
+    source = "\n".join(line for line in lines if line is not None).rstrip()
+    # A block of methods leaves the blank line before it, and brings one of its own.
+    source = source.replace("\n\n\n", "\n\n")
+    node = ast.parse(source).body[0]
+    return _with_uses(replace(definition, source=source, node=node, names=set(), attributes=set()))
 
 
 @cache

@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import cached_property
 from typing import Any
 
+from faultbook.catalog.messages import template_parts
 from faultbook.describe import Entry, entries_of, real
 from faultbook.targets.python.linking import link
 from faultbook.targets.python.settings import DECLARED, SETTINGS, is_foreign, settings_of
@@ -46,6 +47,7 @@ class Needs:
         for rule in (rule for each in data["boundaries"] for rule in each["rules"]):
             self._quoted[rule["to"]].update(rule["private"])
         classes, taken = self.classes.values(), set(data["python"]["names"])
+        self.options = _options(data, [*classes])
         is_numbered = any(entry["c"] for entry in classes)
         # A catalog may have taken a name before a helper of that name existed.
         self.roots = {name for each in self.helpers for name in HELPERS[each] if name not in taken}
@@ -62,11 +64,11 @@ class Needs:
         self.exports |= {"context", "converting"} if "convert" in self.helpers else set()
         self.exports |= {"RECORD_SIZE"} if is_numbered else set()
         behaviours = {"_Statuses" for entry in users if entry["table"]}
-        if not link(self.roots).keys() >= {"_Help", "_Wire"}:
+        if not link(self.roots, self.options).keys() >= {"_Help", "_Wire"}:
             behaviours |= {name for entry in users for name in self._behaviours(entry)}
-        if link([*self.roots, *behaviours]).keys() >= {"_Pickling", "_Poison"}:
+        if link([*self.roots, *behaviours], self.options).keys() >= {"_Pickling", "_Poison"}:
             behaviours.add("_Copying")
-        linked = link([*self.roots, *behaviours, "_Fault"])
+        linked = link([*self.roots, *behaviours, "_Fault"], self.options)
         self.behaviours = linked.keys() & _BEHAVIOURS
         read = {name for each in linked.values() for name in each.attributes}
         read |= {"__fault_names__" for entry in classes if entry["transparent"]}
@@ -127,6 +129,24 @@ class Needs:
         if "mixin" in python or any("handwritten_constructor" in p["python"] for p in parents):
             return own != _BARE or "has_own_fields" in python
         return any(_signature(parent) != own for parent in parents)
+
+
+def _options(data: Entry, classes: list[Entry]) -> frozenset[str]:
+    """The optional blocks of the helpers that the catalog has a use for."""
+    templates = [
+        *(each[f"{key}_parts"] for each in classes for key in ("message", "detail", "help")),
+        *(field["parts"] for each in classes for field in each["fields"]),
+        *(each["message_parts"] for each in data["types"]),
+    ]
+    rules = [rule for each in data["boundaries"] for rule in each["rules"]]
+    templates += [template_parts(text) for rule in rules for text in rule["with"].values()]
+    parts = [part for template in templates if template for part in template]
+    wanted = {
+        "_WITH_DETAIL": any(entry["detail"] for entry in classes),
+        "_WITH_TYPES": data["types"],
+        "_WITH_WORDING": any("join" in part or "forms" in part for part in parts),
+    }
+    return frozenset(name for name, is_wanted in wanted.items() if is_wanted)
 
 
 _last: list[Needs] = []

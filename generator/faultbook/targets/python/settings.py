@@ -6,13 +6,14 @@ from typing import Any
 from faultbook.catalog.names import builtin_exception
 from faultbook.describe import Entry
 from faultbook.literals import Code
-from faultbook.targets.python.codecs import reader, writer
+from faultbook.targets.python.codecs import is_typed, reader, writer
 
 _NAMES, _PAIRS = "tuple[str, ...]", "tuple[tuple[str, str], ...]"
 # Each with its type, and the value by which a child takes back what a parent says.
 SETTINGS: dict[str, tuple[str, object]] = {
     "title": ("str | None", None),
     "help": ("str | None", None),
+    "detail": ("str | None", None),
     "poison": ("str", "source"),
     "exit": ("int", 1),
     "http": ("int", 500),
@@ -26,6 +27,8 @@ SETTINGS: dict[str, tuple[str, object]] = {
     "names": (_PAIRS, ()),
     "readers": ("tuple[object, ...]", ()),
     "writers": ("tuple[object, ...]", ()),
+    # The fields that hold an enum or a record.
+    "typed": (_NAMES, ()),
     "sensitive": (_NAMES, ()),
     "internal": (_NAMES, ()),
     # The fields that some boundary fills with private text.
@@ -57,8 +60,9 @@ def settings_of(entry: Entry, quoted: Collection[str]) -> dict[str, Any]:
     if not entry["freeform"]:
         found["message"] = _template(entry["message_parts"], names) if names else entry["message"]
         found["message"] = found["message"] or ""
-    if entry["help"] is not None:
-        found["help"] = _template(entry["help_parts"], names) if names else entry["help"]
+    for key in ("help", "detail"):
+        if entry[key] is not None:
+            found[key] = _template(entry[f"{key}_parts"], names) if names else entry[key]
     args = python.get("args")
     by_name = {field["name"]: field for field in fields} if args else {}
     derived = {
@@ -86,12 +90,28 @@ def settings_of(entry: Entry, quoted: Collection[str]) -> dict[str, Any]:
     return found | {key: value for key, value in derived.items() if value}
 
 
+def record_settings(entry: Entry) -> dict[str, Any]:
+    fields = entry["fields"]
+    names = {f["name"]: f["attribute"] for f in fields if f["attribute"] != f["name"]}
+    found: dict[str, Any] = {
+        "record": _template(entry["message_parts"], names),
+        "fields": tuple(field["attribute"] for field in fields),
+        "names": tuple((attribute, name) for name, attribute in names.items()),
+        "readers": tuple(map(_reader, fields)),
+    }
+    for key, item in (pair for field in fields for pair in _field_settings(field, names)):
+        found[key] = (*found.get(key, ()), item)
+    return {key: value for key, value in found.items() if value and key != "typed"}
+
+
 def _field_settings(field: Entry, names: dict[str, str]) -> list[tuple[str, object]]:
     name, found = field["attribute"], list[tuple[str, object]]()
     if field["sensitive"]:
         found.append(("sensitive", name))
     if field["internal"]:
         found.append(("internal", name))
+    if is_typed(field["tree"]):
+        found.append(("typed", field["name"]))
     if field["header"]:
         found.append(("headers", (name, field["header"])))
     if field["if_none"] is not None:

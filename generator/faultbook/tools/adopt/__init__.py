@@ -30,6 +30,11 @@ def draft_catalog(names: list[str]) -> tuple[str, list[str]]:
         "Not carried over:": draft.left_behind,
         "Run side by side, these classes differ, as do those that inherit from them:": differences,
     }
+    return with_notes(document, headings)
+
+
+def with_notes(document: dict[str, Any], headings: dict[str, list[Note]]) -> tuple[str, list[str]]:
+    """A draft's text, which opens with its notes, and the lines of those."""
     lines = []
     for heading, found in headings.items():
         lines += [heading, *_grouped(found), ""] if found else []

@@ -9,7 +9,13 @@ The classes that add to `_Fault` are folded into it. So one of them calls anothe
 `_Fault.__str__(self)`, and keeps `super()` for Python's own.
 """
 
-from faultbook.targets.python.helpers._fault import _Fault
+from typing import TYPE_CHECKING
 
-# A generated package defines this as its own topmost classes.
-_AnyError = _Fault
+if TYPE_CHECKING:
+    from faultbook.targets.python.helpers._fault import _Fault
+
+    # A generated package defines this as its own topmost classes.
+    _AnyError = _Fault
+
+# A block under `if _WITH_X:` is copied only into a package that has a use for it.
+_WITH_DETAIL = _WITH_TYPES = _WITH_WORDING = True

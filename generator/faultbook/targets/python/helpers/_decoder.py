@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 
+from . import _WITH_TYPES
 from ._constructors import _OS_DETAILS, _note_fields, _wrap_os
 from ._copying import _Wire
 from ._display import _REDACTED, _templates
 from ._encoder import _Encoder
 from ._fault import _show
 from ._names import _catalog_names, _keywords, _parameters, _setting
-from ._readers import _MISFITS
+from ._readers import _MISFITS, _any, _union
 from ._registry import _registry
 from ._state import _allocate, _RemoteError
 from ._wire import _code_of
@@ -80,6 +81,8 @@ def _without_secrets(data: Any, found: list[str]) -> Any:
     secrets = {*_registry.sensitive} - {names[k] for k in names if k not in hidden}
     secrets = {name for name in secrets if fields.get(name) not in (None, _REDACTED)}
     found += secrets
+    if _WITH_TYPES:
+        found += _redact_records(cls, fields) if cls else ()
     if len(found) > before:
         texts = copy.keys() - {"error", "code", "case", "package"}
         copy |= {key: _REDACTED for key in texts if isinstance(copy[key], str)}
@@ -87,6 +90,16 @@ def _without_secrets(data: Any, found: list[str]) -> Any:
         secrets.update(_templates(cls) if cls else ())
         fields |= dict.fromkeys(secrets & fields.keys(), _REDACTED)
     return copy
+
+
+def _redact_records(cls: Any, fields: dict[str, Any]) -> list[str]:
+    """A record's reader redacts its data. Returns the fields in which it had to."""
+    readers = _setting(cls, "__fault_readers__", ())
+    before = _Encoder().value(fields)
+    for name, read in zip(_catalog_names(cls).values(), readers, strict=False):
+        if name in _setting(cls, "__fault_typed__", ()) and name in fields:
+            _union(read, _any)(fields[name])
+    return [name for name in fields if fields[name] != before[name]]
 
 
 def _error(data: dict[str, Any], *, strict: bool = False) -> Any:
@@ -121,8 +134,12 @@ def _known(cls: Any, fields: Mapping[str, Any], strict: bool) -> Any:
         try:
             values[key] = read(fields[name])
         except _MISFITS:
-            if strict:
-                return None
+            if _WITH_TYPES:
+                if strict or name in _setting(cls, "__fault_typed__", ()):
+                    return None
+            else:
+                if strict:
+                    return None
             values[key] = fields[name]
     error = _allocate(cls)
     try:

@@ -19,13 +19,13 @@ def _is_a(value: object, module: str, name: str) -> bool:
 
 
 def _may_quote(value: object) -> bool:
-    """Whether an object of an unknown kind holds an exception, which it may show."""
+    """Whether an object may show what is private, or is too large to search."""
     from gc import get_referents, is_tracked
 
     found, seen = [value], {id(value)}
     for each in found:  # The list grows as it is walked.
-        # What is too large to search is taken to hold one.
-        if isinstance(each, BaseException) or len(found) > 10_000:
+        hides = hasattr(type(each), "__fault_internal__")
+        if hides or isinstance(each, BaseException) or len(found) > 10_000:
             return True
         for part in filter(is_tracked, get_referents(each)):
             is_code = callable(part) or isinstance(part, type(sys))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from . import _WITH_WORDING
+from ._wording import _Words
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -9,6 +12,8 @@ if TYPE_CHECKING:
 
 def _fill(form: str, values: dict[str, Any]) -> str:
     try:
+        if _WITH_WORDING:
+            return form.format_map({name: _Words(values[name]) for name in values})
         return form.format_map(values)
     except Exception:  # noqa: BLE001, RUF100
         import re  # Try each placeholder alone, and then without its format.

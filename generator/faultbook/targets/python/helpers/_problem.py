@@ -6,6 +6,7 @@ reads `str(error)`, nor any text that came over the wire.
 
 from __future__ import annotations
 
+from . import _WITH_DETAIL, _WITH_TYPES
 from ._copying import _Wire
 from ._decoder import _class_for, _error, _exception, _is_wire_form, _without_secrets
 from ._display import _REDACTED, _templates, _Verbatim
@@ -15,6 +16,7 @@ from ._lookup import http_status
 from ._names import _catalog_names, _setting
 from ._poison import _status_of
 from ._registry import _registry
+from ._types import _values_of
 from ._wire import _code_of, _declared, _ErrorEncoder, _original, _private
 
 TYPE_CHECKING = False
@@ -128,6 +130,30 @@ class _Public(_ErrorEncoder):
 
     is_received = False
 
+    if _WITH_TYPES:
+
+        def __init__(self) -> None:
+            super().__init__()
+            # By the identity of a record's JSON: that JSON, and what a text shows.
+            self.twins: dict[int, tuple[object, object]] = {}
+
+        def record(self, record: Any) -> dict[str, Any]:
+            data: dict[str, Any] = {}
+            shown, absent = _values_of(record), _withheld(record)
+            for key, name, value in self.fields(record):
+                if name in absent:
+                    shown[key] = _Verbatim(self.quoted(""))
+                    continue
+                quotes, data[name] = self.quotes, self.value(value)
+                if self.quotes > quotes:
+                    shown[key] = self.spoken(data[name])
+            twin: Any = object.__new__(record.__class__)
+            names = _catalog_names(record)
+            kept = [key for key in names if names[key] in data]
+            twin.__dict__.update(shown, __fault_fields__=kept)
+            self.twins[id(data)] = data, twin
+            return data
+
     def error(self, error: _Wire, *, with_help: bool = False) -> dict[str, Any]:
         cls, received = _declared(error), _setting(error, "__fault_received__")
         data: dict[str, Any] = {"error": cls.__name__, "code": _code_of(type(error))}
@@ -138,7 +164,10 @@ class _Public(_ErrorEncoder):
             private.add("reason")  # It is the text of a case that this catalog lacks.
         if not _is_unknown(error):
             data["fields"], shown = self.public_fields(error, private)
-            template = error.__fault_message__
+            if _WITH_DETAIL:
+                template = _setting(error, "__fault_detail__", error.__fault_message__)
+            else:
+                template = error.__fault_message__
             text = _fill(template, shown) if template else _passed(error, private)
             if with_help and (advice := _advice(error, private, shown)) is not None:
                 data["help"] = advice
@@ -160,7 +189,7 @@ class _Public(_ErrorEncoder):
             quotes, fields[name] = self.quotes, self.value(value)
             shown[key] = getattr(error, key, None)
             if self.quotes > quotes:
-                shown[key] = _spoken(fields[name])
+                shown[key] = self.spoken(fields[name])
         self.open.pop()
         self.is_received, shown = outer, error.__fault_show__(shown)
         for key, template in derived.items():
@@ -186,6 +215,19 @@ class _Public(_ErrorEncoder):
     def quoted(self, text: str) -> str:
         return super().quoted(_REDACTED)
 
+    def spoken(self, data: Any) -> Any:
+        """What a text shows of public data: for each error in it, its own text."""
+        if _WITH_TYPES:  # noqa: SIM102
+            if id(data) in self.twins:
+                return self.twins[id(data)][1]
+        if data.__class__ is list:
+            return [*map(self.spoken, data)]
+        if data.__class__ is dict and not ("fields" in data and _is_wire_form(data)):
+            return {key: self.spoken(item) for key, item in data.items()}
+        if data.__class__ is dict or data == _REDACTED:
+            return _Verbatim(data if data == _REDACTED else data["message"])
+        return data
+
 
 def _passed(error: _Wire, private: set[str]) -> str:
     """The one string that the program itself gave to a freeform error."""
@@ -204,17 +246,6 @@ def _advice(error: _Wire, private: set[str], shown: dict[str, Any]) -> str | Non
         return str(status.help)
     template = _setting(error, "__fault_help__")
     return None if template is None else _fill(template, shown)
-
-
-def _spoken(data: Any) -> Any:
-    """What a text shows of public data that holds errors: for each, its own text."""
-    if data.__class__ is list:
-        return [*map(_spoken, data)]
-    if data.__class__ is dict and not ("fields" in data and _is_wire_form(data)):
-        return {key: _spoken(item) for key, item in data.items()}
-    if data.__class__ is dict or data == _REDACTED:
-        return _Verbatim(data if data == _REDACTED else data["message"])
-    return data
 
 
 def http_headers(error: BaseException) -> dict[str, str]:

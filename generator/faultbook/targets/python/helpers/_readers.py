@@ -5,7 +5,12 @@ A reader raises one of `_MISFITS` for data that is not of its type.
 
 from __future__ import annotations
 
+import sys
+
 from ._catalog import Location
+from ._display import _REDACTED
+from ._names import _catalog_names, _keywords, _parameters, _setting
+from ._registry import _registry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,6 +82,35 @@ def _made(module: str, name: str) -> Callable[[Any], Any]:
         return cls(_exactly(data, str))
 
     return read
+
+
+def _declared_type(name: str) -> Callable[[Any], Any]:
+    """For an enum or a record. That of another catalog goes by its dotted name."""
+
+    def read(data: Any) -> Any:
+        module, _, own = name.rpartition(".")
+        cls = getattr(sys.modules[module or _registry.module], own)
+        if hasattr(cls, "__fault_record__"):
+            return _read_record(cls, _exactly(data, dict))
+        return cls(_exactly(data, str))
+
+    return read
+
+
+def _read_record(cls: Any, data: dict[str, Any]) -> Any:
+    names, keywords = _catalog_names(cls), _keywords(cls)
+    hidden = [names[key] for key in _setting(cls, "__fault_internal__", ())]
+    secrets = [names[key] for key in cls.__fault_sensitive__]
+    redacted = {name: _REDACTED for name in secrets if data.get(name) is not None}
+    # Problem details leave an internal member out.
+    absent = [name for name in hidden if _parameters(cls)[keywords[name]]]
+    given = dict.fromkeys(absent) | data | redacted
+    readers = zip(names.values(), cls.__fault_readers__, strict=True)
+    record = cls(**{keywords[n]: read(given[n]) for n, read in readers if n in given})
+    data |= redacted
+    if others := {name: data[name] for name in data if name not in keywords}:
+        vars(record)["__fault_others__"] = others  # A newer catalog has them.
+    return record
 
 
 def _one_of(*choices: object) -> Callable[[Any], Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from . import _WITH_TYPES
 from ._constructors import _OS_DETAILS
 from ._copying import _Wire
 from ._display import _once, _redacted_fields, _templates
@@ -11,6 +12,7 @@ from ._names import _catalog_names, _setting
 from ._poison import _members
 from ._registry import _registry
 from ._state import _RemoteError
+from ._types import _is_record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,7 +55,33 @@ def _private(error: _Wire) -> set[str]:
             marks = _setting(error, "__fault_quoted__", ())
         marked.update(map(str, marks))
     names = _catalog_names(error) if marked else {}
-    return {names.get(each, each) for each in map(str, marked)}
+    if _WITH_TYPES:
+        # `field.member` marks a record's member. If ours do not hide it, all is hidden.
+        for key, name in names.items():
+            members = {m[len(name) + 1 :] for m in marked if m.startswith(f"{name}.")}
+            if members and members & _exposed(getattr(error, key, None)):
+                marked.add(name)
+        return {names.get(each, each) for each in map(str, marked)}
+    return {names.get(each, each).partition(".")[0] for each in map(str, marked)}
+
+
+def _exposed(value: Any) -> set[str]:
+    """The names of the members, at any depth of a value, that no record hides."""
+    found, waiting, seen = set[str](), [value], set[int]()
+    for each in waiting:  # The list grows as it is walked.
+        if id(each) in seen:
+            continue
+        seen.add(id(each))
+        if _is_record(each):
+            hidden = _setting(each, "__fault_internal__", ())
+            names = _catalog_names(each).items()
+            waiting.append({n: getattr(each, k) for k, n in names if k not in hidden})
+        elif each.__class__ in (dict, list, tuple, set, frozenset):
+            found.update(map(str, each) if each.__class__ is dict else ())
+            waiting += each.values() if each.__class__ is dict else each
+        elif (plain := _Encoder().value(each)).__class__ in (dict, list):
+            waiting.append(plain)
+    return found
 
 
 class _ErrorEncoder(_Encoder):
@@ -74,7 +102,12 @@ class _ErrorEncoder(_Encoder):
         private.update(_templates(error).keys() - {"reason"} if case else ())
         self.open.append(0)  # The fields are one more level of JSON.
         for _, name, value in self.fields(error):
+            if _WITH_TYPES:
+                outer, self.members = self.members, frozenset()
             quotes, fields[name] = self.quotes, self.value(value)
+            if _WITH_TYPES:
+                private.update(f"{name}.{member}" for member in self.members)
+                self.members = outer
             private.update([name] if self.quotes > quotes else ())
         self.open.pop()
         data.pop("private", None)
@@ -93,6 +126,9 @@ class _ErrorEncoder(_Encoder):
         return [(key, names[key], value) for key, value in values.items()]
 
     def compound(self, value: Any) -> Any:
+        if _WITH_TYPES:  # noqa: SIM102
+            if _is_record(value):
+                return self.record(value)
         if isinstance(value, BaseException):
             return self.exception(_original(value))
         return super().compound(value)
@@ -114,3 +150,14 @@ class _ErrorEncoder(_Encoder):
         if members := _members(error):
             data["exceptions"] = self.value(members)
         return data
+
+    if _WITH_TYPES:
+        # The internal members of the records in the field at hand.
+        members: frozenset[str] = frozenset()
+
+        def record(self, record: Any) -> dict[str, Any]:
+            data = {name: self.value(value) for _, name, value in self.fields(record)}
+            hidden = _setting(record, "__fault_internal__", ())
+            self.members |= {_catalog_names(record)[key] for key in hidden}
+            data |= self.value(_setting(record, "__fault_others__", {}))
+            return data

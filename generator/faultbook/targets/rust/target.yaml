@@ -1,0 +1,3 @@
+comment: "//"
+files:
+  - {template: errors.rs.jinja, path: errors.rs}
