@@ -16,7 +16,7 @@ PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
 
 .PHONY: install generate demo test test-raises test-slow test-models test-all-models sweep lint freeze docs
-.PHONY: pins test-install test-newest test-lowest test-browser test-example test-ray test-llama-cpp gpu-check
+.PHONY: pins test-install test-newest test-lowest test-browser service-example test-example test-ray test-llama-cpp gpu-check
 .PHONY: bench bench-embeddings bench-kernels bench-generator bench-simulator bench-serving
 
 install: $(INSTALLED)
@@ -110,17 +110,22 @@ docs: $(INSTALLED)
 	$(BIN)/zensical build --clean --strict
 
 # Needs Chromium or Chrome on PATH, or its path in CHROMIUM.
-test-browser: docs
+test-browser: docs service-example
 	$(PIP_INSTALL) --editable ".[browser]"
 	$(BIN)/pytest -q tests/generator/site_in_browser.py
+	cd examples/service && ../../$(BIN)/zensical build --clean --strict
+	$(BIN)/pytest -q -W ignore::pytest.PytestAssertRewriteWarning examples/service/in_browser.py
 
-test-example: $(INSTALLED)
-	$(PIP_INSTALL) --editable ".[examples]"
+service-example: $(INSTALLED)
 	$(BIN)/faultbook generate examples/service/catalog.yaml
+	cd examples/service && npm install --no-package-lock --no-audit && npm run build
+
+# Needs Node and rustc on PATH.
+test-example: service-example
+	$(PIP_INSTALL) --editable ".[examples]"
 	$(BIN)/faultbook lint examples/service/service.py --catalog examples/service/catalog.yaml
-	if command -v node; then cd examples/service && npm install --no-package-lock --no-audit && npm run build; fi
 	$(BIN)/pytest -q -W ignore::pytest.PytestAssertRewriteWarning examples/service
-	$(BIN)/pytest -q tests/generator/outside_tools.py
+	$(BIN)/pytest -q tests/generator/outside_tools.py tests/generator/other_languages.py
 	$(BIN)/faultbook generate examples/settings/catalog.yaml
 	$(BIN)/faultbook lint examples/settings/src --catalog examples/settings/catalog.yaml
 	$(BIN)/mypy examples/settings/src

@@ -1,27 +1,8 @@
-// Usage: node client.js ADDRESS ITEM COUNT
+// Usage: node client.js ADDRESS ITEM QUERY
 
-import { parseError, type CatalogError, type UnknownError } from "./generated/web/errors.js";
+import { order } from "./orders.js";
 
 declare const process: { argv: string[] };
 
-// With no `default`, this stops compiling when the catalog gains an error.
-function advice(error: CatalogError | UnknownError): string {
-  switch (error.error) {
-    case "OutOfStock":
-      return `take ${error.fields.left}, or come back on ${error.fields.restock}`;
-    case "BadOrder":
-      return error.case === "TooLarge" ? `order at most ${error.fields.most}` : describe(error);
-    case "UnknownItem":
-    case "SupplierDown":
-    case "(unknown)":
-      return describe(error);
-  }
-}
-
-function describe(error: { code: string | null; message: string }): string {
-  return `${error.code}: ${error.message}`;
-}
-
-const [address, item, count] = process.argv.slice(2);
-const response = await fetch(`${address}/orders/${item}?count=${count}`, { method: "POST" });
-console.log(response.ok ? "ordered" : advice(parseError(await response.json())));
+const [address, item, query] = process.argv.slice(2);
+console.log(await order(address, item, query));

@@ -1,9 +1,7 @@
 """A shop with one route. Run it with `PYTHONPATH=generated uvicorn service:app`."""
 
-from datetime import date
-
 from fastapi import FastAPI
-from shop_errors import BadOrder, OutOfStock, SupplierDown, UnknownItem
+from shop_errors import BadAddress, BadOrder, OutOfStock, Rule, SupplierDown, UnknownItem, Violation
 from shop_errors.fastapi import install, responses
 
 STOCK = {"tea": 2, "rice": 40}
@@ -13,8 +11,22 @@ app = FastAPI(title="Shop")
 install(app)
 
 
-@app.post("/orders/{item}", responses=responses(BadOrder, OutOfStock, SupplierDown, UnknownItem))
-def order(item: str, count: int) -> dict[str, int]:
+def check_address(street: str, postcode: str) -> None:
+    violations = []
+    if not street:
+        violations.append(Violation(part="street", rule=Rule.REQUIRED, value=street))
+    if not postcode.isdigit():
+        violations.append(Violation(part="postcode", rule=Rule.DIGITS, value=postcode))
+    if violations:
+        raise BadAddress(violations)
+
+
+@app.post(
+    "/orders/{item}",
+    responses=responses(BadOrder, BadAddress, OutOfStock, SupplierDown, UnknownItem),
+)
+def order(item: str, count: int, street: str = "High St", postcode: str = "1000") -> dict[str, int]:
+    check_address(street, postcode)
     if count < 1:
         raise BadOrder.Empty
     if count > LARGEST_ORDER:
@@ -22,7 +34,7 @@ def order(item: str, count: int) -> dict[str, int]:
     if item == "coffee":
         raise SupplierDown(wait=30, source=ConnectionRefusedError(111, "supplier-7"))
     if item not in STOCK:
-        raise UnknownItem(item)
+        raise UnknownItem(item, sorted(STOCK))
     if count > STOCK[item]:
-        raise OutOfStock(item, STOCK[item], restock=date(2030, 1, 2), shelf="B7")
+        raise OutOfStock(item, STOCK[item], days=4, shelf="B7")
     return {item: count}
