@@ -80,7 +80,7 @@ def start(options: LoadOptions, resources: ExitStack) -> Running:
         its_budget = Budget(max_sequences=budget.max_sequences, part=_DRAFT_PART)
         try:
             its_location = _fetched(options.draft, device, its_budget, options.progress)
-            small = plan_from_files(its_location, device, its_budget, Problems())
+            small = plan_from_files(its_location, device, its_budget, Problems(), pictures=False)
         except FaultbookError as error:
             error.add_note(NOTE_DRAFT)
             raise
