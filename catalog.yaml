@@ -1689,6 +1689,9 @@ errors:
         help: Look up the token's id with the model's tokenizer, and use that number as the key.
         fields: {key: str}
         example: {key: "'yes'"}
+      IgnoreEos:
+        message: ignore_eos must be true or false
+        help: Give `True` or `False`, without quotation marks.
       PromptLogprobs:
         message: prompt_logprobs must be false, or true together with logprobs
         help: Set `logprobs` too, to 0 if you want only those of the prompt's own tokens.
@@ -1898,6 +1901,11 @@ errors:
         help: Give a string or a list of whole numbers. A list of messages goes to `chat`, and a list of prompts to `generate_batch`.
         fields: {detail: str}
         example: {detail: "'float' object cannot be interpreted as an integer"}
+      Unordered:
+        message: "a list is wanted, and this is of type {kind}"
+        help: Give a list, since the order counts. From a tokenizer's result, give its `input_ids`.
+        fields: {kind: str}
+        example: {kind: set}
       NotBatch:
         message: generate_batch takes a list of prompts
         help: Put the prompts in a list, or use `generate` for one.

@@ -4871,6 +4871,7 @@ class InvalidSampling(OperationError, ValueError):
     WholeBetween: typing.ClassVar[type[_InvalidSampling_WholeBetween]]
     LogitBias: typing.ClassVar[type[_InvalidSampling_LogitBias]]
     LogitBiasKey: typing.ClassVar[type[_InvalidSampling_LogitBiasKey]]
+    IgnoreEos: typing.ClassVar[type[_InvalidSampling_IgnoreEos]]
     PromptLogprobs: typing.ClassVar[type[_InvalidSampling_PromptLogprobs]]
     Constraints: typing.ClassVar[type[_InvalidSampling_Constraints]]
     Stop: typing.ClassVar[type[_InvalidSampling_Stop]]
@@ -4989,6 +4990,16 @@ class _InvalidSampling_LogitBiasKey(InvalidSampling):
 
     def __init__(self, key: str) -> None:
         self.key = key
+
+
+@_case_of(InvalidSampling, "IgnoreEos")
+class _InvalidSampling_IgnoreEos(InvalidSampling):
+    reason = _derived("ignore_eos must be true or false")
+    __fault_help__ = "Give `True` or `False`, without quotation marks."
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        pass
 
 
 @_case_of(InvalidSampling, "PromptLogprobs")
@@ -5404,6 +5415,7 @@ class InvalidPrompt(OperationError, ValueError):
     UnknownName: typing.ClassVar[type[_InvalidPrompt_UnknownName]]
     Bytes: typing.ClassVar[type[_InvalidPrompt_Bytes]]
     NotTokens: typing.ClassVar[type[_InvalidPrompt_NotTokens]]
+    Unordered: typing.ClassVar[type[_InvalidPrompt_Unordered]]
     NotBatch: typing.ClassVar[type[_InvalidPrompt_NotBatch]]
     ImagesNotList: typing.ClassVar[type[_InvalidPrompt_ImagesNotList]]
     NotUnicode: typing.ClassVar[type[_InvalidPrompt_NotUnicode]]
@@ -5539,6 +5551,20 @@ class _InvalidPrompt_NotTokens(InvalidPrompt):
 
     def __init__(self, detail: str) -> None:
         self.detail = detail
+
+
+@_case_of(InvalidPrompt, "Unordered")
+class _InvalidPrompt_Unordered(InvalidPrompt):
+    reason = _derived("a list is wanted, and this is of type {kind}")
+    __fault_help__ = (
+        "Give a list, since the order counts. From a tokenizer's result, give its `input_ids`."
+    )
+    __fault_fields__ = ("kind", "reason")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("kind",)
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
 
 
 @_case_of(InvalidPrompt, "NotBatch")

@@ -1887,6 +1887,12 @@ CONTRACTS: dict[str, Contract] = {
         slug="invalid_sampling__logit_bias_key", code="FB0411", bases=("InvalidSampling", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
         names=("key", "reason"), order=("key",),
     ),
+    "InvalidSampling.IgnoreEos": Contract(
+        message="invalid sampling: ignore_eos must be true or false",
+        help="Give `True` or `False`, without quotation marks.",
+        slug="invalid_sampling__ignore_eos", code="FB0411", bases=("InvalidSampling", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
+        names=("reason",),
+    ),
     "InvalidSampling.PromptLogprobs": Contract(
         message="invalid sampling: prompt_logprobs must be false, or true together with logprobs",
         help="Set `logprobs` too, to 0 if you want only those of the prompt's own tokens.",
@@ -2099,6 +2105,13 @@ CONTRACTS: dict[str, Contract] = {
         help="Give a string or a list of whole numbers. A list of messages goes to `chat`, and a list of prompts to `generate_batch`.",
         slug="invalid_prompt__not_tokens", code="FB0414", bases=("InvalidPrompt", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 400, "retryable": False, "poison": False},
         names=("detail", "reason"), order=("detail",),
+    ),
+    "InvalidPrompt.Unordered": Contract(
+        fields={"kind": "set"},
+        message="invalid prompt: a list is wanted, and this is of type set",
+        help="Give a list, since the order counts. From a tokenizer's result, give its `input_ids`.",
+        slug="invalid_prompt__unordered", code="FB0414", bases=("InvalidPrompt", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 400, "retryable": False, "poison": False},
+        names=("kind", "reason"), order=("kind",),
     ),
     "InvalidPrompt.NotBatch": Contract(
         message="invalid prompt: generate_batch takes a list of prompts",

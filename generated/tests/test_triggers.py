@@ -776,6 +776,10 @@ test_invalid_sampling__logit_bias_key = stub(
     "InvalidSampling.LogitBiasKey",
     "trigger_invalid_sampling__logit_bias_key",
 )
+test_invalid_sampling__ignore_eos = stub(
+    "InvalidSampling.IgnoreEos",
+    "trigger_invalid_sampling__ignore_eos",
+)
 test_invalid_sampling__prompt_logprobs = stub(
     "InvalidSampling.PromptLogprobs",
     "trigger_invalid_sampling__prompt_logprobs",
@@ -858,6 +862,10 @@ test_invalid_prompt__bytes = stub("InvalidPrompt.Bytes", "trigger_invalid_prompt
 test_invalid_prompt__not_tokens = stub(
     "InvalidPrompt.NotTokens",
     "trigger_invalid_prompt__not_tokens",
+)
+test_invalid_prompt__unordered = stub(
+    "InvalidPrompt.Unordered",
+    "trigger_invalid_prompt__unordered",
 )
 test_invalid_prompt__not_batch = stub("InvalidPrompt.NotBatch", "trigger_invalid_prompt__not_batch")
 test_invalid_prompt__images_not_list = stub(

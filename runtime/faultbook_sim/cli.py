@@ -55,9 +55,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     add(
         "--memory",
-        default=f"{Options.memory >> 30}G",
+        default=f"{Options.memory >> 30}GiB",
         metavar="SIZE",
-        help="the memory of each GPU, such as 512M (default: %(default)s)",
+        help="the memory of each GPU, such as 512MiB (default: %(default)s)",
     )
     add(
         "--devices",

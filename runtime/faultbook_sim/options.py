@@ -14,11 +14,15 @@ MAX_DEVICES = 16
 
 
 def parse_size(size: int | str) -> int:
-    """Bytes, from a number or from text such as `512M`, `1.5GiB` or `2GB`. Units are binary."""
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])I?)?B?", str(size).upper())
-    value = int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else 0
+    """Bytes, from a number or from text such as `512MB` or `1.5GiB`. Only units with `i` are binary."""
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])(I)?)?B?", str(size).upper())
+    value = 0
+    if found:
+        value = int(
+            float(found[1]) * (1024 if found[3] else 1000) ** " KMGT".index(found[2] or " ")
+        )
     if not 0 < value <= 1 << 42:
-        raise ValueError(f"memory must be a size from 1 byte to 4T, such as 512M, not {size!r}")
+        raise ValueError(f"memory must be a size from 1 byte to 4TiB, such as 512MiB, not {size!r}")
     return value
 
 

@@ -1,5 +1,6 @@
-"""Whatever is passed to a public method, it works or raises an error of the catalog."""
+"""A public method refuses a value of the wrong type, with an error of the catalog."""
 
+from collections.abc import Hashable
 from contextlib import suppress
 
 import numpy as np
@@ -22,7 +23,7 @@ CALLS = {
     "sampling": lambda model, x: model.stream("a", x).close(),
     "images": lambda model, x: model.generate("a", ONE, images=x),
     "batch": lambda model, x: model.generate_batch(x, ONE),
-    "policies": lambda model, x: model.generate_batch([], x),
+    "policies": lambda model, x: model.generate_batch([[1]], x),
     "logits": lambda model, x: model.logits(x),
     "session": lambda model, x: model.session(x),
     "send": lambda model, x: model.session().send(x, ONE),
@@ -52,6 +53,25 @@ CALLS = {
     },
 }
 
+# The values of JUNK that are right for a call. A registry's names are any that can be hashed.
+RIGHT = {
+    **dict.fromkeys(["encode", "content", "decode", "send"], ("",)),
+    **dict.fromkeys(["sampling", "Sampling.max_tokens"], (None,)),
+    **{f"load.{x}": (None,) for x in ("threads", "max_context", "kv_memory", "max_sequences")},
+    **{f"Sampling.{x}": (None, 0) for x in ("top_k", "seed", "logprobs")},
+    **{f"Sampling.{x}": (0, 1.5) for x in ("temperature", "presence_penalty", "frequency_penalty")},
+    **{f"Sampling.{x}": (None, "") for x in ("regex", "grammar")},
+    "batch": (["a"],),
+    "policies": (None, [None]),
+    "name": tuple(value for value in JUNK if isinstance(value, Hashable)),
+    "load.step_timeout": (None,),
+    "Sampling.min_p": (0,),
+    "Sampling.stop": (None, ["a"]),
+    "Sampling.ignore_eos": (0, True),
+    "Sampling.repetition_penalty": (1.5,),
+    "Sampling.json_schema": (None, {"a": []}),
+}
+
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
@@ -61,10 +81,13 @@ def model(tmp_path_factory):
 
 
 @pytest.mark.parametrize("call", CALLS)
-def test_no_other_exception_escapes(model, call):
+def test_only_what_is_right_is_taken(model, call):
+    taken = []
     for value in JUNK:
         with suppress(FaultbookError):
             CALLS[call](model, value)
+            taken.append(value)
+    assert repr(taken) == repr(list(RIGHT.get(call, ())))
 
 
 def test_the_errors_say_what_is_wanted(model):

@@ -109,7 +109,7 @@ def test_freed_blocks_are_reused(simulator):
 
 
 def test_the_cache_is_emptied_before_giving_up(simulator):
-    gpu = simulator(memory="64M")
+    gpu = simulator(memory="64MiB")
     with open_device("cuda") as device:
         device.buffer(30 << 20, np.uint8).allocate().release()
         held = device.buffer(50 << 20, np.uint8).allocate()

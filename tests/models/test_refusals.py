@@ -124,7 +124,7 @@ def test_nothing_reaches_the_device_before_a_refusal(simulator, checkpoint):
 
 
 def test_the_context_defaults_to_what_fits(simulator, checkpoint):
-    simulator(memory="16M")
+    simulator(memory="16MiB")
     folder = checkpoint(max_position_embeddings=1 << 20)
     with load(folder, "cuda", max_sequences=32) as model:
         assert 10_000 < model.max_context < 30_000
@@ -138,7 +138,7 @@ def test_the_context_defaults_to_what_fits(simulator, checkpoint):
 def test_a_gpu_that_shares_the_hosts_memory_counts_what_the_system_can_give_back(
     simulator, closing, monkeypatch
 ):
-    simulator(memory="16M")
+    simulator(memory="16MiB")
     cuda = closing(open_device("cuda"))
     held = cuda.buffer(12 << 20, np.uint8).zero()
     assert cuda.memory().free <= (16 << 20) - held.nbytes

@@ -39,7 +39,7 @@ def run(*arguments, command=COMMAND, **environment):
 
 def test_a_program_runs_unchanged(tmp_path):
     counters = tmp_path / "a b'c.jsonl"
-    done = run("--arch", "sm_86", "--memory", "1.5G", "--counters", counters, *program("add"))
+    done = run("--arch", "sm_86", "--memory", "1.5GiB", "--counters", counters, *program("add"))
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout == f"Simulated GPU (sm_86) {3 << 29} {sum(range(10, 42))}\n"
     record = json.loads(counters.read_text())

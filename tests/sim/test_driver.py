@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 from cuda.bindings import driver as cu
 
+from faultbook_llm.cli import sizes
 from faultbook_sim import simulated_gpu
+from faultbook_sim.options import parse_size
 
 from .host import Module, build, launch, load, ok, open_context, pinned, status, upload
 
@@ -96,7 +98,7 @@ def test_finalizers_may_call_the_driver_at_any_time(gpu):
     assert len(gpu.leaks()) == 1
 
 
-@pytest.mark.sim_gpu(memory="1M")
+@pytest.mark.sim_gpu(memory="1MiB")
 def test_memory_runs_out_and_comes_back(gpu):
     block = ok(cu.cuMemAlloc(768 << 10))
     assert ok(cu.cuMemGetInfo()) == (256 << 10, 1 << 20)
@@ -363,3 +365,8 @@ def test_error_text(sim_gpu):
 def test_bad_options(options, words):
     with pytest.raises(ValueError, match=words), simulated_gpu(**options):
         pass
+
+
+@pytest.mark.parametrize("size", ["2GB", "2G", "1.5GiB", "512 mb", "4096"])
+def test_a_size_means_what_it_does_to_the_runtime(size):
+    assert parse_size(size) == sizes.parse_size(size)

@@ -87,6 +87,10 @@ def trigger_invalid_sampling__logit_bias_key():
     Sampling(logit_bias={"yes": 1.0})
 
 
+def trigger_invalid_sampling__ignore_eos():
+    Sampling(ignore_eos="no")
+
+
 def trigger_invalid_sampling__prompt_logprobs():
     Sampling(prompt_logprobs=True)
 
@@ -119,6 +123,10 @@ def trigger_invalid_prompt__bytes():
 
 def trigger_invalid_prompt__not_tokens():
     generate([1.5])
+
+
+def trigger_invalid_prompt__unordered():
+    generate({1, 2})
 
 
 def trigger_invalid_prompt__not_batch():

@@ -1,6 +1,6 @@
 """A loaded model, as users call it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from types import TracebackType
@@ -118,7 +118,9 @@ class Model:
         self, prompts: Iterable[Prompt], sampling: Sampling | Sequence[Sampling] | None = None
     ) -> list[Completion]:
         """Continue several prompts together, under one policy or one each."""
-        if isinstance(prompts, str) or not isinstance(prompts, Iterable):
+        if isinstance(prompts, str | Mapping | set | frozenset) or not isinstance(
+            prompts, Iterable
+        ):
             raise InvalidPrompt.NotBatch()
         prompts = list(prompts)
         policies = list(sampling) if isinstance(sampling, Sequence) else [sampling] * len(prompts)

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from faultbook_errors import InvalidSampling, InvalidToken
 
 from ..ops.sampling import MAX_LOGPROBS as MAX_LOGPROBS
@@ -64,6 +66,8 @@ class Sampling:
         _check_whole("seed", self.seed, -(1 << 63), (1 << 64) - 1)
         _check_whole("max_tokens", self.max_tokens, 1, math.inf)
         _check_whole("logprobs", self.logprobs, 0, MAX_LOGPROBS)
+        if not isinstance(self.ignore_eos, numbers.Integral | np.bool):
+            raise InvalidSampling.IgnoreEos()
         if not isinstance(self.logit_bias, Mapping):
             raise InvalidSampling.LogitBias()
         for token, bias in self.logit_bias.items():

@@ -75,6 +75,8 @@ class Processor:
             return self.required_tokenizer().encode(prompt)
         if isinstance(prompt, bytes | bytearray):
             raise InvalidPrompt.Bytes()
+        if isinstance(prompt, Mapping | set | frozenset):
+            raise InvalidPrompt.Unordered(type(prompt).__name__)
         try:
             return [operator.index(token) for token in prompt]
         except TypeError as error:

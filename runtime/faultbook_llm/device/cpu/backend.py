@@ -29,7 +29,7 @@ class CpuBackend(Backend):
 
     def __init__(self, threads: int | None) -> None:
         super().__init__("cpu")
-        if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MAX_THREADS):
+        if threads is not None and not (type(threads) is int and 1 <= threads <= MAX_THREADS):
             raise InvalidSetting.UpTo("threads", repr(threads), MAX_THREADS)
         self.parallelism = threads or min(host.default_threads(), MAX_THREADS)
         self._blocks: dict[int, NDArray[np.uint8]] = {}
