@@ -17,7 +17,7 @@ GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
 
 .PHONY: install generate demo test test-raises test-slow test-models test-all-models sweep lint freeze docs
 .PHONY: pins test-install test-newest test-lowest test-browser service-example test-example test-ray test-llama-cpp gpu-check
-.PHONY: bench bench-embeddings bench-kernels bench-generator bench-simulator bench-serving
+.PHONY: bench bench-embeddings bench-kernels bench-generator bench-hybrids bench-simulator bench-serving
 
 install: $(INSTALLED)
 
@@ -130,6 +130,10 @@ test-example: service-example
 	$(BIN)/faultbook lint examples/settings/src --catalog examples/settings/catalog.yaml
 	$(BIN)/mypy examples/settings/src
 	$(BIN)/pytest -q -W ignore::pytest.PytestAssertRewriteWarning examples/settings
+
+bench-hybrids: $(INSTALLED)
+	$(PIP_INSTALL) --editable ".[bench]"
+	$(BIN)/python benchmarks/hybrids.py $(OPTIONS)
 
 bench-generator: $(INSTALLED)
 	$(BIN)/python benchmarks/generator.py

@@ -44,8 +44,12 @@ def original(size: str) -> Path:
 
 
 def prepare(size: str, name: str) -> tuple[Path, Path]:
+    return converted(apart(original, size), f"SmolLM2-{size}", name)
+
+
+def converted(folder: Path, label: str, name: str) -> tuple[Path, Path]:
     """Our model and theirs."""
-    (options, kind), folder, label = FORMATS[name], apart(original, size), f"SmolLM2-{size}"
+    options, kind = FORMATS[name]
     gguf, packed = llama_cpp.model(folder, label, kind), WORK / f"{label}-{name}"
     if options and not packed.exists():
         run(*OURS, "quantize", folder, packed, "--no-measure", *options)

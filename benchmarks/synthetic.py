@@ -33,7 +33,7 @@ SHAPES = {
 GROUP = 64
 
 
-def _modules(config: dict) -> dict[str, tuple[int, ...]]:
+def _llama_tensors(config: dict) -> dict[str, tuple[int, ...]]:
     hidden, inner, vocab = (config[f"{key}_size"] for key in ("hidden", "intermediate", "vocab"))
     keys = hidden // config["num_attention_heads"] * config["num_key_value_heads"]
     layer = {
@@ -48,11 +48,14 @@ def _modules(config: dict) -> dict[str, tuple[int, ...]]:
         modules["lm_head"] = vocab, hidden
     for i in range(config["num_hidden_layers"]):
         modules |= {f"model.layers.{i}.{name}": shape for name, shape in layer.items()}
-    return modules
+    return {f"{module}.weight": shape for module, shape in modules.items()}
 
 
-def write(folder: Path, config: dict, four_bit: bool) -> None:
-    """Each tensor repeats one random block, since drawing billions of numbers takes minutes."""
+def write(folder: Path, config: dict, four_bit: bool, shapes: dict | None = None) -> None:
+    """Each tensor repeats one random block, since drawing billions of numbers takes minutes.
+
+    `shapes` gives the tensors of a model that is no Llama.
+    """
     rng, size = np.random.default_rng(0), 1_000_003
     blocks = {
         "dense": (0.02 * rng.standard_normal(size, np.float32)).astype(ml_dtypes.bfloat16),
@@ -62,8 +65,9 @@ def write(folder: Path, config: dict, four_bit: bool) -> None:
         "biases": np.full(size, -7.5 * 2**-8, ml_dtypes.bfloat16),
     }
     layout, fills = {}, {}
-    for module, shape in _modules(config).items():
-        parts = {"weight": ("dense" if len(shape) == 2 else "norm", "BF16", shape)}
+    for name, shape in (shapes or _llama_tensors(config)).items():
+        module, _, last = name.rpartition(".")
+        parts = {last: ("dense" if len(shape) > 1 else "norm", "BF16", shape)}
         if four_bit and len(shape) == 2:
             parts = {p: (p, "BF16", (shape[0], shape[1] // GROUP)) for p in ("scales", "biases")}
             parts["weight"] = "weight", "U32", (shape[0], shape[1] // 8)

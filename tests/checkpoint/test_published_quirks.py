@@ -6,8 +6,9 @@ import pytest
 import faultbook_errors as errors
 from faultbook_llm import load
 from faultbook_llm.checkpoint.container import Folder
+from faultbook_llm.checkpoint.tensor import numpy_dtype
 from faultbook_llm.formats.recognize import Formats
-from support.checkpoints import expected
+from support.checkpoints import expected, logit_error, logit_limit
 
 
 def logits(folder, device):
@@ -15,16 +16,86 @@ def logits(folder, device):
         return model.logits(expected(folder.folder)[0])
 
 
-def test_qwen3_5_as_mlx_lm_saves_it(cpu, checkpoint):
-    folder = checkpoint("qwen3.5")
+@pytest.mark.parametrize("family", ["qwen3.5", "qwen3-next", "granite-hybrid", "lfm2"])
+def test_a_recurrent_model_as_mlx_lm_saves_it(cpu, checkpoint, family):
+    folder = checkpoint(family)
     wanted, tensors = logits(folder, cpu), {}
     for name, array in folder.tensors().items():
-        if "conv1d" in name:
+        if "conv" in name and array.ndim == 3:
             array = array.swapaxes(1, 2)
-        elif name.endswith("norm.weight") and "linear_attn" not in name:
+        elif "qwen" in family and name.endswith("norm.weight") and "linear_attn" not in name:
             array = array.astype(np.float32) + 1
         tensors[f"language_model.{name}"] = array
     assert np.array_equal(logits(folder.store(tensors), cpu), wanted)
+
+
+@pytest.mark.parametrize(
+    ("name", "without", "older"),
+    [
+        ("granite-hybrid", [], {"layer_types": ["mamba", "attention", "mamba"]}),
+        ("granite-hybrid-moe", [], {"time_step_limit": [0, float("inf")], "mamba_d_head": "auto"}),
+        (
+            "nemotron-h",
+            ["layers_block_type", "head_dim", "n_groups"],
+            {"hybrid_override_pattern": "M-*M", "attention_head_dim": 32, "mamba_n_groups": 3},
+        ),
+        ("nemotron-h-moe", [], {"layers_block_type": ["mamba", "attention", "moe"]}),
+        (
+            "lfm2",
+            ["layer_types", "rope_parameters", "tie_word_embeddings"],
+            {"full_attn_idxs": [1], "block_ff_dim": 100, "intermediate_size": 1, "rope_theta": 5e4},
+        ),
+        ("glm4-moe", ["rope_parameters"], {"rope_theta": 5e4, "rope_scaling": None}),
+        (
+            "qwen3-next",
+            ["layer_types", "rope_parameters"],
+            {"full_attention_interval": 2, "rope_theta": 5e4},
+        ),
+    ],
+)
+def test_the_spellings_that_hybrids_were_published_with(cpu, checkpoint, name, without, older):
+    folder = checkpoint(name)
+    wanted = logits(folder, cpu)
+    assert np.array_equal(logits(folder.configure(without, **older), cpu), wanted)
+
+
+def test_experts_in_the_banks_that_transformers_keeps_in_memory(cpu, checkpoint):
+    folder = checkpoint("nemotron-h-moe")
+    wanted, tensors = logits(folder, cpu), folder.tensors()
+    for name in "up_proj", "down_proj":
+        each = [
+            tensors.pop(f"backbone.layers.2.mixer.experts.{e}.{name}.weight") for e in range(12)
+        ]
+        tensors[f"backbone.layers.2.mixer.experts.{name}"] = np.stack(each)
+    folder.store({name.replace("backbone.", "model."): a for name, a in tensors.items()})
+    assert np.array_equal(logits(folder, cpu), wanted)
+
+
+def test_glm_with_the_layer_that_predicts_further_tokens(cpu, checkpoint):
+    folder, spare = checkpoint("glm4-moe"), np.zeros(3, np.float32)
+    wanted, names = logits(folder, cpu), ("eh_proj", "embed_tokens", "mlp.experts.0.up_proj")
+    folder.replace({f"model.layers.2.{name}.weight": spare for name in names})
+    assert np.array_equal(logits(folder, cpu), wanted)
+    with pytest.raises(errors.UnusedTensor, match=r"layers\.3"):
+        load(folder.replace({"model.layers.3.eh_proj.weight": spare}), cpu)
+
+
+@pytest.mark.slow
+def test_ministral_in_fp8_beside_its_tower(cpu, checkpoint):
+    folder = checkpoint("ministral3")
+    tensors, rounded = {"vision_tower.ln_pre.weight": np.ones(3, np.float32)}, {}
+    for name, array in folder.tensors().items():
+        if "_proj" in name:
+            array, scale = (array * 16).astype(numpy_dtype("F8_E4M3")), np.array(1 / 16, np.float32)
+            rounded[name] = array.astype(np.float32) * scale
+            tensors[f"language_model.{name}_scale_inv"] = scale
+            tensors[f"language_model.{name}".replace("weight", "activation_scale")] = scale
+        tensors[f"language_model.{name}"] = array
+    wanted = logits(folder.replace(rounded), cpu)
+    settings = {"quant_method": "fp8", "activation_scheme": "static", "weight_block_size": None}
+    config = {"model_type": "mistral3", "text_config": folder.read(), "vision_config": {}}
+    folder.write("config.json", config | {"quantization_config": settings}).store(tensors)
+    assert logit_error(logits(folder, cpu), wanted) < logit_limit(cpu)
 
 
 def test_modelopt_with_an_algorithm_for_each_matrix(cpu, checkpoint):
