@@ -9,7 +9,6 @@ from ..encoder import Encoder
 from . import (
     bert,
     gemma,
-    gemma4_unified,
     glm4_moe,
     gpt_oss,
     granite,
@@ -19,7 +18,6 @@ from . import (
     phi3,
     qwen,
     qwen3_5,
-    qwen3_next,
     smollm3,
 )
 
@@ -41,8 +39,8 @@ FAMILIES: dict[str, Callable[[StackConfig], Decoder]] = {
     "phi3": phi3.phi3,
     "smollm3": smollm3.smollm3,
     "ministral3": llama.ministral3,
-    "gemma4_unified_text": gemma4_unified.gemma4_unified,
-    "qwen3_next": qwen3_next.qwen3_next,
+    "gemma4_unified_text": gemma.gemma4_unified,
+    "qwen3_next": qwen3_5.qwen3_next,
     "glm4_moe": glm4_moe.glm4_moe,
     "nemotron_h": nemotron_h.nemotron_h,
     "lfm2": lfm2.lfm2,

@@ -61,6 +61,12 @@ def gemma4(config: StackConfig) -> Decoder:
     )
 
 
+def gemma4_unified(config: StackConfig) -> Decoder:
+    config.assume(sliding_window=1024, max_position_embeddings=262144)
+    config.assume(hidden_size_per_layer_input=0)
+    return gemma4(config)
+
+
 def _gemma4_attention(config: StackConfig, index: int, kind: str) -> Attention:
     heads, same = read_heads(config), config.flag("attention_k_eq_v") and kind == FULL
     size = config.integer("global_head_dim", 512)

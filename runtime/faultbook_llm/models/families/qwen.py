@@ -6,6 +6,7 @@ from faultbook_errors import UnsupportedEmbeddingSetting
 
 from ...checkpoint.recipe import Recipe
 from ..blocks.attention import Attention
+from ..blocks.block import Block
 from ..blocks.experts import Experts
 from ..blocks.layer import pre_norm
 from ..blocks.mlp import GatedMlp
@@ -35,12 +36,15 @@ def qwen3_embedder(config: StackConfig, recipe: Recipe) -> Encoder:
 def qwen3_moe(config: StackConfig) -> Decoder:
     config.assume(num_key_value_heads=4, norm_topk_prob=False)
     experts = Experts.read(config, "moe_intermediate_size")
+    pairs = zip(_attentions(config, late_windows=False), sparse(config, experts), strict=True)
+    return Decoder.read(config, [pre_norm(config, mixer, mlp) for mixer, mlp in pairs])
+
+
+def sparse(config: StackConfig, experts: Experts) -> list[Block]:
+    """For each layer the experts, or a dense MLP where the config asks for one."""
     dense, step = config.items("mlp_only_layers", int), config.integer("decoder_sparse_step", 1)
-    layers = [
-        pre_norm(config, mixer, GatedMlp.read(config) if i in dense or (i + 1) % step else experts)
-        for i, mixer in enumerate(_attentions(config, late_windows=False))
-    ]
-    return Decoder.read(config, layers)
+    layers = range(config.layers)
+    return [GatedMlp.read(config) if i in dense or (i + 1) % step else experts for i in layers]
 
 
 def _attentions(
