@@ -45,18 +45,13 @@ _PAIR_TAGS = [
 
 
 def _pairs(gap):
-    line = "{{ '\\n' }}" * len(gap)
-    return template(
-        "{% for f in fs %}"
-        + _BREAK * len(gap)
-        + "<tool_call>{{ f.name }}"
-        + line
-        + "{% for k, v in f.arguments | items %}<arg_key>{{ k }}</arg_key>"
-        + line
-        + "<arg_value>{{ v if v is string else v | tojson }}</arg_value>"
-        + line
-        + "{% endfor %}</tool_call>{% endfor %}",
+    calls = (
+        "{% for f in fs %}{{ gap if not loop.first }}<tool_call>{{ f.name + gap }}"
+        "{% for k, v in f.arguments | items %}<arg_key>{{ k }}</arg_key>" + gap + "<arg_value>"
+        "{{ v if v is string else v | tojson }}</arg_value>{{ gap }}{% endfor %}</tool_call>"
+        "{% endfor %}"
     )
+    return template(calls, before=f"{{% set gap = {gap!r} %}}")
 
 
 # Each format's template, its special tokens, and its other added tokens.

@@ -24,7 +24,7 @@ def _add_older_spellings(config: dict[str, Any], contents: Contents) -> None:
     config["tie_word_embeddings"] = "head" not in contents.weights.outer.projections
     if LINEAR in (kinds := config.get("layer_types") or ()) and FULL in kinds:
         config.setdefault("full_attention_interval", kinds.index(FULL) + 1)
-    if spec.family == "gemma4_text":
+    if spec.family.startswith("gemma4"):
         # Its last layer always has full attention.
         heads = cast(Attention, spec.layers[-1][0].block).heads
         config |= {"global_head_dim": heads.size, "num_global_key_value_heads": heads.keys}

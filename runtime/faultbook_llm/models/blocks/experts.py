@@ -129,9 +129,8 @@ class Experts(Block):
 
     def _forward_latent(self, x: Residual, width: int) -> None:
         routing, mixed = self._route(x), x.rows("mixed", width)
-        self._mix(
-            Residual(x.step, x.weights, None, None, Output(mixed), x.project("to_latent")), routing
-        )
+        narrow = Residual(x.step, x.weights, None, None, Output(mixed), x.project("to_latent"))
+        self._mix(narrow, routing)
         # The stream may change only now that the others have read it.
         if self.shared:
             self.shared.forward(replace(x, out=replace(x.out, next=None)))

@@ -34,10 +34,9 @@ def hybrid(config: StackConfig) -> Decoder:
     experts = replace(Experts.read(config), shared=mlp, shared_gate=False) if routed else None
     usual = config.items("layers_block_type", str) or [LINEAR] * config.layers
     attention = _attention(config) if kind == "rope" else replace(_attention(config), rope=None)
-    mixers = [
-        _mamba(config) if x == LINEAR else attention for x in config.layer_types(usual, LINEAR)
-    ]
-    config.skip("num_experts_per_tok", "time_step_limit")
+    kinds = config.layer_types(usual, LINEAR)
+    mixers = [_mamba(config) if x == LINEAR else attention for x in kinds]
+    config.skip("num_experts_per_tok")
     return _decoder(config, experts or mlp, mixers)
 
 

@@ -23,9 +23,11 @@ def nemotron_h(config: StackConfig) -> Decoder:
     config.assume(head_dim=config.integer("attention_head_dim", 128))
     config.epsilon_key = "layer_norm_epsilon"
     config.require("mlp_hidden_act", "relu2")
-    # These say how it is trained or scheduled, or belong to a kind of layer that it may lack.
-    config.skip("rescale_prenorm", "residual_in_fp32", "chunk_size", "moe_", "use_", "mlp_bias")
-    config.skip("n_routed", "n_shared", "num_experts", "routed_scaling", "norm_topk")
+    # These say how it is trained or scheduled.
+    config.skip("rescale_prenorm", "residual_in_fp32", "chunk_size", "moe_shared_expert_overlap")
+    # These belong to a kind of layer that it may lack.
+    config.skip("mlp_bias", "moe_inter", "moe_shared_expert_inter", "moe_latent", "n_routed")
+    config.skip("n_shared", "num_experts_per_tok", "routed_scaling", "norm_topk", "use_conv_bias")
     kinds = config.items("layers_block_type", str) or config.items("layer_types", str)
     kinds = kinds or [_LETTERS.get(x, x) for x in config.text("hybrid_override_pattern")]
     config.assume(num_hidden_layers=len(kinds))
