@@ -31,7 +31,7 @@ class LoadedDecoder:
         self.spec, self.states = spec, states
         self.library = library = source.library
         self.faults = Faults(library, states.size.sequences)
-        room = (ceil_div(spec.longest_span, _BESIDE_SPAN) + 1) * _BESIDE_SPAN
+        room = spec.longest_span and (ceil_div(spec.longest_span, _BESIDE_SPAN) + 1) * _BESIDE_SPAN
         self.step_tokens = tokens = max(STEP_TOKENS[library.device.kind], room)
         # A GPU pads a step to a power of two.
         self.max_outputs = max(1 << (states.size.sequences - 1).bit_length(), LEAST_OUTPUTS)
