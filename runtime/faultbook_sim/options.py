@@ -14,13 +14,10 @@ MAX_DEVICES = 16
 
 
 def parse_size(size: int | str) -> int:
-    """Bytes, from a number or from text such as `512MB` or `1.5GiB`. Only units with `i` are binary."""
+    """Bytes, from a number or text such as `512MB` or `1.5GiB`. An `i` makes it binary."""
     found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])(I)?)?B?", str(size).upper())
-    value = 0
-    if found:
-        value = int(
-            float(found[1]) * (1024 if found[3] else 1000) ** " KMGT".index(found[2] or " ")
-        )
+    base = 1024 if found and found[3] else 1000
+    value = int(float(found[1]) * base ** " KMGT".index(found[2] or " ")) if found else 0
     if not 0 < value <= 1 << 42:
         raise ValueError(f"memory must be a size from 1 byte to 4TiB, such as 512MiB, not {size!r}")
     return value

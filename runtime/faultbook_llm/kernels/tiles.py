@@ -80,7 +80,7 @@ FEW_TOKENS = (
     Tile(1, 64, 4, 4, resident=2, packed=True),
     Tile(8, 64, 4, 4, resident=2, packed=True),
     Tile(16, 32, 4, 4, resident=2, packed=False),
-    Tile(16, 64, 4, 4, resident=2, packed=True),
+    Tile(16, 64, 8, 4, packed=True),
 )
 BY_WARPS = (
     Tile(32, 128, 8, 2, packed=False),
