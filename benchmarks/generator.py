@@ -119,6 +119,9 @@ def sizes(folder: Path) -> dict[str, float]:
         "three errors": THREE,
         "three errors with no Path": THREE.replace("Path", "str"),
         "three errors, one with a source": THREE.replace("E3,", "E3, source: OSError,"),
+        "the same with no Path": THREE.replace("E3,", "E3, source: OSError,").replace(
+            "Path", "str"
+        ),
         "a service's 15 errors, with fastapi": service,
     }
     paths = {name: folder / f"size{n}.yaml" for n, name in enumerate(catalogs)}

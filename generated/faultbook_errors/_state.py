@@ -93,10 +93,6 @@ class _Registry:
     def find(self, name: str) -> Any:
         """Return what the package calls `name`, or None. May import a feature."""
         name = self.renamed.get(name, name)
-        if name in self.deferred:
-            from importlib import import_module
-
-            return getattr(import_module(self.deferred[name], self.module), name)
         return vars(sys.modules[self.module]).get(name)
 
 
@@ -293,8 +289,6 @@ class _Fault(BaseException):
     __fault_message__: str | None = None
     __fault_fields__: tuple[str, ...] = ()
     __fault_assigned__: tuple[object, ...] | None = None
-    __fault_if_none__: tuple[tuple[str, str], ...] = ()
-    __fault_extra__ = ""
     __fault_received__: object = None  # What `from_dict` made this error from.
 
     @property
@@ -387,13 +381,12 @@ class _Fault(BaseException):
 
     def __fault_plain_show__(self, values: dict[str, Any]) -> dict[str, Any]:
         """Turn the values of fields into what a template shows for each name."""
-        for name, text in self.__fault_if_none__:
+        for name, text in _setting(self, "__fault_if_none__", ()):
             if values.get(name) is None:
                 values[name] = _Verbatim(text)
         for name in _setting(self, "__fault_sensitive__", ()):
             values[name] = _Verbatim(_REDACTED)
-        extra = values.get(self.__fault_extra__)
-        return {**extra, **values} if isinstance(extra, dict) else values
+        return values
 
     @property
     def __cause__(self) -> BaseException | None:

@@ -309,7 +309,9 @@ def _class_for(data: Mapping[str, Any]) -> Any:
         return None
     # A case that this catalog lacks leaves the error itself.
     case: Any = vars(cls).get(str(data.get("case")))
-    return case if _setting(case, "__fault_case__") and case.__base__ is cls else cls
+    if _setting(case, "__fault_case__") and case.__base__ is cls:
+        return case
+    return cls
 
 
 def _without_secrets(data: Any, found: list[str]) -> Any:

@@ -20,7 +20,7 @@ from faultbook.catalog.model import (
 from faultbook.catalog.names import short_name
 from faultbook.catalog.records import HEADER_BYTES, SIZES, c_names, record_size, slots_of
 from faultbook.catalog.types import Declared, Type
-from faultbook.catalog.values import RecordValue, parts_of, sample, type_of
+from faultbook.catalog.values import sample, type_of
 from faultbook.literals import literal
 from faultbook.shapes import Tree, json_shape, json_value, type_tree
 
@@ -340,8 +340,8 @@ def _holds_internal(field: Field) -> bool:
 
 
 def _literal(field: Field, value: object) -> str:
-    records = [each for each in parts_of(value) if isinstance(each, RecordValue)]
-    hidden = [f for each in records for f in each.declared.fields if f.sensitive or f.internal]
+    records = field.type.declarations() if value and not isinstance(value, str) else ()
+    hidden = records and any(f.sensitive or f.internal for each in records for f in each.fields)
     if not (field.sensitive or hidden):
         return literal(value)
     withheld = Withheld(REDACTED)

@@ -18,15 +18,15 @@ class Code(str):
 
 
 def literal(value: Any) -> str:
-    if isinstance(value, EnumValue):
+    if type(value) is EnumValue:
         return f"{value.declared.name}.{value.declared.values[value]}"
-    if isinstance(value, RecordValue):
-        given = [f"{f.python_name}={literal(value[f.name])}" for f in value.declared.fields]
-        return f"{value.declared.name}({', '.join(given)})"
     if isinstance(value, str):
         return value if type(value) is Code else quote(value)
     if value is None or isinstance(value, int):
         return repr(value)
+    if type(value) is RecordValue:
+        given = [f"{f.python_name}={literal(value[f.name])}" for f in value.declared.fields]
+        return f"{value.declared.name}({', '.join(given)})"
     if isinstance(value, dict):
         pairs = [f"{literal(key)}: {literal(item)}" for key, item in value.items()]
         return f"{{{', '.join(pairs)}}}"

@@ -13,6 +13,9 @@ errors:
   Bad: {message: m, source: ValueError, fields: {name: str}}
   Failed: {message: m, fields: {op: str, status: int}}
   Lost: {message: m, fields: {where: str}}
+  Old: {message: m, deprecated: Raise Gone., renamed_from: Older}
+categories: {Group: }
+types: {Kind: {enum: [near]}, Spot: {fields: {x: int, kind: Kind}}}
 statuses: {api: {error: Failed}}
 boundaries: {calling: {from: Failed, to: Lost, fields: {where: str}}}
 """
@@ -111,6 +114,22 @@ def run(name, log, error, table):
 """
 
 
+FURTHER = """
+from .errors import *
+from .errors import Older  #! deprecated
+from .helpers import refuse
+
+def run(name):
+    Old()  #! deprecated
+    Group("it went away")  #! free-text
+    refuse("it went away")  #! free-text
+    Unread(OSError("it went away"))  #! free-text
+    error = Gone(name)
+    error.add_note("it went away")  #! free-text
+    Gone(Spot(x=1, kind=Kind.NEAR))
+"""
+
+
 def lint(project, command, source, *options):
     project.catalog(CATALOG)
     project.write("lib/__init__.py", "")
@@ -120,8 +139,11 @@ def lint(project, command, source, *options):
     return status, output
 
 
-@pytest.mark.parametrize("source", [FIELDS, RAISES, TEXTS], ids=["fields", "raises", "texts"])
+@pytest.mark.parametrize(
+    "source", [FIELDS, RAISES, TEXTS, FURTHER], ids=["fields", "raises", "texts", "further"]
+)
 def test_exactly_the_marked_lines_are_reported(project, command, source):
+    project.write("lib/helpers.py", "from .errors import Gone\ndef refuse(why): raise Gone(why)")
     assert_marked(project, command, source)
 
 

@@ -182,7 +182,7 @@ def test_types_need_no_helper(project, layout):
         errors:
           A:
             message: "{{at:and}}"
-            fields: {{at: {{type: "list[Point]", default: [{{x: 1}}]}}}}
+            fields: {{at: {{type: "set[Point]", default: [{{x: 1}}]}}}}
     """)
     assert str(pickle.loads(pickle.dumps(demo.A()))) == "Point(x=1, class_='a')"
 
@@ -214,3 +214,17 @@ def test_records_nest_within_a_limit(project, depth, width):
     project.generate(catalog(depth - 1))
     with pytest.raises(CatalogFailure, match="`R0` passes the limit of 8 levels"):
         project.generate(catalog(depth))
+
+
+def test_a_record_may_hold_an_exception(project):
+    demo = project.build("""
+        types: {Attempt: {message: "{host}: {why}", fields: {host: str, why: Exception}}}
+        errors: {A: {message: "{tries:and}", fields: {tries: "list[Attempt]"}}}
+    """)
+    error = demo.A([demo.Attempt(host="db", why=OSError("/srv/keys"))])
+    twin = demo.from_dict(error.to_dict())
+    assert (type(twin.tries[0].why), str(twin)) == (OSError, "db: /srv/keys")
+    assert demo.to_problem(error)["detail"] == "db: <redacted>"
+    assert "/srv" not in json.dumps(demo.to_problem(twin))
+    assert type(demo.from_problem(demo.to_problem(error))) is demo.A
+    assert type(demo.from_dict(demo.A([demo.Attempt(host="db", why="text")]).to_dict())) is demo.A

@@ -126,9 +126,9 @@ def _placeholder(
             return None
     elif value is None and field.if_none is not None:
         return format(field.if_none, spec if conversion else "")
-    if not isinstance(value, str | int) and _varies(value):
-        return None
-    return _formatted(_shown(value, public), spec, conversion)
+    if isinstance(value, str | int):
+        return _formatted(value, spec, conversion)
+    return None if _varies(value) else _formatted(_shown(value, public), spec, conversion)
 
 
 class _Record:
@@ -169,7 +169,7 @@ def _shown(value: Any, public: bool) -> Any:
         return _Record(value, public)
     if isinstance(value, dict):
         return {key: _shown(item, public) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | set | frozenset):
         return type(value)(_shown(item, public) for item in value)
     return value
 

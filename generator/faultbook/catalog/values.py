@@ -48,6 +48,9 @@ class RecordValue(dict[str, Any]):
 
     declared: Declared
 
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash((*self.values(),))
+
 
 class _Mismatch(Exception):
     def __init__(self, node: Node, expected: Type, hint: str = "") -> None:
@@ -136,8 +139,8 @@ def _instance(declared: Declared, value: Any) -> EnumValue | RecordValue:
 
 
 def _hashable(value: object) -> bool:
-    if isinstance(value, tuple):
-        return all(map(_hashable, value))
+    if isinstance(value, tuple | RecordValue):
+        return all(map(_hashable, value.values() if isinstance(value, dict) else value))
     return not isinstance(value, list | dict | set)
 
 

@@ -133,15 +133,23 @@ class Needs:
 
 def _options(data: Entry, classes: list[Entry]) -> frozenset[str]:
     """The optional blocks of the helpers that the catalog has a use for."""
+    fields = [field for entry in classes for field in entry["fields"]]
     templates = [
         *(each[f"{key}_parts"] for each in classes for key in ("message", "detail", "help")),
-        *(field["parts"] for each in classes for field in each["fields"]),
+        *(field["parts"] for field in fields),
         *(each["message_parts"] for each in data["types"]),
     ]
     rules = [rule for each in data["boundaries"] for rule in each["rules"]]
     templates += [template_parts(text) for rule in rules for text in rule["with"].values()]
     parts = [part for template in templates if template for part in template]
     wanted = {
+        "_WITH_CASES": any(entry["kind"] == "case" for entry in classes),
+        "_WITH_EXTRA": any(field["role"] == "extra" for field in fields),
+        "_WITH_FEATURES": any("deferred" in entry["python"] for entry in classes),
+        "_WITH_IF_NONE": any(field["if_none"] is not None for field in fields),
+        "_WITH_LOCATIONS": any(field["role"] == "location" for field in fields),
+        "_WITH_NOTES": any(entry["transparent"] for entry in classes),
+        "_WITH_OS_ERRORS": any(entry["source"] and entry["bases"] for entry in classes),
         "_WITH_DETAIL": any(entry["detail"] for entry in classes),
         "_WITH_TYPES": data["types"],
         "_WITH_WORDING": any("join" in part or "forms" in part for part in parts),

@@ -97,7 +97,7 @@ def record_settings(entry: Entry) -> dict[str, Any]:
         "record": _template(entry["message_parts"], names),
         "fields": tuple(field["attribute"] for field in fields),
         "names": tuple((attribute, name) for name, attribute in names.items()),
-        "readers": tuple(map(_reader, fields)),
+        "readers": tuple(map(_member_reader, fields)),
     }
     for key, item in (pair for field in fields for pair in _field_settings(field, names)):
         found[key] = (*found.get(key, ()), item)
@@ -129,6 +129,12 @@ def _reader(field: Entry) -> Code:
         return Code("_any")
     own = "_exception" if field["role"] == "source" else reader(field["tree"])
     return Code(own if field["public"] or "_none" in own[:12] else f"_union(_none, {own})")
+
+
+def _member_reader(field: Entry) -> Code:
+    """A record is not lost for a value of a type that the generator cannot see into."""
+    is_open = field["tree"]["opaque"] and not is_typed(field["tree"])
+    return Code(f"_union({_reader(field)}, _any)") if is_open else _reader(field)
 
 
 def _template(parts: list[Entry] | None, attributes: dict[str, str]) -> str:

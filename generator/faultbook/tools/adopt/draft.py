@@ -146,7 +146,8 @@ class Draft:
             for alias in others if home is library.replaced else ():
                 if alias[0] != "_" and is_available(alias):
                     self._aliases.setdefault(cls, []).append(alias)
-                    self._notes.append((alias, "kept as a former name, so it now warns"))
+                    advice = f"kept as a former name, which warns; import `{name}` in its place"
+                    self._notes.append((alias, advice))
         if not self.names:
             raise FaultbookFailure("a catalog can hold none of these classes")
 

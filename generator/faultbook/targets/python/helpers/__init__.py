@@ -17,5 +17,7 @@ if TYPE_CHECKING:
     # A generated package defines this as its own topmost classes.
     _AnyError = _Fault
 
-# A block under `if _WITH_X:` is copied only into a package that has a use for it.
-_WITH_DETAIL = _WITH_TYPES = _WITH_WORDING = True
+# A block under `if _WITH_X:` is copied only into a package that has a use for it. Another
+# package's errors may pass through these helpers, so no such block may be what keeps them private.
+_WITH_CASES = _WITH_DETAIL = _WITH_EXTRA = _WITH_FEATURES = _WITH_IF_NONE = True
+_WITH_LOCATIONS = _WITH_NOTES = _WITH_OS_ERRORS = _WITH_TYPES = _WITH_WORDING = True

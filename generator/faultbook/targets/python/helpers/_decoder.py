@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import _WITH_TYPES
+from . import _WITH_CASES, _WITH_LOCATIONS, _WITH_NOTES, _WITH_OS_ERRORS, _WITH_TYPES
 from ._constructors import _OS_DETAILS, _note_fields, _wrap_os
 from ._copying import _Wire
 from ._display import _REDACTED, _templates
@@ -13,7 +13,7 @@ from ._fault import _show
 from ._names import _catalog_names, _keywords, _parameters, _setting
 from ._readers import _MISFITS, _any, _union
 from ._registry import _registry
-from ._state import _allocate, _RemoteError
+from ._state import _allocate, _RemoteError, _wrap
 from ._wire import _code_of
 
 TYPE_CHECKING = False
@@ -59,9 +59,12 @@ def _class_for(data: Mapping[str, Any]) -> Any:
         return None
     if data.get("package", _registry.module) != _registry.module:
         return None
-    # A case that this catalog lacks leaves the error itself.
-    case: Any = vars(cls).get(str(data.get("case")))
-    return case if _setting(case, "__fault_case__") and case.__base__ is cls else cls
+    if _WITH_CASES:
+        # A case that this catalog lacks leaves the error itself.
+        case: Any = vars(cls).get(str(data.get("case")))
+        if _setting(case, "__fault_case__") and case.__base__ is cls:
+            return case
+    return cls
 
 
 def _without_secrets(data: Any, found: list[str]) -> Any:
@@ -106,8 +109,9 @@ def _error(data: dict[str, Any], *, strict: bool = False) -> Any:
     """With `strict`, a value of the wrong type makes the error an unknown one."""
     cls, fields, text = _class_for(data), data.get("fields", {}), data["message"]
     error = None if cls is None else _known(cls, fields, strict)
-    if error is None and cls and _setting(cls, "__fault_case__"):
-        error = _known(cls.__base__, fields, strict)
+    if _WITH_CASES:
+        if error is None and cls and _setting(cls, "__fault_case__"):
+            error = _known(cls.__base__, fields, strict)
     if error is None:
         error = _allocate(_registry.find(_registry.root), (text,))
         error.code, error.__fault_assigned__ = data.get("code"), (text,)
@@ -125,8 +129,9 @@ def _known(cls: Any, fields: Mapping[str, Any], strict: bool) -> Any:
     """Return None if `fields` cannot make an instance of the class."""
     names, derived = _catalog_names(cls), _templates(cls)
     values: dict[str, Any] = {}
-    if _setting(cls, "__fault_located__"):
-        fields = {"location": "<unknown>:0", **fields}
+    if _WITH_LOCATIONS:
+        if _setting(cls, "__fault_located__"):
+            fields = {"location": "<unknown>:0", **fields}
     readers = zip(names.items(), _setting(cls, "__fault_readers__", ()), strict=False)
     for (key, name), read in readers:
         if name not in fields or (key in derived and fields[name] == _REDACTED):
@@ -150,9 +155,13 @@ def _known(cls: Any, fields: Mapping[str, Any], strict: bool) -> Any:
     except TypeError:
         return None  # A field is missing, or a builtin base refuses its value.
     if _setting(cls, "__fault_sources__"):
-        _wrap_os(error, values.get("source"))
-    if _setting(cls, "__fault_transparent__"):
-        _note_fields(error)
+        if _WITH_OS_ERRORS:
+            _wrap_os(error, values.get("source"))
+        else:
+            _wrap(error, values.get("source"))
+    if _WITH_NOTES:
+        if _setting(cls, "__fault_transparent__"):
+            _note_fields(error)
     return error
 
 

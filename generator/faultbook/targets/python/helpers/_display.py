@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from . import _WITH_EXTRA, _WITH_IF_NONE
 from ._fault import _Fault, _fill
 from ._names import _setting
 
@@ -47,9 +48,6 @@ def _redacted_fields(error: _Fault) -> dict[str, Any]:
 
 
 class _Display(_Fault):
-    __fault_if_none__: tuple[tuple[str, str], ...] = ()
-    __fault_extra__ = ""
-
     def __str__(self) -> str:
         return str(_once(self, "str", lambda: _Fault.__str__(self)))
 
@@ -70,13 +68,17 @@ class _Display(_Fault):
 
     def __fault_show__(self, values: dict[str, Any]) -> dict[str, Any]:
         """Turn the values of fields into what a template shows for each name."""
-        for name, text in self.__fault_if_none__:
-            if values.get(name) is None:
-                values[name] = _Verbatim(text)
+        if _WITH_IF_NONE:
+            for name, text in _setting(self, "__fault_if_none__", ()):
+                if values.get(name) is None:
+                    values[name] = _Verbatim(text)
         for name in _setting(self, "__fault_sensitive__", ()):
             values[name] = _Verbatim(_REDACTED)
-        extra = values.get(self.__fault_extra__)
-        return {**extra, **values} if isinstance(extra, dict) else values
+        if _WITH_EXTRA:
+            extra = values.get(_setting(self, "__fault_extra__", ""))
+            return {**extra, **values} if isinstance(extra, dict) else values
+        else:
+            return values
 
 
 class _Derived:

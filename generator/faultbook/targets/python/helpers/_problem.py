@@ -217,7 +217,7 @@ class _Public(_ErrorEncoder):
 
     def spoken(self, data: Any) -> Any:
         """What a text shows of public data: for each error in it, its own text."""
-        if _WITH_TYPES:  # noqa: SIM102
+        if _WITH_TYPES:
             if id(data) in self.twins:
                 return self.twins[id(data)][1]
         if data.__class__ is list:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 
+from . import _WITH_FEATURES
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -33,10 +35,11 @@ class _Registry:
     def find(self, name: str) -> Any:
         """Return what the package calls `name`, or None. May import a feature."""
         name = self.renamed.get(name, name)
-        if name in self.deferred:
-            from importlib import import_module
+        if _WITH_FEATURES:
+            if name in self.deferred:
+                from importlib import import_module
 
-            return getattr(import_module(self.deferred[name], self.module), name)
+                return getattr(import_module(self.deferred[name], self.module), name)
         return vars(sys.modules[self.module]).get(name)
 
 

@@ -126,7 +126,7 @@ class _ErrorEncoder(_Encoder):
         return [(key, names[key], value) for key, value in values.items()]
 
     def compound(self, value: Any) -> Any:
-        if _WITH_TYPES:  # noqa: SIM102
+        if _WITH_TYPES:
             if _is_record(value):
                 return self.record(value)
         if isinstance(value, BaseException):
