@@ -65,7 +65,8 @@ def translate(module: Module, kernel: Function) -> Translation:
         "dispatch: switch (t->resume) {",
         *(f"case {s.site}: goto resume{s.site};" for s in statements if s.waits),
         "}",
-        *(f"{register} = 0;" for register in sorted(unset, key=str)),
+        # On a GPU these hold whatever was left in them. All ones is a NaN, which shows when used.
+        *(f"{r} = {'~0ull' if r.bits > 1 else 0};" for r in sorted(unset, key=str)),
         *_body(statements, labels),
         "return EXITED; }\n",
     ]

@@ -20,7 +20,8 @@ constexpr int AHEAD = WIDTH <= 256 ? 2 * TILES : __CUDA_ARCH__ < 1000 ? 4 : 2;
 template <typename Read, typename Write>
 INLINE void merge(const Part* parts, int stride, int count, Read read, Write write) {
   int lane = threadIdx.x % 32;
-  float4 own = lane < count ? read(&parts[lane * stride].top) : float4{-INFINITY};
+  // NVRTC leaves unset, and not zero, the members that a list leaves out.
+  float4 own = lane < count ? read(&parts[lane * stride].top) : float4{-INFINITY, 0, 0, 0};
   float top = warp_best({own.x, 0}).value, weight = power_of_two(own.x - shift_for(top));
   float total = warp_sum(own.y * weight);
 #pragma unroll 1
@@ -90,7 +91,7 @@ KERNEL(THREADS) attention(const AttentionArgs a) {
           [&](int dim, float4 sums, float top, float total) {
             if (parts == 1) return write_out(a, token, first_head + h, dim, sums, top, total);
             *(float4*)(stored(h)[blockIdx.z].sums + dim) = sums;
-            if (dim == 0) *(float4*)&stored(h)[blockIdx.z].top = {top, total};
+            if (dim == 0) *(float4*)&stored(h)[blockIdx.z].top = {top, total, 0, 0};
           });
   }
   if (parts == 1 || !arrives_last(a.arrivals + first, parts)) return;

@@ -34,7 +34,7 @@ KERNEL(1024) sample(const SampleArgs a) {
 
 KERNEL(1024) log_probabilities(const LogProbabilitiesArgs a) {
   take_turn();
-  Row row(a.logits, a.vocab, a.meeting, {1.0f});
+  Row row(a.logits, a.vocab, a.meeting, {1.0f, 1.0f, 0, 0, 0});
   Ranked* out = a.out + blockIdx.x * a.out_stride;
   int token = a.tokens[blockIdx.x], top = a.tops[blockIdx.x];
   if (token < 0 || top < 0 || !row.meet(a.meeting.arrivals, false)) return;
