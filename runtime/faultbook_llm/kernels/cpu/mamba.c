@@ -13,9 +13,13 @@
 #define TILE_KEYS (KEY % 4 ? 1 : 4)
 #define TILE_VECTORS (REGISTERS / 8)
 #define RUN_TOKENS 32
+// How many keys ahead of a tile its state is fetched.
+#define AHEAD 16
 
 typedef struct {
   int tokens;
+  // Whether the state that it leaves goes past the caches.
+  bool streams;
   // Those of its first token.
   const float *keys, *queries;
   size_t stride;
@@ -24,12 +28,24 @@ typedef struct {
   Floats written[RUN_TOKENS][VECTORS], results[RUN_TOKENS][VECTORS];
 } Run;
 
+// The weights will have pushed a slot out of the caches before it is read again, and this way its
+// old contents need not be fetched.
+INLINE void store_state(float* to, Floats v, int n, bool streams) {
+#if LANES == 16
+  if (streams) return _mm512_stream_ps(to, v);
+#elif LANES == 8
+  if (streams) return _mm256_stream_ps(to, v);
+#endif
+  store_some(to, v, n);
+}
+
 // Takes the tile that starts at key `k` and vector `v` through the run.
 INLINE void advance_tile(Run* run, int k, int v, int vectors, const float* from, float* to) {
   Floats held[TILE_KEYS][TILE_VECTORS];
   UNROLL for (int j = 0; j < TILE_KEYS; j++) {
     UNROLL for (int i = 0; i < vectors; i++) {
       int col = (v + i) * LANES;
+      if (from) __builtin_prefetch(from + (k + j + AHEAD) * VALUE + col);
       held[j][i] = from ? load_some(from + (k + j) * VALUE + col, VALUE - col) : splat(0);
     }
   }
@@ -49,7 +65,7 @@ INLINE void advance_tile(Run* run, int k, int v, int vectors, const float* from,
   UNROLL for (int j = 0; j < TILE_KEYS; j++) {
     UNROLL for (int i = 0; i < vectors; i++) {
       int col = (v + i) * LANES;
-      store_some(to + (k + j) * VALUE + col, held[j][i], VALUE - col);
+      store_state(to + (k + j) * VALUE + col, held[j][i], VALUE - col, run->streams);
     }
   }
 }
@@ -60,6 +76,8 @@ static void advance(const MambaArgs* a, size_t first, int tokens, int head, cons
   size_t shared = first * s->stride + head / (s->value_heads / s->key_heads) * KEY;
   Run run;
   run.tokens = tokens, run.stride = s->stride;
+  run.streams = VALUE % LANES == 0 && (size_t)to % VECTOR_BYTES == 0 &&
+                leaves_state(&s->state, first + tokens - 1);
   run.keys = s->keys + shared, run.queries = s->queries + shared;
   for (int t = 0; t < tokens; t++) {
     float step = mamba_step(a, first + t, head);
@@ -97,6 +115,9 @@ KERNEL(mamba, MambaArgs) {
     advance(args, token, end - token, head, from, to);
     from = to;
   }
+#if USE_AVX2
+  _mm_sfence();
+#endif
 }
 
 // Gates the result and normalizes it, in place. A task is a token's heads that share their keys.
