@@ -66,6 +66,15 @@ def test_a_draft_that_is_the_model_is_always_right(cpu, temperature, least):
     assert counts.accepted == counts.drafted > least
 
 
+@pytest.mark.parametrize("start", [1, 6, 15, 16])
+def test_a_recurrent_answer_is_cached_to_its_last_whole_page(cpu, start):
+    repeating = policy(0, max_tokens=66 - start, logit_bias={5: 99})
+    with load(FIXTURES / "lfm2", cpu, draft="ngram") as model:
+        answer = model.generate([5] * start, repeating).token_ids
+        assert model._engine.occupancy().accepted > 30
+        assert model.generate([5] * start + answer, greedy(1)).cached_tokens == 64
+
+
 def test_only_the_cpu_drafts_unasked(device):
     for options, drafts in ({}, device.kind == "cpu"), ({"draft": None}, False):
         with load(LLAMA, device, **options) as model:

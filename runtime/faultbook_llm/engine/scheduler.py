@@ -105,7 +105,7 @@ class Scheduler:
         extended = []
         for sequence, start, ids, outputs, _, tail in chunks:
             end, draft = start + len(ids), drafts.get(sequence, [])[: room * (outputs == 1)]
-            if draft:
+            if draft := self.states.usable(draft, end):
                 draft = draft[: self.states.reserve(sequence, start, end + len(draft)) - end]
             outputs += len(draft)
             extended.append(Chunk(sequence, start, ids + draft, outputs, len(draft), tail))

@@ -80,6 +80,13 @@ class SequenceStates:
                 holding.reserve(start, end)
         return end
 
+    def usable(self, draft: list[int], start: int) -> list[int]:
+        """With recurrent state, a step must end on each page, or the answer could not be cached.
+
+        The next step ends one token after the last guess that is accepted.
+        """
+        return draft[: PAGE - 1 - start % PAGE] if self.slots else draft
+
     def commit(self, sequence: Sequence, length: int, known: int) -> None:
         """Keep a step's tokens up to `length`. Its draft, if it had one, began at `known`."""
         if self.slots:
