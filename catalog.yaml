@@ -1995,6 +1995,10 @@ errors:
       Url:
         message: URLs are not fetched; download it first
         help: Download the picture, and pass its path or its bytes.
+      Base64:
+        message: a string must be a path, and this looks like base64 or a data URL
+        help: Pass the picture's bytes, which `base64.b64decode` gives from the text after any comma.
+        example: {name: image 1}
       WrongType:
         message: "a {kind} is not a path, bytes or an image"
         help: Pass a path, the bytes of a file, or a Pillow image. `PIL.Image.fromarray` makes one from an array.

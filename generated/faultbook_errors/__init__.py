@@ -5811,6 +5811,7 @@ class InvalidImage(OperationError, ValueError):
     code: str = "FB0415"
     case: typing.ClassVar[str | None] = None
     Url: typing.ClassVar[type[_InvalidImage_Url]]
+    Base64: typing.ClassVar[type[_InvalidImage_Base64]]
     WrongType: typing.ClassVar[type[_InvalidImage_WrongType]]
     UnknownFormat: typing.ClassVar[type[_InvalidImage_UnknownFormat]]
     Size: typing.ClassVar[type[_InvalidImage_Size]]
@@ -5838,6 +5839,22 @@ class _InvalidImage_Url(InvalidImage):
 
     reason = _derived("URLs are not fetched; download it first")
     __fault_help__ = "Download the picture, and pass its path or its bytes."
+    __match_args__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+@_case_of(InvalidImage, "Base64")
+class _InvalidImage_Base64(InvalidImage):
+    """Attributes:
+    name: The file's path, or `image N` for the request's Nth picture.
+    """
+
+    reason = _derived("a string must be a path, and this looks like base64 or a data URL")
+    __fault_help__ = (
+        "Pass the picture's bytes, which `base64.b64decode` gives from the text after any comma."
+    )
     __match_args__ = ("name",)
 
     def __init__(self, name: str) -> None:

@@ -2240,6 +2240,13 @@ CONTRACTS: dict[str, Contract] = {
         slug="invalid_image__url", code="FB0415", bases=("InvalidImage", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 400, "retryable": False, "poison": False},
         names=("name", "reason"), order=("name",),
     ),
+    "InvalidImage.Base64": Contract(
+        fields={"name": "image 1"},
+        message="cannot use image 1 as a picture: a string must be a path, and this looks like base64 or a data URL",
+        help="Pass the picture's bytes, which `base64.b64decode` gives from the text after any comma.",
+        slug="invalid_image__base64", code="FB0415", bases=("InvalidImage", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 65, "http": 400, "retryable": False, "poison": False},
+        names=("name", "reason"), order=("name",),
+    ),
     "InvalidImage.WrongType": Contract(
         fields={"name": "image 1", "kind": "ndarray"},
         message="cannot use image 1 as a picture: a ndarray is not a path, bytes or an image",

@@ -931,6 +931,7 @@ test_invalid_prompt__nothing_to_continue = stub(
 )
 test_invalid_image = stub("InvalidImage", "trigger_invalid_image", has_cases=True)
 test_invalid_image__url = stub("InvalidImage.Url", "trigger_invalid_image__url")
+test_invalid_image__base64 = stub("InvalidImage.Base64", "trigger_invalid_image__base64")
 test_invalid_image__wrong_type = stub("InvalidImage.WrongType", "trigger_invalid_image__wrong_type")
 test_invalid_image__unknown_format = stub(
     "InvalidImage.UnknownFormat",

@@ -276,6 +276,10 @@ def trigger_invalid_image__url(checkpoint):
     ask(checkpoint("idefics3").with_eyes(), images=["https://example.com/photo.png"])
 
 
+def trigger_invalid_image__base64(checkpoint):
+    ask(checkpoint("idefics3").with_eyes(), images=["data:image/png;base64,iVBORw0KGgo="])
+
+
 def trigger_invalid_image__wrong_type(checkpoint):
     ask(checkpoint("idefics3").with_eyes(), images=[np.zeros((8, 8, 3))])
 

@@ -11,6 +11,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from faultbook_errors import FaultbookError, InvalidImage
 
 MAX_PIXELS = 80_000_000
+_MAX_PATH = 4096
 # Pillow knows more, but some of its other readers start outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
 
@@ -36,7 +37,13 @@ def keep_picture(source: object, number: int) -> object:
 def _name(source: object, number: int) -> str:
     if isinstance(source, _File):
         return source.name
-    return os.fsdecode(source) if isinstance(source, str | os.PathLike) else f"image {number}"
+    if isinstance(source, str | os.PathLike) and not _is_base64(source):
+        return os.fsdecode(source)
+    return f"image {number}"
+
+
+def _is_base64(source: object) -> bool:
+    return isinstance(source, str) and (source.startswith("data:") or len(source) > _MAX_PATH)
 
 
 def open_picture(source: object, number: int) -> Image.Image:
@@ -47,6 +54,8 @@ def open_picture(source: object, number: int) -> Image.Image:
             return _to_rgb(source, name)
         if isinstance(source, str) and source.startswith(("http://", "https://")):
             raise InvalidImage.Url(name)
+        if _is_base64(source):
+            raise InvalidImage.Base64(name)
         if not isinstance(source, str | os.PathLike | bytes | bytearray):
             raise InvalidImage.WrongType(name, type(source).__name__)
         file = io.BytesIO(source) if isinstance(source, bytes | bytearray) else Path(source)
@@ -82,8 +91,11 @@ def _to_rgb(picture: Image.Image, name: str) -> Image.Image:
 
 def _to_eight_bits(picture: Image.Image) -> Image.Image:
     """Pillow's own conversion clips at 255, which turns deep greyscale white."""
-    values = np.nan_to_num(np.asarray(picture, np.float32))
-    white = 65535 if picture.mode != "F" else 1 if values.max() <= 1 else 255
+    values, white = np.nan_to_num(np.asarray(picture, np.float32)), 65535
+    if picture.mode in ("I", "F"):
+        # These have no range of their own, and filters overshoot the one that was meant.
+        most = values.max()
+        white = next((usual for usual in (1, 255) if most < 2 * usual), white)
     if "transparency" in picture.info:
         values = np.where(values == picture.info["transparency"], np.float32(white), values)
     return Image.fromarray(np.rint(values.clip(0, white) * (255 / white)).astype(np.uint8))
