@@ -79,6 +79,7 @@ LAYOUTS = [
     ),
 ]
 ACTIVATIONS = {
+    Activation.SQUARED_RELU: lambda x: np.maximum(x, 0) ** 2,
     Activation.SILU: lambda x: x / (1 + np.exp(-x)),
     Activation.GELU: lambda x: 0.5 * x * (1 + np.vectorize(math.erf)(x / 2**0.5)),
     Activation.GELU_TANH: lambda x: (
