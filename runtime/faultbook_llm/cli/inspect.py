@@ -66,8 +66,11 @@ def _refuse(problems: list[FaultbookError], as_json: bool) -> None:
 
 def _report(plan: Plan, device: str) -> dict[str, Any]:
     from ..models.blocks.experts import Experts
+    from ..models.blocks.mlp import Mlp
 
     spec, room = plan.spec, plan.footprint
+    # In Nemotron-H, these are layers by themselves.
+    mixers = (x[0].block for x in spec.layers if not isinstance(x[0].block, Experts | Mlp))
     formats: Counter[str] = Counter()
     for _, projection in plan.contents.projections() if plan.contents else ():
         formats[str(projection.layout)] += projection.nbytes
@@ -78,7 +81,7 @@ def _report(plan: Plan, device: str) -> dict[str, Any]:
         "layers": len(spec.layers),
         "hidden_size": spec.hidden,
         "vocab_size": spec.vocab,
-        "attention": "; ".join(dict.fromkeys(str(layer[0].block) for layer in spec.layers)),
+        "attention": "; ".join(dict.fromkeys(map(str, mixers))),
         "experts": "; ".join(map(str, spec.blocks(Experts))) or None,
         "vision": _vision(plan),
         "device": device,
