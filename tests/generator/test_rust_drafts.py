@@ -108,3 +108,21 @@ def test_a_file_with_nothing_to_draft(project, command, source, fault):
     (project.folder / "error.rs").write_text(source)
     status, _, errors = command("init", "--from", "error.rs")
     assert (status, fault in errors, (project.folder / "catalog.yaml").exists()) == (2, True, False)
+
+
+def test_each_placeholder_shows_its_own_field(project, command):
+    source = """
+        #[derive(Error)]
+        enum Failure {
+            #[error("{self_id} {_x} {x} {:.*}", 2, .ratio)]
+            Names { self_id: u8, _x: u8, x: u8, ratio: f32 },
+            #[error("after {0:?} on {1:?}")]
+            Slow(Duration, String),
+        }
+        #[derive(Snafu)]
+        struct Opaque(Box<Failure>);
+    """
+    errors, _, _ = drafted(project, command, source)
+    slow = errors.Slow("5s", "db")
+    assert str(errors.Names(1, 2, 3, 0.25)) == "1 2 3 0.25"
+    assert str(slow) == str(errors.Opaque(slow)) == "after 5s on 'db'"

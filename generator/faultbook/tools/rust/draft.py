@@ -30,11 +30,13 @@ _GENERICS = {
     "set[{}]": "HashSet|BTreeSet",
     "dict[{}, {}]": "HashMap|BTreeMap",
 }
+# The kind of a value that the caller passes as its text, which `{:?}` must not quote.
+_TEXT = "text"
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(?:r#)?(\w*)\s*(?::([^{}]*))?\}")
 _SPEC = re.compile(r"(?s)((?:.?[<^>])?\+?)(#?)(\d*)(\.\d+)?([?xXobeE]?)")
 # An argument that shows a field as it is.
 _PLAIN = re.compile(
-    r"[&*]*(?:self)?\.?(?:r#|_(?=\d))?(\w+)(?:\.(?:display|to_string(?:_lossy)?|as_str|as_ref)\(\))*"
+    r"[&*]*(?:self\.|\.)?(?:r#|_(?=\d))?(\w+)(?:\.(?:display|to_string(_lossy)?|as_str|as_ref)\(\))*"
 )
 
 
@@ -104,6 +106,9 @@ class _Draft:
         is_transparent = _is_transparent(variant) or (
             "error" not in variant.attributes and _is_transparent(owner)
         )
+        # To snafu, a struct of one unnamed field is an opaque wrapper.
+        is_wrapper = [member.name for member in owner.members] == ["0"]
+        is_transparent |= is_wrapper and _is_snafu(owner)
         fields: dict[str, Any] = {}
         # What a placeholder calls each member, and its type.
         shown: dict[str, tuple[str, str]] = {}
@@ -120,11 +125,14 @@ class _Draft:
                 body["location"], shown[member.name] = True, ("location", "str")
             else:
                 own = _field_name(member.name, len(variant.members) - bool(source))
-                if (kind := _python_type(member.type)) is None:
+                while own in fields:
+                    own += "_"
+                known = _python_type(member.type)
+                if (kind := known) is None:
                     kind = "str | None" if spelt.startswith("Option<") else "str"
                     self.notes.append((f"{name}.{own}", f"the type `{spelt}`; it is text here"))
                 fields[own] = {"type": kind, "doc": member.doc} if member.doc else kind
-                shown[member.name] = own, kind
+                shown[member.name] = own, known or _TEXT
         if is_transparent:
             body["transparent"] = True
         else:
@@ -188,6 +196,8 @@ class _Draft:
         def placeholder(found: re.Match[str]) -> str:
             if (key := found[1]) is None:
                 return found[0]
+            if ".*" in (found[2] or ""):
+                next(following, "")  # The precision comes before the value.
             code = named.get(key, key) if key else next(following, "")
             if key.isdecimal() and key not in shown:
                 code = dict(enumerate(unnamed)).get(int(key), key)
@@ -195,10 +205,10 @@ class _Draft:
             if plain and plain[1] in shown:
                 own, kind = shown[plain[1]]
             else:
-                own, kind = key if key[:1].isalpha() else "text", "str"
+                own, kind = key if key[:1].isalpha() else "text", _TEXT
                 while own in fields or own in ("source", "location"):
                     own += "_text"
-                fields[own] = kind
+                fields[own] = "str"
                 self.notes.append((f"{name}.{own}", f"`{shorten(code, 60)}`; pass its text"))
             if kind == "Path" and found[2] == "?":
                 return f'"{{{own}}}"'
@@ -207,6 +217,8 @@ class _Draft:
         return _PLACEHOLDER.sub(placeholder, template)
 
     def _spec(self, name: str, spec: str, kind: str) -> str:
+        if kind == _TEXT and spec.endswith("?"):
+            return ""
         found = _SPEC.fullmatch(spec)
         if found is None or (found[5] not in ("", "?") and kind not in ("int", "float")):
             self.notes.append((name, f"the format `{spec}`"))
@@ -217,7 +229,7 @@ class _Draft:
             return "!r" + (f":{start}{width}" if width else "")
         letter = letter.strip("?") or ("f" if precision and kind == "float" else "")
         inside = f"{start}{alternate * bool(letter)}{width}{precision * (kind != 'int')}{letter}"
-        return inside and f"{'' if kind in ('str', 'int', 'float') else '!s'}:{inside}"
+        return inside and f"{'' if kind in ('str', 'int', 'float', _TEXT) else '!s'}:{inside}"
 
 
 def _is_named(argument: Tokens) -> bool:
@@ -248,9 +260,12 @@ def _format_of(variant: Item, owner: Item) -> tuple[str | None, list[Tokens]]:
     given = variant.attributes.get("error") or owner.attributes.get("error")
     if given := given or variant.option("snafu", "display"):
         return string(given[0]), given[1:]
-    is_snafu = any(text(each[-1:]) == "Snafu" for each in owner.attributes.get("derive", ()))
     summary = " ".join(variant.doc.partition("\n\n")[0].split())
-    return summary or (variant.name if is_snafu else None), []
+    return summary or (variant.name if _is_snafu(owner) else None), []
+
+
+def _is_snafu(item: Item) -> bool:
+    return any(text(each[-1:]) == "Snafu" for each in item.attributes.get("derive", ()))
 
 
 def _field_name(name: str, count: int) -> str:
