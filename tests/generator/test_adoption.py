@@ -529,3 +529,18 @@ def test_a_path_in_place_of_a_module_is_explained(project, command, monkeypatch)
     project.write("src/shelf/faults.py", "class Torn(Exception): ...")
     status, _, errors = command("init", "--from", "src/shelf/faults.py")
     assert (status, "a module's name, such as shelf.faults" in errors) == (2, True)
+
+
+def test_a_field_that_no_repr_showed_stays_hidden(drafted):
+    _, _, errors = drafted("""
+        from dataclasses import dataclass, field
+        @dataclass
+        class Login(Exception):
+            user: str
+            password: str = field(repr=False)
+            def __str__(self):
+                return f"{self.user} failed"
+    """)
+    error = errors.Login("ann", password="hunter2")
+    assert (str(error), error.password) == ("ann failed", "hunter2")
+    assert "hunter2" not in repr((error, error.args))

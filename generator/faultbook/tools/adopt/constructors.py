@@ -75,6 +75,8 @@ class Construction:
     passed: dict[str, Term] = field(default_factory=dict)
     # The text that takes a parameter's place when that is None.
     if_none: dict[str, str] = field(default_factory=dict)
+    # The parameters that a dataclass or attrs keeps out of the repr.
+    unshown: set[str] = field(default_factory=set)
     # What reaches the builtin base; None if its constructor is never called.
     args: list[Term] | None = None
     # What `__str__` returns, if a class of the module defines it.
@@ -165,6 +167,7 @@ class _Follower:
     def run(self, owner: type, scope: dict[str, Term]) -> None:
         if declared := declared_fields(owner):
             self._made.stored |= {each.name: scope[name] for name, each in declared.items()}
+            self._made.unshown |= {name for name, each in declared.items() if not each.repr}
             return
         init = vars(owner)["__init__"]
         self._run(_statements(init), scope, owner)

@@ -49,6 +49,8 @@ def read_members(
             members.fields[parameter.name] = _field(parameter, kind)
     for absent, text in made.if_none.items():
         members.fields[absent]["if_none"] = text
+    for secret in made.unshown & members.fields.keys():
+        members.fields[secret]["sensitive"] = True
     holders = {body.get("attribute", name): name for name, body in parent.fields.items()}
     kept = set()
     for attribute, term in made.stored.items():
