@@ -40,16 +40,34 @@ def test_a_change_to_a_type(project, command, old, new, line):
     assert (status, output[: len(line)]) == (line.startswith("breaking"), line)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("y: int", "y: int, z: {type: int, default: 0}"),
+        ("spot: Spot", "spot: Spot, z: {type: int, default: 0}"),
+        ("{A: {", "{B: {renamed_from: [A], "),
+        ("message: m", "message: m, cases: {First: f}"),
+    ],
+)
+@pytest.mark.parametrize(("targets", "status"), [("{}", 0), ("{rust: rs}", 1)])
+def test_what_breaks_only_rust(project, command, old, new, targets, status):
+    text = OLD.replace("helpers: [fastapi]", f"targets: {targets}")
+    paths = project.catalog(text, "old.yaml"), project.catalog(text.replace(old, new))
+    found, output, _ = command("diff", *paths)
+    assert (found, "Rust" in output) == (status, bool(status))
+
+
 def test_against_a_commit(project, command, monkeypatch):
-    project.catalog("include: [../parts/*.yaml]", "api/catalog.yaml")
+    project.catalog("include: [../parts/a*.yaml, ../parts/*.errors]", "api/catalog.yaml")
     project.write("parts/a b.yaml", "errors: {A: {message: m, guide: a.md}}")
     project.write("parts/a.md", "Read this.")
-    project.write("parts/gone.yaml", "errors: {Gone: {message: m}}")
+    project.write("parts/kept.errors", "errors: {Kept: {message: m}}")
+    project.write("parts/gone.errors", "errors: {Gone: {message: m}}")
     assert command("diff", "api/catalog.yaml", "--against", "HEAD")[0] == 2
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "First"]):
         git(*arguments)
     assert command("diff", "--against", "HEAD", "api/catalog.yaml")[:2] == (0, "No changes.\n")
-    (project.folder / "parts/gone.yaml").unlink()
+    (project.folder / "parts/gone.errors").unlink()
     project.write("parts/a b.yaml", "errors:\n  A: {message: m, guide: a.md, http: 404}")
     project.catalog("", "api/new.yaml")
     before = git("status", "--short")

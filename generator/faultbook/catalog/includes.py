@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from faultbook.catalog.compose import Budget
@@ -16,10 +17,14 @@ MAX_FILES = 1000
 
 _SECTIONS = ("features", "types", "categories", "errors", "statuses", "boundaries")
 
+# Called with a folder and a pattern before files are looked for, so that it can put them there.
+Fetch = Callable[[Path, str], None]
+
 
 class DocumentReader:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, fetch: Fetch) -> None:
         self._report = report
+        self._fetch = fetch
         self._budget = Budget()
         self._bytes_left = MAX_BYTES
         self._seen: set[Path] = set()
@@ -55,6 +60,7 @@ class DocumentReader:
 
     def _matches(self, including: Path, pattern: Text) -> list[Path]:
         folder = including.parent
+        self._fetch(folder, pattern)
         names = [] if "\0" in pattern else sorted(glob.glob(pattern, root_dir=folder))  # noqa: PTH207
         paths = [
             Path(os.path.normpath(folder / name)) for name in names if (folder / name).is_file()

@@ -1,5 +1,6 @@
 """From a path to a checked catalog."""
 
+import glob
 import os
 import re
 import sys
@@ -11,7 +12,7 @@ from faultbook.catalog.classes import ClassReader
 from faultbook.catalog.declarations import read_types
 from faultbook.catalog.examples import read_examples
 from faultbook.catalog.imports import as_imported
-from faultbook.catalog.includes import DocumentReader
+from faultbook.catalog.includes import DocumentReader, Fetch
 from faultbook.catalog.members import read_constants
 from faultbook.catalog.model import Catalog, ErrorClass, Feature
 from faultbook.catalog.names import check_dotted, check_identifier
@@ -25,22 +26,22 @@ from faultbook.diagnostics import MAX_SHOWN, CatalogFailure, Report
 MAX_IMPORTS = 100
 
 
-def load(path: Path) -> Catalog:
+def load(path: Path, fetch: Fetch = lambda _folder, _pattern: None) -> Catalog:
     """Raise CatalogFailure, with every fault that can be found, unless the catalog is sound."""
-    return _load(path, {})
+    return _load(path, {}, fetch)
 
 
-def _load(path: Path, loaded: dict[Path, Catalog | None]) -> Catalog:
+def _load(path: Path, loaded: dict[Path, Catalog | None], fetch: Fetch) -> Catalog:
     """`loaded` has each imported catalog, and None for those that are being read."""
     report = Report(MAX_SHOWN)
     loaded[path.resolve()] = None
-    document = DocumentReader(report).read(path)
+    document = DocumentReader(report, fetch).read(path)
     if document is None:
         raise CatalogFailure(report.diagnostics)
     rewrite_aliases(document, report)
     catalog = _read_settings(path, document, report)
     names = Namespace(report)
-    imported = _read_imports(path, document, loaded, report)
+    imported = _read_imports(path, document, loaded, fetch, report)
     classes = ClassReader(catalog, document, imported, names, report)
     read_types(document.table("types"), classes.types, names, report)
     catalog.types = classes.types.declared
@@ -64,10 +65,11 @@ def _load(path: Path, loaded: dict[Path, Catalog | None]) -> Catalog:
 
 
 def _read_imports(
-    path: Path, document: Table, loaded: dict[Path, Catalog | None], report: Report
+    path: Path, document: Table, loaded: dict[Path, Catalog | None], fetch: Fetch, report: Report
 ) -> dict[str, ErrorClass]:
     classes: dict[str, ErrorClass] = {}
     for text in document.texts("imports"):
+        fetch(path.parent, glob.escape(text))
         other = Path(os.path.normpath(path.parent / text))
         if not text.isprintable() or not other.is_file():
             report.error(text.span, f"there is no catalog `{text}`", "paths start from this file")
@@ -76,7 +78,7 @@ def _read_imports(
             report.error(text.span, f"this passes the limit of {MAX_IMPORTS} imported catalogs")
             continue
         if other.resolve() not in loaded:
-            loaded[other.resolve()] = as_imported(_load(other, loaded))
+            loaded[other.resolve()] = as_imported(_load(other, loaded, fetch))
         if (found := loaded[other.resolve()]) is None:
             report.error(text.span, f"`{text}` imports this catalog in turn")
         else:

@@ -75,6 +75,7 @@ class _Comparison:
         self._has_pages = bool(old.url) and "problem" in helpers
         is_published = "fastapi" in helpers or bool(targets & {"openapi", "typescript"})
         self._has_clients = self._has_pages or is_published
+        self._has_rust = "rust" in targets
         self._new_codes = {cls.code: cls for cls in new.errors if cls.code}
 
     def subjects(self) -> Iterator[tuple[str, _Found]]:
@@ -133,6 +134,7 @@ class _Comparison:
                 whom = "; older clients read an error that holds it as unknown" * self._has_clients
                 yield self._has_clients, f"value {value} added{whom}"
         yield from self._fields(old.fields, new.fields, (), ())
+        yield from self._defaults_in_rust(old.fields, new.fields)
         for key in ("message", "doc"):
             if getattr(old, key) != getattr(new, key):
                 yield COMPATIBLE, f"{key} reworded"
@@ -147,6 +149,8 @@ class _Comparison:
         if new.name != old.name:
             yield COMPATIBLE, f"renamed to {new.label}; the old name still works, with a warning"
             yield from self._renamed_on_the_wire(new)
+            if self._has_rust and new is not self._new.root:
+                yield BREAKING, "Rust knows only the new name"
         elif self._old.url and not old.case_name:
             yield from _changed("page", self._pages[0][old.name], self._pages[1][new.name])
         for name in old.renamed_from:
@@ -160,6 +164,10 @@ class _Comparison:
             yield from _changed("C parameters", ", ".join(before), ", ".join(after))
         yield from self._ancestors(old, new)
         yield from self._fields(old.fields, new.fields, old.positional, new.positional)
+        if new.kind == "error":
+            yield from self._defaults_in_rust(old.fields, new.fields)
+        if self._has_rust and new.cases and not old.cases:
+            yield BREAKING, "Rust code must now give its `case`"
         yield from _members("attribute", _attributes(old), _attributes(new))
         if _arguments(old) != _arguments(new):
             spelt = [each.settings.get("args", "message") for each in (old, new)]
@@ -195,6 +203,13 @@ class _Comparison:
         if new.kind == "error" and (has_clients or "wire" in self._needs[0].helpers):
             address = f', and a `type` that ends in "{self._pages[1][new.name]}"' * has_pages
             yield has_clients, f'clients of the wire now get "error": "{new.name}"{address}'
+
+    def _defaults_in_rust(self, old: Sequence[Field], new: Sequence[Field]) -> _Found:
+        """Rust has no defaults, so a literal that lacks a field no longer compiles."""
+        known = {field.name for field in old if not field.fixed}
+        for field in new if self._has_rust else ():
+            if not (field.name in known or field.required or field.fixed):
+                yield BREAKING, f"Rust code must now give the field {field.name}"
 
     def _ancestors(self, old: ErrorClass, new: ErrorClass) -> _Found:
         before = [self._now(cls.name) for cls in old.lineage[1:]] + _outside(old)

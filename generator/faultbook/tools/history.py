@@ -1,5 +1,7 @@
 """Reading a catalog as it was at a git commit."""
 
+import fnmatch
+import glob
 import os
 import subprocess
 from pathlib import Path
@@ -9,7 +11,7 @@ from faultbook.catalog.load import load
 from faultbook.catalog.model import Catalog
 from faultbook.diagnostics import CatalogFailure, FaultbookFailure
 
-# What a catalog may read: its includes and imports, its targets' manifests, and its guides.
+# Manifests, guides and most catalogs. An include or an import with another name is fetched later.
 _SUFFIXES = (".yaml", ".yml", ".json", ".md")
 
 
@@ -24,12 +26,21 @@ def load_at(path: Path, ref: str) -> Catalog:
         tree, index = Path(folder, "tree"), Path(folder, "index")
         _git(root, "read-tree", "--no-sparse-checkout", commit, index=index)
         names = _git(root, "ls-files", "-z", index=index).split("\0")[:-1]
-        files = "\0".join(each for each in names if each.endswith((*_SUFFIXES, path.name)))
-        _git(root, "checkout-index", "-z", "--stdin", f"--prefix={tree}/", given=files, index=index)
+
+        def check_out(files: list[str]) -> None:
+            if given := "\0".join(each for each in files if not os.path.lexists(tree / each)):
+                options = ["-z", "--stdin", f"--prefix={tree}/"]
+                _git(root, "checkout-index", *options, given=given, index=index)
+
+        def fetch(start: Path, pattern: str) -> None:
+            within = Path(glob.escape(os.path.relpath(start, tree)), pattern)
+            check_out(fnmatch.filter(names, os.path.normpath(within)))
+
+        check_out([each for each in names if each.endswith((*_SUFFIXES, path.name))])
         if not (tree / name).is_file():
             raise FaultbookFailure(f"there is no {name.as_posix()} at {ref}")
         try:
-            return load(tree / name)
+            return load(tree / name, fetch)
         except CatalogFailure as failure:
             faults = str(failure).replace(f"{tree}{os.sep}", f"{ref}:")
             raise FaultbookFailure(f"the catalog at {ref} has faults\n\n{faults}") from None
