@@ -86,6 +86,12 @@ def test_typescript_reads_what_python_reads(wire_project, wire, wire_cases):
     assert (len(results), unreadable["status"]) == (len(sent) + len(proxies), 500)
 
 
+def test_typescript_compiles_to_es5(wire_project):
+    options = ["--ignoreConfig", "--ignoreDeprecations", "6.0", "--strict", "--noEmit"]
+    options += ["--target", "es5", "--lib", "es5", "generated/web/errors.ts"]
+    run(NODE_MODULES / ".bin/tsc", *options, cwd=wire_project.folder)
+
+
 def test_typescript_eslint_finds_nothing(wire_project):
     lean = "package: lean\noutput: {dir: lean, targets: {typescript: .}}\n"
     lean += "errors: {Promise: {message: m}}"
