@@ -315,7 +315,7 @@ class _Describer:
             "doc": boundary.doc,
             "fields": [*map(self._field, fields)],
             "rules": [self._rule(rule, fields) for rule in boundary.rules],
-            "example": {f.python_name: literal(sample(f.type, f.name)) for f in fields},
+            "example": {f.python_name: _literal(f, sample(f.type, f.name)) for f in fields},
         }
 
     def _rule(self, rule: Rule, given: tuple[Field, ...]) -> Entry:

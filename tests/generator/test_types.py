@@ -228,3 +228,54 @@ def test_a_record_may_hold_an_exception(project):
     assert "/srv" not in json.dumps(demo.to_problem(twin))
     assert type(demo.from_problem(demo.to_problem(error))) is demo.A
     assert type(demo.from_dict(demo.A([demo.Attempt(host="db", why="text")]).to_dict())) is demo.A
+
+
+def test_a_record_keeps_the_names_that_only_an_exception_needs(project):
+    errors = project.build("""
+        types:
+          Issue:
+            message: "{code} {args} {help} {from}"
+            fields: {code: str, args: int, help: {type: str, internal: true}, from: int}
+        errors: {A: {message: "{issue}", fields: {issue: Issue}}}
+    """)
+    error = errors.A(errors.Issue(code="c", args=1, help="h", from_=2))
+    assert (str(error), error.issue.code) == ("c 1 h 2", "c")
+    back = errors.from_dict(error.to_dict())
+    assert back.issue == error.issue
+    assert errors.to_problem(back)["fields"] == {"issue": {"code": "c", "args": 1, "from": 2}}
+
+
+def test_each_record_of_a_union_comes_back_as_itself(project):
+    errors = project.build("""
+        types:
+          Host: {fields: {name: str}}
+          Port: {fields: {name: str, port: {type: int, default: 80}}}
+          Path_: {fields: {name: str, path: str}}
+        errors: {A: {message: m, fields: {at: "list[Port | Host | Path_ | str]"}}}
+    """)
+    at = [errors.Host(name="a"), errors.Port(name="a"), errors.Path_(name="a", path="p"), "a"]
+    assert errors.from_dict(errors.A(at).to_dict()).at == at
+
+
+def test_no_private_default_is_published(project):
+    project.generate("""
+        output: {targets: {typescript: web}}
+        types:
+          Login:
+            fields:
+              key: {type: str, sensitive: true, default: hunter2}
+              shard: {type: str, internal: true, default: canary}
+        errors: {A: {message: m, source: OSError, fields: {login: Login}}}
+        boundaries: {reading: {from: OSError, to: A, fields: {login: Login}}}
+    """)
+    client = (project.folder / "generated/web/errors.ts").read_text()
+    assert "canary" not in client
+    assert "hunter2" not in client + (project.folder / "generated/docs/errors.json").read_text()
+
+
+def test_a_client_reads_a_tuple_of_records_as_a_tuple(project):
+    errors = project.build("""
+        types: {R: {fields: {a: int, b: {type: int, internal: true}}}}
+        errors: {A: {message: "{rs}", fields: {rs: "tuple[R, ...]"}}}
+    """)
+    assert errors.to_problem(errors.A((errors.R(a=1, b=2),)))["detail"] == "(R(a=1),)"

@@ -100,7 +100,8 @@ def _in_rust(member: str) -> str:
 
 
 def _read_record(record: Declared, body: Table, types: TypeReader, report: Report) -> None:
-    record.fields = tuple(replace(f, keyword_only=True) for f in read_fields(body, types, report))
+    fields = read_fields(body, types, report)
+    record.fields = tuple(replace(each, keyword_only=True, in_record=True) for each in fields)
     check_python_names(record.fields, report)
     for node in body.table("fields").values():
         for key in node.keys() & _FOR_ERRORS if isinstance(node, Table) else ():

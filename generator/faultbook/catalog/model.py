@@ -40,6 +40,7 @@ class Field:
     is_template: bool = False
     # Its class has cases, or is one.
     beside_cases: bool = False
+    in_record: bool = False
     extensions: dict[str, Any] = field(default_factory=dict, compare=False)
 
     # Its names as a parameter and as an attribute.
@@ -47,7 +48,7 @@ class Field:
     attribute: str = field(init=False)
 
     def __post_init__(self) -> None:
-        usual = f"{self.name}_" if self.beside_cases else python_name(self.name)
+        usual = f"{self.name}_" if self.beside_cases else python_name(self.name, self.in_record)
         self.attribute = self.stored_as or usual
         self.python_name = self.name if self.stored_as and self.name in ASSIGNABLE else usual
 

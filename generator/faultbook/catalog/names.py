@@ -24,8 +24,11 @@ _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z][A-Z])(?=[A-Z][a-z])"
 _DOTTED = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
 
 
-def python_name(field: str) -> str:
-    return f"{field}_" if field in _RESERVED else field
+def python_name(field: str, in_record: bool = False) -> str:
+    """A record is no exception, so it has no `code` or `args` of its own."""
+    return (
+        f"{field}_" if field in (("self", *keyword.kwlist) if in_record else _RESERVED) else field
+    )
 
 
 def is_identifier(name: str) -> bool:

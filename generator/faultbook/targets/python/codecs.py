@@ -20,6 +20,9 @@ def reader(tree: Tree) -> str:
     if kind == "union":
         tags = [f'_tagged("${each}", _{each})' for each in tree["tagged"]]
         members = [_outside(each) or reader(each) for each in sorted(args, key=_greed)]
+        if len(records := [each for each in args if each["kind"] == "record"]) > 1:
+            nearest = _call("_nearest_record", *(literal(each["name"]) for each in records))
+            members = [nearest, *(each for each in members if each not in map(reader, records))]
         is_open = any(each["kind"] == "outside" for each in args)
         return _call("_union", *tags, *members, *["_mapping(_any, _any)"] * is_open)
     if kind == "outside":

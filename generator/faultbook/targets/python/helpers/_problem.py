@@ -134,7 +134,7 @@ class _Public(_ErrorEncoder):
 
         def __init__(self) -> None:
             super().__init__()
-            # By the identity of a record's JSON: that JSON, and what a text shows.
+            # By the identity of a record's or a tuple's JSON: that JSON, and what a text shows.
             self.twins: dict[int, tuple[object, object]] = {}
 
         def record(self, record: Any) -> dict[str, Any]:
@@ -206,6 +206,11 @@ class _Public(_ErrorEncoder):
                 return self.exception(_exception(_Encoder().value(value)))
             if self.is_received:
                 return self.quoted("")
+        if _WITH_TYPES:
+            if value.__class__ is tuple:
+                data = super().compound(value)
+                self.twins[id(data)] = data, (*map(self.spoken, data),)
+                return data
         return super().compound(value)
 
     def exception(self, error: Any) -> Any:

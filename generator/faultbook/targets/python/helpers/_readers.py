@@ -84,15 +84,30 @@ def _made(module: str, name: str) -> Callable[[Any], Any]:
     return read
 
 
-def _declared_type(name: str) -> Callable[[Any], Any]:
-    """For an enum or a record. That of another catalog goes by its dotted name."""
+def _type_called(name: str) -> Any:
+    """An enum or a record. That of another catalog goes by its dotted name."""
+    module, _, own = name.rpartition(".")
+    return getattr(sys.modules[module or _registry.module], own)
 
+
+def _declared_type(name: str) -> Callable[[Any], Any]:
     def read(data: Any) -> Any:
-        module, _, own = name.rpartition(".")
-        cls = getattr(sys.modules[module or _registry.module], own)
+        cls = _type_called(name)
         if hasattr(cls, "__fault_record__"):
             return _read_record(cls, _exactly(data, dict))
         return cls(_exactly(data, str))
+
+    return read
+
+
+def _nearest_record(*names: str) -> Callable[[Any], Any]:
+    """A record also fits data with more members, so the one that differs least goes first."""
+
+    def read(data: Any) -> Any:
+        def distance(name: str) -> int:
+            return len(_exactly(data, dict).keys() ^ _catalog_names(_type_called(name)).values())
+
+        return _union(*map(_declared_type, sorted(names, key=distance)))(data)
 
     return read
 
