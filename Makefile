@@ -125,7 +125,7 @@ test-example: service-example
 	$(PIP_INSTALL) --editable ".[examples]"
 	$(BIN)/faultbook lint examples/service/service.py --catalog examples/service/catalog.yaml
 	$(BIN)/pytest -q -W ignore::pytest.PytestAssertRewriteWarning examples/service
-	$(BIN)/pytest -q tests/generator/outside_tools.py tests/generator/other_languages.py
+	$(BIN)/pytest -q tests/generator/outside_tools.py tests/generator/other_languages.py tests/serve/one_error.py
 	$(BIN)/faultbook generate examples/settings/catalog.yaml
 	$(BIN)/faultbook lint examples/settings/src --catalog examples/settings/catalog.yaml
 	$(BIN)/mypy examples/settings/src

@@ -24,7 +24,7 @@ ORDER = (
     *("native", "observability", "adoption", "commands"),
     *("models", "formats", "embeddings", "vision", "sessions", "agents", "serving"),
     *("devices", "errors"),
-    *("figures", "generator", "runtime", "simulator", "performance", "architecture"),
+    *("figures", "one-error", "generator", "runtime", "simulator", "performance", "architecture"),
 )
 # The style sheet stacks the rows of these long tables on a phone.
 LISTINGS = ("reference/index.md", "reference/statuses.md")

@@ -14,6 +14,7 @@ from PIL import Image
 
 import faultbook_errors as errors
 from faultbook_llm import Sampling, load
+from faultbook_llm.serve import failures
 from faultbook_llm.serve.failures import as_catalog_error, describe
 from support.checkpoints import LLAMA, Checkpoint, expected, greedy
 from support.server import error_class, events, eventually, read_to_end, serving
@@ -300,6 +301,8 @@ def test_a_folder_without_a_tokenizer_and_a_failure_in_mid_stream(checkpoint):
             errors.NonFiniteLogits.code,
             500,
         )
+        told = caught.value.body
+        assert (told["case"], sorted(told["fields"])) == ("InEmbedding", ["origin", "position"])
         worker = server.worker
     assert (server.process.returncode, worker.is_running()) == (0, False)
 
@@ -351,3 +354,15 @@ def test_the_openapi_document_is_valid_and_describes_the_bodies(server):
         assert faults(path, messages=blocks, store=True) == []
         assert faults(path, messages=[{"role": "nobody", "content": "a"}]) == ["$.messages[0].role"]
     assert faults("/v1/responses", input=[*HELLO, {"type": "item_reference", "id": "a"}]) == []
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "fields"),
+    [
+        (errors.NonFiniteLogits(7), 500, {"position": 7}),
+        (errors.InvalidMatrixIndex(8, 8), 500, None),
+        (errors.InvalidPrompt("some text"), 400, None),
+    ],
+)
+def test_a_client_gets_only_the_numbers_of_errors_that_are_told_in_full(error, status, fields):
+    assert failures.describe(error, status).get("fields") == fields

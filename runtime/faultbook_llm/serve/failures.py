@@ -57,6 +57,8 @@ GENERATION: Errors = (
     errors.KvCacheExhausted,
 )
 
+# These faults of the server's own are told in full, since they name no file.
+_TOLD = (errors.WorkerUnavailable, errors.RequestAbandoned, errors.NonFiniteLogits)
 _MAX_MESSAGE = 2000
 # Clients know an overflow only by words like these, and then shorten the conversation.
 _OVERFLOW = "prompt is too long (context_length_exceeded): {}"
@@ -80,13 +82,14 @@ def describe(error: FaultbookError, status: int) -> Json:
     message, advice = problem["detail"], problem.get("help")
     if isinstance(error, errors.ContextOverflow | errors.InvalidRequest.TooLong):
         message = _OVERFLOW.format(message)
-    if status >= 500 and not isinstance(error, errors.WorkerUnavailable | errors.RequestAbandoned):
+    is_told = status < 500 or isinstance(error, _TOLD)
+    if not is_told:
         # Paths and compiler logs are public fields, since a caller in Python needs them.
         entry = reference.find(error.code or "") or {}
         message, advice = entry.get("doc", "The server failed."), entry.get("help")
         if not advice or "{" in advice:
             advice = "The server's log has the details."
-    return {
+    failure = {
         "message": message[:_MAX_MESSAGE],
         "param": error.param if isinstance(error, errors.InvalidRequest) else None,
         "code": error.code,
@@ -94,3 +97,10 @@ def describe(error: FaultbookError, status: int) -> Json:
         "status": status,
         "help": advice,
     }
+    # Text may be long, and is in the message already. Numbers are what a program can act on.
+    fields = problem.get("fields", {})
+    if is_told and all(isinstance(value, int | float) for value in fields.values()):
+        failure["fields"] = fields
+        if "case" in problem:
+            failure["case"] = problem["case"]
+    return failure

@@ -79,6 +79,8 @@ def _failure(entries: list[Json]) -> Json:
         "name": tuple(entry["name"] for entry in entries) or str,
         "status": int,
         "help": (str, None),
+        "case?": str,
+        "fields?": dict,
     }
     lines = ["- [{code}](/errors/{code}) {name}: {doc}".format_map(entry) for entry in entries]
     return {
