@@ -54,6 +54,22 @@ def test_a_record_is_an_immutable_value(wire, violation):
     assert wire.Report(worst=None).all is not wire.Report(worst=None).all
 
 
+def test_a_dict_cannot_stand_for_a_record_that_hides_something(project):
+    demo = project.build("""
+        types:
+          Secret: {fields: {value: {type: str, sensitive: true}}}
+          Outer: {fields: {inner: "Secret | None"}}
+        errors:
+          Invalid: {message: "{found}", fields: {found: "dict[str, list[Outer]]"}}
+    """)
+    secret = {"value": "hunter2"}
+    assert "hunter2" not in str(demo.Invalid({"value": [demo.Outer(inner=demo.Secret(**secret))]}))
+    with pytest.raises(TypeError, match="found holds a dict"):
+        demo.Invalid({"a": [{"inner": secret}]})
+    with pytest.raises(TypeError, match="inner holds a dict"):
+        demo.Outer(inner=secret)
+
+
 def test_a_log_and_a_client_each_read_their_own_text(wire, violation):
     error = wire.Invalid(7, [violation], "eu-9")
     assert str(error) == "order 7 fails on shard eu-9: name is empty (<redacted>, eu-7, untyped)"

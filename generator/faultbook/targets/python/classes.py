@@ -9,6 +9,7 @@ from typing import Any
 
 from faultbook.describe import Entry, real
 from faultbook.literals import literal
+from faultbook.shapes import Tree
 from faultbook.targets.python.imports import Imports
 from faultbook.targets.python.linking import respelt
 from faultbook.targets.python.needs import Needs
@@ -23,6 +24,7 @@ class ClassFacts:
     def __init__(self, data: Entry, needs: Needs, imports: Imports) -> None:
         self._module = data["python"]["module"]
         self._types = [each["name"] for each in data["types"]]
+        self._fields_of = {each["name"]: each["fields"] for each in data["types"]}
         self._needs = needs
         self._imports = imports
         self._defined: set[str] = set()
@@ -112,12 +114,27 @@ class ClassFacts:
                     "starts_keywords": field["keyword_only"] and not has_star,
                     "mutable": mutable,
                     "default": default,
+                    "dict_levels": self._dict_levels(field),
                 }
             )
             has_star |= field["keyword_only"]
             if mutable:
                 self._imports.helpers |= {"_UNSET", "_given_or"}
         return parameters
+
+    def _dict_levels(self, field: Entry) -> int | None:
+        """How deep its type nests dicts, if any deeper one must stand for a private record."""
+        levels = _levels_of_dicts(field["tree"])
+        if levels is None or field["sensitive"] or not self._hides(field["tree"]):
+            return None
+        self._imports.helpers.add("_refuse_dicts")
+        return levels
+
+    def _hides(self, tree: Tree) -> bool:
+        members = self._fields_of[tree["name"]] if tree["kind"] == "record" else ()
+        inner = [*tree["args"], *(each["tree"] for each in members)]
+        is_private = any(each["sensitive"] or each["internal"] for each in members)
+        return is_private or any(map(self._hides, inner))
 
     def constant(self, constant: Entry) -> dict[str, Any]:
         kind = constant["tree"] and self._imports.annotation(constant["tree"])
@@ -251,6 +268,14 @@ class ClassFacts:
             "sets_msg": "SyntaxError" in ancestors and bool(entry["message"]) and not has_msg,
             "post_init": "post_init" in python,
         }
+
+
+def _levels_of_dicts(tree: Tree) -> int | None:
+    """None for a type that may hold any data."""
+    inner = [*map(_levels_of_dicts, tree["args"])]
+    if tree["kind"] in ("any", "outside") or None in inner:
+        return None
+    return (tree["kind"] == "dict") + max(filter(None, inner), default=0)
 
 
 @cache

@@ -71,3 +71,14 @@ def _values_of(record: Any) -> dict[str, Any]:
 def _is_record(value: object) -> bool:
     """It may be another catalog's, whose base is not ours."""
     return hasattr(type(value), "__fault_record__")
+
+
+def _refuse_dicts(name: str, value: Any, levels: int) -> None:
+    """A dict in a record's place would hide nothing. The type has so many `levels` of dicts."""
+    if isinstance(value, dict):
+        if not levels:
+            raise TypeError(f"{name} holds a dict where a record with private fields belongs")
+        value, levels = [*value.values()], levels - 1
+    if isinstance(value, list | tuple):
+        for item in value:
+            _refuse_dicts(name, item, levels)
