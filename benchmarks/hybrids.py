@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+from itertools import chain
 from pathlib import Path
 
 import cpu
@@ -107,19 +108,18 @@ def main() -> None:
         for model in options.models
         for name in options.formats
     }
-    print("Each cell: median ratio (lowest-highest), then our tokens/s or MB, and theirs.\n")
-    cpu.row(
-        "Model", "Ours, theirs", f"Prefill {cpu.PREFILL}", f"Decode {cpu.DECODE}", "Peak memory"
-    )
-    print("|---|---|---|---|---|")
+    print("| Model | Ours, theirs | Prefill, tokens/s | Ratio | Decode, tokens/s | Ratio", end=" ")
+    print(f"| Peak memory, MB | Ratio |\n|---|---|{'---:|' * 6}")
     for (model, name), (checkpoint, gguf) in cases.items():
         runs = [
-            (cpu.rates(checkpoint, threads, 0), llama_cpp.rates(gguf, threads, *sizes))
+            (cpu.rates(checkpoint, threads, *sizes), llama_cpp.rates(gguf, threads, *sizes))
             for _ in range(options.rounds)
         ]
         units = {"prefill": 1, "decode": 1, "memory": 1e6}
-        cells = (cpu.cell([(a[key], b[key]) for a, b in runs], unit) for key, unit in units.items())
-        cpu.row(model, f"{name}, {cpu.FORMATS[name][1]}", *cells)
+        cells = (
+            cpu.cells([(a[key], b[key]) for a, b in runs], unit) for key, unit in units.items()
+        )
+        cpu.row(model, f"{name}, {cpu.FORMATS[name][1]}", *chain(*cells))
 
 
 if __name__ == "__main__":

@@ -275,7 +275,7 @@ def _levels_of_dicts(tree: Tree) -> int | None:
     inner = [*map(_levels_of_dicts, tree["args"])]
     if tree["kind"] in ("any", "outside") or None in inner:
         return None
-    return (tree["kind"] == "dict") + max(filter(None, inner), default=0)
+    return int(tree["kind"] == "dict") + max(filter(None, inner), default=0)
 
 
 @cache
