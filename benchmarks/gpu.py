@@ -102,17 +102,17 @@ class Bench:
             cache.assign(row, table.tolist(), length)
         positions = np.tile(np.arange(length - count, length, dtype=np.int32), batch)
         owners = np.arange(batch, dtype=np.int32).repeat(count)
-        singles, count = batch * (count == 1), batch * count
-        tokens = Tokens(count, device.upload(positions), device.upload(owners), singles)
+        decoding, count = batch * (count == 1), batch * count
+        tokens = Tokens(count, device.upload(positions), device.upload(owners), decoding)
         qkv, out = (
             self.normal(count, heads.qkv_width),
             self.normal(count, heads.queries, heads.size),
         )
         scale = heads.size**-0.5
         seconds = self.graphed(lambda i: attention(cache.layer(i), tokens, qkv, out, scale), layers)
-        flops = 0 if singles else 2 * out.size * (2 * length - count)
-        self.row(name, seconds, self.layers, size * bool(singles), flops)
-        if length <= self.work.depth or not singles:
+        flops = 0 if decoding else 2 * out.size * (2 * length - count)
+        self.row(name, seconds, self.layers, size * bool(decoding), flops)
+        if length <= self.work.depth or not decoding:
             angles = Angles(self.library, np.ones(heads.size // 2), 1.0, count)
             angles.compute(tokens)
             seconds = self.graphed(

@@ -14,7 +14,7 @@ from hypothesis.stateful import (
 )
 
 from faultbook_llm import Sampling
-from faultbook_llm.engine.holdings import Slots
+from faultbook_llm.engine.allocations import RecurrentSlots
 from faultbook_llm.engine.scheduler import Scheduler
 from faultbook_llm.engine.sequence import Sequence
 from faultbook_llm.engine.state import SequenceStates
@@ -60,10 +60,12 @@ class Bookkeeping(RuleBasedStateMachine):
         chunks = self.scheduler.schedule()
         assert sum(len(chunk.ids) for chunk in chunks) <= STEP_TOKENS
         assert chunks or all(sequence.done for sequence in self.sequences)
-        chunks = self.scheduler.extend(chunks, {chunk.sequence: list(draft) for chunk in chunks})
+        chunks = self.scheduler.append_drafts(
+            chunks, {chunk.sequence: list(draft) for chunk in chunks}
+        )
         for chunk in chunks:
-            for window, holding in zip(self.windows, chunk.sequence.holdings, strict=True):
-                self.compute(chunk, window, holding)
+            for window, allocation in zip(self.windows, chunk.sequence.allocations, strict=True):
+                self.compute(chunk, window, allocation)
         for chunk in chunks:
             # The model always chooses 0.
             sequence, guessed = chunk.sequence, chunk.ids[len(chunk.ids) - chunk.drafted :]
@@ -72,16 +74,16 @@ class Bookkeeping(RuleBasedStateMachine):
             sequence.done = len(sequence.tokens) >= sequence.limit
             self.scheduler.commit(chunk, chunk.end - chunk.drafted + right)
 
-    def compute(self, chunk, window, holding):
+    def compute(self, chunk, window, allocation):
         """Check all that the chunk reads, and write what it would."""
         tokens = chunk.sequence.tokens[: chunk.start] + chunk.ids
-        if isinstance(holding, Slots):
-            source, target = holding.source_and_target(chunk.start)
+        if isinstance(allocation, RecurrentSlots):
+            source, target = allocation.source_and_target(chunk.start)
             assert self.memory.get((window, source), []) == tokens[: chunk.start]
             self.memory[window, target] = tokens[: chunk.end - chunk.drafted]
             return
         for at in range(max(chunk.start + 1 - (window or chunk.end), 0), chunk.end):
-            place = window, holding.pages[at // PAGE], at % PAGE
+            place = window, allocation.pages[at // PAGE], at % PAGE
             if at >= chunk.start:
                 self.memory[place] = tokens[: at + 1]
             assert self.memory[place] == tokens[: at + 1]
@@ -90,7 +92,9 @@ class Bookkeeping(RuleBasedStateMachine):
     def counts_match_the_holders(self):
         running = self.scheduler.running
         for kind, pool in enumerate(self.pools):
-            assert pool._holders == Counter(page for s in running for page in s.holdings[kind].held)
+            assert pool._holders == Counter(
+                page for s in running for page in s.allocations[kind].held
+            )
             assert sorted([*pool._holders, *pool._free, *pool._idle]) == [*range(pool._untouched)]
             assert pool._untouched <= pool.total
         assert len({sequence.row for sequence in running}) == len(running)

@@ -20,7 +20,7 @@ _BEGUN_TOKENS = 4096
 
 
 class ChatOptions(TypedDict, total=False):
-    # As the OpenAI API spells them.
+    # Tools are written as in OpenAI's API.
     tools: Sequence[Tool]
     # "auto", "none", "required", or the name of the tool to call.
     tool_choice: str
@@ -34,25 +34,25 @@ class ChatOptions(TypedDict, total=False):
 class Request(NamedTuple):
     prompt: Encoded
     sampling: Sampling
-    # None where the reply is all text.
+    # This makes the reply's parser. It is None if the reply can only be text.
     parser: Callable[[], ReplyParser] | None = None
+    # Whether the reply ends at its first tool call.
     one_call: bool = False
 
 
 def encode(
     processor: Processor, messages: Sequence[Message], options: ChatOptions
 ) -> tuple[Encoded, Tools]:
+    """The conversation's prompt, and its checked tools."""
     if unknown := options.keys() - ChatOptions.__annotations__.keys():
         raise InvalidSetting.UnknownKeyword(
             repr(min(unknown)), ", ".join(ChatOptions.__annotations__)
         )
     choice, parallel = options.get("tool_choice", "auto"), options.get("parallel_tool_calls", True)
     tools = Tools(options.get("tools") or (), choice, bool(parallel))
-    variables, continues = (
-        options.get("chat_template_kwargs"),
-        options.get("continue_final_message"),
-    )
-    return processor.encode_chat(messages, tools.shown, variables, bool(continues)), tools
+    variables = options.get("chat_template_kwargs")
+    continues = bool(options.get("continue_final_message"))
+    return processor.encode_chat(messages, tools.shown, variables, continues), tools
 
 
 def prepare(
@@ -61,23 +61,25 @@ def prepare(
     sampling: Sampling,
     options: ChatOptions,
 ) -> Request:
+    """Encode a conversation, and add the parser and the grammar that its reply needs."""
     prompt, tools = encode(processor, messages, options)
     template, tokenizer = processor.response_template, processor.required_tokenizer()
     if tools.schemas and not (template.calls or template.find("calls")):
         raise ToolsNotSupported()
     if not (tools.schemas or template.start or template.find("reasoning")):
         return Request(prompt, sampling)
+    # The prompt may hold the start of the reply, such as an opened reasoning block.
     begun = template.begun(tokenizer.decode(prompt.ids[-_BEGUN_TOKENS:], specials=True))
     if options.get("continue_final_message") and not template.start:
         begun = as_text(messages[-1].get("content") or "")
-    answer = sampling._constraint
-    enforced = bool(answer or tools.enforced)
+    answer_constraint = sampling._constraint
+    enforced = bool(answer_constraint or tools.enforced)
     fields = template.fields_for(tools.schemas, enforced=enforced)
-    constrained = bool(answer) and not tools.required
+    constrained = bool(answer_constraint) and not tools.required
     parser = partial(
         ReplyParser, fields, tools.schemas, begun, constrained=constrained, enforced=enforced
     )
     if enforced:
-        grammar = reply_grammar(parser(), template.calls, tools, answer, tokenizer)
+        grammar = reply_grammar(parser(), template.calls, tools, answer_constraint, tokenizer)
         sampling = replace(sampling, json_schema=None, regex=None, grammar=grammar)
     return Request(prompt, sampling, parser, one_call=not tools.parallel)

@@ -26,12 +26,12 @@ _GREEDY = Sampling(temperature=0)
 
 
 class Frontend:
-    """Preparing a request is apart from starting it, so that one can be started many times."""
+    """Prepares requests and starts them. One that is prepared can be started many times."""
 
     def __init__(
         self, processor: Processor, engine: Requests, constraints: Constraints, info: ModelInfo
     ) -> None:
-        # An encoder's recipe, and the numbers in one of its vectors.
+        # Only an encoder has a recipe, which says how it pools. `width` is its vectors' length.
         self.recipe, self.width = info.recipe, info.width
         self.processor, self.engine, self._constraints = processor, engine, constraints
         known = (token for token in processor.suppressed_ids if 0 <= token < engine.limits.vocab)
@@ -56,15 +56,16 @@ class Frontend:
         return chat.prepare(self.processor, messages, self._policy(sampling), options)
 
     def start(self, request: Request) -> Stream:
-        prompt, sampling, parser, one_call = request
+        prompt, sampling, make_parser, one_call = request
         if sampling.stop or sampling._grammar:
             self.processor.required_tokenizer()
         if sampling._grammar:
             # One that does not compile is refused here, and never reaches a worker.
             self._constraints.check(sampling._grammar)
-        sequence, reader = self.engine.submit(prompt, sampling), parser() if parser else None
+        sequence = self.engine.submit(prompt, sampling)
+        parser = make_parser() if make_parser else None
         tokenizer, stops = self.processor.tokenizer, tuple(sampling.stop)
-        transcript = Transcript(tokenizer, prompt.ids, stops, reader, one_call)
+        transcript = Transcript(tokenizer, prompt.ids, stops, parser, one_call)
         return Stream(self.engine, sequence, transcript, self.processor)
 
     def require_generator(self) -> None:
@@ -90,6 +91,7 @@ class Frontend:
         return Passages(self.processor.required_tokenizer(), self.recipe, limit, truncate)
 
     def _policy(self, sampling: Sampling | None) -> Sampling:
+        """The caller's settings or greedy ones, with the checkpoint's suppressed tokens banned."""
         if not isinstance(sampling, Sampling | None):
             raise InvalidSampling.NotSampling(type(sampling).__name__)
         sampling = sampling or _GREEDY

@@ -81,8 +81,8 @@ def load_together(
         options = replace(options, draft=draft and "auto")
         loaded = [stack.enter_context(model)]
         for name, share in zip(others, info.beside, strict=True):
-            its = replace(options, model=name, device=model.device.name, budget=share)
-            loaded.append(stack.enter_context(_supervised(its, step_timeout)[0]))
+            own_options = replace(options, model=name, device=model.device.name, budget=share)
+            loaded.append(stack.enter_context(_supervised(own_options, step_timeout)[0]))
         yield loaded
 
 

@@ -31,9 +31,9 @@ class Session(Closing):
     def __init__(self, model: Chats, messages: Sequence[Message]) -> None:
         self.id = secrets.token_hex(16)
         self._model = model
-        self._messages = list(map(_kept, messages))
+        self._messages = list(map(_snapshot, messages))
         self._closed = False
-        # Held from a question to the end of its answer.
+        # This lock is held from a question to the end of its answer.
         self._turn = threading.Lock()
         self._stream: weakref.ref[Stream] | None = None
 
@@ -49,7 +49,7 @@ class Session(Closing):
         """An answer that is closed early is kept as far as it was read. A failed one is not."""
         if self._closed:
             raise InvalidState.Closed("session")
-        question = _kept({"role": "user", "content": content})
+        question = _snapshot({"role": "user", "content": content})
         if not self._turn.acquire(blocking=False):
             raise InvalidState.Answering()
 
@@ -73,12 +73,13 @@ class Session(Closing):
             stream.close()
 
 
-def _kept(message: Message) -> Message:
+def _snapshot(message: Message) -> Message:
     """A copy that does not change with the caller's objects and files."""
     if not isinstance(message.get("content"), list | tuple):
         return dict(message)
     parts = [dict(part) if isinstance(part, Mapping) else part for part in message["content"]]
-    for number, part in enumerate((p for p in parts if isinstance(p, dict) and "image" in p), 1):
+    pictures = [part for part in parts if isinstance(part, dict) and "image" in part]
+    for number, part in enumerate(pictures, 1):
         with needs_extra("vision"):
             from ..text.pictures import keep_picture
         part["image"] = keep_picture(part["image"], number)

@@ -102,8 +102,8 @@ class Stream(Closing):
         self._engine.cancel(self._sequence)
         while self._on_close:
             transcript = self._transcript
-            kept = transcript.completion or (transcript.tokens and not self._sequence.error)
-            self._on_close.pop()(transcript.text if kept else None)
+            has_answer = transcript.completion or (transcript.tokens and not self._sequence.error)
+            self._on_close.pop()(transcript.text if has_answer else None)
 
     __del__ = close
 
@@ -142,6 +142,7 @@ class Stream(Closing):
 
 
 def setter_for_threads(news: asyncio.Event) -> Callable[[], None]:
+    """A function with which any thread can set an event of the running loop."""
     loop = asyncio.get_running_loop()
 
     def wake() -> None:

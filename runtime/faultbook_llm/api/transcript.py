@@ -14,19 +14,19 @@ from ..text.tokenizer import Tokenizer
 
 @dataclass(frozen=True)
 class Completion:
-    # Empty when the model has no tokenizer. Of a chat, it is without reasoning and tool calls.
+    # This is empty if the model has no tokenizer. In a chat, it leaves out reasoning and calls.
     text: str
     # The new tokens only, with the end-of-sequence token if one was generated.
     token_ids: list[int]
     finish_reason: FinishReason
     prompt_tokens: int
-    # One for each token, if `Sampling.logprobs` asked for them.
+    # There is one for each token, if `Sampling.logprobs` asked for them.
     logprobs: list[TokenLogprobs] = field(default_factory=list)
     # How many of the prompt's tokens were found in the prefix cache.
     cached_tokens: int = field(default=0, compare=False)
     reasoning: str = ""
     tool_calls: list[ToolCall] = field(default_factory=list)
-    # One for each token of the prompt but the first, if `Sampling.prompt_logprobs` is set.
+    # With `Sampling.prompt_logprobs`, there is one for each token of the prompt but the first.
     prompt_logprobs: list[TokenLogprobs] = field(default_factory=list)
     # The stop string that ended it, if one did.
     stop_string: str | None = field(default=None, compare=False)
@@ -40,15 +40,17 @@ class Delta(NamedTuple):
     text: str
     reasoning: str
     tool_calls: list[ToolCall]
-    # On the last token.
+    # Only the last token has this.
     finish_reason: FinishReason | None
-    # On the first token.
+    # Only the first token has these.
     prompt_logprobs: list[TokenLogprobs]
     # Where the token starts in all that was decoded, including text that is held back.
     offset: int = 0
 
 
 class Transcript:
+    """Decodes tokens, looks for stop strings, and parts text from reasoning and tool calls."""
+
     def __init__(
         self,
         tokenizer: Tokenizer | None,
@@ -67,8 +69,8 @@ class Transcript:
         if parser:
             parser.stop_at([stop for stop in stops if stop not in early])
         self._parser, self._one_call = parser, one_call
-        self._may_lag = not (stops or one_call)
-        # One for each token that has been decoded.
+        self._may_decode_later = not (stops or one_call)
+        # This has the text of each token that has been decoded.
         self._pieces: list[str] = []
         self._length = 0
         self._reasoning: list[str] = []
@@ -84,10 +86,13 @@ class Transcript:
         return "".join(self._pieces)
 
     def add(self, token: Token, unread: bool = False, keep_logprobs: bool = True) -> Delta | None:
-        """What this token settles. If that goes `unread`, it may be worked out later."""
+        """Add a token, and give what it settles.
+
+        With `unread`, the caller will not look at that, so decoding may be put off and None given.
+        """
         self.tokens.append(token if keep_logprobs else token._replace(logprobs=None))
         # Decoding is several times slower just after a step has swept the processor's caches.
-        if unread and self._may_lag and not token.finish_reason:
+        if unread and self._may_decode_later and not token.finish_reason:
             return None
         *earlier, last = self._decode_rest()
         if earlier:
@@ -102,6 +107,7 @@ class Transcript:
         return list(map(self._decode, self.tokens[len(self._pieces) :]))
 
     def _text_of(self, token: Token) -> str:
+        """The text that this token releases. What may begin a stop string is held back."""
         if not self._detokenizer:
             return ""
         text, spelling = "", self._specials.get(token.id)
@@ -131,7 +137,7 @@ class Transcript:
             self._calls += calls
         if reason == "stop" and self._calls:
             reason = "tool_calls"
-        first = [] if self._pieces else self.prompt_logprobs
+        prompt_logprobs = [] if self._pieces else self.prompt_logprobs
         self._pieces.append(text)
         if reason:
             self.completion = Completion(
@@ -146,4 +152,6 @@ class Transcript:
                 self.prompt_logprobs,
                 self._stops.found or (self._parser.stopped if self._parser else None),
             )
-        return Delta(token.id, token.logprobs, text, reasoning, calls, reason, first, offset)
+        return Delta(
+            token.id, token.logprobs, text, reasoning, calls, reason, prompt_logprobs, offset
+        )

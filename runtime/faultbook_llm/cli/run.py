@@ -114,7 +114,9 @@ def run(
                     terminal.write_answer("\n")
             out = stream.result()
     if as_json:
-        keys = "text", "token_ids", "finish_reason", *["reasoning"] * bool(out.reasoning)
+        keys = ["text", "token_ids", "finish_reason"]
+        if out.reasoning:
+            keys.append("reasoning")
         print(json.dumps({key: getattr(out, key) for key in keys}))
     elif out.finish_reason == "length":
         why = "--max-tokens allows more" if sampling.max_tokens else "the context is full"

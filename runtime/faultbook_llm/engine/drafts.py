@@ -33,15 +33,15 @@ Drafts = dict[Sequence, list[int]]
 
 
 class Drafter(ABC):
-    # Of guessing one token, as a share of one of the model's steps.
+    # What it costs to guess one token, as a share of one of the model's steps.
     cost = 0.0
 
     @abstractmethod
     def propose(self, lengths: Mapping[Sequence, int]) -> Drafts:
-        """Up to so many tokens for each sequence."""
+        """A draft for each sequence, of at most the length that is given for it."""
 
     def close(self) -> None:  # noqa: B027
-        """Most have nothing to let go of."""
+        """Give back what it holds on the device, if anything."""
 
 
 class NgramDrafter(Drafter):
@@ -65,7 +65,7 @@ class NgramDrafter(Drafter):
         return drafts
 
 
-def _samples(chunk: Chunk) -> bool:
+def _has_output(chunk: Chunk) -> bool:
     return chunk.outputs > 0
 
 
@@ -84,13 +84,13 @@ class ModelDrafter(Drafter):
     def propose(self, lengths: Mapping[Sequence, int]) -> Drafts:
         for sequence in [s for s in self._copies if s.done or s.row < 0]:
             self._copies.pop(sequence).done = True
-        wanted = {self._follow(sequence): sequence for sequence in lengths}
+        wanted = {self._updated_copy(sequence): sequence for sequence in lengths}
         drafts: Drafts = {}
         confidence: dict[Sequence, float] = {}
 
         def run(chunks: list[Chunk]) -> None:
             outputs = zip(*self._runner.start(chunks).finish(), strict=True)
-            for chunk, (token, logprobs) in zip(filter(_samples, chunks), outputs, strict=True):
+            for chunk, (token, logprobs) in zip(filter(_has_output, chunks), outputs, strict=True):
                 copy, first = chunk.sequence, chunk.end == len(chunk.sequence.tokens)
                 own = math.exp(logprobs.chosen) if logprobs and token >= 0 else 1.0
                 drafts[copy] = [token] if first else [*drafts[copy], token]
@@ -101,28 +101,28 @@ class ModelDrafter(Drafter):
                     )
                     copy.done = True
 
-        def following(chunk: Chunk) -> Chunk | None:
+        def next_chunk(chunk: Chunk) -> Chunk | None:
             copy = chunk.sequence
             if copy not in wanted or copy.row < 0 or copy.done or confidence[copy] < _CONFIDENT:
                 return None
-            short = len(drafts[copy]) < lengths[wanted[copy]]
-            return self._scheduler.following(chunk, drafts[copy][-1]) if short else None
+            is_short = len(drafts[copy]) < lengths[wanted[copy]]
+            return self._scheduler.chunk_after(chunk, drafts[copy][-1]) if is_short else None
 
         last: dict[Sequence, Chunk] = {}
         while chunks := self._scheduler.schedule():
             run(chunks)
             for chunk in chunks:
                 self._scheduler.commit(chunk, chunk.end)
-            last |= {chunk.sequence: chunk for chunk in filter(_samples, chunks)}
+            last |= {chunk.sequence: chunk for chunk in filter(_has_output, chunks)}
         chunks = list(last.values())
-        while chunks := list(filter(None, map(following, chunks))):
+        while chunks := list(filter(None, map(next_chunk, chunks))):
             run(chunks)
         return {wanted[copy]: draft for copy, draft in drafts.items() if copy in wanted}
 
     def close(self) -> None:
         self._runner.close()
 
-    def _follow(self, sequence: Sequence) -> Sequence:
+    def _updated_copy(self, sequence: Sequence) -> Sequence:
         if sequence not in self._copies:
             # No grammar holds it, and its penalties miss the tokens of the draft itself.
             s = sequence.sampling

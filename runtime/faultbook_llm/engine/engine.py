@@ -5,6 +5,9 @@ from collections.abc import Collection
 from collections.abc import Sequence as SequenceOf
 from typing import NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from faultbook_errors import InvalidState, NonFiniteLogits
 
 from ..models.forward import LoadedDecoder
@@ -29,6 +32,16 @@ class Occupancy(NamedTuple):
     # Tokens that a draft has proposed, and how many of them were right.
     drafted: int = 0
     accepted: int = 0
+
+
+class _Result(NamedTuple):
+    """What a step gave one chunk. `tokens` and `logprobs` have an entry for each output."""
+
+    chunk: Chunk
+    tokens: list[int]
+    logprobs: list[TokenLogprobs | None]
+    logits: NDArray[np.float32] | None
+    fault: NonFiniteLogits | None
 
 
 class Requests(Protocol):
@@ -76,7 +89,7 @@ class Engine:
 
     @property
     def library(self) -> Library:
-        """Not kept here, as it holds memory that closing must give back."""
+        """The runner's kernels. The engine keeps no reference, so closing frees their memory."""
         return self._open_runner().library
 
     def submit(
@@ -127,30 +140,19 @@ class Engine:
                     wait_for_any(s.constraint for s in self._scheduler.running if s.constraint)
                     return []
                 if self._speculation:
-                    chunks = self._scheduler.extend(chunks, self._speculation.propose(chunks))
+                    drafts = self._speculation.propose(chunks)
+                    chunks = self._scheduler.append_drafts(chunks, drafts)
                 queued = runner.start(chunks)
-            chunks, ahead = queued.chunks, self._start_ahead(runner, queued)
-            tokens, logprobs = queued.finish()
-            # Reading can fail too, so it is all done before anything moves.
-            results, row = [], 0
-            for chunk in chunks:
-                sequence, own = chunk.sequence, slice(row, row + chunk.outputs)
-                logits = fault = None
-                if sequence.logits is not None:
-                    logits = runner.logits(row, chunk.outputs)
-                if -1 in tokens[own] and not sequence.done:
-                    position = chunk.wanted[tokens[own].index(-1)]
-                    fault = runner.explain(sequence, position)
-                results.append((chunk, own, logits, fault))
-                row += chunk.outputs
-            self._ahead, served = ahead, []
-            for chunk, own, logits, fault in results:
+            ahead = self._start_ahead(runner, queued)
+            # Reading can fail too, so it is all done before any sequence moves.
+            results = _read_results(runner, queued)
+            self._ahead = ahead
+            served = []
+            for result in results:
                 # One that ended while its step was queued may have lost its pages already.
-                if not chunk.sequence.done:
-                    served.append(chunk)
-                    if chunk.sequence.logits is not None and logits is not None:
-                        chunk.sequence.logits.append(logits)
-                    self._keep(chunk, tokens[own], logprobs[own], fault)
+                if not result.chunk.sequence.done:
+                    served.append(result.chunk)
+                    self._commit(result)
             return served
 
     def occupancy(self) -> Occupancy:
@@ -158,9 +160,14 @@ class Engine:
         with self._lock:
             scheduler.reap()
             waiting = sum(not sequence.done for sequence in list(scheduler.waiting))
-            counts = len(scheduler.running), waiting, scheduler.states.pages_held
-            drafts = (guesses.proposed, guesses.accepted) if (guesses := self._speculation) else ()
-            return Occupancy(*counts, scheduler.preemptions, *drafts)
+            return Occupancy(
+                running=len(scheduler.running),
+                waiting=waiting,
+                pages_held=scheduler.states.pages_held,
+                preemptions=scheduler.preemptions,
+                drafted=self._speculation.proposed if self._speculation else 0,
+                accepted=self._speculation.accepted if self._speculation else 0,
+            )
 
     def close(self) -> None:
         """Let go of the decoder, whose buffers return to the device with their last reference."""
@@ -177,8 +184,8 @@ class Engine:
         # Masks and drafts depend on the token that has not been read yet.
         if self._device.kind == "cpu" or queued.shape.masks or self._speculation:
             return None
-        again = self._scheduler.again(queued.chunks)
-        return runner.start(again, ahead=True) if again else None
+        chunks = self._scheduler.schedule_ahead(queued.chunks)
+        return runner.start(chunks, ahead=True) if chunks else None
 
     def _open_runner(self) -> Runner:
         if self._runner is None:
@@ -186,35 +193,36 @@ class Engine:
         self._device.check()
         return self._runner
 
-    def _keep(
-        self,
-        chunk: Chunk,
-        tokens: list[int],
-        logprobs: list[TokenLogprobs | None],
-        fault: NonFiniteLogits | None,
-    ) -> None:
-        """Take a chunk's outputs for as long as they follow its draft, and commit that much."""
+    def _commit(self, result: _Result) -> None:
+        """Accept a chunk's outputs for as long as they match its draft, and commit that much."""
+        chunk, tokens, logprobs, logits, fault = result
         sequence, length = chunk.sequence, chunk.end
-        for position, token, its_logprobs in zip(chunk.wanted, tokens, logprobs, strict=True):
+        if sequence.logits is not None and logits is not None:
+            sequence.logits.append(logits)
+        outputs = zip(chunk.output_positions, tokens, logprobs, strict=True)
+        for position, token, token_logprobs in outputs:
             if token < 0:
                 sequence.error, sequence.done = fault, True
                 return
-            generates = position + 1 >= len(sequence.tokens)
-            if generates and sequence.constraint and sequence.constraint.declines(token):
+            is_new = position + 1 >= len(sequence.tokens)
+            if is_new and sequence.constraint and sequence.constraint.declines(token):
                 length = position
                 break
-            self._accept(sequence, position, token, its_logprobs)
-            draft = chunk.ids[position + 1 - chunk.start :][:1]
-            if sequence.done or (generates and draft != [token]):
+            self._accept(sequence, position, token, token_logprobs)
+            next_index = position + 1 - chunk.start
+            was_guessed = next_index < len(chunk.ids) and chunk.ids[next_index] == token
+            if sequence.done or (is_new and not was_guessed):
                 length = position + 1
                 break
         self._scheduler.commit(chunk, length)
         if chunk.drafted and self._speculation:
-            self._speculation.record(chunk, max(length - chunk.end + chunk.drafted, 0))
+            draft_start = chunk.end - chunk.drafted
+            self._speculation.record(chunk, accepted=max(length - draft_start, 0))
 
     def _accept(
         self, sequence: Sequence, position: int, token: int, logprobs: TokenLogprobs | None
     ) -> None:
+        """Record the output at `position`: a scored token of the prompt, or a new token."""
         if sequence.logits is not None:
             sequence.done = position + 1 == sequence.limit
         elif position + 1 < sequence.prompt_length:
@@ -236,3 +244,20 @@ class Engine:
                 sequence.done = True
             elif constraint:
                 constraint.accept([token])
+
+
+def _read_results(runner: Runner, queued: QueuedStep) -> list[_Result]:
+    """Wait for a step, and divide its outputs among its chunks."""
+    all_tokens, all_logprobs = queued.finish()
+    results, first = [], 0
+    for chunk in queued.chunks:
+        sequence, end = chunk.sequence, first + chunk.outputs
+        tokens = all_tokens[first:end]
+        logits = fault = None
+        if sequence.logits is not None:
+            logits = runner.logits(first, chunk.outputs)
+        if -1 in tokens and not sequence.done:
+            fault = runner.explain(sequence, chunk.output_positions[tokens.index(-1)])
+        results.append(_Result(chunk, tokens, all_logprobs[first:end], logits, fault))
+        first = end
+    return results

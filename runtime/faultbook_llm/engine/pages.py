@@ -55,7 +55,7 @@ class PagePool:
                 self._free.append(page)
 
     def release(self, pages: list[int]) -> None:
-        # Last first, so that a prefix outlives what follows it.
+        # The last page is released first, so that a prefix stays cached longer than what follows.
         for page in reversed(pages):
             self._holders[page] -= 1
             if not self._holders[page]:

@@ -15,8 +15,8 @@ from ..models.forward import LoadedDecoder
 from ..models.step import SEQUENCE_INPUT, Shape, Step
 from ..models.tower import Tower
 from . import spans
+from .allocations import KvPages, RecurrentSlots
 from .graphs import Graphs
-from .holdings import KvPages, Slots
 from .sampler import (
     LogitRow,
     ask_for_masks,
@@ -30,7 +30,7 @@ from .sequence import Sequence, TokenLogprobs
 
 
 class QueuedStep(NamedTuple):
-    """A step that has been queued."""
+    """A step that the device has been given, and may still be running."""
 
     chunks: list[Chunk]
     shape: Shape
@@ -41,9 +41,10 @@ class QueuedStep(NamedTuple):
 
     def finish(self) -> tuple[list[int], list[TokenLogprobs | None]]:
         """The token chosen for each output (-1 if its logits are not finite), and its logprobs."""
-        (chosen, ranked), count = self.step.read(self.results()), len(self.tops)
+        chosen, ranked = self.step.read(self.results())
+        count = len(self.tops)
         tokens: list[int] = chosen.data[:count].tolist()
-        if not self.shape.ranks:
+        if not self.shape.logprobs:
             return tokens, [None] * count
         return tokens, read_logprobs(self.tops, ranked)
 
@@ -56,18 +57,19 @@ class Runner:
         self._step = Step(decoder)
         self._graphs = Graphs(self.library.device)
         # The sequence that last used each row's record of faults, history and biases.
-        self._watched: WeakValueDictionary[int, Sequence] = WeakValueDictionary()
+        self._row_owners: WeakValueDictionary[int, Sequence] = WeakValueDictionary()
 
     def start(self, chunks: list[Chunk], ahead: bool = False) -> QueuedStep:
-        """With `ahead`, each sequence goes on with the token that the step before will choose."""
+        """Queue a step. With `ahead`, its ids are the tokens that the step before will choose."""
         step = self._step
         shape, tops, outputs = self._stage(chunks)
         if shape.masks:
             ask_for_masks(outputs)
         step.inputs.push()
         if ahead:
-            step.follow(len(tops))
-        self._run(step.launch, shape, not ahead and self._embed_pictures(chunks, shape))
+            step.take_chosen_ids(len(tops))
+        is_embedded = not ahead and self._embed_pictures(chunks, shape)
+        self._run(step.launch, shape, is_embedded)
         if shape.masks:
             masks = masks_of(outputs, shape.outputs, step.masks.shape[1])
             step.masks.view(0, masks.shape).write(masks)
@@ -86,73 +88,86 @@ class Runner:
         self._graphs.close()
 
     def _run(self, launch: Callable[..., None], shape: Shape, *options: object) -> None:
+        """Replay the recorded launches, unless an observer must see each one."""
         if self.library.observer:
             launch(shape, *options)
         else:
             self._graphs.run((shape, *options), partial(launch, shape, *options))
 
     def _stage(self, chunks: list[Chunk]) -> tuple[Shape, list[int | None], list[LogitRow]]:
+        """Write a step's inputs on the host. Gives its shape, `QueuedStep.tops` and its outputs."""
         host = self._step.host
-        ids, positions, owners = host["ids"], host["positions"], host["sequences"]
-        policies, rows, targets, tops = (
-            host["policies"],
-            host["rows"],
-            host["targets"],
-            host["tops"],
-        )
+        ids, positions, sequences = host["ids"], host["positions"], host["sequences"]
         outputs: list[LogitRow] = []
-        wanted: list[int | None] = []
-        at = singles = 0
-        adjusts = ranks = masks = False
+        tops: list[int | None] = []
+        count = decoding = 0
+        adjusts = logprobs = masks = False
         for chunk in chunks:
-            sequence, scored = chunk.sequence, chunk.wanted
+            sequence, output_positions = chunk.sequence, chunk.output_positions
             self._stage_state(chunk)
             adjusts |= sequence.sampling._adjusts
-            if singles == at and len(chunk.ids) == chunk.drafted + 1:
-                singles += len(chunk.ids)
-            for position, ids[at] in enumerate(chunk.ids, chunk.start):
-                positions[at], owners[at] = position, sequence.row
-                if position in scored:
-                    row, top = len(outputs), sequence.sampling.logprobs
-                    wanted.append(top := top and min(top, self._decoder.spec.vocab))
-                    rows[row], tops[row] = at, -1 if top is None else top
-                    write_policy(sequence, position + 1, policies, row)
-                    first = len(chunk.ids) - chunk.drafted
-                    outputs.append(
-                        LogitRow(sequence, chunk.ids[first : position + 1 - chunk.start])
-                    )
-                    following = sequence.tokens[position + 1 : position + 2]
-                    targets[row] = following[0] if following else -1
+            # Only the chunks at the very start of the step can count as decoding.
+            if decoding == count and len(chunk.ids) == chunk.drafted + 1:
+                decoding += len(chunk.ids)
+            draft_start = len(chunk.ids) - chunk.drafted
+            for position, token in enumerate(chunk.ids, chunk.start):
+                ids[count], positions[count], sequences[count] = token, position, sequence.row
+                if position in output_positions:
+                    top = self._stage_output(sequence, position, count, len(outputs))
+                    tops.append(top)
+                    draft_so_far = chunk.ids[draft_start : position + 1 - chunk.start]
+                    outputs.append(LogitRow(sequence, draft_so_far))
                     masks |= sequence.constraint is not None
-                    ranks |= top is not None
-                at += 1
-        shape = Shape(at, singles, len(outputs), len(outputs) < at, adjusts or masks, ranks, masks)
+                    logprobs |= top is not None
+                count += 1
+        gathers = len(outputs) < count
+        shape = Shape(count, decoding, len(outputs), gathers, adjusts or masks, logprobs, masks)
         if self._cuda:
             shape = shape.padded()
-            for token in range(at, shape.tokens):
-                ids[token], positions[token], owners[token] = 0, -1, -1
+            for index in range(count, shape.tokens):
+                ids[index], positions[index], sequences[index] = 0, -1, -1
             for row in range(len(outputs), shape.outputs):
-                rows[row], tops[row] = 0, -1
+                host["rows"][row], host["tops"][row] = 0, -1
         spans.stage(self._decoder.spec, chunks, shape.tokens, host)
-        return shape, wanted, outputs
+        return shape, tops, outputs
+
+    def _stage_output(self, sequence: Sequence, position: int, index: int, row: int) -> int | None:
+        """Ask for the logits of the step's token `index` in `row`, and say how to sample them.
+
+        Returns how many of the likeliest tokens are wanted, or None if no logprobs are.
+        """
+        host, top = self._step.host, sequence.sampling.logprobs
+        if top:
+            top = min(top, self._decoder.spec.vocab)
+        host["rows"][row] = index
+        host["tops"][row] = -1 if top is None else top
+        # Within a prompt the next token is known, and is the one whose logprob is wanted.
+        is_known = position + 1 < len(sequence.tokens)
+        host["targets"][row] = sequence.tokens[position + 1] if is_known else -1
+        write_policy(sequence, position + 1, host["policies"], row)
+        return top
 
     def _stage_state(self, chunk: Chunk) -> None:
+        """Tell the device where the sequence's state is, and set up a row that is new to it."""
         sequence, slots = chunk.sequence, [-1, -1]
-        for cache, holding in zip_longest(self._decoder.states.caches, sequence.holdings):
-            if isinstance(holding, KvPages):
-                cache.assign(sequence.row, holding.pages, chunk.end)
-            elif isinstance(holding, Slots):
-                slots = holding.source_and_target(chunk.start)
+        for cache, allocation in zip_longest(self._decoder.states.caches, sequence.allocations):
+            if isinstance(allocation, KvPages):
+                cache.assign(sequence.row, allocation.pages, chunk.end)
+            elif isinstance(allocation, RecurrentSlots):
+                slots = allocation.source_and_target(chunk.start)
         length = max(len(sequence.tokens), chunk.end - chunk.drafted)
         at = sequence.row * SEQUENCE_INPUT.size
         SEQUENCE_INPUT.pack_into(self._step.host["inputs"], at, length, *slots)
-        if self._watched.get(sequence.row) is not sequence:
+        if self._row_owners.get(sequence.row) is not sequence:
             self._decoder.faults.clear(sequence.row)
             write_adjustments(sequence, self._step.host["penalties"], self._step.adjustments)
-            self._watched[sequence.row] = sequence
+            self._row_owners[sequence.row] = sequence
 
     def _embed_pictures(self, chunks: list[Chunk], shape: Shape) -> bool:
-        """Whether the step has any. Their places differ each time, so no graph holds this part."""
+        """If the step has pictures, embed its tokens, splice the pictures in, and return True.
+
+        Their places differ each time, so no graph holds this part.
+        """
         if not (self._tower and spans.has_pictures(chunks)):
             return False
         self._step.embed(shape)

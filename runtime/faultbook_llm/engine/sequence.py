@@ -12,8 +12,8 @@ from faultbook_errors import FaultbookError
 
 from ..request.encoded import Encoded
 from ..request.sampling import Sampling
+from .allocations import Allocation
 from .constraint import Constraint
-from .holdings import Holding
 
 FinishReason = Literal["stop", "length", "tool_calls"]
 
@@ -29,7 +29,7 @@ class TokenLogprobs(NamedTuple):
 class Token(NamedTuple):
     id: int
     logprobs: TokenLogprobs | None = None
-    # Set on a sequence's last token.
+    # Only a sequence's last token has this.
     finish_reason: FinishReason | None = None
 
 
@@ -44,7 +44,7 @@ class Sequence:
         # The length at which it ends.
         self.limit = limit
         self.seed = secrets.randbits(64) if sampling.seed is None else int(sampling.seed)
-        # Generated and not yet taken by whoever asked for them.
+        # These tokens have been generated, and their reader has not taken them yet.
         self.output: deque[Token] = deque()
         self.error: FaultbookError | None = None
         # Anyone may set this, on any thread; the engine lets go of the pages at its next step.
@@ -56,26 +56,38 @@ class Sequence:
         self.prompt_logprobs: list[TokenLogprobs] = []
         self.constraint: Constraint | None = None
 
-        # While it runs: its row of the page tables, its state, and its committed length.
+        # Its row of the page tables, or -1 while it is not running.
         self.row = -1
-        self.holdings: list[Holding] = []
+        self.allocations: list[Allocation] = []
+        # How many of its tokens have their state committed.
         self.computed = 0
-        # The prefix cache's names for its pages, and whether they are of long RoPE's short form.
+        # The prefix cache knows each of its pages by one of these.
         self.digests: list[bytes] = []
-        self.short = False
-        # Prompt tokens that the prefix cache spared it.
+        # Long RoPE has other frequencies for short sequences. This says whether it is using those.
+        self.short_rope = False
+        # How many of the prompt's tokens were found in the prefix cache.
         self.reused = 0
-        # If it scores its prompt: the tokens that have had their logits, committed or not.
+        # How many of a scored prompt's tokens have had their logits, committed or not.
         self.scored = 0
         # The embeddings of a span that a step has cut, by its start, for the steps that follow.
         self.embeddings: dict[int, NDArray[np.float32]] = {}
 
-    def uncut(self, end: int) -> tuple[int, int]:
-        """The nearest positions at or before this one, and at or after it, where a step may end."""
+    def cut_before(self, position: int) -> int:
+        """The last position up to this one where a step may end.
+
+        A span whose tokens attend both ways, as some pictures' do, must run in one step.
+        """
         for span in self.spans:
-            if span.both_ways and span.start < end < span.end:
-                return span.start, span.end
-        return end, end
+            if span.both_ways and span.start < position < span.end:
+                return span.start
+        return position
+
+    def cut_after(self, position: int) -> int:
+        """The first position from this one on where a step may end."""
+        for span in self.spans:
+            if span.both_ways and span.start < position < span.end:
+                return span.end
+        return position
 
     @property
     def scores_prompt(self) -> bool:

@@ -77,4 +77,5 @@ def splice(tower: Tower, chunks: list[Chunk], hidden: Buffer) -> None:
             into = hidden.view(at.start * width, (len(own), width))
             into.write(embeddings[own.start : own.stop])
             # Other sequences' pictures may push these out of the tower before the next step.
-            sequence.embeddings = {span.start: embeddings} if span.end > chunk.wanted.stop else {}
+            is_unfinished = span.end > chunk.output_positions.stop
+            sequence.embeddings = {span.start: embeddings} if is_unfinished else {}

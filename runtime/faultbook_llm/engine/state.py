@@ -7,12 +7,14 @@ from itertools import accumulate
 
 from ..kernels.arguments import PAGE
 from ..models.state import StateSize
-from .holdings import Holding, KvPages, Slots
+from .allocations import Allocation, KvPages, RecurrentSlots
 from .pages import PagePool
 from .sequence import Sequence
 
 
 class SequenceStates:
+    """Has a pool of K/V pages for each size of window, and one of slots for recurrent state."""
+
     def __init__(self, size: StateSize, short_context: int = 0) -> None:
         """With long RoPE, a sequence that grows past `short_context` is computed again."""
         self.pools = {window: PagePool(total) for window, total in size.pages.items()}
@@ -24,26 +26,37 @@ class SequenceStates:
         return sum(pool.held for pool in self.pools.values())
 
     def start(self, sequence: Sequence, others: list[Sequence]) -> bool:
-        """Take up its longest cached prefix, unless it and the others would not all fit."""
-        holdings: list[Holding] = [KvPages(pool, window) for window, pool in self.pools.items()]
-        holdings += [Slots(self.slots)] if self.slots else []
+        """Start a sequence after its longest cached prefix, if it fits beside the others."""
+        allocations: list[Allocation] = [
+            KvPages(pool, window) for window, pool in self.pools.items()
+        ]
+        if self.slots:
+            allocations.append(RecurrentSlots(self.slots))
         self._choose_rope(sequence)
         # The last token always runs, as its logits are not kept.
-        most = 0 if sequence.scores_prompt else (len(sequence.tokens) - 1) // PAGE
-        digests = _digests(sequence, most)[:most]
-        pages = max(set.intersection({*range(most + 1)}, *(_starts(h, digests) for h in holdings)))
-        cached = [[h.pool.cached[digests[i]] for i in h.wanted(pages)] for h in holdings]
-        for kind, (holding, its) in enumerate(zip(holdings, cached, strict=True)):
-            needed = holding.lacks(len(sequence.tokens)) - sum(map(holding.pool.is_held, its))
+        most_pages = 0 if sequence.scores_prompt else (len(sequence.tokens) - 1) // PAGE
+        digests = _digests(sequence, most_pages)[:most_pages]
+        # A prefix is of use only if every pool has its part of it.
+        prefixes = set(range(most_pages + 1))
+        for allocation in allocations:
+            prefixes.intersection_update(_cached_prefixes(allocation, digests))
+        prefix_pages = max(prefixes)
+        cached = [
+            [allocation.pool.cached[digests[i]] for i in allocation.needed_to_resume(prefix_pages)]
+            for allocation in allocations
+        ]
+        for kind, (allocation, pages) in enumerate(zip(allocations, cached, strict=True)):
+            already_held = sum(map(allocation.pool.is_held, pages))
+            needed = allocation.shortfall(len(sequence.tokens)) - already_held
             # Room for each of the others to go on keeps the newcomer from being preempted at once.
-            needed += sum(s.holdings[kind].lacks(len(s.tokens) + PAGE) for s in others)
-            if needed > holding.pool.available:
+            needed += sum(s.allocations[kind].shortfall(len(s.tokens) + PAGE) for s in others)
+            if needed > allocation.pool.available:
                 return False
-        for holding, its in zip(holdings, cached, strict=True):
-            for page in its:
-                holding.pool.share(page)
-            holding.resume(pages * PAGE, its)
-        sequence.holdings, sequence.computed = holdings, pages * PAGE
+        for allocation, pages in zip(allocations, cached, strict=True):
+            for page in pages:
+                allocation.pool.share(page)
+            allocation.resume(prefix_pages * PAGE, pages)
+        sequence.allocations, sequence.computed = allocations, prefix_pages * PAGE
         return True
 
     def gains_by_waiting(self, sequence: Sequence, other: Sequence) -> bool:
@@ -55,60 +68,64 @@ class SequenceStates:
         return _digests(sequence, pages)[pages - 1] == _digests(other, pages)[pages - 1]
 
     def _choose_rope(self, sequence: Sequence) -> None:
-        if sequence.short != (len(sequence.tokens) <= self._short_context):
-            sequence.short, sequence.digests = not sequence.short, []
+        if sequence.short_rope != (len(sequence.tokens) <= self._short_context):
+            sequence.short_rope, sequence.digests = not sequence.short_rope, []
 
     def is_stale(self, sequence: Sequence) -> bool:
-        return sequence.short and len(sequence.tokens) > self._short_context
+        """Whether it has outgrown the RoPE frequencies that its state was computed with."""
+        return sequence.short_rope and len(sequence.tokens) > self._short_context
 
     def reserve(self, sequence: Sequence, start: int, end: int) -> int:
         """Make room for the tokens from `start` towards `end`, and say how far that goes."""
-        for holding in sequence.holdings:
-            end = min(end, holding.reach(start))
-        if sequence.short:
+        for allocation in sequence.allocations:
+            end = min(end, allocation.furthest_end(start))
+        if sequence.short_rope:
             end = min(end, self._short_context)
         # Recurrent state can be cached only where a step ends, so a prompt's steps end on pages.
         if self.slots and len(sequence.tokens) - start > PAGE:
             aligned = min(end, len(sequence.tokens) - 1) // PAGE * PAGE
-            # One ends at the last picture, for other questions about it.
-            shown = sequence.spans[-1].end // PAGE * PAGE if sequence.spans else 0
-            aligned = shown if start < shown < aligned else aligned
-            end = aligned if aligned > start else end
-        end = sequence.uncut(end)[0]
+            # A step also ends at the last picture, so that other questions about it start there.
+            pictures_end = sequence.spans[-1].end // PAGE * PAGE if sequence.spans else 0
+            if start < pictures_end < aligned:
+                aligned = pictures_end
+            if aligned > start:
+                end = aligned
+        end = sequence.cut_before(end)
         if end > start:
-            for holding in sequence.holdings:
-                holding.reserve(start, end)
+            for allocation in sequence.allocations:
+                allocation.reserve(start, end)
         return end
 
-    def usable(self, draft: list[int], start: int) -> list[int]:
-        """With recurrent state, a step must end on each page, or the answer could not be cached.
+    def trim_draft(self, draft: list[int], start: int) -> list[int]:
+        """Cut a draft so that it does not carry recurrent state past the end of a page.
 
-        The next step ends one token after the last guess that is accepted.
+        That state can be cached only if a step ends there, and the next step ends one token after
+        the last guess that is accepted.
         """
         return draft[: PAGE - 1 - start % PAGE] if self.slots else draft
 
-    def commit(self, sequence: Sequence, length: int, known: int) -> None:
-        """Keep a step's tokens up to `length`. Its draft, if it had one, began at `known`."""
+    def commit(self, sequence: Sequence, length: int, draft_start: int) -> None:
+        """Keep a step's tokens up to `length`. Those from `draft_start` on were guesses."""
         if self.slots:
-            # Recurrent state exists only for the start of the step and for `known`. Tokens between
-            # the one that is kept and `length` are run again.
-            if length < known:
+            # Recurrent state is saved only before the step and before the first draft token. The
+            # later of those that is within `length` is kept, and the tokens after it run again.
+            if length < draft_start:
                 return
-            length = known
+            length = draft_start
         digests = _digests(sequence, length // PAGE)
-        for holding in sequence.holdings:
-            holding.commit(length, digests, length > sequence.prompt_length)
+        for allocation in sequence.allocations:
+            allocation.commit(length, digests, length > sequence.prompt_length)
         sequence.computed = length
 
     def release(self, sequence: Sequence) -> None:
-        for holding in sequence.holdings:
-            holding.pool.release(holding.held)
-        sequence.holdings, sequence.embeddings = [], {}
+        for allocation in sequence.allocations:
+            allocation.pool.release(allocation.held)
+        sequence.allocations, sequence.embeddings = [], {}
         sequence.computed = sequence.scored = 0
 
 
 def _digests(sequence: Sequence, pages: int) -> list[bytes]:
-    """For each page, of everything that decides the state at its end."""
+    """A digest for each of at least `pages` pages, of all that decides the state at its end."""
     digests = sequence.digests
     for start in range(len(digests) * PAGE, pages * PAGE, PAGE):
         digest = hashlib.sha256(digests[-1] if digests else _root(sequence))
@@ -122,10 +139,13 @@ def _digests(sequence: Sequence, pages: int) -> list[bytes]:
 
 
 def _root(sequence: Sequence) -> bytes:
-    return hashlib.sha256(bytes([sequence.short]) + sequence.scope).digest()
+    return hashlib.sha256(bytes([sequence.short_rope]) + sequence.scope).digest()
 
 
-def _starts(holding: Holding, digests: list[bytes]) -> Iterator[int]:
-    """The numbers of pages after which a sequence could start."""
-    missing = [0, *accumulate(digest not in holding.pool.cached for digest in digests)]
-    return (n for n, so_far in enumerate(missing) if so_far == missing[holding.wanted(n).start])
+def _cached_prefixes(allocation: Allocation, digests: list[bytes]) -> Iterator[int]:
+    """The length, in pages, of each prefix that this allocation's pool could resume from."""
+    # Entry n counts the pages before page n that are not cached.
+    missing = [0, *accumulate(digest not in allocation.pool.cached for digest in digests)]
+    for pages in range(len(missing)):
+        if missing[pages] == missing[allocation.needed_to_resume(pages).start]:
+            yield pages

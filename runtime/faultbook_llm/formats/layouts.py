@@ -148,10 +148,9 @@ class Affine(Layout):
 
     def __str__(self) -> str:
         kind = "symmetric" if self.symmetric else "affine"
-        factors = f", {self.factor_bits}-bit scales" * bool(self.factor_bits)
-        return f"{kind} {self.bits}-bit, group {self.group}{factors}" + ", reordered" * bool(
-            self.order
-        )
+        factors = f", {self.factor_bits}-bit scales" if self.factor_bits else ""
+        reordered = ", reordered" if self.order else ""
+        return f"{kind} {self.bits}-bit, group {self.group}{factors}{reordered}"
 
     @property
     def has_biases(self) -> bool:

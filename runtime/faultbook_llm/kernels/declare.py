@@ -102,9 +102,9 @@ def c_structs() -> str:
     def line(field: _Field) -> str:
         element = field.element
         name = element.c_type if isinstance(element, Scalar) else _C_NAMES[element]
-        return (
-            f"  {'const ' * (field.pointer is In)}{name}{'*' * bool(field.pointer)} {field.name};"
-        )
+        const = "const " if field.pointer is In else ""
+        star = "*" if field.pointer else ""
+        return f"  {const}{name}{star} {field.name};"
 
     return "".join(
         "\n".join(["typedef struct {", *map(line, fields), f"}} {_C_NAMES[cls]};\n"])

@@ -136,7 +136,7 @@ def cut(gpu: Gpu, layout: Layout, rows: int, cols: int, tokens: int, segments: i
         sums, rate = tile.tokens * tile.lines, 2048 if tile.warpgroups else 1024
         step = sums * step_cols(layout, True) / rate + tile.stage_bytes(layout) / 32
         # Split blocks meet in memory, which takes several trips there.
-        finishing = sums / 8 + (splits > 1) * (2000 + splits * sums / 4)
+        finishing = sums / 8 + (2000 + splits * sums / 4 if splits > 1 else 0)
         return waves(tile, splits) * (-(-steps // splits) * step * tile.resident + finishing)
 
     # Up to 64 tokens, the weights set the pace. One block then takes all, and reads them once.

@@ -30,8 +30,9 @@ class Variant:
     widest: int = ANY
 
     def kernel(self, defines: Defines) -> KernelName:
-        sizes = ("TOKENS", self.tokens), ("THREADS", self.threads)
-        return KernelName(self.name, self.name, defines + sizes * (self.units != "cpu"))
+        if self.units != "cpu":
+            defines += ("TOKENS", self.tokens), ("THREADS", self.threads)
+        return KernelName(self.name, self.name, defines)
 
 
 # The first that fits is taken. Tokens count within a sequence, so a decoding batch has one.

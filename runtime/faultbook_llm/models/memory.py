@@ -64,7 +64,7 @@ def fit(
     context, layout = budget.max_context or spec.context, spec.state
     if context > spec.context:
         raise InvalidExecutionPlan.LongContext(context, spec.context)
-    slots = _LEAST_SLOTS * bool(layout.recurrent)
+    slots = _LEAST_SLOTS if layout.recurrent else 0
     # A page of the context takes a place in each row of each page table, and of the history.
     sequences = budget.sequences(device)
     entry_bytes = 4 * sequences * (len(layout.paged) + PAGE)

@@ -129,10 +129,10 @@ class LoadedStack:
         """Take the pass through a part of the branches, and leave its result ready in `last`."""
         branches, ready = self.branches[part], None
         for at, (step.layer, branch, weights) in enumerate(branches, 1):
-            following = last
+            next_input = last
             if at < len(branches):
                 _, reader, its_weights = branches[at]
-                following = reader.operand(its_weights, step.count)
+                next_input = reader.operand(its_weights, step.count)
             step.watch = faults.watch(step.layer - 1, self.hidden, step.tokens) if faults else None
-            branch.forward(step, weights, ready, Output(step.hidden, Epilogue.ADD, next=following))
-            ready = following
+            branch.forward(step, weights, ready, Output(step.hidden, Epilogue.ADD, next=next_input))
+            ready = next_input

@@ -22,7 +22,7 @@ SEQUENCE_INPUT = packer(SequenceInput)
 RANKED_WORDS = (1 + sampling.MAX_LOGPROBS) * sampling.RANKED.itemsize // 4
 
 
-def _next(sizes: tuple[int, ...], count: int) -> int:
+def _round_up(sizes: tuple[int, ...], count: int) -> int:
     return next(size for size in sizes if size >= count)
 
 
@@ -31,32 +31,39 @@ class Shape(NamedTuple):
 
     tokens: int
     # How many of the first tokens attend one by one, as decoding ones do.
-    singles: int
+    decoding: int
+    # How many tokens need logits.
     outputs: int
     # Whether only some of the tokens are outputs.
     gathers: bool
-    # Whether any sequence has penalties, biases or a mask, and whether any wants log-probabilities.
+    # Whether any sequence has penalties, biases or a mask.
     adjusts: bool = False
-    ranks: bool = False
-    # Masks are worked out during the forward pass, so sampling is launched apart from it.
+    # Whether any sequence wants log-probabilities.
+    logprobs: bool = False
+    # Whether any has a grammar. The host works out its mask during the forward pass, so sampling
+    # is then launched apart from that pass.
     masks: bool = False
 
     def padded(self) -> "Shape":
-        tokens = _next(_TOKENS, self.tokens)
-        singles = tokens if self.singles == self.tokens else min(_next(_ROWS, self.singles), tokens)
-        outputs = _next(_ROWS, self.outputs) if self.gathers else tokens
-        return self._replace(tokens=tokens, singles=singles, outputs=outputs)
+        tokens = _round_up(_TOKENS, self.tokens)
+        if self.decoding == self.tokens:
+            decoding = tokens
+        else:
+            decoding = min(_round_up(_ROWS, self.decoding), tokens)
+        outputs = _round_up(_ROWS, self.outputs) if self.gathers else tokens
+        return self._replace(tokens=tokens, decoding=decoding, outputs=outputs)
 
 
 def shapes(decoder: LoadedDecoder) -> Iterator[Shape]:
     """Steps that between them launch every kernel, and need the most of each scratch."""
     yield Shape(1, 1, 1, gathers=False)
-    cuda, most, longest = decoder.library.cuda, decoder.max_outputs, decoder.step_tokens
-    for tokens in _TOKENS[1 : _TOKENS.index(longest) + 1] if cuda else [longest]:
-        if tokens <= most:
+    longest = decoder.step_tokens
+    sizes = _TOKENS[1 : _TOKENS.index(longest) + 1] if decoder.library.cuda else (longest,)
+    for tokens in sizes:
+        if tokens <= decoder.max_outputs:
             yield Shape(tokens, tokens, tokens, gathers=False)
         if tokens >= 16:
-            yield Shape(tokens, 0, most, gathers=True, adjusts=True, ranks=True)
+            yield Shape(tokens, 0, decoder.max_outputs, gathers=True, adjusts=True, logprobs=True)
 
 
 class Step:
@@ -66,7 +73,8 @@ class Step:
         self.decoder = decoder
         device, vocab = decoder.library.device, decoder.spec.vocab
         outputs, sequences = decoder.max_outputs, decoder.states.size.sequences
-        # Each way, everything goes in one copy.
+        # All inputs share one buffer, and all results another, so each takes a single copy.
+        # The sizes are in 32-bit words.
         sizes = {"policies": outputs * sampling.POLICY.size // 4}
         sizes |= dict.fromkeys(("rows", "targets", "tops"), outputs)
         sizes |= dict.fromkeys(("ids", "positions", "sequences"), decoder.step_tokens)
@@ -78,14 +86,14 @@ class Step:
         sizes["penalties"] = sequences * sampling.PENALTIES.size // 4
         self.inputs = Mirror(device, sum(sizes.values()))
         self._buffers, arrays = self.inputs.sections(sizes)
-        # Memory views, because setting one element of an array takes far longer.
+        # These are memory views, because setting one element of a NumPy array takes far longer.
         self.host = {name: array.data for name, array in arrays.items()}
         sizes = {"record": decoder.library.record.size, "chosen": outputs}
         sizes["ranked"] = outputs * RANKED_WORDS
         self.results = Mirror(device, sum(sizes.values()))
-        decoder.library.record, self._chosen, self._ranked = self.results.sections(sizes)[
-            0
-        ].values()
+        results, _ = self.results.sections(sizes)
+        decoder.library.record = results["record"]
+        self._chosen, self._ranked = results["chosen"], results["ranked"]
         self.adjustments = sampling.Adjustments(
             decoder.states.history, device.buffer((sequences, vocab)), self._buffers["penalties"]
         )
@@ -97,7 +105,7 @@ class Step:
         self.decoder.library.check(results[:first])
         return results[first : first + self._chosen.size], results[first + self._chosen.size :]
 
-    def follow(self, count: int) -> None:
+    def take_chosen_ids(self, count: int) -> None:
         """Take the ids from what the step before will choose, which the host need not know yet."""
         self._buffers["ids"].view(0, count).copy_from(self._chosen.view(0, count))
 
@@ -105,6 +113,7 @@ class Step:
         self.decoder.embed(self._buffers["ids"], shape.tokens)
 
     def launch(self, shape: Shape, embedded: bool = False) -> None:
+        """Queue the forward pass, and the sampling too unless that must wait for masks."""
         if not embedded:
             self.embed(shape)
         library, ids = self.decoder.library, self._buffers["ids"]
@@ -117,6 +126,7 @@ class Step:
             self.sample(shape)
 
     def sample(self, shape: Shape) -> None:
+        """Queue the choice of a token for each output, and its log-probabilities if wanted."""
         decoder, library, buffers = self.decoder, self.decoder.library, self._buffers
         rows = shape.outputs
         library.begin("sampling", "F32", decoder.spec.vocab)
@@ -126,7 +136,7 @@ class Step:
             logits = self.adjustments.apply(library, logits, *self._tokens(shape), rows, masks)
         watch = decoder.watch_last_layer(*self._tokens(shape))
         sampling.sample(library, logits, buffers["policies"], self._chosen, rows, watch)
-        if shape.ranks:
+        if shape.logprobs:
             targets, tops, out = buffers["targets"], buffers["tops"], self._ranked
             sampling.log_probabilities(
                 library, decoder.logits, self._chosen, targets, tops, out, rows
@@ -137,5 +147,7 @@ class Step:
         buffers = self._buffers
         positions, sequences, inputs = buffers["positions"], buffers["sequences"], buffers["inputs"]
         horizons, places = buffers.get("horizons"), buffers.get("places")
-        tokens = Tokens(shape.tokens, positions, sequences, shape.singles, inputs, horizons, places)
+        tokens = Tokens(
+            shape.tokens, positions, sequences, shape.decoding, inputs, horizons, places
+        )
         return tokens, buffers["rows"] if shape.gathers else None

@@ -31,7 +31,8 @@ def kernel(variant: Variant, heads: Heads) -> KernelName:
         ("HEADS", _heads_per_block(variant, heads)),
         ("TENSOR_CORES", variant.units == "tensor"),
     )
-    return variant.kernel((("WIDTH", heads.padded), *shared * (variant.tokens == 1)))
+    width = ("WIDTH", heads.padded)
+    return variant.kernel((width, *shared) if variant.tokens == 1 else (width,))
 
 
 def attention(
@@ -60,9 +61,9 @@ def attention(
         scale=scale / layer.scales[0],
     )
     capability = library.device.capability
-    prefill = variants.attention(capability, heads.padded, count - tokens.singles)
+    prefill = variants.attention(capability, heads.padded, count - tokens.decoding)
     if prefill.tokens > 1:
-        grid = ceil_div(count - tokens.singles, prefill.tokens), heads.queries
+        grid = ceil_div(count - tokens.decoding, prefill.tokens), heads.queries
         # Two stages of keys and values, or the results, which take their place at the end.
         stages = (
             2
@@ -72,9 +73,9 @@ def attention(
             * 4
         )
         shared = max(stages, prefill.tokens * (heads.padded + 4) * 4)
-        later = replace(whole, first_token=tokens.singles)
+        later = replace(whole, first_token=tokens.decoding)
         library.launch(later, grid, kernel(prefill, heads), prefill.threads, shared)
-        whole.tokens = tokens.singles
+        whole.tokens = tokens.decoding
     if whole.tokens:
         # A horizon lies within the step.
         keys = whole.window + (count if tokens.horizons else 0)

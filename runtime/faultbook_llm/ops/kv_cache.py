@@ -69,7 +69,7 @@ class Tokens:
     positions: Buffer
     sequences: Buffer
     # How many of the first tokens attend one by one, as decoding ones do.
-    singles: int = 0
+    decoding: int = 0
     # A SequenceInput for each row of the table.
     inputs: Buffer | None = None
     # The last position that each token sees, if any of them attend both ways.

@@ -44,7 +44,7 @@ class Matrix:
         self.layout = layout
         self.rows, self.cols, self.count, self.gated = rows, cols, count, gated
         self.outputs = rows // 2 if gated else rows
-        self.geometry = f"{count} x " * (count > 1) + f"{rows} x {cols}"
+        self.geometry = f"{count} x {rows} x {cols}" if count > 1 else f"{rows} x {cols}"
         self.defines = layout_defines(layout, library.cuda)
         if library.float_activations and layout == Dense("BF16"):
             self.defines += (("FLOAT_ACTIVATIONS", 1),)

@@ -99,7 +99,7 @@ class ScanHeads:
         """Launch a kernel that takes the heads' states through the tokens."""
         grid: tuple[int, ...] = tokens.count, self.values
         if library.cuda:
-            runs = min(tokens.count, tokens.singles + _PROMPTS_AT_ONCE)
+            runs = min(tokens.count, tokens.decoding + _PROMPTS_AT_ONCE)
             grid = runs, self.values, ceil_div(self.value_size, 8)
         library.launch(arguments, grid, name_of(type(arguments), self.defines), threads=64)
 

@@ -19,8 +19,9 @@ def key_of(headers: Headers, settings: Settings) -> str | None:
     """Which of the server's keys a request carries, if the server has any."""
     if not settings.api_keys:
         return None
-    scheme, _, bearer = headers.get("authorization", "").partition(" ")
-    for given in bearer * (scheme.lower() == "bearer"), headers.get("x-api-key", ""):
+    scheme, _, credentials = headers.get("authorization", "").partition(" ")
+    bearer = credentials if scheme.lower() == "bearer" else ""
+    for given in bearer, headers.get("x-api-key", ""):
         for key in settings.api_keys:
             if hmac.compare_digest(given.encode(), key.encode()):
                 return key

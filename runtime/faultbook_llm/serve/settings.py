@@ -36,7 +36,8 @@ class Settings:
     allowed_hosts: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for name in _SIZES + ("max_connections",) * (self.max_connections is not None):
+        counts = _SIZES if self.max_connections is None else (*_SIZES, "max_connections")
+        for name in counts:
             if not (type(value := getattr(self, name)) is int and value > 0):
                 raise InvalidSetting.Positive(name, repr(value))
         for name, least in ("client_timeout", 0.1), ("shutdown_timeout", 0):

@@ -91,7 +91,7 @@ class Turns:
         how = fcntl.LOCK_EX | fcntl.LOCK_NB if self._gave_up else fcntl.LOCK_EX
         self._gave_up = True
         with suppress(TimeoutError, BlockingIOError):
-            signal.alarm(_PATIENCE * (how == fcntl.LOCK_EX))
+            signal.alarm(_PATIENCE if how == fcntl.LOCK_EX else 0)
             # Whoever waits holds the gate, so no worker takes two turns in a row meanwhile.
             fcntl.flock(self._gate, how)
             fcntl.flock(self._turn, how)

@@ -195,8 +195,8 @@ class Vocabulary:
     def _sentencepiece(self, prefixed: bool) -> Json:
         mark = {"type": "Replace", "pattern": {"String": " "}, "content": _SPACE}
         unmark = {"type": "Replace", "pattern": {"String": _SPACE}, "content": " "}
-        prefix = [{"type": "Prepend", "prepend": _SPACE}] * prefixed
-        strip = [{"type": "Strip", "content": " ", "start": 1, "stop": 0}] * prefixed
+        prefix = [{"type": "Prepend", "prepend": _SPACE}] if prefixed else []
+        strip = [{"type": "Strip", "content": " ", "start": 1, "stop": 0}] if prefixed else []
         decoders = [unmark, {"type": "ByteFallback"}, {"type": "Fuse"}, *strip]
         return {
             "normalizer": {"type": "Sequence", "normalizers": [*prefix, mark]},
@@ -216,7 +216,8 @@ class Vocabulary:
             if i is not None
         }
         before, after = (
-            [{"SpecialToken": {"id": name, "type_id": 0}}] * (name in tokens) for name in usual
+            [{"SpecialToken": {"id": name, "type_id": 0}}] if name in tokens else []
+            for name in usual
         )
         first, second = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
         return {

@@ -121,6 +121,6 @@ class Driver:
             launches = [item for counts in unfinished for item in counts.items()]
             self._latch.reason = f"{fault} on {self._name}"
             if launches:
-                listed = ", ".join(name + f" ({n} times)" * (n > 1) for name, n in launches)
+                listed = ", ".join(f"{name} ({n} times)" if n > 1 else name for name, n in launches)
                 self._latch.reason += f"; launched since the last good synchronization: {listed}"
             self._latch.fault = fault

@@ -36,14 +36,17 @@ class Attention(Block):
     k_norm: RmsNorm | None = None
     # Whether the values go through a norm without weights.
     v_norm: bool = False
+    # Whether each head has a learned logit that takes a share of the softmax, as in gpt-oss.
     sinks: bool = False
-    # As in Ministral 3: how fast queries grow with their position, and how many positions a step.
+    # Ministral 3 scales queries up with their position. These are the rate of that growth, and
+    # the number of positions that share one scale.
     growth: tuple[float, int] = (0.0, 1)
     # The earlier layer whose keys and values it reads, if it has none of its own.
     source: int | None = None
     # Whether it stays causal even within a span that attends both ways.
     always_causal: bool = False
-    # Those of the queries, the keys, the values and the output. One may serve for the first three.
+    # The checkpoint's names for the query, key, value and output projections. If the first three
+    # are fused, there are only two names.
     modules: tuple[str, ...] = tuple(f"self_attn.{x}_proj" for x in "qkvo")
 
     reads = "qkv"
@@ -86,6 +89,7 @@ class Attention(Block):
         return f"{self.heads}, window {self.window}" if self.window else str(self.heads)
 
     def sharing(self, source: int) -> "Attention":
+        """A copy that reads the keys and values of layer `source`, and projects none itself."""
         return replace(self, heads=replace(self.heads, projected=0), k_norm=None, source=source)
 
     @property
@@ -95,10 +99,15 @@ class Attention(Block):
     def find(self, scope: Scope) -> None:
         heads = self.heads
         width, keys = heads.queries * heads.size, heads.keys * heads.size
-        query, *cached, output = self.modules
-        rows = {query: width * (1 + heads.gated)} | dict.fromkeys(cached[: heads.projected], keys)
-        if not cached or scope.has("self_attn.qkv_proj"):
-            rows = {"self_attn.qkv_proj" if cached else query: heads.qkv_width}
+        query, *key_and_value, output = self.modules
+        if not key_and_value:
+            rows = {query: heads.qkv_width}
+        elif scope.has("self_attn.qkv_proj"):
+            rows = {"self_attn.qkv_proj": heads.qkv_width}
+        else:
+            # A gated head's projection gives its gate beside its query.
+            rows = {query: 2 * width if heads.gated else width}
+            rows |= dict.fromkeys(key_and_value[: heads.projected], keys)
         scope.projection("qkv", rows, self.hidden, self.qkv_bias)
         scope.projection("output", {output: self.hidden}, width, self.output_bias)
         for norm in filter(None, (self.q_norm, self.k_norm)):
@@ -110,8 +119,10 @@ class Attention(Block):
             scope.discard("self_attn.k_proj.", "self_attn.v_proj.", "self_attn.k_norm.")
 
     def measure(self, x: Residual) -> None:
+        """Choose the scales that keep this layer's keys and values within float16's range."""
         if self.source is None:
-            k_norm, cached = self.k_norm and self.k_norm.loaded(x.weights), x.step.states.cached
+            k_norm = self.k_norm and self.k_norm.loaded(x.weights)
+            cached = x.step.states.cached
             qkv = self.project(x).read()
             scales = cache_scales(self.heads, qkv, self.hidden, k_norm, self.v_norm)
             cached[x.step.layer] = replace(cached[x.step.layer], scales=scales)
@@ -124,6 +135,7 @@ class Attention(Block):
         return x.project("qkv")
 
     def attend(self, x: Residual, qkv: Buffer, ready: Operand | None) -> Buffer:
+        """Apply RoPE, store the step's keys and values, and give each head's result."""
         step = x.step
         cached = step.states.cached[step.layer if self.source is None else self.source]
         cached = replace(cached, heads=self.heads)

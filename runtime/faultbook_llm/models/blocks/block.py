@@ -21,10 +21,10 @@ from ..weights import Loaded
 
 
 class RmsNorm(NamedTuple):
-    # Of its tensor.
-    name: str
+    weight_name: str
     size: int
     epsilon: float
+    # This is added to each stored weight. Gemma stores its weights less one.
     offset: float
 
     @classmethod
@@ -32,10 +32,10 @@ class RmsNorm(NamedTuple):
         return cls(f"{module}.weight", size or config.hidden, config.epsilon, config.norm_offset)
 
     def find(self, scope: Scope) -> None:
-        scope.vector(self.name, self.size, offset=self.offset)
+        scope.vector(self.weight_name, self.size, offset=self.offset)
 
     def loaded(self, weights: Loaded) -> Norm:
-        return Norm(weights.vectors[self.name], self.epsilon)
+        return Norm(weights.vectors[self.weight_name], self.epsilon)
 
     def apply(self, library: Library, weights: Loaded, x: Buffer, out: Buffer, rows: int) -> None:
         library.begin("norm", "F32", self.size)
@@ -67,19 +67,22 @@ class Pass:
     states: States
     angles: Mapping[Hashable, Angles]
     hidden: Buffer
-    # The rows of `hidden`: one for each token, until only those in `outputs` go on.
+    # How many rows `hidden` has. Each token has one, until only those in `outputs` go on.
     count: int
     outputs: Buffer | None = None
-    # The layer that it has reached, and what tells the host if that one's input is not finite.
     layer: int = 0
+    # Kernels use this to tell the host that the layer's input is not finite.
     watch: Watch | None = None
-    # What the embedding gives each layer of its own, in families that have that.
+    # In some families, the embedding gives each layer an input of its own.
     layer_inputs: Buffer | None = None
 
 
 @dataclass(frozen=True)
 class Residual:
-    """A block's input (the residual stream, through `norm`), its weights and its `out`."""
+    """What a block works with: the residual stream, its weights, and where its result goes.
+
+    The block reads the stream through `norm`. A *role*, such as "qkv", names some of its matrices.
+    """
 
     step: Pass
     weights: Loaded
@@ -91,17 +94,21 @@ class Residual:
     normalized: Buffer | None = None
 
     def rows(self, purpose: str, cols: int, each: int = 1) -> Buffer:
+        """A scratch buffer with `each` rows for each token."""
         return self.step.library.work(purpose, (self.step.count * each, cols))
 
     def operand(self, role: str, each: int = 1) -> Operand | None:
+        """Where a kernel can leave its result in the form that the role's GPU product reads."""
         return operand(self.weights.matrices[role][0], self.step.count * each)
 
     def matrices(self, role: str) -> Iterator[Matrix]:
+        """The role's matrices. Each starts an entry in the plan as it is taken."""
         for w in self.weights.matrices[role]:
             self.step.library.begin(role, w.layout, w.geometry)
             yield w
 
     def multiply(self, w: Matrix, out: Output, routing: Routing | None = None) -> None:
+        """Multiply the normalized stream by one matrix."""
         x, count = self.normalized or self.step.hidden, self.step.count
         linear(w, x, out, count, norm=self.norm, ready=self.ready, routing=routing, spread=True)
 
@@ -116,12 +123,14 @@ class Residual:
         return rows
 
     def finish(self, role: str, x: Buffer, ready: Operand | None = None) -> None:
-        """The block's last product."""
+        """Multiply `x` by the role's one matrix, to give the block's result."""
         (w,) = self.matrices(role)
         linear(w, x, self.out, self.step.count, ready=ready)
 
 
 class Block(ABC):
+    """A part of a layer, such as attention or an MLP. It holds settings, and no weights."""
+
     # The role of the first matrix that it multiplies the stream by.
     reads: ClassVar[str]
 
@@ -131,10 +140,12 @@ class Block(ABC):
         return None
 
     @abstractmethod
-    def find(self, scope: Scope) -> None: ...
+    def find(self, scope: Scope) -> None:
+        """Name the tensors that it needs from the checkpoint, with their shapes."""
 
     def measure(self, x: Residual) -> None:  # noqa: B027
         """Learn what it needs of its weights at load. The stream holds `ranges.probes`."""
 
     @abstractmethod
-    def forward(self, x: Residual) -> None: ...
+    def forward(self, x: Residual) -> None:
+        """Queue its kernels for one step."""

@@ -63,7 +63,7 @@ class Branch:
             if self.of_sum:
                 self.of_sum.apply(step.library, weights, out.buffer, out.buffer, step.count)
             return
-        result = step.library.work(self.after.name, (step.count, self.after.size))
+        result = step.library.work(self.after.weight_name, (step.count, self.after.size))
         self.block.forward(self.enter(step, weights, ready, Output(result)))
         rms_norm(
             step.library,

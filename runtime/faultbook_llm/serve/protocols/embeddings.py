@@ -59,4 +59,4 @@ class EmbeddingsRequest(Body):
 def _item(index: int, row: Row, packed: bool) -> bytes:
     vector = base64.b64encode(row.astype("<f4").tobytes()).decode() if packed else row.tolist()
     item = {"object": "embedding", "index": index, "embedding": vector}
-    return b", " * bool(index) + encoded(item)
+    return (b", " if index else b"") + encoded(item)

@@ -208,7 +208,7 @@ class Choices(Writer):
         yield unclosed(self._head | {"object": self.whole_kind, "usage": used}) + b', "choices": ['
         for index, whole in enumerate(completions):
             fields = self._choice(index, self._all(whole), whole.token_ids, whole.finish_reason)
-            yield b", " * bool(index) + unclosed(fields)
+            yield (b", " if index else b"") + unclosed(fields)
             lists = self._lists.pop(index, {})
             yield b', "logprobs": {' + self.beside_logprobs if lists else b', "logprobs": null}'
             for number, (key, items) in enumerate(lists.items(), 1):

@@ -14,7 +14,6 @@ from faultbook_errors import InvalidRequest, RequestTooLarge, UnknownResponse
 
 from ...api.chat import ChatOptions
 from ...api.transcript import Completion, Delta
-from ...text.messages import Message
 from ...text.replies.fields import ToolCall
 from .. import failures
 from ..bodies import MAX_MESSAGES, MAX_TOOLS, Items, Loose, Strict, TextOr, effort_variables
@@ -108,8 +107,9 @@ class ResponsesRequest(Owned):
         tools, choice, items = Toolbox(self.tools), self.tool_choice, list(self._items(context))
         if len(items) > MAX_MESSAGES:
             raise InvalidRequest.TooManyItems("input", MAX_MESSAGES)
-        system: list[Message] = [{"role": "system", "content": self.instructions}]
-        messages = system * bool(self.instructions) + messages_of(items, tools)
+        messages = messages_of(items, tools)
+        if self.instructions:
+            messages = [{"role": "system", "content": self.instructions}, *messages]
         options: ChatOptions = {
             "tools": tools.offered,
             "tool_choice": (

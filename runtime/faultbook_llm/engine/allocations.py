@@ -13,39 +13,50 @@ from ..ops.library import ceil_div
 from .pages import PagePool
 
 
-class Holding(ABC):
+class Allocation(ABC):
+    """One sequence's share of one pool."""
+
     def __init__(self, pool: PagePool) -> None:
         self.pool = pool
         # How many tokens have been committed.
         self.length = 0
 
     @abstractmethod
-    def wanted(self, pages: int) -> range:
-        """Which pages' digests must be cached, for a sequence to start after this many."""
+    def needed_to_resume(self, pages: int) -> range:
+        """Which pages must be cached, for a sequence to start after a prefix of this many."""
 
     @abstractmethod
-    def resume(self, length: int, cached: list[int]) -> None: ...
+    def resume(self, length: int, cached: list[int]) -> None:
+        """Start after `length` tokens, with what the pool had cached for them."""
 
     @abstractmethod
-    def lacks(self, length: int) -> int:
-        """How many more it must take, at least, to get to this length and decode from there."""
+    def shortfall(self, length: int) -> int:
+        """The fewest pages or slots that it must still take to reach this length and decode."""
 
     @abstractmethod
-    def reach(self, start: int) -> int:
+    def furthest_end(self, start: int) -> int:
         """How far a step from `start` could go with all that is available."""
 
     @abstractmethod
-    def reserve(self, start: int, end: int) -> None: ...
+    def reserve(self, start: int, end: int) -> None:
+        """Take what a step needs to write the tokens from `start` to `end`."""
 
     @abstractmethod
-    def commit(self, length: int, digests: Sequence[bytes], generated: bool) -> None: ...
+    def commit(self, length: int, digests: Sequence[bytes], generated: bool) -> None:
+        """Keep the state up to `length`, and offer each finished page to the prefix cache.
+
+        `generated` says whether `length` is past the prompt.
+        """
 
     @property
     @abstractmethod
-    def held(self) -> list[int]: ...
+    def held(self) -> list[int]:
+        """The pages or slots to give back when the sequence stops running."""
 
 
-class KvPages(Holding):
+class KvPages(Allocation):
+    """Pages of keys and values. Those that slide out of the window are given back."""
+
     def __init__(self, pool: PagePool, window: int | None) -> None:
         super().__init__(pool)
         self._window = window
@@ -53,20 +64,20 @@ class KvPages(Holding):
         self.pages: list[int] = []
         self._first = 0
 
-    def _first_seen(self, position: int) -> int:
+    def _first_page_in_window(self, position: int) -> int:
         return max(position + 1 - self._window, 0) // PAGE if self._window else 0
 
-    def wanted(self, pages: int) -> range:
-        return range(self._first_seen(pages * PAGE), pages)
+    def needed_to_resume(self, pages: int) -> range:
+        return range(self._first_page_in_window(pages * PAGE), pages)
 
     def resume(self, length: int, cached: list[int]) -> None:
-        self.length, self._first = length, self._first_seen(length)
+        self.length, self._first = length, self._first_page_in_window(length)
         self.pages = [0] * self._first + cached
 
-    def lacks(self, length: int) -> int:
+    def shortfall(self, length: int) -> int:
         return max(pages_needed(self._window, length) - len(self.pages) + self._first, 0)
 
-    def reach(self, start: int) -> int:
+    def furthest_end(self, start: int) -> int:
         return (len(self.pages) + self.pool.available) * PAGE
 
     def reserve(self, start: int, end: int) -> None:
@@ -76,7 +87,7 @@ class KvPages(Holding):
     def commit(self, length: int, digests: Sequence[bytes], generated: bool) -> None:
         for index in range(self.length // PAGE, length // PAGE):
             self.pool.publish(digests[index], self.pages[index])
-        self.length, first = length, self._first_seen(length)
+        self.length, first = length, self._first_page_in_window(length)
         if first > self._first:
             self.pool.release(self.pages[self._first : first])
             self._first = first
@@ -86,39 +97,42 @@ class KvPages(Holding):
         return self.pages[self._first :]
 
 
-class Slots(Holding):
-    """A slot is the state after some token. Those at the end of a page are cached."""
+class RecurrentSlots(Allocation):
+    """A slot holds the recurrent state after some token. Those at a page's end are cached."""
 
     def __init__(self, pool: PagePool) -> None:
         super().__init__(pool)
-        # The present one (-1 before the first token), and one for each step that is under way.
+        # The first slot has the committed state, and is -1 before any token. Each step that is
+        # under way writes to one more.
         self._slots = [-1]
+        # The digest under which the answer's latest state is cached.
         self._latest = b""
 
-    def wanted(self, pages: int) -> range:
+    def needed_to_resume(self, pages: int) -> range:
         return range(max(pages - 1, 0), pages)
 
     def resume(self, length: int, cached: list[int]) -> None:
         self.length, self._slots = length, cached or [-1]
 
-    def lacks(self, length: int) -> int:
+    def shortfall(self, length: int) -> int:
         return max(2 - len(self.held), 0)
 
-    def reach(self, start: int) -> int:
-        has_one = self.pool.available or len(self._slots) > start - self.length + 1
-        return 1 << 31 if has_one else start
+    def furthest_end(self, start: int) -> int:
+        has_target = self.pool.available or len(self._slots) > start - self.length + 1
+        return 1 << 31 if has_target else start
 
     def reserve(self, start: int, end: int) -> None:
         if len(self._slots) <= start - self.length + 1:
             self._slots.append(self.pool.take())
 
     def source_and_target(self, start: int) -> list[int]:
-        """Steps that are under way before this one have one token each."""
+        """The slots that a step reads and writes. Each earlier step under way has one token."""
         return self._slots[start - self.length : start - self.length + 2]
 
     def commit(self, length: int, digests: Sequence[bytes], generated: bool) -> None:
-        before, *slots = self._slots
-        self.pool.release([before] * (before >= 0) + slots[2:])
+        previous, *slots = self._slots
+        unused = slots[2:]
+        self.pool.release([previous, *unused] if previous >= 0 else unused)
         self.length, self._slots = length, slots[:2]
         if length % PAGE == 0:
             # A slot is large, and only the end of an answer is likely to be wanted again.
