@@ -181,13 +181,15 @@ INLINE u64 next_random(u64* state) {
 
 #define FAULT __attribute__((noreturn, cold))
 
+// heap.c
+void* demand(void* memory);
+void* resize(void* memory, size_t size);
+
 // report.c
 FAULT void fail(Thread* t, FaultKind kind, Space space, u64 address, u32 access);
 FAULT void fail_waiting(Thread* t, FaultKind kind, const Thread* other);
 void suspect(Thread* t, u32 address, u32 access);
 void confirm_suspicion(Block* b);
-void* demand(void* memory);
-void* resize(void* memory, size_t size);
 
 // block.c
 void prepare_block(Block* b, const Launch* launch);

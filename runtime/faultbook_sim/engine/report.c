@@ -6,16 +6,6 @@
 
 #include "engine.h"
 
-void* demand(void* memory) {
-  if (!memory) {
-    fputs("faultbook-sim: the host is out of memory\n", stderr);
-    abort();
-  }
-  return memory;
-}
-
-void* resize(void* memory, size_t size) { return demand(realloc(memory, size ? size : 1)); }
-
 static void describe(Fault* fault, const Thread* t, FaultKind kind, Space space, u64 address,
                      u32 access) {
   fault->kind = kind;
