@@ -12,7 +12,7 @@ from faultbook_errors import FaultbookError
 if TYPE_CHECKING:
     from .. import Stream
 
-# Set by a command that was given --json, so that a failure is reported as JSON too.
+# A command that was given --json sets this, so that a failure is reported as JSON too.
 wants_json = False
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

@@ -16,7 +16,7 @@ from .matchers import Matcher, Matchers
 PATIENCE = 0.005
 # Queries that take more seconds than this take turns, so that one grammar gets one core.
 _COSTLY = 0.02
-# A query that has had no answer for this many seconds is taken to be such a one.
+# A query that has had no answer for this many seconds counts as costly too.
 _OVERDUE = 0.1
 
 
@@ -50,7 +50,7 @@ class Constraint:
         # The first mask is for the next token, and each other follows one more token of the draft.
         self._masks: list[bytes] = []
         self._draft: list[int] = []
-        # What the next query is likely to take.
+        # How long the next query is likely to take.
         self._seconds = math.inf
         self._asked_at = 0.0
         self._compiling = self._late = self._declined = False

@@ -78,7 +78,7 @@ class ModelDrafter(Drafter):
         self._scheduler = scheduler_for(decoder)
         size = decoder.states.size
         self._vocab, self._longest = decoder.spec.vocab, min(size.context, size.tokens) - MAX_DRAFT
-        # Its own sequence for each of the model's. They hold accepted tokens only.
+        # It keeps a copy of each of the model's sequences, with accepted tokens only.
         self._copies: dict[Sequence, Sequence] = {}
 
     def propose(self, lengths: Mapping[Sequence, int]) -> Drafts:

@@ -25,7 +25,7 @@ from .scheduler import Chunk
 from .sequence import Sequence
 
 _NO_SAMPLING = Sampling(temperature=0, seed=0)
-# So many texts may go ahead of their turn to fill a step. Full steps share one recording.
+# Up to this many texts are passed over to fill a step, as full steps share one recording.
 _LOOK_AHEAD = 64
 
 
@@ -100,6 +100,7 @@ class PoolingEngine:
         return self._encoder
 
     def _take(self, room: int) -> list[tuple[Sequence, Passage]]:
+        """Take waiting texts of up to `room` tokens in all. The first is taken at any length."""
         batch: list[tuple[Sequence, Passage]] = []
         passed: list[tuple[Sequence, Passage]] = []
         while self._waiting and room > 0 and len(batch) < STEP_TEXTS and len(passed) < _LOOK_AHEAD:
@@ -134,11 +135,11 @@ class PoolingEngine:
         return encoder.results.view(0, (len(passages), encoder.results.shape[1])).read()
 
     def _span(self, passage: Passage) -> tuple[int, int]:
+        """The start and end of the tokens that are averaged into the passage's vector."""
         recipe, end = self._spec.recipe, len(passage.ids)
         start = 0 if recipe.pools_prompt else min(passage.prompt, end - 1)
-        return {"mean": (start, end), "first": (start, start + 1), "last": (end - 1, end)}[
-            recipe.pooling
-        ]
+        spans = {"mean": (start, end), "first": (start, start + 1), "last": (end - 1, end)}
+        return spans[recipe.pooling]
 
     def _finish(self, rows: NDArray[np.float32]) -> tuple[NDArray[np.float32], list[bool]]:
         """The rows as the recipe wants them, and whether each is finite."""

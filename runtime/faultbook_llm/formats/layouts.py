@@ -13,7 +13,7 @@ from ..checkpoint.tensor import item_size, numpy_dtype
 
 AFFINE_BITS = (2, 3, 4, 5, 6, 8)
 GROUPS = (16, 32, 64, 128)
-# Those that MLX reads, and so that `quantize` writes.
+# MLX reads only these sizes of group, so `quantize` writes no others.
 AFFINE_GROUPS = GROUPS[1:]
 # The columns that share a scale, where each group has only a factor of its own.
 FACTORED_COLS = 256
@@ -40,7 +40,7 @@ class HostMatrix:
 
 @dataclass(frozen=True)
 class Layout(ABC):
-    # Of the weights if they are dense, otherwise of the scales.
+    # This is the type of the weights if they are dense, and otherwise that of the scales.
     dtype: str
     bits: int
     # Columns that share a scale.

@@ -31,7 +31,7 @@ class Grid:
     """A tensor with one scale for each block of `height` rows and `width` columns."""
 
     tensor: Tensor
-    # Of one matrix, or of one expert in a bank.
+    # These count one matrix, or one expert in a bank.
     rows: int
     cols: int
     height: int

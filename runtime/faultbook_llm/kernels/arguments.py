@@ -23,7 +23,7 @@ from .declare import (
 PAGE = 16
 MAX_EXPERTS, MAX_GROUPS = 1024, 32
 MAX_HEAD = 512
-# Of a token's place in a picture: time, row and column.
+# A token's place in a picture has three axes: time, row and column.
 AXES = 3
 # Elements that one task of `cast` takes.
 CAST_ROW = 4096
@@ -284,7 +284,7 @@ class Gather:
 class SequenceInput:
     """What a step knows of one of its sequences."""
 
-    # Of the whole sequence, which the step may not reach. Tokens past it are only a draft.
+    # The whole sequence's length, which the step may not reach. Tokens past it are a draft.
     length: int32
     # The slots of recurrent state to start from (-1 for none), and to leave it in.
     source: int32
@@ -535,7 +535,7 @@ class Chunk:
     top: float32
     favourite: int32
     mass: float32
-    # Of their race.
+    # The winner's score in the sampling race.
     score: float32
     winner: int32
 
@@ -596,7 +596,7 @@ class Adjust:
     history: History
     # The token of each row, unless there is a row for every token.
     tokens: In[int32] | None
-    # For each sequence.
+    # There is one for each sequence.
     penalties: In[Penalties]
     biases: Out[float32]
     # For each row, from a new word on: a bit for each token that may be chosen.

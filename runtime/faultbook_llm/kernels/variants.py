@@ -20,7 +20,7 @@ class KernelName(NamedTuple):
 @dataclass(frozen=True)
 class Variant:
     units: Units
-    # Of its file, and of its entry point.
+    # Its file and its entry point both have this name.
     name: str
     most_tokens: int = ANY
     # What a GPU's block takes.

@@ -48,7 +48,7 @@ def _prepare(plan: Plan, device: Device, advance: Callable[[int], None]) -> Uplo
     for names in plan.kernels.values():
         for name in names:
             library.kernel(name)
-    # At their largest from the start, as a graph would keep each smaller one alive.
+    # Scratch buffers start at their largest, as a graph would keep each smaller one alive.
     library.scratches.update(plan.scratches)
     # The margin is for padding. What goes unused is never touched, and costs nothing.
     library.reserve(size + size // 64)

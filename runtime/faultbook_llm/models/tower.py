@@ -16,7 +16,7 @@ from .state import States
 from .upload import Placeholders
 from .vision import CHANNELS, COLUMN, ROW, Vision
 
-# Of embeddings on the host. A cached prefix ends on a page, and so mostly before a picture's end.
+# The host keeps recent embeddings, as a cached prefix mostly ends before its picture does.
 _KEPT_BYTES = 64 << 20
 
 

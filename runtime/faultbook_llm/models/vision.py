@@ -18,7 +18,7 @@ from .stack import LoadedStack, Stack
 from .weights import Weights
 
 CHANNELS = 3
-# In one tile. Attention's time grows with the square of this.
+# A tile has at most this many patches, as attention's time grows with their square.
 MAX_PATCHES = 16_384
 # The axes of a token's place.
 TIME, ROW, COLUMN = range(3)

@@ -59,7 +59,7 @@ class Stored:
     prefix: str
     # A role has several projections where its parts are stored in different ways.
     projections: dict[str, list[Projection]] = field(default_factory=dict)
-    # By name, after the prefix.
+    # Each is under its name, without the prefix.
     vectors: dict[str, Vector] = field(default_factory=dict)
 
 

@@ -13,7 +13,7 @@ Grammar = dict[str, Any]
 
 MAX_CHARACTERS = 1 << 18
 MAX_DETAIL = 500
-# As `json.dumps` writes it. Given the choice, small models can write white space for ever.
+# JSON is spaced as by `json.dumps`. Given the choice, small models can write spaces for ever.
 _SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 

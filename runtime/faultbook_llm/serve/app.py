@@ -165,7 +165,7 @@ def _open_routes(service: Service) -> APIRouter:
     async def health() -> Response:
         for supervisor in service.supervisors:
             if fault := supervisor.failure:
-                # Not counted as an error, since that would measure how often a prober calls.
+                # This is not counted as an error, or the count would measure how often probes come.
                 failure = failures.describe(WorkerUnavailable(type(fault).__name__), 503)
                 body = protocols.error_body("/health", failure)
                 return json_response({"status": "recovering", **body}, 503)

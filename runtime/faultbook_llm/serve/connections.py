@@ -23,7 +23,7 @@ class Connections:
         self.service = service
         self.limit = limit
         self.open: set[Connection] = set()
-        # Those that wait for their clients, the longest wait first.
+        # These wait for their clients. The one that has waited longest is first.
         self.waiting: dict[Connection, None] = {}
 
     def accept(self, **options: Any) -> "Connection":

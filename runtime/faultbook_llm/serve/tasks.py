@@ -16,7 +16,7 @@ BYTES_PER_TOKEN = 16
 class Usage:
     # A prompt counts once, however many choices it has.
     prompt: int = 0
-    # Those of the prompt's tokens that the prefix cache spared.
+    # How many of the prompt's tokens were found in the prefix cache.
     cached: int = 0
     generated: int = 0
 
@@ -34,7 +34,7 @@ class Task(ABC):
     """Work for a model. `start` and `advance` run off the event loop, and must not wait."""
 
     usage: Usage
-    # Its places in the queue.
+    # How many places it takes in the queue.
     places = 1
     # None if the answer is one JSON body, which `advance` then gives all at once.
     events: Events | None = None
@@ -62,7 +62,7 @@ class Task(ABC):
 
 
 def encoded(data: object) -> bytes:
-    # In ASCII, as a client's text may hold surrogates that UTF-8 cannot.
+    # This is ASCII, as a client's text may hold surrogates that UTF-8 cannot.
     return json.dumps(data).encode()
 
 

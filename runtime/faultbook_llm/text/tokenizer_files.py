@@ -118,7 +118,7 @@ _MISNAMED = ("qwen2", "qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text")
 
 
 class Resolved(NamedTuple):
-    # In the form of tokenizer.json.
+    # This has the form of tokenizer.json.
     description: Json
     # `bos_token` and its like, spelt out.
     named: dict[str, str]

@@ -50,7 +50,7 @@ class Update(NamedTuple):
     reused: int = 0
     error: FaultbookError | None = None
     logits: list[NDArray[np.float32]] | None = None
-    # With the first token.
+    # These come with the first token.
     prompt_logprobs: list[TokenLogprobs] | None = None
 
 

@@ -200,7 +200,7 @@ class Supervisor:
             if commands or jobs.unfinished:
                 worker.watchdog.watching = True
             if commands:
-                # As one message, in which the choices of a request share their prompt.
+                # They go as one message, so that the choices of a request share their prompt.
                 worker.send(commands)
             readable = wait([worker.connection, self._wake_reader])
             if self._wake_reader in readable:

@@ -18,7 +18,7 @@ MAX_ELEMENTS = 1 << 23
 MAX_DIMENSIONS = 4
 
 _STRING, _ARRAY = 8, 9
-# By the number of each value type, as `struct` spells it.
+# This maps the number of each value type to its letter in `struct`.
 _NUMBERS = dict(enumerate("BbHhIif?")) | {10: "Q", 11: "q", 12: "d"}
 _READ_AHEAD = 1 << 21
 

@@ -29,7 +29,7 @@ class PinnedMemory:
     def __init__(self, driver: Driver, own: Callable[[str, Any], Any]) -> None:
         self._driver = driver
         self._own = own
-        # By size, the longest unused first.
+        # Each size has a queue, with the one that has been unused longest first.
         self._uploads: defaultdict[int, deque[_Slot]] = defaultdict(deque)
         self._downloads: defaultdict[int, list[_Slot]] = defaultdict(list)
 

@@ -118,7 +118,7 @@ class Function(Loose):
     description: str | None = None
     parameters: Json | None = None
     strict: bool | None = None
-    # Of a custom tool.
+    # Only a custom tool has this.
     format: Json | None = None
 
     def offered(self, name: str) -> Json:
@@ -134,7 +134,7 @@ class Function(Loose):
 
 
 class Tool(Function):
-    # Of a namespace.
+    # Only a namespace has these.
     tools: Annotated[Items[Function], Field(max_length=MAX_TOOLS)] = Field(default=[])
 
     def echoed(self) -> Json:

@@ -29,7 +29,7 @@ def _new_id() -> str:
 class ToolCall:
     name: str
     arguments: dict[str, Any]
-    # For the `tool_call_id` of the message that answers it.
+    # The message that answers the call gives this as its `tool_call_id`.
     id: str = field(default_factory=_new_id, compare=False)
 
 
