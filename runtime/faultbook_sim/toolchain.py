@@ -110,7 +110,8 @@ def _compile(command: list[str], files: dict[str, str], library: Path) -> None:
         sources = []
         for name, text in files.items():
             Path(scratch, name).write_text(text)
-            sources += [str(Path(scratch, name))] * name.endswith(".c")
+            if name.endswith(".c"):
+                sources.append(str(Path(scratch, name)))
         output = Path(scratch, library.name)
         _run([*command, *sources, "-o", str(output), "-lm"])
         data = output.read_bytes()

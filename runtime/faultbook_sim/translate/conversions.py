@@ -135,7 +135,7 @@ def _from_float(s: Statement, to: str, source: str) -> None:
 def _pack_saturated(s: Statement) -> None:
     s.need("sat")
     element = s.need("u16", "s16", "u8", "s8", "u4", "s4", "u2", "s2")
-    high, low, *rest = s.sources(s.need("s32"), "s32", *["b32"] * bool(s.take("b32")))
+    high, low, *rest = s.sources(s.need("s32"), "s32", *(["b32"] if s.take("b32") else []))
     bits = int(element[1:])
     parts = [f"clamp({x}, {_limits(element)}) & {(1 << bits) - 1}" for x in (low, high)]
     s.result("b32", pack(parts + rest, bits))

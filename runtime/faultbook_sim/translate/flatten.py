@@ -201,7 +201,8 @@ class _Flattener:
         """A register is passed as a copy, as the callee may change it, or return into it."""
         if formal.space != "reg":
             return value
-        copy, vector = self._register(formal), f".v{formal.components}" * (formal.components > 1)
+        copy = self._register(formal)
+        vector = f".v{formal.components}" if formal.components > 1 else ""
         self._step(f"mov{vector}.{formal.type}", (copy, value), None, call)
         return copy
 

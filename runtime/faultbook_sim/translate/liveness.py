@@ -16,7 +16,7 @@ def analyze(
     reads = [_bits(s.reads) for s in statements]
     kept = [~0 if s.guard else ~_bits(s.writes) for s in statements]
     successors = [
-        [labels[label] for label in s.jumps] + [i + 1] * bool(s.falls_through or s.guard)
+        [labels[label] for label in s.jumps] + ([i + 1] if s.falls_through or s.guard else [])
         for i, s in enumerate(statements)
     ]
     live, saved, changed = [0] * (len(statements) + 1), 0, True

@@ -130,7 +130,7 @@ def _load_or_store(s: Statement) -> None:
         s.emit(f"t->wanted = {sum((1 << width) - 1 << width * i for i in used)}u;")
         flags += " | PARTIAL"
     element = ("volatile " if order else "") + c_type(type_)
-    with _ordered(s, order, *["OBSERVES"] * (not stores)):
+    with _ordered(s, order, *([] if stores else ["OBSERVES"])):
         pointer = _reach(s, address, take_space(s), flags, width * len(items))
         s.emit(f"{element}* p = (void*)({pointer});")
         for i, item in enumerate(items):
@@ -195,8 +195,14 @@ def _fence(s: Statement) -> None:
     elif s.take("mbarrier_init"):
         s.emit("sim_fence(t);")
     else:
-        flags = ["RELEASES"] * (order in _RELEASING) + ["ACQUIRES"] * (order in _ACQUIRING)
-        s.emit(f"sim_order(t, {_manner(s, *flags, *['SEQUENTIAL'] * (order == 'sc'))});")
+        flags = []
+        if order in _RELEASING:
+            flags.append("RELEASES")
+        if order in _ACQUIRING:
+            flags.append("ACQUIRES")
+        if order == "sc":
+            flags.append("SEQUENTIAL")
+        s.emit(f"sim_order(t, {_manner(s, *flags)});")
     s.ignore("gl", *_SCOPES)
 
 

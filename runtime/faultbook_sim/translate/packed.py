@@ -55,7 +55,7 @@ def _video(s: Statement) -> None:
 def _video_shift(s: Statement) -> None:
     result, type_, _ = s.need("u32", "s32"), s.need("u32", "s32"), s.need("u32")
     second = s.take("add", "min", "max")
-    a, count, *c = s.sources(type_, "u32", *[result] * bool(second))
+    a, count, *c = s.sources(type_, "u32", *([result] if second else []))
     wraps = s.need("wrap", "clamp") == "wrap"
     count = f"({count} & 31)" if wraps else f"({count} < 32 ? {count} : 32)"
     shifted = f"(s64){a} {'<<' if s.opcode == 'vshl' else '>>'} {count}"
