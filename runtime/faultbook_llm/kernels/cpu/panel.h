@@ -56,13 +56,17 @@ typedef struct {
 #define STREAMS (LANES == 8 ? 4 : 1)
 
 // The processor's own prefetcher does best while the arithmetic keeps up with memory, which it does
-// for this many slots. With more, lines are fetched into the second-level cache, from far ahead.
+// for this many slots. With more, we fetch the lines ahead: for a lone slot into the first-level
+// cache, and otherwise into the second, from further on.
 #define STREAMING_SLOTS \
-  (LANES < 16 ? STREAMS > 1 : PAIRED ? 6 : FORMAT == AFFINE && BITS == 8 ? 4 : 1)
+  (LANES < 16 ? STREAMS > 1 && !FACTOR_BITS : PAIRED ? 6 : INTEGERS ? 0 : 1)
 
 INLINE void prefetch(const char* from, int bytes, int slots) {
   if (slots <= STREAMING_SLOTS) return;
-  UNROLL for (int line = 0; line < bytes; line += 64) __builtin_prefetch(from + line + 16384, 0, 2);
+  UNROLL for (int line = 0; line < bytes; line += 64) {
+    if (slots == 1) __builtin_prefetch(from + line + 7168, 0, 3);
+    if (slots > 1) __builtin_prefetch(from + line + 16384, 0, 2);
+  }
 }
 
 // A step's scales are needed last, but the processor's prefetcher does best with reads in order.
