@@ -68,14 +68,17 @@ static void open_launch(Pool* pool, const Launch* launch) {
 }
 
 static void run_open_tasks(Pool* pool) {
-  uint64_t ticket = pool->next;
-  while (ticket < pool->limit) {
-    if (!atomic_compare_exchange_weak(&pool->next, &ticket, ticket + 1)) continue;
+  uint64_t ticket = pool->next, limit;
+  while (ticket < (limit = pool->limit)) {
+    // Runs of neighbouring tasks spare the threads from passing cache lines to and fro. They get
+    // shorter towards the end, so that the threads finish together.
+    uint64_t count = 1 + (limit - ticket - 1) / (4 * (pool->workers + 1));
+    if (!atomic_compare_exchange_weak(&pool->next, &ticket, ticket + count)) continue;
     // Holding a ticket keeps its launch open, so these reads are stable.
     const Launch* launch = pool->launch;
-    uint64_t limit = pool->limit;
-    launch->entry(launch->args, (int)(ticket - pool->first));
-    if (++pool->done == limit) open_launch(pool, launch + 1);
+    int first = (int)(ticket - pool->first);
+    for (int task = first; task < first + (int)count; task++) launch->entry(launch->args, task);
+    if ((pool->done += count) == limit) open_launch(pool, launch + 1);
     ticket = pool->next;
   }
 }
