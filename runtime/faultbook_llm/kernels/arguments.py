@@ -362,6 +362,7 @@ class RotateAndStore:
     cache: PagedCache
     watch: Watch | None
     qkv: Qkv
+    tokens: int32
     # The first 2 * `pairs` dimensions of a head turn.
     angles: In[float32] | None
     pairs: int32

@@ -72,6 +72,7 @@ def rotate_and_store(
         cache=layer.argument(tokens),
         watch=watch,
         qkv=heads.qkv(qkv, tokens.count),
+        tokens=tokens.count,
         angles=need(angles.values, tokens.count * 2 * angles.pairs) if angles else None,
         pairs=angles.pairs if angles else 0,
         apart=angles.apart if angles else 0,
@@ -86,4 +87,4 @@ def rotate_and_store(
         grid = tokens.count, ceil_div(heads.queries + 2 * heads.keys, 4)
         library.launch(rotate, grid, name_of(type(rotate), (("ROUNDS", ceil_div(heads.size, 64)),)))
     else:
-        library.launch(rotate, tokens.count)
+        library.launch(rotate, ceil_div(tokens.count, arguments.PAGE) * heads.keys)

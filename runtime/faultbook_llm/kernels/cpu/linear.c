@@ -137,40 +137,53 @@ KERNEL(linear, CpuProductArgs) {
 }
 
 // Columns `col` and on of a row, in the matrix's order. Those past the end are zero.
-INLINE Floats load_columns(const float* row, const Matrix* w, int col) {
+static Floats load_columns(const float* row, const Matrix* w, int col) {
   if (!w->columns) return load_some(row + col, w->cols - col);
   float lanes[LANES] = {0};
   ROLLED for (int i = col; i < min(col + LANES, w->cols); i++) lanes[i - col] = row[w->columns[i]];
   return load(lanes);
 }
 
-INLINE Floats normalized(const PrepareRowsArgs* a, const float* x, int col, float norm) {
-  Floats values = load_columns(x, &a->w, col) * norm;
-  return a->weight ? values * load_columns(a->weight, &a->w, col) : values;
+// A span's values, after RMSNorm if there are weights.
+INLINE void load_span(const PrepareRowsArgs* a, const float* x, int col, float norm, Floats out[]) {
+  if (!a->w.columns && col + SPAN_COLS <= a->w.cols) {
+    UNROLL for (int i = 0; i < SPAN_COLS / LANES; i++) {
+      out[i] = load(x + col + LANES * i);
+      if (a->weight) out[i] = out[i] * norm * load(a->weight + col + LANES * i);
+    }
+    return;
+  }
+  UNROLL for (int i = 0; i < SPAN_COLS / LANES; i++) {
+    out[i] = load_columns(x, &a->w, col + LANES * i) * norm;
+    if (a->weight) out[i] *= load_columns(a->weight, &a->w, col + LANES * i);
+  }
 }
 
-// Writes one row of x as the tiles read it, after RMSNorm if there are weights. A task is a row.
+// Writes one row of x as the tiles read it. A task is a row.
 KERNEL(prepare_rows, PrepareRowsArgs) {
-  const Matrix* w = &args->w;
-  const float* x = args->x + (size_t)task * w->cols;
-  Span* span = (Span*)(args->out + (size_t)task * args->stride);
-  float norm = args->weight ? inverse_rms(x, w->cols, args->epsilon) : 1.0f;
+  // A copy, which the compiler knows that no store changes.
+  const PrepareRowsArgs a = *args;
+  const float* x = a.x + (size_t)task * a.w.cols;
+  Span* span = (Span*)(a.out + (size_t)task * a.stride);
+  float norm = a.weight ? inverse_rms(x, a.w.cols, a.epsilon) : 1.0f;
+  Floats values[SPAN_COLS / LANES];
 #if HAS_OUTLIERS
-  Outliers* outliers = (Outliers*)((char*)span + spans_bytes(w->cols));
-  Floats total = {0};
-  for (int col = 0; col < w->cols; col += LANES) total += magnitude(normalized(args, x, col, norm));
+  Floats totals[SPAN_COLS / LANES] = {{0}};
+  for (int col = 0; col < a.w.cols; col += SPAN_COLS) {
+    load_span(&a, x, col, norm, values);
+    UNROLL for (int i = 0; i < SPAN_COLS / LANES; i++) totals[i] += magnitude(values[i]);
+  }
+  UNROLL for (int i = 1; i < SPAN_COLS / LANES; i++) totals[0] += totals[i];
   // The floor keeps a mean that rounds down to zero from making outliers of all.
-  float limit = sum_lanes(total) / w->cols * OUTLIER_RATIO + 1e-30f;
+  float limit = sum_lanes(totals[0]) / a.w.cols * OUTLIER_RATIO + 1e-30f;
+  Outliers* outliers = (Outliers*)((char*)span + spans_bytes(a.w.cols));
   outliers->count = 0;
 #endif
-  for (int col = 0; col < step_count(w->cols) * STEP; col += SPAN_COLS) {
-    Floats values[SPAN_COLS / LANES];
-    ROLLED for (int i = 0; i < SPAN_COLS / LANES; i++) {
-      values[i] = normalized(args, x, col + LANES * i, norm);
+  for (int col = 0; col < step_count(a.w.cols) * STEP; col += SPAN_COLS) {
+    load_span(&a, x, col, norm, values);
 #if HAS_OUTLIERS
-      values[i] = take_outliers(outliers, values[i], col + LANES * i, limit);
+    take_outliers(outliers, values, col, limit);
 #endif
-    }
     store_span(span++, values);
   }
 }

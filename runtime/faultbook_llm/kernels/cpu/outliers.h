@@ -3,7 +3,7 @@
 // measured against their own row, so the batch changes nothing.
 #pragma once
 
-#include "panel.h"
+#include "tile_quantized.h"
 
 // It follows a row's spans.
 typedef struct {
@@ -14,14 +14,19 @@ typedef struct {
   } list[];
 } Outliers;
 
-// Moves those of `values` that are above `limit` to the list. They start at column `col`.
-INLINE Floats take_outliers(Outliers* outliers, Floats values, int col, float limit) {
-  Ints large = magnitude(values) > limit;
-  for (unsigned lanes = set_lanes(large); lanes; lanes &= lanes - 1) {
-    int lane = __builtin_ctz(lanes), at = outliers->count++;
-    outliers->list[at].col = col + lane, outliers->list[at].value = values[lane];
+// Moves those of a span's values that are above `limit` to the list. They start at column `col`.
+INLINE void take_outliers(Outliers* outliers, Floats values[], int col, float limit) {
+  Floats before[SPAN_COLS / LANES];
+  uint64_t found = 0;
+  UNROLL for (int i = 0; i < SPAN_COLS / LANES; i++) {
+    Ints large = magnitude(before[i] = values[i]) > limit;
+    found |= (uint64_t)set_lanes(large) << LANES * i;
+    values[i] = pick(large, splat(0), values[i]);
   }
-  return pick(large, splat(0), values);
+  for (; found; found &= found - 1) {
+    int i = __builtin_ctzll(found), at = outliers->count++;
+    outliers->list[at].col = col + i, outliers->list[at].value = before[i / LANES][i % LANES];
+  }
 }
 
 INLINE void add_outliers(const char* panel, const Outliers* outliers, Floats sums[2]) {

@@ -58,8 +58,7 @@ typedef struct {
 // The processor's own prefetcher does best while the arithmetic keeps up with memory, which it does
 // for this many slots. With more, we fetch the lines ahead: for a lone slot into the first-level
 // cache, and otherwise into the second, from further on.
-#define STREAMING_SLOTS \
-  (LANES < 16 ? STREAMS > 1 && !FACTOR_BITS : PAIRED ? 6 : INTEGERS ? 0 : 1)
+#define STREAMING_SLOTS (LANES < 16 ? STREAMS > 1 && !FACTOR_BITS : PAIRED ? 6 : INTEGERS ? 0 : 1)
 
 INLINE void prefetch(const char* from, int bytes, int slots) {
   if (slots <= STREAMING_SLOTS) return;

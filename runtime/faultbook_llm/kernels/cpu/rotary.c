@@ -1,6 +1,7 @@
-// Rotary position embedding. A task is a token.
+// Rotary position embedding.
 #include "pages.h"
 
+// A task is a token.
 KERNEL(angles, AnglesArgs) {
   float* out = args->out + (size_t)task * 2 * args->pairs;
   int late = args->inputs && args->inputs[args->sequences[task]].length > args->short_context;
@@ -37,41 +38,50 @@ static void rotate(const RotateAndStoreArgs* a, int token, float* head, const fl
   }
 }
 
-// Normalizes and rotates the queries and keys in place, and files the keys and values.
+// Normalizes and rotates the queries that share K/V head `h`, in place.
+INLINE void rotate_queries(const RotateAndStoreArgs* a, int token, int h, float* row) {
+  int group = a->cache.heads / a->cache.kv_heads, stride = a->qkv.query_stride;
+  float* queries = row + h * group * stride;
+  for (int i = 0; i < group; i++) rotate(a, token, queries + i * stride, a->q_norm);
+  if (!a->growth) return;
+  float factor = 1 + a->growth * log1pf(a->cache.positions[token] / a->growth_span);
+  for (int i = 0; i < group * stride; i++) queries[i] *= factor;
+}
+
+// Does the same for the head's key, and files that and its value.
+INLINE void store_head(const RotateAndStoreArgs* a, int token, int h, float* row) {
+  const PagedCache* c = &a->cache;
+  int size = c->head_size, width = padded_head(c), position = c->positions[token];
+  if (!is_page(c, page_of(c, token, position))) return;
+  // The keys may be the values too.
+  float *key = row + a->qkv.keys_at + h * size, *value = row + a->qkv.values_at + h * size;
+  float copy[MAX_HEAD];
+  if (value == key) value = memcpy(copy, key, size * sizeof(float));
+  if (a->v_norm) normalize(value, size, NULL, a->epsilon);
+  rotate(a, token, key, a->k_norm);
+  uint16_t* keys = head_page(c, token, position, h) + position % PAGE;
+  uint16_t* values = head_page(c, token, position, c->kv_heads + h) + position % PAGE * width;
+  for (int d = 0; d < width; d += LANES) {
+    // A value that is not finite would spoil the tokens before it, whose weight for it is zero,
+    // and an infinite key could pass for one that is masked. So if either overflows, the value
+    // is stored as zero and the key, which only later tokens see, as NaN.
+    Floats k = load_some(key + d, size - d) * c->key_scale;
+    Floats v = load_some(value + d, size - d) * c->value_scale;
+    Ints finite = (magnitude(k) < 65520.0f) & (magnitude(v) < 65520.0f);
+    Halves halves = narrow_f16(pick(finite, v, splat(0)));
+    memcpy(values + d, &halves, sizeof halves);
+    halves = narrow_f16(pick(finite, k, splat(NAN)));
+    UNROLL for (int i = 0; i < LANES; i++) keys[(d + i) * PAGE] = halves[i];
+  }
+}
+
+// A task is one K/V head of PAGE tokens, whose keys share their cache lines.
 KERNEL(rotate_and_store, RotateAndStoreArgs) {
-  const PagedCache* c = &args->cache;
-  int size = c->head_size, width = padded_head(c), position = c->positions[task];
-  float* row = args->qkv.data + (size_t)task * args->qkv.stride;
-  if (!isfinite(row[0])) blame(&args->watch, task);
-  for (int h = 0; (args->pairs || args->q_norm) && h < c->heads; h++) {
-    rotate(args, task, row + h * args->qkv.query_stride, args->q_norm);
-  }
-  if (args->growth) {
-    float factor = 1 + args->growth * log1pf(position / args->growth_span);
-    for (int i = 0; i < c->heads * args->qkv.query_stride; i++) row[i] *= factor;
-  }
-  if (!is_page(c, page_of(c, task, position))) return;
-  uint16_t* page = head_page(c, task, position, 0);
-  for (int h = 0; args->qkv.keys_at && h < c->kv_heads; h++) {
-    // The keys may be the values too.
-    float *key = row + args->qkv.keys_at + h * size, *value = row + args->qkv.values_at + h * size;
-    float copy[MAX_HEAD];
-    if (value == key) value = memcpy(copy, key, size * sizeof(float));
-    if (args->v_norm) normalize(value, size, NULL, args->epsilon);
-    rotate(args, task, key, args->k_norm);
-    uint16_t* keys = page + h * PAGE * width + position % PAGE;
-    uint16_t* values = page + ((c->kv_heads + h) * PAGE + position % PAGE) * width;
-    for (int d = 0; d < width; d += LANES) {
-      // A value that is not finite would spoil the tokens before it, whose weight for it is zero,
-      // and an infinite key could pass for one that is masked. So if either overflows, the value
-      // is stored as zero and the key, which only later tokens see, as NaN.
-      Floats k = load_some(key + d, size - d) * c->key_scale;
-      Floats v = load_some(value + d, size - d) * c->value_scale;
-      Ints finite = (magnitude(k) < 65520.0f) & (magnitude(v) < 65520.0f);
-      Halves halves = narrow_f16(pick(finite, v, splat(0)));
-      memcpy(values + d, &halves, sizeof halves);
-      halves = narrow_f16(pick(finite, k, splat(NAN)));
-      UNROLL for (int i = 0; i < LANES; i++) keys[(d + i) * PAGE] = halves[i];
-    }
+  int h = task % args->cache.kv_heads, first = task / args->cache.kv_heads * PAGE;
+  for (int token = first; token < min(first + PAGE, args->tokens); token++) {
+    float* row = args->qkv.data + (size_t)token * args->qkv.stride;
+    if (h == 0 && !isfinite(row[0])) blame(&args->watch, token);
+    rotate_queries(args, token, h, row);
+    if (args->qkv.keys_at) store_head(args, token, h, row);
   }
 }
