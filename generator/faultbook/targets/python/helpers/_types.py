@@ -75,10 +75,9 @@ def _is_record(value: object) -> bool:
 
 def _refuse_dicts(name: str, value: Any, levels: int) -> None:
     """A dict in a record's place would hide nothing. The type has so many `levels` of dicts."""
-    if isinstance(value, dict):
-        if not levels:
-            raise TypeError(f"{name} holds a dict where a record with private fields belongs")
-        value, levels = [*value.values()], levels - 1
-    if isinstance(value, list | tuple):
-        for item in value:
-            _refuse_dicts(name, item, levels)
+    is_dict = issubclass(value.__class__, dict)
+    is_array = issubclass(value.__class__, list | tuple)
+    if is_dict and not levels:
+        raise TypeError(f"{name} holds a dict where a record with private fields belongs")
+    for item in value.values() if is_dict else value if is_array else ():
+        _refuse_dicts(name, item, levels - 1 if is_dict else levels)
