@@ -52,7 +52,9 @@ def test_every_step_is_one_graph_launch(simulator):
         # Other sizes, which are padded to those that have been recorded.
         calls = calls_of(gpu, lambda: serve(30, [20, 1, 11, 3, 2, 2, 4]))
     assert calls.count("cuGraphLaunch") == calls.count("cuMemcpyDtoHAsync") == 3
-    assert not {"cuLaunchKernel", "cuMemAlloc", "cuStreamSynchronize"} & set(calls)
+    assert not {"cuLaunchKernel", "cuLaunchKernelEx", "cuMemAlloc", "cuStreamSynchronize"} & set(
+        calls
+    )
 
 
 def test_the_cpu_replays_the_shapes_that_it_used_last(monkeypatch):

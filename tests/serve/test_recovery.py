@@ -55,7 +55,7 @@ def check_equal(streams, undisturbed):
     ("failure", "error", "restarts"),
     [
         ("cuGraphLaunch:700:10", errors.DevicePoison, 1),
-        ("cuLaunchKernel:700:30", errors.DevicePoison, 1),
+        ("cuLaunchKernelEx:700:30", errors.DevicePoison, 1),
         ("cuGraphLaunch:701:10", errors.ExecutionFailed, 0),
     ],
 )

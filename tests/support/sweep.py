@@ -22,6 +22,7 @@ INVALID_VALUE, OUT_OF_MEMORY, ILLEGAL_ADDRESS = 1, 2, 700
 # What an ordinary failure of each call becomes. None is a recovery. The rest are CudaErrors.
 OUTCOMES = {
     "cuLaunchKernel": {errors.ExecutionFailed},
+    "cuLaunchKernelEx": {errors.ExecutionFailed},
     "cuFuncSetAttribute": {errors.ExecutionFailed},
     "cuGraphLaunch": {errors.ExecutionFailed},
     "cuMemcpyHtoDAsync": {errors.CopyFailed},
