@@ -5,9 +5,10 @@ from html import escape
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
-CELL = r"\*\*([\d.]+)x\*\* \(([\d.]+)-([\d.]+)\)[^|]*"
-ROW = re.compile(rf"^\| ([\w.]+) \| ([^|]+) \| {CELL}\| {CELL}\|", re.MULTILINE)
-LEFT, UNIT, TOP, PITCH, BAR = 170, 220, 50, 38, 14
+# A phase has a rate, a ratio and a share.
+PHASE = r"[\d.]+ \| ([\d.]+)x \| \d+%"
+ROW = re.compile(rf"^\| ([^|]+) \| {PHASE} \| {PHASE} \|", re.MULTILINE)
+LEFT, UNIT, TOP, PITCH, BAR = 170, 130, 50, 38, 14
 COLOURS = {"prefill": "#3f6fb5", "decode": "#e08a2e"}
 
 
@@ -21,21 +22,17 @@ def bar(y: float, length: float, colour: str, x: float = LEFT) -> str:
 
 def main() -> None:
     rows = ROW.findall((DOCS / "performance.md").read_text())
-    width = LEFT + UNIT * max(float(value) for row in rows for value in row[2:]) + 60
+    width = LEFT + UNIT * max(float(value) for row in rows for value in row[1:]) + 60
     bottom, parts = TOP + PITCH * len(rows), []
     for i, (phase, colour) in enumerate(COLOURS.items()):
         parts += [bar(12, BAR, colour, 12 + 80 * i), text(31 + 80 * i, 24, phase)]
-    for i, (model, formats, *figures) in enumerate(rows):
+    for i, (formats, *figures) in enumerate(rows):
         y = TOP + PITCH * i
-        parts.append(text(LEFT - 8, y + BAR + 5, f"{model} {formats.replace(',', ' vs')}", "end"))
+        parts.append(text(LEFT - 8, y + BAR + 5, formats.replace(",", " vs"), "end"))
         for j, colour in enumerate(COLOURS.values()):
-            median, low, high = (UNIT * float(value) for value in figures[3 * j : 3 * j + 3])
-            top = y + (BAR + 1) * j
-            spread = (
-                f'<path d="M{LEFT + low:.0f} {top + BAR // 2}H{LEFT + high:.0f}" stroke="#222"/>'
-            )
-            label = text(LEFT + high + 5, top + BAR - 3, f"{figures[3 * j]}x")
-            parts += [bar(top, median, colour), spread, label]
+            length, top = UNIT * float(figures[j]), y + (BAR + 1) * j
+            label = text(LEFT + length + 5, top + BAR - 3, f"{figures[j]}x")
+            parts += [bar(top, length, colour), label]
     parts.append(
         f'<path d="M{LEFT + UNIT} {TOP - 8}V{bottom}" stroke="#222" stroke-dasharray="4"/>'
     )
