@@ -1,7 +1,10 @@
 """Who runs when, as a caller sees it."""
 
+import weakref
+
 import pytest
 
+import faultbook_errors as errors
 from faultbook_llm import Stream, load
 from support.checkpoints import LLAMA, greedy
 
@@ -99,3 +102,52 @@ def test_a_batch_looks_at_each_stream_a_bounded_number_of_times(cpu, monkeypatch
         outs = model.generate_batch([[3 + i % 300, i // 300] for i in range(3000)], greedy(1))
     assert len(outs) == 3000
     assert len(looks) < 20 * 3000
+
+
+def test_a_batch_has_a_bounded_number_of_streams_at_once(cpu, monkeypatch):
+    alive, most, make = weakref.WeakSet(), [], Stream.__init__
+
+    def counted(stream, *arguments):
+        make(stream, *arguments)
+        alive.add(stream)
+        most.append(len(alive))
+
+    monkeypatch.setattr(Stream, "__init__", counted)
+    prompts = [[3 + i % 300, i // 300] for i in range(2000)]
+    with load(LLAMA, cpu) as model:
+        outs = model.generate_batch(prompts, [greedy(1 + i % 3) for i in range(2000)])
+        assert max(most) == 512
+        for i in (0, 511, 512, 1300, 1999):
+            assert outs[i] == model.generate(prompts[i], greedy(1 + i % 3))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "sampling", "error"),
+    [
+        ([], greedy(1), errors.InvalidPrompt),
+        ([10**6], greedy(1), errors.InvalidToken),
+        ([1], greedy(10**6), errors.ContextOverflow),
+        ([1], greedy(1, stop=["a"]), errors.MissingTokenizer),
+    ],
+)
+def test_a_batch_is_refused_for_its_last_prompt_before_any_step(
+    cpu, monkeypatch, prompt, sampling, error
+):
+    with load(LLAMA, cpu) as model, pytest.raises(error):
+        monkeypatch.setattr(model._engine, "step", pytest.fail)
+        model.generate_batch([[1]] * 600 + [prompt], [greedy(1)] * 600 + [sampling])
+
+
+def test_the_oldest_prompt_loses_its_share_of_a_step_when_it_is_preempted(cpu, monkeypatch):
+    with load(LLAMA, cpu) as model:
+        scheduler = model._engine._scheduler
+        streams = [model.stream([3 + i] * n, greedy(1)) for i, n in enumerate([900, 5, 800])]
+        reserve = scheduler._reserve
+
+        def preempting(sequence, end):
+            if sequence is streams[1]._sequence:
+                scheduler._requeue(streams[0]._sequence)
+            return reserve(sequence, end)
+
+        monkeypatch.setattr(scheduler, "_reserve", preempting)
+        assert [len(chunk.ids) for chunk in scheduler.schedule()] == [5, scheduler.max_tokens - 5]

@@ -55,13 +55,18 @@ class Frontend:
                 self.processor.refuse_if_too_long(as_text(message["content"]))
         return chat.prepare(self.processor, messages, self._policy(sampling), options)
 
-    def start(self, request: Request) -> Stream:
-        prompt, sampling, make_parser, one_call = request
+    def check(self, request: Request) -> None:
+        """Raise if the request can never run, so that it does not reach a worker."""
+        sampling = request.sampling
         if sampling.stop or sampling._grammar:
             self.processor.required_tokenizer()
         if sampling._grammar:
-            # One that does not compile is refused here, and never reaches a worker.
             self._constraints.check(sampling._grammar)
+        self.engine.limits.check(request.prompt.ids, sampling)
+
+    def start(self, request: Request) -> Stream:
+        self.check(request)
+        prompt, sampling, make_parser, one_call = request
         sequence = self.engine.submit(prompt, sampling)
         parser = make_parser() if make_parser else None
         tokenizer, stops = self.processor.tokenizer, tuple(sampling.stop)

@@ -1,8 +1,7 @@
 """A loaded model, as users call it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from itertools import islice
 from types import TracebackType
 from typing import Self, Unpack
 
@@ -14,14 +13,13 @@ from faultbook_errors import InvalidPrompt, InvalidSampling
 from ..device import Device
 from ..engine.constraint import Constraints
 from ..engine.engine import Requests
-from ..engine.scheduler import LOOK_AHEAD
-from ..request.encoded import Encoded
+from ..request.encoded import Encoded, Unordered
 from ..request.sampling import Sampling, check_tokens
 from ..text.messages import Message, split_pictures
 from ..text.processor import Processor, Prompt
 from ..worker.protocol import RemoteDevice
 from ..worker.startup import ModelInfo
-from . import chat
+from . import batches, chat
 from .chat import ChatOptions
 from .frontend import Frontend
 from .session import Session
@@ -118,23 +116,17 @@ class Model:
         self, prompts: Iterable[Prompt], sampling: Sampling | Sequence[Sampling] | None = None
     ) -> list[Completion]:
         """Continue several prompts together, under one policy or one each."""
-        if isinstance(prompts, str | Mapping | set | frozenset) or not isinstance(
-            prompts, Iterable
-        ):
+        if isinstance(prompts, str | Unordered) or not isinstance(prompts, Iterable):
             raise InvalidPrompt.NotBatch()
         prompts = list(prompts)
         policies = list(sampling) if isinstance(sampling, Sequence) else [sampling] * len(prompts)
         if len(policies) != len(prompts):
             raise InvalidSampling.PolicyCount(len(policies), len(prompts))
-        with ExitStack() as stack:
-            pairs = zip(prompts, policies, strict=True)
-            streams = [stack.enter_context(self.stream(*pair)) for pair in pairs]
-            # Only those near the head of the queue can have tokens, which may end in a stop string.
-            later, watched = iter(streams), list[Stream]()
-            while watched := watched + list(islice(later, 2 * LOOK_AHEAD - len(watched))):
-                watched[0]._take(unread=True)
-                watched = [stream for stream in watched if stream._catch_up()]
-            return [stream.result() for stream in streams]
+        requests = list(map(self._frontend.prepare, prompts, policies))
+        # A prompt that would be refused must not cost the work on those before it.
+        for request in requests:
+            self._frontend.check(request)
+        return batches.completions(map(self._frontend.start, requests))
 
     def logits(self, prompt: Prompt, *, images: Sequence[object] = ()) -> NDArray[np.float32]:
         """The logits after each token of the prompt, as [positions, vocabulary]."""

@@ -83,7 +83,8 @@ class Scheduler:
             share = min(_uncomputed(oldest), self.max_tokens // 4)
             kept_for_oldest = oldest.cut_after(oldest.computed + share) - oldest.computed
         for sequence in sorted(ready, key=_uncomputed):
-            if sequence is oldest:
+            # Making room for an earlier chunk may have preempted the oldest prompt.
+            if oldest and (sequence is oldest or oldest.row < 0):
                 kept_for_oldest = 0
             is_decoding = _uncomputed(sequence) == 1
             room = free_tokens if is_decoding else free_tokens - kept_for_oldest

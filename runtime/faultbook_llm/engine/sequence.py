@@ -3,6 +3,7 @@
 import secrets
 from collections import deque
 from collections.abc import Callable
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -38,8 +39,6 @@ class Sequence:
         self.tokens = list(prompt.ids)
         self.spans, self.scope = prompt.spans, prompt.scope
         self.prompt_length = len(prompt.ids)
-        # The choices of one request have the same prompt, and share one turn in the queue.
-        self.request = hash(tuple(prompt.ids))
         self.sampling = sampling
         # The length at which it ends.
         self.limit = limit
@@ -71,6 +70,11 @@ class Sequence:
         self.scored = 0
         # The embeddings of a span that a step has cut, by its start, for the steps that follow.
         self.embeddings: dict[int, NDArray[np.float32]] = {}
+
+    @cached_property
+    def request(self) -> int:
+        """The choices of one request have the same prompt, and share one turn in the queue."""
+        return hash(tuple(self.tokens[: self.prompt_length]))
 
     def cut_before(self, position: int) -> int:
         """The last position up to this one where a step may end.

@@ -1,5 +1,6 @@
 """A prompt as the engine takes it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,6 +8,9 @@ from faultbook_errors import InvalidVisionKernel
 
 from ..models.tower import Tile
 from ..models.vision import VisionSpec
+
+# These have no order for tokens or results to keep, so they are refused as prompts and batches.
+Unordered = Mapping | set | frozenset
 
 
 class Span(NamedTuple):

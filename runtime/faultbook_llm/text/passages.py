@@ -1,13 +1,13 @@
 """Turns texts, and pairs of them, into an encoder's tokens as sentence-transformers does."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from faultbook_errors import ContextOverflow, InvalidPrompt
 
 from ..checkpoint.recipe import Recipe
-from ..request.encoded import Passage
+from ..request.encoded import Passage, Unordered
 from .tokenizer import Tokenizer
 
 # Texts are tokenized so many at a time, which the library spreads over its threads.
@@ -78,9 +78,9 @@ class Passages:
 
 
 def _checked(texts: Iterable[object]) -> Iterator[str]:
-    # A set has no order for the results to keep. A table would give the names of its columns.
-    unordered = isinstance(texts, Mapping | set | frozenset) or getattr(texts, "ndim", 1) != 1
-    if unordered or isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+    # A table would give the names of its columns.
+    is_table = getattr(texts, "ndim", 1) != 1
+    if is_table or isinstance(texts, str | bytes | Unordered) or not isinstance(texts, Iterable):
         raise InvalidPrompt.NotTexts(type(texts).__name__)
     for index, text in enumerate(texts):
         if not isinstance(text, str):

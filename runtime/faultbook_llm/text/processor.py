@@ -18,7 +18,7 @@ from .._extras import needs_extra
 from ..checkpoint.container import Container
 from ..models.tower import Tile
 from ..models.vision import VisionSpec
-from ..request.encoded import Encoded
+from ..request.encoded import Encoded, Unordered
 from ..request.grammar import Vocabulary
 from .chat_template import ChatTemplate
 from .messages import Message, split_pictures
@@ -75,7 +75,7 @@ class Processor:
             return self.required_tokenizer().encode(prompt)
         if isinstance(prompt, bytes | bytearray):
             raise InvalidPrompt.Bytes()
-        if isinstance(prompt, Mapping | set | frozenset):
+        if isinstance(prompt, Unordered):
             raise InvalidPrompt.Unordered(type(prompt).__name__)
         try:
             return [operator.index(token) for token in prompt]
