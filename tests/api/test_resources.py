@@ -2,6 +2,7 @@
 
 import gc
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -29,3 +30,19 @@ def test_loading_and_closing_leaves_mappings_descriptors_and_threads_level():
     # The allocator may split or merge a few mappings of its own.
     assert after[0] <= before[0] + 8
     assert after[1] <= before[1] and after[2] <= before[2]
+
+
+def test_a_thread_can_load_after_the_main_thread_has_ended():
+    script = f"""
+import sys, threading
+from faultbook_llm import Sampling, load
+
+def work():
+    threading.main_thread().join()
+    with load({str(LLAMA)!r}, "cpu") as model:
+        print(len(model.generate([1], Sampling(max_tokens=1)).token_ids), "asyncio" in sys.modules)
+
+threading.Thread(target=work).start()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("1 False\n", "")

@@ -13,7 +13,7 @@ from faultbook_errors import InvalidPrompt, InvalidSampling
 from ..device import Device
 from ..engine.constraint import Constraints
 from ..engine.engine import Requests
-from ..request.encoded import Encoded, Unordered
+from ..request.encoded import UNORDERED, Encoded
 from ..request.sampling import Sampling, check_tokens
 from ..text.messages import Message, split_pictures
 from ..text.processor import Processor, Prompt
@@ -116,7 +116,7 @@ class Model:
         self, prompts: Iterable[Prompt], sampling: Sampling | Sequence[Sampling] | None = None
     ) -> list[Completion]:
         """Continue several prompts together, under one policy or one each."""
-        if isinstance(prompts, str | Unordered) or not isinstance(prompts, Iterable):
+        if isinstance(prompts, (str, *UNORDERED)) or not isinstance(prompts, Iterable):
             raise InvalidPrompt.NotBatch()
         prompts = list(prompts)
         policies = list(sampling) if isinstance(sampling, Sequence) else [sampling] * len(prompts)

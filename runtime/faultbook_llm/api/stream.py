@@ -1,9 +1,8 @@
 """An answer as it is being generated."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from faultbook_errors import FaultbookError, InvalidState
 
@@ -12,6 +11,10 @@ from ..engine.sequence import Sequence
 from ..text.processor import Processor
 from .closing import Closing
 from .transcript import Completion, Delta, Transcript
+
+# It is slow to import, and any caller that needs it has imported it already.
+if TYPE_CHECKING:
+    import asyncio
 
 
 class Stream(Closing):
@@ -75,6 +78,8 @@ class Stream(Closing):
 
     async def wait(self) -> None:
         """Return once the stream is `ready`, without blocking the event loop."""
+        import asyncio
+
         if not self._engine.runs_by_itself:
             if not self.ready:
                 await asyncio.to_thread(self._wait)
@@ -141,8 +146,10 @@ class Stream(Closing):
         return delta
 
 
-def setter_for_threads(news: asyncio.Event) -> Callable[[], None]:
+def setter_for_threads(news: "asyncio.Event") -> Callable[[], None]:
     """A function with which any thread can set an event of the running loop."""
+    import asyncio
+
     loop = asyncio.get_running_loop()
 
     def wake() -> None:

@@ -108,9 +108,9 @@ class Config:
         """A list. A lone value counts as a list of one."""
         value = self.get(key)
         items = [] if value is None else value if isinstance(value, list) else [value]
-        if kind is int:
+        if kind is int and float in map(type, items):
             items = [int(item) if type(item) is float and item % 1 == 0 else item for item in items]
-        if any(type(item) is not kind for item in items):
+        if set(map(type, items)) - {kind}:
             raise self.invalid(key, InvalidValue.List, kind.__name__)
         return items
 

@@ -1,5 +1,7 @@
 """The `faultbook-llm` command."""
 
+import atexit
+import gc
 import sys
 
 # 128 plus the signal's number, as a shell reports it.
@@ -7,6 +9,8 @@ _INTERRUPTED = 130
 
 
 def main() -> None:
+    # Python would walk every object several times as it exits, only to free what the system frees.
+    atexit.register(gc.freeze)
     # The rest is imported in here, so that an early Ctrl-C is as quiet as a late one.
     try:
         from .app import run_command

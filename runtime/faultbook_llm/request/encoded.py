@@ -10,7 +10,7 @@ from ..models.tower import Tile
 from ..models.vision import VisionSpec
 
 # These have no order for tokens or results to keep, so they are refused as prompts and batches.
-Unordered = Mapping | set | frozenset
+UNORDERED = Mapping, set, frozenset
 
 
 class Span(NamedTuple):

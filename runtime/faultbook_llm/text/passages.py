@@ -7,7 +7,7 @@ from itertools import islice
 from faultbook_errors import ContextOverflow, InvalidPrompt
 
 from ..checkpoint.recipe import Recipe
-from ..request.encoded import Passage, Unordered
+from ..request.encoded import UNORDERED, Passage
 from .tokenizer import Tokenizer
 
 # Texts are tokenized so many at a time, which the library spreads over its threads.
@@ -80,7 +80,7 @@ class Passages:
 def _checked(texts: Iterable[object]) -> Iterator[str]:
     # A table would give the names of its columns.
     is_table = getattr(texts, "ndim", 1) != 1
-    if is_table or isinstance(texts, str | bytes | Unordered) or not isinstance(texts, Iterable):
+    if is_table or isinstance(texts, (str, bytes, *UNORDERED)) or not isinstance(texts, Iterable):
         raise InvalidPrompt.NotTexts(type(texts).__name__)
     for index, text in enumerate(texts):
         if not isinstance(text, str):

@@ -18,12 +18,12 @@ from .._extras import needs_extra
 from ..checkpoint.container import Container
 from ..models.tower import Tile
 from ..models.vision import VisionSpec
-from ..request.encoded import Encoded, Unordered
+from ..request.encoded import UNORDERED, Encoded
 from ..request.grammar import Vocabulary
 from .chat_template import ChatTemplate
 from .messages import Message, split_pictures
 from .replies.template import ResponseTemplate, read_template
-from .tokenizer import Tokenizer
+from .tokenizer import Tokenizer, read_tokenizer
 from .tools import Tool
 
 if TYPE_CHECKING:
@@ -38,14 +38,20 @@ class Processor:
     """The tokenizer, the chat template and the picture settings, as transformers groups them."""
 
     def __init__(
-        self, container: Container, vision: VisionSpec | FaultbookError, context: int
+        self,
+        container: Container,
+        vision: VisionSpec | FaultbookError,
+        context: int,
+        tokenizer: Tokenizer | None = None,
     ) -> None:
-        """`vision` is the tower, or the reason why pictures are refused."""
+        """`vision` is the tower, or the reason why pictures are refused.
+
+        `tokenizer` is the container's, if that has been read already.
+        """
         self._vision = vision
         self._context = context
-        description = container.tokenizer()
+        self.tokenizer = tokenizer or read_tokenizer(container)
         self._container = container = container.in_memory()
-        self.tokenizer = None if description is None else Tokenizer(description, container)
         self._template = ChatTemplate(container, self.tokenizer) if self.tokenizer else None
 
         # The three places disagree in many checkpoints, and a token from any of them ends a turn.
@@ -75,7 +81,7 @@ class Processor:
             return self.required_tokenizer().encode(prompt)
         if isinstance(prompt, bytes | bytearray):
             raise InvalidPrompt.Bytes()
-        if isinstance(prompt, Unordered):
+        if isinstance(prompt, UNORDERED):
             raise InvalidPrompt.Unordered(type(prompt).__name__)
         try:
             return [operator.index(token) for token in prompt]

@@ -61,7 +61,8 @@ class Tokenizer:
             | plain
             for t in controls
         ]
-        text = json.dumps(description | {"added_tokens": with_ids(tokens, model)})
+        whole = description | {"added_tokens": with_ids(tokens, model)}
+        text = json.dumps(whole, check_circular=False)
         loaded: Any = tokenizers.Tokenizer.from_str(text)
         self._compiled = hasattr(loaded, "compile")
         self._tokenizer = loaded.compile() if self._compiled else loaded
@@ -207,6 +208,11 @@ class Tokenizer:
         if len(ids) < len(spelling) or not self._control_ids.isdisjoint(ids):
             raise InvalidPrompt.Unspellable(spelling)
         return ids
+
+
+def read_tokenizer(container: Container) -> Tokenizer | None:
+    description = container.tokenizer()
+    return None if description is None else Tokenizer(description, container)
 
 
 def _is_markup(token: str) -> bool:

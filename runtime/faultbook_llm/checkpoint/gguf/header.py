@@ -21,6 +21,7 @@ _STRING, _ARRAY = 8, 9
 # This maps the number of each value type to its letter in `struct`.
 _NUMBERS = dict(enumerate("BbHhIif?")) | {10: "Q", 11: "q", 12: "d"}
 _READ_AHEAD = 1 << 21
+_LENGTH = struct.Struct("<Q")
 
 # Gives up to so many bytes from an offset.
 Read = Callable[[int, int], bytes]
@@ -74,12 +75,15 @@ class _Reader:
 
     def take(self, count: int) -> bytearray:
         start, self.at = self.at, self.at + count
-        if self.at > (held := len(self._data)):
-            self._limit("bytes", self.at, MAX_FILE_BYTES)
-            self._data += self._read(held, self.at - held + _READ_AHEAD)
-            if self.at > len(self._data):
-                raise TruncatedCheckpoint(str(self._path), self.at - len(self._data))
+        self._read_up_to(self.at)
         return self._data[start : self.at]
+
+    def _read_up_to(self, end: int) -> None:
+        if end > (held := len(self._data)):
+            self._limit("bytes", end, MAX_FILE_BYTES)
+            self._data += self._read(held, end - held + _READ_AHEAD)
+            if end > len(self._data):
+                raise TruncatedCheckpoint(str(self._path), end - len(self._data))
 
     def _limit(self, what: str, count: int, limit: int) -> int:
         if count > limit:
@@ -96,11 +100,22 @@ class _Reader:
         return self._limit(what, self.number("Q"), limit)
 
     def string(self) -> str:
-        data = self.take(int.from_bytes(self.take(8), "little"))
-        try:
-            return data.decode()
-        except UnicodeDecodeError as error:
-            raise InvalidGguf.NotText(str(self._path), self.at - len(data)) from error
+        return self.strings(1)[0]
+
+    def strings(self, count: int) -> list[str]:
+        """A vocabulary has hundreds of thousands, so the loop calls no method for most of them."""
+        data, end, found = self._data, self.at, []
+        for _ in range(count):
+            if (start := end + _LENGTH.size) > len(data):
+                self._read_up_to(start)
+            if (end := start + _LENGTH.unpack_from(data, end)[0]) > len(data):
+                self._read_up_to(end)
+            try:
+                found.append(data[start:end].decode())
+            except UnicodeDecodeError as error:
+                raise InvalidGguf.NotText(str(self._path), start) from error
+        self.at = end
+        return found
 
     def value(self, key: str, kind: int) -> Any:
         count, listed = 1, kind == _ARRAY
@@ -108,7 +123,7 @@ class _Reader:
             kind, count = self.number("I"), self.number("Q")
             self._elements = self._limit("items", self._elements + count, MAX_ELEMENTS)
         if kind == _STRING:
-            items = [self.string() for _ in range(count)]
+            items = self.strings(count)
         elif kind in _NUMBERS:
             items = self.numbers(_NUMBERS[kind], count)
         else:

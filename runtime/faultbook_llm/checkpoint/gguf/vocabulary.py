@@ -153,16 +153,17 @@ class Vocabulary:
                 raise InvalidGguf.RepeatedToken(str(self._keys.path), token, first, i)
         return vocab
 
-    def _merges(self, vocab: dict[str, int]) -> list[list[str]]:
+    def _merges(self, vocab: dict[str, int]) -> list[tuple[str, str]]:
+        """They are tuples, since the garbage collector would keep walking so many lists."""
         if self._model != "llama":
             # A pair's first half may itself be a space.
             cuts = ((m, m.find(" ", 1)) for m in self._keys.items("merges", str))
-            return [[merge[:cut], merge[cut + 1 :]] for merge, cut in cuts]
+            return [(merge[:cut], merge[cut + 1 :]) for merge, cut in cuts]
         # SentencePiece joins whichever two neighbours make the piece with the best score.
         scores = self._each("scores", float, 0.0)
         pieces = (token for token, i in vocab.items() if self._kinds[i] == Kind.NORMAL)
         return [
-            [piece[:cut], piece[cut:]]
+            (piece[:cut], piece[cut:])
             for piece in sorted(pieces, key=lambda piece: -scores[vocab[piece]])
             for cut in range(1, min(len(piece), 256))
             if piece[:cut] in vocab and piece[cut:] in vocab
