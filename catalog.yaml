@@ -1305,6 +1305,12 @@ errors:
         help: Pass a value of the declared type. A Python int or float takes 4 bytes; for another size, pass a NumPy scalar.
         fields: {kernel: str, position: int, expected: str, actual: str}
         example: {kernel: scale, position: 2, expected: float (4 bytes), actual: integer (4 bytes)}
+      MemberType:
+        fix:
+          message: "the struct of {kernel} has no 32-bit {kind} at byte {offset}, but got a Python number of that type"
+        help: Write 2.0 for a float and 2 for an int. For a member of any other type, pass a NumPy scalar.
+        fields: {kernel: str, kind: str, offset: int}
+        example: {kernel: scale, kind: integer, offset: 8}
   CudaKernelRegInfoNotFound:
     code: FB0303
     parents: KernelError
@@ -1850,6 +1856,13 @@ errors:
           layer: {type: int, doc: "The first layer to give such a value, counted from 0 as in the checkpoint."}
           origin: {type: int, doc: One of the tokens for which it did.}
         example: {position: 2, layer: 1, origin: 2}
+      InLayers:
+        message: "the logits at position {position} are not finite, because the output of one of layers {first} to {last} at position {origin} is not"
+        fields:
+          first: {type: int, doc: "The earliest layer that can be at fault, counted from 0 as in the checkpoint."}
+          last: {type: int, doc: The latest. The stream is not looked at between these two.}
+          origin: {type: int, doc: One of the tokens for which it gave such a value.}
+        example: {position: 2, first: 0, last: 1, origin: 2}
       InText:
         message: "the vector or the score of text {position}, counted from 0, is not finite"
         fix: {}

@@ -3763,6 +3763,7 @@ class ExecutionFailed(KernelError):
     StructSize: typing.ClassVar[type[_ExecutionFailed_StructSize]]
     ArgumentCount: typing.ClassVar[type[_ExecutionFailed_ArgumentCount]]
     ArgumentType: typing.ClassVar[type[_ExecutionFailed_ArgumentType]]
+    MemberType: typing.ClassVar[type[_ExecutionFailed_MemberType]]
     __fault_message__: str | None = "{message} at {location}"
     __fault_help__: str | None = (
         "Check the arguments against the kernel's parameters. If the kernel is not yours, run "
@@ -3915,6 +3916,41 @@ class _ExecutionFailed_ArgumentType(ExecutionFailed):
         self.position = position
         self.expected = expected
         self.actual = actual
+        self.location = location or _locate(self)
+
+
+@_case_of(ExecutionFailed, "MemberType")
+class _ExecutionFailed_MemberType(ExecutionFailed):
+    """Attributes:
+    message: The kernel's name and what went wrong.
+    """
+
+    message: str = _derived(
+        (
+            "the struct of {kernel} has no 32-bit {kind} at byte {offset}, but got a Python number "
+            "of that type"
+        ),
+    )
+    __fault_help__ = (
+        "Write 2.0 for a float and 2 for an int. For a member of any other type, pass a NumPy "
+        "scalar."
+    )
+    __fault_fields__ = ("kernel", "kind", "offset", "message", "location")
+    __fault_readers__ = (_str, _str, _int, _str, _union(_none, _location))
+    __fault_quoted__ = ()
+    __match_args__ = ("kernel", "kind", "offset")
+
+    def __init__(
+        self,
+        kernel: str,
+        kind: str,
+        offset: int,
+        *,
+        location: Location | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.kind = kind
+        self.offset = offset
         self.location = location or _locate(self)
 
 
@@ -5349,6 +5385,7 @@ class NonFiniteLogits(OperationError):
     case: typing.ClassVar[str | None] = None
     InEmbedding: typing.ClassVar[type[_NonFiniteLogits_InEmbedding]]
     InLayer: typing.ClassVar[type[_NonFiniteLogits_InLayer]]
+    InLayers: typing.ClassVar[type[_NonFiniteLogits_InLayers]]
     InText: typing.ClassVar[type[_NonFiniteLogits_InText]]
     __fault_message__: str | None = "the logits at position {position} are not finite"
     __fault_help__: str | None = (
@@ -5394,6 +5431,28 @@ class _NonFiniteLogits_InLayer(NonFiniteLogits):
     def __init__(self, position: int, layer: int, origin: int) -> None:
         self.position = position
         self.layer = layer
+        self.origin = origin
+
+
+@_case_of(NonFiniteLogits, "InLayers")
+class _NonFiniteLogits_InLayers(NonFiniteLogits):
+    """Attributes:
+    first: The earliest layer that can be at fault, counted from 0 as in the checkpoint.
+    last: The latest. The stream is not looked at between these two.
+    origin: One of the tokens for which it gave such a value.
+    """
+
+    __fault_message__ = (
+        "the logits at position {position} are not finite, because the output of one of layers "
+        "{first} to {last} at position {origin} is not"
+    )
+    __fault_readers__ = (_int, _int, _int, _int)
+    __match_args__ = __fault_fields__ = ("position", "first", "last", "origin")
+
+    def __init__(self, position: int, first: int, last: int, origin: int) -> None:
+        self.position = position
+        self.first = first
+        self.last = last
         self.origin = origin
 
 

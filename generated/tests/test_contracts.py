@@ -1454,6 +1454,13 @@ CONTRACTS: dict[str, Contract] = {
         slug="execution_failed__argument_type", code="FB0302", bases=("ExecutionFailed", "KernelError", "FaultbookError", "builtins.Exception"), policy={"exit": 70, "http": 500, "retryable": False, "poison": False},
         names=("kernel", "position", "expected", "actual", "message", "location"), order=("kernel", "position", "expected", "actual"),
     ),
+    "ExecutionFailed.MemberType": Contract(
+        fields={"kernel": "scale", "kind": "integer", "offset": 8}, located=True,
+        message="the struct of scale has no 32-bit integer at byte 8, but got a Python number of that type at app.py:42",
+        help="Write 2.0 for a float and 2 for an int. For a member of any other type, pass a NumPy scalar.", detail="the struct of scale has no 32-bit integer at byte 8, but got a Python number of that type at <redacted>",
+        slug="execution_failed__member_type", code="FB0302", bases=("ExecutionFailed", "KernelError", "FaultbookError", "builtins.Exception"), policy={"exit": 70, "http": 500, "retryable": False, "poison": False},
+        names=("kernel", "kind", "offset", "message", "location"), order=("kernel", "kind", "offset"),
+    ),
     "CudaKernelRegInfoNotFound": Contract(
         fields={"module": "gemv", "func_name": "gemv_bf16"}, located=True,
         message="no register-use record for gemv_bf16 in module gemv, at app.py:42",
@@ -2037,6 +2044,13 @@ CONTRACTS: dict[str, Contract] = {
         help="Download the checkpoint again, as its weights may be damaged. If they are sound, a value overflowed; try another `--device`.",
         slug="non_finite_logits__in_layer", code="FB0413", bases=("NonFiniteLogits", "OperationError", "FaultbookError", "builtins.Exception"), policy={"exit": 65, "http": 500, "retryable": False, "poison": False},
         names=("position", "layer", "origin"), order=("position", "layer", "origin"),
+    ),
+    "NonFiniteLogits.InLayers": Contract(
+        fields={"position": 2, "first": 0, "last": 1, "origin": 2},
+        message="the logits at position 2 are not finite, because the output of one of layers 0 to 1 at position 2 is not",
+        help="Download the checkpoint again, as its weights may be damaged. If they are sound, a value overflowed; try another `--device`.",
+        slug="non_finite_logits__in_layers", code="FB0413", bases=("NonFiniteLogits", "OperationError", "FaultbookError", "builtins.Exception"), policy={"exit": 65, "http": 500, "retryable": False, "poison": False},
+        names=("position", "first", "last", "origin"), order=("position", "first", "last", "origin"),
     ),
     "NonFiniteLogits.InText": Contract(
         fields={"position": 0},

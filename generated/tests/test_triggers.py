@@ -567,6 +567,10 @@ test_execution_failed__argument_type = stub(
     "ExecutionFailed.ArgumentType",
     "trigger_execution_failed__argument_type",
 )
+test_execution_failed__member_type = stub(
+    "ExecutionFailed.MemberType",
+    "trigger_execution_failed__member_type",
+)
 test_cuda_kernel_reg_info_not_found = stub(
     "CudaKernelRegInfoNotFound",
     "trigger_cuda_kernel_reg_info_not_found",
@@ -837,6 +841,10 @@ test_non_finite_logits__in_embedding = stub(
 test_non_finite_logits__in_layer = stub(
     "NonFiniteLogits.InLayer",
     "trigger_non_finite_logits__in_layer",
+)
+test_non_finite_logits__in_layers = stub(
+    "NonFiniteLogits.InLayers",
+    "trigger_non_finite_logits__in_layers",
 )
 test_non_finite_logits__in_text = stub(
     "NonFiniteLogits.InText",

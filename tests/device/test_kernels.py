@@ -5,6 +5,7 @@ import pytest
 
 import faultbook_errors as errors
 from faultbook_llm import open_device
+from faultbook_llm.device.cuda.signatures import read_signatures
 from support.devices import examples, scale
 
 VALUES = np.arange(100, dtype=np.float32)
@@ -59,6 +60,35 @@ def test_arguments_are_checked_against_the_kernel(device):
 def test_an_integer_is_not_passed_off_as_a_float(cuda):
     with pytest.raises(errors.ExecutionFailed, match="argument 2"):
         scale(cuda, cuda.upload(VALUES), 2)
+
+
+STRUCT = "typedef struct { float* x; struct { int count; float factor; } by; long long at; } Args;"
+BODY = "{ if (args->by.count > 0) args->x[args->at + 1] *= args->by.factor; }"
+WITH_STRUCT = {
+    "cpu": f'#include "kernel.h"\n{STRUCT}\nKERNEL(scale, Args) {BODY}',
+    "cuda": f"{STRUCT}\n__device__ void work(const Args* args) {BODY}\n"
+    'extern "C" __global__ void scale(Args args) { work(&args); }',
+}
+
+
+def test_the_numbers_in_a_struct_are_checked_against_its_members(device):
+    x, kernel = device.upload(VALUES), device.compile(WITH_STRUCT[device.kind]).kernel("scale")
+    wrong = [((1, 2), np.int64(4), 12), ((1.0, 2.0), np.int64(4), 8), ((1, 2.0), -1, 16)]
+    for by, at, offset in wrong:
+        with pytest.raises(errors.ExecutionFailed.MemberType) as caught:
+            kernel.launch((x, by, at), grid=1)
+        assert caught.value.offset == offset
+    kernel.launch((x, (1, 2.0), np.int64(4)), grid=1)
+    # A NumPy scalar is taken at its word.
+    kernel.launch((x, (1, np.float32(3).view(np.int32)), np.int64(5)), grid=1)
+    assert x.read()[4:8].tolist() == [4, 10, 18, 7]
+
+
+def test_a_kernel_starts_early_only_if_its_own_body_waits():
+    wait = "{\n\tgriddepcontrol.wait;\n}\n"
+    ptx = f"\n.visible .entry a()\n{{\n}}\n.func f()\n{wait}.visible .entry b()\n{wait}"
+    found = {name: signature.starts_early for name, signature in read_signatures(ptx).items()}
+    assert found == {"a": False, "b": True}
 
 
 def test_another_devices_buffer_is_refused(cuda, cpu):

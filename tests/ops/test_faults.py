@@ -85,3 +85,10 @@ def test_a_query_that_overflows_on_tensor_cores_is_not_hidden(cuda):
     qkv[2, 15] = -1e7
     (got,) = attend(Library(cuda), HEADS, [qkv], [(3,)])
     assert np.isfinite(got).all(1).tolist() == [True, True, cuda.capability < 80]
+
+
+def test_the_layers_that_are_named_include_the_one_at_fault(cpu, checkpoint):
+    folder = checkpoint("nemotron-h").with_nan("backbone.layers.0.mixer.out_proj.weight")
+    with load(folder, cpu) as model, pytest.raises(errors.NonFiniteLogits.InLayers) as caught:
+        model.generate([1, 2, 3])
+    assert (caught.value.first, caught.value.last, caught.value.position) == (0, 1, 2)

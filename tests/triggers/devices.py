@@ -250,6 +250,10 @@ def trigger_execution_failed__struct_size(cpu):
     examples(cpu).kernel("scale").launch(cpu.buffer(4).zero(), grid=1)
 
 
+def trigger_execution_failed__member_type(cpu):
+    examples(cpu).kernel("scale").launch(cpu.buffer(4).zero(), 2, 4, grid=1)
+
+
 def trigger_execution_failed__argument_count(cuda):
     examples(cuda).kernel("scale").launch(cuda.buffer(4).zero(), grid=1)
 

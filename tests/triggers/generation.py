@@ -214,6 +214,12 @@ def trigger_non_finite_logits__in_layer(checkpoint):
         model.generate([1, 2, 3])
 
 
+def trigger_non_finite_logits__in_layers(checkpoint):
+    folder = checkpoint("nemotron-h").with_nan("backbone.layers.0.mixer.out_proj.weight")
+    with load(folder, "cpu") as model:
+        model.generate([1, 2, 3])
+
+
 def trigger_invalid_state__closed():
     model = load(LLAMA, "cpu")
     model.close()

@@ -11,7 +11,7 @@ import numpy as np
 
 from faultbook_errors import ExecutionFailed, FloatConversion, IntegerConversion, NumberOutOfRange
 
-from .backend import Allocated, Arguments, Parameter
+from .backend import Allocated, Arguments, Number, Parameter
 from .buffer import Buffer
 from .handle import Handle
 
@@ -22,10 +22,14 @@ Argument: TypeAlias = "Buffer | int | float | np.generic | tuple[Argument, ...] 
 _INT, _FLOAT, _POINTER = struct.Struct("i"), struct.Struct("f"), struct.Struct("Q")
 
 
+class Declared(tuple[Argument, ...]):
+    """A struct whose members were already checked against its declaration."""
+
+
 def pack(kernel: str, device: Handle, values: Sequence[Argument]) -> Arguments:
     packer = _Packer(kernel, device)
-    data, _ = packer.lay_out(values, top=True)
-    return Arguments(data, packer.offsets, packer.parameters, packer.allocations)
+    data, _, numbers = packer.lay_out(values, top=True)
+    return Arguments(data, packer.offsets, packer.parameters, packer.allocations, numbers)
 
 
 class _Packer:
@@ -36,21 +40,29 @@ class _Packer:
         self.offsets: list[int] = []
         self.parameters: list[Parameter] = []
 
-    def lay_out(self, values: Sequence[Argument], top: bool = False) -> tuple[bytes, int]:
-        data, widest = b"", 1
-        for value in values:
+    def lay_out(
+        self, values: Sequence[Argument], top: bool = False, declared: bool = False
+    ) -> tuple[bytes, int, list[Number]]:
+        """The struct of these values, its alignment, and the numbers that must be checked."""
+        data, widest, numbers = b"", 1, list[Number]()
+        for position, value in enumerate(values):
             if isinstance(value, tuple):
-                (member, alignment), kind = self.lay_out(value), "struct"
+                is_declared = declared or isinstance(value, Declared)
+                (member, alignment, inner), kind = self.lay_out(value, False, is_declared), "struct"
             else:
                 member, kind = self._scalar(value)
                 alignment = min(len(member), 8)
+                is_python = not declared and type(value) in (bool, int, float)
+                inner = [Number(kind, position, 0)] if is_python else []
             data += bytes(-len(data) % alignment)
+            for number in inner:
+                numbers.append(Number(number.kind, position, len(data) + number.offset))
             if top:
                 self.offsets.append(len(data))
                 self.parameters.append(Parameter(len(member), kind))
             data += member
             widest = max(widest, alignment)
-        return data + bytes(-len(data) % widest), widest
+        return data + bytes(-len(data) % widest), widest, numbers
 
     def _scalar(self, value: object) -> tuple[bytes, str]:
         if isinstance(value, int):

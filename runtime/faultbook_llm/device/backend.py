@@ -61,6 +61,15 @@ class Allocated(Protocol):
     def address(self) -> int: ...
 
 
+class Number(NamedTuple):
+    """A Python int or float among the arguments, where 2 is easily written for 2.0."""
+
+    kind: str
+    # The argument that it is or belongs to, and its first byte among all of them.
+    position: int
+    offset: int
+
+
 class Arguments(NamedTuple):
     """The values as one C struct, where each lies in it, and the memory that they point to."""
 
@@ -68,6 +77,7 @@ class Arguments(NamedTuple):
     offsets: list[int]
     parameters: list[Parameter]
     allocations: list[Allocated]
+    numbers: list[Number]
 
 
 @dataclass(frozen=True, slots=True)

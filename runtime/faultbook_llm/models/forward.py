@@ -30,7 +30,8 @@ class LoadedDecoder:
     ) -> None:
         self.spec, self.states = spec, states
         self.library = library = source.library
-        self.faults = Faults(library, states.size.sequences)
+        watching = [layer[0].block.watches for layer in spec.layers]
+        self.faults = Faults(library, states.size.sequences, watching)
         room = spec.longest_span and (ceil_div(spec.longest_span, _BESIDE_SPAN) + 1) * _BESIDE_SPAN
         self.step_tokens = tokens = max(STEP_TOKENS[library.device.kind], room)
         # A GPU pads a step to a power of two.

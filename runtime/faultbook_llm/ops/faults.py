@@ -1,5 +1,7 @@
 """The records in which kernels report what only they can see, one for each sequence."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from faultbook_errors import RECORD_SIZE, NonFiniteLogits, from_record
@@ -13,7 +15,9 @@ _WORDS = RECORD_SIZE // 8
 
 
 class Faults:
-    def __init__(self, library: Library, sequences: int) -> None:
+    def __init__(self, library: Library, sequences: int, watching: Sequence[bool]) -> None:
+        """`watching` says for each layer whether its kernels look at its input."""
+        self._watching = watching
         self._records = library.device.buffer(sequences * _WORDS, np.int64)
 
     def clear(self, sequence: int) -> None:
@@ -39,6 +43,9 @@ class Faults:
         if not isinstance(error, NonFiniteLogits):
             return NonFiniteLogits(position)
         error.position = position
+        if isinstance(error, NonFiniteLogits.InLayer) and not self._watching[error.layer]:
+            first = max((i for i in range(error.layer) if self._watching[i]), default=0)
+            return NonFiniteLogits.InLayers(position, first, error.layer, error.origin)
         return error
 
     def _record(self, sequence: int) -> Buffer:

@@ -13,6 +13,7 @@ from faultbook_errors import RECORD_SIZE, ShapeMismatch, from_record
 
 from .. import kernels
 from ..device import Buffer, Device, Kernel
+from ..device.arguments import Declared
 from ..kernels.arguments import Operand, header
 from ..kernels.declare import ENTRIES, flatten
 from ..kernels.variants import Defines, KernelName
@@ -93,7 +94,7 @@ class Library:
         """`arguments` is one of kernels/arguments.py. A kernel with variants needs a `name`."""
         values, block = flatten(arguments, _allocate_output), threads if self.cuda else 1
         kernel = self.kernel(name or name_of(type(arguments)))
-        kernel.launch(values, grid=grid, block=block, shared=shared)
+        kernel.launch(Declared(values), grid=grid, block=block, shared=shared)
 
     def passes_on(self, next: Operand | None) -> bool:
         """Whether rows that only a product reads need be written nowhere but in its operand."""

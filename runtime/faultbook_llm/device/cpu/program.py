@@ -3,6 +3,7 @@
 import ctypes
 import math
 import re
+import struct
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +15,10 @@ from ..registry import KernelUsage, UsageRegistry
 from .compiler import Compiler, open_library
 
 _KERNEL_HEADER = ("kernel.h", Path(__file__).with_name("kernel.h").read_text(encoding="utf-8"))
+# The sample of a kernel's struct has these bytes for a member of 32 bits. More ones follow them in
+# a wider integer.
+_SAMPLES = {"integer": struct.pack("i", -2), "float": struct.pack("f", -2)}
+_HIGH_HALF = b"\xff" * 4
 
 
 class CpuEntry(Entry):
@@ -21,12 +26,19 @@ class CpuEntry(Entry):
         self.name = name
         self.address = ctypes.cast(library[f"faultbook_entry_{name}"], ctypes.c_void_p).value
         self._size = ctypes.c_int.in_dll(library, f"faultbook_kernel_{name}").value
+        sample = (ctypes.c_char * self._size).in_dll(library, f"faultbook_sample_{name}")
+        # Members past the sample's values are zero, and go unchecked.
+        self._sample = sample.raw.rstrip(b"\0")
 
     def check(self, launch: Launch) -> None:
         if launch.block != (1, 1, 1) or launch.shared or math.prod(launch.grid) >= 1 << 31:
             raise LaunchConfigError.NotForCpu(self.name)
         if (given := len(launch.arguments.data)) != self._size:
             raise ExecutionFailed.StructSize(self.name, self._size, given)
+        for kind, _, offset in launch.arguments.numbers:
+            found, following = (self._sample[at : at + 4] for at in (offset, offset + 4))
+            if found and (found != _SAMPLES[kind] or following == _HIGH_HALF):
+                raise ExecutionFailed.MemberType(self.name, kind, offset)
 
 
 class CpuProgram(Program):

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import logging
-import math
-import re
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from faultbook_errors import (
@@ -25,14 +22,11 @@ from ..registry import KernelUsage, UsageRegistry
 from . import nvrtc
 from .driver import Driver, api
 from .limits import DeviceLimits
+from .signatures import Signature, read_signatures
 
 logger = logging.getLogger(__name__)
 
 _INVALID_IMAGE, _NO_BINARY_FOR_GPU, _UNSUPPORTED_PTX_VERSION, _NOT_FOUND = 200, 209, 222, 500
-
-_ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*\(([^)]*)\)([^{;]*)\{")
-_PARAMETER = re.compile(r"\.([usfb])(\d+)\b[^,\[]*(?:\[(\d+)\])?")
-_BOUNDS = re.compile(r"\.(?:maxntid|reqntid)\s+([\d, ]+)")
 
 
 class Context(Protocol):
@@ -44,30 +38,6 @@ class Context(Protocol):
     version: tuple[int, int]
 
     def own(self, destroy: str, handle: Any) -> object: ...
-
-
-@dataclass(frozen=True)
-class Signature:
-    # A kind is empty where the PTX gives only a size.
-    parameters: list[Parameter]
-    threads: int | None
-    # Whether it waits for earlier kernels itself, and so may start before they end.
-    starts_early: bool
-
-
-def read_signatures(ptx: str) -> dict[str, Signature]:
-    kinds = {"u": "integer", "s": "integer", "f": "float", "b": ""}
-    signatures = {}
-    _, *parts = _ENTRY.split(ptx)
-    for name, declared, directives, body in zip(*[iter(parts)] * 4, strict=True):
-        parameters = [
-            Parameter(int(bits) // 8 * int(count or 1), kinds[kind])
-            for kind, bits, count in _PARAMETER.findall(declared)
-        ]
-        bounds = _BOUNDS.search(directives)
-        threads = math.prod(map(int, bounds[1].split(","))) if bounds else None
-        signatures[name] = Signature(parameters, threads, "griddepcontrol.wait" in body)
-    return signatures
 
 
 class CudaEntry(Entry):
@@ -95,6 +65,11 @@ class CudaEntry(Entry):
         for position, (wanted, got) in enumerate(zip(declared, given, strict=True), 1):
             if wanted.size != got.size or wanted.kind not in ("", got.kind):
                 raise ExecutionFailed.ArgumentType(self.name, position, str(wanted), str(got))
+        for number in launch.arguments.numbers:
+            offset = number.offset - launch.arguments.offsets[number.position]
+            member = self._signature.members.get((number.position, offset))
+            if member not in (None, Parameter(4, number.kind)):
+                raise ExecutionFailed.MemberType(self.name, number.kind, offset)
         if launch.shared > self._shared_allowed:
             attribute = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             with launching(kernel=self.name):

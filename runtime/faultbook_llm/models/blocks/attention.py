@@ -50,6 +50,7 @@ class Attention(Block):
     modules: tuple[str, ...] = tuple(f"self_attn.{x}_proj" for x in "qkvo")
 
     reads = "qkv"
+    watches = True
 
     @classmethod
     def read(

@@ -133,6 +133,8 @@ class Block(ABC):
 
     # The role of the first matrix that it multiplies the stream by.
     reads: ClassVar[str]
+    # Whether its kernels report an input that is not finite, through `Pass.watch`.
+    watches: ClassVar[bool] = False
 
     @property
     def state(self) -> State | None:

@@ -17,6 +17,7 @@ class GatedConvolution(Block):
     biased: bool
 
     reads = "convolution_input"
+    watches = True
 
     @classmethod
     def read(cls, config: StackConfig) -> "GatedConvolution":

@@ -21,6 +21,7 @@ class GatedDelta(Block):
     norm: RmsNorm
 
     reads = "delta_input"
+    watches = True
 
     @classmethod
     def read(cls, config: StackConfig) -> "GatedDelta":

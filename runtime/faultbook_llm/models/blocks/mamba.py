@@ -27,6 +27,7 @@ class Mamba(Block):
     step_limits: tuple[float, float]
 
     reads = "mamba_input"
+    watches = True
 
     @classmethod
     def read(
