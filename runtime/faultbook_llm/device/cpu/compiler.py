@@ -21,7 +21,8 @@ from .. import cache
 from ..backend import Source
 
 # Contraction would let the rounding of a sum depend on which tile shape computes it.
-_FLAGS = "-O3 -std=gnu11 -shared -fPIC -pthread -ffp-contract=off -fno-math-errno -Wno-psabi"
+# Warnings are off, as those about kernel.h's sample would bury an error in the log.
+_FLAGS = "-O3 -std=gnu11 -shared -fPIC -pthread -ffp-contract=off -fno-math-errno -w"
 
 
 @dataclass(frozen=True)
