@@ -274,6 +274,12 @@ errors:
           expected: None, unless the model is supervised
         help: Load the model with `supervised=True`, or leave {name} out.
         example: {name: step_timeout, value: "10"}
+      UnclosedReasoning:
+        fix:
+          name: the limit on reasoning
+          expected: left out, since the model's response template has no fixed mark that closes reasoning
+        help: Leave out `max_reasoning_tokens` or `budget_tokens`. `max_tokens` still limits the whole reply.
+        example: {value: "1024"}
       OpenDevice:
         fix:
           name: device
@@ -1749,6 +1755,12 @@ errors:
         help: Remove `{keyword}` from the tool's parameters, and check it when the tool is called.
         fields: {keyword: str}
         example: {keyword: patternProperties}
+      ToolGrammar:
+        fix:
+          detail: "a custom tool's grammar cannot be enforced at `{part}`"
+        help: Define each name once, and let no rule lead back to itself. The only directive that is taken is `%import common`.
+        fields: {part: str}
+        example: {part: "%ignore"}
       DeadEnd:
         fix:
           detail: it reaches a point at which no token may come next

@@ -822,6 +822,7 @@ class InvalidSetting(FaultbookError, ValueError):
     Seconds: typing.ClassVar[type[_InvalidSetting_Seconds]]
     StepTimeout: typing.ClassVar[type[_InvalidSetting_StepTimeout]]
     NeedsSupervision: typing.ClassVar[type[_InvalidSetting_NeedsSupervision]]
+    UnclosedReasoning: typing.ClassVar[type[_InvalidSetting_UnclosedReasoning]]
     OpenDevice: typing.ClassVar[type[_InvalidSetting_OpenDevice]]
     DraftSize: typing.ClassVar[type[_InvalidSetting_DraftSize]]
     DraftTokens: typing.ClassVar[type[_InvalidSetting_DraftTokens]]
@@ -964,6 +965,23 @@ class _InvalidSetting_NeedsSupervision(InvalidSetting):
         self.name = name
         self.value = value
         self.expected = "None, unless the model is supervised"
+
+
+@_case_of(InvalidSetting, "UnclosedReasoning")
+class _InvalidSetting_UnclosedReasoning(InvalidSetting):
+    __fault_help__ = (
+        "Leave out `max_reasoning_tokens` or `budget_tokens`. `max_tokens` still limits the whole "
+        "reply."
+    )
+    __fault_fields__ = ("value", "name", "expected")
+    __match_args__ = ("value",)
+
+    def __init__(self, value: str) -> None:
+        self.value = value
+        self.name = "the limit on reasoning"
+        self.expected = (
+            "left out, since the model's response template has no fixed mark that closes reasoning"
+        )
 
 
 @_case_of(InvalidSetting, "OpenDevice")
@@ -5099,6 +5117,7 @@ class InvalidConstraint(OperationError, ValueError):
     Malformed: typing.ClassVar[type[_InvalidConstraint_Malformed]]
     TooIntricate: typing.ClassVar[type[_InvalidConstraint_TooIntricate]]
     Keyword: typing.ClassVar[type[_InvalidConstraint_Keyword]]
+    ToolGrammar: typing.ClassVar[type[_InvalidConstraint_ToolGrammar]]
     DeadEnd: typing.ClassVar[type[_InvalidConstraint_DeadEnd]]
     OneOf: typing.ClassVar[type[_InvalidConstraint_OneOf]]
     SeveralObjects: typing.ClassVar[type[_InvalidConstraint_SeveralObjects]]
@@ -5191,6 +5210,25 @@ class _InvalidConstraint_Keyword(InvalidConstraint):
 
     def __init__(self, keyword: str) -> None:
         self.keyword = keyword
+
+
+@_case_of(InvalidConstraint, "ToolGrammar")
+class _InvalidConstraint_ToolGrammar(InvalidConstraint):
+    """Attributes:
+    detail: What llguidance says of it.
+    """
+
+    detail: str = _derived("a custom tool's grammar cannot be enforced at `{part}`")
+    __fault_help__ = (
+        "Define each name once, and let no rule lead back to itself. The only directive that is "
+        "taken is `%import common`."
+    )
+    __fault_fields__ = ("part", "detail")
+    __fault_readers__ = (_str, _str)
+    __match_args__ = ("part",)
+
+    def __init__(self, part: str) -> None:
+        self.part = part
 
 
 @_case_of(InvalidConstraint, "DeadEnd")

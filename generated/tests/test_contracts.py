@@ -253,6 +253,13 @@ CONTRACTS: dict[str, Contract] = {
         slug="invalid_setting__needs_supervision", code="FB0013", bases=("InvalidSetting", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
         names=("name", "value", "expected"), order=("name", "value"),
     ),
+    "InvalidSetting.UnclosedReasoning": Contract(
+        fields={"value": "1024"},
+        message="the limit on reasoning is 1024, but must be left out, since the model's response template has no fixed mark that closes reasoning",
+        help="Leave out `max_reasoning_tokens` or `budget_tokens`. `max_tokens` still limits the whole reply.",
+        slug="invalid_setting__unclosed_reasoning", code="FB0013", bases=("InvalidSetting", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
+        names=("value", "name", "expected"), order=("value",),
+    ),
     "InvalidSetting.OpenDevice": Contract(
         fields={"value": "<Device cpu: x86_64, AVX2, 2 threads>"},
         message="device is <Device cpu: x86_64, AVX2, 2 threads>, but must be a name such as 'cuda', since a supervised worker opens its own",
@@ -1960,6 +1967,13 @@ CONTRACTS: dict[str, Contract] = {
         help="Remove `patternProperties` from the tool's parameters, and check it when the tool is called.",
         slug="invalid_constraint__keyword", code="FB0416", bases=("InvalidConstraint", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
         names=("keyword", "detail"), order=("keyword",),
+    ),
+    "InvalidConstraint.ToolGrammar": Contract(
+        fields={"part": "%ignore"},
+        message="the output cannot be constrained: a custom tool's grammar cannot be enforced at `%ignore`",
+        help="Define each name once, and let no rule lead back to itself. The only directive that is taken is `%import common`.",
+        slug="invalid_constraint__tool_grammar", code="FB0416", bases=("InvalidConstraint", "OperationError", "FaultbookError", "builtins.ValueError", "builtins.Exception"), policy={"exit": 64, "http": 400, "retryable": False, "poison": False},
+        names=("part", "detail"), order=("part",),
     ),
     "InvalidConstraint.DeadEnd": Contract(
         message="the output cannot be constrained: it reaches a point at which no token may come next",

@@ -138,6 +138,10 @@ test_invalid_setting__needs_supervision = stub(
     "InvalidSetting.NeedsSupervision",
     "trigger_invalid_setting__needs_supervision",
 )
+test_invalid_setting__unclosed_reasoning = stub(
+    "InvalidSetting.UnclosedReasoning",
+    "trigger_invalid_setting__unclosed_reasoning",
+)
 test_invalid_setting__open_device = stub(
     "InvalidSetting.OpenDevice",
     "trigger_invalid_setting__open_device",
@@ -813,6 +817,10 @@ test_invalid_constraint__too_intricate = stub(
 test_invalid_constraint__keyword = stub(
     "InvalidConstraint.Keyword",
     "trigger_invalid_constraint__keyword",
+)
+test_invalid_constraint__tool_grammar = stub(
+    "InvalidConstraint.ToolGrammar",
+    "trigger_invalid_constraint__tool_grammar",
 )
 test_invalid_constraint__dead_end = stub(
     "InvalidConstraint.DeadEnd",

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from dataclasses import replace
 
 import jsonschema
 import numpy as np
@@ -184,3 +185,23 @@ def test_streams_can_be_awaited_together(folder, supervised):
 
     with load(folder, "cpu", supervised=supervised) as model:
         assert asyncio.run(read_all()) == [model.generate(p, greedy(20)).text for p in "abc"]
+
+
+@pytest.mark.parametrize("supervised", [False, True])
+def test_reasoning_is_closed_at_its_limit_and_the_answer_goes_on(folder, supervised):
+    thinking = {"chat_template_kwargs": {"enable_thinking": True}}
+    letters = {3 + letter: 100 for letter in b"abcdefgh"}
+    sampling = Sampling(temperature=0, max_tokens=12, logit_bias=letters, logprobs=0)
+    with load(folder, "cpu", supervised=supervised) as model:
+        free = model.chat(ASKING, sampling, **thinking)
+        cut = model.chat(ASKING, sampling, **thinking, max_reasoning_tokens=5)
+        assert (cut.reasoning, len(cut.text), len(cut.logprobs)) == (free.reasoning[:5], 4, 12)
+        assert cut.token_ids[5:8] == model.encode("</think>\n\n")[-3:]
+        prompt = model.encode_chat(ASKING, **thinking) + cut.token_ids[:8]
+        assert model.generate(prompt, sampling).token_ids[:4] == cut.token_ids[8:]
+        # With no room for an answer, there is no point in closing it.
+        assert model.chat(ASKING, sampling, **thinking, max_reasoning_tokens=11) == free
+        held = replace(sampling, regex="[xy]{3}")
+        assert re.fullmatch(
+            "[xy]{3}", model.chat(ASKING, held, **thinking, max_reasoning_tokens=5).text
+        )

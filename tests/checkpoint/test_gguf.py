@@ -233,3 +233,22 @@ def test_yarns_attention_factor_is_ignored_as_in_llama_cpp(cpu, path):
         file.change(**{"qwen3.rope.scaling.yarn_attn_factor": 0.878}).write(path), cpu
     ) as model:
         assert np.array_equal(model.logits(prompt), wanted)
+
+
+@pytest.mark.parametrize(("base", "window"), [(1e4, 4096), (1e6, None)])
+def test_the_first_mistral_gets_the_window_that_its_file_lacks(path, base, window):
+    sizes = {
+        "block_count": 32,
+        "embedding_length": 4096,
+        "feed_forward_length": 14336,
+        "context_length": 32768,
+        "attention.head_count": 32,
+        "attention.head_count_kv": 8,
+        "attention.key_length": 128,
+        "attention.value_length": 128,
+        "rope.dimension_count": 128,
+        "rope.freq_base": base,
+    }
+    file = GgufFile.of().change(**{f"llama.{key}": value for key, value in sizes.items()})
+    config = Gguf(file.write(path)).document("config.json")
+    assert config.get("sliding_window") == window

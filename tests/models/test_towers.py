@@ -15,6 +15,7 @@ from faultbook_llm.checkpoint.container import Folder
 from faultbook_llm.models import contents
 from faultbook_llm.models.blocks.attention import Attention
 from faultbook_llm.models.vision import VisionSpec
+from faultbook_llm.text.margins import with_margins
 from faultbook_llm.text.tiling import TILERS
 from support.checkpoints import expected, greedy, logit_limit
 from support.pictures import NAMES, PICTURED, PICTURES, Pictured, asking, error_of, noise, text_of
@@ -62,6 +63,12 @@ def test_ids_need_no_tokenizer(cpu, tmp_path, name):
     with load(folder, cpu) as model, load(PICTURED / name, cpu) as whole:
         wanted = whole.logits(text_of(name), images=PICTURES)
         assert np.array_equal(model.logits(short, images=PICTURES), wanted)
+
+
+def test_gemma_3s_published_vocabulary_gets_its_line_breaks_with_no_tokenizer():
+    # These are "<start_of_turn>user\n", two pictures, and a word.
+    ids = with_margins([105, 2364, 107, 255999, 255999, 506], 255999, 2, None)
+    assert ids == [105, 2364, 109, 255999, 110, 255999, 108, 506]
 
 
 def neutral(name, tensor):

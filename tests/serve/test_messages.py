@@ -85,6 +85,12 @@ def test_thinking_is_a_block_of_its_own_and_can_be_sent_back(client):
     assert client.messages.create(**GREEDY | {"max_tokens": 1}, messages=turns).usage.output_tokens
 
 
+def test_thinking_ends_at_its_budget(client):
+    thinking = {"type": "enabled", "budget_tokens": 3}
+    answer = whole_and_streamed(client, messages=ASKING, thinking=thinking, max_tokens=20)
+    assert [block.type for block in answer.content] == ["thinking", "text"]
+
+
 def test_a_last_turn_of_the_assistants_is_continued(client):
     def count(*turns):
         return client.messages.count_tokens(model="agent", messages=[*ASKING, *turns]).input_tokens

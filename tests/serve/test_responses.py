@@ -99,6 +99,18 @@ def test_a_custom_tools_input_is_text(client, checkpoint):
     assert (made.type, made.name, type(made.input)) == ("custom_tool_call", "patch", str)
 
 
+@pytest.mark.parametrize(
+    ("syntax", "definition"), [("regex", r"^[ab]{2}\n$"), ("lark", 'start: ("a" | "b")~2 "\\n"')]
+)
+def test_a_custom_tools_grammar_is_enforced(client, syntax, definition):
+    held_to = {"type": "grammar", "syntax": syntax, "definition": definition}
+    tool = {"type": "custom", "name": "patch"}
+    answer = client.responses.create(
+        input="a", tools=[tool | {"format": held_to}], tool_choice=tool
+    )
+    assert answer.output[0].input in ("aa\n", "ab\n", "ba\n", "bb\n")
+
+
 def test_what_codex_sends_besides(client):
     thought = {"type": "reasoning", "id": "1", "summary": [{"type": "summary_text", "text": "Hm"}]}
     more = {"text": {"verbosity": "low"}, "reasoning": {"summary": "detailed"}, "store": True}

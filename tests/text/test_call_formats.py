@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import jsonschema
 import pytest
@@ -10,7 +11,9 @@ from hypothesis import strategies as st
 
 import faultbook_errors as errors
 from faultbook_llm import Sampling, ToolCall
+from faultbook_llm.text import lark
 from faultbook_llm.text.replies.formats import CALL_FORMATS
+from faultbook_llm.text.tools import FreeText
 from support.agents import NOTHING
 from support.formats import ASKING, FORMATS, Speaker, template, tool, with_schema
 
@@ -397,3 +400,77 @@ def test_a_checkpoints_own_description_is_enforced_where_it_agrees(tmp_path):
     own = {"start_anchor": "<s>assistant ", "fields": {"content": {}, "tool_calls": calls}}
     speaker = Speaker(tmp_path, "Hermes", response_template=own)
     assert speaker.allows(speaker.request(tools=SAVE, tool_choice="save"), CALL)
+
+
+PATCH = r"""
+start: begin hunk+ end  // As in Codex's tool for patches.
+begin: "*** Begin" LF
+end: "*** End"i LF?
+hunk: "*** Add: " /[^\n\/]+/ ["/" "a".."c"~1..2] LF line* -> add
+line: ("+" | " ") /(.*)/ LF
+%import common.LF
+"""
+
+
+@pytest.mark.parametrize("choice", ["auto", "required"])
+def test_a_custom_tools_input_is_held_to_its_grammar(speaker, choice):
+    custom = with_schema("patch", FreeText(lark.as_pattern(PATCH)))
+    request = speaker.request(tools=[custom], tool_choice=choice)
+
+    def allows(text):
+        form, arguments = speaker.processor.response_template.calls, {"input": text}
+        reply = form.write([{"name": "patch", "arguments": arguments}])
+        reply = reply or speaker.written([("patch", arguments)])
+        return speaker.allows(request, reply.removesuffix(form.end_token))
+
+    assert allows('*** Begin\n*** Add: f/ab\n+say "a\\b"\n*** END\n')
+    assert not allows("*** Begin\n*** Add: f/abc\n*** End")
+    assert not allows("*** Begin\n*** Add: f\n-x\n*** End")
+    assert "pattern" not in speaker.prompt(ASKING, tools=[custom])
+
+
+@pytest.mark.parametrize(
+    ("grammar", "part"),
+    [
+        ('start: "(" start? ")"', "start"),
+        ("start: other", "other"),
+        ('start: "a"\n%ignore " "', "%ignore"),
+        ('start: "a"\nstart: "b"', "start:"),
+    ],
+)
+def test_a_grammar_that_is_no_pattern_is_refused(grammar, part):
+    with pytest.raises(errors.InvalidConstraint.ToolGrammar) as caught:
+        lark.as_pattern(grammar)
+    assert caught.value.part == part
+
+
+def test_a_grammar_cannot_grow_without_bound():
+    rules = "".join(f"r{n}: r{n + 1} r{n + 1}\n" for n in range(50))
+    with pytest.raises(errors.ConstraintTooLarge):
+        lark.as_pattern(f'start: r0\n{rules}r50: "a"')
+
+
+@pytest.mark.parametrize("value", ["'{{ v }}'", "{{ v | tojson }}"])
+@pytest.mark.parametrize("path", ["C:\\new", "C:\\", "\\\\host", "\\d"])
+def test_a_past_backslash_reads_back_whether_or_not_the_template_escapes(tmp_path, value, path):
+    call = "{{ f.name }}({% for k, v in f.arguments | items %}{{ k }}=" + value + "{% endfor %})"
+    calls = pythonic("{% for f in fs %}" + call + "{% endfor %}")
+    speaker = Speaker(tmp_path, "LFM2", template(calls, before="{# <|im_start|> List of tools: #}"))
+    past = {"id": "1", "function": {"name": "save", "arguments": {"path": path}}}
+    turn = {"role": "assistant", "content": "", "tool_calls": [past]}
+    prompt = speaker.prompt([*ASKING, turn, {"role": "tool", "content": "Saved."}], tools=SAVE)
+    (written,) = re.findall(r"<\|tool_call_start.*tool_call_end\|>", prompt)
+    assert heard(speaker, written) == ("", "", [("save", {"path": path})])
+
+
+def test_the_tokens_that_end_reasoning_early_are_read_as_its_end(speaker):
+    request = speaker.request(max_reasoning_tokens=1)
+    if not (field := speaker.processor.response_template.find("reasoning")):
+        assert request.reasoning_limit is None
+        return
+    opening = "" if request.parser().is_reasoning else field.opens[0]
+    parser = request.parser()
+    parser.add(f"{opening}Hm")
+    assert parser.is_reasoning
+    parser.add(speaker.tokenizer.decode(request.reasoning_limit.closing, specials=True))
+    assert not parser.is_reasoning

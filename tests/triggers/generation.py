@@ -16,6 +16,7 @@ from faultbook_llm.ops.linear import Output, linear
 from faultbook_llm.ops.matrix import Matrix
 from faultbook_llm.ops.rows import cast
 from faultbook_llm.request.encoded import Encoded
+from faultbook_llm.text import lark
 from support.checkpoints import FIXTURES, LLAMA, byte_tokenizer, model_path
 from support.pictures import PICTURED, Pictured
 
@@ -428,6 +429,16 @@ def trigger_invalid_constraint__too_intricate(checkpoint):
 
 def trigger_invalid_constraint__keyword(checkpoint):
     call_in_tags(checkpoint, {"patternProperties": {"^city": {"type": "string"}}})
+
+
+def trigger_invalid_constraint__tool_grammar():
+    lark.as_pattern('start: "a"+\n%ignore " "')
+
+
+def trigger_invalid_setting__unclosed_reasoning(checkpoint):
+    fields = {"thinking": {"open": "<think>", "close_pattern": "</think(ing)?>"}, "content": {}}
+    template = {"start_anchor": "assistant", "fields": fields}
+    chat(checkpoint().with_tokenizer(response_template=template), ASKING, max_reasoning_tokens=1024)
 
 
 def trigger_invalid_constraint__dead_end(checkpoint):

@@ -29,6 +29,14 @@ class ChatOptions(TypedDict, total=False):
     chat_template_kwargs: Mapping[str, Any]
     # Go on with the last message, instead of answering it.
     continue_final_message: bool
+    # Reasoning is closed for the model once it has taken this many tokens.
+    max_reasoning_tokens: int | None
+
+
+class ReasoningLimit(NamedTuple):
+    tokens: int
+    # The tokens with which the model would close its reasoning.
+    closing: list[int]
 
 
 class Request(NamedTuple):
@@ -38,6 +46,7 @@ class Request(NamedTuple):
     parser: Callable[[], ReplyParser] | None = None
     # Whether the reply ends at its first tool call.
     one_call: bool = False
+    reasoning_limit: ReasoningLimit | None = None
 
 
 def encode(
@@ -63,6 +72,7 @@ def prepare(
 ) -> Request:
     """Encode a conversation, and add the parser and the grammar that its reply needs."""
     prompt, tools = encode(processor, messages, options)
+    limit = _reasoning_limit(processor, options.get("max_reasoning_tokens"))
     template, tokenizer = processor.response_template, processor.required_tokenizer()
     if tools.schemas and not (template.calls or template.find("calls")):
         raise ToolsNotSupported()
@@ -82,4 +92,17 @@ def prepare(
     if enforced:
         grammar = reply_grammar(parser(), template.calls, tools, answer_constraint, tokenizer)
         sampling = replace(sampling, json_schema=None, regex=None, grammar=grammar)
-    return Request(prompt, sampling, parser, one_call=not tools.parallel)
+    return Request(prompt, sampling, parser, not tools.parallel, limit)
+
+
+def _reasoning_limit(processor: Processor, tokens: int | None) -> ReasoningLimit | None:
+    if tokens is None:
+        return None
+    if isinstance(tokens, bool) or not isinstance(tokens, int) or tokens < 1:
+        raise InvalidSetting.Positive("max_reasoning_tokens", repr(tokens))
+    if not (reasoning := processor.response_template.find("reasoning")):
+        return None
+    if not reasoning.closes:
+        raise InvalidSetting.UnclosedReasoning(str(tokens))
+    closing = reasoning.closes[0] + reasoning.after
+    return ReasoningLimit(tokens, processor.required_tokenizer().encode(closing, framed=False))

@@ -66,12 +66,11 @@ class Frontend:
 
     def start(self, request: Request) -> Stream:
         self.check(request)
-        prompt, sampling, make_parser, one_call = request
-        sequence = self.engine.submit(prompt, sampling)
-        parser = make_parser() if make_parser else None
-        tokenizer, stops = self.processor.tokenizer, tuple(sampling.stop)
-        transcript = Transcript(tokenizer, prompt.ids, stops, parser, one_call)
-        return Stream(self.engine, sequence, transcript, self.processor)
+        parser = request.parser() if request.parser else None
+        tokenizer, stops = self.processor.tokenizer, tuple(request.sampling.stop)
+        transcript = Transcript(tokenizer, request.prompt.ids, stops, parser, request.one_call)
+        sequence = self.engine.submit(request.prompt, request.sampling)
+        return Stream(self.engine, request, sequence, transcript, self.processor)
 
     def require_generator(self) -> None:
         if self.recipe:

@@ -1,5 +1,6 @@
 """An answer as it is being generated."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
@@ -7,8 +8,9 @@ from typing import TYPE_CHECKING, Self
 from faultbook_errors import FaultbookError, InvalidState
 
 from ..engine.engine import Requests
-from ..engine.sequence import Sequence
+from ..engine.sequence import Sequence, Token, TokenLogprobs
 from ..text.processor import Processor
+from .chat import Request
 from .closing import Closing
 from .transcript import Completion, Delta, Transcript
 
@@ -24,12 +26,20 @@ class Stream(Closing):
     """
 
     def __init__(
-        self, engine: Requests, sequence: Sequence, transcript: Transcript, processor: Processor
+        self,
+        engine: Requests,
+        request: Request,
+        sequence: Sequence,
+        transcript: Transcript,
+        processor: Processor,
     ) -> None:
         self._processor = processor
         self._engine = engine
+        self._request = request
         self._sequence = sequence
         self._transcript = transcript
+        # This becomes None once the reasoning has been closed for the model.
+        self._reasoning_limit = request.reasoning_limit
         self.closed = False
         # Each is called once with the text so far, or None if there is no answer to keep.
         self._on_close: list[Callable[[str | None], None]] = []
@@ -140,10 +150,31 @@ class Stream(Closing):
         if not transcript.tokens:
             transcript.cached_tokens = sequence.reused
             transcript.prompt_logprobs = sequence.prompt_logprobs
-        delta = transcript.add(sequence.output.popleft(), unread, keep_logprobs)
+        limit = self._reasoning_limit
+        delta = transcript.add(sequence.output.popleft(), unread and not limit, keep_logprobs)
         if transcript.completion:
             self.close()
+        # A token that adds text to the reasoning ends no character halfway.
+        elif limit and delta and delta.reasoning and len(transcript.tokens) >= limit.tokens:
+            self._close_reasoning(limit.closing)
         return delta
+
+    def _close_reasoning(self, closing: list[int]) -> None:
+        """Go on as if the model had written these tokens next. The prefix cache has the others."""
+        self._reasoning_limit, old = None, self._sequence
+        generated = [token.id for token in self._transcript.tokens] + closing
+        if not self._transcript.is_reasoning or old.prompt_length + len(generated) >= old.limit:
+            return
+        self._engine.cancel(old)
+        new = self._engine.submit(self._request.prompt, self._request.sampling, generated)
+        new.listener = old.listener
+        # The model did not choose these tokens, so their log-probabilities are not known.
+        logprobs = None if new.sampling.logprobs is None else TokenLogprobs(math.nan, {})
+        new.output.extendleft(Token(token, logprobs) for token in reversed(closing))
+        self._sequence = new
+        # Another thread may have closed the stream meanwhile.
+        if self.closed:
+            self._engine.cancel(new)
 
 
 def setter_for_threads(news: "asyncio.Event") -> Callable[[], None]:

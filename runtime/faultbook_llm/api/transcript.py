@@ -85,6 +85,10 @@ class Transcript:
         self._decode_rest()
         return "".join(self._pieces)
 
+    @property
+    def is_reasoning(self) -> bool:
+        return bool(self._parser and self._parser.is_reasoning)
+
     def add(self, token: Token, unread: bool = False, keep_logprobs: bool = True) -> Delta | None:
         """Add a token, and give what it settles.
 

@@ -79,6 +79,14 @@ class Probes:
         return text.rpartition(_word(0))[2] if text else None
 
     @cached_property
+    def escapes_backslashes(self) -> bool:
+        """Whether a backslash in a past call's string is written as two."""
+        call, result = _exchange("n", CallStyle(), lambda: _word(1), [])
+        call["tool_calls"][0]["function"]["arguments"] = {KEY: f"{VALUE}\\n"}
+        messages = [{"role": "user", "content": _word(0)}, call, result]
+        return self._shown(messages, [f"{VALUE}\\n"], _TOOL) is None
+
+    @cached_property
     def wants_reasoning_as_part(self) -> bool:
         """Whether a call's reasoning shows only if it is a part of the message's content."""
         by_key, as_part = self._text("ur") or "", self._text("uk")

@@ -21,6 +21,7 @@ from ..models.vision import VisionSpec
 from ..request.encoded import UNORDERED, Encoded
 from ..request.grammar import Vocabulary
 from .chat_template import ChatTemplate
+from .margins import with_margins
 from .messages import Message, split_pictures
 from .replies.template import ResponseTemplate, read_template
 from .tokenizer import Tokenizer, read_tokenizer
@@ -157,8 +158,8 @@ class Processor:
         from .pictures import open_picture
 
         placeholder = tiler.spec.placeholder
-        if tiler.margin and self.tokenizer:
-            ids = _with_margins(ids, placeholder, tiler.margin, self.tokenizer)
+        if tiler.margin:
+            ids = with_margins(ids, placeholder, tiler.margin, self.tokenizer)
         remaining = enumerate(pictures, 1)
         expanded: list[int] = []
         tiles: list[Tile] = []
@@ -176,26 +177,3 @@ class Processor:
             tiles += cut
             expanded += tokens
         return expanded, tiles
-
-
-def _with_margins(ids: list[int], placeholder: int, margin: str, tokenizer: Tokenizer) -> list[int]:
-    """Put line breaks around each placeholder. They make one token with any that are there."""
-
-    def breaks(token: int) -> str:
-        spelt = (tokenizer.token_bytes(token) if 0 <= token < 1 << 31 else None) or b""
-        return "" if spelt.strip(b"\n") else spelt.decode()
-
-    result: list[int] = []
-    pending = ""
-    for token in ids:
-        if pending and (more := breaks(token)):
-            pending += more
-            continue
-        if token == placeholder:
-            while result and (more := breaks(result[-1])):
-                pending += more
-                result.pop()
-            pending += margin
-        result += [*(tokenizer.encode(pending, framed=False) if pending else ()), token]
-        pending = margin if token == placeholder else ""
-    return result + (tokenizer.encode(pending, framed=False) if pending else [])

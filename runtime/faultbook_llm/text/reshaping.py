@@ -148,10 +148,12 @@ class Reshaped:
                 return turn | {"tool_calls": calls}
             plain = {key: value for key, value in turn.items() if key != "tool_calls"}
             return plain | {"content": text + written}
-        for function in functions if style.arguments_as_text else ():
-            function["arguments"] = json.dumps(
-                function["arguments"], ensure_ascii=False, default=str
-            )
+        for function in functions:
+            given = function["arguments"]
+            if style.arguments_as_text:
+                function["arguments"] = json.dumps(given, ensure_ascii=False, default=str)
+            elif form and not self._probes.escapes_backslashes:
+                function["arguments"] = {key: form.syntax.escaped(x) for key, x in given.items()}
         letter = "r" if any(map(turn.get, REASONING)) else "t"
         if text.strip() and form and not self._probes.takes(f"u{letter}{'au' * is_answered}"):
             place = f"{SECRET[::-1]}_{len(self._preambles)}_"

@@ -28,8 +28,8 @@ Size = tuple[int, int]
 class Tiler(ABC):
     # What transformers takes for settings that the checkpoint leaves out.
     defaults: ClassVar[dict[str, object]]
-    # The text on both sides of a picture.
-    margin = ""
+    # How many line breaks go on each side of a picture.
+    margin = 0
 
     def __init__(self, container: Container, spec: VisionSpec) -> None:
         self.spec = spec
@@ -139,7 +139,7 @@ class OneTile(Tiler):
 
 class Gemma3(OneTile):
     defaults: ClassVar = {"resample": Image.Resampling.BILINEAR.value}
-    margin = "\n\n"
+    margin = 2
 
     def read(self, config: Config, processor: Config) -> None:
         _require(config, do_resize=True, do_pan_and_scan=False)

@@ -10,6 +10,25 @@ Tool = Mapping[str, Any]
 _ANY_OBJECT = {"type": "object"}
 
 
+class FreeText(dict[str, Any]):
+    """The parameters of a tool that takes one string, which may have to match a pattern.
+
+    The model is not shown the pattern, since one that is made from a grammar is unreadable.
+    """
+
+    def __init__(self, pattern: str | None) -> None:
+        text = {"type": "string"}
+        super().__init__(
+            type="object",
+            properties={"input": text},
+            required=["input"],
+            additionalProperties=False,
+        )
+        self.enforced: dict[str, Any] | None = None
+        if pattern is not None:
+            self.enforced = self | {"properties": {"input": text | {"pattern": f"^(?:{pattern})$"}}}
+
+
 class Tools:
     def __init__(self, tools: Sequence[Tool] = (), choice: str = "auto", parallel: bool = True):
         """`choice` is "auto", "none", "required", or the name of the one to call."""
@@ -35,11 +54,16 @@ class Tools:
         # What the chat template is shown.
         self.shown = list(tools) or None
         self.schemas = {name: f.get("parameters") or {} for name, f in functions.items()}
+        strict = {name: self.schemas[name] for name, f in functions.items() if f.get("strict")}
+        for name, schema in self.schemas.items():
+            if isinstance(schema, FreeText) and schema.enforced:
+                strict[name] = schema.enforced
+        held_to = self.schemas | strict if self.required else strict
         # What a grammar allows, where there is one.
         self.allowed = {
-            name: _ANY_OBJECT | dict(self.schemas[name] if self.required or f.get("strict") else {})
-            for name, f in functions.items()
+            name: _ANY_OBJECT | dict(held_to.get(name, {}))
+            for name in functions
             if name == choice or not named
         }
-        self.enforced = self.required or any(f.get("strict") for f in functions.values())
+        self.enforced = self.required or bool(strict)
         self.parallel &= not named

@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from collections import Counter, deque
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import wait
@@ -89,8 +90,12 @@ class Supervisor:
         failure = self.failure
         return _unavailable(failure) if failure and self._failed_starts >= _STARTS else None
 
-    def submit(self, prompt: Encoded, sampling: Sampling) -> Sequence:
-        return self._queue(Job(prompt, sampling, self.limits.check(prompt.ids, sampling)))
+    def submit(
+        self, prompt: Encoded, sampling: Sampling, generated: Iterable[int] = ()
+    ) -> Sequence:
+        job = Job(prompt, sampling, self.limits.check(prompt.ids, sampling))
+        job.tokens += generated
+        return self._queue(job)
 
     def submit_for_logits(self, prompt: Encoded) -> Sequence:
         self.limits.check_prompt(prompt.ids, 0)

@@ -23,6 +23,13 @@ def _biases(source: Source) -> Json:
 def _llama(source: Source, common: Json) -> Json:
     if "num_local_experts" in common:
         return {"model_type": "mixtral"}
+    # The converter drops the sliding window of Mistral 7B v0.1 and its many fine-tunes. No other
+    # model has these sizes with this base and context.
+    sizes = "num_hidden_layers", "hidden_size", "intermediate_size", "num_key_value_heads"
+    is_mistral = [common.get(key) for key in sizes] == [32, 4096, 14336, 8]
+    is_unscaled = common["rope_parameters"] == {"rope_type": "default", "rope_theta": 10_000}
+    if is_mistral and is_unscaled and common["max_position_embeddings"] == 32768:
+        return {"model_type": "mistral", "sliding_window": 4096}
     return {"model_type": "llama"} | _biases(source)
 
 

@@ -174,6 +174,7 @@ class _ToolChoice(Strict):
 
 class _Thinking(Loose):
     type: Literal["enabled", "adaptive", "between_tools", "disabled"]
+    budget_tokens: Annotated[int, Field(ge=1)] | None = None
 
 
 class _Format(Strict):
@@ -215,6 +216,7 @@ class _Conversation(Body):
             "tool_choice": self.tool_choice.chosen,
             "parallel_tool_calls": not self.tool_choice.disable_parallel_tool_use,
             "chat_template_kwargs": variables,
+            "max_reasoning_tokens": self.thinking.budget_tokens,
             # A last turn of the assistant's is the start of the answer.
             "continue_final_message": last["role"] == "assistant" and not last["tool_calls"],
         }

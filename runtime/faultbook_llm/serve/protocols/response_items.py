@@ -1,5 +1,6 @@
 """The items and the tools of a Responses request, and the chat that they stand for."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, NamedTuple
@@ -8,7 +9,9 @@ from pydantic import Field
 
 from faultbook_errors import InvalidRequest
 
+from ...text import lark
 from ...text.messages import Message
+from ...text.tools import FreeText
 from ..bodies import (
     MAX_TOOLS,
     Items,
@@ -26,13 +29,6 @@ from ..tasks import Json
 
 # OpenAI runs these tools itself. The model is not offered them.
 _HOSTED = ("web_search", "file_search", "code_interpreter", "image_generation", "tool_search")
-# A custom tool takes free text, so the model is offered a function of one string.
-_FREE_TEXT = {
-    "type": "object",
-    "properties": {"input": {"type": "string"}},
-    "required": ["input"],
-    "additionalProperties": False,
-}
 
 
 class _Part(Loose):
@@ -112,6 +108,22 @@ Item = Annotated[
 ]
 
 
+class _Format(Loose):
+    """What a custom tool's input must be."""
+
+    type: Literal["text", "grammar"]
+    syntax: Literal["lark", "regex"] | None = None
+    definition: str | None = None
+
+    def pattern(self) -> str | None:
+        if self.definition is None:
+            return None
+        if self.syntax == "regex":
+            # The whole input must match anyway, and llguidance takes no anchor inside a group.
+            return re.sub(r"\A\^|(?<!\\)\$\Z", "", self.definition)
+        return lark.as_pattern(self.definition)
+
+
 class Function(Loose):
     type: str = "function"
     name: str | None = None
@@ -119,14 +131,16 @@ class Function(Loose):
     parameters: Json | None = None
     strict: bool | None = None
     # Only a custom tool has this.
-    format: Json | None = None
+    format: _Format | None = None
 
     def offered(self, name: str) -> Json:
         if self.type == "function":
             return tool_of(name, self.description, self.parameters, self.strict)
-        grammar = (self.format or {}).get("definition")
+        # A custom tool takes free text, so the model is offered a function of one string.
+        parameters = FreeText(self.format.pattern() if self.format else None)
+        grammar = self.format.definition if self.format else None
         texts = self.description, grammar and f"The input follows this grammar:\n{grammar}"
-        return tool_of(name, "\n\n".join(filter(None, texts)) or None, _FREE_TEXT, None)
+        return tool_of(name, "\n\n".join(filter(None, texts)) or None, parameters, None)
 
     def echoed(self) -> Json:
         shown = self.model_dump(exclude_none=True, exclude={"tools"})

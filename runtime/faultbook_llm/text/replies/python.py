@@ -57,6 +57,10 @@ class PythonSyntax(Syntax):
 
         return f"({', '.join(f'{keyword(key)}={spelt(x)}' for key, x in arguments.items())})"
 
+    def escaped(self, value: Any) -> Any:
+        is_misread = isinstance(value, str) and (_ESCAPE.search(value) or value.endswith("\\"))
+        return value.replace("\\", "\\\\") if is_misread else value
+
     def rule(self, rules: Rules, schema: Json) -> str:
         return ValueRules(rules, schema, Notation(python=True)).keywords()
 

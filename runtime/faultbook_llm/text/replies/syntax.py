@@ -40,6 +40,10 @@ class Syntax(ABC):
         """Only those syntaxes can whose models' templates may leave past calls out."""
         return None
 
+    def escaped(self, value: Any) -> Any:
+        """What a template that escapes nothing must be given, for the argument to read back."""
+        return value
+
 
 class JsonSyntax(Syntax):
     begins = r"\s*[{[]"
