@@ -1,6 +1,10 @@
 // Runs a list of launches on persistent threads.
 //
-// Tasks are claimed by ticket, and whoever finishes a launch's last task opens the next launch.
+// Each thread is dealt an equal run of a launch's tasks. So it reads memory in one stream, and
+// finds in its own cache the rows that it wrote in the launch before. When it has no more, it
+// steals from the ends of the other runs. Whoever finishes a launch's last task opens the next
+// launch.
+//
 // There is no barrier: a thread that the system has descheduled delays the others only if it
 // holds a task, so the pool keeps working when cores are oversubscribed.
 #define _GNU_SOURCE
@@ -34,18 +38,32 @@ typedef struct {
   int64_t tasks;
 } Launch;
 
+// The tasks in [first, end).
 typedef struct {
-  // Tickets count up for the life of the pool. Those in [first, limit) are the open launch's.
-  _Alignas(64) _Atomic uint64_t next;
-  _Atomic uint64_t limit, done;
-  uint64_t first;
-  const Launch *launch, *end;
+  _Alignas(8) int32_t first;
+  int32_t end;
+} Run;
+
+typedef struct Pool Pool;
+
+typedef struct {
+  _Alignas(64) _Atomic Run waiting;
+  const Launch* launch;
+  Pool* pool;
+  pthread_t id;
+} Thread;
+
+struct Pool {
+  // Counts the open launch's tasks down.
+  _Alignas(64) _Atomic int64_t unfinished;
+  _Alignas(64) const Launch* end;
+  int count, started;
   atomic_int running, stopping, sleepers;
-  _Alignas(64) pthread_mutex_t mutex;
+  pthread_mutex_t mutex;
   pthread_cond_t wake;
-  int workers;
-  pthread_t threads[];
-} Pool;
+  // The first is the caller of pool_run.
+  Thread threads[];
+};
 
 static void wake_sleepers(Pool* pool) {
   if (!pool->sleepers) return;
@@ -60,26 +78,46 @@ static void open_launch(Pool* pool, const Launch* launch) {
   if (launch == pool->end) {
     pool->running = 0;
   } else {
-    pool->launch = launch;
-    pool->first = pool->limit;
-    pool->limit = pool->first + launch->tasks;
+    pool->unfinished = launch->tasks;
+    for (int i = 0, n = pool->count; i < n; i++) {
+      pool->threads[i].launch = launch;
+      pool->threads[i].waiting = (Run){launch->tasks * i / n, launch->tasks * (i + 1) / n};
+    }
   }
   wake_sleepers(pool);
 }
 
-static void run_open_tasks(Pool* pool) {
-  uint64_t ticket = pool->next, limit;
-  while (ticket < (limit = pool->limit)) {
-    // Runs of neighbouring tasks spare the threads from passing cache lines to and fro. They get
-    // shorter towards the end, so that the threads finish together.
-    uint64_t count = 1 + (limit - ticket - 1) / (4 * (pool->workers + 1));
-    if (!atomic_compare_exchange_weak(&pool->next, &ticket, ticket + count)) continue;
-    // Holding a ticket keeps its launch open, so these reads are stable.
-    const Launch* launch = pool->launch;
-    int first = (int)(ticket - pool->first);
-    for (int task = first; task < first + (int)count; task++) launch->entry(launch->args, task);
-    if ((pool->done += count) == limit) open_launch(pool, launch + 1);
-    ticket = pool->next;
+// Takes a thread's first waiting task, or for a thief a share of its last ones. It may have none.
+static Run claim(Thread* owner, int thief) {
+  Run all = owner->waiting;
+  while (all.first < all.end) {
+    int cut = thief ? all.end - 1 - (all.end - 1 - all.first) / owner->pool->count : all.first + 1;
+    Run front = {all.first, cut}, back = {cut, all.end};
+    if (atomic_compare_exchange_weak(&owner->waiting, &all, thief ? front : back)) {
+      return thief ? back : front;
+    }
+  }
+  return all;
+}
+
+// Runs tasks that were dealt to `owner`: all of them, or for a thief one share. Says if it found
+// any.
+static int run_tasks(Thread* owner, int thief) {
+  int done = 0;
+  for (Run run; !(thief && done) && (run = claim(owner, thief)).first < run.end;) {
+    // Holding a task keeps its launch open, so this read is stable.
+    const Launch* launch = owner->launch;
+    for (int task = run.first; task < run.end; task++) launch->entry(launch->args, task);
+    done += run.end - run.first;
+  }
+  if (done && !(owner->pool->unfinished -= done)) open_launch(owner->pool, owner->launch + 1);
+  return done;
+}
+
+static void run_open_tasks(Thread* self) {
+  Pool* pool = self->pool;
+  for (int i = 0, own = self - pool->threads; i < pool->count;) {
+    i = run_tasks(&pool->threads[(own + i) % pool->count], i > 0) ? 0 : i + 1;
   }
 }
 
@@ -89,36 +127,36 @@ static int64_t now(void) {
   return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-static int dismissed(Pool* pool, int caller) { return caller ? !pool->running : pool->stopping; }
-
-static int ready(Pool* pool, int caller) {
-  return pool->next < pool->limit || dismissed(pool, caller);
+static int dismissed(Thread* self) {
+  return self == self->pool->threads ? !self->pool->running : self->pool->stopping;
 }
 
-static void wait_until_ready(Pool* pool, int caller) {
+static int ready(Thread* self) {
+  Run own = self->waiting;
+  return own.first < own.end || dismissed(self);
+}
+
+static void wait_until_ready(Thread* self) {
   for (int i = 0; i < SPINS; i++) {
-    if (ready(pool, caller)) return;
+    if (ready(self)) return;
     RELAX();
   }
   for (int64_t start = now(); now() - start < PATIENCE_NS; sched_yield()) {
-    if (ready(pool, caller)) return;
+    if (ready(self)) return;
   }
+  Pool* pool = self->pool;
   pthread_mutex_lock(&pool->mutex);
   pool->sleepers++;
-  while (!ready(pool, caller)) pthread_cond_wait(&pool->wake, &pool->mutex);
+  while (!ready(self)) pthread_cond_wait(&pool->wake, &pool->mutex);
   pool->sleepers--;
   pthread_mutex_unlock(&pool->mutex);
 }
 
-static void serve(Pool* pool, int caller) {
-  while (!dismissed(pool, caller)) {
-    run_open_tasks(pool);
-    wait_until_ready(pool, caller);
+static void* serve(void* self) {
+  while (!dismissed(self)) {
+    run_open_tasks(self);
+    wait_until_ready(self);
   }
-}
-
-static void* worker(void* pool) {
-  serve(pool, 0);
   return NULL;
 }
 
@@ -126,13 +164,13 @@ void pool_run(Pool* pool, const Launch* launches, int count) {
   pool->end = launches + count;
   pool->running = 1;
   open_launch(pool, launches);
-  serve(pool, 1);
+  serve(pool->threads);
 }
 
 void pool_close(Pool* pool) {
   pool->stopping = 1;
   wake_sleepers(pool);
-  for (int i = 0; i < pool->workers; i++) pthread_join(pool->threads[i], NULL);
+  for (int i = 1; i < pool->started; i++) pthread_join(pool->threads[i].id, NULL);
   pthread_cond_destroy(&pool->wake);
   pthread_mutex_destroy(&pool->mutex);
   free(pool);
@@ -140,10 +178,12 @@ void pool_close(Pool* pool) {
 
 // Returns an errno value. The caller of pool_run is one of the `threads`.
 int pool_open(int threads, Pool** out) {
-  size_t size = (sizeof(Pool) + threads * sizeof(pthread_t) + 63) / 64 * 64;
+  size_t size = sizeof(Pool) + threads * sizeof(Thread);
   Pool* pool = aligned_alloc(64, size);
   if (!pool) return ENOMEM;
   memset(pool, 0, size);
+  pool->count = threads, pool->started = 1;
+  for (int i = 0; i < threads; i++) pool->threads[i].pool = pool;
   pthread_mutex_init(&pool->mutex, NULL);
   pthread_cond_init(&pool->wake, NULL);
   // Signals such as Ctrl-C belong to Python's threads.
@@ -151,9 +191,10 @@ int pool_open(int threads, Pool** out) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   int status = 0;
-  while (!status && pool->workers < threads - 1) {
-    status = pthread_create(&pool->threads[pool->workers], NULL, worker, pool);
-    pool->workers += !status;
+  while (!status && pool->started < threads) {
+    Thread* next = &pool->threads[pool->started];
+    status = pthread_create(&next->id, NULL, serve, next);
+    pool->started += !status;
   }
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   if (status) {

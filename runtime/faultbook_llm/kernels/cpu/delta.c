@@ -51,7 +51,7 @@ static void advance(const DeltaRuleArgs* rule, size_t token, int head, const flo
 // A task is a head of a token. That of a sequence's first token goes on through all the others.
 KERNEL(delta_rule, DeltaRuleArgs) {
   const RecurrentState* s = &args->scan.state;
-  int first = task / args->scan.value_heads, head = task % args->scan.value_heads;
+  int first = task % s->tokens, head = task / s->tokens;
   if (same_sequence(s, first, first - 1)) return;
   float own[KEY * VALUE];
   const float* from = state_before(s, first);

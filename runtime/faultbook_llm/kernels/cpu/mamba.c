@@ -102,7 +102,7 @@ static void advance(const MambaArgs* a, size_t first, int tokens, int head, cons
 // A task is a head of a token. That of a sequence's first token goes on through all the others.
 KERNEL(mamba, MambaArgs) {
   const RecurrentState* s = &args->scan.state;
-  int first = task / args->scan.value_heads, head = task % args->scan.value_heads;
+  int first = task % s->tokens, head = task / s->tokens;
   if (same_sequence(s, first, first - 1)) return;
   _Alignas(64) float own[KEY * VALUE];
   const float* from = state_before(s, first);
