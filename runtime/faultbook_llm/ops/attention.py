@@ -25,13 +25,13 @@ def _heads_per_block(variant: Variant, heads: Heads) -> int:
 
 
 def kernel(variant: Variant, heads: Heads) -> KernelName:
+    width = ("WIDTH", heads.padded)
     if variant.units == "cpu":
-        return variant.kernel(())
+        return variant.kernel((width,))
     shared = (
         ("HEADS", _heads_per_block(variant, heads)),
         ("TENSOR_CORES", variant.units == "tensor"),
     )
-    width = ("WIDTH", heads.padded)
     return variant.kernel((width, *shared) if variant.tokens == 1 else (width,))
 
 
