@@ -10,6 +10,8 @@
 #else
 #include "tile_dense.h"
 #endif
+// After the tile, which defines TILE_SLOTS.
+#include "epilogue.h"
 
 #define HAS_OUTLIERS (FORMAT == AFFINE && BITS == 8)
 #if HAS_OUTLIERS
@@ -17,62 +19,6 @@
 #endif
 
 INLINE size_t spans_bytes(int cols) { return step_count(cols) * (STEP / SPAN_COLS) * sizeof(Span); }
-
-INLINE Floats sigmoid(Floats x) { return 1.0f / (1.0f + exponential(-x)); }
-
-// The normal distribution, as a ratio of polynomials that we fitted. Its error is below 2e-7.
-INLINE Floats normal_cdf(Floats x) {
-  const float above[] = {6.36002642e-6f, 1.64322264e-4f, 4.65085451e-3f, 0.033372283f,
-                         0.398942232f};
-  const float below[] = {7.24003839e-5f, 1.8589847e-3f, 0.0283787176f, 0.250317991f, 1.0f};
-  Floats z = -larger(splat(-5.4f), -larger(splat(-5.4f), x)), square = z * z;
-  Floats p = splat(2.3386713e-8f), q = splat(1.21659082e-6f);
-  UNROLL for (int i = 0; i < 5; i++) {
-    p = mul_add(p, square, splat(above[i])), q = mul_add(q, square, splat(below[i]));
-  }
-  return pick(x < -5.4f, splat(0), z * p / q + 0.5f);
-}
-
-INLINE Floats activate(int activation, Floats x) {
-  if (activation == SILU) return x * sigmoid(x);
-  if (activation == GELU_TANH) return x * sigmoid(1.59576912f * (x + 0.044715f * x * x * x));
-  if (activation == GELU) return x * normal_cdf(x);
-  if (activation == SQUARED_RELU) return larger(splat(0), x) * x;
-  x = pick(x > 7.0f, splat(7), x);
-  return x * sigmoid(1.702f * x);
-}
-
-// Clamping by comparison lets a NaN through.
-INLINE Floats apply_gate(int activation, Floats gate, Floats up) {
-  if (activation == CLAMPED_SILU) up = pick(up > 7.0f, splat(7), larger(splat(-7), up)) + 1.0f;
-  return activate(activation, gate) * up;
-}
-
-INLINE Floats scale_and_shift(const Matrix* w, size_t row, int n, Floats y) {
-  y *= HAS_ROW_SCALES ? load_some(w->row_scales + row, n) * ROW_FACTOR : splat(ROW_FACTOR);
-  return w->bias ? y + load_some(w->bias + row, n) : y;
-}
-
-INLINE void finish(const CpuProductArgs* a, int expert, int panel, int slot, const Floats sums[2]) {
-  const Matrix* w = &a->w;
-  size_t first = (size_t)expert * w->rows;
-  float* out = a->out + (size_t)slot * a->out_stride;
-  if (w->gated) {
-    int half = w->rows / 2, row = panel * LANES, n = half - row;
-    Floats gate = scale_and_shift(w, first + row, n, sums[0]);
-    Floats up = scale_and_shift(w, first + half + row, n, sums[1]);
-    store_some(out + row, apply_gate(a->activation, gate, up), n);
-    return;
-  }
-  for (int h = 0; h < 2; h++) {
-    int row = panel * PANEL + h * LANES, n = w->rows - row;
-    Floats y = scale_and_shift(w, first + row, n, sums[h]) * a->multiplier;
-    if (a->epilogue == ADD) y += load_some(out + row, n);
-    if (a->epilogue == GATE) y = apply_gate(a->activation, load_some(out + row, n), y);
-    if (a->epilogue == ACTIVATE) y = activate(a->activation, y);
-    store_some(out + row, y, n);
-  }
-}
 
 // Each shape of tile gets code of its own, so that its loops unroll into registers.
 static __attribute__((noinline)) void multiply(Panels w, const char* const x[], int cols, int slots,
@@ -111,26 +57,26 @@ KERNEL(linear, CpuProductArgs) {
     int count = panel < end - STREAMS * apart ? 1 : STREAMS;
     Panels w = {bank + panel * panel_bytes(cols), apart * panel_bytes(cols), count};
     for (int at = first; at < last; at += size) {
-      int n = min(size, last - at), slots[TILE_SLOTS];
+      int n = min(size, last - at);
       const char* x[TILE_SLOTS];
+      float* outs[TILE_SLOTS];
       for (int t = 0; t < n; t++) {
-        slots[t] = args->order ? args->order[at + t] : at + t;
-        x[t] = (const char*)args->x + (size_t)(slots[t] / args->fanout) * args->x_stride;
-      }
-      // With short rows, waiting for the output's lines would take as long as the product.
-      for (int t = 0; t < n && n > 1; t++) {
-        int col = panel * (args->w.gated ? LANES : PANEL);
-        __builtin_prefetch(args->out + (size_t)slots[t] * args->out_stride + col, 1);
+        size_t slot = args->order ? args->order[at + t] : at + t;
+        size_t row = args->fanout > 1 ? slot / args->fanout : slot;
+        x[t] = (const char*)args->x + row * args->x_stride;
+        outs[t] = args->out + slot * args->out_stride;
+        // With short rows, waiting for the output's lines would take as long as the product.
+        if (n > 1) __builtin_prefetch(outs[t] + first_output(&args->w, panel), 1);
       }
       Floats sums[TILE_SLOTS][2];
       multiply(w, x, cols, n, sums);
       for (int p = 0; p < count; p++) {
-        for (int t = 0; t < n; t++) {
 #if HAS_OUTLIERS
+        for (int t = 0; t < n; t++) {
           add_outliers(w.at + p * w.stride, (Outliers*)(x[t] + spans_bytes(cols)), sums[p + t]);
-#endif
-          finish(args, expert, panel + p * apart, slots[t], sums[p + t]);
         }
+#endif
+        finish(args, expert, panel + p * apart, sums + p, outs, n);
       }
     }
   }

@@ -102,7 +102,7 @@ INLINE Floats pick(Ints mask, Floats yes, Floats no) {
   return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no));
 }
 
-// Gives `b` where either is NaN.
+// These two give `b` where either is NaN.
 INLINE Floats larger(Floats a, Floats b) {
 #if LANES == 16
   return _mm512_max_ps(a, b);
@@ -110,6 +110,16 @@ INLINE Floats larger(Floats a, Floats b) {
   return _mm256_max_ps(a, b);
 #else
   return pick(a > b, a, b);
+#endif
+}
+
+INLINE Floats smaller(Floats a, Floats b) {
+#if LANES == 16
+  return _mm512_min_ps(a, b);
+#elif LANES == 8
+  return _mm256_min_ps(a, b);
+#else
+  return pick(a < b, a, b);
 #endif
 }
 
@@ -152,7 +162,7 @@ INLINE float max_lanes(Floats v) {
 // Within about an ulp. Zero below -87, clamped above 88, and NaN for NaN.
 INLINE Floats exponential(Floats x) {
   Ints vanishes = x < -87.0f;
-  x = pick(x > 88.0f, splat(88.0f), larger(splat(-87.0f), x));
+  x = smaller(splat(88.0f), larger(splat(-87.0f), x));
   Floats shifted = mul_add(x, splat(1.44269504f), splat(ROUNDER));
   Floats n = shifted - ROUNDER;
   // ln 2 in two parts, the first short enough that its product is exact.
