@@ -452,7 +452,7 @@ class Scan:
     out: Out[float32]
     next: Operand | None
     # How many of the first tokens are most likely alone in their sequences.
-    singles: int32
+    decoding: int32
     stride: int32
     gates_stride: int32
     key_heads: int32

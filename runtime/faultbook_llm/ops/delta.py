@@ -43,7 +43,7 @@ def gated_delta(
         norm=norm.weight_for(heads.value_size),
         out=need(out, tokens.count * heads.width),
         next=next,
-        singles=tokens.decoding,
+        decoding=tokens.decoding,
         stride=heads.channels,
         gates_stride=stride,
         key_heads=heads.keys,

@@ -49,7 +49,7 @@ def mamba(
         norm=norm.weight_for(width),
         out=need(out, tokens.count * width),
         next=next,
-        singles=tokens.decoding,
+        decoding=tokens.decoding,
         stride=heads.channels,
         gates_stride=stride,
         key_heads=heads.keys,

@@ -85,21 +85,21 @@ INLINE void advance(const Scan& a, int first, Gates gates_of, Rule rule) {
 // `gates_of(token)` gives the head's decay and its gain. `rule` writes a token to a row of the
 // state, and gives that row's result.
 //
-// blockIdx.y is the head, and blockIdx.z eight rows of its state. Each of the first `singles`
+// blockIdx.y is the head, and blockIdx.z eight rows of its state. Each of the first `decoding`
 // tokens has a blockIdx.x of its own. The other blocks take the remaining sequences in turn.
 template <typename Gates, typename Rule>
 INLINE void scan(const Scan& a, Gates gates_of, Rule rule) {
   const RecurrentState* s = &a.state;
-  bool single = blockIdx.x < a.singles;
-  int end = single ? blockIdx.x + 1 : s->tokens, turn = single ? 0 : blockIdx.x - a.singles;
+  bool single = blockIdx.x < a.decoding;
+  int end = single ? blockIdx.x + 1 : s->tokens, turn = single ? 0 : blockIdx.x - a.decoding;
 #pragma unroll 1
-  for (int base = single ? blockIdx.x : a.singles; base < end; base += 32) {
+  for (int base = single ? blockIdx.x : a.decoding; base < end; base += 32) {
     int token = base + threadIdx.x % 32;
     bool starts = token < end && s->sequences[token] >= 0 && !same_sequence(s, token, token - 1);
     for (unsigned left = __ballot_sync(ALL_LANES, starts); left; left &= left - 1) {
       if (turn-- > 0) continue;
       advance(a, base + __ffs(left) - 1, gates_of, rule);
-      turn = gridDim.x - a.singles - 1;
+      turn = gridDim.x - a.decoding - 1;
     }
   }
 }
