@@ -20,7 +20,7 @@ from .weights import Weights
 STEP_TOKENS = {"cpu": 256, "cuda": 1024}
 # A step also holds any span that attends both ways, up to this long, and others' tokens beside it.
 LONGEST_SPAN, _BESIDE_SPAN = 1152, 128
-# The fewest of them that can get logits. Drafts and scored prompts need several for one sequence.
+# A step has room for at least so many rows of logits, as drafts and scored prompts need several.
 LEAST_OUTPUTS = 32
 
 
@@ -32,8 +32,10 @@ class LoadedDecoder:
         self.library = library = source.library
         watching = [layer[0].block.watches for layer in spec.layers]
         self.faults = Faults(library, states.size.sequences, watching)
-        room = spec.longest_span and (ceil_div(spec.longest_span, _BESIDE_SPAN) + 1) * _BESIDE_SPAN
-        self.step_tokens = tokens = max(STEP_TOKENS[library.device.kind], room)
+        tokens = STEP_TOKENS[library.device.kind]
+        if spec.longest_span:
+            tokens = max(tokens, (ceil_div(spec.longest_span, _BESIDE_SPAN) + 1) * _BESIDE_SPAN)
+        self.step_tokens = tokens
         # A GPU pads a step to a power of two.
         self.max_outputs = max(1 << (states.size.sequences - 1).bit_length(), LEAST_OUTPUTS)
         self._layer_inputs = spec.blocks(LayerInput)
@@ -52,17 +54,20 @@ class LoadedDecoder:
         table.embed(ids, self.hidden, count, self.spec.embedding_multiplier)
 
     def forward(self, ids: Buffer, tokens: Tokens, rows: Buffer | None, outputs: int) -> None:
-        """Take `hidden` through the layers, and leave the logits of its `rows`, or of all."""
+        """Take `hidden` through the layers and the head, to give `outputs` rows of `logits`.
+
+        `rows` lists the tokens that get logits. Without it, all do.
+        """
         spec, library, step = self.spec, self.library, self._stack.begin(tokens)
-        logits, norm = (
-            Output(self.logits, multiplier=spec.logit_multiplier),
-            spec.norm.loaded(self._outer),
-        )
+        logits = Output(self.logits, multiplier=spec.logit_multiplier)
+        norm = spec.norm.loaded(self._outer)
         for block in self._layer_inputs:
             block.embed(Residual(step, self._outer, None, None, logits), ids)
-        # No later token looks at what comes after the last layer's first block.
-        cut = len(self._stack.branches) - len(spec.layers[-1]) + 1 if rows else 0
+        cut = 0
         if rows:
+            # Later tokens need nothing that comes after the last layer's first branch, so only
+            # the tokens that get logits go on from there.
+            cut = len(self._stack.branches) - len(spec.layers[-1]) + 1
             self._stack.run(step, slice(cut), faults=self.faults)
             if not outputs:
                 return

@@ -63,7 +63,7 @@ class LoadedEncoder:
     def launch(self, shape: Shape) -> None:
         spec, library, buffers, count = self.spec, self.library, self._buffers, shape.tokens
         hidden, outer = self._stack.hidden, self._stack.outer
-        for role in ("embedding", "segments", "positions")[: 3 if spec.tables else 1]:
+        for role in ["embedding", "segments", "positions"] if spec.tables else ["embedding"]:
             (table,) = outer.matrices[role]
             library.begin(role, table.layout, table.geometry)
             table.embed(buffers[role], hidden, count, add=role != "embedding")

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from itertools import zip_longest
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,12 +17,12 @@ from ..ops.rotary import Angles
 from .blocks.attention import Attention
 from .blocks.block import Block, LayerNorm, Pass, RmsNorm
 from .blocks.experts import Experts
-from .blocks.layer import Layer
+from .blocks.layer import Branch, Layer
 from .blocks.rope import Rope
 from .finder import Scope
 from .state import State, StateLayout, States
 from .upload import Placeholders
-from .weights import Stored, Weights
+from .weights import Loaded, Stored, Weights
 
 Kind = TypeVar("Kind", bound=Block)
 
@@ -57,6 +58,7 @@ class Stack:
         return StateLayout(self.layer_states)
 
     def find_layers(self, outer: Scope, module: str) -> list[Stored]:
+        """Find each layer's tensors, whose names start with `module` and the layer's number."""
         scopes = [outer.within(f"{module}.{i}.") for i in range(len(self.layers))]
         for layer, scope in zip(self.layers, scopes, strict=True):
             for branch in layer:
@@ -64,6 +66,13 @@ class Stack:
         if self.norm:
             self.norm.find(outer)
         return [scope.found for scope in scopes]
+
+
+class LoadedBranch(NamedTuple):
+    layer: int
+    spec: Branch
+    # The branches of a layer share one set.
+    weights: Loaded
 
 
 class LoadedStack:
@@ -76,35 +85,40 @@ class LoadedStack:
         self.hidden = self.library.device.buffer((tokens, spec.hidden))
         self.outer = source.load(weights.outer)
         self.branches = [
-            (index, branch, loaded)
+            LoadedBranch(index, branch, loaded)
             for index, loaded in enumerate(map(source.load, weights.layers))
             for branch in spec.layers[index]
         ]
         self._ropes = spec.ropes
         self._angles: dict[Hashable, Angles] = {
-            r: Angles(
+            rope: Angles(
                 self.library,
-                np.array(r.frequencies),
-                r.magnitude,
+                np.array(rope.frequencies),
+                rope.magnitude,
                 tokens,
-                r.short_context,
+                rope.short_context,
                 spec.axes,
-                r.halves,
+                rope.halves,
             )
-            for r in self._ropes
+            for rope in self._ropes
         }
 
     def measure(self, entry: LayerNorm | None = None) -> None:
-        """Show each block some random rows, which have been through the norm that feeds it."""
+        """Show each block some random rows, from which it learns the range of its values.
+
+        The rows go through the norms that feed the block. `entry` is one before the first layer.
+        """
         random = probes(self.hidden.shape[1])
-        rows, last = self.library.device.buffer(random.shape), (entry, self.outer)
+        rows = self.library.device.buffer(random.shape)
+        norm, norm_weights = entry, self.outer
         step = Pass(self.library, Tokens(0, rows, rows), self.states, {}, rows, PROBES)
-        for step.layer, branch, weights in self.branches:
+        for layer, branch, weights in self.branches:
+            step.layer = layer
             rows.write(random)
-            if norm := last[0]:
-                norm.apply(self.library, last[1], rows, rows, PROBES)
+            if norm:
+                norm.apply(self.library, norm_weights, rows, rows, PROBES)
             branch.block.measure(branch.enter(step, weights, None, Output(rows)))
-            last = branch.of_sum, weights
+            norm, norm_weights = branch.of_sum, weights
 
     def project(self, role: str, x: Buffer, out: Output, rows: int) -> None:
         """Multiply by a matrix that stands outside the layers."""
@@ -126,13 +140,15 @@ class LoadedStack:
         last: Operand | None = None,
         faults: Faults | None = None,
     ) -> None:
-        """Take the pass through a part of the branches, and leave its result ready in `last`."""
+        """Take the pass through a part of the branches, each of which adds to `step.hidden`.
+
+        On a GPU, a branch also leaves the sum ready for the next one's first product. The last
+        branch leaves it in `last`.
+        """
         branches, ready = self.branches[part], None
-        for at, (step.layer, branch, weights) in enumerate(branches, 1):
-            next_input = last
-            if at < len(branches):
-                _, reader, its_weights = branches[at]
-                next_input = reader.operand(its_weights, step.count)
-            step.watch = faults.watch(step.layer - 1, self.hidden, step.tokens) if faults else None
+        for (layer, branch, weights), reader in zip_longest(branches, branches[1:]):
+            next_input = reader.spec.operand(reader.weights, step.count) if reader else last
+            step.layer = layer
+            step.watch = faults.watch(layer - 1, self.hidden, step.tokens) if faults else None
             branch.forward(step, weights, ready, Output(step.hidden, Epilogue.ADD, next=next_input))
             ready = next_input

@@ -25,6 +25,8 @@ def read_heads(config: StackConfig) -> Heads:
 
 @dataclass(frozen=True)
 class Attention(Block):
+    """Projects queries, keys and values, attends over the cache, and projects the result."""
+
     hidden: int
     heads: Heads
     rope: Rope | None

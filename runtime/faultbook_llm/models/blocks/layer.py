@@ -14,9 +14,12 @@ from .block import Block, LayerNorm, Pass, Residual, RmsNorm
 
 @dataclass(frozen=True)
 class Branch:
+    """Adds `after(block(before(x)))` to the residual stream x. Either norm may be left out."""
+
     before: RmsNorm | LayerNorm | None
     block: Block
     after: RmsNorm | None = None
+    # This multiplies the block's result, if no norm follows it.
     multiplier: float = 1.0
     # A tensor of one number, by which the norm after it multiplies the whole stream.
     scalar: str | None = None
@@ -57,6 +60,7 @@ class Branch:
         return Residual(step, weights, None, None, out, rows)
 
     def forward(self, step: Pass, weights: Loaded, ready: Operand | None, out: Output) -> None:
+        """Queue the branch's kernels. `ready` is its input, if the branch before has left that."""
         if not self.after:
             out = replace(out, multiplier=self.multiplier)
             self.block.forward(self.enter(step, weights, ready, out))

@@ -13,10 +13,12 @@ from .block import Block, Residual
 
 @dataclass(frozen=True)
 class Mlp(Block):
+    """down(activation(up(x)))"""
+
     hidden: int
     inner: int
     activation: Activation
-    # The modules.
+    # The checkpoint's names for the two projections.
     up: str
     down: str
     biased: bool = True
@@ -33,6 +35,8 @@ class Mlp(Block):
 
 @dataclass(frozen=True)
 class GatedMlp(Block):
+    """down(activation(gate(x)) * up(x))"""
+
     hidden: int
     inner: int
     activation: Activation
@@ -51,9 +55,11 @@ class GatedMlp(Block):
     def find(self, scope: Scope) -> None:
         gate, up, down = (f"{self.module}.{name}" for name in self.names)
         rows = {gate: self.inner, up: self.inner}
+        # Some families store the gate and up as one tensor, and Granite 4 has names of its own.
+        fused = scope.first(f"{self.module}.gate_up_proj", "shared_mlp.input_linear")
         down = scope.first(down, "shared_mlp.output_linear")
-        if scope.has(both := scope.first(f"{self.module}.gate_up_proj", "shared_mlp.input_linear")):
-            rows = {both: 2 * self.inner}
+        if scope.has(fused):
+            rows = {fused: 2 * self.inner}
         scope.projection("gate_up", rows, self.hidden, self.biased, gated=True)
         scope.projection("down", {down: self.hidden}, self.inner, self.biased)
 
@@ -64,11 +70,15 @@ class GatedMlp(Block):
 def activated(
     x: Residual, role: str, down: str, activation: Activation, routing: Routing | None = None
 ) -> tuple[Buffer, Operand | None]:
-    """The input of `down`. The role has an up matrix, with any gate in it or before it."""
+    """The first half of an MLP. Gives the rows that `down` multiplies, and a GPU's copy of them."""
     each = routing.top_k if routing else 1
     inner, ready = x.rows("inner", x.weights.matrices[down][0].cols, each), x.operand(down, each)
     first, *others = x.weights.matrices[role]
-    epilogues = [Epilogue.STORE, Epilogue.GATE] if first.gated or others else [Epilogue.ACTIVATE]
-    for w, epilogue in zip(x.matrices(role), epilogues, strict=False):
+    if others:
+        # A gate that is stored in another format than up is a matrix of its own, and comes first.
+        epilogues = [Epilogue.STORE, Epilogue.GATE]
+    else:
+        epilogues = [Epilogue.STORE if first.gated else Epilogue.ACTIVATE]
+    for w, epilogue in zip(x.matrices(role), epilogues, strict=True):
         x.multiply(w, Output(inner, epilogue, activation, next=ready, passing=not others), routing)
     return inner, ready

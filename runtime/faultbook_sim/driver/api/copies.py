@@ -63,9 +63,10 @@ def _check_races(driver: Driver, stream: Stream, size: int, *sides: tuple[Span, 
         return
     raw = RawFault()
     with context.history.tracking(None):
-        for (allocation, offset), raw.access in sides:
+        for (allocation, offset), access in sides:
+            raw.access = access
             if allocation and engine().sim_track_copy(
-                allocation.native, offset, size, raw.access, ctypes.byref(raw)
+                allocation.native, offset, size, access, ctypes.byref(raw)
             ):
                 raise driver.report(context, diagnose_copy(raw, allocation, context.history))
 
