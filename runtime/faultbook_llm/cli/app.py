@@ -3,7 +3,6 @@
 import json
 import sys
 from contextlib import suppress
-from importlib import metadata
 from typing import Annotated
 
 import typer
@@ -35,6 +34,8 @@ for command in (
 
 def _show_version(wanted: bool) -> None:
     if wanted:
+        from importlib import metadata
+
         print(f"faultbook-llm {metadata.version('faultbook')}")
         raise typer.Exit()
 
