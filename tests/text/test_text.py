@@ -59,7 +59,7 @@ def test_text_that_goes_unread_is_the_same_whenever_it_is_asked_for(tokenizer, i
     for at, id in enumerate(ids, 1):
         token = Token(id, None, "length" if at == len(ids) else None)
         read.add(token)
-        unread.add(token, unread=True)
+        unread.add(token, lazily=True)
         assert unread.completion == read.completion
         if at % 5 == 0:
             assert unread.text == read.text

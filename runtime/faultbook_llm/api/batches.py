@@ -14,19 +14,21 @@ _WINDOW = 2 * LOOK_AHEAD
 def completions(streams: Iterable[Stream]) -> list[Completion]:
     """The streams' results, in their order. A stream is asked for only when there is room for it.
 
-    Each is several objects, which the garbage collector would otherwise walk again and again.
+    With all of them open at once, the garbage collector would walk their objects again and again.
     """
-    later = enumerate(streams)
+    unopened = enumerate(streams)
     results: dict[int, Completion] = {}
     window: dict[int, Stream] = {}
     try:
-        window.update(islice(later, _WINDOW))
+        window.update(islice(unopened, _WINDOW))
         while window:
-            next(iter(window.values()))._take(unread=True)
-            # The others are read too, as their new tokens may end in a stop string.
-            for index in [index for index, stream in window.items() if not stream._catch_up()]:
+            # Waiting for the oldest stream runs a step, which serves the others too.
+            next(iter(window.values()))._take(lazily=True)
+            # All are read now, as their new tokens may end in a stop string.
+            ended = [index for index, stream in window.items() if not stream._catch_up()]
+            for index in ended:
                 results[index] = window.pop(index).result()
-            window.update(islice(later, _WINDOW - len(window)))
+            window.update(islice(unopened, _WINDOW - len(window)))
     finally:
         for stream in window.values():
             stream.close()

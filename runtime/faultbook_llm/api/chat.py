@@ -40,6 +40,8 @@ class ReasoningLimit(NamedTuple):
 
 
 class Request(NamedTuple):
+    """All that is needed to start a stream, for a conversation or for a plain prompt."""
+
     prompt: Encoded
     sampling: Sampling
     # This makes the reply's parser. It is None if the reply can only be text.
@@ -76,6 +78,7 @@ def prepare(
     template, tokenizer = processor.response_template, processor.required_tokenizer()
     if tools.schemas and not (template.calls or template.find("calls")):
         raise ToolsNotSupported()
+    # A reply that can hold no calls, channels or reasoning needs no parser.
     if not (tools.schemas or template.start or template.find("reasoning")):
         return Request(prompt, sampling)
     # The prompt may hold the start of the reply, such as an opened reasoning block.
@@ -83,6 +86,7 @@ def prepare(
     if options.get("continue_final_message") and not template.start:
         begun = as_text(messages[-1].get("content") or "")
     answer_constraint = sampling._constraint
+    # One grammar holds the whole reply, if either the answer or the calls must fit a form.
     enforced = bool(answer_constraint or tools.enforced)
     fields = template.fields_for(tools.schemas, enforced=enforced)
     constrained = bool(answer_constraint) and not tools.required

@@ -40,6 +40,7 @@ class Frontend:
     def prepare(
         self, prompt: Prompt, sampling: Sampling | None, pictures: Sequence[object] = ()
     ) -> Request:
+        """A request to continue a text or token ids, with no chat template."""
         self.require_generator()
         if isinstance(prompt, str):
             self.processor.refuse_if_too_long(prompt)
@@ -48,6 +49,7 @@ class Frontend:
     def prepare_chat(
         self, messages: Sequence[Message], sampling: Sampling | None, options: ChatOptions
     ) -> Request:
+        """A request to answer a conversation."""
         self.require_generator()
         for message in split_pictures(messages)[0]:
             # A template may drop the reasoning from an assistant's text.
@@ -65,6 +67,7 @@ class Frontend:
         self.engine.limits.check(request.prompt.ids, sampling)
 
     def start(self, request: Request) -> Stream:
+        """Queue the request, and give the stream of its answer."""
         self.check(request)
         parser = request.parser() if request.parser else None
         tokenizer, stops = self.processor.tokenizer, tuple(request.sampling.stop)
@@ -73,13 +76,16 @@ class Frontend:
         return Stream(self.engine, request, sequence, transcript, self.processor)
 
     def require_generator(self) -> None:
+        """Raise if the model embeds or reranks, and so cannot write text."""
         if self.recipe:
             raise wrong_kind(self.recipe, "generate")
 
     def texts(self, texts: Iterable[str], prompt: str | None, truncate: bool) -> Iterator[Passage]:
+        """What an embedder runs for these texts."""
         return self._passages(scores=False, truncate=truncate).texts(texts, prompt)
 
     def pairs(self, query: str, documents: Iterable[str], truncate: bool) -> Iterator[Passage]:
+        """What a cross-encoder runs, to score each document against the query."""
         return self._passages(scores=True, truncate=truncate).pairs(query, documents)
 
     def results(self, passages: Iterable[Passage]) -> Iterator[NDArray[np.float32]]:

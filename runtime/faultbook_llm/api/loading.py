@@ -87,6 +87,7 @@ def load_together(
 
 
 def _supervised(options: LoadOptions, step_timeout: float | None) -> tuple[Model, ModelInfo]:
+    """A model whose engine is in a worker. Its text is handled here, in the caller's process."""
     from ..worker.supervisor import Supervisor
 
     if not isinstance(options.device, str):

@@ -66,6 +66,7 @@ class Model:
         self._resources.close()
 
     def encode(self, text: str) -> list[int]:
+        """The token ids of a text, as a plain prompt gets them."""
         return self._processor.ids(text)
 
     def encode_chat(self, messages: Sequence[Message], **options: Unpack[ChatOptions]) -> list[int]:
@@ -73,6 +74,7 @@ class Model:
         return chat.encode(self._processor, messages, options)[0].ids
 
     def decode(self, token_ids: Iterable[int]) -> str:
+        """The text of these tokens, without the special ones."""
         ids = self._processor.ids(token_ids)
         check_tokens(ids, self.vocab_size)
         return self._processor.required_tokenizer().decode(ids)
@@ -95,6 +97,7 @@ class Model:
     def stream(
         self, prompt: Prompt, sampling: Sampling | None = None, *, images: Sequence[object] = ()
     ) -> Stream:
+        """As `generate`, but the answer can be read as it comes."""
         return self._frontend.start(self._frontend.prepare(prompt, sampling, images))
 
     def stream_chat(
@@ -103,6 +106,7 @@ class Model:
         sampling: Sampling | None = None,
         **options: Unpack[ChatOptions],
     ) -> Stream:
+        """As `chat`, but the answer can be read as it comes."""
         return self._frontend.start(self._frontend.prepare_chat(messages, sampling, options))
 
     def session(self, messages: Sequence[Message] = ()) -> Session:

@@ -19,6 +19,8 @@ Content = str | Sequence[Mapping[str, Any]]
 
 
 class Chats(Protocol):
+    """What a session needs of its `Model`."""
+
     def stream_chat(self, messages: Sequence[Message], sampling: Sampling | None) -> Stream: ...
 
 

@@ -90,6 +90,7 @@ class Stream(Closing):
         """Return once the stream is `ready`, without blocking the event loop."""
         import asyncio
 
+        # An engine in this process steps only while someone waits, so a thread must do that.
         if not self._engine.runs_by_itself:
             if not self.ready:
                 await asyncio.to_thread(self._wait)
@@ -107,12 +108,13 @@ class Stream(Closing):
     def result(self) -> Completion:
         """Generate whatever is left, and give the whole answer."""
         while not self.closed:
-            self._take(unread=True)
+            self._take(lazily=True)
         if self._transcript.completion is None:
             raise self._sequence.error or InvalidState.StreamClosed()
         return self._transcript.completion
 
     def close(self) -> None:
+        """Cancel the request, if it has not ended."""
         self.closed = True
         self._engine.cancel(self._sequence)
         while self._on_close:
@@ -125,10 +127,11 @@ class Stream(Closing):
     def _catch_up(self) -> bool:
         """Take the tokens that are ready, and say whether more are to come."""
         while self.ready and not self.closed:
-            self._take(unread=True)
+            self._take(lazily=True)
         return not self.closed
 
     def _wait(self) -> None:
+        """Block until the stream is `ready`. A failure closes it, and `result` raises it again."""
         try:
             self._engine.wait(self._sequence)
         except BaseException as error:
@@ -137,7 +140,8 @@ class Stream(Closing):
             self.close()
             raise
 
-    def _take(self, *, unread: bool = False, keep_logprobs: bool = True) -> Delta | None:
+    def _take(self, *, lazily: bool = False, keep_logprobs: bool = True) -> Delta | None:
+        """Wait for the next token, and add it to the transcript, which explains `lazily`."""
         if self.closed:
             return None
         sequence, transcript = self._sequence, self._transcript
@@ -147,11 +151,12 @@ class Stream(Closing):
             if sequence.error:
                 raise sequence.error
             return None
+        # What the engine found out about the prompt comes with the first token.
         if not transcript.tokens:
             transcript.cached_tokens = sequence.reused
             transcript.prompt_logprobs = sequence.prompt_logprobs
         limit = self._reasoning_limit
-        delta = transcript.add(sequence.output.popleft(), unread and not limit, keep_logprobs)
+        delta = transcript.add(sequence.output.popleft(), lazily and not limit, keep_logprobs)
         if transcript.completion:
             self.close()
         # A token that adds text to the reasoning ends no character halfway.

@@ -64,20 +64,23 @@ class Transcript:
         self._detokenizer = tokenizer and Detokenizer(tokenizer.decode, prompt)
         # The parser passes no mark on, so a stop string that holds one must be found before it.
         marks = [*self._specials.values(), *(parser.marks if parser else ())]
-        early = [stop for stop in stops if not parser or any(mark in stop for mark in marks)]
-        self._stops = StopStrings(early, self._specials)
+        before_parser = [stop for stop in stops if not parser or any(m in stop for m in marks)]
+        self._stops = StopStrings(before_parser, self._specials)
         if parser:
-            parser.stop_at([stop for stop in stops if stop not in early])
+            parser.stop_at([stop for stop in stops if stop not in before_parser])
         self._parser, self._one_call = parser, one_call
+        # Text that can end the answer must be seen as soon as it comes.
         self._may_decode_later = not (stops or one_call)
         # This has the text of each token that has been decoded.
         self._pieces: list[str] = []
+        # How many characters have been decoded, including those that are held back.
         self._length = 0
         self._reasoning: list[str] = []
         self._calls: list[ToolCall] = []
         self.tokens: list[Token] = []
         self.cached_tokens = 0
         self.prompt_logprobs: list[TokenLogprobs] = []
+        # This is set when the answer ends.
         self.completion: Completion | None = None
 
     @property
@@ -89,14 +92,15 @@ class Transcript:
     def is_reasoning(self) -> bool:
         return bool(self._parser and self._parser.is_reasoning)
 
-    def add(self, token: Token, unread: bool = False, keep_logprobs: bool = True) -> Delta | None:
+    def add(self, token: Token, lazily: bool = False, keep_logprobs: bool = True) -> Delta | None:
         """Add a token, and give what it settles.
 
-        With `unread`, the caller will not look at that, so decoding may be put off and None given.
+        A caller that wants only the whole answer adds `lazily`. Then decoding may be put off, and
+        None is given. The next `Delta` has the text of the tokens that were put off too.
         """
         self.tokens.append(token if keep_logprobs else token._replace(logprobs=None))
         # Decoding is several times slower just after a step has swept the processor's caches.
-        if unread and self._may_decode_later and not token.finish_reason:
+        if lazily and self._may_decode_later and not token.finish_reason:
             return None
         *earlier, last = self._decode_rest()
         if earlier:
@@ -116,7 +120,7 @@ class Transcript:
             return ""
         text, spelling = "", self._specials.get(token.id)
         if token.finish_reason == "stop":
-            pass
+            pass  # An end token has no text.
         elif spelling is None:
             text = self._detokenizer.add(token.id)
         elif self._parser and self._parser.needs(spelling):
@@ -127,6 +131,7 @@ class Transcript:
         return self._stops.add(text, token.id, last=bool(token.finish_reason))
 
     def _decode(self, token: Token) -> Delta:
+        """Pass a token's text through the parser, and finish the answer if it ends here."""
         offset = self._length
         text, reasoning, calls = self._text_of(token), "", []
         reason = "stop" if self._stops.found else token.finish_reason
@@ -144,18 +149,21 @@ class Transcript:
         prompt_logprobs = [] if self._pieces else self.prompt_logprobs
         self._pieces.append(text)
         if reason:
-            self.completion = Completion(
-                "".join(self._pieces),
-                [token.id for token in self.tokens],
-                reason,
-                self._prompt_tokens,
-                [token.logprobs for token in self.tokens if token.logprobs],
-                self.cached_tokens,
-                "".join(self._reasoning),
-                self._calls,
-                self.prompt_logprobs,
-                self._stops.found or (self._parser.stopped if self._parser else None),
-            )
+            self.completion = self._completed(reason)
         return Delta(
             token.id, token.logprobs, text, reasoning, calls, reason, prompt_logprobs, offset
+        )
+
+    def _completed(self, reason: FinishReason) -> Completion:
+        return Completion(
+            text="".join(self._pieces),
+            token_ids=[token.id for token in self.tokens],
+            finish_reason=reason,
+            prompt_tokens=self._prompt_tokens,
+            logprobs=[token.logprobs for token in self.tokens if token.logprobs],
+            cached_tokens=self.cached_tokens,
+            reasoning="".join(self._reasoning),
+            tool_calls=self._calls,
+            prompt_logprobs=self.prompt_logprobs,
+            stop_string=self._stops.found or (self._parser.stopped if self._parser else None),
         )

@@ -34,11 +34,13 @@ class Window:
         return not self.queued or self.queued[0].done
 
     def fill(self) -> None:
+        """Submit passages until the window is full, or none is left."""
         for passage in itertools.islice(self._remaining, _WINDOW - len(self.queued)):
             self.queued.append(sequence := self._engine.submit_for_logits(passage))
             sequence.listener = self.listener
 
     def take(self) -> NDArray[np.float32]:
+        """Wait for the result of the oldest passage."""
         self._engine.wait(self.queued[0])
         sequence = self.queued.popleft()
         if isinstance(sequence.error, NonFiniteLogits):

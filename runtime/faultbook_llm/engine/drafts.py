@@ -82,7 +82,7 @@ class ModelDrafter(Drafter):
         self._copies: dict[Sequence, Sequence] = {}
 
     def propose(self, lengths: Mapping[Sequence, int]) -> Drafts:
-        for sequence in [s for s in self._copies if s.done or s.row < 0]:
+        for sequence in [s for s in self._copies if s.done or not s.is_running]:
             self._copies.pop(sequence).done = True
         wanted = {self._updated_copy(sequence): sequence for sequence in lengths}
         drafts: Drafts = {}
@@ -103,7 +103,12 @@ class ModelDrafter(Drafter):
 
         def next_chunk(chunk: Chunk) -> Chunk | None:
             copy = chunk.sequence
-            if copy not in wanted or copy.row < 0 or copy.done or confidence[copy] < _CONFIDENT:
+            if (
+                copy not in wanted
+                or not copy.is_running
+                or copy.done
+                or confidence[copy] < _CONFIDENT
+            ):
                 return None
             is_short = len(drafts[copy]) < lengths[wanted[copy]]
             return self._scheduler.chunk_after(chunk, drafts[copy][-1]) if is_short else None

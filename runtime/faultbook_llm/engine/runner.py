@@ -1,4 +1,9 @@
-"""Starts scheduled steps on the device, and collects what they chose."""
+"""Starts scheduled steps on the device, and collects the tokens that they chose.
+
+A step's inputs are first staged, which means written into arrays on the host. One copy takes them
+all to the device, and a recorded graph then runs the model and the sampler. An output is a token of
+the step that is given logits, and a sequence's row is its place in the tables on the device.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -37,6 +42,7 @@ class QueuedStep(NamedTuple):
     # For each output, how many of the likeliest tokens are wanted, if logprobs are.
     tops: list[int | None]
     step: Step
+    # This waits for the device, and gives what the sampler wrote.
     results: Callable[[], NDArray[np.int32]]
 
     def finish(self) -> tuple[list[int], list[TokenLogprobs | None]]:
@@ -47,6 +53,13 @@ class QueuedStep(NamedTuple):
         if not self.shape.logprobs:
             return tokens, [None] * count
         return tokens, read_logprobs(self.tops, ranked)
+
+
+class _Staged(NamedTuple):
+    shape: Shape
+    # These two have an entry for each output. `tops` is as in `QueuedStep`.
+    tops: list[int | None]
+    outputs: list[LogitRow]
 
 
 class Runner:
@@ -63,6 +76,7 @@ class Runner:
         """Queue a step. With `ahead`, its ids are the tokens that the step before will choose."""
         step = self._step
         shape, tops, outputs = self._stage(chunks)
+        # Other processes work out the grammars' masks while the device runs the model.
         if shape.masks:
             ask_for_masks(outputs)
         step.inputs.push()
@@ -70,6 +84,7 @@ class Runner:
             step.take_chosen_ids(len(tops))
         is_embedded = not ahead and self._embed_pictures(chunks, shape)
         self._run(step.launch, shape, is_embedded)
+        # With masks, that launch stopped short of sampling.
         if shape.masks:
             masks = masks_of(outputs, shape.outputs, step.masks.shape[1])
             step.masks.view(0, masks.shape).write(masks)
@@ -82,6 +97,7 @@ class Runner:
         return self._decoder.logits.view(first * vocab, (count, vocab)).read()
 
     def explain(self, sequence: Sequence, position: int) -> NonFiniteLogits:
+        """The error for logits that were not finite, with the layer that the kernels blame."""
         return self._decoder.faults.explain(sequence.row, position)
 
     def close(self) -> None:
@@ -94,62 +110,62 @@ class Runner:
         else:
             self._graphs.run((shape, *options), partial(launch, shape, *options))
 
-    def _stage(self, chunks: list[Chunk]) -> tuple[Shape, list[int | None], list[LogitRow]]:
-        """Write a step's inputs on the host. Gives its shape, `QueuedStep.tops` and its outputs."""
+    def _stage(self, chunks: list[Chunk]) -> _Staged:
+        """Write a step's inputs on the host, with the chunks' tokens one after another."""
         host = self._step.host
-        ids, positions, sequences = host["ids"], host["positions"], host["sequences"]
+        ids, positions, rows = host["ids"], host["positions"], host["sequences"]
         outputs: list[LogitRow] = []
         tops: list[int | None] = []
-        count = decoding = 0
-        adjusts = logprobs = masks = False
+        count = 0
         for chunk in chunks:
             sequence, output_positions = chunk.sequence, chunk.output_positions
             self._stage_state(chunk)
-            adjusts |= sequence.sampling._adjusts
-            # Only the chunks at the very start of the step can count as decoding.
-            if decoding == count and len(chunk.ids) == chunk.drafted + 1:
-                decoding += len(chunk.ids)
             draft_start = len(chunk.ids) - chunk.drafted
             for position, token in enumerate(chunk.ids, chunk.start):
-                ids[count], positions[count], sequences[count] = token, position, sequence.row
+                ids[count], positions[count], rows[count] = token, position, sequence.row
                 if position in output_positions:
-                    top = self._stage_output(sequence, position, count, len(outputs))
-                    tops.append(top)
+                    tops.append(self._stage_output(sequence, position, count, len(outputs)))
                     draft_so_far = chunk.ids[draft_start : position + 1 - chunk.start]
                     outputs.append(LogitRow(sequence, draft_so_far))
-                    masks |= sequence.constraint is not None
-                    logprobs |= top is not None
                 count += 1
-        gathers = len(outputs) < count
-        shape = Shape(count, decoding, len(outputs), gathers, adjusts or masks, logprobs, masks)
+        shape = _shape_of(chunks)
         if self._cuda:
-            shape = shape.padded()
-            for index in range(count, shape.tokens):
-                ids[index], positions[index], sequences[index] = 0, -1, -1
-            for row in range(len(outputs), shape.outputs):
-                host["rows"][row], host["tops"][row] = 0, -1
+            shape = self._stage_padding(shape)
         spans.stage(self._decoder.spec, chunks, shape.tokens, host)
-        return shape, tops, outputs
+        return _Staged(shape, tops, outputs)
 
-    def _stage_output(self, sequence: Sequence, position: int, index: int, row: int) -> int | None:
-        """Ask for the logits of the step's token `index` in `row`, and say how to sample them.
+    def _stage_padding(self, shape: Shape) -> Shape:
+        """Fill the step up to a size that has a graph, with tokens that belong to no sequence."""
+        host, padded = self._step.host, shape.padded()
+        for index in range(shape.tokens, padded.tokens):
+            host["ids"][index], host["positions"][index], host["sequences"][index] = 0, -1, -1
+        for output in range(shape.outputs, padded.outputs):
+            host["rows"][output], host["tops"][output] = 0, -1
+        return padded
+
+    def _stage_output(
+        self, sequence: Sequence, position: int, index: int, output: int
+    ) -> int | None:
+        """Make the step's token number `index` its output number `output`, and say how to sample.
 
         Returns how many of the likeliest tokens are wanted, or None if no logprobs are.
         """
         host, top = self._step.host, sequence.sampling.logprobs
         if top:
             top = min(top, self._decoder.spec.vocab)
-        host["rows"][row] = index
-        host["tops"][row] = -1 if top is None else top
+        host["rows"][output] = index
+        host["tops"][output] = -1 if top is None else top
         # Within a prompt the next token is known, and is the one whose logprob is wanted.
         is_known = position + 1 < len(sequence.tokens)
-        host["targets"][row] = sequence.tokens[position + 1] if is_known else -1
-        write_policy(sequence, position + 1, host["policies"], row)
+        host["targets"][output] = sequence.tokens[position + 1] if is_known else -1
+        write_policy(sequence, position + 1, host["policies"], output)
         return top
 
     def _stage_state(self, chunk: Chunk) -> None:
         """Tell the device where the sequence's state is, and set up a row that is new to it."""
-        sequence, slots = chunk.sequence, [-1, -1]
+        sequence = chunk.sequence
+        # Recurrent layers read their state from one slot, and write it to another.
+        slots = [-1, -1]
         for cache, allocation in zip_longest(self._decoder.states.caches, sequence.allocations):
             if isinstance(allocation, KvPages):
                 cache.assign(sequence.row, allocation.pages, chunk.end)
@@ -173,3 +189,21 @@ class Runner:
         self._step.embed(shape)
         spans.splice(self._tower, chunks, self._decoder.hidden)
         return True
+
+
+def _shape_of(chunks: list[Chunk]) -> Shape:
+    tokens = decoding = outputs = 0
+    adjusts = logprobs = masks = False
+    for chunk in chunks:
+        sequence = chunk.sequence
+        # Only the chunks at the very start of the step can count as decoding.
+        if decoding == tokens and len(chunk.ids) == chunk.drafted + 1:
+            decoding += len(chunk.ids)
+        tokens += len(chunk.ids)
+        outputs += chunk.outputs
+        adjusts |= sequence.sampling._adjusts
+        if chunk.outputs:
+            logprobs |= sequence.sampling.logprobs is not None
+            masks |= sequence.constraint is not None
+    gathers = outputs < tokens
+    return Shape(tokens, decoding, outputs, gathers, adjusts or masks, logprobs, masks)

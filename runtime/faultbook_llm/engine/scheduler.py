@@ -1,4 +1,9 @@
-"""Decides which tokens each step runs: continuous batching, chunked prefill and preemption."""
+"""Decides which tokens each step runs.
+
+A step is one forward pass over a limited number of tokens. Each running sequence may put one chunk
+into it: a part of its prompt, or the one token that it generated last. The engine calls `schedule`
+before a step, and `commit` for each chunk after it.
+"""
 
 from collections import Counter, deque
 from collections.abc import Mapping
@@ -25,7 +30,7 @@ class Chunk(NamedTuple):
     ids: list[int]
     # How many tokens need logits. They are the last ones before the `tail`.
     outputs: int
-    # How many of the last ids are only a draft.
+    # How many of the last ids are a draft: guesses, which the step checks and may reject.
     drafted: int = 0
     # How many of the last ids get their logits in a later step. This happens when a picture that
     # cannot be cut needs more logits than one step gives, and so is run several times.
@@ -38,6 +43,11 @@ class Chunk(NamedTuple):
     @property
     def output_positions(self) -> range:
         return range(self.end - self.tail - self.outputs, self.end - self.tail)
+
+    def with_draft(self, draft: list[int]) -> "Chunk":
+        """Each guessed token needs logits too, to check the one after it."""
+        outputs = self.outputs + len(draft)
+        return Chunk(self.sequence, self.start, self.ids + draft, outputs, len(draft), self.tail)
 
 
 class Scheduler:
@@ -55,6 +65,7 @@ class Scheduler:
         self.running: list[Sequence] = []
         self.preemptions = 0
         self.max_tokens = max_tokens
+        # The most tokens of one step that can be given logits.
         self._max_outputs = max_outputs
         self._free_rows = list(reversed(range(max_sequences)))
 
@@ -72,40 +83,46 @@ class Scheduler:
         """The chunks of the next step, with state reserved for them."""
         self.reap()
         self._admit()
-        chunks = []
-        free_tokens, free_outputs = self.max_tokens, self._max_outputs
-        # Those with the least left to do go first, so that a long prompt stalls no one. The oldest
-        # prompt still gets a quarter of the step, or short ones could put it off for ever.
         ready = [s for s in self.running if not s.constraint or s.constraint.ready]
-        oldest = next((s for s in ready if _uncomputed(s) > PAGE), None)
-        kept_for_oldest = 0
-        if oldest:
-            share = min(_uncomputed(oldest), self.max_tokens // 4)
-            kept_for_oldest = oldest.cut_after(oldest.computed + share) - oldest.computed
-        for sequence in sorted(ready, key=_uncomputed):
+        # Those with the least left to do go first, so that a long prompt stalls no one. Some room
+        # is kept for the oldest prompt, or short ones could put it off for ever.
+        oldest = next(filter(_is_prefilling, ready), None)
+        kept_for_oldest = self._guaranteed_tokens(oldest) if oldest else 0
+        free_tokens, free_outputs = self.max_tokens, self._max_outputs
+        chunks = []
+        for sequence in sorted(ready, key=_tokens_left):
             # Making room for an earlier chunk may have preempted the oldest prompt.
-            if oldest and (sequence is oldest or oldest.row < 0):
+            if oldest and (sequence is oldest or not oldest.is_running):
                 kept_for_oldest = 0
-            is_decoding = _uncomputed(sequence) == 1
+            is_decoding = _tokens_left(sequence) == 1
             room = free_tokens if is_decoding else free_tokens - kept_for_oldest
-            if free_outputs and (chunk := self._chunk(sequence, room, free_outputs)):
+            if free_outputs and (chunk := self._next_chunk(sequence, room, free_outputs)):
                 chunks.append(chunk)
                 free_tokens -= len(chunk.ids)
                 free_outputs -= chunk.outputs
         # Making room for a later chunk may have preempted the sequence of an earlier one.
-        return [chunk for chunk in chunks if chunk.sequence.row >= 0]
+        return [chunk for chunk in chunks if chunk.sequence.is_running]
 
-    def _chunk(self, sequence: Sequence, max_tokens: int, max_outputs: int) -> Chunk | None:
+    def _guaranteed_tokens(self, prompt: Sequence) -> int:
+        """A quarter of a step, or more if that would end inside a picture that cannot be cut."""
+        share = min(_tokens_left(prompt), self.max_tokens // 4)
+        return prompt.cut_after(prompt.computed + share) - prompt.computed
+
+    def _next_chunk(self, sequence: Sequence, max_tokens: int, max_outputs: int) -> Chunk | None:
         """As many of the sequence's next tokens as fit within both limits."""
         start, length = sequence.computed, len(sequence.tokens)
         end = sequence.cut_before(min(length, start + max_tokens))
         first_output = max(start, sequence.scored)
         if sequence.scores_prompt:
             end = min(end, sequence.cut_after(first_output + max_outputs))
-        if end <= start or not (end := self._reserve(sequence, end)):
+        if end <= start:
+            return None
+        end = self._reserve(sequence, end)
+        if not sequence.is_running:
             return None
         ids = sequence.tokens[start:end]
         if not sequence.scores_prompt:
+            # Only the last token's logits are needed, to choose the next token.
             return Chunk(sequence, start, ids, outputs=1 if end == length else 0)
         outputs = min(max_outputs, end - first_output)
         return Chunk(sequence, start, ids, outputs, tail=end - first_output - outputs)
@@ -119,14 +136,12 @@ class Scheduler:
             self._max_outputs - sum(chunk.outputs for chunk in chunks),
         )
         extended = []
-        for sequence, start, ids, outputs, _, tail in chunks:
-            end = start + len(ids)
-            draft = drafts.get(sequence, [])[:room] if outputs == 1 else []
-            if draft := self.states.trim_draft(draft, end):
-                reached = self.states.reserve(sequence, start, end + len(draft))
-                draft = draft[: reached - end]
-            outputs += len(draft)
-            extended.append(Chunk(sequence, start, ids + draft, outputs, len(draft), tail))
+        for chunk in chunks:
+            draft = drafts.get(chunk.sequence, [])[:room] if chunk.outputs == 1 else []
+            if draft := self.states.trim_draft(draft, chunk.end):
+                reached = self.states.reserve(chunk.sequence, chunk.start, chunk.end + len(draft))
+                draft = draft[: reached - chunk.end]
+            extended.append(chunk.with_draft(draft))
             room -= len(draft)
         return extended
 
@@ -144,15 +159,14 @@ class Scheduler:
         """
         if self.waiting or len(chunks) != len(self.running):
             return None
-        for sequence, _, ids, outputs, *_ in chunks:
-            decodes = len(ids) == outputs == 1 and not sequence.scores_prompt
-            if sequence.done or not decodes or len(sequence.tokens) + 1 >= sequence.limit:
-                return None
-        later = [found for chunk in chunks if (found := self.chunk_after(chunk, 0))]
+        if not all(map(_will_decode_again, chunks)):
+            return None
+        later = [found for chunk in chunks if (found := self.chunk_after(chunk, token=0))]
         return later if len(later) == len(chunks) else None
 
     def commit(self, chunk: Chunk, length: int) -> None:
         """Keep what the step computed for the first `length` tokens of the chunk's sequence."""
+        # A picture with logits still to give is not kept, so that the next step runs it again.
         if chunk.tail:
             chunk.sequence.scored = chunk.output_positions.stop
             length = chunk.sequence.cut_before(chunk.output_positions.stop)
@@ -164,7 +178,7 @@ class Scheduler:
         Returns the position that was reached, or 0 if this sequence was itself preempted.
         """
         start = sequence.computed
-        while sequence.row >= 0:
+        while sequence.is_running:
             if (reached := self.states.reserve(sequence, start, end)) > start:
                 return reached
             self._requeue(self.running[-1])
@@ -180,6 +194,7 @@ class Scheduler:
                 return
             if not self.states.start(sequence, self.running):
                 return
+            # A sequence that was preempted before its first token starts its results afresh.
             if len(sequence.tokens) == sequence.prompt_length:
                 sequence.reused, sequence.prompt_logprobs = sequence.computed, []
             if sequence.logits:
@@ -193,26 +208,28 @@ class Scheduler:
 
         One with a slow grammar comes last. One whose prefix another is computing waits for it.
         """
-        counts = Counter(s.request for s in self.running)
-        prompts = [s for s in self.running if _uncomputed(s) > PAGE and not _has_slow_grammar(s)]
-        crowded = (
-            len(prompts) >= _MOST_PROMPTS and sum(map(_uncomputed, prompts)) >= self.max_tokens
-        )
+        running_choices = Counter(s.request for s in self.running)
+        prompts = [s for s in self.running if _is_prefilling(s) and not _has_slow_grammar(s)]
+        prompts_fill_a_step = sum(map(_tokens_left, prompts)) >= self.max_tokens
+        only_short = prompts_fill_a_step and len(prompts) >= _MOST_PROMPTS
+        # The lowest rank wins. This first one is worse than any sequence's.
         best, best_rank = None, (True, len(self.running) + 1)
-        # Other threads may add to the queue meanwhile.
+        # The queue is copied, since other threads may add to it meanwhile.
         for sequence in list(islice(self.waiting, LOOK_AHEAD)):
-            rank = _has_slow_grammar(sequence), counts[sequence.request]
+            rank = _has_slow_grammar(sequence), running_choices[sequence.request]
             if sequence.done or rank >= best_rank:
                 continue
-            if crowded and len(sequence.tokens) > self.max_tokens // 4:
+            if only_short and len(sequence.tokens) > self.max_tokens // 4:
                 continue
-            if not any(self.states.gains_by_waiting(sequence, other) for other in prompts):
-                best, best_rank = sequence, rank
-                if rank == (False, 0):
-                    break
+            if any(self.states.gains_by_waiting(sequence, other) for other in prompts):
+                continue
+            best, best_rank = sequence, rank
+            if rank == (False, 0):
+                break  # No other can rank lower.
         return best
 
     def _can_spare_a_row(self) -> bool:
+        """A quick test of whether `_free_a_row_for` could succeed for any sequence."""
         requests = {s.request for s in self.running}
         return len(requests) < len(self.running) or any(map(_has_slow_grammar, self.running))
 
@@ -239,6 +256,7 @@ class Scheduler:
         self.waiting.appendleft(sequence)
 
     def _evict(self, sequence: Sequence) -> None:
+        """Take a sequence out of the batch, and give back its row, pages and grammar's process."""
         self.running.remove(sequence)
         self.states.release(sequence)
         if sequence.constraint:
@@ -247,8 +265,20 @@ class Scheduler:
         sequence.row = -1
 
 
-def _uncomputed(sequence: Sequence) -> int:
+def _tokens_left(sequence: Sequence) -> int:
+    """How many of its tokens the model has yet to run. That is one while it is decoding."""
     return len(sequence.tokens) - sequence.computed
+
+
+def _is_prefilling(sequence: Sequence) -> bool:
+    return _tokens_left(sequence) > PAGE
+
+
+def _will_decode_again(chunk: Chunk) -> bool:
+    """Whether the chunk generates one token, which its limit does not make the last."""
+    sequence = chunk.sequence
+    is_decoding = len(chunk.ids) == chunk.outputs == 1 and not sequence.scores_prompt
+    return is_decoding and not sequence.done and len(sequence.tokens) + 1 < sequence.limit
 
 
 def _has_slow_grammar(sequence: Sequence) -> bool:

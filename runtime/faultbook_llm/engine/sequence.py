@@ -76,6 +76,10 @@ class Sequence:
         """The choices of one request have the same prompt, and share one turn in the queue."""
         return hash(tuple(self.tokens[: self.prompt_length]))
 
+    @property
+    def is_running(self) -> bool:
+        return self.row >= 0
+
     def cut_before(self, position: int) -> int:
         """The last position up to this one where a step may end.
 
