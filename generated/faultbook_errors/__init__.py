@@ -5,44 +5,35 @@
 
 from __future__ import annotations
 
-from ._catalog import (
-    Boundary,
-    Location,
-    _context,
-    _locate,
-    _Rule,
-    by_code,
-    exit_code,
-    from_record,
-    http_status,
-    is_retryable,
-    status_name,
-)
+from ._catalog import Boundary, _context, _locate, _Rule, from_record
 from ._state import (
+    Location,
+    _array,
     _case_of,
     _derived,
-    _Fault,
-    _Later,
-    _note_fields,
-    _registry,
-    _Status,
-    _wrap,
-    _wrap_os,
-)
-from ._wire import (
-    _array,
-    _encode,
     _exception,
+    _Fault,
     _float,
     _int,
+    _Later,
     _location,
     _made,
     _none,
+    _note_fields,
+    _registry,
+    _Status,
     _str,
     _union,
+    _wrap,
+    _wrap_os,
+    by_code,
+    exit_code,
     from_dict,
     from_problem,
     http_headers,
+    http_status,
+    is_retryable,
+    status_name,
     to_problem,
 )
 
@@ -7881,7 +7872,6 @@ else:
 _registry.module = __name__
 _registry.root = "FaultbookError"
 _registry.skip_frames = ("faultbook_llm.device", "faultbook_llm.ops.library")
-_registry.encode = _encode
 _registry.codes = {
     "FB0001": "DriverError",
     "FB0002": "NvrtcError",

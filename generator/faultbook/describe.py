@@ -136,6 +136,7 @@ class _Describer:
                 "names": list(map(str, catalog.names)),
                 "helpers": None if output.helpers is None else list(output.helpers),
                 "single_module": output.single_module,
+                "has_overrides": output.templates is not None,
                 "module": output.module,
                 "message_attribute": output.message_attribute,
                 "reexports": list(map(str, output.reexports)),

@@ -70,6 +70,8 @@ class ClassFacts:
             "constructor": constructor,
             "args": own.get("args", {"fields": None}) if "args" in changed else None,
             "text": self._text(entry),
+            # The body of `_Fault`, for a root that takes its place.
+            "behaviour": None,
             "spell": members and partial(self._imports.past_members, members),
         }
         if facts["cases"] or any(each["type"] for each in facts["attributes"]):

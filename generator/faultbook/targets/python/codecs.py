@@ -6,13 +6,13 @@ from faultbook.shapes import Tree
 _READERS = {
     **{kind: f"_{kind}" for kind in ("none", "bool", "int", "float", "str", "bytes", "location")},
     "any": "_any",
+    **{kind: f'_time("{kind}")' for kind in ("date", "datetime", "time")},
     "timedelta": "_duration",
     "error": "_exception",
     "exception": "_exception",
 }
 # Within a union, JSON's own types go first, and those that read any text or any data go last.
 _FIRST, _LAST = ("none", "bool", "int", "str", "literal"), ("float", "bytes", "outside", "any")
-_TIMES = ("date", "datetime", "time", "timedelta")
 
 
 def reader(tree: Tree) -> str:
@@ -83,12 +83,8 @@ def writer(tree: Tree) -> str | None:
     return steps[0] if steps else None
 
 
-def outside_writers(tree: Tree) -> set[str]:
-    """The helpers that the encoder needs for such a value. Without them it writes its text."""
-    if tree["kind"] in ("any", "outside"):
-        return {"_write_model", "_write_time"}
-    own = {"_write_time"} if tree["kind"] in _TIMES else set()
-    return own.union(*map(outside_writers, tree["args"]))
+def kinds_in(tree: Tree) -> set[str]:
+    return {tree["kind"]}.union(*map(kinds_in, tree["args"]))
 
 
 def is_typed(tree: Tree) -> bool:

@@ -5,15 +5,13 @@ from collections.abc import Collection
 from typing import Any
 
 from faultbook.describe import Entry
-from faultbook.literals import Code
 from faultbook.targets.python.classes import ClassFacts
-from faultbook.targets.python.codecs import outside_writers
 from faultbook.targets.python.functions import boundary_facts, context_facts, table_facts
 from faultbook.targets.python.imports import Imports, import_order
 from faultbook.targets.python.linking import MODULES, Definition, NameTaken, folded, link, respelt
 from faultbook.targets.python.needs import needs_of
 
-_FASTAPI_USES = ("_registry", "_members", "_phrases", "http_headers", "to_problem")
+_FASTAPI_USES = ("_registry", "_members", "http_headers", "to_problem")
 
 
 def facts(data: Entry) -> dict[str, Any]:
@@ -44,18 +42,24 @@ class _Package:
         used = {name for each in users for name in each.helpers}
         used.update(_FASTAPI_USES if has_fastapi else ())
         behaviours = needs.behaviours if needs.based else set()
-        linked = link(used | behaviours, needs.options)
-        registry = self._registry(linked.values()) if "_registry" in linked else None
-        if registry is not None:
-            imports.helpers |= {"_registry", *registry.get("writers", ())}
-        linked = folded(link(used | behaviours | imports.helpers, needs.options))
+        linked = folded(link(used | behaviours, needs.options))
+        registry = None
+        if "_registry" in linked:
+            registry = self._registry(linked.values())
+            imports.helpers.add("_registry")
         # A few helpers stand above the classes, which saves importing another file.
-        is_small = all(each.module == "_state" for each in linked.values())
+        is_small = not needs.helpers and all(each.module == "_state" for each in linked.values())
         joined = single_module or (is_small and not features and "_allocate" not in linked)
         own_names = {*(linked if joined else used | imports.helpers), *needs.exports}
         if taken := own_names.intersection(self._python["names"]):
             raise NameTaken(min(taken))
-        main |= self._copied(linked.values() if joined else (), imports, None)
+        root = self._plain_root(main["definitions"]) if joined else None
+        spellings = {"_Fault": root["name"]} if root else {}
+        main |= self._copied(linked.values() if joined else (), imports, None, spellings)
+        if root:
+            [base] = [each for each in main["helpers"] if each["name"] == "_Fault"]
+            main["helpers"].remove(base)
+            root |= {"bases": root["bases"][1:], "behaviour": base["source"].partition("\n")[2]}
         for each in [] if joined else users:
             for name in each.helpers:
                 each.need(f".{linked[name].module}", name)
@@ -111,6 +115,15 @@ class _Package:
             "record_size": data["c"]["record_size"] if "RECORD_SIZE" in needs.exports else None,
         }
 
+    def _plain_root(self, definitions: list[Entry]) -> Entry | None:
+        """The root, if it adds nothing to `_Fault` and so can hold that class's body itself."""
+        root, *others = definitions
+        is_alone = not any("_Fault" in each["bases"] or each["text"] for each in others)
+        is_empty = not (root["has_attributes"] or root["constructor"] or root["args"])
+        # A method that a user's template adds would replace ours, rather than override it.
+        is_plain = root["bases"][0] == "_Fault" and not self._python["has_overrides"]
+        return root if is_alone and is_empty and is_plain else None
+
     def _feature(self, home: str) -> dict[str, Any]:
         imports = Imports(self._data, self._needs.classes, self._homes, home)
         writer = ClassFacts(self._data, self._needs, imports)
@@ -136,17 +149,13 @@ class _Package:
         fields = [field for entry in self._classes for field in entry["fields"]]
         secrets = {field["name"] for field in fields if field["sensitive"]}
         for each in self._data["types"]:
-            fields += each["fields"]
             secrets |= {f"{each['name']}.{f['name']}" for f in each["fields"] if f["sensitive"]}
-        trees = {id(field["tree"]): field["tree"] for field in fields if field["role"] != "source"}
         known = {
             "root": classes[0]["name"],
             "url": self._data["url"],
             "pages": {e["name"]: e["page"] for e in classes if e["page"] != e["name"]},
             "skip_frames": tuple(self._python["skip_frames"]),
             "sensitive": tuple(sorted(secrets)),
-            "encode": "wire" in self._needs.helpers and Code("_encode"),
-            "writers": tuple(map(Code, sorted(set().union(*map(outside_writers, trees.values()))))),
             "codes": {entry["code"]: entry["name"] for entry in classes if entry["code"]},
             "renamed": self._renamed,
             "deferred": self._homes,
@@ -161,11 +170,15 @@ class _Package:
         for name in {name for each in own for name in each.names} & linked.keys():
             if linked[name].module != module:
                 imports.need(f".{linked[name].module}", name)
-        copied = self._copied(own, imports, module)
+        copied = self._copied(own, imports, module, {})
         return copied | {"name": module, "doc": MODULES[module][0], "imports": imports.sections()}
 
     def _copied(
-        self, linked: Collection[Definition], imports: Imports, module: str | None
+        self,
+        linked: Collection[Definition],
+        imports: Imports,
+        module: str | None,
+        spellings: dict[str, str],
     ) -> dict[str, Any]:
         """The helpers' text, for a module of their own or for that of the classes."""
         copied: dict[str, Any] = {"helpers": [], "type_variables": []}
@@ -179,8 +192,8 @@ class _Package:
             source = respelt(each.source, {name: f"builtins.{name}" for name in hidden})
             if source != each.source:
                 imports.need("builtins")
-            source = source.replace("__fault_message__", self._attribute)
-            facts = {"source": source, "is_block": each.is_block}
+            source = respelt(source, spellings).replace("__fault_message__", self._attribute)
+            facts = {"name": each.name, "source": source, "is_block": each.is_block}
             copied["type_variables" if each.typing_only else "helpers"].append(facts)
         return copied
 

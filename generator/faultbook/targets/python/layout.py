@@ -43,7 +43,8 @@ def formatted(source: str, width: int) -> str:
     for n, line in enumerate(lines):
         is_code = not (opening or '"""' in line or "'''" in line)
         opening = opening if is_code else _open_string(line, opening)
-        if measure(line) > width:
+        # Ruff does not count the length of a pragma.
+        if measure(line) > width and not line.startswith("# pyright:"):
             lines[n] = _statement(line, width) if is_code else line
             if max(map(measure, lines[n].split("\n"))) > width:
                 rules.add("E501")

@@ -12,19 +12,16 @@ HELPERS = Path(__file__).parent / "helpers"
 # comes after what it needs when it is imported. Stored pickles name `_state` and `_catalog`.
 MODULES = {
     "_state": (
-        "What an error holds and shows, and how it is copied.",
+        "What an error holds and shows, and how it is copied and sent.",
         (
-            *("_fault", "_help", "_names", "_registry", "_display", "_poison", "_state"),
-            *("_copying", "_constructors", "_wording", "_types"),
+            *("_fault", "_names", "_help", "_registry", "_location", "_display", "_poison"),
+            *("_state", "_copying", "_constructors", "_wording", "_types", "_lookup"),
+            *("_encoder", "_readers", "_wire", "_decoder", "_problem", "_telemetry"),
         ),
     ),
     "_catalog": (
-        "Looking errors up, and making them from other exceptions.",
-        ("_catalog", "_lookup", "_boundary", "_native"),
-    ),
-    "_wire": (
-        "Errors as data for other programs, and back.",
-        ("_encoder", "_readers", "_wire", "_decoder", "_problem", "_telemetry"),
+        "Making errors from other exceptions, and finding where they arose.",
+        ("_catalog", "_boundary", "_native"),
     ),
 }
 
@@ -84,8 +81,9 @@ def folded(linked: dict[str, Definition]) -> dict[str, Definition]:
         if name == last:
             name, source = "_Fault", f"class _Fault(BaseException):\n{body}"
             uses = {used for part in family.values() for used in part.names}
+            attributes = {used for part in family.values() for used in part.attributes}
             imports = {k: v for part in family.values() for k, v in part.imports.items()}
-            each = replace(each, name=name, names=uses, imports=imports)
+            each = replace(each, name=name, names=uses, attributes=attributes, imports=imports)
         elif name in family:
             continue
         names = each.names | {"_Fault"} if each.names & family.keys() else each.names
@@ -103,7 +101,6 @@ def _merged(
     """
     members: dict[str, tuple[str, list[str]]] = {}
     spellings, settings = {}, []
-    called = "".join(each.source for each in linked.values())
     for owner, each in family.items():
         lines = each.source.split("\n")
         for node in getattr(ast.parse(each.source).body[0], "body", ()):
@@ -113,11 +110,17 @@ def _merged(
                 settings.append(text)
                 continue
             earlier, texts = members.get(node.name, (owner, []))
-            if earlier != owner and f"{earlier}.{node.name}(" in called:
+            if earlier != owner:
                 kept = f"__fault_plain_{node.name.strip('_').removeprefix('fault_')}__"
                 members[kept] = earlier, [texts[0].replace(node.name, kept, 1)]
                 spellings[f"{earlier}.{node.name}"] = f"_Fault.{kept}"
             members[node.name] = owner, [*texts, text] if earlier == owner else [text]
+    # A call counts only if the method that makes it is itself still there.
+    rest = [each.source for name, each in linked.items() if name not in family]
+    called = "".join([*rest, *(text for _, texts in members.values() for text in texts)])
+    for old, new in spellings.items():
+        if f"{old}(" not in called:
+            del members[new.removeprefix("_Fault.")]
     methods = [text for _, texts in members.values() for text in texts]
     return "\n\n".join(["\n".join(settings), *methods]), spellings
 

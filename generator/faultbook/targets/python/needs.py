@@ -6,6 +6,7 @@ from typing import Any
 
 from faultbook.catalog.messages import template_parts
 from faultbook.describe import Entry, entries_of, real
+from faultbook.targets.python.codecs import kinds_in
 from faultbook.targets.python.linking import link
 from faultbook.targets.python.settings import DECLARED, SETTINGS, is_foreign, settings_of
 
@@ -14,7 +15,7 @@ HELPERS = {
     "lookup": ("by_code", "exit_code", "http_status", "is_retryable", "status_name"),
     "convert": ("Boundary", "_context"),
     "pickle": ("_Copying",),
-    "wire": ("from_dict", "_encode"),
+    "wire": ("from_dict",),
     "problem": ("to_problem", "from_problem", "http_headers"),
     "fastapi": (),
     "telemetry": ("otel_attributes",),
@@ -70,6 +71,8 @@ class Needs:
             behaviours.add("_Copying")
         linked = link([*self.roots, *behaviours, "_Fault"], self.options)
         self.behaviours = linked.keys() & _BEHAVIOURS
+        if "_Display" in self.behaviours:
+            self.options |= {"_WITH_ARGS"}
         read = {name for each in linked.values() for name in each.attributes}
         read |= {"__fault_names__" for entry in classes if entry["transparent"]}
         self.written = [key for key in SETTINGS if f"__fault_{key}__" in read or key in DECLARED]
@@ -142,16 +145,27 @@ def _options(data: Entry, classes: list[Entry]) -> frozenset[str]:
     rules = [rule for each in data["boundaries"] for rule in each["rules"]]
     templates += [template_parts(text) for rule in rules for text in rule["with"].values()]
     parts = [part for template in templates if template for part in template]
+    members = [field for each in data["types"] for field in each["fields"]]
+    trees = {id(f["tree"]): f["tree"] for f in (*fields, *members) if f["role"] != "source"}
+    kinds = set[str]().union(*map(kinds_in, trees.values()))
     wanted = {
+        "_WITH_ARGS": any("args" in entry["python"] for entry in classes),
+        "_WITH_C": any(entry["c"] for entry in classes),
         "_WITH_CASES": any(entry["kind"] == "case" for entry in classes),
+        "_WITH_DEFAULTS": any(f["default"] or f["role"] in ("extra", "location") for f in fields),
+        "_WITH_DURATIONS": kinds & {"any", "outside", "timedelta"},
         "_WITH_EXTRA": any(field["role"] == "extra" for field in fields),
         "_WITH_FEATURES": any("deferred" in entry["python"] for entry in classes),
         "_WITH_IF_NONE": any(field["if_none"] is not None for field in fields),
         "_WITH_LOCATIONS": any(field["role"] == "location" for field in fields),
+        "_WITH_MODELS": kinds & {"any", "outside"},
         "_WITH_NOTES": any(entry["transparent"] for entry in classes),
         "_WITH_OS_ERRORS": any(entry["source"] and entry["bases"] for entry in classes),
         "_WITH_DETAIL": any(entry["detail"] for entry in classes),
+        "_WITH_STATUSES": any(entry["table"] for entry in classes),
+        "_WITH_TIMES": kinds & {"any", "outside", "date", "datetime", "time", "timedelta"},
         "_WITH_TYPES": data["types"],
+        "_WITH_WIRE": "wire" in helpers_of(data),
         "_WITH_WORDING": any("join" in part or "forms" in part for part in parts),
     }
     return frozenset(name for name, is_wanted in wanted.items() if is_wanted)

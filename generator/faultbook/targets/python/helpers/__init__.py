@@ -19,5 +19,6 @@ if TYPE_CHECKING:
 
 # A block under `if _WITH_X:` is copied only into a package that has a use for it. Another
 # package's errors may pass through these helpers, so no such block may be what keeps them private.
-_WITH_CASES = _WITH_DETAIL = _WITH_EXTRA = _WITH_FEATURES = _WITH_IF_NONE = True
-_WITH_LOCATIONS = _WITH_NOTES = _WITH_OS_ERRORS = _WITH_TYPES = _WITH_WORDING = True
+_WITH_ARGS = _WITH_C = _WITH_CASES = _WITH_DEFAULTS = _WITH_DETAIL = _WITH_DURATIONS = True
+_WITH_EXTRA = _WITH_FEATURES = _WITH_IF_NONE = _WITH_LOCATIONS = _WITH_MODELS = _WITH_NOTES = True
+_WITH_OS_ERRORS = _WITH_STATUSES = _WITH_TIMES = _WITH_TYPES = _WITH_WIRE = _WITH_WORDING = True

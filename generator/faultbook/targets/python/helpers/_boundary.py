@@ -6,8 +6,8 @@ import sys
 
 from ._catalog import _locate
 from ._fault import _Fault, _fill
-from ._names import _keywords, _parameters, _setting
-from ._poison import _members, _status_of
+from ._names import _keywords, _parameters, _setting, _status_of
+from ._poison import _members
 from ._registry import _registry
 
 TYPE_CHECKING = False

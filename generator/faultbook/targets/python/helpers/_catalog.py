@@ -4,46 +4,17 @@ from __future__ import annotations
 
 import sys
 
-from ._registry import _registry
+from ._location import Location
+from ._registry import _owns, _registry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType, TracebackType
-    from typing import Any
-
-
-class Location:
-    """The file and line where an error arose."""
-
-    __slots__ = ("file", "line")
-    __match_args__ = ("file", "line")
-
-    def __init__(self, file: str, line: int) -> None:
-        self.file = file
-        self.line = line
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
-
-    def __repr__(self) -> str:
-        return f"Location({self.file!r}, {self.line})"
-
-    def __format__(self, spec: str) -> str:
-        return format(str(self), spec)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Location) and str(self) == str(other)
-
-    def __hash__(self) -> int:
-        return hash(str(self))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Location, (self.file, self.line)
 
 
 def _is_plumbing(frame: FrameType, error: object) -> bool:
     module = frame.f_globals.get("__name__") or ""
-    if _registry.owns(module) or module == "contextlib":
+    if _owns(module) or module == "contextlib":
         return True
     code = frame.f_code
     if code.co_name == "__init__" and code.co_argcount:

@@ -30,9 +30,7 @@ def _path(text: str) -> pathlib.Path:
     return pathlib.Path(text)
 
 
-class _Later(tuple[str, ...]):
-    """Stands for a package that only annotations need, and imports it on first use."""
-
+class _Later(tuple[str, ...]):  # It stands for a package, and imports it on first use.
     def __getattribute__(self, name: str) -> object:
         package = () if name.startswith("__") else [*map(__import__, self)].pop()
         return getattr(package, name)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from ._display import _Display
 from ._names import _setting
 from ._poison import _Poison
-from ._registry import _registry
 from ._state import _ARGS, _allocate, _Pickling
+from ._wire import _ErrorEncoder, _original
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -72,18 +72,6 @@ class _Copying(_Pickling):
 class _Wire(_Copying, _Poison, _Display):
     __fault_received__: object = None  # What `from_dict` made this error from.
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        parts: Any = _Pickling.__reduce__(self)
-        _, (_, args), state = parts
-        # A value that became text may quote an exception, so it is marked as private.
-        old = self.__fault_state__()
-        lost = [k for k in old if state[k] is not old[k] and type(state[k]) is str]
-        if [*map(id, args)] != [*map(id, self.__fault_native__())]:
-            lost.append("args")
-        if lost:
-            state["__fault_quoting__"] = (*state.get("__fault_quoting__", ()), *lost)
-        return _allocate, (type(self), args), state
-
     def to_dict(self) -> dict[str, Any]:
         """Return the error as JSON-ready data, which `from_dict` turns back."""
-        return dict(_registry.encode(self))
+        return _ErrorEncoder().error(_original(self))

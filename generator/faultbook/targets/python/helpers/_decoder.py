@@ -4,7 +4,14 @@ from __future__ import annotations
 
 import sys
 
-from . import _WITH_CASES, _WITH_LOCATIONS, _WITH_NOTES, _WITH_OS_ERRORS, _WITH_TYPES
+from . import (
+    _WITH_CASES,
+    _WITH_DEFAULTS,
+    _WITH_LOCATIONS,
+    _WITH_NOTES,
+    _WITH_OS_ERRORS,
+    _WITH_TYPES,
+)
 from ._constructors import _OS_DETAILS, _note_fields, _wrap_os
 from ._copying import _Wire
 from ._display import _REDACTED, _templates
@@ -12,7 +19,7 @@ from ._encoder import _Encoder
 from ._fault import _show
 from ._names import _catalog_names, _keywords, _parameters, _setting
 from ._readers import _MISFITS, _any, _union
-from ._registry import _registry
+from ._registry import _owns, _registry
 from ._state import _allocate, _RemoteError, _wrap
 from ._wire import _code_of
 
@@ -149,7 +156,10 @@ def _known(cls: Any, fields: Mapping[str, Any], strict: bool) -> Any:
     error = _allocate(cls)
     try:
         if names.keys() - values.keys() - derived.keys():
-            _fill_defaults(error, values)
+            if _WITH_DEFAULTS:
+                _fill_defaults(error, values)
+            else:
+                return None
         for key in sorted(values, key=derived.__contains__):
             setattr(error, key, values[key])
     except TypeError:
@@ -166,7 +176,7 @@ def _known(cls: Any, fields: Mapping[str, Any], strict: bool) -> Any:
 
 
 def _fill_defaults(error: Any, values: dict[str, Any]) -> None:
-    if not _registry.owns(getattr(error.__init__, "__module__", "")):
+    if not _owns(getattr(error.__init__, "__module__", "")):
         raise TypeError  # Only a generated constructor is sure to take the fields.
     names, keywords = _catalog_names(error), _keywords(error.__class__)
     given = {keywords[names[key]]: value for key, value in values.items()}

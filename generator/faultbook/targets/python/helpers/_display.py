@@ -40,7 +40,7 @@ def _once(subject: object, job: str, work: Callable[[], Any]) -> Any:
 
 
 def _redacted_fields(error: _Fault) -> dict[str, Any]:
-    values = _Fault.__fault_get__(error)
+    values = {name: getattr(error, name, None) for name in error.__fault_fields__}
     for name in _setting(error, "__fault_sensitive__", ()):
         if values.get(name) is not None:
             values[name] = _REDACTED
@@ -64,7 +64,7 @@ class _Display(_Fault):
         return (_Fault.__str__(self) if text == "..." else text,)
 
     def __fault_get__(self) -> dict[str, Any]:
-        return self.__fault_show__(_Fault.__fault_get__(self))
+        return self.__fault_show__(_redacted_fields(self))
 
     def __fault_show__(self, values: dict[str, Any]) -> dict[str, Any]:
         """Turn the values of fields into what a template shows for each name."""

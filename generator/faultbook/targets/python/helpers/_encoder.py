@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 
+from . import _WITH_DURATIONS, _WITH_MODELS, _WITH_TIMES
 from ._fault import _show
-from ._registry import _registry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,8 +28,8 @@ def _may_quote(value: object) -> bool:
         if hides or isinstance(each, BaseException) or len(found) > 10_000:
             return True
         for part in filter(is_tracked, get_referents(each)):
-            is_code = callable(part) or isinstance(part, type(sys))
-            if id(part) not in seen and (not is_code or isinstance(part, BaseException)):
+            is_data = not callable(part) and not isinstance(part, type(sys))
+            if id(part) not in seen and (isinstance(part, BaseException) or is_data):
                 seen.add(id(part))
                 found.append(part)
     return False
@@ -73,9 +73,12 @@ class _Encoder:
             return [*map(self.value, items)]
         if isinstance(value, set | frozenset):
             return sorted(map(self.value, items), key=repr)
-        for write in _registry.writers:
-            if (plain := write(value)) is not value:
+        if _WITH_MODELS:
+            if (plain := _write_model(value)) is not value:
                 return self.value(plain)
+        if _WITH_TIMES:
+            if (text := _write_time(value)) is not value:
+                return text
         return self.text(value)
 
     def text(self, value: object) -> str:
@@ -89,10 +92,11 @@ class _Encoder:
 
 
 def _write_time(value: Any) -> Any:
-    if _is_a(value, "datetime", "timedelta"):
-        span = abs(value)
-        seconds = f"{span.days * 86400 + span.seconds}.{span.microseconds:06}"
-        return f"{'-' * (value.days < 0)}PT{seconds.rstrip('0').rstrip('.')}S"
+    if _WITH_DURATIONS:
+        if _is_a(value, "datetime", "timedelta"):
+            span = abs(value)
+            seconds = f"{span.days * 86400 + span.seconds}.{span.microseconds:06}"
+            return f"{'-' * (value.days < 0)}PT{seconds.rstrip('0').rstrip('.')}S"
     is_time = _is_a(value, "datetime", "date") or _is_a(value, "datetime", "time")
     return value.isoformat() if is_time else value
 

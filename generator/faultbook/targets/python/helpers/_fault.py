@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import _WITH_WORDING
+from . import _WITH_ARGS, _WITH_WORDING
 from ._wording import _Words
 
 TYPE_CHECKING = False
@@ -14,7 +14,8 @@ def _fill(form: str, values: dict[str, Any]) -> str:
     try:
         if _WITH_WORDING:
             return form.format_map({name: _Words(values[name]) for name in values})
-        return form.format_map(values)
+        else:
+            return form.format_map(values)
     except Exception:  # noqa: BLE001, RUF100
         import re  # Try each placeholder alone, and then without its format.
 
@@ -32,9 +33,12 @@ class _Fault(BaseException):
 
     @property
     def args(self) -> tuple[Any, ...]:
-        if self.__fault_assigned__ is not None:
-            return self.__fault_assigned__
-        return super().args if self.__fault_message__ is None else self.__fault_args__()
+        if self.__fault_message__ is None or self.__fault_assigned__ is not None:
+            return self.__fault_assigned__ or super().args
+        if _WITH_ARGS:
+            return self.__fault_args__()
+        else:
+            return (_Fault.__str__(self),)
 
     @args.setter
     def args(self, value: tuple[Any, ...]) -> None:
@@ -57,11 +61,13 @@ class _Fault(BaseException):
         own = self.__new__, (type(self),), _Fault.__fault_get__(self) | vars(self)
         return super().__reduce__() if self.__fault_message__ is None else own
 
-    def __fault_args__(self) -> tuple[Any, ...]:
-        return (_Fault.__str__(self),)
-
     def __fault_get__(self) -> dict[str, Any]:
         return {name: getattr(self, name, None) for name in self.__fault_fields__}
+
+    if _WITH_ARGS:
+
+        def __fault_args__(self) -> tuple[Any, ...]:
+            return (_Fault.__str__(self),)
 
 
 def _show(value: object) -> str:

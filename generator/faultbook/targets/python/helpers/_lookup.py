@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from ._names import _setting
-from ._poison import _status_of
+from ._names import _setting, _status_of
 from ._registry import _registry
 
 TYPE_CHECKING = False

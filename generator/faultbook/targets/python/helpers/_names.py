@@ -16,6 +16,13 @@ def _setting(error: Any, name: str, default: Any = None) -> Any:
     return default if found is None else found
 
 
+def _status_of(error: object) -> Any:
+    """The row of an error's status in its table, or None."""
+    table = _setting(error, "__fault_statuses__")
+    number = getattr(error, "status", None) if table else None
+    return table.get(number) if isinstance(number, int) else None
+
+
 def _catalog_names(error: Any) -> dict[str, str]:
     """The catalog's name for each field of an error or its class, by attribute."""
     other: dict[str, str] = dict(_setting(error, "__fault_names__", ()))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ._display import _REDACTED, _Display
 from ._fault import _Fault
-from ._help import _Help, _help_of
-from ._names import _setting
+from ._help import _Help
+from ._names import _setting, _status_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,13 +26,6 @@ class _Status:
         self.name = name
         self.poison = poison
         self.help = help
-
-
-def _status_of(error: object) -> Any:
-    """The row of an error's status in its table, or None."""
-    table = _setting(error, "__fault_statuses__")
-    number = getattr(error, "status", None) if table else None
-    return table.get(number) if isinstance(number, int) else None
 
 
 class _Poison(_Fault):
@@ -64,14 +57,3 @@ class _Statuses(_Poison, _Help, _Display):
             # The name is as private as the number.
             shown["status_name"] = _REDACTED if shown["status"] == _REDACTED else name
         return shown
-
-    @property
-    def help(self) -> str | None:
-        """Advice for one status is more exact than advice for a whole class."""
-        given, status = vars(self).get("__fault_advice__"), _status_of(self)
-        is_exact = given is None and status and status.help
-        return status.help if is_exact else _help_of(self)
-
-    @help.setter
-    def help(self, text: str | None) -> None:
-        vars(self)["__fault_advice__"] = text

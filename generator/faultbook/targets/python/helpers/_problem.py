@@ -13,8 +13,7 @@ from ._display import _REDACTED, _templates, _Verbatim
 from ._encoder import _Encoder, _is_a
 from ._fault import _fill
 from ._lookup import http_status
-from ._names import _catalog_names, _setting
-from ._poison import _status_of
+from ._names import _catalog_names, _setting, _status_of
 from ._registry import _registry
 from ._types import _values_of
 from ._wire import _code_of, _declared, _ErrorEncoder, _original, _private
@@ -110,19 +109,12 @@ def _public_status(error: _Wire) -> int:
 
 def _title(cls: type, status: int) -> str:
     title: str | None = _setting(cls, "__fault_title__")
+    if title or _registry.url:
+        return title or cls.__name__
+    from http.client import responses
+
     # The RFC asks for the status's own phrase where there is no page to link to.
-    return title or (not _registry.url and _phrases().get(status)) or cls.__name__
-
-
-_known_phrases: dict[int, str] = {}
-
-
-def _phrases() -> dict[int, str]:
-    if not _known_phrases:
-        from http import HTTPStatus
-
-        _known_phrases.update({each.value: each.phrase for each in HTTPStatus})
-    return _known_phrases
+    return responses.get(status, cls.__name__)
 
 
 class _Public(_ErrorEncoder):

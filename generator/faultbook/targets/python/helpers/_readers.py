@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import sys
 
-from ._catalog import Location
 from ._display import _REDACTED
+from ._location import Location
 from ._names import _catalog_names, _keywords, _parameters, _setting
 from ._registry import _registry
 
@@ -71,17 +71,19 @@ def _duration(data: Any) -> Any:
     return timedelta(microseconds=int(seconds.scaleb(6)))
 
 
-def _made(module: str, name: str) -> Callable[[Any], Any]:
-    """For a class of the standard library that is made from its text."""
-
+def _time(name: str) -> Callable[[Any], Any]:
     def read(data: Any) -> Any:
-        cls = getattr(__import__(module), name)
-        if module == "datetime":
-            # Python 3.10 does not read the Z that other languages write.
-            return cls.fromisoformat(data.replace("Z", "+00:00"))
-        return cls(_exactly(data, str))
+        import datetime
+
+        # Python 3.10 does not read the Z that other languages write.
+        return getattr(datetime, name).fromisoformat(data.replace("Z", "+00:00"))
 
     return read
+
+
+def _made(module: str, name: str) -> Callable[[Any], Any]:
+    """For a class of the standard library that is made from its text."""
+    return lambda data: getattr(__import__(module), name)(_exactly(data, str))
 
 
 def _type_called(name: str) -> Any:
@@ -221,9 +223,9 @@ def _reader_for(hint: Any, read_exception: Any) -> Any:
         return _array(origin, inside[0])
     if origin is dict and inside:
         return _mapping(_any if args[0] is str else _literal_key(inside[0]), inside[1])
-    if name == "timedelta" and module == "datetime":
-        return _duration
-    if module.partition(".")[0] in ("datetime", "decimal", "pathlib", "uuid"):
+    if module == "datetime":
+        return _duration if name == "timedelta" else _time(name)
+    if module.partition(".")[0] in ("decimal", "pathlib", "uuid"):
         return _made(module.partition(".")[0], name)
     if hint.__class__ is EnumMeta:
         return _union(hint, partial(_tuple_member, hint))

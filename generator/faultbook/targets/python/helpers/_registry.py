@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import _WITH_FEATURES
+from . import _WITH_C, _WITH_FEATURES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,17 +20,12 @@ class _Registry:
     url = ""
     skip_frames: tuple[str, ...] = ()
     sensitive: tuple[str, ...] = ()
-    # What turns an error into JSON, and then a value of an outside type.
-    encode: Any = None
-    writers: tuple[Any, ...] = ()
     pages: Mapping[str, str] = {}
     codes: Mapping[str, str] = {}
     renamed: Mapping[str, str] = {}
     deferred: Mapping[str, str] = {}
-    records: Mapping[int, tuple[Any, ...]] = {}
-
-    def owns(self, module: str) -> bool:
-        return module == self.module or module.startswith(self.module + "._")
+    if _WITH_C:
+        records: Mapping[int, tuple[Any, ...]] = {}
 
     def find(self, name: str) -> Any:
         """Return what the package calls `name`, or None. May import a feature."""
@@ -44,6 +39,10 @@ class _Registry:
 
 
 _registry = _Registry()
+
+
+def _owns(module: str) -> bool:
+    return module == _registry.module or module.startswith(_registry.module + "._")
 
 
 def _attribute(name: str) -> Any:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ._fault import _Fault, _show
+from . import _WITH_WIRE
+from ._fault import _Fault, _fill
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def _allocate(cls: Any, args: tuple[object, ...] = ()) -> Any:
     return error
 
 
-def _portable(value: object) -> object:
+def _portable(value: object) -> Any:
     """Return `value` if it pickles and loads again, and otherwise its text."""
     import io
     import pickle
@@ -45,7 +46,7 @@ def _portable(value: object) -> object:
         Trial(file := io.BytesIO()).dump(value)
         pickle.loads(file.getvalue())
     except Exception:  # noqa: BLE001, RUF100
-        stand_in = _RemoteError(type(value).__name__, _show(value))
+        stand_in = _RemoteError(type(value).__name__, _fill("{v!s}", {"v": value}))
         return stand_in if isinstance(value, BaseException) else str(stand_in)
     return value
 
@@ -58,8 +59,7 @@ def _wrap(error: BaseException, source: object) -> None:
 class _Pickling(_Fault):
     @property
     def __cause__(self) -> BaseException | None:
-        cause: BaseException | None = _CAUSE.__get__(self)
-        return cause
+        return super().__cause__
 
     @__cause__.setter
     def __cause__(self, cause: BaseException | None) -> None:
@@ -88,8 +88,14 @@ class _Pickling(_Fault):
         # The source is usually also the cause, and the two must stay one object.
         values = {id(value): value for value in (*args, *state.values())}
         sent = {key: _portable(value) for key, value in values.items()}
-        made = type(self), tuple(sent[id(value)] for value in args)
-        return _allocate, made, {name: sent[id(value)] for name, value in state.items()}
+        kept = {name: sent[id(value)] for name, value in state.items()}
+        if _WITH_WIRE:
+            # A value that became text may quote an exception, so it is marked private.
+            lost = [k for k in kept if kept[k] is not state[k] and type(kept[k]) is str]
+            lost += ["args"] if any(sent[id(each)] is not each for each in args) else []
+            if lost:
+                kept["__fault_quoting__"] = (*kept.get("__fault_quoting__", ()), *lost)
+        return _allocate, (type(self), tuple(sent[id(each)] for each in args)), kept
 
     def __fault_native__(self) -> tuple[object, ...]:
         return tuple(_ARGS.__get__(self)) if self.__fault_message__ is None else ()

@@ -19,10 +19,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _encode(error: _Wire) -> dict[str, Any]:
-    return _ErrorEncoder().error(_original(error))
-
-
 def _original(error: Any) -> Any:
     """Ray hands over an instance of a subclass, which forwards to the real error."""
     cls = error.__class__
@@ -62,7 +58,8 @@ def _private(error: _Wire) -> set[str]:
             if members and members & _exposed(getattr(error, key, None)):
                 marked.add(name)
         return {names.get(each, each) for each in map(str, marked)}
-    return {names.get(each, each).partition(".")[0] for each in map(str, marked)}
+    else:
+        return {names.get(each, each).partition(".")[0] for each in map(str, marked)}
 
 
 def _exposed(value: Any) -> set[str]:
