@@ -7,7 +7,9 @@ import pickle
 import random
 import threading
 import traceback
+from collections import UserDict, deque
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import pydantic
 import pytest
@@ -300,3 +302,38 @@ def test_another_services_problem_is_not_passed_on(project):
     for each in (error, pickle.loads(pickle.dumps(error))):
         assert demo.to_problem(each)["status"] == 502
     assert "sk-1" not in json.dumps([demo.to_problem(error), demo.to_problem(wired(error, demo))])
+
+
+class Pair(NamedTuple):
+    first: object
+    second: int = 2
+
+
+class Outer(pydantic.BaseModel, extra="allow"):
+    held: Any = None
+
+
+HOLDERS = {
+    "model": lambda inside: Outer(held=inside),
+    "extra member": lambda inside: Outer(more=inside),
+    "root model": pydantic.RootModel[Any],
+    "dataclass": Record,
+    "list": lambda inside: [1, inside],
+    "subclass of list": lambda inside: type("Own", (list,), {})([inside]),
+    "tuple": lambda inside: (inside,),
+    "named tuple": Pair,
+    "deque": lambda inside: deque([inside]),
+    "dict": lambda inside: {"key": inside, 2: inside},
+    "mapping": lambda inside: UserDict(key=inside),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_what_no_repr_shows_stays_out_wherever_a_model_holds_it(project, holder):
+    demo = project.build(
+        "output: {helpers: [problem]}\nerrors: {A: {message: m, fields: {held: Any}}}"
+    )
+    for inside in Model(), Record(PUBLIC):
+        error = demo.A(Outer(held=HOLDERS[holder](inside)))
+        for sent in map(json.dumps, (error.to_dict(), demo.to_problem(error))):
+            assert PUBLIC in sent and SECRET not in sent

@@ -133,10 +133,12 @@ def _unshown(value: Any, depth: int = 0) -> Any:
         return True
     if shown and _is_a(value, "pydantic", "RootModel"):
         return _unshown(value.root, depth + 1)
-    if value.__class__.__name__ in ("list", "tuple", "deque"):
-        items = {n: value[n] for n in range(len(value))}
-    elif not isinstance(value, dict):
+    if isinstance(value, list | tuple) or _is_a(value, "collections", "deque"):
+        items = dict(enumerate(items))
+    elif not _is_a(value, "collections.abc", "Mapping"):
         items = {name: getattr(value, name, None) for name in shown}
+        if _is_a(value, "pydantic", "BaseModel"):
+            items |= getattr(value, "model_extra", None) or {}
     inner = {key: _unshown(item, depth + 1) for key, item in items.items()}
     inner |= {name: True for name in shown if not shown[name]}
     return {key: each for key, each in inner.items() if each}
