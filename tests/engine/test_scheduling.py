@@ -151,3 +151,10 @@ def test_the_oldest_prompt_loses_its_share_of_a_step_when_it_is_preempted(cpu, m
 
         monkeypatch.setattr(scheduler, "_reserve", preempting)
         assert [len(chunk.ids) for chunk in scheduler.schedule()] == [5, scheduler.max_tokens - 5]
+
+
+def test_a_preempted_request_does_not_count_its_own_pages_as_cached(cpu):
+    with load(LLAMA, cpu, kv_memory=10 * PAGE_BYTES) as model:
+        streams = [model.stream([3 + i] * 40, greedy(50)) for i in range(2)]
+        assert [stream.result().cached_tokens for stream in streams] == [0, 0]
+        assert model._engine.occupancy().preemptions

@@ -544,3 +544,11 @@ def test_a_field_that_no_repr_showed_stays_hidden(drafted):
     error = errors.Login("ann", password="hunter2")
     assert (str(error), error.password) == ("ann failed", "hunter2")
     assert "hunter2" not in repr((error, error.args))
+
+
+def test_a_metaclass_that_is_lost_is_listed(drafted):
+    listed, _, _ = drafted("""
+        class Registered(type): ...
+        class Base(Exception, metaclass=Registered): ...
+    """)
+    assert "Base: its metaclass `Registered` is gone" in listed

@@ -126,3 +126,16 @@ def test_each_placeholder_shows_its_own_field(project, command):
     slow = errors.Slow("5s", "db")
     assert str(errors.Names(1, 2, 3, 0.25)) == "1 2 3 0.25"
     assert str(slow) == str(errors.Opaque(slow)) == "after 5s on 'db'"
+
+
+def test_a_source_in_an_option_may_be_left_out(project, command):
+    source = """
+        #[derive(Error)]
+        enum Failure {
+            #[error("lost")]
+            Lost { source: Option<std::io::Error> },
+        }
+    """
+    errors, _, draft = drafted(project, command, source)
+    assert draft["errors"]["Lost"]["source"] == {"type": "OSError", "optional": True}
+    assert errors.Lost().source is None

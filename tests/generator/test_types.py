@@ -295,3 +295,11 @@ def test_a_client_reads_a_tuple_of_records_as_a_tuple(project):
         errors: {A: {message: "{rs}", fields: {rs: "tuple[R, ...]"}}}
     """)
     assert errors.to_problem(errors.A((errors.R(a=1, b=2),)))["detail"] == "(R(a=1),)"
+
+
+def test_what_a_newer_catalog_adds_to_a_record_is_passed_on(wire):
+    sent = wire.Invalid(7, [wire.Violation(path="a", rule="b", value="c", shard="d")], "").to_dict()
+    sent["fields"]["violations"][0]["newer"] = 1
+    again = wire.Invalid(8, wire.from_dict(sent).violations, "")
+    assert again.to_dict()["fields"]["violations"] == sent["fields"]["violations"]
+    assert "newer" not in json.dumps(wire.to_problem(again))

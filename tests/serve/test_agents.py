@@ -219,3 +219,10 @@ def test_instructions_and_a_developer_message_both_reach_the_model(checkpoint):
 def test_vllms_spelling_of_constraints(server, constraint, texts):
     answer = server.complete(prompt="a", structured_outputs=constraint, max_tokens=30).json()
     assert answer["choices"][0]["text"] in texts
+
+
+def test_a_prompt_counts_once_however_many_choices_share_it(server):
+    request = {"prompt": list(range(3, 43)), "max_tokens": 1}
+    server.complete(**request)
+    usage = server.complete(**request, n=3).json()["usage"]
+    assert (usage["prompt_tokens"], usage["prompt_tokens_details"]["cached_tokens"]) == (40, 32)

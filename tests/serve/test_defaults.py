@@ -123,3 +123,13 @@ def test_a_stream_that_waits_is_kept_alive(keyed, route):
             assert wanted in response.iter_lines()
     finally:
         keyed.worker.resume()
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_salt_keeps_prefixes_apart_on_every_route(keyed, route):
+    def cached(salt):
+        body = asking(route, f"The PIN for {route} is 42. " * 3, 1, cache_salt=salt)
+        usage = keyed.http.post(route, json=body).text
+        return int(re.search(r'"(?:cached|cache_read_input)_tokens": ?(\d+)', usage)[1])
+
+    assert [cached(f"{route} {salt}") > 0 for salt in "abab"] == [False, False, True, True]

@@ -119,3 +119,11 @@ def test_an_unknown_model(client):
     with pytest.raises(anthropic.NotFoundError) as caught:
         client.messages.create(**GREEDY | {"model": "other"}, messages=ASKING)
     assert caught.value.body["error"]["type"] == "not_found_error"
+
+
+def test_parallel_calls_can_be_turned_off(client):
+    def calls(**choice):
+        request = {"messages": ASKING, "tools": ITS_TOOLS, "tool_choice": {"type": "any", **choice}}
+        return len(client.messages.create(**GREEDY, **request).content)
+
+    assert calls() > calls(disable_parallel_tool_use=True) == 1

@@ -474,3 +474,12 @@ def test_the_tokens_that_end_reasoning_early_are_read_as_its_end(speaker):
     assert parser.is_reasoning
     parser.add(speaker.tokenizer.decode(request.reasoning_limit.closing, specials=True))
     assert not parser.is_reasoning
+
+
+@pytest.mark.parametrize(
+    ("escaped", "text"),
+    [(r"\ud83c\udf1e", "🌞"), (r"\U0001f31e\xe9", "🌞é"), (r"\ud83c", "\ufffd")],
+)
+def test_escapes_in_a_python_call_give_valid_unicode(speakers, escaped, text):
+    reply = pythonic(f'save(body="{escaped}")')
+    assert heard(speakers["LFM2"], reply) == ("", "", [("save", {"body": text})])

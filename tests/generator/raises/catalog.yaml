@@ -6,6 +6,7 @@ categories:
 errors:
   Declined: {parents: CardError, http: 402, message: declined}
   Expired: {parents: CardError, http: 410, message: expired}
+  Stolen: {parents: CardError, poison: always, message: stolen}
   Frozen:
     http: 423
     message: "frozen: {reason}"
@@ -16,8 +17,10 @@ errors:
   Failed: {message: failed, fields: {op: str, status: int}}
   Busy: {message: busy}
   Unpaid: {message: unpaid}
+  Skipped: {message: skipped, poison: never}
 statuses:
   terminal: {error: Failed, values: {1: JAMMED, 2: BUSY}}
 boundaries:
   paying: {from: CardError, to: Unpaid}
+  skipping: {from: CardError, to: Skipped}
   dialling: {from: Failed, to: Unpaid, statuses: {BUSY: Busy}}

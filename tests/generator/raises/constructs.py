@@ -644,3 +644,25 @@ def check_list_that_a_callee_fills(n: int) -> None:
 
 def check_text_that_is_not_ascii(n: int) -> str:
     return f"é{n.bit_length()}" + "é".upper() + str(CARD.limit)
+
+
+def check_else_of_each_statement(n: int) -> None:
+    for _ in range(n):
+        break
+    else:
+        decline()
+    while n == 2:
+        break
+    else:
+        expire()
+    try:
+        pass
+    except Busy:
+        return
+    else:
+        raise Busy
+
+
+def check_a_poisoned_error_passes_a_boundary(n: int) -> None:
+    with errors.skipping():
+        raise errors.Stolen if n else Declined

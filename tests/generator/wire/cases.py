@@ -29,6 +29,7 @@ def errors(e):
         *(e.Invalid(7, broken[:n], "eu-7") for n in (0, 1, 2, 3, 10, 11)),
         *(e.Checked(e.Report(worst=None), state, {state}) for state in e.State),
         e.Checked(e.Report(worst=broken[1], all={"a": broken[:2], "b'": []}), others={*e.State}),
+        e.Checked(e.Report(worst=None, all={"a": broken[:1]})),
         *(e.Forbidden(text, AWKWARD[:n], "hunter2") for n, text in enumerate(AWKWARD)),
         e.Forbidden("ann", ["pay"], None),
         *map(e.Counted, INTEGERS),
@@ -51,6 +52,7 @@ def strange_bodies(e):
     newer = violation | {"shard": "eu-7", "newer": 1}
     invalid = e.to_problem(e.Invalid(7, [], "eu-7"))
     checked = e.to_problem(e.Checked(e.Report(worst=None)))
+    held = e.to_problem(e.Held("a", None, b"", ("x", 1), (), {}, False, "", Path("a")))
 
     def changed(body, **fields):
         return body | {"fields": body["fields"] | fields}
@@ -67,6 +69,7 @@ def strange_bodies(e):
         (changed(checked, others=["open", "newer"]), None),
         (changed(checked, report={"worst": None, "state": "OPEN"}), None),
         (changed(e.Checked(e.Report(worst=None)).to_dict(), state="newer"), None),
+        *((changed(held, pair=pair), None) for pair in (["x"], ["x", 1, 2], [1, "x"])),
         (e.to_problem(e.Refused.Closed("db")) | {"case": "Newer"}, "Refused"),
         (invalid | {"error": "Melted", "code": "W99"}, None),
         (invalid | {"error": "Renamed"}, "Invalid"),
