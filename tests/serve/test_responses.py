@@ -111,6 +111,14 @@ def test_a_custom_tools_grammar_is_enforced(client, syntax, definition):
     assert answer.output[0].input in ("aa\n", "ab\n", "ba\n", "bb\n")
 
 
+def test_custom_tools_share_one_limit_on_their_patterns(client):
+    rules = "".join(f"r{n}: r{n + 1} r{n + 1}\n" for n in range(10))
+    held_to = {"type": "grammar", "syntax": "lark", "definition": f'start: r0\n{rules}r10: "a"'}
+    tools = [{"type": "custom", "name": f"t{n}", "format": held_to} for n in range(100)]
+    with pytest.raises(openai.BadRequestError, match="the limit is 262,144"):
+        client.responses.create(input="a", tools=tools, tool_choice="none")
+
+
 def test_what_codex_sends_besides(client):
     thought = {"type": "reasoning", "id": "1", "summary": [{"type": "summary_text", "text": "Hm"}]}
     more = {"text": {"verbosity": "low"}, "reasoning": {"summary": "detailed"}, "store": True}

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from faultbook_errors import InvalidRequest
+from faultbook_errors import ConstraintTooLarge, InvalidRequest
 
+from ...request.grammar import MAX_CHARACTERS
 from ...text import lark
 from ...text.messages import Message
 from ...text.tools import FreeText
@@ -133,14 +134,13 @@ class Function(Loose):
     # Only a custom tool has this.
     format: _Format | None = None
 
-    def offered(self, name: str) -> Json:
+    def offered(self, name: str, pattern: str | None) -> Json:
         if self.type == "function":
             return tool_of(name, self.description, self.parameters, self.strict)
         # A custom tool takes free text, so the model is offered a function of one string.
-        parameters = FreeText(self.format.pattern() if self.format else None)
         grammar = self.format.definition if self.format else None
         texts = self.description, grammar and f"The input follows this grammar:\n{grammar}"
-        return tool_of(name, "\n\n".join(filter(None, texts)) or None, parameters, None)
+        return tool_of(name, "\n\n".join(filter(None, texts)) or None, FreeText(pattern), None)
 
     def echoed(self) -> Json:
         shown = self.model_dump(exclude_none=True, exclude={"tools"})
@@ -174,11 +174,25 @@ class Toolbox:
         self._uses = Counter(callee.name for callee, _ in found)
         names = [self.shown(callee.namespace, callee.name) for callee, _ in found]
         self.callees = {name: callee for name, (callee, _) in zip(names, found, strict=True)}
-        self.offered = [tool.offered(name) for name, (_, tool) in zip(names, found, strict=True)]
+        patterns = _patterns(tool for _, tool in found)
+        self.offered = [
+            tool.offered(name, pattern)
+            for name, (_, tool), pattern in zip(names, found, patterns, strict=True)
+        ]
         self.echoed = [tool.echoed() for _, tool in kept]
 
     def shown(self, namespace: str | None, name: str) -> str:
         return f"{namespace}__{name}" if namespace and self._uses[name] > 1 else name
+
+
+def _patterns(tools: Iterable[Function]) -> Iterator[str | None]:
+    """Each tool's pattern. They share one limit, since a short grammar can make a long one."""
+    size = 0
+    for tool in tools:
+        pattern = tool.format.pattern() if tool.format else None
+        if (size := size + len(pattern or "")) > MAX_CHARACTERS:
+            raise ConstraintTooLarge(size, MAX_CHARACTERS)
+        yield pattern
 
 
 def _callees(
