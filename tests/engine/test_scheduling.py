@@ -156,5 +156,8 @@ def test_the_oldest_prompt_loses_its_share_of_a_step_when_it_is_preempted(cpu, m
 def test_a_preempted_request_does_not_count_its_own_pages_as_cached(cpu):
     with load(LLAMA, cpu, kv_memory=10 * PAGE_BYTES) as model:
         streams = [model.stream([3 + i] * 40, greedy(50)) for i in range(2)]
+        # A stream takes the count with its first token, so neither is read before both end.
+        while model._engine.step():
+            pass
         assert [stream.result().cached_tokens for stream in streams] == [0, 0]
         assert model._engine.occupancy().preemptions
