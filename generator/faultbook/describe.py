@@ -1,4 +1,8 @@
-"""A catalog as plain data. This is `errors.json`, and all that any target knows."""
+"""From a checked catalog to its description: plain data, which is also written as `errors.json`.
+
+The description is all that a target knows of a catalog. An `Entry` is one of its dicts, such as
+that of a class or a field. docs/generator/targets.md lists the keys that users may rely on.
+"""
 
 import json
 from collections import defaultdict
@@ -40,6 +44,7 @@ class Withheld(str):
 
 
 def real(text: str) -> str:
+    """The Python literal of a value, even if the description withholds it."""
     return text.literal if isinstance(text, Withheld) else text
 
 
@@ -55,14 +60,17 @@ def entries_of(data: Entry) -> dict[str, Entry]:
 
 def listing(data: Entry) -> str:
     """An entry to a line: quick to write, and a change to one error is one line of a diff."""
-    members, encode = [], json.JSONEncoder(check_circular=False).encode
+    encode = json.JSONEncoder(check_circular=False).encode
+    lines = ["{"]
     for key, value in data.items():
         if isinstance(value, list) and value and isinstance(value[0], dict):
-            text = "[\n    " + ",\n    ".join(map(encode, value)) + "\n  ]"
+            lines += [f'  "{key}": [', *(f"    {encode(entry)}," for entry in value)]
+            lines[-1] = lines[-1].removesuffix(",")
+            lines.append("  ],")
         else:
-            text = json.dumps(value)
-        members.append(f'  "{key}": {text}')
-    return "{\n" + ",\n".join(members) + "\n}\n"
+            lines.append(f'  "{key}": {encode(value)},')
+    lines[-1] = lines[-1].removesuffix(",")
+    return "\n".join([*lines, "}", ""])
 
 
 def page_names(catalog: Catalog) -> dict[str, str]:
@@ -88,6 +96,7 @@ class _Describer:
         self._pages = page_names(catalog)
         self._c_names = c_names(catalog)
         self._prefix = catalog.package.replace(".", "_")
+        # The errors that each class stands for: itself, and those that derive from it.
         self._members: dict[ErrorClass, list[ErrorClass]] = defaultdict(list)
         for cls in catalog.errors:
             for each in cls.lineage:
@@ -97,10 +106,10 @@ class _Describer:
         self._fields: dict[int, Entry] = {}
 
     def whole(self) -> Entry:
-        catalog, output = self._catalog, self._catalog.output
+        catalog = self._catalog
         own = catalog.classes.values()
         entries = [self._class(cls) for cls in own if not cls.case_name]
-        imported = {each: None for cls in own for each in reversed(cls.lineage) if each.imported}
+        imported = [each for cls in own for each in reversed(cls.lineage) if each.imported]
         size = record_size(catalog)
         # Beside its own types, it has those that fields bring from imported catalogs.
         kinds = [*dict.fromkeys(field.type for field in catalog.fields)]
@@ -120,7 +129,7 @@ class _Describer:
             "types": [*map(self._declared, dict.fromkeys(types))],
             "errors": [entry for entry in entries if entry["kind"] == "error"],
             "categories": [entry for entry in entries if entry["kind"] != "error"],
-            "imported": [*map(self._class, imported)],
+            "imported": [*map(self._class, dict.fromkeys(imported))],
             "statuses": [*map(_table, catalog.tables.values())],
             "boundaries": [*map(self._boundary, catalog.boundaries.values())],
             "conversions": [self._rule(rule, ()) for rule in catalog.conversions],
@@ -131,20 +140,25 @@ class _Describer:
                 "words": (size - HEADER_BYTES) // 8,
                 "text_bytes": SIZES["str"],
             },
-            "python": {
-                "order": [cls.label for cls in own],
-                "names": list(map(str, catalog.names)),
-                "helpers": None if output.helpers is None else list(output.helpers),
-                "single_module": output.single_module,
-                "has_overrides": output.templates is not None,
-                "module": output.module,
-                "message_attribute": output.message_attribute,
-                "reexports": list(map(str, output.reexports)),
-                "skip_frames": list(catalog.skip_frames),
-                "constants": [*map(self._constant, catalog.constants)],
-                "code_folder": output.code,
-                "tests_folder": output.tests,
-            },
+            "python": self._python_package(),
+        }
+
+    def _python_package(self) -> Entry:
+        """What only Python has a use for, of the catalog as a whole."""
+        catalog, output = self._catalog, self._catalog.output
+        return {
+            "order": [cls.label for cls in catalog.classes.values()],
+            "names": list(map(str, catalog.names)),
+            "helpers": None if output.helpers is None else list(output.helpers),
+            "single_module": output.single_module,
+            "has_overrides": output.templates is not None,
+            "module": output.module,
+            "message_attribute": output.message_attribute,
+            "reexports": list(map(str, output.reexports)),
+            "skip_frames": list(catalog.skip_frames),
+            "constants": [*map(self._constant, catalog.constants)],
+            "code_folder": output.code,
+            "tests_folder": output.tests,
         }
 
     def _declared(self, declared: Declared) -> Entry:
@@ -160,12 +174,13 @@ class _Describer:
 
     def _class(self, cls: ErrorClass) -> Entry:
         source, table, message, advice = cls.source, cls.table, cls.message, cls.help
-        owner = cls.parents[0] if cls.case_name else cls
+        # A case is shown on the page of its error.
+        page_owner = cls.parents[0] if cls.case_name else cls
         entry = {
             "name": cls.label,
             "kind": cls.kind,
             "slug": cls.slug,
-            "page": self._pages.get(owner.name),
+            "page": self._pages.get(page_owner.name),
             "code": cls.code,
             "number": cls.number,
             "title": cls.title,
@@ -196,7 +211,7 @@ class _Describer:
             "declared": [key for key in _POLICIES if key in cls.settings],
             "former_pages": [self._pages[name] for name in cls.renamed_from if not cls.imported],
             "c": self._c_form(cls) if cls in self._c_names else None,
-            "python": self._python(cls),
+            "python": self._python_class(cls),
         }
         if cls.kind == "error":
             cases = [] if cls.imported else cls.cases
@@ -206,14 +221,20 @@ class _Describer:
         return entry | json_value(cls.extensions) if cls.extensions else entry
 
     def _example(self, cls: ErrorClass) -> Entry:
+        """What the class's example shows to its own program, and to a client."""
         specimen = cls.specimen
         text, advice = specimens.text_of(specimen), specimens.help_of(specimen)
         hides = cls.detail or any(not f.public or _holds_internal(f) for f in cls.fields)
+        if hides:
+            detail = specimens.detail_of(specimen)
+            public_help = specimens.help_of(specimen, public=True)
+        else:
+            detail, public_help = text if cls.message else None, advice
         return {
             "message": text,
             "help": advice,
-            "detail": specimens.detail_of(specimen) if hides else text if cls.message else None,
-            "public_help": specimens.help_of(specimen, public=True) if hides else advice,
+            "detail": detail,
+            "public_help": public_help,
             "poisoned": specimens.is_poisoned(specimen),
             "fields": {
                 f.name: REDACTED if f.sensitive else json_value(cls.example[f.name], self._tree(f))
@@ -223,13 +244,14 @@ class _Describer:
             "made_up": sorted(cls.made_up),
         }
 
-    def _python(self, cls: ErrorClass) -> Entry:
-        """What only Python has a use for. Keys that would be empty are left out."""
+    def _python_class(self, cls: ErrorClass) -> Entry:
+        """What only Python has a use for, of one class. Keys that would be empty are left out."""
         args, source = cls.settings.get("args", "message"), cls.example_source
         if args == "fields":
             args = [field.name for field in cls.positional]
         facts = {
             "bases": list(cls.bases),
+            # The last two are always BaseException and object.
             "builtins": [each.__name__ for each in cls.builtin_ancestors[:-2]],
             "mixin": cls.mixin and {"name": cls.mixin.name, "replaces": sorted(cls.mixin.replaces)},
             "handwritten_constructor": cls.handwritten_constructor,
@@ -262,6 +284,7 @@ class _Describer:
         return {"function": function, "constant": constant, "slots": slots}
 
     def _type(self, kind: Type) -> tuple[str, Tree, Entry]:
+        """A type as text, as a tree, and as the JSON Schema of its values."""
         if (known := self._types.get(kind)) is None:
             tree = type_tree(kind, self._catalog.classes)
             known = self._types[kind] = str(kind), tree, json_shape(tree)
@@ -337,10 +360,12 @@ class _Describer:
 
 
 def _holds_internal(field: Field) -> bool:
+    """Whether its type has a record with an internal field in it."""
     return any(inner.internal for each in field.type.declarations() for inner in each.fields)
 
 
 def _literal(field: Field, value: object) -> str:
+    """A value as Python spells it, which is withheld if any part of it is private."""
     records = field.type.declarations() if value and not isinstance(value, str) else ()
     hidden = records and any(f.sensitive or f.internal for each in records for f in each.fields)
     if not (field.sensitive or hidden):

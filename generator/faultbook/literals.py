@@ -18,6 +18,8 @@ class Code(str):
 
 
 def literal(value: Any) -> str:
+    if type(value) is str:
+        return quote(value)
     if type(value) is EnumValue:
         return f"{value.declared.name}.{value.declared.values[value]}"
     if isinstance(value, str):

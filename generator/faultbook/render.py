@@ -1,8 +1,12 @@
-"""Running a catalog's targets: the text of each file, by its path within the output folder."""
+"""From a checked catalog to the text of each output file.
+
+A target is a folder with a manifest and templates. Each rule of the manifest runs one template on
+the catalog's description, either once or for each entry of a list. Nothing is written here.
+"""
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from importlib import import_module
 from itertools import chain
@@ -39,40 +43,49 @@ def render(
     catalog: Catalog, report: Report, raised_by: Mapping[str, list[str]] | None = None
 ) -> dict[str, str]:
     """Warnings go to `report`. A fault in a target, or one that only a target sees, raises."""
-    data = describe(catalog)
-    classes = [*data["categories"], *data["errors"]]
-    triggers = find_triggers(catalog, report)
-    shared = {
-        "data": data,
-        "errors": data["errors"],
-        "categories": data["categories"],
-        "classes": classes,
-        "entries": entries_of(data),
-        "package": catalog.package,
-        "scenarios": {c.slug: {"file": t.file, "source": t.source} for c, t in triggers.items()},
-        "raised_by": raised_by or {},
-        "listing": listing({"generated": MARK, **data}),
-        "line_length": catalog.output.line_length,
-        "mark": MARK,
-        "refuse": partial(_refuse, catalog, refusals := Report(MAX_SHOWN)),
-    }
+    refusals = Report(MAX_SHOWN)
+    variables = _variables(catalog, report, refusals) | {"raised_by": raised_by or {}}
     overrides = catalog.output.templates
     if overrides is not None and not overrides.is_dir():
         raise FaultbookFailure(f"`output.templates` names no folder: {overrides}")
-    built_in = Templates(overrides, shared)
+    built_in = Templates(overrides, variables)
     built_in.check_overrides()
-    runs = [_Run(place, shared, built_in, refusals) for place in catalog.output.placements]
+    placements = catalog.output.placements
+    jobs = [_Target(place, variables, built_in, refusals).files for place in placements]
     try:
-        jobs = [run.files for run in runs]
-        made = at_once(jobs) if len(classes) > _FORK_ABOVE and jobs else [job() for job in jobs]
+        is_large = len(variables["classes"]) > _FORK_ABOVE
+        made = at_once(jobs) if is_large and jobs else [job() for job in jobs]
     except NameTaken as taken_name:
         name = catalog.names[str(taken_name)]
         message = f"generated code needs the name `{name}` for itself"
         raise _fault(name, message, "choose another name") from None
+    return _by_path(chain.from_iterable(made))
+
+
+def _variables(catalog: Catalog, report: Report, refusals: Report) -> dict[str, Any]:
+    """What every template sees."""
+    data = describe(catalog)
+    triggers = find_triggers(catalog, report)
+    return {
+        "data": data,
+        "errors": data["errors"],
+        "categories": data["categories"],
+        "classes": [*data["categories"], *data["errors"]],
+        "entries": entries_of(data),
+        "package": catalog.package,
+        "scenarios": {c.slug: {"file": t.file, "source": t.source} for c, t in triggers.items()},
+        "listing": listing({"generated": MARK, **data}),
+        "line_length": catalog.output.line_length,
+        "mark": MARK,
+        "refuse": partial(_refuse, catalog, refusals),
+    }
+
+
+def _by_path(made: Iterable[tuple[str, str]]) -> dict[str, str]:
     files: dict[str, str] = {}
     # Letter case is ignored, as some file systems do.
     taken = {MANIFEST}
-    for path, text in chain.from_iterable(made):
+    for path, text in made:
         if path.lower() in taken:
             raise FaultbookFailure(f"{path} would be written twice; give each file its own path")
         taken.add(path.lower())
@@ -80,38 +93,48 @@ def render(
     return files
 
 
-class _Run:
+class _Target:
+    """A built-in target, which has a name, or a user's own, which has a path."""
+
     def __init__(
-        self, placement: Placement, shared: dict[str, Any], built_in: Templates, refusals: Report
+        self, placement: Placement, variables: dict[str, Any], built_in: Templates, refusals: Report
     ) -> None:
+        self._target = placement.target
+        self._output_folder = placement.folder
+        self._variables = variables
         self._refusals = refusals
-        self.target, self._folder, self._values = placement.target, placement.folder, shared
-        self._templates = (
-            Templates(self.target, shared) if isinstance(self.target, Path) else built_in
-        )
+        if isinstance(self._target, Path):
+            self._source_folder = self._target
+            self._templates = Templates(self._target, variables)
+        else:
+            self._source_folder = BUILT_IN / self._target
+            self._templates = built_in
 
     def files(self) -> list[tuple[str, str]]:
-        target, files = self.target, []
-        if target in USUAL_TARGETS:
-            module = import_module(f"faultbook.targets.{target}.facts")
-            self._values = self._values | module.facts(self._values["data"])
-        for rule in read_manifest(target if isinstance(target, Path) else BUILT_IN / target):
+        """The path and the text of each file that its manifest asks for."""
+        if self._target in USUAL_TARGETS:
+            module = import_module(f"faultbook.targets.{self._target}.facts")
+            self._variables = self._variables | module.facts(self._variables["data"])
+        files = []
+        for rule in read_manifest(self._source_folder):
             template = self._template(rule.template)
             for item in self._items(rule.each):
-                values = self._values | item
+                values = self._variables | item
                 if rule.when is None or self._holds(rule.when, values):
-                    path = self._path(rule.path, values)
-                    text = self._templates.render(template, values)
-                    text = _finished(text, rule, values["line_length"])
-                    if not isinstance(target, Path):
-                        self._templates.check_python(template, path, text)
-                    files.append((path, text))
+                    files.append(self._file(rule, template, values))
         self._refusals.raise_if_failed()
         return files
 
+    def _file(self, rule: FileRule, template: str, values: dict[str, Any]) -> tuple[str, str]:
+        path = self._path(rule.path, values)
+        text = _finished(self._templates.render(template, values), rule, values["line_length"])
+        if not isinstance(self._target, Path):
+            self._templates.check_python(template, path, text)
+        return path, text
+
     def _template(self, name: Text) -> str:
-        if not isinstance(self.target, Path):
-            return f"{override_folder(self.target)}/{name}"
+        if not isinstance(self._target, Path):
+            return f"{override_folder(self._target)}/{name}"
         known = self._templates.own_names()
         if posixpath.normpath(name) not in known:
             raise _fault(name, f"this target has no template `{name}`", did_you_mean(name, known))
@@ -122,10 +145,10 @@ class _Run:
         if each is None:
             return [{}]
         if each in _LISTS:
-            return [{"error": entry} for entry in self._values[each]]
-        if isinstance(self.target, Path):
+            return [{"error": entry} for entry in self._variables[each]]
+        if isinstance(self._target, Path):
             raise _fault(each, "`each` must be `errors`, `categories` or `classes`")
-        items: list[dict[str, Any]] = self._values[each]
+        items: list[dict[str, Any]] = self._variables[each]
         return items
 
     def _holds(self, condition: Text, values: Mapping[str, Any]) -> bool:
@@ -135,6 +158,8 @@ class _Run:
             raise _fault(condition, f"this condition failed: {error}") from error
 
     def _path(self, pattern: Text, values: Mapping[str, Any]) -> str:
+        """Fill in a rule's `path`, from the entry at hand or else from the variables."""
+
         def fill(found: re.Match[str]) -> str:
             name, entry = found.group(1), values.get("error", {})
             value = entry.get(name, values.get(name))
@@ -146,15 +171,10 @@ class _Run:
 
         path = _PLACEHOLDER.sub(fill, pattern)
         parts = path.replace("\\", "/").split("/")
-        if (
-            ".." in parts
-            or not parts[0]
-            or parts[-1] in ("", ".")
-            or ":" in path
-            or not path.isprintable()
-        ):
+        leaves_folder = ".." in parts or not parts[0] or ":" in path
+        if leaves_folder or parts[-1] in ("", ".") or not path.isprintable():
             raise _fault(pattern, f"`{path}` is not a file inside the target's folder")
-        return posixpath.normpath("/".join([self._folder, *parts]))
+        return posixpath.normpath("/".join([self._output_folder, *parts]))
 
 
 def _refuse(
@@ -169,12 +189,13 @@ def _refuse(
 
 
 def _finished(text: str, rule: FileRule, width: int) -> str:
-    """Mark the file as generated, where its language has comments."""
+    """Mark the file as generated, where its language has comments, and lay out its Python."""
     if not rule.comment:
         return text
     if rule.comment_end:
         # Front matter and an XML declaration must stay first.
         return f"{text.rstrip()}\n\n{rule.comment} {MARK} {rule.comment_end}\n"
+    # So must a shebang, or the tag that opens PHP.
     first = text[: text.find("\n") + 1] if text.startswith(("#!", "<?")) else ""
     text = text.removeprefix(first)
     if rule.format == "python":

@@ -126,10 +126,10 @@ class ClassFacts:
 
     def _dict_levels(self, field: Entry) -> int | None:
         """How deep its type nests dicts, if any deeper one must stand for a private record."""
-        levels = _levels_of_dicts(field["tree"])
-        if levels is None or field["sensitive"] or not self._hides(field["tree"]):
+        if not self._types or field["sensitive"] or not self._hides(field["tree"]):
             return None
-        self._imports.helpers.add("_refuse_dicts")
+        if (levels := _levels_of_dicts(field["tree"])) is not None:
+            self._imports.helpers.add("_refuse_dicts")
         return levels
 
     def _hides(self, tree: Tree) -> bool:
@@ -233,6 +233,7 @@ class ClassFacts:
         parameters = self.parameters(taken, by_keyword=entry["freeform"])
         by_name = {each["name"]: each for each in parameters}
         above = [field for parent in self._needs.parents(entry) for field in parent["fields"]]
+        builtin_attributes = _attributes_of(ancestors)
         fields = []
         for field in entry["fields"]:
             if field["parts"] is not None:
@@ -240,10 +241,7 @@ class ClassFacts:
             name, attribute = field["python_name"], field["attribute"]
             stored = by_name.get(name) or {"name": name, "mutable": False}
             stored["attribute"], stored["role"] = attribute, field["role"]
-            stored["retyped"] = attribute in _attributes_of(ancestors) or any(
-                other["attribute"] == attribute and other["tree"] != field["tree"]
-                for other in above
-            )
+            stored["retyped"] = attribute in builtin_attributes or _is_retyped(field, above)
             if field["role"] == "fixed":
                 stored["default"] = self._value(field["default"], taken)
             fields.append(stored)
@@ -270,6 +268,13 @@ class ClassFacts:
             "sets_msg": "SyntaxError" in ancestors and bool(entry["message"]) and not has_msg,
             "post_init": "post_init" in python,
         }
+
+
+def _is_retyped(field: Entry, inherited: list[Entry]) -> bool:
+    for other in inherited:
+        if other["attribute"] == field["attribute"] and other["tree"] != field["tree"]:
+            return True
+    return False
 
 
 def _levels_of_dicts(tree: Tree) -> int | None:

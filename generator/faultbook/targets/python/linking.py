@@ -2,8 +2,8 @@
 
 import ast
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 HELPERS = Path(__file__).parent / "helpers"
@@ -32,17 +32,33 @@ class NameTaken(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Definition:
+    """A class, a function or a constant at the top level of a helper's file."""
+
     name: str
     module: str
     source: str
-    node: ast.stmt
     typing_only: bool
     # Each name that its file imports, with its module ("" if it is one) and whether only type
     # checkers need it.
     imports: dict[str, tuple[str, bool]]
-    # The names that it reads, and the attributes, be they after a dot or given to `getattr`.
-    names: set[str] = field(default_factory=set)
-    attributes: set[str] = field(default_factory=set)
+
+    @cached_property
+    def node(self) -> ast.stmt:
+        return ast.parse(self.source.lstrip()).body[0]
+
+    @cached_property
+    def _parts(self) -> list[ast.AST]:
+        return list(ast.walk(self.node))
+
+    @cached_property
+    def names(self) -> set[str]:
+        return {part.id for part in self._parts if isinstance(part, ast.Name)}
+
+    @cached_property
+    def attributes(self) -> set[object]:
+        """Those that it reads, be they after a dot or given to `getattr`."""
+        after_dots = {part.attr for part in self._parts if isinstance(part, ast.Attribute)}
+        return after_dots | {part.value for part in self._parts if isinstance(part, ast.Constant)}
 
     @property
     def is_block(self) -> bool:
@@ -52,12 +68,13 @@ class Definition:
 
 def link(roots: Iterable[str], options: frozenset[str]) -> dict[str, Definition]:
     """The roots and all that they use, in the order in which they can be defined."""
-    known, found, waiting = _specialised(options), set(), list(roots)
+    known, waiting = _definitions(), list(roots)
+    found: dict[str, Definition] = {}
     while waiting:
         if (name := waiting.pop()) not in found:
-            found.add(name)
-            waiting += known[name].names & known.keys()
-    return {name: each for name, each in known.items() if name in found}
+            found[name] = _decided(known[name], options & known[name].names)
+            waiting += found[name].names & known.keys()
+    return {name: found[name] for name in known if name in found}
 
 
 def folded(linked: dict[str, Definition]) -> dict[str, Definition]:
@@ -75,20 +92,15 @@ def folded(linked: dict[str, Definition]) -> dict[str, Definition]:
     spellings |= {name: "_Fault" for name in family if name != "_Fault"}
     # It takes the place of the last of them, as whatever they need stands before that.
     *_, last = family
+    imports = {name: how for each in family.values() for name, how in each.imports.items()}
+    base = replace(
+        family["_Fault"], source=f"class _Fault(BaseException):\n{body}", imports=imports
+    )
     result = {}
-    for name, each in linked.items():
-        source = each.source
-        if name == last:
-            name, source = "_Fault", f"class _Fault(BaseException):\n{body}"
-            uses = {used for part in family.values() for used in part.names}
-            attributes = {used for part in family.values() for used in part.attributes}
-            imports = {k: v for part in family.values() for k, v in part.imports.items()}
-            each = replace(each, name=name, names=uses, attributes=attributes, imports=imports)
-        elif name in family:
-            continue
-        names = each.names | {"_Fault"} if each.names & family.keys() else each.names
-        source = respelt(source, spellings)
-        result[name] = replace(each, source=source, names=names)
+    for name, each in (linked | {last: base}).items():
+        if name == last or name not in family:
+            source = respelt(each.source, spellings)
+            result[each.name] = each if source == each.source else replace(each, source=source)
     return result
 
 
@@ -103,7 +115,7 @@ def _merged(
     spellings, settings = {}, []
     for owner, each in family.items():
         lines = each.source.split("\n")
-        for node in getattr(ast.parse(each.source).body[0], "body", ()):
+        for node in getattr(each.node, "body", ()):
             first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
             text = "\n".join(lines[first - 1 : node.end_lineno])
             if not isinstance(node, ast.FunctionDef):
@@ -143,18 +155,12 @@ def respelt(source: str, spellings: Mapping[str, str]) -> str:
 
 
 @cache
-def _specialised(options: frozenset[str]) -> dict[str, Definition]:
-    """The definitions, with each `if _WITH_X:` decided by whether `options` has that name."""
-    return {
-        name: _decided(each, options & each.names) if "_WITH_" in each.source else each
-        for name, each in _definitions().items()
-    }
-
-
-@cache
 def _decided(definition: Definition, options: frozenset[str]) -> Definition:
+    """The definition, with each `if _WITH_X:` decided by whether `options` has that name."""
+    if "_WITH_" not in definition.source:
+        return definition
     lines: list[str | None] = [*definition.source.split("\n")]
-    for node in ast.walk(ast.parse(definition.source)):
+    for node in ast.walk(definition.node):
         match node:
             case ast.If(ast.Name(option), body) if option.startswith("_WITH_"):
                 start, middle, end = node.lineno, body[-1].end_lineno or 0, node.end_lineno or 0
@@ -165,8 +171,7 @@ def _decided(definition: Definition, options: frozenset[str]) -> Definition:
     source = "\n".join(line for line in lines if line is not None).rstrip()
     # A block of methods leaves the blank line before it, and brings one of its own.
     source = source.replace("\n\n\n", "\n\n")
-    node = ast.parse(source).body[0]
-    return _with_uses(replace(definition, source=source, node=node, names=set(), attributes=set()))
+    return replace(definition, source=source)
 
 
 @cache
@@ -200,14 +205,4 @@ def _read(module: str, file: str) -> Iterable[Definition]:
                 while lines[first - 1].startswith("#"):
                     first -= 1
                 source = "\n".join(lines[first : node.end_lineno])
-                yield _with_uses(Definition(name, module, source, node, typing_only, imports))
-
-
-def _with_uses(definition: Definition) -> Definition:
-    for node in ast.walk(definition.node):
-        match node:
-            case ast.Name(name):
-                definition.names.add(name)
-            case ast.Attribute(attr=name) | ast.Constant(str(name)):
-                definition.attributes.add(name)
-    return definition
+                yield Definition(name, module, source, typing_only, imports)

@@ -126,6 +126,8 @@ class Needs:
         python, parents = entry["python"], self.parents(entry)
         if "handwritten_constructor" in python:
             return False
+        if not entry["freeform"] and all(parent["freeform"] for parent in parents):
+            return True
         own = _signature(entry)
         if not parents:
             return own != _BARE
