@@ -1,0 +1,3 @@
+triggers:
+  path: tests/triggers   # the default
+  missing: fail          # the default is skip
