@@ -1,4 +1,7 @@
-"""The `faultbook` process: its streams, and how it ends when it is cut short."""
+"""The `faultbook` process: its streams, and how it ends when it is cut short.
+
+The subcommands are in `commands.py`.
+"""
 
 import gc
 import io
@@ -11,7 +14,7 @@ def main() -> None:
     # A run keeps nearly all that it builds, so collecting would only walk it again and again.
     gc.disable()
     _prepare_streams()
-    # As an exception, it lets a run clear away its drafts.
+    # As an exception, this signal lets a run remove its temporary files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         # Imported here, so that Ctrl-C is also quiet while Typer loads.
@@ -25,7 +28,7 @@ def main() -> None:
         sys.exit(130)
     finally:
         _drop_unwritable_text()
-        # Or the interpreter would walk it all once more as it exits.
+        # Otherwise the collector would walk every object once more as the interpreter exits.
         gc.freeze()
 
 

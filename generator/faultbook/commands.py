@@ -7,7 +7,7 @@ import json
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TextIO
@@ -119,25 +119,19 @@ def generate(
     except CatalogFailure as failure:
         _report(failure.diagnostics, form, sys.stderr)
         raise typer.Exit(1) from None
-    findings = [*model.warnings, *report.diagnostics]
+    warnings = [*model.warnings, *report.diagnostics]
     folder = out or model.output.folder
-    with nullcontext() if check else output.locked(folder):
+    if check:
         changes = output.plan(folder, model.package, files)
-        touched = [*changes.write, *changes.remove]
-        summary = f"{folder}: {len(changes.write)} written, {len(changes.remove)} removed."
-        if touched and not check:
-            output.apply(changes)
-    stale, advice = touched if check else [], "run `faultbook generate` without `--check`"
-    for name in () if form == Form.TEXT else stale:
-        span = Span(SourceFile(str(folder / name), []), 0, 0, 0, 0)
-        findings.append(Diagnostic("error", span, "this file is stale", advice, rule="stale"))
-    _report(findings, form, sys.stderr)
-    if form == Form.TEXT and stale:
-        print(*(f"stale: {folder / name}" for name in stale[:STALE_FILES_SHOWN]), sep="\n")
-        print_failure(f"stale files: {len(stale)}; {advice}")
-    elif form == Form.TEXT:
-        print(summary if touched else f"{folder} is up to date.")
-    raise typer.Exit(1 if stale else 0)
+        if stale := [*changes.write, *changes.remove]:
+            _report_stale([folder / name for name in stale], warnings, form)
+            raise typer.Exit(1)
+        summary = None
+    else:
+        summary = _write(folder, model.package, files)
+    _report(warnings, form, sys.stderr)
+    if form == Form.TEXT:
+        print(summary or f"{folder} is up to date.")
 
 
 @app.command()
@@ -294,6 +288,31 @@ def schema(version: Version = False) -> None:
     print(schema_text(), end="")
 
 
+def _write(folder: Path, package: str, files: dict[str, str]) -> str | None:
+    """Bring the folder up to date, and say what changed, if anything did."""
+    from faultbook import output
+
+    with output.locked(folder):
+        changes = output.plan(folder, package, files)
+        if not (changes.write or changes.remove):
+            return None
+        summary = f"{folder}: {len(changes.write)} written, {len(changes.remove)} removed."
+        output.apply(changes)
+    return summary
+
+
+def _report_stale(paths: list[Path], warnings: list[Diagnostic], form: Form) -> None:
+    advice = "run `faultbook generate` without `--check`"
+    if form == Form.TEXT:
+        _report(warnings, form, sys.stderr)
+        print(*(f"stale: {path}" for path in paths[:STALE_FILES_SHOWN]), sep="\n")
+        print_failure(f"stale files: {len(paths)}; {advice}")
+    else:
+        spans = [Span(SourceFile(str(path), []), 0, 0, 0, 0) for path in paths]
+        stale = [Diagnostic("error", s, "this file is stale", advice, rule="stale") for s in spans]
+        _report([*warnings, *stale], form, sys.stderr)
+
+
 def _report(findings: Sequence[Diagnostic], form: Form, stream: TextIO) -> None:
     """Text goes to `stream`. Any other form is all of the standard output."""
     from faultbook.reports import formatted
@@ -306,6 +325,7 @@ def _report(findings: Sequence[Diagnostic], form: Form, stream: TextIO) -> None:
 
 @contextmanager
 def _faults_as(form: Form) -> Iterator[None]:
+    """Report a faulty catalog in this form, as a failure of the command."""
     try:
         yield
     except CatalogFailure as failure:
@@ -314,6 +334,7 @@ def _faults_as(form: Form) -> Iterator[None]:
 
 
 def _raised_by(catalog: "Catalog") -> dict[str, list[str]]:
+    """For the reference: the public functions that may raise each error."""
     if not catalog.sources:
         return {}
     from faultbook.tools.raises import extra
@@ -336,6 +357,7 @@ def _require_catalog(advice: str) -> Path:
 
 
 def run() -> None:
+    """Typer exits by itself, so the last line is reached only after a failure."""
     try:
         try:
             app(prog_name="faultbook")

@@ -15,14 +15,16 @@ def at_once(jobs: Sequence[Callable[[], _T]]) -> list[_T]:
         return [job() for job in jobs]
     with ExitStack() as stack:
         pipes = [_start(job, stack) for job in jobs[1:]]
-        results, sent = [jobs[0]()], [pipe.read() for pipe in pipes]
-    # A child that failed sends nothing. Its failure is met again here, where it can be reported.
-    return results + [
-        pickle.loads(d) if d else job() for d, job in zip(sent, jobs[1:], strict=True)
-    ]
+        results = [jobs[0]()]
+        answers = [pipe.read() for pipe in pipes]
+    for job, answer in zip(jobs[1:], answers, strict=True):
+        # A child that failed sends nothing. Its job fails again here, where that can be reported.
+        results.append(pickle.loads(answer) if answer else job())
+    return results
 
 
 def _start(job: Callable[[], object], stack: ExitStack) -> BinaryIO:
+    """Fork a child for the job, and return the pipe that its pickled result comes through."""
     reader, writer = os.pipe()
     if (child := os.fork()) == 0:
         try:

@@ -1,4 +1,8 @@
-"""Loading and running templates, and saying where a user's one went wrong."""
+"""Loading and running templates, and saying where a user's one went wrong.
+
+A user's templates run in `_Sandbox`. Where there are none, the built-in ones run in `_Trusted`,
+which gives the same text sooner.
+"""
 
 import ast
 import posixpath
@@ -21,6 +25,7 @@ from faultbook.targets.filters import FILTERS
 BUILT_IN = Path(__file__).parent / "targets"
 # The folder under which a target's templates are overridden, where that is not its name.
 _FOLDERS = {"python": "code", "markdown": "docs", "pytest": "tests"}
+# After a dot in a built-in template, these are methods. Any other name is a key.
 _METHODS = (
     "get",
     "items",
@@ -37,11 +42,15 @@ _MUTATORS = {
     *("append", "clear", "extend", "insert", "pop", "popitem", "remove", "reverse", "setdefault"),
     *("sort", "update"),
 }
+# The names in a built-in template whose attributes are Jinja's, and no keys.
+_JINJA_OBJECTS = ("loop", "parts", "self")
 _compiled: dict[tuple[object, ...], object] = {}
 _SELF = nodes.Name("self", "load")
 
 
 class _Undefined(jinja2.StrictUndefined):
+    """An unknown name is a fault even where only its `repr` is taken, as within a list."""
+
     __slots__ = ()
     __repr__ = jinja2.StrictUndefined.__str__
 
@@ -71,6 +80,8 @@ class _Sandbox(_Relative, SandboxedEnvironment):
 
 
 class _OwnLoader(jinja2.FileSystemLoader):
+    """Loads a user's templates, and follows no link that leads out of their folder."""
+
     def get_source(self, environment: jinja2.Environment, template: str) -> Any:
         for folder in map(Path, self.searchpath):
             path = folder.joinpath(*jinja2.loaders.split_template_path(template))
@@ -88,11 +99,7 @@ class _KeyCompiler(CodeGenerator):
     """Compiles `error.name` to `error["name"]`, and so saves a call for each value."""
 
     def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
-        is_jinjas = isinstance(node.node, nodes.Name) and node.node.name in (
-            "loop",
-            "parts",
-            "self",
-        )
+        is_jinjas = isinstance(node.node, nodes.Name) and node.node.name in _JINJA_OBJECTS
         if is_jinjas or node.attr in _METHODS:
             super().visit_Getattr(node, frame)
         else:
@@ -106,6 +113,7 @@ class _Trusted(_Relative):
     code_generator_class = _KeyCompiler
 
     def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        """Share them, where Jinja would wrap them in a slower ChainMap for each template."""
         return self.globals
 
     def compile(self, source: Any, *arguments: Any, **options: Any) -> Any:
@@ -154,9 +162,11 @@ class Templates:
                     self._raise_located(error, name, {})
 
     def own_names(self) -> list[str]:
+        """The files in the user's folder, less the hidden ones."""
         return [name for name in self._own.list_templates() if "/." not in f"/{name}"]
 
     def check_overrides(self) -> None:
+        """A misspelt override would otherwise do nothing, in silence."""
         known = [name for name in self._built_in.list_templates() if name.endswith(".jinja")]
         for name in self.own_names():
             if name not in known and not name.rpartition("/")[2].startswith("_"):
@@ -182,9 +192,8 @@ class Templates:
         except SyntaxError as error:
             files = " or ".join(f"{self._folder}/{each}" for each in own)
             file, line = SourceFile(path, text.split("\n")), error.lineno or 1
-            shown = [each for _, each in excerpt(Span(file, line - 1, 0, line, 0), "error")[:1]]
             heading = f"{files} makes invalid Python at {path}:{line}: {error.msg}"
-            raise FaultbookFailure("\n".join([heading, *shown])) from None
+            raise FaultbookFailure("\n".join([heading, *_quoted_line(file, line)])) from None
 
     def holds(self, condition: str, values: Mapping[str, Any]) -> bool:
         return bool(self._environment.compile_expression(condition, False)(values))
@@ -196,34 +205,41 @@ class Templates:
 
     def _check_blocks(self, name: str) -> None:
         """Jinja passes over a block that no parent has, so a misspelt one would do nothing."""
-        chain, tree = [name], self._tree(name)
-        parent, known = tree, set[str]()
-        while extends := parent.find(nodes.Extends):
+        tree = self._tree(name)
+        parents = self._parents(name, tree)
+        if not parents:
+            return
+        known = {block.name for each in parents.values() for block in each.find_all(nodes.Block)}
+        blocks = list(tree.find_all(nodes.Block))
+        nested = {inner.name for block in blocks for inner in block.find_all(nodes.Block)}
+        # A block may also be defined only to be called, as `self.name()`.
+        called = {call.attr for call in tree.find_all(nodes.Getattr) if call.node == _SELF}
+        for block in blocks:
+            if block.name not in known | nested | called:
+                message = f"{next(iter(parents))} has no block `{block.name}`"
+                choices = f"its blocks are {listed(sorted(known))}" if known else "it has no blocks"
+                hint = did_you_mean(block.name, known) or choices
+                raise self._failure(name, block.lineno, message, hint)
+
+    def _parents(self, name: str, tree: nodes.Template) -> dict[str, nodes.Template]:
+        """The templates that it extends, nearest first; none if a name is computed as it runs."""
+        parents: dict[str, nodes.Template] = {}
+        child = name
+        while extends := tree.find(nodes.Extends):
             if not isinstance(extends.template, nodes.Const):
-                return
-            if extends.template.value in chain:
+                return {}
+            parent = extends.template.value
+            if parent == name or parent in parents:
                 hint = f'extend the original as "faultbook/{name}"'
                 raise self._failure(name, extends.lineno, "this template extends itself", hint)
-            chain.append(extends.template.value)
             try:
-                parent = self._tree(chain[-1])
+                tree = parents[parent] = self._tree(parent)
             except jinja2.TemplateNotFound:
-                names = self._environment.list_templates(["jinja"])
-                message, hint = f"there is no template {chain[-1]}", did_you_mean(chain[-1], names)
-                raise self._failure(chain[-2], extends.lineno, message, hint) from None
-            known |= {block.name for block in parent.find_all(nodes.Block)}
-        inner = {
-            b.name for block in tree.find_all(nodes.Block) for b in block.find_all(nodes.Block)
-        }
-        # A block may also be defined only to be called, as `self.name()`.
-        inner |= {call.attr for call in tree.find_all(nodes.Getattr) if call.node == _SELF}
-        for block in tree.find_all(nodes.Block) if chain[1:] else ():
-            if block.name not in known | inner:
-                hint = f"its blocks are {listed(sorted(known))}" if known else "it has no blocks"
-                message = f"{chain[1]} has no block `{block.name}`"
-                raise self._failure(
-                    name, block.lineno, message, did_you_mean(block.name, known) or hint
-                )
+                hint = did_you_mean(parent, self._environment.list_templates(["jinja"]))
+                message = f"there is no template {parent}"
+                raise self._failure(child, extends.lineno, message, hint) from None
+            child = parent
+        return parents
 
     def _raise_located(self, error: Exception, name: str, values: Mapping[str, Any]) -> NoReturn:
         """Name the last line of a user's template that ran."""
@@ -243,9 +259,13 @@ class Templates:
         path = (self._folder or BUILT_IN) / name
         text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
         file = SourceFile(str(path), text.split("\n") if text else [])
-        shown = [each for _, each in excerpt(Span(file, line - 1, 0, line, 0), "error")[:1]]
-        lines = [f"{path}:{line}: the template failed: {reason}", *shown]
+        lines = [f"{path}:{line}: the template failed: {reason}", *_quoted_line(file, line)]
         return FaultbookFailure("\n".join([*lines, f"  help: {hint}"] if hint else lines))
+
+
+def _quoted_line(file: SourceFile, line: int) -> list[str]:
+    """That line as a diagnostic shows it, or nothing if the file lacks it."""
+    return [text for _, text in excerpt(Span(file, line - 1, 0, line, 0), "error")[:1]]
 
 
 def _reason(error: Exception) -> str:

@@ -56,6 +56,34 @@ def test_the_classes_alone_format_copy_and_pickle(project):
     assert str(pickle.loads(pickle.dumps(error))) == "reworded"
 
 
+def test_a_root_that_declares_nothing_is_the_base_itself(project):
+    assert project.build(THREE).Error.__bases__ == (Exception,)
+
+
+def test_a_method_that_a_template_adds_to_the_root_can_call_the_bases(project):
+    project.write(
+        "templates/code/class.py.jinja",
+        """
+        {% extends "faultbook/code/class.py.jinja" %}
+        {% block body %}
+        {% if error.kind == "root" %}
+            def __str__(self) -> str:
+                return super().__str__().upper()
+        {% endif %}
+        {% endblock %}
+        """,
+    )
+    demo = project.build(THREE.replace("[]", "[], templates: templates"))
+    assert str(demo.Gone("tea")) == "NO TEA"
+
+
+@pytest.mark.parametrize(("field", "name"), [("int", "Error"), ("{type: int, default: 1}", "Few")])
+def test_only_a_default_makes_up_for_a_field_that_was_not_sent(project, field, name):
+    demo = project.build(f"errors: {{Few: {{message: m, fields: {{count: {field}}}}}}}")
+    error = demo.from_dict({"error": "Few", "code": None, "message": "m", "fields": {}})
+    assert type(error).__name__ == name
+
+
 def test_classes_with_nothing_to_declare_are_a_line_and_a_docstring(project):
     lean(project, "base: {freeform: true}\nerrors: {Gone: {doc: It is gone.}}")
     *_, root, gone = ast.parse((project.out / "demo/__init__.py").read_text()).body

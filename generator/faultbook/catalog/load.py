@@ -1,4 +1,7 @@
-"""From a path to a checked catalog."""
+"""From a path to a checked catalog. `_load` runs the stages in order.
+
+A stage reports each fault and goes on without the faulty part, so that one run finds them all.
+"""
 
 import glob
 import os
@@ -35,10 +38,14 @@ def _load(path: Path, loaded: dict[Path, Catalog | None], fetch: Fetch) -> Catal
     """`loaded` has each imported catalog, and None for those that are being read."""
     report = Report(MAX_SHOWN)
     loaded[path.resolve()] = None
+
+    # The text of the file and its includes becomes one tree, which fits the schema.
     document = DocumentReader(report, fetch).read(path)
     if document is None:
         raise CatalogFailure(report.diagnostics)
     rewrite_aliases(document, report)
+
+    # Classes are named first, as a record's field may hold one, and a class's field a record.
     catalog = _read_settings(path, document, report)
     names = Namespace(report)
     imported = _read_imports(path, document, loaded, fetch, report)
@@ -46,27 +53,37 @@ def _load(path: Path, loaded: dict[Path, Catalog | None], fetch: Fetch) -> Catal
     read_types(document.table("types"), classes.types, names, report)
     catalog.types = classes.types.declared
     classes.read()
+
+    # A message may show a status's name, so it is checked once the tables are known.
     read_tables(catalog, document, classes, names, report)
     classes.check()
+
+    # The rest refers to finished classes.
     read_conversions(catalog, report)
     BoundaryReader(catalog, classes, report).read(document, names)
     read_examples(catalog, classes.bodies, report)
-    constants = document.table("constants")
-    catalog.constants = read_constants(constants, classes.types, report)
-    for constant in catalog.constants:
-        names.claim(constants.key(constant.name), "a constant")
-    for name in catalog.output.reexports:
-        names.claim(new_text(name.rpartition(".")[2], name.span), "an import")
+    catalog.constants = read_constants(document.table("constants"), classes.types, report)
+    _claim_other_names(catalog, document, names)
     check_numbers(catalog, report)
-    _check_imports(catalog, names, report)
+    _check_hidden_modules(catalog, names, report)
+
     report.raise_if_failed()
     catalog.names, catalog.warnings = names.taken, report.diagnostics
     return catalog
 
 
+def _claim_other_names(catalog: Catalog, document: Table, names: Namespace) -> None:
+    """Constants and re-exports stand beside the classes, at the top of the package."""
+    for constant in catalog.constants:
+        names.claim(document.table("constants").key(constant.name), "a constant")
+    for name in catalog.output.reexports:
+        names.claim(new_text(name.rpartition(".")[2], name.span), "an import")
+
+
 def _read_imports(
     path: Path, document: Table, loaded: dict[Path, Catalog | None], fetch: Fetch, report: Report
 ) -> dict[str, ErrorClass]:
+    """The classes of the catalogs that this one imports, by their dotted names."""
     classes: dict[str, ErrorClass] = {}
     for text in document.texts("imports"):
         fetch(path.parent, glob.escape(text))
@@ -130,7 +147,7 @@ def _read_features(features: Table, report: Report) -> dict[str, Feature]:
     return found
 
 
-def _check_imports(catalog: Catalog, names: Namespace, report: Report) -> None:
+def _check_hidden_modules(catalog: Catalog, names: Namespace, report: Report) -> None:
     """Annotations spell outside types in full, so their packages' names must stay free."""
     types = {field.type for field in catalog.fields}
     packages = {t.name.partition(".")[0] for kind in types for t in kind.walk() if "." in t.name}

@@ -1,4 +1,9 @@
-"""What goes in each module of the generated package, and what it imports."""
+"""What goes in each module of the generated package, and what it imports.
+
+The main module has the classes. The helpers that they use stand in private modules or, if the
+package is *joined*, above the classes. A class that derives from an optional dependency is
+*deferred*: its *home* is a module that is imported when the class is first used.
+"""
 
 import builtins
 from collections.abc import Collection
@@ -33,55 +38,75 @@ class _Package:
         self._renamed = {old: e["name"] for e in self._classes for old in e["renamed_from"]}
 
     def facts(self) -> dict[str, Any]:
-        needs, single_module = self._needs, self._python["single_module"]
+        needs = self._needs
+        # As each module is worked out, its `Imports` notes the helpers that it names.
         imports = Imports(self._data, needs.classes, self._homes, ".")
         main = self._main(imports)
         features = [self._feature(home) for home in dict.fromkeys(self._homes.values())]
         users = [imports, *(feature["imports"] for feature in features)]
-        has_fastapi = "fastapi" in needs.helpers
-        used = {name for each in users for name in each.helpers}
-        used.update(_FASTAPI_USES if has_fastapi else ())
-        behaviours = needs.behaviours if needs.based else set()
-        linked = folded(link(used | behaviours, needs.options))
-        registry = None
+
+        named = {name for each in users for name in each.helpers}
+        named.update(_FASTAPI_USES if "fastapi" in needs.helpers else ())
+        linked = folded(link(named | needs.behaviours if needs.based else named, needs.options))
         if "_registry" in linked:
-            registry = self._registry(linked.values())
             imports.helpers.add("_registry")
-        # A few helpers stand above the classes, which saves importing another file.
-        is_small = not needs.helpers and all(each.module == "_state" for each in linked.values())
-        joined = single_module or (is_small and not features and "_allocate" not in linked)
-        own_names = {*(linked if joined else used | imports.helpers), *needs.exports}
-        if taken := own_names.intersection(self._python["names"]):
-            raise NameTaken(min(taken))
-        root = self._plain_root(main["definitions"]) if joined else None
-        spellings = {"_Fault": root["name"]} if root else {}
-        main |= self._copied(linked.values() if joined else (), imports, None, spellings)
-        if root:
-            [base] = [each for each in main["helpers"] if each["name"] == "_Fault"]
-            main["helpers"].remove(base)
-            root |= {"bases": root["bases"][1:], "behaviour": base["source"].partition("\n")[2]}
-        for each in [] if joined else users:
-            for name in each.helpers:
-                each.need(f".{linked[name].module}", name)
+
+        joined = self._python["single_module"] or self._is_small(linked)
+        self._check_names(linked if joined else named | imports.helpers)
+        if joined:
+            main |= self._helpers_above(main["definitions"], linked, imports)
+        else:
+            main |= self._helpers_apart(users, linked)
+
         tops = [e for e in self._classes if not e["parents"] and "deferred" not in e["python"]]
         any_error = any("_AnyError" in each.names for each in linked.values())
-        modules = [] if joined else dict.fromkeys(each.module for each in linked.values())
         return main | {
             "folder": self._data["package"].replace(".", "/"),
-            "single_module": single_module,
+            "single_module": self._python["single_module"],
             "joined": joined,
             "message_attribute": self._attribute,
             "imports": imports.sections(),
             "narrows": bool(needs.based) or any("attributes" in e["python"] for e in self._classes),
             "topmost": [entry["name"] for entry in tops] if any_error else [],
-            "registry": registry,
+            "registry": self._registry(linked.values()) if "_registry" in linked else None,
             "features": [each | {"imports": each["imports"].sections()} for each in features],
-            "helper_files": [self._helper_file(module, linked) for module in modules],
-            "has_fastapi": has_fastapi,
+            "has_fastapi": "fastapi" in needs.helpers,
             "handled": tuple(
                 e["name"] for e in tops if "Exception" in e["python"].get("builtins", ())
             ),
         }
+
+    def _is_small(self, linked: dict[str, Definition]) -> bool:
+        """Whether so few helpers can stand above the classes, which saves importing a file."""
+        # Stored pickles look for `_allocate` in its own module.
+        if self._needs.helpers or self._homes or "_allocate" in linked:
+            return False
+        return all(each.module == "_state" for each in linked.values())
+
+    def _check_names(self, helpers: Collection[str]) -> None:
+        """The main module holds these helpers beside the catalog's own names."""
+        if taken := {*helpers, *self._needs.exports}.intersection(self._python["names"]):
+            raise NameTaken(min(taken))
+
+    def _helpers_above(
+        self, definitions: list[Entry], linked: dict[str, Definition], imports: Imports
+    ) -> dict[str, Any]:
+        root = self._plain_root(definitions)
+        spellings = {"_Fault": root["name"]} if root else {}
+        copied = self._copied(linked.values(), imports, None, spellings)
+        if root:
+            [base] = [each for each in copied["helpers"] if each["name"] == "_Fault"]
+            copied["helpers"].remove(base)
+            root |= {"bases": root["bases"][1:], "behaviour": base["source"].partition("\n")[2]}
+        return copied | {"helper_files": []}
+
+    def _helpers_apart(self, users: list[Imports], linked: dict[str, Definition]) -> dict[str, Any]:
+        for imports in users:
+            for name in imports.helpers:
+                imports.need(f".{linked[name].module}", name)
+        modules = dict.fromkeys(each.module for each in linked.values())
+        files = [self._helper_file(module, linked) for module in modules]
+        return {"helpers": [], "type_variables": [], "helper_files": files}
 
     def _main(self, imports: Imports) -> dict[str, Any]:
         data, needs, converts = self._data, self._needs, "convert" in self._needs.helpers
@@ -117,12 +142,13 @@ class _Package:
 
     def _plain_root(self, definitions: list[Entry]) -> Entry | None:
         """The root, if it adds nothing to `_Fault` and so can hold that class's body itself."""
+        # A method that a user's template adds would replace ours, rather than override it.
+        if self._needs.helpers or self._python["has_overrides"]:
+            return None
         root, *others = definitions
         is_alone = not any("_Fault" in each["bases"] or each["text"] for each in others)
         is_empty = not (root["has_attributes"] or root["constructor"] or root["args"])
-        # A method that a user's template adds would replace ours, rather than override it.
-        is_plain = root["bases"][0] == "_Fault" and not self._python["has_overrides"]
-        return root if is_alone and is_empty and is_plain else None
+        return root if is_alone and is_empty and root["bases"][0] == "_Fault" else None
 
     def _feature(self, home: str) -> dict[str, Any]:
         imports = Imports(self._data, self._needs.classes, self._homes, home)

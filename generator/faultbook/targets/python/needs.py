@@ -36,43 +36,41 @@ def helpers_of(data: Entry) -> set[str]:
 
 
 class Needs:
+    """What the generated code holds, which its generated tests must know too."""
+
     def __init__(self, data: Entry) -> None:
         entries = entries_of(data)
         # Parents come before their children.
         self.classes = {name: entries[name] for name in data["python"]["order"]}
         self.helpers = helpers_of(data)
-        self._data = data
+        self.data = data
         self._known = {entry["name"]: entry for entry in data["imported"]} | self.classes
         self._settings: dict[str, dict[str, Any]] = {}
+        # For each class, the fields that some boundary fills with private text.
         self._quoted: dict[str, set[str]] = defaultdict(set)
         for rule in (rule for each in data["boundaries"] for rule in each["rules"]):
             self._quoted[rule["to"]].update(rule["private"])
-        classes, taken = self.classes.values(), set(data["python"]["names"])
+        classes = self.classes.values()
         self.options = _options(data, [*classes])
-        is_numbered = any(entry["c"] for entry in classes)
-        # A catalog may have taken a name before a helper of that name existed.
-        self.roots = {name for each in self.helpers for name in HELPERS[each] if name not in taken}
-        self.roots |= {"_Help", "Location"} if data["python"]["helpers"] is None else set()
-        self.roots |= {"Boundary"} if data["boundaries"] else set()
-        self.roots |= {"from_record"} if is_numbered else set()
+
+        # The definitions that the package must have, whatever its classes say.
+        self.roots = self._roots()
         users = [entry for entry in classes if self.roots or self._uses_base(entry)]
         # The classes that derive from the helpers' base, or have a descendant that must.
         self.based = {name for entry in users for name in (entry["name"], *entry["ancestors"])}
-        if any(field["role"] == "location" for entry in classes for field in entry["fields"]):
+        if "_WITH_LOCATIONS" in self.options:
             self.roots.add("Location")
+
         # The helpers' names in the package's `__all__`.
         self.exports = {name for name in self.roots if name[0] != "_"}
         self.exports |= {"context", "converting"} if "convert" in self.helpers else set()
-        self.exports |= {"RECORD_SIZE"} if is_numbered else set()
-        behaviours = {"_Statuses" for entry in users if entry["table"]}
-        if not link(self.roots, self.options).keys() >= {"_Help", "_Wire"}:
-            behaviours |= {name for entry in users for name in self._behaviours(entry)}
-        if link([*self.roots, *behaviours], self.options).keys() >= {"_Pickling", "_Poison"}:
-            behaviours.add("_Copying")
-        linked = link([*self.roots, *behaviours, "_Fault"], self.options)
+        self.exports |= {"RECORD_SIZE"} if "from_record" in self.roots else set()
+
+        linked = link([*self.roots, *self._behaviours(users), "_Fault"], self.options)
         self.behaviours = linked.keys() & _BEHAVIOURS
         if "_Display" in self.behaviours:
             self.options |= {"_WITH_ARGS"}
+        # A class is given only the settings that some helper reads.
         read = {name for each in linked.values() for name in each.attributes}
         read |= {"__fault_names__" for entry in classes if entry["transparent"]}
         self.written = [key for key in SETTINGS if f"__fault_{key}__" in read or key in DECLARED]
@@ -95,21 +93,44 @@ class Needs:
                 known["message"] = self.settings(self.parents(entry)[0])["message"]
         return known
 
+    def _roots(self) -> set[str]:
+        python = self.data["python"]
+        roots = {name for each in self.helpers for name in HELPERS[each]}
+        # A catalog may have taken a name before a helper of that name existed.
+        roots -= set(python["names"])
+        if python["helpers"] is None:
+            roots |= {"_Help", "Location"}
+        if self.data["boundaries"]:
+            roots.add("Boundary")
+        if "_WITH_C" in self.options:
+            roots.add("from_record")
+        return roots
+
     def _uses_base(self, entry: Entry) -> bool:
         if entry["name"] in self.constructed or entry["code"]:
             return True
         is_special = "SystemExit" in entry["python"].get("builtins", ())
         return is_special or bool(self.settings(entry).keys() - {"rewrites"})
 
-    def _behaviours(self, entry: Entry) -> list[str]:
+    def _behaviours(self, users: list[Entry]) -> set[str]:
+        """The classes that must add to the base, for the sake of these errors."""
+        found = {"_Statuses" for entry in users if entry["table"]}
+        # These two bring all the others, and then no error need be looked at.
+        if not link(self.roots, self.options).keys() >= {"_Help", "_Wire"}:
+            found |= {name for entry in users for name in self._behaviours_of(entry)}
+        # A pickle keeps whether its error was poisoned.
+        if link([*self.roots, *found], self.options).keys() >= {"_Pickling", "_Poison"}:
+            found.add("_Copying")
+        return found
+
+    def _behaviours_of(self, entry: Entry) -> list[str]:
         own, fields = self.settings(entry), entry["fields"]
         # Such a class may keep state of its own, or come from another generated package.
         is_unknown = is_foreign(entry) or not self.classes.keys() >= {*entry["ancestors"]}
         parts = [*(entry["message_parts"] or ()), *(entry["help_parts"] or ())]
-        keywords = {part["field"] for part in parts if "field" in part} - {
-            f["name"] for f in fields
-        }
-        is_open = "extra" in own and (keywords or self._data["python"]["message_attribute"])
+        shown = {part["field"] for part in parts if "field" in part}
+        keywords = shown - {field["name"] for field in fields}
+        is_open = "extra" in own and (keywords or self.data["python"]["message_attribute"])
         hides = own.keys() & {"sensitive", "if_none", "derived"} or own.get("message") == ""
         # Python's own pickling calls the constructor, and drops the cause.
         has_state = len(entry["bases"]) > 1 or (entry["freeform"] and fields)
@@ -177,13 +198,14 @@ _last: list[Needs] = []
 
 
 def needs_of(data: Entry) -> Needs:
-    """The code and its tests both ask."""
-    if not _last or _last[0]._data is not data:
+    """The code and its tests both ask, so the last answer is kept."""
+    if not _last or _last[0].data is not data:
         _last[:] = [Needs(data)]
     return _last[0]
 
 
 def _signature(entry: Entry) -> tuple[object, ...]:
+    """All that a constructor depends on. A class inherits its parent's if theirs are equal."""
     python, freeform = entry["python"], entry["freeform"]
     keys = ("python_name", "attribute", "tree", "role", "keyword_only")
     fields = [
