@@ -88,6 +88,7 @@ def test_a_process_that_dies_fails_its_own_request(model):
         doomed.result()
     assert model.generate([1], Sampling(regex="a{40}")).text == "a" * 40
     left = matchers()
+    assert left
     model.close()
     assert all(p.status() == psutil.STATUS_ZOMBIE for p in psutil.wait_procs(left, 5)[1])
 

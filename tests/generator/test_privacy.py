@@ -196,7 +196,7 @@ class Journey:
         name, body = self.rng.choice(list(catalog["boundaries"].items()))
         notes = self.notes(package, body["fields"]["notes"], error)
         boundary = getattr(package, name)(SECRET, PRIVATE, self.holder(error), notes)
-        with pytest.raises(Exception) as caught, boundary:
+        with pytest.raises(tuple(each.Error for each in self.catalogs)) as caught, boundary:
             raise error
         return caught.value
 

@@ -336,15 +336,14 @@ def test_tensor_core_product(tensor_cores, rng, layout, cols):
     ("capability", "shared_memory"), [(90, 227 << 10), pytest.param(89, 99 << 10, marks=slow)]
 )
 def test_each_tensor_core_tile_over_many_steps(
-    cuda, rng, monkeypatch, layout, capability, shared_memory
+    cuda, tensor_cores, rng, monkeypatch, layout, capability, shared_memory
 ):
     """Each team goes round its ring, alone and with the columns split among three blocks."""
     capability = capability if cuda.capability == 90 else cuda.capability
     gpu = tiles.Gpu(capability, cuda.parallelism, min(shared_memory, cuda.shared_memory))
-    library = Library(cuda)
-    for tile in tiles.tiles(gpu, layout) if cuda.capability >= 80 else []:
+    for tile in tiles.tiles(gpu, layout):
         cols = variants.step_cols(layout, True) * (tile.parts * (tile.stages + 1) + 1)
-        matrix, (w,) = random_matrix(rng, library, layout, 40, cols)
+        matrix, (w,) = random_matrix(rng, tensor_cores, layout, 40, cols)
         x = normal(rng, tile.tokens // 2 + 1, cols)
         wanted = operand(x, layout) @ rounded_weights(w, layout, tile.tokens).T
         for cut in tiles.Cut(tile), tiles.Cut(tile, 3):

@@ -211,9 +211,10 @@ class Speaker:
         walker = self.matcher(request)
         return walker.consume_tokens([*self.tokenizer.encode(reply, framed=False), END])
 
-    def babble(self, request, dice, most=400):
+    def babble(self, request, dice, most=400, start=""):
         """Random ids that the grammar allows up to its end, or None if they run on too long."""
-        walker, ids = self.matcher(request), []
+        walker, ids = self.matcher(request), self.tokenizer.encode(start, framed=False)
+        assert walker.consume_tokens(ids), start
         closers = self.tokenizer.encode("\"')}]>,\n", framed=False)
         phrases = [*self.marks, "\n</parameter>\n", "</function>", "<parameter=a>", '{"name": "']
         while len(ids) < most:

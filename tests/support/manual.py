@@ -20,6 +20,8 @@ def editions(*pages, languages=("python",)):
         for path in [ROOT / page, *sorted(ROOT.glob(f"released/*/examples/{page}"))]:
             if any(code := [blocks(path, language) for language in languages]):
                 found.setdefault((page, repr(code)), str(path.relative_to(ROOT)))
+    # A page whose examples are not found would pass without running any.
+    assert {page for page, _ in found} == set(pages)
     return pytest.mark.parametrize("page", found.values())
 
 

@@ -129,8 +129,12 @@ def test_whatever_the_grammar_allows_parses_to_valid_arguments(speaker, choice):
     schemas = {"f": SCHEMA, "f2": MORE}
     tools = [with_schema(name, schema, strict=True) for name, schema in schemas.items()]
     request, dice, names = speaker.request(tools=tools, tool_choice=choice), random.Random(0), []
-    for _ in range(20):
-        if (ids := speaker.babble(request, dice)) is None:
+    # Left to chance, a reply that is free to be text seldom opens a call.
+    opening = speaker.written([("f2", {})]).partition("f2")[0]
+    # gpt-oss writes a new call's channel first, unlike its template.
+    opening = re.sub("^(?= to=)", "<|channel|>commentary", opening)
+    for start in ["", opening if choice == "auto" else ""] * 10:
+        if (ids := speaker.babble(request, dice, start=start)) is None:
             continue
         out = speaker.hear(request, ids)
         assert choice == "auto" or (out.tool_calls and not out.text), out
@@ -139,7 +143,7 @@ def test_whatever_the_grammar_allows_parses_to_valid_arguments(speaker, choice):
                 call.arguments, schemas[call.name], format_checker=jsonschema.FormatChecker()
             )
             names.append(call.name)
-    assert choice == "auto" or set(names) == {"f", "f2"}
+    assert set(names) == {"f", "f2"}
 
 
 @pytest.mark.parametrize("name", [x for x in FORMATS if x not in ("gpt-oss", "Llama 3")])
