@@ -62,3 +62,17 @@ def test_an_int_given_for_a_float_keeps_its_value(library):
     x, out = library.device.upload(np.ones(4, np.float32)), library.device.buffer(4)
     library.launch(RmsNorm(x=x, weight=x, out=out, next=None, cols=4, accumulate=0, epsilon=3), 1)
     assert out.read().tolist() == [0.5] * 4
+
+
+@pytest.mark.parametrize(
+    ("changes", "error"),
+    [
+        ({"cols": "2**31"}, errors.IntegerConversion),
+        ({"cols": "np.int64(-2**31 - 1)"}, errors.IntegerConversion),
+        ({"epsilon": "-1e39"}, errors.FloatConversion),
+    ],
+)
+def test_a_number_that_its_field_cannot_hold_is_refused(cpu, changes, error):
+    names = {"RmsNorm": RmsNorm, "np": np, "floats": cpu.buffer(4).zero()}
+    with pytest.raises(error):
+        Library(cpu).launch(eval(call(changes), names), 1)

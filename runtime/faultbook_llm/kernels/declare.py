@@ -4,7 +4,7 @@ import re
 import struct as packing
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral, Real
+from functools import partial
 from typing import (
     Annotated,
     Any,
@@ -22,7 +22,7 @@ import numpy as np
 from faultbook_errors import NOTE_ARGUMENT, TypeMismatch
 
 from ..device import Buffer
-from ..device.arguments import Argument
+from ..device.arguments import check_number
 
 Element_co = TypeVar("Element_co", covariant=True)
 Declared = TypeVar("Declared")
@@ -61,9 +61,15 @@ class _Field(NamedTuple):
     element: Scalar | type
     pointer: object
     optional: bool
+    # What its value must be an instance of. A buffer must have one of `dtypes`, if there are any.
+    types: tuple[type, ...]
+    dtypes: tuple[np.dtype[Any], ...]
+    # For the `struct` module.
+    format: str
 
 
 _FIELDS: dict[type, list[_Field]] = {}
+_PACKERS: dict[type, packing.Struct] = {}
 _C_NAMES: dict[type, str] = {}
 # The file and the entry point of each kernel that has no variants.
 ENTRIES: dict[type, tuple[str, str]] = {}
@@ -74,13 +80,31 @@ def _field(name: str, hint: Any) -> _Field:
         hint = get_args(hint)[0]
     pointer = get_origin(hint) if get_origin(hint) in (In, Out) else None
     element = get_args(hint)[0] if pointer else hint
-    return _Field(name, element if element in _FIELDS else get_args(element)[1], pointer, optional)
+    element = element if element in _FIELDS else get_args(element)[1]
+    field = partial(_Field, name, element, pointer, optional)
+    if pointer and isinstance(element, Scalar):
+        return field((Buffer,), () if element.dtype is None else (element.dtype,), "P")
+    if pointer:
+        # Records may lie among other words, so that one copy moves them all.
+        return field((Buffer,), (record(element), np.dtype(np.int32)), "P")
+    if isinstance(element, Scalar):
+        dtype = np.dtype(element.dtype)
+        floats = (float, np.floating) if dtype.kind == "f" else ()
+        return field((*floats, int, np.integer), (), dtype.char)
+    return field((element,), (), f"{_alignment(element)}{_PACKERS[element].size}s")
+
+
+def _alignment(cls: type) -> str:
+    """A format that takes no values, and pads to where the struct may start or end."""
+    codes = (field.format.lstrip("0")[0] for field in _FIELDS[cls])
+    return "0" + max(codes, key=packing.calcsize)
 
 
 @dataclass_transform(kw_only_default=True)
 def struct(cls: type[Declared]) -> type[Declared]:
     hints = get_type_hints(cls, include_extras=True)
     _FIELDS[cls], _C_NAMES[cls] = [_field(*item) for item in hints.items()], cls.__name__
+    _PACKERS[cls] = packing.Struct("".join(f.format for f in _FIELDS[cls]) + _alignment(cls))
     return dataclass(kw_only=True, eq=False, repr=False)(cls)
 
 
@@ -119,51 +143,37 @@ def record(cls: type) -> np.dtype[np.void]:
 
 
 def packer(cls: type) -> packing.Struct:
-    dtype = record(cls)
-    return packing.Struct("".join(dtype[name].char for name in dtype.names or ()))
+    return _PACKERS[cls]
 
 
-def flatten(arguments: object, visit: Callable[[Buffer, bool], object]) -> tuple[Argument, ...]:
-    """The checked values in field order. `visit` gets each buffer, and whether it is written."""
-    cls = type(arguments)
-    return tuple(_value(cls, f, getattr(arguments, f.name), visit) for f in _FIELDS[cls])
+def pack(arguments: object, address_of: Callable[[Buffer, bool], int]) -> bytes:
+    """The C struct of the checked values. `address_of` is told whether its buffer is written."""
+    cls, values = type(arguments), []
+    for name, element, pointer, optional, types, dtypes, format in _FIELDS[cls]:
+        value = getattr(arguments, name)
+        if value is None and optional:
+            value = b"" if format.endswith("s") else 0
+        elif not issubclass(type(value), types) or (dtypes and value.dtype not in dtypes):
+            raise _mismatch(cls, name, value)
+        elif pointer:
+            value = address_of(value, pointer is Out)
+        elif not isinstance(element, Scalar):
+            value = pack(value, address_of)
+        elif format in "if" and abs(value) >= 1 << 31:
+            check_number(cls.__name__, int(value) if format == "i" else float(value))
+        values.append(value)
+    return _PACKERS[cls].pack(*values)
 
 
-def _value(
-    owner: type, field: _Field, value: Any, visit: Callable[[Buffer, bool], object]
-) -> Argument:
-    element = field.element
-    if value is None and field.optional:
-        return None if field.pointer or isinstance(element, Scalar) else _zeros(element)
+def _mismatch(cls: type, name: str, value: object) -> TypeMismatch:
+    field = next(field for field in _FIELDS[cls] if field.name == name)
     if field.pointer:
-        # Records may lie among other words, so that one copy moves them all.
-        allowed = [element.dtype] if isinstance(element, Scalar) else [record(element), np.int32]
-        if isinstance(value, Buffer) and (allowed[0] is None or value.dtype in allowed):
-            visit(value, field.pointer is Out)
-            return value
-        wanted = "Buffer" if allowed[0] is None else f"Buffer[{allowed[0]}]"
-    elif isinstance(element, Scalar):
-        dtype = np.dtype(element.dtype)
-        if isinstance(value, Real if dtype.kind == "f" else Integral):
-            # The device checks that a Python number fits its 32 bits.
-            plain: dict[str, type] = {"i": int, "f": float}
-            number: Argument = plain.get(dtype.char, dtype.type)(value)
-            return number
-        wanted = dtype.name
-    elif isinstance(value, element):
-        return flatten(value, visit)
+        wanted = f"Buffer[{field.dtypes[0]}]" if field.dtypes else "Buffer"
+    elif isinstance(field.element, Scalar):
+        wanted = str(field.element.dtype)
     else:
-        wanted = element.__name__
+        wanted = field.element.__name__
     given = f"Buffer[{value.dtype}]" if isinstance(value, Buffer) else type(value).__name__
     error = TypeMismatch(wanted, given)
-    error.add_note(NOTE_ARGUMENT.format(kernel=owner.__name__, name=field.name))
-    raise error
-
-
-def _zeros(cls: type) -> Argument:
-    return tuple(
-        np.dtype(f.element.dtype).type(0)
-        if isinstance(f.element, Scalar) and not f.pointer
-        else None
-        for f in _FIELDS[cls]
-    )
+    error.add_note(NOTE_ARGUMENT.format(kernel=cls.__name__, name=name))
+    return error

@@ -13,9 +13,9 @@ from faultbook_errors import RECORD_SIZE, ShapeMismatch, from_record
 
 from .. import kernels
 from ..device import Buffer, Device, Kernel
-from ..device.arguments import Declared
+from ..device.arguments import Packed
 from ..kernels.arguments import Operand, header
-from ..kernels.declare import ENTRIES, flatten
+from ..kernels.declare import ENTRIES, pack
 from ..kernels.variants import Defines, KernelName
 
 KERNELS = Path(kernels.__file__).parent
@@ -50,11 +50,6 @@ def need(buffer: Buffer, count: int) -> Buffer:
 
 def name_of(declaration: type, defines: Defines = ()) -> KernelName:
     return KernelName(*ENTRIES[declaration], defines)
-
-
-def _allocate_output(buffer: Buffer, written: bool) -> None:
-    if written:
-        buffer.allocate()
 
 
 class Library:
@@ -92,9 +87,15 @@ class Library:
         shared: int = 0,
     ) -> None:
         """`arguments` is one of kernels/arguments.py. A kernel with variants needs a `name`."""
-        values, block = flatten(arguments, _allocate_output), threads if self.cuda else 1
+        buffers = []
+
+        def address_of(buffer: Buffer, written: bool) -> int:
+            buffers.append(buffer.allocate() if written else buffer)
+            return buffer._address()
+
+        packed = Packed(pack(arguments, address_of), buffers)
         kernel = self.kernel(name or name_of(type(arguments)))
-        kernel.launch(Declared(values), grid=grid, block=block, shared=shared)
+        kernel.launch(packed, grid=grid, block=threads if self.cuda else 1, shared=shared)
 
     def passes_on(self, next: Operand | None) -> bool:
         """Whether rows that only a product reads need be written nowhere but in its operand."""

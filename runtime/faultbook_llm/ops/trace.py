@@ -7,7 +7,7 @@ import numpy as np
 
 from ..device import Buffer, Device
 from ..device.buffer import Allocation
-from ..kernels.declare import flatten
+from ..kernels.declare import pack
 from ..kernels.variants import KernelName
 from .library import THREADS, Library, ceil_div, name_of
 
@@ -55,8 +55,13 @@ class Trace(Library):
         threads: int = THREADS,
         shared: int = 0,
     ) -> None:
-        flatten(arguments, lambda buffer, _: self._allocations.add(buffer._allocation))
+        pack(arguments, self._note)
         self.kernels[self._current][name or name_of(type(arguments))] = None
+
+    def _note(self, buffer: Buffer, written: bool) -> int:
+        """Nothing is allocated, so every address is zero."""
+        self._allocations.add(buffer._allocation)
+        return 0
 
     def zeros(self, size: int, dtype: type[np.generic]) -> Buffer:
         return self.device.buffer(size, dtype)
