@@ -32,8 +32,8 @@ def literal(value: Any) -> str:
     if isinstance(value, dict):
         pairs = [f"{literal(key)}: {literal(item)}" for key, item in value.items()]
         return f"{{{', '.join(pairs)}}}"
-    if isinstance(value, list | tuple):
-        inside = ", ".join([literal(item) for item in value])
+    if isinstance(value, (list, tuple)):
+        inside = ", ".join(map(literal, value))
         return f"[{inside}]" if isinstance(value, list) else f"({inside}{',' * (len(value) == 1)})"
     if isinstance(value, bytes):
         return "b" + quote(value.decode("latin-1"), ascii_only=True)

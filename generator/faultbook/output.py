@@ -77,9 +77,11 @@ def plan(folder: Path, package: str, files: dict[str, str]) -> Changes:
             )
     changes = Changes(folder)
     foreign = []
-    exists = folder.exists()
+    # A first run has thousands of files, and none to look for.
+    new_folders = {str(parent) for parent in parents if not os.path.lexists(folder / parent)}
     for name, text in (files | {MANIFEST: json.dumps(listing, indent=2) + "\n"}).items():
-        wanted, found = text.encode(), _read(folder / name) if exists else None
+        wanted = text.encode()
+        found = None if posixpath.dirname(name) in new_folders else _read(folder / name)
         # Git may check files out with CRLF, which is no reason to call them stale.
         if found is None or wanted not in (found, found.replace(b"\r\n", b"\n")):
             changes.write[name] = wanted

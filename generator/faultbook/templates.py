@@ -95,10 +95,11 @@ class _PrefixLoader(jinja2.PrefixLoader):
     load = jinja2.BaseLoader.load
 
 
-class _KeyCompiler(CodeGenerator):
-    """Compiles `error.name` to `error["name"]`, and so saves a call for each value."""
+class _DirectCompiler(CodeGenerator):
+    """Leaves out the calls that Jinja makes around each look-up and each call."""
 
     def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
+        """Compile `error.name` to `error["name"]`."""
         is_jinjas = isinstance(node.node, nodes.Name) and node.node.name in _JINJA_OBJECTS
         if is_jinjas or node.attr in _METHODS:
             super().visit_Getattr(node, frame)
@@ -106,11 +107,19 @@ class _KeyCompiler(CodeGenerator):
             self.visit(node.node, frame)
             self.write(f"[{node.attr!r}]")
 
+    def visit_Call(self, node: nodes.Call, frame: Frame, forward_caller: bool = False) -> None:
+        """Call directly, as no function of a built-in template asks for Jinja's context."""
+        self.visit(node.node, frame)
+        # Jinja writes a comma before each argument, so the first is an empty one.
+        self.write("(*()")
+        self.signature(node, frame, {"caller": "caller"} if forward_caller else None)
+        self.write(")")
+
 
 class _Trusted(_Relative):
     """For the built-in templates alone, which read only keys that are there."""
 
-    code_generator_class = _KeyCompiler
+    code_generator_class = _DirectCompiler
 
     def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
         """Share them, where Jinja would wrap them in a slower ChainMap for each template."""

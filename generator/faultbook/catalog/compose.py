@@ -173,4 +173,5 @@ class Composer:
 
 
 def _closed(span: Span, end: Any) -> Span:
-    return _new_tuple(Span, (*span[:3], end.end_mark.line, end.end_mark.column))
+    mark = end.end_mark
+    return _new_tuple(Span, (span.file, span.line, span.column, mark.line, mark.column))

@@ -29,8 +29,9 @@ def placeholders(template: str) -> list[str]:
     return [name for _, name, _, _ in Formatter().parse(template) if name]
 
 
+@lru_cache(maxsize=1024)
 def template_parts(template: str) -> list[dict[str, Any]]:
-    """A checked template as its runs of text and its placeholders."""
+    """A checked template as its runs of text and its placeholders. Callers share the list."""
     parts: list[dict[str, Any]] = []
     for text, name, spec, conversion in Formatter().parse(template):
         if text and parts and "text" in parts[-1]:

@@ -251,7 +251,7 @@ class ErrorClass:
         return None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Specimen:
     """An example exception: a catalog error with its fields, or an outside one with its text."""
 

@@ -104,7 +104,9 @@ def public_template(template: str, fields: list[Mapping[str, Any]]) -> str:
 
 
 def block(value: str, language: str = "text") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", value))])
+    fence = "```"
+    if fence in value:
+        fence = max(re.findall("`+", value), key=len) + "`"
     return f"{fence}{language}\n{printable(value)}\n{fence}"
 
 

@@ -38,20 +38,22 @@ class _Shape:
 
 def formatted(source: str, width: int) -> str:
     """With long lines broken, and excused from the lint rules that only a catalog's words break."""
-    lines, opening, rules = source.split("\n"), "", set()
+    lines = source.split("\n")
+    open_quote = ""
+    rules = set() if source.isascii() else {"RUF001", "RUF002"}
     measure: Callable[[str], int] = len if source.isascii() else display_width
     for n, line in enumerate(lines):
-        is_code = not (opening or '"""' in line or "'''" in line)
-        opening = opening if is_code else _open_string(line, opening)
+        has_quote = '"""' in line or "'''" in line
         # Ruff does not count the length of a pragma.
         if measure(line) > width and not line.startswith("# pyright:"):
-            lines[n] = _statement(line, width) if is_code else line
+            if not (open_quote or has_quote):
+                lines[n] = _statement(line, width)
             if max(map(measure, lines[n].split("\n"))) > width:
                 rules.add("E501")
-    rules |= set() if source.isascii() else {"RUF001", "RUF002"}
-    return (f"# ruff: noqa: {', '.join(sorted(rules))}, RUF100\n" if rules else "") + "\n".join(
-        lines
-    )
+        if has_quote:
+            open_quote = _open_string(line, open_quote)
+    excuses = [f"# ruff: noqa: {', '.join(sorted(rules))}, RUF100"] if rules else []
+    return "\n".join([*excuses, *lines])
 
 
 def _open_string(line: str, opening: str) -> str:

@@ -72,7 +72,8 @@ def link(roots: Iterable[str], options: frozenset[str]) -> dict[str, Definition]
     found: dict[str, Definition] = {}
     while waiting:
         if (name := waiting.pop()) not in found:
-            found[name] = _decided(known[name], options & known[name].names)
+            mentioned = frozenset(each for each in options if each in known[name].source)
+            found[name] = _decided(known[name], mentioned)
             waiting += found[name].names & known.keys()
     return {name: found[name] for name in known if name in found}
 
