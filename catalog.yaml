@@ -25,6 +25,7 @@ features:
 constants:
   NOTE_ALSO: "also: {problem}"
   NOTE_ARGUMENT: "the argument is {kernel}.{name}"
+  NOTE_BATCH: "this is about prompt {index} of the batch, counted from 0"
   NOTE_CLEANING_UP: "cleaning up also failed: {error}"
   NOTE_DRAFT: this is about the draft, which is either `ngram` or a model
   NOTE_EXTERN_C: declare the kernel extern "C" to keep its name
@@ -2198,6 +2199,11 @@ errors:
         help: Use a model whose modules.json lists Transformer, Pooling and perhaps Normalize, in that order.
         fix: {name: modules.json}
         example: {value: "Transformer, Pooling, Dense"}
+      ChatTemplate:
+        message: "this model is not supported: its modality_config has {value}, so its texts go through a chat template"
+        help: Use a model that was trained on plain texts. Do not remove the setting, as the results would be wrong.
+        fix: {name: modality_config}
+        example: {value: message}
   WrongKindOfModel:
     code: FB0507
     parents: PlanningError
@@ -2507,7 +2513,7 @@ errors:
     code: FB0803
     parents: ServerError
     doc: A request names a model that is not served.
-    message: "there is no model {name!r} here; this server has {served!r}"
+    message: "there is no model {name!r} here; this server has {served}"
     help: Use an id that `GET /v1/models` lists.
     fields: {name: str, served: str}
     http: 404

@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 __all__ = [
     "NOTE_ALSO",
     "NOTE_ARGUMENT",
+    "NOTE_BATCH",
     "NOTE_CLEANING_UP",
     "NOTE_DRAFT",
     "NOTE_EXTERN_C",
@@ -207,6 +208,7 @@ __all__ = [
 RECORD_SIZE = 32
 NOTE_ALSO = "also: {problem}"
 NOTE_ARGUMENT = "the argument is {kernel}.{name}"
+NOTE_BATCH = "this is about prompt {index} of the batch, counted from 0"
 NOTE_CLEANING_UP = "cleaning up also failed: {error}"
 NOTE_DRAFT = "this is about the draft, which is either `ngram` or a model"
 NOTE_EXTERN_C = 'declare the kernel extern "C" to keep its name'
@@ -6404,6 +6406,7 @@ class UnsupportedEmbeddingSetting(PlanningError):
     code: str = "FB0506"
     case: typing.ClassVar[str | None] = None
     Modules: typing.ClassVar[type[_UnsupportedEmbeddingSetting_Modules]]
+    ChatTemplate: typing.ClassVar[type[_UnsupportedEmbeddingSetting_ChatTemplate]]
     __fault_message__: str | None = "this model is not supported: {name} is {value}"
     __fault_help__: str | None = (
         "Use a model that pools by the mean, the first token or the last, or a cross-encoder with "
@@ -6431,6 +6434,24 @@ class _UnsupportedEmbeddingSetting_Modules(UnsupportedEmbeddingSetting):
     def __init__(self, value: str) -> None:
         self.value = value
         self.name = "modules.json"
+
+
+@_case_of(UnsupportedEmbeddingSetting, "ChatTemplate")
+class _UnsupportedEmbeddingSetting_ChatTemplate(UnsupportedEmbeddingSetting):
+    __fault_message__ = (
+        "this model is not supported: its modality_config has {value}, so its texts go through a "
+        "chat template"
+    )
+    __fault_help__ = (
+        "Use a model that was trained on plain texts. Do not remove the setting, as the results "
+        "would be wrong."
+    )
+    __fault_fields__ = ("value", "name")
+    __match_args__ = ("value",)
+
+    def __init__(self, value: str) -> None:
+        self.value = value
+        self.name = "modality_config"
 
 
 class WrongKindOfModel(PlanningError, ValueError):
@@ -7339,7 +7360,7 @@ class UnknownModel(ServerError):
     """A request names a model that is not served."""
 
     code: str = "FB0803"
-    __fault_message__ = "there is no model {name!r} here; this server has {served!r}"
+    __fault_message__ = "there is no model {name!r} here; this server has {served}"
     __fault_help__ = "Use an id that `GET /v1/models` lists."
     __fault_http__ = 404
     __fault_readers__ = (_str, _str)

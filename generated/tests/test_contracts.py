@@ -2489,6 +2489,13 @@ CONTRACTS: dict[str, Contract] = {
         slug="unsupported_embedding_setting__modules", code="FB0506", bases=("UnsupportedEmbeddingSetting", "PlanningError", "FaultbookError", "builtins.Exception"), policy={"exit": 65, "http": 500, "retryable": False, "poison": False},
         names=("value", "name"), order=("value",),
     ),
+    "UnsupportedEmbeddingSetting.ChatTemplate": Contract(
+        fields={"value": "message"},
+        message="this model is not supported: its modality_config has message, so its texts go through a chat template",
+        help="Use a model that was trained on plain texts. Do not remove the setting, as the results would be wrong.",
+        slug="unsupported_embedding_setting__chat_template", code="FB0506", bases=("UnsupportedEmbeddingSetting", "PlanningError", "FaultbookError", "builtins.Exception"), policy={"exit": 65, "http": 500, "retryable": False, "poison": False},
+        names=("value", "name"), order=("value",),
+    ),
     "WrongKindOfModel": Contract(
         fields={"asked": "embed", "reason": "it is a language model, which generates text"},
         message="this model cannot embed: it is a language model, which generates text",
@@ -2857,7 +2864,7 @@ CONTRACTS: dict[str, Contract] = {
     ),
     "UnknownModel": Contract(
         fields={"name": "gpt-4o", "served": "HuggingFaceTB/SmolLM2-135M-Instruct"},
-        message="there is no model 'gpt-4o' here; this server has 'HuggingFaceTB/SmolLM2-135M-Instruct'",
+        message="there is no model 'gpt-4o' here; this server has HuggingFaceTB/SmolLM2-135M-Instruct",
         help="Use an id that `GET /v1/models` lists.",
         slug="unknown_model", code="FB0803", bases=("ServerError", "FaultbookError", "builtins.Exception"), policy={"exit": 69, "http": 404, "retryable": False, "poison": False},
         names=("name", "served"), order=("name", "served"),

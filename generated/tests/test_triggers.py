@@ -1066,6 +1066,10 @@ test_unsupported_embedding_setting__modules = stub(
     "UnsupportedEmbeddingSetting.Modules",
     "trigger_unsupported_embedding_setting__modules",
 )
+test_unsupported_embedding_setting__chat_template = stub(
+    "UnsupportedEmbeddingSetting.ChatTemplate",
+    "trigger_unsupported_embedding_setting__chat_template",
+)
 test_wrong_kind_of_model = stub("WrongKindOfModel", "trigger_wrong_kind_of_model", has_cases=True)
 test_wrong_kind_of_model__generator = stub(
     "WrongKindOfModel.Generator",

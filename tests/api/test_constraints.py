@@ -1,6 +1,7 @@
 """Structured output, tool calls and reasoning, through the Python API."""
 
 import asyncio
+import itertools
 import json
 import re
 from dataclasses import replace
@@ -8,6 +9,7 @@ from dataclasses import replace
 import jsonschema
 import numpy as np
 import pytest
+import regex
 
 import faultbook_errors as errors
 from faultbook_llm import Sampling, ToolCall, load
@@ -39,6 +41,22 @@ def test_each_form_is_held_beside_free_sequences(folder, device):
     assert re.fullmatch("[a-c]{3}/é", outs[1].text) and outs[2].text in ("xy", "xz")
     assert {out.finish_reason for out in outs} == {"stop"}
     assert free.token_ids == ANSWER[:6]
+
+
+@pytest.mark.parametrize(
+    "allowed",
+    ['[^"]', r"[^\\]", r'[^]"\n]', r"[\x00-\x1f]", r"\P{P}", r'(?:[^"\s]|\s)', r"[[:cntrl:]]"],
+)
+def test_a_class_admits_no_quote_or_backslash_that_it_lacks(model, allowed):
+    pattern = rf"^\[{allowed}{{6}}]$"
+    text = {"type": "string", "pattern": pattern}
+    keys = {"type": "object", "patternProperties": {pattern: {"type": "null"}}}
+    keys |= {"additionalProperties": False, "minProperties": 1, "maxProperties": 1}
+    escapes = {3 + ord("\\"): 100, 3 + ord('"'): 100}
+    for schema, seed in itertools.product((text, keys), range(3)):
+        sampling = Sampling(temperature=5, seed=seed, json_schema=schema, logit_bias=escapes)
+        value = json.loads(model.generate([1], sampling).text)
+        assert regex.fullmatch(pattern, value if schema is text else next(iter(value)))
 
 
 def test_preemption_and_a_new_worker_change_no_constrained_token(folder):

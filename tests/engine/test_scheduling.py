@@ -133,9 +133,10 @@ def test_a_batch_has_a_bounded_number_of_streams_at_once(cpu, monkeypatch):
 def test_a_batch_is_refused_for_its_last_prompt_before_any_step(
     cpu, monkeypatch, prompt, sampling, error
 ):
-    with load(LLAMA, cpu) as model, pytest.raises(error):
+    with load(LLAMA, cpu) as model, pytest.raises(error) as caught:
         monkeypatch.setattr(model._engine, "step", pytest.fail)
         model.generate_batch([[1]] * 600 + [prompt], [greedy(1)] * 600 + [sampling])
+    assert "prompt 600 of the batch" in caught.value.__notes__[-1]
 
 
 def test_the_oldest_prompt_loses_its_share_of_a_step_when_it_is_preempted(cpu, monkeypatch):

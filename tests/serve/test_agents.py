@@ -73,6 +73,15 @@ def test_reasoning_comes_apart_and_before_the_schema(client):
     assert "".join(d.content for d in deltas) == whole.content
 
 
+def test_reasoning_ends_at_its_limit_and_the_closing_mark_has_a_logprob_that_json_holds(client):
+    request = {"model": "agent", "messages": ASKING, "reasoning_effort": "low", "max_tokens": 8}
+    request |= {"temperature": 0, "logit_bias": {100: 100}, "logprobs": True}
+    limit = {"max_reasoning_tokens": 3}
+    (choice,) = client.chat.completions.create(**request, extra_body=limit).choices
+    assert (choice.message.reasoning_content, choice.message.content) == ("aaa", "aa")
+    assert [token.logprob for token in choice.logprobs.content[3:6]] == [-9999] * 3
+
+
 def test_responses_whole_and_streamed(client):
     calling = {"model": "agent", "input": "Rain?", "temperature": 0, "tools": FLAT_TOOLS}
     named = {"tool_choice": {"type": "function", "name": "weather"}}

@@ -85,6 +85,11 @@ def test_thinking_is_a_block_of_its_own_and_can_be_sent_back(client):
     assert client.messages.create(**GREEDY | {"max_tokens": 1}, messages=turns).usage.output_tokens
 
 
+def test_a_model_is_listed_with_its_context(client):
+    model = client.models.retrieve("agent")
+    assert model.max_input_tokens == model.max_model_len > 0
+
+
 def test_thinking_ends_at_its_budget(client):
     thinking = {"type": "enabled", "budget_tokens": 3}
     answer = whole_and_streamed(client, messages=ASKING, thinking=thinking, max_tokens=20)

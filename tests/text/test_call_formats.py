@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from functools import partial
 
 import jsonschema
 import pytest
@@ -416,21 +417,30 @@ line: ("+" | " ") /(.*)/ LF
 """
 
 
+def allows_input(speaker, request, text):
+    form, arguments = speaker.processor.response_template.calls, {"input": text}
+    reply = form.write([{"name": "patch", "arguments": arguments}])
+    reply = reply or speaker.written([("patch", arguments)])
+    return speaker.allows(request, reply.removesuffix(form.end_token))
+
+
 @pytest.mark.parametrize("choice", ["auto", "required"])
 def test_a_custom_tools_input_is_held_to_its_grammar(speaker, choice):
     custom = with_schema("patch", FreeText(lark.as_pattern(PATCH)))
     request = speaker.request(tools=[custom], tool_choice=choice)
-
-    def allows(text):
-        form, arguments = speaker.processor.response_template.calls, {"input": text}
-        reply = form.write([{"name": "patch", "arguments": arguments}])
-        reply = reply or speaker.written([("patch", arguments)])
-        return speaker.allows(request, reply.removesuffix(form.end_token))
-
+    allows = partial(allows_input, speaker, request)
     assert allows('*** Begin\n*** Add: f/ab\n+say "a\\b"\n*** END\n')
     assert not allows("*** Begin\n*** Add: f/abc\n*** End")
     assert not allows("*** Begin\n*** Add: f\n-x\n*** End")
     assert "pattern" not in speaker.prompt(ASKING, tools=[custom])
+
+
+@pytest.mark.parametrize(("lacked", "other"), [('"', "\\"), ("\\", '"')])
+def test_a_custom_tools_input_has_no_character_that_its_grammar_lacks(speaker, lacked, other):
+    custom = with_schema("patch", FreeText(f"a[^{re.escape(lacked)}]+z"))
+    request = speaker.request(tools=[custom], tool_choice="required")
+    assert allows_input(speaker, request, f"a{other}z")
+    assert not allows_input(speaker, request, f"a{lacked}z")
 
 
 @pytest.mark.parametrize(

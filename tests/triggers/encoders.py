@@ -65,6 +65,11 @@ def trigger_output_exists__file(tmp_path):
     embed(str(ENCODERS / "bert"), output=tmp_path / "vectors.npy")
 
 
+def trigger_unsupported_embedding_setting__chat_template(checkpoint):
+    settings = {"modality_config": {"message": {"method": "forward"}}}
+    load(checkpoint(ENCODERS / "bert").write("sentence_bert_config.json", settings), "cpu")
+
+
 def trigger_unsupported_embedding_setting__modules(checkpoint):
     path = checkpoint(ENCODERS / "bert").folder / "modules.json"
     path.write_text(path.read_text().replace("normalize.Normalize", "dense.Dense"))

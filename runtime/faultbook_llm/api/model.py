@@ -8,7 +8,7 @@ from typing import Self, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from faultbook_errors import InvalidPrompt, InvalidSampling
+from faultbook_errors import NOTE_BATCH, FaultbookError, InvalidPrompt, InvalidSampling
 
 from ..device import Device
 from ..engine.constraint import Constraints
@@ -126,10 +126,17 @@ class Model:
         policies = list(sampling) if isinstance(sampling, Sequence) else [sampling] * len(prompts)
         if len(policies) != len(prompts):
             raise InvalidSampling.PolicyCount(len(policies), len(prompts))
-        requests = list(map(self._frontend.prepare, prompts, policies))
+        self._frontend.require_generator()
+        requests = []
         # A prompt that would be refused must not cost the work on those before it.
-        for request in requests:
-            self._frontend.check(request)
+        for index, (prompt, policy) in enumerate(zip(prompts, policies, strict=True)):
+            try:
+                request = self._frontend.prepare(prompt, policy)
+                self._frontend.check(request)
+            except FaultbookError as error:
+                error.add_note(NOTE_BATCH.format(index=index))
+                raise
+            requests.append(request)
         return batches.completions(map(self._frontend.start, requests))
 
     def logits(self, prompt: Prompt, *, images: Sequence[object] = ()) -> NDArray[np.float32]:

@@ -111,7 +111,7 @@ def _limit(container: Container) -> int | None:
     if lacked := next((key for key in _LACKED if settings.get(key)), None):
         raise UnsupportedEmbeddingSetting(lacked, repr(settings.get(lacked)))
     if "message" in settings.section("modality_config"):
-        raise UnsupportedEmbeddingSetting("modality_config", "message")
+        raise UnsupportedEmbeddingSetting.ChatTemplate("message")
     if "max_seq_length" in settings:
         return settings.integer("max_seq_length")
     # A tokenizer with no limit is saved with an enormous one.

@@ -1,5 +1,6 @@
 """Puts a JSON schema in a form that llguidance keeps exactly, or refuses it."""
 
+import re
 import reprlib
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,10 @@ _NAMED = {"$defs", "definitions", "patternProperties", "properties"}
 _FORMATS = {"date", "date-time", "duration", "time", "email", "idn-email", "uuid", "regex"}
 _FORMATS |= {"hostname", "idn-hostname", "ipv4", "ipv6", "json-pointer", "relative-json-pointer"}
 _FORMATS |= {"uri", "uri-reference", "uri-template", "iri", "iri-reference"}
+# In a pattern: a Unicode class, another escape, and the brackets that open and close a class.
+_CLASS_MARKS = re.compile(r"\\[pP](?:\{[^{}]*\}|\w)|\\.|\[\^?\]?|\]")
+# A class can hold every control character by negation, by a name, or by a range that starts at NUL.
+_WIDE_CLASS = re.compile(r"\[[\^:]|\\[pPDW]|(?:\x00|\\[xuU]\{?0+\}?)-")
 
 
 def enforceable(schema: Mapping[str, Any]) -> dict[str, Any]:
@@ -37,6 +42,10 @@ def _cleaned(schema: Any) -> Any:
             value = _cleaned(value)
         elif key in _NAMED and isinstance(value, Mapping):
             value = {name: _cleaned(member) for name, member in value.items()}
+            if key == "patternProperties":
+                value = {_narrowed(str(name)): member for name, member in value.items()}
+        elif key == "pattern" and isinstance(value, str):
+            value = _narrowed(value)
         elif key in (*_LOWER, *_UPPER) and isinstance(value, int):
             # A bound such as int64's may be drawn in, but never moved out.
             value = max(value, -_MAX_EXACT) if key in _LOWER else min(value, _MAX_EXACT)
@@ -45,6 +54,26 @@ def _cleaned(schema: Any) -> Any:
         if not _forbids_nothing(key, value):
             cleaned[key] = value
     return cleaned
+
+
+def _narrowed(pattern: str) -> str:
+    """The pattern, with NUL taken out of each class that could hold every control character.
+
+    Where a class holds them all, llguidance allows all of JSON's escapes. A quotation mark would
+    then pass for `[^"]`.
+    """
+    pieces, copied, start, depth = [], 0, 0, 0
+    for mark in _CLASS_MARKS.finditer(pattern):
+        if not depth:
+            start = mark.start()
+        if mark[0].startswith("["):
+            depth += 1
+        elif mark[0] == "]" and depth:
+            depth -= 1
+        if not depth and _WIDE_CLASS.search(whole := pattern[start : mark.end()]):
+            pieces += [pattern[copied:start], rf"[{whole}&&[^\x00]]"]
+            copied = mark.end()
+    return "".join(pieces) + pattern[copied:]
 
 
 def _forbids_nothing(key: str, value: Any) -> bool:

@@ -153,6 +153,7 @@ def _card(served: Served, started: int) -> Json:
         "created_at": datetime.fromtimestamp(started, UTC).isoformat(),
         "display_name": served.name,
         "lifecycle": "active",
+        "max_input_tokens": served.model.max_context,
     }
 
 

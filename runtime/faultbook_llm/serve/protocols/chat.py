@@ -136,6 +136,7 @@ class Conversation(Strict):
     parallel_tool_calls: bool = True
     chat_template_kwargs: Json = Field(default={})
     reasoning_effort: Effort | None = None
+    max_reasoning_tokens: Annotated[int, Field(ge=1)] | None = None
     continue_final_message: bool = False
     add_generation_prompt: bool | None = None
 
@@ -150,6 +151,7 @@ class Conversation(Strict):
             "parallel_tool_calls": self.parallel_tool_calls,
             "chat_template_kwargs": variables,
             "continue_final_message": self.continue_final_message,
+            "max_reasoning_tokens": self.max_reasoning_tokens,
         }
         return Chat([each.message(f"messages.{i}") for i, each in enumerate(messages)], options)
 
@@ -214,7 +216,9 @@ class _Writer(Choices):
 
     def _entry(self, token: int, logprob: float) -> Json:
         text, spelt = spelling(self._tokenizer, token)
-        return {"token": text, "logprob": max(logprob, IMPOSSIBLE), "bytes": spelt}
+        # JSON has neither infinity nor the NaN of a token that was written for the model.
+        logprob = logprob if logprob > IMPOSSIBLE else IMPOSSIBLE
+        return {"token": text, "logprob": logprob, "bytes": spelt}
 
 
 def _message(parts: Delta | Completion) -> Json:
