@@ -495,6 +495,9 @@ errors:
       Overlap:
         message: the source and the target overlap
         help: Copy through a third buffer, or choose views that do not overlap.
+      Borrowed:
+        message: the target is a borrowed array, which is for reading only
+        help: Make the buffer with `upload`, which gives it memory of its own.
   NotAllocated:
     code: FB0107
     parents: DeviceBufferError

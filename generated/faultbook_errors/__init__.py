@@ -1403,6 +1403,7 @@ class CopyFailed(DeviceError):
     code: str = "FB0106"
     case: typing.ClassVar[str | None] = None
     Overlap: typing.ClassVar[type[_CopyFailed_Overlap]]
+    Borrowed: typing.ClassVar[type[_CopyFailed_Borrowed]]
     __fault_message__: str | None = "a copy failed: {reason}"
     __fault_help__: str | None = "Run `faultbook-llm doctor` to check the device."
     __fault_fields__: tuple[str, ...] = ("reason",)
@@ -1418,6 +1419,17 @@ class CopyFailed(DeviceError):
 class _CopyFailed_Overlap(CopyFailed):
     reason = _derived("the source and the target overlap")
     __fault_help__ = "Copy through a third buffer, or choose views that do not overlap."
+    __fault_quoted__ = ()
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        pass
+
+
+@_case_of(CopyFailed, "Borrowed")
+class _CopyFailed_Borrowed(CopyFailed):
+    reason = _derived("the target is a borrowed array, which is for reading only")
+    __fault_help__ = "Make the buffer with `upload`, which gives it memory of its own."
     __fault_quoted__ = ()
     __match_args__ = ()
 

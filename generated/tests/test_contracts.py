@@ -465,6 +465,12 @@ CONTRACTS: dict[str, Contract] = {
         slug="copy_failed__overlap", code="FB0106", bases=("CopyFailed", "DeviceError", "FaultbookError", "builtins.Exception"), policy={"exit": 69, "http": 503, "retryable": False, "poison": False},
         names=("reason",),
     ),
+    "CopyFailed.Borrowed": Contract(
+        message="a copy failed: the target is a borrowed array, which is for reading only",
+        help="Make the buffer with `upload`, which gives it memory of its own.",
+        slug="copy_failed__borrowed", code="FB0106", bases=("CopyFailed", "DeviceError", "FaultbookError", "builtins.Exception"), policy={"exit": 69, "http": 503, "retryable": False, "poison": False},
+        names=("reason",),
+    ),
     "NotAllocated": Contract(
         message="the buffer holds no memory, as it was never written or has been released",
         help="Write to the buffer first, or call `allocate()` if a kernel is to fill it. Do not use it after `release()`.",

@@ -56,6 +56,23 @@ def test_copies_within_and_between_devices(cuda, cpu):
         source.view(0, 6).copy_from(source.view(5, 6))
 
 
+@pytest.mark.parametrize(
+    "fill",
+    [
+        lambda buffer: buffer.zero(),
+        lambda buffer: buffer.view(1, 2).zero(),
+        lambda buffer: buffer.write(np.zeros(4)),
+        lambda buffer: buffer.write_bytes(bytes(32)),
+        lambda buffer: buffer.copy_from(buffer.device.upload(np.zeros(4))),
+    ],
+)
+def test_a_borrowed_array_is_never_filled(cpu, fill):
+    array = np.ones(4)
+    with pytest.raises(errors.CopyFailed.Borrowed):
+        fill(cpu.borrow(array))
+    assert array.tolist() == [1] * 4
+
+
 def test_a_refused_write_changes_nothing(device):
     buffer = device.upload(TWELVE)
     with pytest.raises(errors.ShapeMismatch):

@@ -160,6 +160,10 @@ def trigger_copy_failed__overlap(cpu):
     whole.view(0, 8).copy_from(whole.view(4, 8))
 
 
+def trigger_copy_failed__borrowed(cpu):
+    cpu.borrow(np.ones(8)).zero()
+
+
 def trigger_not_allocated(cpu):
     cpu.buffer(8).read()
 

@@ -153,7 +153,7 @@ class Buffer:
     def zero(self) -> Self:
         with self.device._backend as backend:
             backend.outside_capture("zero()")
-            backend.zero(self.allocate()._address(), self.nbytes)
+            backend.zero(self._target(), self.nbytes)
         return self
 
     def copy_from(self, source: Buffer) -> Self:
@@ -163,7 +163,7 @@ class Buffer:
             return self._write(source.read())
         with self.device._backend as backend:
             backend.outside_capture("copy_from()")
-            origin, target = source._address(), self.allocate()._address()
+            origin, target = source._address(), self._target()
             if abs(origin - target) < self.nbytes:
                 raise CopyFailed.Overlap()
             backend.copy(target, origin, self.nbytes)
@@ -204,6 +204,12 @@ class Buffer:
     def _address(self) -> int:
         return self._allocation.address() + self._offset
 
+    def _target(self) -> int:
+        """The address to fill. A borrowed array is its owner's, and may be mapped read-only."""
+        if self._allocation.borrowed is not None:
+            raise CopyFailed.Borrowed()
+        return self.allocate()._address()
+
     def _read_later(self) -> Callable[[], NDArray[Any]]:
         array = np.empty(self.shape, self.dtype)
         with self.device._backend as backend:
@@ -220,7 +226,7 @@ class Buffer:
     def _write(self, array: NDArray[Any]) -> Self:
         with self.device._backend as backend:
             backend.outside_capture("write()")
-            backend.upload(self.allocate()._address(), array)
+            backend.upload(self._target(), array)
         return self
 
     def _check_dtype(self, dtype: np.dtype[Any]) -> None:
