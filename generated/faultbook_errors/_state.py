@@ -257,7 +257,7 @@ def _portable(value: object) -> Any:
         pickle.loads(file.getvalue())
     except Exception:  # noqa: BLE001, RUF100
         stand_in = _RemoteError(type(value).__name__, _fill("{v!s}", {"v": value}))
-        return stand_in if isinstance(value, BaseException) else str(stand_in)
+        return stand_in if issubclass(type(value), BaseException) else str(stand_in)
     return value
 
 
@@ -563,28 +563,31 @@ class _Encoder:
         self.quotes: int = 0
 
     def value(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return str.__str__(value)
-        if value is None or value is True or value is False:
-            return value
-        if isinstance(value, int):
-            # Python refuses to write more than 4,300 decimal digits.
-            return int(value) if value.bit_length() < 14000 else {"$int": hex(value)}
-        if isinstance(value, float):
-            # JSON has no NaN and no infinity.
-            return float(value) if abs(value) < float("inf") else str(float(value))
-        if isinstance(value, bytes | bytearray):
-            from base64 import b64encode
-
-            return b64encode(value).decode()
-        # Past 100 levels a value is cut, so that no reader overflows its stack.
-        if id(value) in self.open or len(self.open) >= 100:
-            return self.quoted("...")
-        self.open.append(id(value))
+        depth = len(self.open)
         try:
+            if isinstance(value, str):
+                return str.__str__(value)
+            if value is None or value is True or value is False:
+                return value
+            if isinstance(value, int) and value.bit_length() >= 14000:
+                return {"$int": hex(value)}  # Python writes only 4,300 decimal digits.
+            if isinstance(value, int):
+                return int(value)
+            if isinstance(value, float):  # JSON has no NaN and no infinity.
+                return float(value) if abs(value) < float("inf") else str(float(value))
+            if isinstance(value, bytes | bytearray):
+                from base64 import b64encode
+
+                return b64encode(value).decode()
+            # Past 100 levels a value is cut, so that no reader overflows its stack.
+            if id(value) in self.open or depth >= 100:
+                return self.quoted("...")
+            self.open.append(id(value))
             return self.compound(value)
+        except Exception:  # noqa: BLE001, RUF100
+            return self.quoted(f"<unprintable {type(value).__name__}>")
         finally:
-            self.open.pop()
+            del self.open[depth:]
 
     def compound(self, value: Any) -> Any:
         items: Any = value
@@ -712,7 +715,6 @@ class _ErrorEncoder(_Encoder):
         for _, name, value in self.fields(error):
             quotes, fields[name] = self.quotes, self.value(value)
             private.update([name] if self.quotes > quotes else ())
-        self.open.pop()
         data.pop("private", None)
         if private or _setting(error, "__fault_quoted__"):
             data["private"] = sorted(private)
@@ -913,7 +915,6 @@ def to_problem(
     cls = _declared(ours)
     status = http_status(ours) if internal else _public_status(ours)
     url, page = _registry.url, _registry.pages.get(cls.__name__, cls.__name__)
-    problem: dict[str, Any]
     problem = ours.to_dict() if internal else _Public().error(ours, with_help=True)
     problem["type"] = f"{url}errors/{page}" if url else "about:blank"
     problem["title"], problem["status"] = _title(cls, status), status
@@ -1031,7 +1032,6 @@ class _Public(_ErrorEncoder):
             shown[key] = getattr(error, key, None)
             if self.quotes > quotes:
                 shown[key] = self.spoken(fields[name])
-        self.open.pop()
         self.is_received, shown = outer, error.__fault_show__(shown)
         for key, template in derived.items():
             name = _catalog_names(error)[key]
@@ -1103,7 +1103,7 @@ def _header_text(header: str, value: Any, public: _Public) -> str:
     from math import ceil, isfinite
     from urllib.parse import quote
 
-    if _is_a(value, "datetime", "datetime"):
+    if _is_a(value, "datetime", "datetime") and 1 < value.year < 9999:
         return formatdate(value.timestamp(), usegmt=True)
     if _is_a(value, "datetime", "timedelta"):
         return str(max(0, ceil(value.total_seconds())))

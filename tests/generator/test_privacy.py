@@ -7,10 +7,12 @@ import pickle
 import random
 import threading
 import traceback
+import weakref
 from collections import UserDict, deque
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+import numpy as np
 import pydantic
 import pytest
 import yaml
@@ -337,3 +339,106 @@ def test_what_no_repr_shows_stays_out_wherever_a_model_holds_it(project, holder)
         error = demo.A(Outer(held=HOLDERS[holder](inside)))
         for sent in map(json.dumps, (error.to_dict(), demo.to_problem(error))):
             assert PUBLIC in sent and SECRET not in sent
+
+
+class Frozen(pydantic.BaseModel, frozen=True):
+    name: str = PUBLIC
+    password: str = pydantic.Field(SECRET, repr=False, serialization_alias="passWord")
+
+
+SERIALIZERS = {
+    "a list": list,
+    "a dict": lambda held: {"first": next(iter(held))},
+    "dumps": lambda held: [each.model_dump() for each in held],
+    "dumps by alias": lambda held: [each.model_dump(by_alias=True) for each in held],
+}
+
+
+@pytest.mark.parametrize("serializer", SERIALIZERS)
+@pytest.mark.parametrize("container", [list, set])
+def test_a_serializer_of_the_model_uncovers_nothing(project, container, serializer):
+    class Team(pydantic.BaseModel):
+        held: Annotated[Any, pydantic.PlainSerializer(lambda v: SERIALIZERS[serializer](v))]
+
+    demo = project.build("errors: {A: {message: m, fields: {held: Any}}}")
+    error = demo.A(Team(held=container([Frozen()])))
+    for sent in map(json.dumps, (error.to_dict(), demo.to_problem(error))):
+        assert PUBLIC in sent and SECRET not in sent
+
+
+def test_a_name_that_one_model_hides_is_kept_where_another_shows_it(project):
+    demo = project.build("errors: {A: {message: m, fields: {held: Any}}}")
+    error = demo.A(Outer(held=[Model(), {"password": "is too short"}]))
+    assert error.to_dict()["fields"]["held"] == {
+        "held": [{"name": PUBLIC}, {"password": "is too short"}]
+    }
+
+
+def test_a_model_that_holds_itself_twice_is_cut_at_once(project):
+    demo = project.build("errors: {A: {message: m, fields: {held: Any}}}")
+    model = Outer()
+    model.held = [model, model, 1]
+    assert demo.A(model).to_dict()["fields"] == {"held": {"held": [1]}}
+
+
+@dataclass
+class Masked:
+    card: str = PRIVATE
+
+    def __repr__(self):
+        return "Masked(card='***')"
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_client_sees_nothing_that_a_hand_written_repr_masks(project, holder):
+    demo = project.build(
+        "output: {helpers: [problem]}\nerrors: {A: {message: m, fields: {held: Any}}}"
+    )
+    assert demo.A(Masked()).to_dict()["fields"] == {"held": {"card": PRIVATE}}
+    for error in demo.A(Masked()), demo.A(Outer(held=HOLDERS[holder](Masked()))):
+        for each in error, demo.from_dict(error.to_dict()):
+            assert demo.to_problem(each)["fields"] == {"held": "<redacted>"}
+
+
+def test_a_client_sees_no_exception_in_an_array(project):
+    demo = project.build(
+        "output: {helpers: [problem]}\nerrors: {A: {message: '{held}', fields: {held: Any}}}"
+    )
+    results = np.array([1, OSError(PRIVATE)])
+    for held in results, Opaque(results):
+        assert PRIVATE not in json.dumps(demo.to_problem(demo.A(held)))
+    assert demo.to_problem(demo.A(np.array([1, None])))["detail"] == "[1 None]"
+
+
+class Failing(pydantic.BaseModel):
+    @pydantic.computed_field
+    def total(self) -> int:
+        raise ValueError(SECRET)
+
+
+class Detached(dict):
+    def items(self):
+        raise RuntimeError(SECRET)
+
+
+UNWRITABLE = {
+    "a set of frozen models": lambda: Outer(held={Frozen()}),
+    "frozen models as keys": lambda: Outer(held={Frozen(): 1}),
+    "a computed field that fails": Failing,
+    "a dict that cannot be read": Detached,
+    "a proxy of what is gone": lambda: weakref.proxy(Opaque(1)),
+}
+
+
+@pytest.mark.parametrize("kind", UNWRITABLE)
+def test_a_value_that_cannot_be_written_becomes_a_placeholder(project, kind):
+    fields = "{held: 'list[dict[object, Any]]', count: int}"
+    demo = project.build(
+        f"output: {{helpers: [problem]}}\nerrors: {{A: {{message: m, fields: {fields}}}}}"
+    )
+    value = UNWRITABLE[kind]()
+    error = demo.A([value, {}], 2)
+    data = error.to_dict()
+    assert data["fields"] == {"held": [f"<unprintable {type(value).__name__}>", {}], "count": 2}
+    assert demo.to_problem(error)["fields"] == {"held": ["<redacted>", {}], "count": 2}
+    assert demo.from_dict(data).count == pickle.loads(pickle.dumps(demo.A(value, 2))).count == 2

@@ -126,6 +126,7 @@ def test_another_services_problem_becomes_the_root(demo):
         (3, "3"),
         (0.2, "1"),
         (timedelta(minutes=1), "60"),
+        (datetime.max, "9999-12-31T23:59:59.999999"),
         (datetime(2030, 1, 2, tzinfo=UTC), "Wed, 02 Jan 2030 00:00:00 GMT"),
         ("a\r\nSet-Cookie: é", "a%0D%0ASet-Cookie: %C3%A9"),
     ],

@@ -27,6 +27,11 @@ def _may_quote(value: object) -> bool:
         hides = hasattr(type(each), "__fault_internal__")
         if hides or isinstance(each, BaseException) or len(found) > 10_000:
             return True
+        if _WITH_MODELS:
+            # The collector does not see into NumPy's arrays.
+            arrays: list[Any] = [each, *get_referents(each)]
+            for array in (a for a in arrays if _is_a(a, "numpy", "ndarray")):
+                found += array.flat[:10_000].tolist() if array.dtype == object else ()
         for part in filter(is_tracked, get_referents(each)):
             is_data = not callable(part) and not isinstance(part, type(sys))
             if id(part) not in seen and (isinstance(part, BaseException) or is_data):
@@ -42,28 +47,31 @@ class _Encoder:
         self.quotes: int = 0
 
     def value(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return str.__str__(value)
-        if value is None or value is True or value is False:
-            return value
-        if isinstance(value, int):
-            # Python refuses to write more than 4,300 decimal digits.
-            return int(value) if value.bit_length() < 14000 else {"$int": hex(value)}
-        if isinstance(value, float):
-            # JSON has no NaN and no infinity.
-            return float(value) if abs(value) < float("inf") else str(float(value))
-        if isinstance(value, bytes | bytearray):
-            from base64 import b64encode
-
-            return b64encode(value).decode()
-        # Past 100 levels a value is cut, so that no reader overflows its stack.
-        if id(value) in self.open or len(self.open) >= 100:
-            return self.quoted("...")
-        self.open.append(id(value))
+        depth = len(self.open)
         try:
+            if isinstance(value, str):
+                return str.__str__(value)
+            if value is None or value is True or value is False:
+                return value
+            if isinstance(value, int) and value.bit_length() >= 14000:
+                return {"$int": hex(value)}  # Python writes only 4,300 decimal digits.
+            if isinstance(value, int):
+                return int(value)
+            if isinstance(value, float):  # JSON has no NaN and no infinity.
+                return float(value) if abs(value) < float("inf") else str(float(value))
+            if isinstance(value, bytes | bytearray):
+                from base64 import b64encode
+
+                return b64encode(value).decode()
+            # Past 100 levels a value is cut, so that no reader overflows its stack.
+            if id(value) in self.open or depth >= 100:
+                return self.quoted("...")
+            self.open.append(id(value))
             return self.compound(value)
+        except Exception:  # noqa: BLE001, RUF100
+            return self.quoted(f"<unprintable {type(value).__name__}>")
         finally:
-            self.open.pop()
+            del self.open[depth:]
 
     def compound(self, value: Any) -> Any:
         items: Any = value
@@ -75,7 +83,8 @@ class _Encoder:
             return sorted(map(self.value, items), key=repr)
         if _WITH_MODELS:
             if (plain := _write_model(value)) is not value:
-                return self.value(plain)
+                data = self.value(plain)
+                return self.quoted(data) if _is_masked(value) else data
         if _WITH_TIMES:
             if (text := _write_time(value)) is not value:
                 return text
@@ -106,7 +115,10 @@ def _write_model(value: Any) -> Any:
     if _is_a(value, "enum", "Enum"):
         return value.value
     if _is_a(value, "pydantic", "BaseModel") and hasattr(value, "model_dump"):
-        return value.model_dump(by_alias=True, exclude=_unshown(value))
+        names: dict[str, bool] = {}
+        data = value.model_dump(by_alias=True, exclude=_unshown(value, names))
+        # A serializer of the model's own can move a field out of the reach of `exclude`.
+        return _without(data, {name for name in names if not names[name]})
     if shown := _shown_fields(value):
         return {name: getattr(value, name, None) for name in shown if shown[name]}
     return value
@@ -125,26 +137,79 @@ def _shown_fields(value: Any) -> dict[str, bool]:
     return {name: each.repr for name, each in declared.items()}
 
 
-def _unshown(value: Any, depth: int = 0) -> Any:
-    """The fields that no repr shows, at any depth, in pydantic's `exclude` form."""
-    shown = _shown_fields(value)
+def _parts(value: Any) -> Any:
+    """What a container or a model shows, by its place, key or name."""
     items: Any = value
-    if depth > 50:
+    is_builtin = isinstance(value, list | tuple | set | frozenset)
+    if is_builtin or _is_a(value, "collections", "deque"):
+        return dict(enumerate[object](items))
+    if _is_a(value, "collections.abc", "Mapping"):
+        return items
+    shown = _shown_fields(value)
+    items = {name: getattr(value, name, None) for name in shown if shown[name]}
+    if _is_a(value, "pydantic", "BaseModel"):
+        items |= getattr(value, "model_extra", None) or {}
+    return items
+
+
+def _is_masked(value: Any) -> bool:
+    """Whether a hand-written `__repr__` keeps back a field's value, at any depth."""
+    found, seen = [value], {id(value)}
+    for each in found:  # The list grows as it is walked.
+        parts = {id(part): part for part in _parts(each).values()}
+        if _shown_fields(each):
+            text = repr(each)
+            if not all(repr(part) in text for part in parts.values()):
+                return True
+        found += [parts[key] for key in parts.keys() - seen]
+        seen.update(parts)
+    return False
+
+
+def _unshown(value: Any, names: dict[str, bool], within: tuple[int, ...] = ()) -> Any:
+    """The fields that no repr shows, at any depth, in pydantic's `exclude` form.
+
+    `names` gains each name and alias that it meets, and whether anything shows it.
+    """
+    shown, items = _shown_fields(value), _parts(value)
+    if len(within) > 50 or id(value) in within:
         return True
+    within = (*within, id(value))
     if shown and _is_a(value, "pydantic", "RootModel"):
-        return _unshown(value.root, depth + 1)
-    if isinstance(value, list | tuple) or _is_a(value, "collections", "deque"):
-        items = dict(enumerate(items))
-    elif not _is_a(value, "collections.abc", "Mapping"):
-        items = {name: getattr(value, name, None) for name in shown}
-        if _is_a(value, "pydantic", "BaseModel"):
-            items |= getattr(value, "model_extra", None) or {}
-    inner = {key: _unshown(item, depth + 1) for key, item in items.items()}
+        return _unshown(value.root, names, within)
+    declared = getattr(value.__class__, "__pydantic_fields__", {})
+    for name in (*shown, *items):
+        alias = getattr(declared.get(name), "serialization_alias", None)
+        for each in (name, alias or name):
+            names[each] = names.get(each, False) or shown.get(name, True)
+    inner = {key: _unshown(item, names, within) for key, item in items.items()}
     inner |= {name: True for name in shown if not shown[name]}
     return {key: each for key, each in inner.items() if each}
 
 
+def _without(data: Any, names: set[str]) -> Any:
+    """Plain data, less the members of those names at any depth."""
+    items: Any = data
+    if names and data.__class__ is dict:
+        return {key: _without(items[key], names) for key in items if key not in names}
+    if names and data.__class__ in (list, tuple):
+        return [_without(item, names) for item in items]
+    return data
+
+
 # The functions below prepare a value whose declared type changes how it is written.
+
+
+def _guarded(prepare: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A value that cannot be prepared is left as it is, for the encoder to replace."""
+
+    def attempt(value: Any) -> Any:
+        try:
+            return prepare(value)
+        except Exception:  # noqa: BLE001, RUF100
+            return value
+
+    return attempt
 
 
 def _tag(*kinds: type) -> Callable[[Any], Any]:
@@ -155,7 +220,7 @@ def _tag(*kinds: type) -> Callable[[Any], Any]:
         text = _Encoder().value(value) if kind in kinds else None
         return {f"${kind.__name__}": text} if isinstance(text, str) else value
 
-    return prepare
+    return _guarded(prepare)
 
 
 def _each(kind: type, *prepares: Any) -> Callable[[Any], Any]:
@@ -171,7 +236,7 @@ def _each(kind: type, *prepares: Any) -> Callable[[Any], Any]:
         made = [item if each is None else each(item) for each, item in pairs]
         return made if kind in (list, tuple) else sorted(made, key=repr)
 
-    return prepare
+    return _guarded(prepare)
 
 
 def _keys(*, mixed: bool) -> Callable[[Any], Any]:
@@ -193,7 +258,7 @@ def _keys(*, mixed: bool) -> Callable[[Any], Any]:
             return value
         return {spell(key): item for key, item in items.items()}
 
-    return prepare
+    return _guarded(prepare)
 
 
 def _both(first: Any, second: Any) -> Callable[[Any], Any]:

@@ -37,7 +37,6 @@ def to_problem(
     cls = _declared(ours)
     status = http_status(ours) if internal else _public_status(ours)
     url, page = _registry.url, _registry.pages.get(cls.__name__, cls.__name__)
-    problem: dict[str, Any]
     problem = ours.to_dict() if internal else _Public().error(ours, with_help=True)
     problem["type"] = f"{url}errors/{page}" if url else "about:blank"
     problem["title"], problem["status"] = _title(cls, status), status
@@ -182,7 +181,6 @@ class _Public(_ErrorEncoder):
             shown[key] = getattr(error, key, None)
             if self.quotes > quotes:
                 shown[key] = self.spoken(fields[name])
-        self.open.pop()
         self.is_received, shown = outer, error.__fault_show__(shown)
         for key, template in derived.items():
             name = _catalog_names(error)[key]
@@ -262,7 +260,7 @@ def _header_text(header: str, value: Any, public: _Public) -> str:
     from math import ceil, isfinite
     from urllib.parse import quote
 
-    if _is_a(value, "datetime", "datetime"):
+    if _is_a(value, "datetime", "datetime") and 1 < value.year < 9999:
         return formatdate(value.timestamp(), usegmt=True)
     if _is_a(value, "datetime", "timedelta"):
         return str(max(0, ceil(value.total_seconds())))

@@ -47,7 +47,7 @@ def _portable(value: object) -> Any:
         pickle.loads(file.getvalue())
     except Exception:  # noqa: BLE001, RUF100
         stand_in = _RemoteError(type(value).__name__, _fill("{v!s}", {"v": value}))
-        return stand_in if isinstance(value, BaseException) else str(stand_in)
+        return stand_in if issubclass(type(value), BaseException) else str(stand_in)
     return value
 
 

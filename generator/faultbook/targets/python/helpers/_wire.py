@@ -106,7 +106,6 @@ class _ErrorEncoder(_Encoder):
                 private.update(f"{name}.{member}" for member in self.members)
                 self.members = outer
             private.update([name] if self.quotes > quotes else ())
-        self.open.pop()
         data.pop("private", None)
         if private or _setting(error, "__fault_quoted__"):
             data["private"] = sorted(private)
