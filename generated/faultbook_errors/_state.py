@@ -308,156 +308,6 @@ def _restore(error: BaseException, state: dict[str, Any]) -> None:
             setattr(error, name, value)
 
 
-class _Fault(BaseException):
-    code: str | None = None
-    __fault_message__: str | None = None
-    __fault_fields__: tuple[str, ...] = ()
-    __fault_assigned__: tuple[object, ...] | None = None
-    __fault_received__: object = None  # What `from_dict` made this error from.
-
-    @property
-    def args(self) -> tuple[Any, ...]:
-        if self.__fault_message__ is None or self.__fault_assigned__ is not None:
-            return self.__fault_assigned__ or super().args
-        return self.__fault_args__()
-
-    @args.setter
-    def args(self, value: tuple[Any, ...]) -> None:
-        vars(BaseException)["args"].__set__(self, value)
-        self.__fault_assigned__ = None if self.__fault_message__ is None else (*value,)
-
-    def __str__(self) -> str:
-        return str(_once(self, "str", lambda: _Fault.__fault_plain_str__(self)))
-
-    def __repr__(self) -> str:
-        if self.__fault_message__ is None:
-            return super().__repr__()
-        values = _redacted_fields(self)
-        form = f"{type(self).__name__}({', '.join(f'{k}={{{k}!r}}' for k in values)})"
-        return str(_once(self, "repr", lambda: _fill(form, values)))
-
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        args, state = self.__fault_native__(), self.__fault_state__()
-        # The source is usually also the cause, and the two must stay one object.
-        values = {id(value): value for value in (*args, *state.values())}
-        sent = {key: _portable(value) for key, value in values.items()}
-        kept = {name: sent[id(value)] for name, value in state.items()}
-        # A value that became text may quote an exception, so it is marked private.
-        lost = [k for k in kept if kept[k] is not state[k] and type(kept[k]) is str]
-        lost += ["args"] if any(sent[id(each)] is not each for each in args) else []
-        if lost:
-            kept["__fault_quoting__"] = (*kept.get("__fault_quoting__", ()), *lost)
-        return _allocate, (type(self), tuple(sent[id(each)] for each in args)), kept
-
-    def __fault_get__(self) -> dict[str, Any]:
-        return self.__fault_show__(_redacted_fields(self))
-
-    def __fault_args__(self) -> tuple[Any, ...]:
-        # A subclass's `__str__` decides, unless it is what asked for `args`.
-        text = _once(self, "args", self.__str__)
-        return (_Fault.__fault_plain_str__(self) if text == "..." else text,)
-
-    @property
-    def help(self) -> str | None:
-        given: str | None = vars(self).get("__fault_advice__")
-        # Advice for one status is more exact than advice for a whole class.
-        if given is None and (status := _status_of(self)) and status.help:
-            return str(status.help)
-        text = getattr(type(self), "__fault_help__", None) if given is None else None
-        return given if text is None else _fill(text, vars(self) | self.__fault_get__())
-
-    @help.setter
-    def help(self, text: str | None) -> None:
-        vars(self)["__fault_advice__"] = text
-
-    def __fault_plain_str__(self) -> str:
-        if self.__fault_assigned__ is not None:
-            return _fill("{a!s}", {"a": BaseException(*self.__fault_assigned__)})
-        text = self.__fault_message__
-        return super().__str__() if text is None else _fill(text, self.__fault_get__())
-
-    def __fault_plain_get__(self) -> dict[str, Any]:
-        return {name: getattr(self, name, None) for name in self.__fault_fields__}
-
-    def __fault_show__(self, values: dict[str, Any]) -> dict[str, Any]:
-        shown = _Fault.__fault_plain_show__(self, values)
-        if _setting(self, "__fault_statuses__") is not None:
-            status = _status_of(self)
-            name = status.name if status else "an unknown status"
-            # The name is as private as the number.
-            shown["status_name"] = _REDACTED if shown["status"] == _REDACTED else name
-        return shown
-
-    @property
-    def poisoned(self) -> bool:
-        """Whether the resource behind this error can no longer be used."""
-        waiting: list[BaseException | None] = [self]
-        seen: set[int] = set()
-        for error in waiting:  # The list grows as it is walked.
-            if error is None or id(error) in seen:
-                continue
-            if (rule := _setting(error, "__fault_poison__")) == "never":
-                continue
-            if rule == "always" or _setting(error, "__fault_poisoned__"):
-                return True
-            if (status := _status_of(error)) and status.poison:
-                return True
-            seen.add(id(error))
-            waiting += [error.__cause__, *_members(error)]
-        return False
-
-    def __fault_plain_show__(self, values: dict[str, Any]) -> dict[str, Any]:
-        """Turn the values of fields into what a template shows for each name."""
-        for name, text in _setting(self, "__fault_if_none__", ()):
-            if values.get(name) is None:
-                values[name] = _Verbatim(text)
-        for name in _setting(self, "__fault_sensitive__", ()):
-            values[name] = _Verbatim(_REDACTED)
-        return values
-
-    @property
-    def __cause__(self) -> BaseException | None:
-        return super().__cause__
-
-    @__cause__.setter
-    def __cause__(self, cause: BaseException | None) -> None:
-        # A process pool overwrites the cause with the worker's traceback. Keep both.
-        chain: list[Any] = [self]
-        is_remote = type(cause).__name__.endswith("RemoteTraceback")
-        while is_remote and chain[-1].__cause__ not in (None, *chain):
-            chain.append(chain[-1].__cause__)
-        _CAUSE.__set__(chain[-1], cause)
-
-    def __copy__(self) -> Any:
-        twin = _allocate(type(self), self.__fault_native__())
-        BaseException.__setstate__(twin, self.__fault_state__())
-        return twin
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return _deep_copy(self, memo)
-
-    def __fault_native__(self) -> tuple[object, ...]:
-        return tuple(_ARGS.__get__(self)) if self.__fault_message__ is None else ()
-
-    def __fault_state__(self) -> dict[str, Any]:
-        poisoned = {"__fault_poisoned__": _setting(self, "poisoned", False)}
-        return _slots(self) | _Fault.__fault_plain_state__(self) | poisoned
-
-    def __setstate__(self, state: dict[str, Any] | None, /) -> None:
-        state = state or {}
-        if "__fault_poisoned__" not in state:
-            state = {_FORMER_KEYS.get(name, name): v for name, v in state.items()}
-        _restore(self, state)
-
-    def __fault_plain_state__(self) -> dict[str, Any]:
-        own = {k: [*v] if k == "__notes__" else v for k, v in vars(self).items()}
-        return own if self.__cause__ is None else {"__cause__": self.__cause__} | own
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the error as JSON-ready data, which `from_dict` turns back."""
-        return _ErrorEncoder().error(_original(self))
-
-
 _OS_DETAILS = ("errno", "strerror", "filename", "filename2")
 
 
@@ -658,6 +508,156 @@ def _union(*readers: Any) -> Callable[[Any], Any]:
 
 def _array(kind: Any, read: Any) -> Callable[[Any], Any]:
     return lambda data: kind(map(read, _exactly(data, list)))
+
+
+class _Fault(BaseException):
+    code: str | None = None
+    __fault_message__: str | None = None
+    __fault_fields__: tuple[str, ...] = ()
+    __fault_assigned__: tuple[object, ...] | None = None
+    __fault_received__: object = None  # What `from_dict` made this error from.
+
+    @property
+    def args(self) -> tuple[Any, ...]:
+        if self.__fault_message__ is None or self.__fault_assigned__ is not None:
+            return self.__fault_assigned__ or super().args
+        return self.__fault_args__()
+
+    @args.setter
+    def args(self, value: tuple[Any, ...]) -> None:
+        vars(BaseException)["args"].__set__(self, value)
+        self.__fault_assigned__ = None if self.__fault_message__ is None else (*value,)
+
+    def __str__(self) -> str:
+        return str(_once(self, "str", lambda: _Fault.__fault_plain_str__(self)))
+
+    def __repr__(self) -> str:
+        if self.__fault_message__ is None:
+            return super().__repr__()
+        values = _redacted_fields(self)
+        form = f"{type(self).__name__}({', '.join(f'{k}={{{k}!r}}' for k in values)})"
+        return str(_once(self, "repr", lambda: _fill(form, values)))
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        args, state = self.__fault_native__(), self.__fault_state__()
+        # The source is usually also the cause, and the two must stay one object.
+        values = {id(value): value for value in (*args, *state.values())}
+        sent = {key: _portable(value) for key, value in values.items()}
+        kept = {name: sent[id(value)] for name, value in state.items()}
+        # A value that became text may quote an exception, so it is marked private.
+        lost = [k for k in kept if kept[k] is not state[k] and type(kept[k]) is str]
+        lost += ["args"] if any(sent[id(each)] is not each for each in args) else []
+        if lost:
+            kept["__fault_quoting__"] = (*kept.get("__fault_quoting__", ()), *lost)
+        return _allocate, (type(self), tuple(sent[id(each)] for each in args)), kept
+
+    def __fault_get__(self) -> dict[str, Any]:
+        return self.__fault_show__(_redacted_fields(self))
+
+    def __fault_args__(self) -> tuple[Any, ...]:
+        # A subclass's `__str__` decides, unless it is what asked for `args`.
+        text = _once(self, "args", self.__str__)
+        return (_Fault.__fault_plain_str__(self) if text == "..." else text,)
+
+    @property
+    def help(self) -> str | None:
+        given: str | None = vars(self).get("__fault_advice__")
+        # Advice for one status is more exact than advice for a whole class.
+        if given is None and (status := _status_of(self)) and status.help:
+            return str(status.help)
+        text = getattr(type(self), "__fault_help__", None) if given is None else None
+        return given if text is None else _fill(text, vars(self) | self.__fault_get__())
+
+    @help.setter
+    def help(self, text: str | None) -> None:
+        vars(self)["__fault_advice__"] = text
+
+    def __fault_plain_str__(self) -> str:
+        if self.__fault_assigned__ is not None:
+            return _fill("{a!s}", {"a": BaseException(*self.__fault_assigned__)})
+        text = self.__fault_message__
+        return super().__str__() if text is None else _fill(text, self.__fault_get__())
+
+    def __fault_plain_get__(self) -> dict[str, Any]:
+        return {name: getattr(self, name, None) for name in self.__fault_fields__}
+
+    def __fault_show__(self, values: dict[str, Any]) -> dict[str, Any]:
+        shown = _Fault.__fault_plain_show__(self, values)
+        if _setting(self, "__fault_statuses__") is not None:
+            status = _status_of(self)
+            name = status.name if status else "an unknown status"
+            # The name is as private as the number.
+            shown["status_name"] = _REDACTED if shown["status"] == _REDACTED else name
+        return shown
+
+    @property
+    def poisoned(self) -> bool:
+        """Whether the resource behind this error can no longer be used."""
+        waiting: list[BaseException | None] = [self]
+        seen: set[int] = set()
+        for error in waiting:  # The list grows as it is walked.
+            if error is None or id(error) in seen:
+                continue
+            if (rule := _setting(error, "__fault_poison__")) == "never":
+                continue
+            if rule == "always" or _setting(error, "__fault_poisoned__"):
+                return True
+            if (status := _status_of(error)) and status.poison:
+                return True
+            seen.add(id(error))
+            waiting += [error.__cause__, *_members(error)]
+        return False
+
+    def __fault_plain_show__(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Turn the values of fields into what a template shows for each name."""
+        for name, text in _setting(self, "__fault_if_none__", ()):
+            if values.get(name) is None:
+                values[name] = _Verbatim(text)
+        for name in _setting(self, "__fault_sensitive__", ()):
+            values[name] = _Verbatim(_REDACTED)
+        return values
+
+    @property
+    def __cause__(self) -> BaseException | None:
+        return super().__cause__
+
+    @__cause__.setter
+    def __cause__(self, cause: BaseException | None) -> None:
+        # A process pool overwrites the cause with the worker's traceback. Keep both.
+        chain: list[Any] = [self]
+        is_remote = type(cause).__name__.endswith("RemoteTraceback")
+        while is_remote and chain[-1].__cause__ not in (None, *chain):
+            chain.append(chain[-1].__cause__)
+        _CAUSE.__set__(chain[-1], cause)
+
+    def __copy__(self) -> Any:
+        twin = _allocate(type(self), self.__fault_native__())
+        BaseException.__setstate__(twin, self.__fault_state__())
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return _deep_copy(self, memo)
+
+    def __fault_native__(self) -> tuple[object, ...]:
+        return tuple(_ARGS.__get__(self)) if self.__fault_message__ is None else ()
+
+    def __fault_state__(self) -> dict[str, Any]:
+        poisoned = {"__fault_poisoned__": _setting(self, "poisoned", False)}
+        return _slots(self) | _Fault.__fault_plain_state__(self) | poisoned
+
+    def __setstate__(self, state: dict[str, Any] | None, /) -> None:
+        state = state or {}
+        if "__fault_poisoned__" not in state:
+            state = {_FORMER_KEYS.get(name, name): v for name, v in state.items()}
+        _restore(self, state)
+
+    def __fault_plain_state__(self) -> dict[str, Any]:
+        own = {k: [*v] if k == "__notes__" else v for k, v in vars(self).items()}
+        return own if self.__cause__ is None else {"__cause__": self.__cause__} | own
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the error as JSON-ready data, which `from_dict` turns back."""
+        return _ErrorEncoder().error(_original(self))
 
 
 def _original(error: Any) -> Any:

@@ -1,12 +1,9 @@
-"""Copies and pickles where other classes keep state too, and the way to the wire."""
+"""Copies and pickles where other classes keep state too."""
 
 from __future__ import annotations
 
-from ._display import _Display
 from ._names import _setting
-from ._poison import _Poison
 from ._state import _ARGS, _allocate, _Pickling
-from ._wire import _ErrorEncoder, _original
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -67,11 +64,3 @@ class _Copying(_Pickling):
     def __fault_state__(self) -> dict[str, Any]:
         poisoned = {"__fault_poisoned__": _setting(self, "poisoned", False)}
         return _slots(self) | _Pickling.__fault_state__(self) | poisoned
-
-
-class _Wire(_Copying, _Poison, _Display):
-    __fault_received__: object = None  # What `from_dict` made this error from.
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the error as JSON-ready data, which `from_dict` turns back."""
-        return _ErrorEncoder().error(_original(self))

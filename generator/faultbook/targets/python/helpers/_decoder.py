@@ -13,7 +13,6 @@ from . import (
     _WITH_TYPES,
 )
 from ._constructors import _OS_DETAILS, _note_fields, _wrap_os
-from ._copying import _Wire
 from ._display import _REDACTED, _templates
 from ._encoder import _Encoder
 from ._fault import _show
@@ -21,7 +20,7 @@ from ._names import _catalog_names, _keywords, _parameters, _setting
 from ._readers import _MISFITS, _any, _union
 from ._registry import _owns, _registry
 from ._state import _allocate, _RemoteError, _wrap
-from ._wire import _code_of
+from ._wire import _code_of, _Wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,7 +7,6 @@ reads `str(error)`, nor any text that came over the wire.
 from __future__ import annotations
 
 from . import _WITH_DETAIL, _WITH_TYPES
-from ._copying import _Wire
 from ._decoder import _class_for, _error, _exception, _is_wire_form, _without_secrets
 from ._display import _REDACTED, _templates, _Verbatim
 from ._encoder import _Encoder, _is_a
@@ -16,7 +15,7 @@ from ._lookup import http_status
 from ._names import _catalog_names, _setting, _status_of
 from ._registry import _registry
 from ._types import _values_of
-from ._wire import _code_of, _declared, _ErrorEncoder, _original, _private
+from ._wire import _code_of, _declared, _ErrorEncoder, _original, _private, _Wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from ._copying import _Wire
 from ._fault import _show
 from ._lookup import is_retryable
-from ._wire import _original
+from ._wire import _original, _Wire
 
 
 def otel_attributes(error: BaseException) -> dict[str, str | bool | int | float]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from . import _WITH_TYPES
 from ._constructors import _OS_DETAILS
-from ._copying import _Wire
-from ._display import _once, _redacted_fields, _templates
+from ._copying import _Copying
+from ._display import _Display, _once, _redacted_fields, _templates
 from ._encoder import _Encoder
 from ._fault import _show
 from ._names import _catalog_names, _setting
-from ._poison import _members
+from ._poison import _members, _Poison
 from ._registry import _registry
 from ._state import _RemoteError
 from ._types import _is_record
@@ -17,6 +17,14 @@ from ._types import _is_record
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+
+class _Wire(_Copying, _Poison, _Display):
+    __fault_received__: object = None  # What `from_dict` made this error from.
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the error as JSON-ready data, which `from_dict` turns back."""
+        return _ErrorEncoder().error(_original(self))
 
 
 def _original(error: Any) -> Any:
