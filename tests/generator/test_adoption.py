@@ -462,6 +462,21 @@ def test_nothing_differs_in_silence(drafted):
     assert f"#   {listed.splitlines()[3].strip()}\n" in Path("catalog.yaml").read_text()
 
 
+def test_a_draft_lists_the_positions_that_a_pattern_loses(drafted):
+    listed = drafted("""
+        import dataclasses
+
+        class Refused(Exception):
+            __match_args__ = ("args",)
+
+        @dataclasses.dataclass
+        class Late(Exception):
+            job: str
+    """)[0]
+    assert "  Refused: a `case` pattern no longer matches ('args',) by position" in listed
+    assert listed.count("`case` pattern") == 1
+
+
 def test_the_proof_sees_a_draft_that_is_wrong(drafted, monkeypatch):
     entry = draft.Draft._entry
     wrong = {"message": "a {name}", "doc": "Other.", "bases": ["KeyError"]}

@@ -72,6 +72,9 @@ class Proof:
                 was, now = (_seen(getattr, each, name) for each in (old, new))
                 if was != now:
                     yield (name, was), f"the class attribute `{name}` {_change(was, now)}"
+        places = vars(old).get("__match_args__", ())
+        if getattr(new, "__match_args__", ())[: len(places)] != places:
+            yield places, f"a `case` pattern no longer matches {places} by position"
 
     def _ancestry(self, cls: type) -> list[str]:
         return [self._names.get(each, each.__qualname__) for each in cls.__mro__]
