@@ -210,11 +210,15 @@ def _launch_cpu(
     # A block's activations stay in the second-level cache while the panels pass by. 24 slots are a
     # whole number of any register tile.
     blocks = ceil_div(slots, max((256 << 10) // _x_bytes(w), 24))
+    threads, weight_bytes = w.library.device.parallelism, w.panels * w.panel_bytes
+    if segments == 1 and weight_bytes < 4 * slots * (w.cols + w.outputs):
+        # The rows outweigh the matrix, so each thread keeps to those that are in its own cache.
+        blocks = max(blocks, 2 * threads)
     task_slots = ceil_div(slots, 24 * blocks) * 24
     blocks = ceil_div(slots, task_slots)
     # Enough tasks to even out the threads. A GEMV gets few, as each starts a new memory stream.
-    per_thread = 16 if slots > 1 else min(max(w.panels * w.panel_bytes >> 20, 1), 8)
-    runs = ceil_div(w.library.device.parallelism * per_thread, blocks * segments)
+    per_thread = 16 if slots > 1 else min(max(weight_bytes >> 20, 1), 8)
+    runs = ceil_div(threads * per_thread, blocks * segments)
     task_panels = ceil_div(w.panels, runs)
     cut = CpuProduct(
         **vars(product),
