@@ -1,4 +1,4 @@
-"""Draws docs/assets/cpu.svg from the table of CPU ratios in docs/performance.md."""
+"""Draws docs/assets/cpu.svg from the first table of CPU ratios in docs/performance.md."""
 
 import re
 from html import escape
@@ -21,7 +21,8 @@ def bar(y: float, length: float, colour: str, x: float = LEFT) -> str:
 
 
 def main() -> None:
-    rows = ROW.findall((DOCS / "performance.md").read_text())
+    first_section = (DOCS / "performance.md").read_text().split("\n## ")[1]
+    rows = ROW.findall(first_section)
     width = LEFT + UNIT * max(float(value) for row in rows for value in row[1:]) + 60
     bottom, parts = TOP + PITCH * len(rows), []
     for i, (phase, colour) in enumerate(COLOURS.items()):
