@@ -11,4 +11,4 @@ The `faultbook` command is the public interface; the modules here are private. `
 
 __all__ = ["__version__"]
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
