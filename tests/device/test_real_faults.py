@@ -31,7 +31,8 @@ def test_the_compiler_keeps_the_instruction_that_faults(monkeypatch, kernel, opc
     """The simulator runs the PTX, and a GPU what the compiler has left of it."""
     nvrtc = pytest.importorskip("faultbook_llm.device.cuda.nvrtc")
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    import sass
+    # Older versions of cuda-pathfinder, which the runtime allows, cannot find the disassembler.
+    sass = pytest.importorskip("sass", exc_type=ImportError)
 
     source = Source.of("examples.cu", (KERNELS / "examples.cu").read_text(), {}, {})
     assert opcode in sass.disassemble(nvrtc.build(source, "sm_90").cubin, kernel)

@@ -366,6 +366,14 @@ def test_a_serializer_of_the_model_uncovers_nothing(project, container, serializ
         assert PUBLIC in sent and SECRET not in sent
 
 
+def test_a_model_that_is_a_key_uncovers_nothing(project):
+    """Some versions of pydantic write such a key as text, and others fail."""
+    demo = project.build("errors: {A: {message: m, fields: {held: Any}}}")
+    error = demo.A(Outer(held={Frozen(): 1}))
+    for sent in map(json.dumps, (error.to_dict(), demo.to_problem(error))):
+        assert SECRET not in sent
+
+
 def test_a_name_that_one_model_hides_is_kept_where_another_shows_it(project):
     demo = project.build("errors: {A: {message: m, fields: {held: Any}}}")
     error = demo.A(Outer(held=[Model(), {"password": "is too short"}]))
@@ -423,7 +431,6 @@ class Detached(dict):
 
 UNWRITABLE = {
     "a set of frozen models": lambda: Outer(held={Frozen()}),
-    "frozen models as keys": lambda: Outer(held={Frozen(): 1}),
     "a computed field that fails": Failing,
     "a dict that cannot be read": Detached,
     "a proxy of what is gone": lambda: weakref.proxy(Opaque(1)),

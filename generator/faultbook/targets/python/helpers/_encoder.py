@@ -177,7 +177,8 @@ def _unshown(value: Any, names: dict[str, bool], within: tuple[int, ...] = ()) -
     within = (*within, id(value))
     if shown and _is_a(value, "pydantic", "RootModel"):
         return _unshown(value.root, names, within)
-    declared = getattr(value.__class__, "__pydantic_fields__", {})
+    cls = value.__class__
+    declared = getattr(cls, "model_fields", None) or getattr(cls, "__pydantic_fields__", {})
     for name in (*shown, *items):
         alias = getattr(declared.get(name), "serialization_alias", None)
         for each in (name, alias or name):
