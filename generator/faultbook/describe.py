@@ -61,16 +61,14 @@ def entries_of(data: Entry) -> dict[str, Entry]:
 def listing(data: Entry) -> str:
     """An entry to a line: quick to write, and a change to one error is one line of a diff."""
     encode = json.JSONEncoder(check_circular=False).encode
-    lines = ["{"]
+    members = []
     for key, value in data.items():
         if isinstance(value, list) and value and isinstance(value[0], dict):
-            lines += [f'  "{key}": [', *(f"    {encode(entry)}," for entry in value)]
-            lines[-1] = lines[-1].removesuffix(",")
-            lines.append("  ],")
+            text = "[\n    " + ",\n    ".join(map(encode, value)) + "\n  ]"
         else:
-            lines.append(f'  "{key}": {encode(value)},')
-    lines[-1] = lines[-1].removesuffix(",")
-    return "\n".join([*lines, "}", ""])
+            text = encode(value)
+        members.append(f'  "{key}": {text}')
+    return "{\n" + ",\n".join(members) + "\n}\n"
 
 
 def page_names(catalog: Catalog) -> dict[str, str]:

@@ -271,10 +271,10 @@ class ClassFacts:
 
 
 def _is_retyped(field: Entry, inherited: list[Entry]) -> bool:
-    for other in inherited:
-        if other["attribute"] == field["attribute"] and other["tree"] != field["tree"]:
-            return True
-    return False
+    return any(
+        other["attribute"] == field["attribute"] and other["tree"] != field["tree"]
+        for other in inherited
+    )
 
 
 def _levels_of_dicts(tree: Tree) -> int | None:
